@@ -1,0 +1,28 @@
+# Needs only Python 3.11 or later and make. Everything is installed inside the checkout.
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: setup demo test test-long lint smoke
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet uv
+
+setup: $(UV)
+	$(UV) sync --quiet --python .tools/bin/python
+
+demo: setup
+	$(BIN)/gazezoo demo
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadgroup --doctest-modules --pyargs gazezoo tests
+
+test-long: setup
+	$(BIN)/pytest -m long
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,27 @@
+"""Bayesian models of where people look and what they say."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gazezoo.models._errors import GazezooWarning, InputError
+
+__all__ = ["GazezooWarning", "InputError"]
+
+# Names load on first use, so that `import gazezoo` does not wait for JAX.
+_HOMES = {
+    "GazezooWarning": "gazezoo.models._errors",
+    "InputError": "gazezoo.models._errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("features", "inference", "models"):
+        return import_module(f"gazezoo.{name}")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'gazezoo' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "features", "inference", "models"]

@@ -1,0 +1,67 @@
+"""The `gazezoo` program: finds its commands, and turns mendable errors into exit status 2."""
+
+import functools
+import pkgutil
+import warnings
+from collections.abc import Callable
+from importlib import import_module, metadata
+from typing import Annotated, Any
+
+import typer
+
+from gazezoo._cli import commands
+from gazezoo._cli.console import stderr
+
+app = typer.Typer(
+    help="Bayesian models of where people look and what they say.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"gazezoo {metadata.version('gazezoo')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    stderr.print(f"Warning: {message}")
+
+
+def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> None:
+        from gazezoo.models._errors import GazezooWarning, InputError
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", GazezooWarning)
+            warnings.showwarning = _show_warning
+            try:
+                command(*args, **kwargs)
+            except (InputError, OSError) as error:
+                stderr.print(f"Error: {error}")
+                raise typer.Exit(2) from None
+
+    return run
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.command(_module.name)(
+        _with_plain_messages(import_module(f"{commands.__name__}.{_module.name}").command)
+    )
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,1 @@
+"""Files to tidy tables, and tables to model arrays."""

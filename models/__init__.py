@@ -1,0 +1,1 @@
+"""Generative models as pure JAX functions over Equinox pytrees."""

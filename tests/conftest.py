@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("gazezoo", deadline=None, derandomize=True, database=None)
+settings.load_profile("gazezoo")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of published data sets, which are not part of the project."""
+    folder = Path(os.environ.get("GAZEZOO_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the published data sets are absent; set GAZEZOO_DATA to their folder")
+    return folder
