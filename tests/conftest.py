@@ -1,8 +1,12 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
+
+# Four devices, so that parallel chains really run in parallel.
+jax.config.update("jax_num_cpu_devices", 4)
 
 settings.register_profile("gazezoo", deadline=None, derandomize=True, database=None)
 settings.load_profile("gazezoo")
