@@ -1,1 +1,22 @@
-"""Moves and NumPyro kernels."""
+"""Moves as pure functions, and samplers as NumPyro kernels."""
+
+from gazezoo.inference._phase.concentrations import update_concentrations
+from gazezoo.inference._phase.kernels import SMS, Beam, BlockedGibbs, SplitMerge
+from gazezoo.inference._phase.parameters import draw_parameters
+from gazezoo.inference._phase.relocate import relocate
+from gazezoo.inference._phase.split_merge import split_merge
+from gazezoo.inference._phase.start import Start
+from gazezoo.inference._phase.switch import switch
+
+__all__ = [
+    "SMS",
+    "Beam",
+    "BlockedGibbs",
+    "SplitMerge",
+    "Start",
+    "draw_parameters",
+    "relocate",
+    "split_merge",
+    "switch",
+    "update_concentrations",
+]

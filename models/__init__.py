@@ -1,1 +1,7 @@
 """Generative models as pure JAX functions over Equinox pytrees."""
+
+from gazezoo.models._phase.model import PhaseHMM
+from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
+from gazezoo.models._sequences import Sequences
+
+__all__ = ["Capacity", "ChainState", "Parameters", "PhaseHMM", "Sequences"]

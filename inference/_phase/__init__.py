@@ -1,0 +1,1 @@
+"""Conditionals, moves and kernels of the phase model."""

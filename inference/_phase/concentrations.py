@@ -1,0 +1,84 @@
+"""Metropolis updates of the learned concentrations, under their Gamma priors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from gazezoo.inference._metropolis import MoveInfo, accepts
+from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models._dirichlet import Urns, log_stick_prior
+from gazezoo.models._numerics import log_rise_change
+from gazezoo.models._random import normal, subkey
+
+# These three have another density in the weak limit, so only the infinite samplers learn them.
+STICK_BREAKING = "state_concentration", "component_concentration", "topic_concentration"
+# Thousands of words pin these down, so they take short steps.
+_WELL_DETERMINED = "phase_topic_concentration", "context_topic_concentration", "word_concentration"
+
+Target = Callable[[PhaseHMM], Urns | Float[Array, ""]]
+
+
+def random_walk(key: PRNGKeyArray, model: PhaseHMM, name: str, target: Target) -> tuple[Array, MoveInfo]:
+    """One step on the log of a concentration. `target` gives the terms that depend on it."""
+    old, (shape, rate) = model._learned()[name], model.hyperpriors[name]
+    step = (0.1 if name in _WELL_DETERMINED else 0.5) * normal(subkey(key, "step"))
+    new = old * jnp.exp(step)
+    before, after = target(model), target(model._given({name: new}))
+    if isinstance(before, Urns) and isinstance(after, Urns):
+        change = before.log_change_to(after)
+    else:
+        change = jnp.asarray(after) - jnp.asarray(before)
+    # shape, not shape - 1: the step's Jacobian is included.
+    log_ratio = change + shape * step - rate * (new - old)
+    accepted = accepts(subkey(key, "accept"), log_ratio)
+    return jnp.where(accepted, new, old), MoveInfo.of(True, accepted, log_ratio)
+
+
+def _targets(model: PhaseHMM, state: ChainState, data: Sequences) -> dict[str, Target]:
+    labels, gaze, words = state.labels, state.gaze, state.words
+    targets: dict[str, Target] = {}
+    if gaze is not None:
+        sizes = gaze.component_sizes(labels)
+        moves = model.states.counts(labels.phase, labels.state, data, model.num_phases, gaze.max_states)
+
+        def partition(at: PhaseHMM) -> Array:
+            here, there = (jnp.log(m.states.component_concentration) for m in (model, at))
+            steps = sizes.sum(-1)
+            return (sizes > 0).sum() * there - log_rise_change(here, steps, there, steps).sum()
+
+        targets |= {
+            "state_concentration": lambda at: log_stick_prior(
+                gaze.log_weights, sizes.any(-1), at.states.state_concentration
+            ),
+            "transition_concentration": lambda at: at.states.urns(moves, gaze.log_weights),
+            "component_concentration": partition,
+        }
+    if words is not None:
+        counts = model.topics.counts(labels, data, model.num_phases, words.max_topics)
+        word_counts = model.topics.word_counts(labels, data, words.max_topics)
+        targets |= {
+            "topic_concentration": lambda at: log_stick_prior(
+                words.log_weights, counts.any((0, 1)), at.topics.topic_concentration
+            ),
+            "context_topic_concentration": lambda at: at.topics.urns(counts, words),
+            "word_concentration": lambda at: at.topics.word_urns(word_counts),
+        }
+    return targets
+
+
+def update_concentrations(
+    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences
+) -> tuple[ChainState, MoveInfo]:
+    """Update the concentrations that the model learns, which are independent given the rest.
+
+    The exception is `phase_topic_concentration`, which `draw_parameters` updates.
+    """
+    model = model._given(state.concentrations)
+    values, info = dict(state.concentrations), MoveInfo.of()
+    for name, target in _targets(model, state, data).items():
+        if name in model.hyperpriors:
+            values[name], step = random_walk(subkey(key, name), model, name, target)
+            info = info.add(step)
+    return replace(state, concentrations=values), info

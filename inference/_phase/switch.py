@@ -1,0 +1,103 @@
+"""Switch moves: one state becomes two, or two become one. Components move whole."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.inference._metropolis import MoveInfo, accepts, choose, take
+from gazezoo.inference._phase.regrouping import Catalogue, Grouping, regroup
+from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models._numerics import log_gamma_ratio, log_rise
+from gazezoo.models._random import subkey, uniform
+
+
+def _log_weight_ratio(model: PhaseHMM, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
+    """For the weights of (A, B, both): the ratio of their priors, times the Jacobian of the split."""
+    a, b, both = log_weights
+    log_prior, log_jacobian = jnp.log(model.states.state_concentration) + both - a - b, both
+    return log_prior + log_jacobian
+
+
+def _log_partition_ratio(model: PhaseHMM, sizes: Int[Array, "2"]) -> Float[Array, ""]:
+    """The urns of components in two states, against one urn for them all."""
+    concentration, small, large = model.states.component_concentration, sizes.min(), sizes.max()
+    return log_gamma_ratio(concentration + large, small) - log_rise(jnp.log(concentration), small)
+
+
+def _divide(
+    key: PRNGKeyArray, catalogue: Catalogue, now: Grouping, pair: Int[Array, "2"]
+) -> tuple[Bool[Array, "3 components"], Float[Array, ""]]:
+    """The components of A, of B and of both, and the log probability of a split that gives them."""
+    first, second = now.owner[pair]
+    both = (catalogue.sizes > 0) & ((now.owner == first) | (now.owner == second))
+    is_first, is_second = jnp.arange(len(both)) == pair[:, None]
+    anchors = take(catalogue.statistics, pair[:, None])
+    to_first, to_second = catalogue.model.emissions.log_affinity(catalogue.statistics, anchors)
+    chance_of_b = 0.02 + 0.96 * jax.nn.sigmoid(to_second - to_first)
+    drawn = is_second | (~is_first & (catalogue.uniform(key) < chance_of_b))
+    in_b = both & jnp.where(first == second, drawn, now.owner == second)
+    log_choice = jnp.log(jnp.where(in_b, chance_of_b, 1 - chance_of_b))
+    return jnp.stack([both & ~in_b, in_b, both]), jnp.where(
+        both & ~is_first & ~is_second, log_choice, 0
+    ).sum()
+
+
+def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tuple[Grouping, MoveInfo]:
+    """Pick two components. Split their state if they share one, and otherwise join their states.
+
+    Arrays of length 3 run over the states A, B and both. A split knows the last and proposes the
+    first two, and a merge the reverse, so one ratio serves the two directions.
+    """
+    model, emissions, occupied = catalogue.model, catalogue.model.emissions, catalogue.sizes > 0
+    chances = uniform(subkey(key, "choices"), (3,))
+    first = catalogue.pick(chances[0], occupied)
+    pair = jnp.stack([first, catalogue.pick(chances[1], occupied.at[first].set(False))])
+    homes, possible = now.owner[pair], occupied.sum() > 1
+    splits = homes[0] == homes[1]
+    members, log_division = _divide(subkey(key, "divide"), catalogue, now, pair)
+    proposed = jnp.stack([splits, splits, ~splits])
+
+    # The larger side keeps its slot, so that large transition counts cancel cell by cell.
+    sizes = jnp.where(members[:2], catalogue.sizes, 0).sum(-1)
+    larger, free_states = sizes.argmax(), catalogue.state_sizes(now) == 0
+    slots = jnp.where(splits & (jnp.arange(2) != larger), free_states.argmax(), homes)
+    slots = jnp.append(slots, slots[larger])
+
+    held = now.log_weights[homes]
+    divided = held[0] + jnp.stack([jnp.log(chances[2]), jnp.log1p(-chances[2]), 0.0])
+    log_weights = jnp.where(splits, divided, jnp.append(held, jnp.logaddexp(*held)))
+    proposal = emissions.centre_proposal(catalogue.statistics, members)
+    centres = choose(proposed, proposal.draw(subkey(key, "centres")), take(now.centres, slots))
+
+    # Only the proposed states are written. A merge first empties the two slots that it joins.
+    written = jnp.where(proposed, slots, len(now.log_weights))
+    new = catalogue.group(
+        jnp.where(
+            members[2], jnp.where(splits, jnp.where(members[1], slots[1], slots[0]), slots[2]), now.owner
+        ),
+        now.log_weights.at[slots].set(-jnp.inf).at[written].set(log_weights, mode="drop"),
+        jax.tree.map(lambda old, three: old.at[written].set(three, mode="drop"), now.centres, centres),
+    )
+
+    fits = jnp.where(members, jax.vmap(emissions.log_centre_fit, (None, 0))(catalogue.statistics, centres), 0)
+    of_centres = emissions.log_centre_prior(centres) - proposal.log_density(centres)
+    for_split = (
+        _log_weight_ratio(model, log_weights)
+        + _log_partition_ratio(model, sizes)
+        + (fits[0] + fits[1] - fits[2]).sum()
+        + (of_centres[0] + of_centres[1] - of_centres[2])
+        - log_division
+    )
+    log_ratio = jnp.where(splits, for_split, -for_split) + catalogue.log_transition_change(now, new)
+    no_room = possible & splits & ~free_states.any()
+    possible &= ~no_room
+    accepted = possible & accepts(subkey(key, "accept"), log_ratio)
+    return choose(accepted, new, now), MoveInfo.of(possible, accepted, log_ratio, states=no_room)
+
+
+def switch(
+    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences, *, attempts: int = 1
+) -> tuple[ChainState, MoveInfo]:
+    """Propose to divide one state's components between two states, or to join two states."""
+    state, (info,) = regroup(key, model, state, data, [(attempt_switch, attempts)])
+    return state, info

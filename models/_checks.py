@@ -1,0 +1,34 @@
+"""Checks of settings, with messages that name the setting."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+import jax
+import numpy as np
+
+from gazezoo.models._errors import InputError
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
+    if isinstance(value, jax.core.Tracer):
+        return
+    array = np.asarray(value)
+    if (
+        array.dtype.kind not in "iuf"
+        or not (np.isfinite(array) & (array >= 0 if or_zero else array > 0)).all()
+    ):
+        raise InputError(f"{name} must be a finite number {'from' if or_zero else 'above'} 0, not {value!r}.")
+
+
+def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        close = get_close_matches(str(value), choices, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(choices)}."
+        raise InputError(f"Unknown {name} {value!r}. {hint}")

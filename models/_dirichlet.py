@@ -1,0 +1,121 @@
+"""Dirichlet processes seen through a finite window.
+
+A vector of weights has one entry for each slot and a last one, the rest, for the infinitely many
+items beyond the array. Free slots hold true prior draws, and each draw is keyed by its slot, so
+widening the window leaves the weights of the old slots as they were.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.models._numerics import log_rise, log_rise_change, logsumexp
+from gazezoo.models._random import log_gamma, subkey, uniform
+
+
+def _append(slots: Array, rest: Array) -> Array:
+    return jnp.concatenate([slots, rest[..., None]], -1)
+
+
+def _cumulative_before(values: Float[Array, "*batch k"]) -> Float[Array, "*batch k+1"]:
+    return jnp.concatenate([jnp.zeros_like(values[..., :1]), jnp.cumsum(values, -1)], -1)
+
+
+def draw_dirichlet(key: PRNGKeyArray, shapes: Float[Array, "*batch k"]) -> Float[Array, "*batch k"]:
+    """Log weights from a Dirichlet distribution over the last axis."""
+    draws = log_gamma(key, shapes)
+    draws = draws - draws.max(-1, keepdims=True)
+    return draws - logsumexp(draws)[..., None]
+
+
+def draw_weights(
+    key: PRNGKeyArray, counts: Int[Array, "*batch k"], concentration: ArrayLike, finite: bool = False
+) -> Float[Array, "*batch k+1"]:
+    """Log weights of a stick-breaking prior, given the counts of its items.
+
+    The occupied slots and the leftover are Dirichlet(counts, concentration). Each free slot in
+    turn then takes a Beta(1, concentration) share of the leftover. With `finite`, the prior is
+    the weak limit Dirichlet(concentration / k), and the rest is empty.
+    """
+    if finite:
+        slots = draw_dirichlet(key, counts + concentration / jnp.asarray(counts.shape[-1]))
+        return _append(slots, jnp.full_like(slots[..., 0], -jnp.inf))
+    occupied = counts > 0
+    # The leftover comes first, so that its index does not depend on the number of slots.
+    shapes = jnp.concatenate([jnp.full(counts[..., :1].shape, concentration, float), counts], -1)
+    draws = jnp.where(shapes > 0, log_gamma(subkey(key, "occupied"), shapes), -jnp.inf)
+    draws = draws - logsumexp(draws)[..., None]
+    log_kept = jnp.log(uniform(subkey(key, "free"), counts.shape)) / concentration
+    left = draws[..., :1] + _cumulative_before(jnp.where(occupied, 0, log_kept))
+    free = left[..., :-1] + jnp.log(-jnp.expm1(log_kept))
+    return _append(jnp.where(occupied, draws[..., 1:], free), left[..., -1])
+
+
+def draw_rows(key: PRNGKeyArray, shapes: Float[Array, "*batch k+1"]) -> Float[Array, "*batch k+1"]:
+    """Log Dirichlet draws made as sticks, so that a slot does not depend on how the rest is cut."""
+    later = jnp.flip(jnp.cumsum(jnp.flip(shapes[..., 1:], -1), -1), -1)
+    taken, left = log_gamma(key, jnp.stack([shapes[..., :-1], later]))
+    remaining = _cumulative_before(-jax.nn.softplus(taken - left))
+    return _append(remaining[..., :-1] - jax.nn.softplus(left - taken), remaining[..., -1])
+
+
+def draw_tables(
+    key: PRNGKeyArray,
+    counts: Int[Array, "*cells"],
+    weight: Float[Array, "*#cells"],
+    bias: ArrayLike,
+    max_total: int,
+) -> Int[Array, "*cells"]:
+    """Tables of a Chinese restaurant that serve the shared menu, for each cell.
+
+    Customer i (from 0) opens one with probability weight / (weight + bias + i).
+    """
+    flat = counts.ravel()
+    weight, bias = (jnp.broadcast_to(x, counts.shape).ravel() for x in (weight, bias))
+    ends = jnp.cumsum(flat)
+    customer = jnp.arange(max_total)
+    cell = jnp.cumsum(jnp.zeros(max_total, jnp.int32).at[ends].add(1, mode="drop"))
+    others = bias[cell] + (customer - (ends - flat)[cell])
+    opens = (others == 0) | (uniform(key, (max_total,)) * (weight[cell] + others) < weight[cell])
+    return jnp.zeros_like(flat).at[cell].add(opens.astype(flat.dtype), mode="drop").reshape(counts.shape)
+
+
+def lump(log_weights: Float[Array, "*batch k+1"], occupied: Bool[Array, " k"]) -> Float[Array, "*batch k+1"]:
+    """Move the weight of the empty slots into the rest."""
+    keep = jnp.append(occupied, False)
+    rest = logsumexp(jnp.where(keep, -jnp.inf, log_weights))
+    return _append(jnp.where(occupied, log_weights[..., :-1], -jnp.inf), rest)
+
+
+def widen(log_weights: Float[Array, "*batch k+1"], size: int) -> Float[Array, "*batch size+1"]:
+    """Append empty slots to lumped weights."""
+    extra = jnp.full((*log_weights.shape[:-1], size + 1 - log_weights.shape[-1]), -jnp.inf, log_weights.dtype)
+    return jnp.concatenate([log_weights[..., :-1], extra, log_weights[..., -1:]], -1)
+
+
+def log_stick_prior(
+    log_weights: Float[Array, " k+1"], occupied: Bool[Array, " k"], concentration: ArrayLike
+) -> Float[Array, ""]:
+    """The density of the occupied items' weights under a stick-breaking prior."""
+    items = jnp.where(occupied, jnp.log(concentration) - log_weights[:-1], 0).sum()
+    return items + (concentration - 1) * lump(log_weights, occupied)[-1]
+
+
+class Urns(NamedTuple):
+    """Rows of counts whose Dirichlet weights are integrated out."""
+
+    counts: Int[Array, "*rows k"]
+    log_shapes: Float[Array, "*#rows #k"]
+    log_total: Float[Array, "*#rows"]
+
+    def log_probability(self) -> Float[Array, ""]:
+        cells = log_rise(self.log_shapes, self.counts).sum(-1)
+        return (cells - log_rise(self.log_total, self.counts.sum(-1))).sum()
+
+    def log_change_to(self, new: "Urns") -> Float[Array, ""]:
+        """The change in `log_probability`, taken cell by cell so that large counts cancel."""
+        cells = log_rise_change(self.log_shapes, self.counts, new.log_shapes, new.counts).sum(-1)
+        totals = log_rise_change(self.log_total, self.counts.sum(-1), new.log_total, new.counts.sum(-1))
+        return (cells - totals).sum()

@@ -1,0 +1,129 @@
+"""Forward filtering and backward sampling, in logs, for every chain in the library.
+
+Messages never leave log space, so evidence that differs by hundreds of nats is exact in float32.
+Nothing here knows what the evidence is, and memory is steps x states.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
+
+from gazezoo.models._numerics import logsumexp
+from gazezoo.models._random import categorical
+from gazezoo.models._timeline import Timeline
+
+
+class Slice(NamedTuple):
+    """A capped slice: it leaves finitely many candidates at each step, with no truncation error.
+
+    The height is uniform below min(current weight, cap). A candidate of weight w then counts as
+    max(w, cap) if it reaches the height, and as 0 otherwise. A cap of 1 is the beam sampler of
+    Van Gael et al. (2008), and a cap of 0 leaves every weight as it is.
+    """
+
+    log_height: Float[Array, "*steps"]
+    log_cap: Float[Array, ""]
+
+    @classmethod
+    def under(
+        cls, log_weight: Float[Array, " steps"], chance: Float[Array, " steps"], cap: ArrayLike
+    ) -> "Slice":
+        return cls(jnp.log(chance) + jnp.minimum(log_weight, jnp.log(cap)), jnp.log(cap))
+
+    def weigh(self, log_weights: Float[Array, "..."]) -> Float[Array, "..."]:
+        """Apply the slice to candidates, whose leading axis is the steps' if it has one."""
+        height = jnp.expand_dims(self.log_height, range(self.log_height.ndim, log_weights.ndim))
+        return jnp.where(log_weights >= height, jnp.maximum(log_weights, self.log_cap), -jnp.inf)
+
+    def reaches(self, log_rest: Float[Array, "#steps"]) -> Bool[Array, ""]:
+        """Whether an item beyond the arrays could be a candidate at some step."""
+        return ((log_rest > self.log_height) & jnp.isfinite(self.log_cap)).any()
+
+
+def _scan_steps(
+    timeline: Timeline,
+    step: Callable[[Array, Any], tuple[Array, Any]],
+    carry: Array,
+    inputs: PyTree[Array],
+    reverse: bool = False,
+) -> Any:
+    lanes = jnp.broadcast_to(carry, (timeline.lanes.shape[1], *carry.shape))
+
+    def every_lane(carry: Array, steps: Int[Array, " lanes"]) -> tuple[Array, Any]:
+        return jax.vmap(step)(carry, jax.tree.map(lambda x: x[steps], inputs))
+
+    _, outputs = lax.scan(every_lane, lanes, timeline.lanes, reverse=reverse)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[timeline.cell], outputs)
+
+
+def filter_forward(
+    timeline: Timeline,
+    start: Float[Array, "*message"],
+    advance: Callable[[Array, Any], Array],
+    inputs: PyTree[Array],
+) -> tuple[Float[Array, "steps *message"], Float[Array, " steps"]]:
+    """Normalised log messages, and each step's log predictive.
+
+    `advance(message, that step's inputs)` gives the next message before normalising.
+    """
+
+    def step(message: Array, given: tuple[Array, Any]) -> tuple[Array, tuple[Array, Array]]:
+        is_first, here = given
+        message = advance(jnp.where(is_first, start, message), here)
+        log_total = logsumexp(message, None)
+        message = message - jnp.where(jnp.isneginf(log_total), 0, log_total)
+        return message, (message, log_total)
+
+    messages, log_predictive = _scan_steps(timeline, step, start, (timeline.is_first, inputs))
+    return messages, log_predictive
+
+
+def with_start(message: Float[Array, "k *other"]) -> Float[Array, "k+1 *other"]:
+    """Prepend the start row, which no step can enter."""
+    return jnp.concatenate([jnp.full_like(message[:1], -jnp.inf), message])
+
+
+def at_start(*shape: int) -> Float[Array, "..."]:
+    """The message before the first step."""
+    return jnp.full(shape, -jnp.inf, float).at[(0,) * len(shape)].set(0)
+
+
+def sample_paths(
+    chance: Float[Array, " steps"],
+    timeline: Timeline,
+    log_evidence: Float[Array, "steps k"],
+    log_transitions: Float[Array, "regimes k+1 k"],
+    regime: Int[Array, " steps"] | None = None,
+    cut: Slice | None = None,
+) -> Int[Array, " steps"]:
+    """Draw every sequence's path from its posterior, using one uniform a step.
+
+    Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
+    it, and its slice applies to that matrix.
+    """
+    size = log_evidence.shape[1]
+    regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
+    height = None if cut is None else cut.log_height
+
+    def weigh(log_weights: Array, height: Array) -> Array:
+        return log_weights if cut is None else Slice(height, cut.log_cap).weigh(log_weights)
+
+    def advance(message: Array, here: tuple[Array, Array, Array]) -> Array:
+        evidence, regime, height = here
+        return with_start(evidence + logsumexp(message[:, None] + weigh(log_transitions[regime], height), 0))
+
+    def retreat(following: Array, here: Any) -> tuple[Array, Array]:
+        chance, message, is_last, (regime, height) = here
+        onward = weigh(log_transitions[regime, 1:, following], height)
+        label = categorical(chance, message[1:] + jnp.where(is_last, 0, onward))
+        return label, label
+
+    messages, _ = filter_forward(timeline, at_start(size + 1), advance, (log_evidence, regime, height))
+    of_next_step = jax.tree.map(lambda x: jnp.roll(x, -1), (regime, height))
+    inputs = chance, messages, timeline.is_last, of_next_step
+    paths: Array = _scan_steps(timeline, retreat, jnp.int32(0), inputs, reverse=True)
+    return paths

@@ -1,0 +1,56 @@
+"""The Markov chain of phases, and the outside evidence that anchors it."""
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from gazezoo.models._dirichlet import Urns, draw_dirichlet
+from gazezoo.models._numerics import count
+from gazezoo.models._sequences import Sequences
+
+
+class Phases(eqx.Module):
+    """Each row of the phases' transition matrix is Dirichlet(concentration + stickiness on itself)."""
+
+    num_phases: int = eqx.field(static=True)
+    anchor_ends: bool = eqx.field(static=True)
+    phase_concentration: Float[ArrayLike, ""]
+    phase_stickiness: Float[ArrayLike, ""]
+    keyword_phase: Int[Array, " vocabulary"] | None
+    """The phase that each word names, or -1."""
+    keyword_strength: Float[ArrayLike, ""]
+
+    def _shapes(self) -> Float[Array, "phases+1 phases"]:
+        itself = jnp.eye(self.num_phases + 1, self.num_phases, -1)
+        return self.phase_concentration + self.phase_stickiness * itself
+
+    def counts(self, phase: Int[Array, " steps"], data: Sequences) -> Int[Array, "phases+1 phases"]:
+        return count((self.num_phases + 1, self.num_phases), data.steps.source_row(phase), phase)
+
+    def urns(self, counts: Int[Array, "phases+1 phases"]) -> Urns:
+        return Urns(counts, jnp.log(self._shapes()), jnp.log(self._shapes().sum(-1)))
+
+    def draw_transitions(
+        self, key: PRNGKeyArray, counts: Int[ArrayLike, "#phases+1 #phases"]
+    ) -> Float[Array, "phases+1 phases"]:
+        return draw_dirichlet(key, self._shapes() + counts)
+
+    def log_anchors(self, data: Sequences, keywords: bool = True) -> Float[Array, "steps phases"]:
+        """Log factors on each step's phase. At least one phase always keeps a factor of 1.
+
+        A keyword divides the other phases by its strength. Where a step's keywords disagree, the
+        phases named most often tie. An end anchor overrides keywords, and skips any sequence with
+        fewer steps than there are phases.
+        """
+        size, steps = self.num_phases, data.steps
+        factors = jnp.zeros((steps.size, size))
+        if keywords and self.keyword_phase is not None:
+            step = data.phrase_step[data.word_phrase]
+            votes = count((steps.size, size + 1), step, self.keyword_phase[data.words] + 1)[:, 1:]
+            behind = votes.max(-1, keepdims=True) - votes
+            factors = jnp.where(behind > 0, -behind * jnp.log(self.keyword_strength), factors)
+        if self.anchor_ends:
+            anchored = (steps.is_first | steps.is_last) & (data.lengths[steps.sequence] >= size)
+            allowed = jnp.where(steps.is_first, 0, size - 1)[:, None] == jnp.arange(size)
+            factors = jnp.where(anchored[:, None], jnp.where(allowed, 0, -jnp.inf), factors)
+        return factors

@@ -1,0 +1,137 @@
+"""Scoring and decoding sequences under one draw, with phases and states filtered jointly."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from gazezoo.models._messages import at_start, filter_forward, with_start
+from gazezoo.models._numerics import logsumexp
+from gazezoo.models._phase.topics import phrase_log_likelihood
+from gazezoo.models._phase.variables import GazeParameters, Labels, Parameters, WordParameters
+from gazezoo.models._sequences import Sequences
+
+if TYPE_CHECKING:
+    from gazezoo.models._phase.model import PhaseHMM
+
+
+class Decoded(NamedTuple):
+    labels: Labels
+    """The most probable phase and state of each step, and the best component and topic given those."""
+    phase_probabilities: Float[Array, "steps phases"]
+    state_probabilities: Float[Array, "gaze states"]
+
+
+def _score_states(
+    model: "PhaseHMM", gaze: GazeParameters, data: Sequences
+) -> tuple[Float[Array, "gaze states"], Int[Array, "gaze states"]]:
+    """Each point's log density in each state, and its best component there."""
+
+    def one_state(given: tuple[Array, Any]) -> tuple[Array, Array]:
+        log_weights, components = given
+        terms = log_weights[:-1, None] + jax.vmap(model.emissions.log_density, (0, None))(
+            components, data.gaze
+        )
+        return logsumexp(terms, 0), terms.argmax(0).astype(jnp.int32)
+
+    log_density, best = lax.map(one_state, (gaze.log_component_weights, gaze.components))
+    return log_density.T, best.T
+
+
+def _log_new_topic(model: "PhaseHMM", data: Sequences) -> Float[Array, " phrases"]:
+    """Each phrase's probability under a topic that is integrated over its prior."""
+    size, concentration = model.topics.vocabulary_size, model.topics.word_concentration
+    order = jnp.lexsort((data.words, data.word_phrase))
+    word, phrase, index = data.words[order], data.word_phrase[order], jnp.arange(data.num_words)
+    new_phrase = jnp.diff(phrase, prepend=-1) != 0
+    new_word = new_phrase | (jnp.diff(word, prepend=-1) != 0)
+    earlier, repeats = (index - lax.cummax(jnp.where(new, index, 0)) for new in (new_phrase, new_word))
+    terms = jnp.log((concentration + repeats) / (size * concentration + earlier))
+    return jax.ops.segment_sum(terms, phrase, len(data.phrase_step))
+
+
+def _score_topics(
+    model: "PhaseHMM", words: WordParameters, data: Sequences
+) -> Float[Array, "phrases phases topics+1"]:
+    fit = jnp.column_stack([phrase_log_likelihood(words, data), _log_new_topic(model, data)])
+    return words.log_topic_weights[model.topics.phrase_context(data)] + fit[:, None]
+
+
+def _log_predictive(
+    parameters: Parameters,
+    data: Sequences,
+    phase_evidence: Float[Array, "steps phases"],
+    state_evidence: Float[Array, "gaze states"] | None,
+) -> Float[Array, " steps"]:
+    """Messages run over (start or phase, start or state). A step without gaze keeps its state."""
+    num_steps, num_phases = phase_evidence.shape
+
+    def change_phase(message: Array, evidence: Array) -> Array:
+        return evidence[:, None] + logsumexp(
+            message[:, None] + parameters.log_phase_transitions[..., None], 0
+        )
+
+    if parameters.gaze is None or state_evidence is None:
+        start = at_start(num_phases + 1, 1)
+        return filter_forward(
+            data.steps, start, lambda *given: with_start(change_phase(*given)), phase_evidence
+        )[1]
+
+    log_transitions, size = parameters.gaze.log_transitions[..., :-1], state_evidence.shape[1]
+
+    def advance(message: Array, here: tuple[Array, Array, Array, Array]) -> Array:
+        of_phase, of_state, has_gaze, group = here
+        waiting = change_phase(message, of_phase)
+        moved = of_state + logsumexp(waiting[..., None] + log_transitions[group], 1)
+        return with_start(jnp.where(has_gaze, with_start(moved.T).T, waiting))
+
+    inputs = (
+        phase_evidence,
+        jnp.zeros((num_steps, size)).at[data.gaze_step].set(state_evidence),
+        jnp.zeros(num_steps, bool).at[data.gaze_step].set(True),
+        data.group[data.steps.sequence],
+    )
+    # Without the checkpoint, decoding would store a states x states array for every step.
+    return filter_forward(data.steps, at_start(num_phases + 1, size + 1), jax.checkpoint(advance), inputs)[1]
+
+
+def _evidence(
+    model: "PhaseHMM", parameters: Parameters, data: Sequences
+) -> tuple[Array, Array | None, Array | None, Array | None]:
+    """Evidence on phases and on states, then the topics' terms and the best components."""
+    of_phases = jnp.zeros((data.num_steps, model.num_phases))
+    of_states = topic_terms = best_components = None
+    if parameters.words is not None and data.num_words:
+        topic_terms = _score_topics(model, parameters.words, data)
+        of_phases = of_phases.at[data.phrase_step].add(logsumexp(topic_terms))
+    if parameters.gaze is not None and data.gaze_steps.size:
+        of_states, best_components = _score_states(model, parameters.gaze, data)
+    return of_phases, of_states, topic_terms, best_components
+
+
+@jax.jit
+def log_likelihood(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
+    steps = _log_predictive(parameters, data, *_evidence(model, parameters, data)[:2])
+    return jax.ops.segment_sum(steps, data.steps.sequence, data.num_sequences)
+
+
+@jax.jit
+def decode(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Decoded:
+    """Posterior marginals, anchors included: the log-likelihood's gradient in the evidence."""
+    model = model._given(parameters.concentrations)
+    of_phases, of_states, topic_terms, best_components = _evidence(model, parameters, data)
+    phases, states = jax.grad(lambda evidence: _log_predictive(parameters, data, *evidence).sum())(
+        (of_phases + model.phases.log_anchors(data), of_states)
+    )
+    phase = phases.argmax(-1).astype(jnp.int32)
+    state = component = topic = jnp.zeros(0, jnp.int32)
+    if best_components is not None:
+        state = states.argmax(-1).astype(jnp.int32)
+        component = best_components[jnp.arange(len(state)), state]
+    if topic_terms is not None:
+        given_phase = topic_terms[jnp.arange(len(topic_terms)), phase[data.phrase_step], :-1]
+        topic = given_phase.argmax(-1).astype(jnp.int32)
+    states = jnp.zeros((0, 0)) if states is None else states
+    return Decoded(Labels(phase, state, component, topic), jnp.clip(phases, 0, 1), jnp.clip(states, 0, 1))

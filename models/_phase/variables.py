@@ -1,0 +1,146 @@
+"""The model's unknowns: labels, the collapsed state of a chain, and explicit parameters."""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from gazezoo.models._checks import require_count
+from gazezoo.models._dirichlet import lump
+from gazezoo.models._numerics import count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capacity:
+    """Array sizes: slots for states, for each state's components, and for topics.
+
+    They do not limit the model. A sweep that might need more says so in its `overflow` flags.
+    """
+
+    states: int = 16
+    components: int = 16
+    topics: int = 36
+
+    def __post_init__(self) -> None:
+        for axis in fields(self):
+            require_count(f"The capacity for {axis.name}", getattr(self, axis.name))
+
+
+class Overflow(NamedTuple):
+    """Which capacities were too small. While all are False, the result is the infinite model's."""
+
+    states: Bool[Array, ""]
+    components: Bool[Array, ""]
+    topics: Bool[Array, ""]
+
+    @classmethod
+    def of(cls, **raised: Bool[Array, ""]) -> "Overflow":
+        return cls(**{axis: raised.get(axis, jnp.array(False)) for axis in cls._fields})
+
+    def union(self, other: "Overflow") -> "Overflow":
+        return Overflow(*map(jnp.logical_or, self, other))
+
+
+class Labels(NamedTuple):
+    """Slots, numbered from 0. A component is numbered within its state."""
+
+    phase: Int[Array, " steps"]
+    state: Int[Array, " gaze"]
+    component: Int[Array, " gaze"]
+    topic: Int[Array, " phrases"]
+
+
+class SharedStates(eqx.Module):
+    """What all phases share about the eye states."""
+
+    log_weights: Float[Array, " states+1"]
+    centres: Any
+    """The emission family's centre of each state, along the first axis."""
+    max_components: int = eqx.field(static=True)
+
+    @property
+    def max_states(self) -> int:
+        return self.log_weights.shape[-1] - 1
+
+    def component_sizes(self, labels: Labels) -> Int[Array, "states components"]:
+        return count((self.max_states, self.max_components), labels.state, labels.component)
+
+
+class SharedTopics(eqx.Module):
+    """What all contexts share about the topics."""
+
+    log_weights: Float[Array, " topics+1"]
+    log_phase_weights: Float[Array, "phases topics+1"]
+
+    @property
+    def max_topics(self) -> int:
+        return self.log_weights.shape[-1] - 1
+
+    def topic_sizes(self, labels: Labels) -> Int[Array, " topics"]:
+        return count((self.max_topics,), labels.topic)
+
+
+class ChainState(eqx.Module):
+    """All that a sampler keeps between moves. Every other parameter is integrated out.
+
+    Attributes:
+        labels: `phase` for each step, `state` and `component` for each gaze vector, and `topic` for
+            each word (or each step with words, if they share one).
+        gaze: The states' log weights and centres, or None without gaze. The last weight is that of
+            everything unoccupied.
+        words: The topics' log weights, overall and in each phase, or None without words.
+        concentrations: The current values of those that the model learns.
+    """
+
+    labels: Labels
+    gaze: SharedStates | None
+    words: SharedTopics | None
+    concentrations: dict[str, Float[Array, ""]]
+
+
+class GazeParameters(eqx.Module):
+    shared: SharedStates
+    log_transitions: Float[Array, "groups phases states+1 states+1"]
+    """From the start (row 0) or a state (row k + 1), to a state or the rest (last column)."""
+    log_component_weights: Float[Array, "states components+1"]
+    components: Any
+    """The emission family's parameters, with states and components as the first two axes."""
+
+
+class WordParameters(eqx.Module):
+    shared: SharedTopics
+    log_topic_weights: Float[Array, "contexts+1 phases topics+1"]
+    """The last context stands for any unseen one. A model without contexts has only that."""
+    log_words: Float[Array, "topics vocabulary"]
+
+
+class Parameters(eqx.Module):
+    """One draw of every parameter, as `draw_parameters` and `PhaseHMM.simulate` return it.
+
+    Attributes:
+        log_phase_transitions: From the start (row 0) or a phase (row p + 1), to a phase.
+        gaze: `log_transitions`, `log_component_weights` and `components`, or None without gaze.
+        words: `log_topic_weights` and `log_words`, or None without words.
+        concentrations: The values of those that the model learns.
+    """
+
+    log_phase_transitions: Float[Array, "phases+1 phases"]
+    gaze: GazeParameters | None
+    words: WordParameters | None
+    concentrations: dict[str, Float[Array, ""]]
+
+
+def collapse(parameters: Parameters, labels: Labels, finite: bool = False) -> ChainState:
+    """Drop what is integrated out. The infinite model also forgets its empty slots."""
+    gaze = None if parameters.gaze is None else parameters.gaze.shared
+    words = None if parameters.words is None else parameters.words.shared
+    if gaze is not None and not finite:
+        log_weights = lump(gaze.log_weights, count((gaze.max_states,), labels.state) > 0)
+        gaze = SharedStates(log_weights, gaze.centres, gaze.max_components)
+    if words is not None and not finite:
+        occupied = words.topic_sizes(labels) > 0
+        words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
+    return ChainState(labels, gaze, words, parameters.concentrations)

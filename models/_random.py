@@ -1,0 +1,135 @@
+"""Random numbers keyed by identity.
+
+An entry of any array drawn here depends on the key and on its own index, never on the array's
+shape. A chain therefore keeps its draws when its arrays grow, which is what makes replay exact.
+
+The generator is JAX's own, Threefry-2x32 with 20 rounds (Salmon et al. 2011). It is written out
+because reaching it through `jax.random` costs two hashes an entry, each compiled as a loop, which
+makes a sweep several times slower to compile. Both precisions use the same 32 bits a number.
+"""
+
+import hashlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
+
+_Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_SMALLEST_SHAPE = 1e-30
+
+
+def threefry(key: _Words, counter: _Words) -> _Words:
+    """Hash a 64-bit counter under a 64-bit key. All four arrays broadcast."""
+    schedule = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
+    low, high = jnp.broadcast_arrays(counter[0] + key[0], counter[1] + key[1])
+    for block in range(5):
+        for bits in _ROTATIONS[block % 2]:
+            low = low + high
+            high = ((high << bits) | (high >> (32 - bits))) ^ low
+        low = low + schedule[(block + 1) % 3]
+        high = high + schedule[(block + 2) % 3] + np.uint32(block + 1)
+    return low, high
+
+
+def _words(key: PRNGKeyArray) -> _Words:
+    data = jax.random.key_data(key)
+    return data[0], data[1]
+
+
+def _derive(key: _Words, tag: _Words) -> _Words:
+    # Threefry's streams are independent for any two distinct keys, so a child key has only to
+    # differ from its relatives. Odd multipliers keep this step one-to-one in the key and the tag.
+    return (
+        key[0] * np.uint32(0x9E3779B1) + (tag[0] + np.uint32(1)) * np.uint32(0x85EBCA77),
+        key[1] * np.uint32(0xC2B2AE3D) + (tag[1] + np.uint32(1)) * np.uint32(0x27D4EB2F),
+    )
+
+
+def subkey(key: PRNGKeyArray, name: str | Int[ArrayLike, ""]) -> PRNGKeyArray:
+    """The key of a named block, or of a numbered attempt."""
+    if isinstance(name, str):
+        digest = np.frombuffer(hashlib.blake2b(name.encode(), digest_size=8).digest(), "<u4")
+        tag = jnp.asarray(digest[0]), jnp.asarray(digest[1])
+    else:
+        tag = (jnp.asarray(name).astype(jnp.uint32),) * 2
+    return jax.random.wrap_key_data(jnp.stack(_derive(_words(key), tag)), impl="threefry2x32")
+
+
+def _bits_at(key: PRNGKeyArray, *identity: Int[Array, "..."]) -> _Words:
+    zero = jnp.zeros((), jnp.uint32)
+    *leading, row, column = zero, zero, *(index.astype(jnp.uint32) for index in identity)
+    words = _words(key)
+    for index in leading[2:]:
+        words = _derive(words, (index, index))
+    return threefry(words, (row, column))
+
+
+def _bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> _Words:
+    return _bits_at(key, *jnp.indices(shape, jnp.uint32, sparse=True))
+
+
+def _to_uniform(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    value = (bits.astype(float) + 0.5) * 2.0**-32
+    return jnp.minimum(value, 1 - jnp.finfo(value.dtype).epsneg)
+
+
+def _to_normal(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    signed = 2 * _to_uniform(bits) - 1
+    return 2**0.5 * lax.erf_inv(jnp.maximum(signed, jnp.finfo(signed.dtype).epsneg - 1))
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+    """Uniform draws strictly between 0 and 1."""
+    return _to_uniform(_bits(key, shape)[0])
+
+
+def uniform_at(
+    key: PRNGKeyArray, sequence: Int[Array, " n"], position: Int[Array, " n"]
+) -> Float[Array, " n"]:
+    """One uniform draw for each (sequence, position)."""
+    return _to_uniform(_bits_at(key, sequence, position)[0])
+
+
+def normal(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
+    """Standard normal draws."""
+    return _to_normal(_bits(key, shape)[0])
+
+
+def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """Logs of Gamma(shape, 1) draws, finite however small the shape.
+
+    Marsaglia and Tsang (2000) give Gamma(shape + 1), and Uniform^(1/shape) brings it down.
+    """
+    d = shape.astype(float) + 2 / 3
+    c = lax.rsqrt(9 * d)
+
+    def try_again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        attempt, found = carry
+        first, second = _bits(subkey(key, attempt), shape.shape)
+        x = _to_normal(first)
+        e = c * x
+        log_cube = 3 * jnp.log1p(jnp.maximum(e, -1))
+        bound = x * x / 2 + d * (log_cube - e * (3 + e * (3 + e)))
+        # A NaN shape is never rejected, so that it ends the loop and shows in the result.
+        rejected = jnp.log(_to_uniform(second)) >= bound
+        return attempt + 1, jnp.where(jnp.isposinf(found) & ~rejected, log_cube, found)
+
+    start = jnp.int32(0), jnp.full_like(d, jnp.inf)
+    _, log_cube = lax.while_loop(lambda carry: jnp.isposinf(carry[1]).any(), try_again, start)
+    log_boost = jnp.log(uniform(subkey(key, "boost"), shape.shape))
+    return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, _SMALLEST_SHAPE)
+
+
+def categorical(
+    chance: Float[Array, "*batch"], log_weights: Float[Array, "*batch k"]
+) -> Int[Array, "*batch"]:
+    """Invert the CDF of unnormalised weights at a uniform draw. A weight of 0 is never chosen."""
+    size = log_weights.shape[-1]
+    weights = jnp.exp(log_weights - log_weights.max(-1, keepdims=True))
+    running = jnp.matmul(weights, jnp.tri(size, dtype=weights.dtype).T, precision="highest")
+    running = jnp.where(weights > 0, running, 0)
+    target = chance[..., None] * running.max(-1, keepdims=True)
+    return jnp.where(running >= target, jnp.arange(size, dtype=jnp.int32), size - 1).min(-1)

@@ -1,0 +1,215 @@
+"""The data of the phase model: ragged sequences of steps with gaze, words, both or neither."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from numpy.typing import ArrayLike
+
+from gazezoo.models._errors import InputError
+from gazezoo.models._random import uniform_at
+from gazezoo.models._timeline import Timeline
+
+_T = TypeVar("_T")
+_STATIC = {"static": True}
+
+
+def data_pytree(cls: type[_T]) -> type[_T]:
+    """Register a dataclass with JAX. Fields with `compare=False` stay behind on the host.
+
+    Names and tables that stay behind cannot cause a recompilation.
+    """
+    every = fields(cls)  # type: ignore[arg-type]
+    host = [f.name for f in every if not f.compare]
+    static = [f.name for f in every if f.metadata.get("static")]
+    arrays = [f.name for f in every if f.name not in host + static]
+    return jax.tree_util.register_dataclass(cls, arrays, static, host)
+
+
+@data_pytree
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sequences:
+    """Sequences of steps, each with one gaze vector or none, and any number of words.
+
+    Build one with `Sequences.from_arrays`, or from tables with `gazezoo.features.align`. Steps,
+    gaze vectors and words are each stored end to end, in order and with no padding. Labels in a
+    `ChainState` follow the same order.
+
+    >>> import numpy as np
+    >>> Sequences.from_arrays(gaze=[np.zeros((3, 2)), np.ones((1, 2))], words=[[4, -1, 0], [2]])
+    Sequences(2 sequences, 4 steps, 4 gaze vectors of 2 features, 3 words from a vocabulary of 5)
+    """
+
+    lengths: Int[Array, " sequences"]
+    context: Int[Array, " sequences"]
+    """Usually the stimulus. -1 marks one that was not seen in training."""
+    group: Int[Array, " sequences"]
+    steps: Timeline
+    gaze: Float[Array, "gaze features"]
+    gaze_step: Int[Array, " gaze"]
+    gaze_steps: Timeline
+    """The steps with gaze alone: eye states pass over the others."""
+    words: Int[Array, " words"]
+    word_phrase: Int[Array, " words"]
+    """A phrase is a run of a step's words that share one topic."""
+    phrase_step: Int[Array, " phrases"]
+    phrase_position: Int[Array, " phrases"]
+    vocabulary_size: int = field(metadata=_STATIC)
+    num_contexts: int = field(metadata=_STATIC)
+    vocabulary: tuple[str, ...] = field(default=(), compare=False)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        gaze: Sequence[ArrayLike] | ArrayLike | None = None,
+        words: Sequence[ArrayLike] | ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        has_gaze: Sequence[ArrayLike] | ArrayLike | None = None,
+        context: ArrayLike | None = None,
+        vocabulary_size: int | None = None,
+        topic_per: str = "word",
+    ) -> Self:
+        """Pack one array for each sequence. A padded array serves as well as a list.
+
+        Args:
+            gaze: For each sequence, (steps, features).
+            words: For each sequence, word numbers as (steps,) or (steps, most words in a step),
+                with -1 for no word.
+            lengths: The real steps of each sequence. Whatever stands beyond them is never read.
+            has_gaze: For each sequence, False at the steps whose gaze is to be ignored.
+            context: Each sequence's stimulus, numbered from 0. By default they all share one.
+            vocabulary_size: By default, one more than the largest word number.
+            topic_per: "word", or "step" for one topic shared by all of a step's words.
+        """
+        given: dict[str, Any] = {"gaze": gaze, "words": words, "has_gaze": has_gaze}
+        if gaze is None and words is None:
+            raise InputError("Give gaze, words or both.")
+        flat, sizes = _unpad({name: value for name, value in given.items() if value is not None}, lengths)
+        total = int(sizes.sum())
+        vectors = flat.get("gaze", np.zeros((total, 0)))
+        if vectors.ndim != 2:
+            raise InputError("Each sequence's gaze must have the shape (steps, features).")
+        present = flat.get("has_gaze", np.ones(total)).astype(bool) & (gaze is not None)
+        table = flat.get("words", np.zeros((total, 0), int)).reshape(total, -1)
+        if not np.issubdtype(table.dtype, np.integer) or (table < -1).any():
+            raise InputError("Words must be whole numbers from 0, with -1 for no word.")
+        return cls._from_flat(
+            lengths=sizes,
+            gaze=vectors[present],
+            gaze_step=np.flatnonzero(present),
+            words=table[table >= 0],
+            word_step=np.nonzero(table >= 0)[0],
+            context=np.zeros(len(sizes), int) if context is None else np.asarray(context),
+            vocabulary_size=int(table.max(initial=-1)) + 1 if vocabulary_size is None else vocabulary_size,
+            topic_per=topic_per,
+        )
+
+    @classmethod
+    def _from_flat(
+        cls,
+        *,
+        lengths: np.ndarray,
+        gaze: np.ndarray,
+        gaze_step: np.ndarray,
+        words: np.ndarray,
+        word_step: np.ndarray,
+        context: np.ndarray,
+        vocabulary_size: int,
+        topic_per: str,
+        **host: Any,
+    ) -> Self:
+        sequence = np.repeat(np.arange(len(lengths)), lengths)
+        if topic_per not in ("word", "step"):
+            raise InputError(f'topic_per must be "word" or "step", not {topic_per!r}.')
+        if context.shape != lengths.shape or context.dtype.kind not in "iu" or context.min() < -1:
+            raise InputError(f"context needs one whole number from 0 for each of {len(lengths)} sequences.")
+        if words.max(initial=-1) >= vocabulary_size:
+            raise InputError(f"Word {words.max()} does not fit a vocabulary_size of {vocabulary_size}.")
+        # Sums of squares must fit float32.
+        unusable = gaze_step[~(np.abs(gaze) < 1e15).all(1)]
+        if len(unusable):
+            index = sequence[unusable[0]]
+            raise InputError(
+                f"The gaze at step {unusable[0] - lengths[:index].sum()} of sequence {index} is not finite, "
+                "or is beyond 1e15. Mark steps without gaze with has_gaze, and padding with lengths."
+            )
+        opens = np.diff(word_step, prepend=-1) > 0 if topic_per == "step" else np.ones(len(words), bool)
+        owner = sequence[word_step[opens]]
+        integers = {
+            "lengths": lengths,
+            "context": context,
+            "group": np.zeros_like(lengths),
+            "gaze_step": gaze_step,
+            "words": words,
+            "word_phrase": np.cumsum(opens) - 1,
+            "phrase_step": word_step[opens],
+            "phrase_position": np.arange(len(owner)) - np.searchsorted(owner, owner),
+        }
+        arrays: dict[str, Any] = {name: jnp.asarray(array, jnp.int32) for name, array in integers.items()}
+        return cls(
+            steps=Timeline.of(lengths),
+            gaze=jnp.asarray(gaze, float),
+            gaze_steps=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
+            vocabulary_size=vocabulary_size,
+            num_contexts=max(1, int(context.max()) + 1),
+            **arrays,
+            **host,
+        )
+
+    @property
+    def num_sequences(self) -> int:
+        return self.lengths.shape[-1]
+
+    @property
+    def num_steps(self) -> int:
+        return self.steps.size
+
+    @property
+    def num_features(self) -> int:
+        return self.gaze.shape[-1]
+
+    @property
+    def num_words(self) -> int:
+        return self.words.shape[-1]
+
+    def _phrase_uniform(self, key: PRNGKeyArray) -> Float[Array, " phrases"]:
+        return uniform_at(key, self.steps.sequence[self.phrase_step], self.phrase_position)
+
+    def __repr__(self) -> str:
+        if not hasattr(self.lengths, "shape"):
+            return super().__repr__()
+        parts = [f"{self.num_sequences} sequences", f"{self.num_steps} steps"]
+        if self.num_features:
+            parts.append(f"{self.gaze_steps.size} gaze vectors of {self.num_features} features")
+        if self.vocabulary_size:
+            parts.append(f"{self.num_words} words from a vocabulary of {self.vocabulary_size}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def _unpad(given: dict[str, Any], lengths: ArrayLike | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Join each argument's real steps end to end."""
+    try:
+        arrays = {name: [np.asarray(item) for item in value] for name, value in given.items()}
+        found = {name: np.array([len(item) for item in items], int) for name, items in arrays.items()}
+    except (TypeError, ValueError) as error:
+        raise InputError("Give one rectangular array for each sequence, with steps as its rows.") from error
+    sizes = next(iter(found.values())) if lengths is None else np.asarray(lengths)
+    if sizes.ndim != 1 or not len(sizes) or sizes.dtype.kind not in "iu" or sizes.min() < 1:
+        raise InputError("There must be at least one sequence, each with a whole number of steps above 0.")
+    flat = {}
+    for name, items in arrays.items():
+        if len(items) != len(sizes):
+            raise InputError(f"{name} has {len(items)} sequences, where {len(sizes)} were expected.")
+        wrong = np.flatnonzero(found[name] != sizes if lengths is None else found[name] < sizes)
+        if len(wrong):
+            at = wrong[0]
+            raise InputError(f"Sequence {at} of {name} has {found[name][at]} steps, not {sizes[at]}.")
+        if len({item.shape[1:] for item in items}) > 1:
+            raise InputError(f"The sequences of {name} differ in their number of columns.")
+        flat[name] = np.concatenate([item[:size] for item, size in zip(items, sizes, strict=True)])
+    return flat, sizes.astype(int)

@@ -1,0 +1,60 @@
+"""Ragged sequences stored end to end, with a plan for scanning them side by side."""
+
+import heapq
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.models._random import uniform_at
+
+
+class Timeline(eqx.Module):
+    """Which sequence each step belongs to, and where in it the step stands.
+
+    No step is padding. For scans, whole sequences are packed one after another into lanes of about
+    equal length, so that one long sequence does not make the short ones expensive.
+    """
+
+    sequence: Int[Array, " steps"]
+    position: Int[Array, " steps"]
+    lanes: Int[Array, "time lanes"]
+    """The step in each cell. Unused cells name step 0, and what is computed there is never read."""
+    cell: Int[Array, " steps"]
+    """Each step's place in the flattened lanes."""
+
+    @classmethod
+    def of(cls, lengths: Int[np.ndarray, " sequences"]) -> "Timeline":
+        sequence = np.repeat(np.arange(len(lengths)), lengths)
+        position = np.arange(len(sequence)) - (np.cumsum(lengths) - lengths)[sequence]
+        width = max(1, len(sequence) // max(1, lengths.max()))
+        loads = [(0, lane) for lane in range(width)]
+        first_cell = np.zeros(len(lengths), int)
+        for index in np.argsort(-lengths, kind="stable"):
+            load, lane = loads[0]
+            first_cell[index] = load * width + lane
+            heapq.heapreplace(loads, (load + int(lengths[index]), lane))
+        cell = first_cell[sequence] + position * width
+        lanes = np.zeros((max(loads)[0], width), int)
+        lanes.flat[cell] = np.arange(len(sequence))
+        return cls(*(jnp.asarray(array, jnp.int32) for array in (sequence, position, lanes, cell)))
+
+    @property
+    def size(self) -> int:
+        return self.sequence.shape[-1]
+
+    @property
+    def is_first(self) -> Bool[Array, " steps"]:
+        return self.position == 0
+
+    @property
+    def is_last(self) -> Bool[Array, " steps"]:
+        return jnp.roll(self.is_first, -1)
+
+    def source_row(self, labels: Int[Array, " steps"]) -> Int[Array, " steps"]:
+        """The row of a transition matrix that each step leaves: 0 is the start, k + 1 is label k."""
+        return jnp.where(self.is_first, 0, jnp.roll(labels, 1) + 1)
+
+    def uniform(self, key: PRNGKeyArray) -> Float[Array, " steps"]:
+        return uniform_at(key, self.sequence, self.position)
