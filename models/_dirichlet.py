@@ -110,12 +110,18 @@ class Urns(NamedTuple):
     log_shapes: Float[Array, "*#rows #k"]
     log_total: Float[Array, "*#rows"]
 
+    def _with_totals(self) -> tuple[Float[Array, "*rows k+1"], Int[Array, "*rows k+1"]]:
+        total = self.counts.sum(-1, dtype=self.counts.dtype)
+        log_shapes = jnp.broadcast_to(self.log_shapes, self.counts.shape)
+        return _append(log_shapes, jnp.broadcast_to(self.log_total, total.shape)), _append(self.counts, total)
+
     def log_probability(self) -> Float[Array, ""]:
-        cells = log_rise(self.log_shapes, self.counts).sum(-1)
-        return (cells - log_rise(self.log_total, self.counts.sum(-1))).sum()
+        return _cells_less_totals(log_rise(*self._with_totals()))
 
     def log_change_to(self, new: "Urns") -> Float[Array, ""]:
         """The change in `log_probability`, taken cell by cell so that large counts cancel."""
-        cells = log_rise_change(self.log_shapes, self.counts, new.log_shapes, new.counts).sum(-1)
-        totals = log_rise_change(self.log_total, self.counts.sum(-1), new.log_total, new.counts.sum(-1))
-        return (cells - totals).sum()
+        return _cells_less_totals(log_rise_change(*self._with_totals(), *new._with_totals()))
+
+
+def _cells_less_totals(terms: Float[Array, "*rows k+1"]) -> Float[Array, ""]:
+    return jnp.where(jnp.arange(terms.shape[-1]) < terms.shape[-1] - 1, terms, -terms).sum()

@@ -1,10 +1,13 @@
 """Batches of small positive-definite matrices.
 
-LAPACK's Cholesky returns NaN once rounding makes a matrix indefinite, which collinear points do
-in float32. This one floors its pivots, and needs no library call for each 3 x 3 matrix.
+Up to 4 x 4, factors are written out entry by entry, which is faster than a library call for each
+matrix. Collinear points make a matrix indefinite by rounding in float32, so pivots are floored
+there, and larger matrices get a few rounding errors' worth added to their diagonal.
 """
 
 import math
+from functools import reduce
+from operator import add
 
 import jax.numpy as jnp
 from jax import lax
@@ -12,50 +15,70 @@ from jaxtyping import Array, Float
 
 Matrix = Float[Array, "*batch d d"]
 Vector = Float[Array, "*batch d"]
+_WRITTEN_OUT = 4
 
 
 def outer(a: Vector, b: Vector) -> Matrix:
     return a[..., :, None] * b[..., None, :]
 
 
+def total(vector: Vector) -> Float[Array, "*batch"]:
+    """The sum over the last axis. Written out, it fuses with its neighbours as a reduction cannot."""
+    size = vector.shape[-1]
+    return reduce(add, (vector[..., i] for i in range(size))) if 0 < size <= _WRITTEN_OUT else vector.sum(-1)
+
+
 def apply(matrix: Matrix, vector: Vector) -> Vector:
-    return (matrix * vector[..., None, :]).sum(-1)
+    return total(matrix * vector[..., None, :])
 
 
 def product(a: Matrix, b: Matrix) -> Matrix:
-    return (a[..., :, :, None] * b[..., None, :, :]).sum(-2)
+    return total(a[..., :, None, :] * b.mT[..., None, :, :])
+
+
+def squared_length(root: Matrix, vector: Vector) -> Float[Array, "*batch"]:
+    """The squared length of root @ vector."""
+    return total(apply(root, vector) ** 2)
 
 
 def diagonal(matrix: Matrix) -> Vector:
-    return jnp.diagonal(matrix, axis1=-2, axis2=-1)
+    size = matrix.shape[-1]
+    return matrix.reshape(*matrix.shape[:-2], size * size)[..., :: size + 1]
+
+
+def _assemble(rows: list[list[Array]]) -> Matrix:
+    size, zero = len(rows), jnp.zeros_like(rows[0][0])
+    entries = [entry for row in rows for entry in row + [zero] * (size - len(row))]
+    return jnp.stack(entries, -1).reshape(*zero.shape, size, size)
 
 
 def cholesky(matrix: Matrix) -> Matrix:
     """The lower factor."""
-    size = matrix.shape[-1]
-    index = jnp.arange(size)
-    floor = jnp.finfo(matrix.dtype).eps * diagonal(matrix)
-
-    def eliminate(j: Array, work: Matrix) -> Matrix:
-        pivot = jnp.maximum(work[..., j, j], floor[..., j])[..., None]
-        column = jnp.where(index == j, pivot, jnp.where(index > j, work[..., j], 0)) * lax.rsqrt(pivot)
-        return jnp.where(index == j, column[..., None], work - (index > j) * outer(column, column))
-
-    return jnp.tril(lax.fori_loop(0, size, eliminate, matrix))
+    size, eps = matrix.shape[-1], jnp.finfo(matrix.dtype).eps
+    if size > _WRITTEN_OUT:
+        return jnp.linalg.cholesky(matrix * (1 + 8 * size * eps * jnp.eye(size)))  # type: ignore[no-any-return]
+    rows: list[list[Array]] = []
+    for i in range(size):
+        rows.append([])
+        for j in range(i + 1):
+            left = matrix[..., i, j] - sum(rows[i][k] * rows[j][k] for k in range(j))
+            rows[i].append(
+                left / rows[j][j] if j < i else jnp.sqrt(jnp.maximum(left, eps * matrix[..., i, i]))
+            )
+    return _assemble(rows)
 
 
 def invert_lower(lower: Matrix) -> Matrix:
     size = lower.shape[-1]
-    index = jnp.arange(size)
-
-    def eliminate(j: Array, work: Matrix) -> Matrix:
-        row = work[..., j, :] / lower[..., j, j][..., None]
-        below = jnp.where(index > j, lower[..., j], 0)
-        return jnp.where(index[:, None] == j, row[..., None, :], work - outer(below, row))
-
-    identity = jnp.broadcast_to(jnp.eye(size, dtype=lower.dtype), lower.shape)
-    inverse: Matrix = lax.fori_loop(0, size, eliminate, identity)
-    return inverse
+    if size > _WRITTEN_OUT:
+        identity = jnp.broadcast_to(jnp.eye(size, dtype=lower.dtype), lower.shape)
+        return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+    reciprocal = 1 / diagonal(lower)
+    rows: list[list[Array]] = []
+    for i in range(size):
+        sums = [sum(lower[..., i, k] * rows[k][j] for k in range(j, i)) for j in range(i)]
+        rows.append([*(-each * reciprocal[..., i] for each in sums), reciprocal[..., i]])
+    return _assemble(rows)
 
 
 def whitener(covariance: Matrix) -> Matrix:
@@ -65,10 +88,10 @@ def whitener(covariance: Matrix) -> Matrix:
 
 def half_log_det(triangle: Matrix) -> Float[Array, "*batch"]:
     """Half the log-determinant of the triangle times its transpose."""
-    return jnp.log(diagonal(triangle)).sum(-1)
+    return total(jnp.log(diagonal(triangle)))
 
 
 def log_normal(deviation: Vector, root: Matrix) -> Float[Array, "*batch"]:
     """The Gaussian log density whose precision is root' root, for a triangular root."""
     constant = deviation.shape[-1] * math.log(2 * math.pi) / 2
-    return half_log_det(root) - constant - (apply(root, deviation) ** 2).sum(-1) / 2
+    return half_log_det(root) - constant - squared_length(root, deviation) / 2

@@ -96,7 +96,7 @@ def sample_paths(
     chance: Float[Array, " steps"],
     timeline: Timeline,
     log_evidence: Float[Array, "steps k"],
-    log_transitions: Float[Array, "regimes k+1 k"],
+    log_transitions: Float[Array, "*regimes k+1 k"],
     regime: Int[Array, " steps"] | None = None,
     cut: Slice | None = None,
 ) -> Int[Array, " steps"]:
@@ -106,6 +106,7 @@ def sample_paths(
     it, and its slice applies to that matrix.
     """
     size = log_evidence.shape[1]
+    log_transitions = log_transitions.reshape(-1, size + 1, size)
     regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
     height = None if cut is None else cut.log_height
 

@@ -1,10 +1,10 @@
 """Log-space arithmetic that stays accurate in float32."""
 
-import math
-
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
+
+_SHIFT = 8
 
 
 def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..."]:
@@ -15,26 +15,37 @@ def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..
     return jnp.squeeze(top + jnp.log(jnp.where(empty, 1, total)), axis)
 
 
+def _stirling_series(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Accurate to 2e-13 from _SHIFT upwards. Smaller arguments get there by recurrence."""
+    r = 1 / x
+    w = r * r
+    return r * (1 / 12 + w * (-1 / 360 + w * (1 / 1260 + w * (-1 / 1680 + w / 1188))))
+
+
+def _ladder(x: Float[Array, "*shape"]) -> Float[Array, "shift *shape"]:
+    return jnp.arange(_SHIFT, dtype=x.dtype).reshape(-1, *[1] * x.ndim) + x
+
+
 def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """lgamma(x) less Stirling's approximation, (x - 1/2) log x - x + log(2 pi)/2."""
-    large, small = jnp.maximum(x, 10), jnp.minimum(x, 10)
-    w = 1 / (large * large)
-    series = (1 / 12 + w * (-1 / 360 + w * (1 / 1260 + w * (-1 / 1680 + w / 1188)))) / large
-    direct = lax.lgamma(small) - (small - 0.5) * jnp.log(small) + small - math.log(2 * math.pi) / 2
-    return jnp.where(x >= 10, series, direct)
+    rungs = _ladder(x)
+    return _stirling_series(x + _SHIFT) + ((rungs + 0.5) * jnp.log1p(1 / rungs) - 1).sum(0)
 
 
 def log_gamma_ratio(x: ArrayLike, step: ArrayLike) -> Float[Array, "..."]:
     """lgamma(x + step) - lgamma(x) for step >= 0, accurate when x dwarfs the step."""
-    x, step = jnp.asarray(x, float), jnp.asarray(step, float)
-    remainder = stirling_remainder(x + step) - stirling_remainder(x)
-    return (x - 0.5) * jnp.log1p(step / x) + step * (jnp.log(x + step) - 1) + remainder
+    x, step = jnp.broadcast_arrays(jnp.asarray(x, float), jnp.asarray(step, float))
+    low = x + _SHIFT
+    stirling = (low - 0.5) * jnp.log1p(step / low) + step * (jnp.log(low + step) - 1)
+    remainder = _stirling_series(low + step) - _stirling_series(low)
+    return stirling + remainder - jnp.log1p(step / _ladder(x)).sum(0)
 
 
-def log_beta(a: ArrayLike, b: ArrayLike) -> Float[Array, "..."]:
-    """lgamma(a) + lgamma(b) - lgamma(a + b)."""
-    small = jnp.minimum(a, b).astype(float)
-    return lax.lgamma(small) - log_gamma_ratio(jnp.maximum(a, b), small)
+def log_beta(a: Int[Array, "*shape"], b: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """lgamma(a) + lgamma(b) - lgamma(a + b), for counts from 1."""
+    small, large = jnp.minimum(a, b), jnp.maximum(a, b)
+    parts = log_gamma_ratio(jnp.stack([jnp.ones_like(small), large]), jnp.stack([small - 1, small]))
+    return parts[0] - parts[1]
 
 
 def log_rise(log_x: ArrayLike, n: ArrayLike) -> Float[Array, "..."]:
@@ -47,16 +58,13 @@ def log_rise_change(
     old_log_x: ArrayLike, old_n: Int[Array, "..."], new_log_x: ArrayLike, new_n: Int[Array, "..."]
 ) -> Float[Array, "..."]:
     """log_rise(new) - log_rise(old), with an error that follows the change and not the counts."""
-
-    def change(old: Array, new: Array, step: Array) -> Array:
-        return jnp.sign(step) * log_gamma_ratio(jnp.minimum(old, new), jnp.abs(step))
-
-    old_x, new_x = jnp.exp(old_log_x), jnp.exp(new_log_x)
-    old_m, new_m = jnp.maximum(old_n, 1), jnp.maximum(new_n, 1)
-    first = jnp.where(new_n > 0, new_log_x, 0) - jnp.where(old_n > 0, old_log_x, 0)
-    top = change(old_x + old_m, new_x + new_m, (new_x - old_x) + (new_m - old_m))
-    bottom = change(old_x + 1, new_x + 1, new_x - old_x)
-    return first + jnp.where((old_m > 1) | (new_m > 1), top - bottom, 0)
+    old_x, new_x, old_m, new_m = jnp.broadcast_arrays(
+        jnp.exp(old_log_x), jnp.exp(new_log_x), jnp.maximum(old_n, 1), jnp.maximum(new_n, 1)
+    )
+    lowest = jnp.stack([jnp.minimum(old_x + old_m, new_x + new_m), jnp.minimum(old_x, new_x) + 1])
+    step = jnp.stack([(new_x - old_x) + (new_m - old_m), new_x - old_x])
+    top, bottom = jnp.sign(step) * log_gamma_ratio(lowest, jnp.abs(step))
+    return jnp.where(new_n > 0, new_log_x, 0) - jnp.where(old_n > 0, old_log_x, 0) + (top - bottom)
 
 
 def count(shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:

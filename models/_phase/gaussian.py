@@ -70,19 +70,22 @@ class Gaussian(Emissions):
         num_segments: int,
         weights: Float[Array, " n"] | None = None,
     ) -> Moments:
-        def total(values: Array) -> Array:
-            return jax.ops.segment_sum(values, segment, num_segments)
+        def totals(*columns: Array) -> list[Array]:
+            sums = jax.ops.segment_sum(jnp.column_stack(columns), segment, num_segments)
+            return jnp.split(sums, [columns[0].shape[1]], -1)
 
-        weights = jnp.ones(len(points)) if weights is None else weights
-        size = total(weights)
-        divisor = jnp.where(size > 0, size, 1)[:, None]
-        rough = total(weights[:, None] * points) / divisor
+        number, dimension = points.shape
+        weight = jnp.ones((number, 1)) if weights is None else weights[:, None]
+        size, total = totals(weight, weight * points)
+        divisor = jnp.where(size > 0, size, 1)
+        rough = total / divisor
         # The second pass also corrects the rounding of the first.
         deviation = points - rough[segment]
-        weighted = weights[:, None] * deviation
-        shift = total(weighted) / divisor
-        scatter = total(outer(weighted, deviation)) - _times(size, outer(shift, shift))
-        return Moments(size, rough + shift, scatter)
+        weighted = weight * deviation
+        total, squares = totals(weighted, outer(weighted, deviation).reshape(number, dimension**2))
+        shift = total / divisor
+        scatter = squares.reshape(-1, dimension, dimension) - outer(total, shift)
+        return Moments(size[:, 0], rough + shift, scatter)
 
     def _between(self, a: Moments, b: Moments) -> Matrix:
         gap = b.mean - a.mean
@@ -113,15 +116,12 @@ class Gaussian(Emissions):
     def _slow_terms(self, size: Array) -> Array:
         """The terms of `log_marginal` that grow only as log(size). They are 0 for no points."""
         axis = jnp.arange(len(self.centre_mean))
-
-        def wishart(freedom: Array) -> Array:
-            half = jnp.asarray(freedom, float)[..., None] / 2
-            shifted = half - axis / 2
-            logs = half * jnp.log1p(-axis / (2 * half)) - (axis + 1) / 2 * jnp.log(shifted)
-            return (logs + stirling_remainder(shifted)).sum(-1)
-
-        prior = jnp.asarray(self.degrees_of_freedom)
-        return wishart(prior + size) - wishart(prior) - len(axis) / 2 * jnp.log1p(size / self.mean_precision)
+        half = (self.degrees_of_freedom + jnp.append(size, 0))[:, None] / 2
+        shifted = half - axis / 2
+        logs = half * jnp.log1p(-axis / (2 * half)) - (axis + 1) / 2 * jnp.log(shifted)
+        wishart = (logs + stirling_remainder(shifted)).sum(-1)
+        of_mean = len(axis) / 2 * jnp.log1p(size / self.mean_precision)
+        return (wishart[:-1] - wishart[-1]).reshape(size.shape) - of_mean
 
     def _prior_half_log_det(self) -> Array:
         return linalg.half_log_det(linalg.cholesky(self.component_scale / self.degrees_of_freedom))
@@ -194,7 +194,7 @@ class Gaussian(Emissions):
         return components.mean + apply(linalg.invert_lower(components.precision_root), noise)
 
     def distance(self, a: Vector, b: Vector) -> Float[Array, "*batch"]:
-        return ((a - b) ** 2 / linalg.diagonal(self.component_scale)).sum(-1)
+        return linalg.total((a - b) ** 2 / linalg.diagonal(self.component_scale))
 
     def allocation_score(
         self,
@@ -205,7 +205,7 @@ class Gaussian(Emissions):
     ) -> Float[Array, " n"]:
         root = linalg.whitener(self._typical_covariance(statistics, centre))
         deviation = points - self._posterior_mean(statistics, centre)[segment]
-        return linalg.half_log_det(root)[segment] - (apply(root[segment], deviation) ** 2).sum(-1) / 2
+        return linalg.half_log_det(root)[segment] - linalg.squared_length(root[segment], deviation) / 2
 
     def starting_centre(self, statistics: Moments) -> Vector:
         return jnp.where(statistics.size[..., None] > 0, statistics.mean, self.centre_mean)
@@ -215,7 +215,7 @@ class Gaussian(Emissions):
 
     def log_centre_fit(self, statistics: Moments, centre: Vector) -> Float[Array, "..."]:
         root = linalg.whitener(self.component_scale + statistics.scatter)
-        distance = (apply(root, statistics.mean - centre) ** 2).sum(-1)
+        distance = linalg.squared_length(root, statistics.mean - centre)
         freedom = self.degrees_of_freedom + statistics.size
         return -freedom / 2 * jnp.log1p(self._shrinkage(statistics.size) * distance)
 
