@@ -4,14 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gazezoo._phases.fit import fit_phases
+    from gazezoo._phases.result import PhaseFit
     from gazezoo.models._errors import GazezooWarning, InputError
 
-__all__ = ["GazezooWarning", "InputError"]
+__all__ = ["GazezooWarning", "InputError", "PhaseFit", "fit_phases"]
 
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
 _HOMES = {
     "GazezooWarning": "gazezoo.models._errors",
     "InputError": "gazezoo.models._errors",
+    "PhaseFit": "gazezoo._phases.result",
+    "fit_phases": "gazezoo._phases.fit",
 }
 
 

@@ -49,7 +49,7 @@ def _plain(value: Any) -> Any:
     """Strict JSON: arrays become lists, paths text, and undefined numbers null."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return [_plain(item) for item in value]
     if isinstance(value, Path):
         return str(value)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 
@@ -48,7 +48,7 @@ def _enlarged(capacity: Capacity, axes: set[str]) -> Capacity:
 
 def run_chains(
     kernel: PhaseKernel, keys: Sequence[PRNGKeyArray], data: Sequences, num_warmup: int
-) -> Iterator[tuple[list[KernelState], list[Draw], Capacity]]:
+) -> Generator[tuple[list[KernelState], list[Draw], Capacity], None, None]:
     """Yield every chain's state and draw after each sweep, for as long as the caller asks.
 
     A sweep that raises an overflow flag is discarded and run again from the same states, with the

@@ -64,7 +64,7 @@ class PhaseHMM(eqx.Module):
                 `learn` lists the concentrations to infer under a Gamma(1, 1) prior, or maps each to
                 its own (shape, rate). The values above are then where they start.
         """
-        _require_sequences(data)
+        require_sequences(data)
         if not data.gaze_steps.size and not data.num_words:
             raise InputError("The data have neither gaze nor words.")
         num_features = data.num_features if data.gaze_steps.size else 0
@@ -122,7 +122,7 @@ class PhaseHMM(eqx.Module):
         }
 
     def _check(self, data: Sequences) -> None:
-        _require_sequences(data)
+        require_sequences(data)
         if data.gaze_steps.size and data.num_features != self.num_features:
             raise InputError(
                 f"The model has {self.num_features} gaze features, and the data have {data.num_features}."
@@ -134,7 +134,7 @@ class PhaseHMM(eqx.Module):
             )
 
 
-def _require_sequences(data: object) -> None:
+def require_sequences(data: object) -> None:
     if not isinstance(data, Sequences):
         raise InputError(
             f"Expected Sequences, not {type(data).__name__}. Make them with gazezoo.features.align or "

@@ -1,0 +1,20 @@
+"""Where gazezoo writes: results to standard output, progress and notes to standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+# Users' words and identifiers are printed as typed, never read as markup.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+@contextmanager
+def progress_bar(description: str, show: bool = True) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar with the time remaining, and yield `update(done, total)`."""
+    columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=stderr, disable=not show) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""The phase study: fit, scores, tables and a summary in words."""

@@ -1,0 +1,35 @@
+"""The TOML file of `gazezoo phases --config`."""
+
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from gazezoo.inference import Start
+from gazezoo.models import Capacity
+from gazezoo.models._checks import require_choice
+from gazezoo.models._errors import InputError
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Arguments for `fit_phases`, from the tables [model], [sampler], [start] and [capacity]."""
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a valid TOML file in UTF-8: {error}") from error
+    arguments: dict[str, Any] = {}
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise InputError(f"In {path}, {name} must stand under [model], [sampler], [start] or [capacity].")
+        require_choice(f"table in {path}:", name, ("model", "sampler", "start", "capacity"))
+        if name in ("start", "capacity"):
+            kind = Start if name == "start" else Capacity
+            for setting in table:
+                require_choice(f"setting under [{name}]:", setting, [field.name for field in fields(kind)])
+            arguments[name] = kind(**table)
+        else:
+            arguments[f"{name}_settings"] = table
+    # TOML has no null.
+    if arguments.get("model_settings", {}).get("context_topic_concentration") is False:
+        arguments["model_settings"]["context_topic_concentration"] = None
+    return arguments

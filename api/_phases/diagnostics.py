@@ -1,0 +1,104 @@
+"""Whether a fit can be trusted."""
+
+import warnings
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Shaped
+from sklearn.metrics import adjusted_rand_score
+
+from gazezoo._phases.sampling import Run
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import PhaseHMM, Sequences
+from gazezoo.models._errors import GazezooWarning
+
+_COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
+_LARGEST_REST = 1e-3
+
+
+def load_arviz() -> ModuleType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # Version 0.23 announces its successor on import.
+        import arviz
+    return arviz  # type: ignore[no-any-return, unused-ignore]
+
+
+def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
+    """Rank-normalised split R-hat, or None where the draws are too few or never move."""
+    if len(trace) == 1:
+        trace = trace[:, trace.shape[1] % 2 :].reshape(2, -1)
+    half = trace.shape[1] // 2
+    if half < 2 or not (np.ptp(trace[:, :half], 1).any() or np.ptp(trace[:, -half:], 1).any()):
+        return None
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = [
+            float(load_arviz().rhat(trace.astype(float), method=method)) for method in ("rank", "z_scale")
+        ]
+    # The folded half of "rank" is undefined when all values lie equally far from the median.
+    return values[0] if values[0] < 1e6 else values[1]
+
+
+def convergence(run: Run, best: int, training: Float[np.ndarray, "chains draws sequences"]) -> dict[str, Any]:
+    r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
+    labels = [draws[score.sum(-1).argmax()].labels for draws, score in zip(run.draws, training, strict=True)]
+    others = labels[:best] + labels[best + 1 :]
+
+    def agreement(name: str) -> float | None:
+        ours = np.asarray(getattr(labels[best], name))
+        if not others or not len(ours):
+            return None
+        return float(
+            np.mean([adjusted_rand_score(ours, np.asarray(getattr(other, name))) for other in others])
+        )
+
+    proposed, accepted = (
+        {
+            name: sum(int(getattr(state, field)[name]) for state in run.states)
+            for name in run.states[0].proposed
+        }
+        for field in ("proposed", "accepted")
+    )
+    return {
+        "max_r_hat": max((value for value in r_hat.values() if value is not None), default=None),
+        "r_hat": r_hat,
+        "phase_agreement": agreement("phase"),
+        "state_agreement": agreement("state"),
+        "acceptance": {name: accepted[name] / total for name, total in proposed.items() if total},
+    }
+
+
+def _collapsed_components(draw: Draw, data: Sequences) -> int:
+    points = np.asarray(data.gaze, float)
+    points = points / np.where(np.ptp(points, 0) > 0, points.std(0), 1)
+    pairs = np.column_stack([draw.labels.state, draw.labels.component])
+    _, component, sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    covariances = (
+        np.atleast_2d(np.cov(points[component == c].T)) for c in np.flatnonzero(sizes >= _COLLAPSED_SIZE)
+    )
+    return sum(int(np.linalg.eigvalsh(covariance)[0] < _COLLAPSED_VARIANCE) for covariance in covariances)
+
+
+def _largest_rest(draw: Draw) -> float:
+    gaze = draw.parameters.gaze
+    assert gaze is not None
+    used = np.unique(draw.labels.state)
+    of_states = np.asarray(gaze.log_transitions)[:, :, np.append(0, used + 1), -1]
+    return float(np.exp(max(of_states.max(), np.asarray(gaze.log_component_weights)[used, -1].max())))
+
+
+def warn_of_trouble(model: PhaseHMM, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
+    messages = []
+    if model.num_features and (collapsed := _collapsed_components(draws[chosen], data)):
+        messages.append(
+            f"{collapsed} gaze components have collapsed onto a point or a line, so the scores are too good. "
+            "A feature probably takes few values, or is a function of the others: jitter it or leave it out."
+        )
+    if model.num_features and (rest := max(map(_largest_rest, draws))) > _LARGEST_REST:
+        messages.append(
+            f"The scores leave out up to {rest:.2g} of a step's probability, which lies beyond the arrays. "
+            "They are lower bounds. Raise the capacity to tighten them."
+        )
+    for message in messages:
+        warnings.warn(message, GazezooWarning, stacklevel=3)
+    return messages

@@ -1,0 +1,158 @@
+"""`fit_phases`: from data to a `PhaseFit` in one call."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import numpy as np
+
+from gazezoo._console import progress_bar
+from gazezoo._phases import diagnostics, scores
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.sampling import sample
+from gazezoo._phases.tables import Labelled, build_tables
+from gazezoo.features._study import describe, hold_out
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
+from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.models import Capacity, PhaseHMM, Sequences
+from gazezoo.models._checks import require_choice, require_count
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.model import require_sequences
+
+SAMPLERS: dict[str, Callable[..., PhaseKernel]] = {
+    "sms": SMS,
+    "split-merge": SplitMerge,
+    "beam": Beam,
+    "blocked": BlockedGibbs,
+}
+
+
+def fit_phases(
+    data: Sequences,
+    num_phases: int = 3,
+    *,
+    sampler: str = "sms",
+    num_chains: int = 4,
+    num_sweeps: int = 500,
+    num_warmup: int = 300,
+    num_draws: int = 20,
+    holdout: float | None = None,
+    holdout_by: str = "trial",
+    preset: str = "default",
+    model_settings: Mapping[str, Any] | None = None,
+    sampler_settings: Mapping[str, Any] | None = None,
+    start: Start | None = None,
+    capacity: Capacity | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> PhaseFit:
+    """Find the phases, eye states and topics of a study.
+
+    Arrays grow as the chains need, so nothing is truncated. The chain that scores best on the
+    training data supplies the labels.
+
+    Args:
+        data: From `gazezoo.features.align` or `Sequences.from_arrays`.
+        num_phases: How many phases there are. The number of states is inferred.
+        sampler: "sms", "split-merge", "beam" or "blocked".
+        num_chains: They run side by side, on as many cores as there are.
+        num_sweeps: Sweeps of each chain, warm-up included.
+        num_warmup: Sweeps to discard.
+        num_draws: How many evenly spaced draws of the parameters each chain keeps for scoring.
+        holdout: The share of the data to set aside and score.
+        holdout_by: "trial", "participant" or "stimulus".
+        preset: "default" or "published".
+        model_settings: Further arguments of `PhaseHMM.for_data`.
+        sampler_settings: Further arguments of the kernel, such as `held_sweeps` or `switches`.
+        start: How the labels begin.
+        capacity: The array sizes to begin with. For "blocked" they are the model's size.
+        seed: Fixes the chains and the holdout.
+        progress: Whether to show a bar on standard error.
+    """
+    require_sequences(data)
+    require_choice("sampler", sampler, SAMPLERS)
+    for name, value, least in (
+        ("The number of chains", num_chains, 1),
+        ("The number of sweeps", num_sweeps, 1),
+        ("The warm-up", num_warmup, 0),
+        ("The number of draws", num_draws, 1),
+        ("The seed", seed, 0),
+    ):
+        require_count(name, value, least)
+    if seed >= 2**32:
+        raise InputError(f"The seed must be below {2**32}.")
+    if num_sweeps <= num_warmup:
+        raise InputError(
+            f"{num_sweeps} sweeps leave no draws after a warm-up of {num_warmup}, which they include. "
+            "Run more sweeps, or shorten the warm-up (--warmup, num_warmup)."
+        )
+    model_settings, sampler_settings = dict(model_settings or {}), dict(sampler_settings or {})
+    options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {"model", "start", "capacity"}
+    for name in sampler_settings:
+        require_choice(f"setting of the {sampler} sampler", name, sorted(options))
+    if misplaced := {"preset", "num_phases", "data"} & set(model_settings):
+        raise InputError(f"{misplaced.pop()} is an argument of its own, not one of the model's settings.")
+
+    train, test, held = data, None, np.zeros(data.num_sequences, bool)
+    if holdout is not None:
+        train, test, held = hold_out(data, holdout, holdout_by, seed)
+    model = PhaseHMM.for_data(train, num_phases, preset=preset, **model_settings)
+    kernel = SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings)
+    keys = [jax.random.fold_in(jax.random.key(seed), chain) for chain in range(num_chains)]
+    with progress_bar("Compiling, then sampling", progress) as update:
+        run = sample(kernel, keys, train, num_sweeps, num_warmup, num_draws, update)
+
+    with progress_bar("Scoring", progress) as update:
+        training = scores.of_each_draw(model, run.draws, train, update)
+        totals = [scores.pool(chain).sum() for chain in training]
+        best = int(np.argmax(totals))
+        draws, chosen = run.draws[best], int(training[best].sum(-1).argmax())
+        parts = [Labelled.by_draw(model, draws, chosen, train, np.flatnonzero(~held))]
+        held_out = {}
+        if test is not None:
+            parts.append(Labelled.by_decoding(model, draws, chosen, test, np.flatnonzero(held)))
+            held_out = scores.held_out(model, run.draws, best, train, test, seed)
+        tables = build_tables(model, describe(data)[0], parts, draws[chosen], train)
+
+    summary = {
+        "n_trials": data.num_sequences,
+        "n_steps": data.num_steps,
+        "n_words": data.num_words,
+        "n_phases": num_phases,
+        **tables.counts(),
+        **diagnostics.convergence(run, best, training),
+        **held_out,
+        "best_chain": best + 1,
+        "training_log_likelihood": [float(total) for total in totals],
+        "capacity": asdict(run.capacity),
+        "duration_grid_ms": describe(data)[0].duration_grid_ms,
+        "warnings": diagnostics.warn_of_trouble(model, draws, chosen, train),
+    }
+    settings = {
+        "num_phases": num_phases,
+        "sampler": sampler,
+        "num_chains": num_chains,
+        "num_sweeps": num_sweeps,
+        "num_warmup": num_warmup,
+        "num_draws": len(draws),
+        "holdout": holdout,
+        "holdout_by": holdout_by,
+        "preset": preset,
+        "model_settings": model_settings,
+        "sampler_settings": sampler_settings,
+        "start": asdict(kernel._start),
+        "capacity": asdict(kernel._capacity),
+        **{name: getattr(describe(data)[0], name) for name in ("features", "step", "topic_per")},
+    }
+    return PhaseFit(
+        **tables._asdict(),
+        summary=summary,
+        settings=settings,
+        seed=seed,
+        model=model,
+        data=train,
+        _parameters=[draw.parameters for draw in draws],
+        _traces=run.traces,
+    )

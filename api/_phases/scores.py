@@ -1,0 +1,93 @@
+"""Predictive scores of the draws, and of plain models on the same split."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp
+
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import Parameters, PhaseHMM, Sequences
+
+_PATIENCE = 5
+_MOST_GAUSSIANS = 40
+
+
+def of_parameters(
+    model: PhaseHMM, draws: Sequence[Parameters], data: Sequences
+) -> Float[np.ndarray, "draws sequences"]:
+    return np.array([model.log_likelihood(parameters, data) for parameters in draws], float)
+
+
+def of_each_draw(
+    model: PhaseHMM, chains: list[list[Draw]], data: Sequences, update: Callable[[int, int], None]
+) -> Float[np.ndarray, "chains draws sequences"]:
+    scores = []
+    for draws in chains:
+        scores.append(of_parameters(model, [draw.parameters for draw in draws], data))
+        update(len(scores), len(chains))
+    return np.array(scores)
+
+
+def pool(scores: Float[np.ndarray, "draws sequences"]) -> Float[np.ndarray, " sequences"]:
+    """Each sequence's log predictive: the log of its mean probability over the draws."""
+    pooled: np.ndarray = logsumexp(scores, 0) - np.log(len(scores))
+    return pooled
+
+
+def _unigram(train: Sequences, test: Sequences) -> float:
+    counts = np.bincount(np.asarray(train.words), minlength=train.vocabulary_size) + 1
+    return float(np.log(counts / counts.sum())[np.asarray(test.words)].sum())
+
+
+def _gaussian_mixture(train: Sequences, test: Sequences, seed: int) -> float:
+    """The mixture with the lowest BIC, searched upwards until five sizes in a row do no better."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    points = np.asarray(train.gaze, float)
+    points = np.tile(points, (2, 1)) if len(points) == 1 else points
+    fits: list[tuple[float, Any]] = []
+    for size in range(1, min(_MOST_GAUSSIANS, len(points)) + 1):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            mixture = GaussianMixture(size, n_init=3, random_state=seed).fit(points)
+        fits.append((mixture.bic(points), mixture))
+        best = min(fits, key=lambda fit: fit[0])[1]
+        if size - best.n_components >= _PATIENCE:
+            break
+    return float(best.score_samples(np.asarray(test.gaze, float)).sum())
+
+
+def held_out(
+    model: PhaseHMM, chains: list[list[Draw]], best: int, train: Sequences, test: Sequences, seed: int
+) -> dict[str, Any]:
+    """The best chain's scores, every chain's, and the baselines'.
+
+    The score of a step counts only steps with gaze or words. The score of a word leaves gaze out.
+    """
+
+    def totals(prepare: Callable[[Parameters], Parameters]) -> np.ndarray:
+        return np.array(
+            [pool(of_parameters(model, [prepare(d.parameters) for d in c], test)).sum() for c in chains]
+        )
+
+    whole = totals(lambda parameters: parameters)
+    of_words = totals(lambda p: replace(p, gaze=None)) if test.num_words and test.gaze_steps.size else whole
+    unigram = _unigram(train, test) if test.num_words else 0
+    mixture = _gaussian_mixture(train, test, seed) if test.gaze_steps.size else 0
+    steps = len(np.union1d(test.gaze_step, test.phrase_step))
+    result: dict[str, Any] = {"n_heldout_trials": test.num_sequences}
+    for unit, size, ours, plain in (
+        ("step", steps, whole, unigram + mixture),
+        ("word", test.num_words, of_words, unigram),
+    ):
+        result |= {
+            f"heldout_log_likelihood_per_{unit}": float(ours[best] / size) if size else None,
+            f"heldout_log_likelihood_per_{unit}_by_chain": (ours / size).tolist() if size else None,
+            f"baseline_log_likelihood_per_{unit}": plain / size if size else None,
+        }
+    return result

@@ -1,0 +1,134 @@
+"""A fit in a screenful of plain words."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from gazezoo._phases.result import PhaseFit
+
+_SHOWN = 8
+_WIDTH = 100
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _more(total: int, noun: str, file: str) -> list[str]:
+    return [f"  ... and {_count(total - _SHOWN, 'smaller ' + noun)} in {file}"] if total > _SHOWN else []
+
+
+def _typical_words(words: pl.DataFrame, phase: int) -> list[str]:
+    """Words that are frequent in the phase and rarer outside it."""
+    inside = pl.col("phase") == phase
+    counts = words.group_by("word").agg(here=inside.sum(), everywhere=pl.len()).filter(pl.col("here") > 0)
+    lift = pl.col("here") / pl.col("everywhere") / words.select(inside.mean()).item()
+    return counts.sort(-(pl.col("here") * lift.log()), "word").head(_SHOWN)["word"].to_list()
+
+
+def _phases(fit: "PhaseFit") -> list[str]:
+    position = (pl.col("step") - 0.5) / pl.len().over("participant", "trial")
+    lines = ["Phase  Share  Position  Commonest states and typical words"]
+    for (phase,), steps in sorted(
+        fit.steps.with_columns(position=position).group_by("phase"), key=lambda g: g[0]
+    ):
+        states = steps["state"].drop_nulls().value_counts(normalize=True).sort(-pl.col("proportion"), "state")
+        parts = [", ".join(f"{state} ({share:.0%})" for state, share in states.head(3).iter_rows())]
+        parts.append(" ".join(_typical_words(fit.words, phase)) if len(fit.words) else "")
+        share, middle = len(steps) / len(fit.steps), steps.select(pl.col("position").mean()).item()
+        lines.append(f"{phase:>5}  {share:>5.0%}  {middle:>8.2f}  {'; '.join(filter(None, parts))}")
+    return lines
+
+
+def _states(components: pl.DataFrame) -> list[str]:
+    names = [
+        name for name in components.columns if name.startswith("median_") and name != "median_log_duration"
+    ][:5]
+    headers = [name.removeprefix("median_") for name in names]
+    lines = [f"State  Share  Components  {'  '.join(headers)}  (medians of its largest component)"]
+    total, states = components["n_steps"].sum(), components.partition_by("state", maintain_order=True)
+    for state in states[:_SHOWN]:
+        values = [state[name][0] for name in names]
+        shown = ["" if v is None else f"{v:.0f}" if abs(v) >= 100 else f"{v:.3g}" for v in values]
+        cells = "  ".join(text.rjust(len(header)) for text, header in zip(shown, headers, strict=True))
+        lines.append(
+            f"{state['state'][0]:>5}  {float(state['n_steps'].sum()) / float(total):>5.0%}  {len(state):>10}  {cells}"
+        )
+    return lines + _more(len(states), "state", "components.csv")
+
+
+def _topics(fit: "PhaseFit") -> list[str]:
+    lines, topics = ["Topic  Share  Top words"], fit.topics.partition_by("topic", maintain_order=True)
+    for topic in topics[:_SHOWN]:
+        share = (fit.words["topic"] == topic["topic"][0]).sum() / len(fit.words)
+        lines.append(f"{topic['topic'][0]:>5}  {share:>5.0%}  {' '.join(topic['word'].head(_SHOWN))}")
+    return lines + _more(len(topics), "topic", "topics.csv")
+
+
+def _held_out(summary: dict[str, Any], has_gaze: bool) -> list[str]:
+    has_words = summary.get("heldout_log_likelihood_per_word") is not None
+    baselines = {"word": "a unigram model"}
+    if has_gaze:
+        baselines["step"] = "a Gaussian mixture" + (" with a unigram model" if has_words else "")
+    return [
+        f"Held-out log-likelihood of a {unit}: {ours:.3f}, against "
+        f"{summary[f'baseline_log_likelihood_per_{unit}']:.3f} for {name} (higher is better)."
+        for unit, name in baselines.items()
+        if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
+    ]
+
+
+def _trust(fit: "PhaseFit") -> list[str]:
+    summary, sentences = fit.summary, []
+    agreements = {
+        name: value
+        for name, value in (("phases", summary["phase_agreement"]), ("states", summary["state_agreement"]))
+        if value is not None and (name == "states" or summary["n_phases"] > 1)
+    }
+    if agreements:
+        listed = " and ".join(f"{value:.2f} on {name}" for name, value in agreements.items())
+        sentences.append(
+            f"The other chains agree with this one at {listed} (adjusted Rand index; 1 is in full)."
+        )
+    if weak := [name for name, value in agreements.items() if value < 0.5]:
+        sentences.append(f"That is weak: do not read much into these {' or '.join(weak)}.")
+    if fit.settings["num_chains"] == 1:
+        sentences.append("One chain cannot show whether another would find the same.")
+    if summary["max_r_hat"] is not None:
+        worst = next(name for name, value in summary["r_hat"].items() if value == summary["max_r_hat"])
+        sentences.append(f"The largest R-hat is {summary['max_r_hat']:.2f} ({worst}).")
+        if summary["max_r_hat"] > 1.1:
+            sentences.append(
+                "Above 1.1 the chains have not mixed, so the counts are one good solution among several."
+            )
+    if summary["n_topics"]:
+        sentences.append(f"The number of topics stays near its start of {fit.settings['start']['topics']}.")
+    if summary["duration_grid_ms"]:
+        sentences.append(
+            f"Durations lie on a {summary['duration_grid_ms']:.3g} ms grid, and were jittered within it."
+        )
+    return textwrap.wrap(" ".join(sentences), _WIDTH)
+
+
+def describe_fit(fit: "PhaseFit") -> str:
+    summary = fit.summary
+    found = [_count(fit.steps["phase"].n_unique(), "phase")]
+    if summary["n_states"]:
+        found.append(
+            f"{_count(summary['n_states'], 'eye state')} with {_count(summary['n_components'], 'component')}"
+        )
+    if summary["n_topics"]:
+        found.append(_count(summary["n_topics"], "topic"))
+    sections = [
+        [
+            f"{_count(summary['n_trials'], 'trial')}, {_count(summary['n_steps'], 'step')}: {', '.join(found)}."
+        ],
+        _phases(fit) if summary["n_phases"] > 1 else [],
+        _states(fit.components) if summary["n_states"] else [],
+        _topics(fit) if summary["n_topics"] else [],
+        _held_out(summary, summary["n_states"] > 0),
+        _trust(fit),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)

@@ -1,0 +1,146 @@
+"""Fixations and words, put on one line of steps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gazezoo.features._gaze import DEFAULT_FEATURES, measure
+from gazezoo.features._read import read_fixations, read_words
+from gazezoo.features._study import Study, Tables, encode
+from gazezoo.features._trials import match_trials
+from gazezoo.models._checks import require_choice, require_count
+from gazezoo.models._errors import InputError
+
+
+def _fixation_steps(fixations: pl.DataFrame) -> pl.DataFrame:
+    shift = {f"saccade_{axis}": pl.col(axis).diff().over("_sequence") for axis in "xy"}
+    onset = pl.col("onset_ms") if "onset_ms" in fixations else pl.lit(None, pl.Float64)
+    return fixations.select(
+        "duration_ms", sequence="_sequence", onset_ms=onset, fixation_row="_row", **shift
+    ).with_row_index("fixation")
+
+
+def _place_words(words: pl.DataFrame, fixations: pl.DataFrame | None, step: str) -> pl.DataFrame:
+    """Give each word the fixation whose step it shares, or none if it needs a step of its own."""
+    onset = pl.col("onset_ms") if "onset_ms" in words else pl.lit(None, pl.Float64)
+    words = words.select("word", sequence="_sequence", onset_ms=onset, word_row="_row").with_row_index(
+        "order"
+    )
+    if fixations is None:
+        return words.with_columns(fixation=pl.lit(None, pl.UInt32))
+    spans = fixations.select(
+        "sequence", "fixation", "onset_ms", end=pl.col("onset_ms") + pl.col("duration_ms")
+    )
+    words = words.join_asof(spans, on="onset_ms", by="sequence", check_sortedness=False)
+    if step == "fixation":
+        first = spans.group_by("sequence").agg(first=pl.col("fixation").min())
+        words = words.join(first, on="sequence", how="left", maintain_order="left")
+        return words.with_columns(fixation=pl.coalesce("fixation", "first")).drop("end", "first")
+    during = pl.when(pl.col("onset_ms") < pl.col("end")).then("fixation")
+    return words.with_columns(fixation=pl.when(during.is_first_distinct()).then(during)).drop("end")
+
+
+def _line_up(
+    fixations: pl.DataFrame | None, words: pl.DataFrame | None, step: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The steps in order, and each word with the number of its step."""
+    looked = None if fixations is None else _fixation_steps(fixations)
+    parts = [] if looked is None else [looked]
+    if words is not None:
+        words = _place_words(words, looked, step)
+        parts.append(words.filter(pl.col("fixation").is_null()).drop("word"))
+    steps = pl.concat(parts, how="diagonal")
+    steps = steps.with_columns(
+        pl.lit(None, pl.UInt32).alias(name)
+        for name in ("fixation_row", "word_row", "order")
+        if name not in steps
+    )
+    # At equal times a fixation comes before a word, whose `order` is not null.
+    steps = steps.sort("sequence", "onset_ms", "order", "fixation").with_row_index("at")
+    if words is None:
+        words = pl.DataFrame(schema={"word": pl.String, "word_row": pl.UInt32, "at": pl.UInt32})
+    else:
+        words = words.join(steps.select("fixation", "at"), on="fixation", how="left", maintain_order="left")
+        words = words.join(steps.select("order", own="at"), on="order", how="left", maintain_order="left")
+        words = words.with_columns(at=pl.coalesce("at", "own")).sort("at", "order")
+    return steps.drop("at", "order"), words.select("word", "word_row", "at")
+
+
+def align(
+    fixations: Any = None,
+    words: Any = None,
+    *,
+    features: Sequence[str] | None = None,
+    step: str | None = None,
+    topic_per: str | None = None,
+    keep_unmatched: bool = False,
+    like: Study | None = None,
+    seed: int = 0,
+) -> Study:
+    """Turn fixations, words or both into the `Sequences` of the phase model, one for each trial.
+
+    Each fixation and each word appears exactly once. The result remembers its tables, so a fit can
+    report in their terms.
+
+    >>> import polars as pl
+    >>> looked = pl.DataFrame({"participant": "a", "onset_ms": [0, 300, 700], "duration_ms": [250, 350, 200],
+    ...                        "x": [10, 90, 40], "y": [5, 20, 80]})
+    >>> said = pl.DataFrame({"participant": "a", "onset_ms": [320, 500], "word": ["red", "patch"]})
+    >>> align(looked, said).num_steps, align(looked, said, step="word").num_steps
+    (3, 4)
+
+    Args:
+        fixations: A table, or anything that `read_fixations` takes.
+        words: A table, or anything that `read_words` takes.
+        features: Columns of the fixations, or the built-in "log_duration", "saccade_x" and
+            "saccade_y", which are the default. All are standardised. The saccade is the incoming
+            one, so with it a trial's first fixation is a step without gaze.
+        step: "fixation" (the default) makes a step of each fixation, with the words that begin
+            from its onset to the next one's. "word" gives a fixation only the first word spoken in
+            it, and makes a step without gaze of every other word.
+        topic_per: "word" (the default), or "step" for one topic shared by a step's words.
+        keep_unmatched: Keep trials that have only gaze or only words, instead of refusing them.
+        like: Earlier data whose settings, scaling, vocabulary and stimuli to use, so that a fit to
+            them can score these. Words that it lacks are left out and counted in `num_unseen_words`.
+        seed: For the jitter that durations get if they lie on a tracker's coarse clock.
+    """
+    if fixations is None and words is None:
+        raise InputError("Give fixations, words or both.")
+    require_count("seed", seed, 0)
+    features = (features,) if isinstance(features, str) else features
+    if like is not None:
+        if not isinstance(like, Study) or like.tables is None:
+            raise InputError("like must be an earlier result of align.")
+        if (features, step, topic_per) != (None, None, None):
+            raise InputError("With like, the features, step and topic_per are those of the earlier data.")
+        features, step, topic_per = like.tables.features or None, like.tables.step, like.tables.topic_per
+    elif features is not None and fixations is None:
+        raise InputError("Gaze features were named, but no fixations were given.")
+    step, topic_per = step or "fixation", topic_per or "word"
+    require_choice("step", step, ("fixation", "word"))
+
+    readers = {"fixations": (read_fixations, fixations), "words": (read_words, words)}
+    given = {kind: _table(read, source) for kind, (read, source) in readers.items() if source is not None}
+    trials, given = match_trials(given, keep_unmatched)
+    steps, spoken = _line_up(given.get("fixations"), given.get("words"), step)
+
+    names, raw, is_saccade, grid = (), np.zeros((len(steps), 0)), (), None  # type: tuple[str, ...], np.ndarray, tuple[bool, ...], float | None
+    if fixations is not None:
+        names, is_first = (
+            tuple(DEFAULT_FEATURES if features is None else features),
+            given["fixations"]["_sequence"].is_first_distinct(),
+        )
+        measured, is_saccade, grid = measure(given["fixations"], is_first.to_numpy(), names, seed)
+        raw = np.full((len(steps), len(names)), np.nan)
+        raw[steps["fixation"].is_not_null().to_numpy()] = measured
+    tables = Tables(trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid)
+    return encode(tables, None if like is None else like.encoding)
+
+
+def _table(read: Any, source: Any) -> pl.DataFrame:
+    table: pl.DataFrame = read(source)
+    if table.is_empty():
+        raise InputError("A table to align has no rows.")
+    return table

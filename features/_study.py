@@ -1,0 +1,169 @@
+"""Aligned tables, the encoding that turns them into arrays, and the two together."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from jaxtyping import Bool, Float
+
+from gazezoo.features._gaze import GazeScaler
+from gazezoo.models import Sequences
+from gazezoo.models._checks import require_choice
+from gazezoo.models._errors import InputError
+from gazezoo.models._sequences import data_pytree
+
+
+@dataclass(frozen=True)
+class Tables:
+    """A study in steps, before any scaling."""
+
+    trials: pl.DataFrame
+    """participant, trial and stimulus, one row for each sequence."""
+    steps: pl.DataFrame
+    """sequence, onset_ms, and the fixation_row or word_row that the step stands for."""
+    words: pl.DataFrame
+    """word, word_row, and `at`, the row of its step."""
+    gaze: Float[np.ndarray, "steps features"]
+    """NaN where a step has none."""
+    features: tuple[str, ...]
+    is_saccade: tuple[bool, ...]
+    step: str
+    topic_per: str
+    duration_grid_ms: float | None
+
+    @property
+    def has_gaze(self) -> Bool[np.ndarray, " steps"]:
+        present: np.ndarray = ~np.isnan(self.gaze).any(1) & bool(self.features)
+        return present
+
+    @property
+    def contexts(self) -> list[tuple[str, ...]]:
+        """A trial's stimulus, or the trial itself where it has none."""
+        return [row[:2] if row[2] is None else row[2:] for row in self.trials.iter_rows()]
+
+    def select(self, wanted: Bool[np.ndarray, " sequences"]) -> "Tables":
+        sequence, at = self.steps["sequence"].to_numpy(), self.words["at"].to_numpy()
+        kept = wanted[sequence]
+        return replace(
+            self,
+            trials=self.trials.filter(wanted),
+            steps=self.steps.with_columns(sequence=(np.cumsum(wanted) - 1)[sequence]).filter(kept),
+            words=self.words.with_columns(at=(np.cumsum(kept) - 1)[at]).filter(kept[at]),
+            gaze=self.gaze[kept],
+        )
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What is learned from training data before any model is."""
+
+    scaler: GazeScaler | None
+    vocabulary: tuple[str, ...]
+    contexts: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def fit(cls, tables: Tables) -> "Encoding":
+        scaler = None
+        if tables.features:
+            scaler = GazeScaler.fit(tables.gaze[tables.has_gaze], tables.features, tables.is_saccade)
+        return cls(scaler, tuple(tables.words["word"].unique().sort()), tuple(dict.fromkeys(tables.contexts)))
+
+    def word_numbers(self, tables: Tables) -> np.ndarray:
+        """-1 for a word that is not in the vocabulary."""
+        number = {word: index for index, word in enumerate(self.vocabulary)}
+        return np.array([number.get(word, -1) for word in tables.words["word"]], int)
+
+
+@data_pytree
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Study(Sequences):
+    """`Sequences` that remember the tables they came from. JAX sees only the arrays."""
+
+    tables: Tables | None = field(default=None, compare=False)
+    encoding: Encoding | None = field(default=None, compare=False)
+    num_unseen_words: int = field(default=0, compare=False)
+
+
+def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
+    encoding = encoding or Encoding.fit(tables)
+    has_gaze = tables.has_gaze
+    if encoding.scaler is None and tables.features:
+        raise InputError("These data have fixations, and the earlier data had none.")
+    gaze = np.zeros((0, 0 if encoding.scaler is None else len(encoding.scaler.names)))
+    if encoding.scaler is not None and tables.features:
+        gaze = encoding.scaler.transform(tables.gaze[has_gaze])
+    words, context = encoding.word_numbers(tables), {name: i for i, name in enumerate(encoding.contexts)}
+    return Study._from_flat(
+        lengths=np.bincount(tables.steps["sequence"].to_numpy()),
+        gaze=gaze,
+        gaze_step=np.flatnonzero(has_gaze),
+        words=words[words >= 0],
+        word_step=tables.words["at"].to_numpy().astype(int)[words >= 0],
+        context=np.array([context.get(name, -1) for name in tables.contexts]),
+        vocabulary_size=len(encoding.vocabulary),
+        topic_per=tables.topic_per,
+        vocabulary=encoding.vocabulary,
+        tables=tables,
+        encoding=encoding,
+        num_unseen_words=int((words < 0).sum()),
+    )
+
+
+def describe(data: Sequences) -> tuple[Tables, Encoding]:
+    """The data's own tables, or for bare arrays tables in which everything is named by its number."""
+    if isinstance(data, Study) and data.tables is not None and data.encoding is not None:
+        return data.tables, data.encoding
+    vocabulary = data.vocabulary or tuple(map(str, range(data.vocabulary_size)))
+    numbers, context = np.arange(1, data.num_sequences + 1).astype(str), np.asarray(data.context)
+    trials = pl.DataFrame({"participant": numbers, "trial": numbers, "stimulus": context.astype(str)})
+    nothing = pl.lit(None, pl.UInt32)
+    steps = pl.DataFrame({"sequence": np.asarray(data.steps.sequence)}).with_columns(
+        onset_ms=pl.lit(None, pl.Float64), fixation_row=nothing, word_row=nothing
+    )
+    words = pl.DataFrame(
+        {
+            "word": pl.Series(vocabulary, dtype=pl.String).gather(np.asarray(data.words)),
+            "at": np.asarray(data.phrase_step)[np.asarray(data.word_phrase)],
+        }
+    ).with_columns(word_row=nothing)
+    size = data.num_features if data.gaze_steps.size else 0
+    gaze = np.full((data.num_steps, size), np.nan)
+    gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size]
+    names, is_saccade = tuple(f"feature_{i + 1}" for i in range(size)), (False,) * size
+    topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
+    scaler = GazeScaler(names, is_saccade, 1, np.zeros(size), np.ones(size)) if size else None
+    contexts = tuple((str(number),) for number in range(data.num_contexts))
+    tables = Tables(trials, steps, words, gaze, names, is_saccade, "fixation", topic_per, None)
+    return tables, Encoding(scaler, vocabulary, contexts)
+
+
+def hold_out(
+    data: Sequences, share: float, by: str, seed: int
+) -> tuple[Study, Study, Bool[np.ndarray, " sequences"]]:
+    """Training data, test data, and which trials are held out.
+
+    Scaling and stimuli come from the training trials alone. The vocabulary is fixed before the
+    split, so that no held-out word escapes the score.
+    """
+    require_choice("holdout_by", by, ("trial", "participant", "stimulus"))
+    if not isinstance(share, int | float) or not 0 < share < 1:
+        raise InputError(f"The holdout is a share above 0 and below 1, such as 0.2, not {share!r}.")
+    tables, encoding = describe(data)
+    units = pl.int_range(len(tables.trials), eager=True) if by == "trial" else tables.trials[by]
+    if units.has_nulls():
+        raise InputError("Holding out by stimulus needs a stimulus for every trial, and some have none.")
+    names, unit = np.unique(units.to_numpy(), return_inverse=True)
+    size = round(share * len(names))
+    if not 0 < size < len(names):
+        raise InputError(
+            f"A holdout of {share} by {by} would take {size} of the {len(names)} that there are. "
+            "Both sides need at least one: change the share, or hold out by something else."
+        )
+    held = np.isin(unit, np.random.default_rng(seed).permutation(len(names))[:size])
+    train, test = tables.select(~held), tables.select(held)
+    if len(tables.words) and train.words.is_empty():
+        raise InputError("The holdout leaves no words to train on. Hold out less, or try another seed.")
+    fitted = replace(Encoding.fit(train), vocabulary=encoding.vocabulary)
+    if not isinstance(data, Study):  # Bare arrays are modelled on their own scale, under their own contexts.
+        fitted = encoding
+    return encode(train, fitted), encode(test, fitted), held
