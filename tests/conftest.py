@@ -19,3 +19,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the published data sets are absent; set GAZEZOO_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def quick_compile():
+    """Halve the compile time of tests whose arrays are tiny, by not optimising the machine code."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

@@ -1,0 +1,123 @@
+"""Each whole sweep leaves the posterior invariant, and the test notices when one does not."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
+from gazezoo.inference._phase import parameters
+from gazezoo.inference._phase.sweep import sweep
+from gazezoo.models import Capacity
+from gazezoo.models._messages import Slice
+from gazezoo.models._phase.gaussian import Gaussian
+from support.invariance import LIMIT, paired_test
+from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model
+
+ROOMY = Capacity(states=20, components=16, topics=16)
+WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
+EVERYTHING = "pairs in a phase", "states", "components", "centres", "topics", "state weights", "topic weights"
+FEW_MOVES = {"slice_cap": 0.2, "split_merge_rounds": 1}
+
+
+def verdict(kernel, data, hold_phases=False, **options):
+    def one_sweep(key, model, state, data):
+        state, info = sweep(key, model, state, data, kernel._plan, hold_phases)
+        return state, info.moves
+
+    finite = kernel._plan.finite
+    options = {"size": 4000, "repeats": 3} | options
+    return paired_test(one_sweep, kernel._model, data, WEAK_LIMIT if finite else ROOMY, finite=finite, **options)
+
+
+def test_blocked_gibbs_with_two_groups_of_people():
+    data = replace(layout(), group=jnp.array([0, 1], jnp.int32))
+    model = small_model(data, learn=priors_around_settings("transition_concentration", *CONCENTRATIONS[-3:]))
+    model = replace(model, states=replace(model.states, stickiness=jnp.array([2.0, 0.0])))
+    verdict(BlockedGibbs(model), data, size=30_000).require_invariance(*EVERYTHING)
+
+
+def test_beam_with_shared_topics_and_no_contexts():
+    data = layout(topic_per="step")
+    model = small_model(data, context_topic_concentration=None)
+    verdict(Beam(model, slice_cap=0.2), data).require_invariance(*EVERYTHING)
+
+
+def test_split_merge_on_gaze_alone():
+    data = layout(words=False)
+    verdict(SplitMerge(small_model(data), **FEW_MOVES), data).require_invariance("states", "components")
+
+
+def test_sms_with_every_concentration_learned():
+    data = layout()
+    kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
+    verdict(kernel, data).require_invariance(*EVERYTHING, *CONCENTRATIONS)
+
+
+def test_words_alone_with_anchors():
+    data = layout(gaze=False)
+    model = small_model(data, anchor_ends=True, keywords={0: 2}, keyword_strength=3.0)
+    step = np.asarray(data.phrase_step)
+
+    def keep(phase, words):
+        ends = (phase[:, [0, 5, 6, 9]] == [0, 1, 0, 1]).all(-1)
+        against = (words == 0) & (phase[:, step] == 0) & ~np.isin(step, [0, 5, 6, 9])
+        return ends * 3.0 ** -against.sum(-1)
+
+    result = verdict(Beam(model, slice_cap=0.2), data, size=200_000, keep=keep)
+    result.require_invariance("phase changes", "topics")
+
+
+class Equation25(Gaussian):
+    """As published, the centre's precision has 1 / kappa where kappa belongs."""
+
+    def _centre_given(self, precisions, means, members):
+        return super()._centre_given(precisions / self.mean_precision**2, means, members)
+
+
+def test_the_published_equation_25_is_caught():
+    data = layout(words=False)
+    model = small_model(data)
+    wrong = replace(model, emissions=Equation25(*jax.tree.leaves(model.emissions)))
+    assert verdict(BlockedGibbs(wrong), data).worst > LIMIT
+
+
+@pytest.mark.long
+def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
+    right = Slice.weigh
+    monkeypatch.setattr(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
+    data = layout()
+    assert verdict(Beam(small_model(data), slice_cap=0.2), data).worst > LIMIT
+
+
+@pytest.mark.long
+def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
+    right = parameters.draw_tables
+    monkeypatch.setattr(parameters, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total))
+    data = layout(words=False)
+    assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
+
+
+@pytest.mark.long
+def test_the_classical_beam_sampler():
+    data = layout()
+    verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000).require_invariance(*EVERYTHING)
+
+
+@pytest.mark.long
+def test_held_phases_stay_and_the_rest_is_invariant():
+    data = layout(gaze=False)
+    result = verdict(Beam(small_model(data), slice_cap=0.2), data, hold_phases=True, size=20_000)
+    result.require_invariance("topics")
+    assert result.moved["phase changes"] == 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("wide", [False, True], ids=["float32", "float64"])
+def test_sms_with_the_data_redrawn_between_sweeps(wide):
+    with jax.enable_x64(wide):
+        data = layout()
+        kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=3)
+        verdict(kernel, data, size=10_000, repeats=8, redraw=True).require_invariance(*EVERYTHING)

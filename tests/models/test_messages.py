@@ -1,0 +1,93 @@
+"""The filter and the backward sampler, against enumeration of every path."""
+
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import special, stats
+
+from gazezoo.models._messages import Slice, at_start, filter_forward, sample_paths, with_start
+from gazezoo.models._numerics import logsumexp
+from gazezoo.models._timeline import Timeline
+
+
+@jax.jit
+def log_predictive(timeline, log_transitions, log_evidence):
+    def advance(message, evidence):
+        return with_start(evidence + logsumexp(message[:, None] + log_transitions, 0))
+
+    return filter_forward(timeline, at_start(len(log_transitions)), advance, log_evidence)[1]
+
+
+def every_path(log_transitions, log_evidence):
+    """Each path's log weight, given one transition matrix for each step."""
+    steps, size = log_evidence.shape
+    paths = np.array(list(product(range(size), repeat=steps)))
+    source, step = np.pad(paths[:, :-1] + 1, [(0, 0), (1, 0)]), np.arange(steps)
+    return (np.broadcast_to(log_transitions, (steps, size + 1, size))[step, source, paths] + log_evidence[step, paths]).sum(1)
+
+
+harsh = st.one_of(st.floats(-3, 3, width=32), st.sampled_from([-200.0, -1000.0, -np.inf]))
+
+
+@settings(max_examples=60)
+@given(st.permutations([1, 2, 2, 4]), arrays(float, (4, 3), elements=harsh), arrays(float, (9, 3), elements=harsh))
+def test_the_filter_equals_enumeration(lengths, log_transitions, log_evidence):
+    found = np.asarray(log_predictive(Timeline.of(np.array(lengths)), log_transitions, log_evidence))
+    for steps in np.split(np.arange(9), np.cumsum(lengths)[:-1]):
+        expected = special.logsumexp(every_path(log_transitions, log_evidence[steps]))
+        assert found[steps].sum() == pytest.approx(expected, rel=1e-5, abs=1e-3)
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=25).filter(any))
+def test_lanes_hold_each_sequence_whole_and_in_order(lengths):
+    timeline = jax.device_get(Timeline.of(np.array(lengths)))
+    np.testing.assert_array_equal(timeline.lanes.ravel()[timeline.cell], np.arange(sum(lengths)))
+    assert (np.diff(timeline.cell)[timeline.position[1:] > 0] == timeline.lanes.shape[1]).all()
+    assert timeline.lanes.size <= 2 * sum(lengths)
+
+
+def identity_after(start):
+    return jnp.log(jnp.array([start, [1.0, 0.0], [0.0, 1.0]]))
+
+
+def test_an_unlikely_path_that_is_the_only_one():
+    evidence = jnp.array([[0.0, -200.0], [-200.0, 0.0]])
+    assert log_predictive(Timeline.of(np.array([2])), identity_after([1.0, 0.0]), evidence).sum() == -200
+
+
+def test_a_path_that_is_overtaken():
+    timeline, transitions = Timeline.of(np.array([2])), identity_after([0.5, 0.5])
+    evidence = jnp.array([[0.0, -60.0], [-50.0, 0.0]])
+    total, marginals = jax.value_and_grad(lambda e: log_predictive(timeline, transitions, e).sum())(evidence)
+    assert total == pytest.approx(-50.69, abs=0.005)
+    np.testing.assert_allclose(marginals[:, 0], 1 / (1 + np.exp(-10)), rtol=1e-5)
+
+
+def test_sampled_paths_follow_the_sliced_posterior():
+    rng, copies = np.random.default_rng(0), 20_000
+    table, evidence = np.log(rng.dirichlet(np.ones(3), (2, 4))), rng.normal(size=(3, 3))
+    regime, height, cap = np.array([1, 0, 1]), np.log([0.01, 0.15, 0.05]), np.log(0.3)
+    timeline = Timeline.of(np.full(copies, 3))
+    paths = jax.jit(sample_paths)(
+        timeline.uniform(jax.random.key(0)),
+        timeline,
+        np.tile(evidence, (copies, 1)),
+        table,
+        np.tile(regime, copies),
+        Slice(np.tile(height, copies), cap),
+    )
+    seen = np.bincount(np.reshape(paths, (-1, 3)) @ np.array([9, 3, 1]), minlength=27)
+
+    def p_value(candidates):
+        exact = special.softmax(every_path(np.where(table[regime] > height[:, None, None], candidates, -np.inf), evidence))
+        assert seen[exact == 0].sum() == 0
+        return stats.chisquare(seen[exact > 0], copies * exact[exact > 0]).pvalue
+
+    assert p_value(np.maximum(table[regime], cap)) > 1e-4
+    assert p_value(table[regime]) < 1e-4
