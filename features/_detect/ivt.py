@@ -124,7 +124,9 @@ def _speed(trace: Trace, reach: int, per_degree: tuple[float, float]) -> Float[n
     ramp = np.arange(-reach, reach + 1.0)
 
     def slope(values: Float[np.ndarray, " samples"]) -> Float[np.ndarray, " samples"]:
-        return np.correlate(np.pad(values, reach, mode="edge"), ramp)
+        return np.correlate(
+            np.concatenate([values[:1].repeat(reach), values, values[-1:].repeat(reach)]), ramp
+        )
 
     speed: np.ndarray = slope(trace.position[0]) / per_degree[0]
     np.hypot(speed, slope(trace.position[1]) / per_degree[1], out=speed)

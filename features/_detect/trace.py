@@ -54,7 +54,8 @@ def sampling_period(time_ms: Float[np.ndarray, " samples"]) -> float | None:
     forward = steps[steps > 0]
     if not len(forward):
         return None
-    middle = np.quantile(forward, 0.5, method="lower")
+    half = (len(forward) - 1) // 2
+    middle = np.partition(forward, half)[half]
     usual = forward[(forward > 0.5 * middle) & (forward < 1.6 * middle)].mean()
     # A clock coarser than the rate, as whole milliseconds at 2000 Hz, gives several samples one time.
     return float(usual / round(len(steps) / len(forward)))
@@ -100,7 +101,8 @@ def make_trace(
 
 def runs(mask: Bool[np.ndarray, " samples"]) -> tuple[Int[np.ndarray, " runs"], Int[np.ndarray, " runs"]]:
     """Where each run of True starts, and the index just after it."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    padded = np.concatenate([[False], mask, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1])
     return edges[::2], edges[1::2]
 
 

@@ -38,6 +38,16 @@ def as_text(cells: pl.Series, *, from_file: bool) -> pl.Series:
     return cells.set(cells == "", None)
 
 
+def as_names(cells: pl.Series, *, from_file: bool) -> pl.Series:
+    """Text that repeats, stored compactly. It is tidied only if one of its few distinct values needs it."""
+    if cells.dtype == pl.String:
+        names = cells.cast(pl.Categorical)
+        distinct = names.unique().cast(pl.String)
+        if as_text(distinct, from_file=from_file).equals(distinct):
+            return names
+    return as_text(cells, from_file=from_file).cast(pl.Categorical)
+
+
 def decimal_mark(cells: pl.Series) -> DecimalMark | None:
     """The decimal mark that these cells prove. "12,5" and "1.234,5" prove a comma; "1,234" proves nothing."""
     proven = []
@@ -58,7 +68,7 @@ def as_numbers(
     """Numbers, with null for a missing-value mark. `plain` says that a point can only be a decimal point."""
     if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
         return cells.cast(pl.Float64).fill_nan(None)
-    text = as_text(cells, from_file=False)
+    text = cells if cells.dtype == pl.String else as_text(cells, from_file=False)
     numbers = text.cast(pl.Float64, strict=False)
     if plain and numbers.null_count() == text.null_count():
         return numbers.fill_nan(None)
@@ -84,6 +94,14 @@ def as_numbers(
             index, f"holds {text[index][:60]!r}, which is not a number. Correct the cell or remove the row."
         )
     return numbers.fill_nan(None)
+
+
+def with_decimal_commas(cells: pl.Series) -> pl.Series | None:
+    """The quick way through a column known to have decimal commas. None if any cell needs more care."""
+    if cells.str.contains(".", literal=True).any():
+        return None
+    numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return numbers.fill_nan(None) if numbers.null_count() == cells.null_count() else None
 
 
 def clock_ms(cells: pl.Series) -> pl.Series | None:

@@ -65,7 +65,7 @@ def _recordings(
             source.account.rates_hz.add(round(rate))
         units.setdefault(recording.geometry.unit, source)
         yield entry, recording
-        recording.samples = None
+        recording.samples = None  # The caller still holds the recording while the next is read.
     if len(units) > 1:
         mixed = ", ".join(f"{unit} in {source}" for unit, source in units.items())
         entries[0].source.account.warn(f"Positions are in different units: {mixed}. They are not comparable.")

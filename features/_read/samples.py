@@ -1,10 +1,11 @@
 """A recording's samples, trial by trial: their order, their losses and their fixations."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from gazezoo.features._detect import Detector, sampling_period
 from gazezoo.features._read.account import counted, listed
@@ -17,7 +18,9 @@ from gazezoo.models._errors import InputError
 
 # Trackers that merge two cameras write a few samples late. A longer step back is a new clock.
 _LATEST_MS = 100.0
+# EyeLink writes 1e8 for a missing position.
 _FARTHEST = 1e7
+_BATCH = 500_000
 
 
 def usable_samples(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
@@ -49,72 +52,78 @@ def count_losses(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
 
 
 def rate_hz(samples: pl.DataFrame) -> float | None:
-    first = next(_stretches(samples.head(100_000)), None)
-    period = None if first is None else sampling_period(np.sort(first["time_ms"].to_numpy()))
+    first = next(_batches(samples.head(100_000)), None)
+    period = first and sampling_period(np.sort(first[0]["time_ms"].to_numpy()[: first[1][1]]))
     return 1000 / period if period else None
 
 
 def detect(samples: pl.DataFrame, source: Source, detector: Detector, per_degree: Pair) -> pl.DataFrame:
     """Fixations, each with the identifiers and the line of its first sample."""
-    carried = [LINE, *keys_of(samples, (*IDENTIFIERS, "eye"))]
-    found = []
-    for stretch in _stretches(samples):
-        stretch = _in_time_order(stretch, source)
-        time = _elapsed_ms(stretch)
-        fixations = detector(time, stretch["x"].to_numpy(), stretch["y"].to_numpy(), per_degree)
-        firsts = np.maximum(time.searchsorted(fixations.onset_ms, side="right") - 1, 0)
-        # An onset lies after its sample's time only where several samples share that time.
-        delays = pl.Series(fixations.onset_ms - time[firsts])
-        found.append(
-            stretch[firsts].select(
-                *carried,
-                (pl.col("time_ms") + delays).alias("onset_ms"),
-                pl.Series("duration_ms", fixations.duration_ms.round(6)),
-                pl.Series("x", fixations.x),
-                pl.Series("y", fixations.y),
-                *([pl.col("time_ns").alias("onset_ns")] if "time_ns" in stretch.columns else []),
-            )
-        )
-    if not found:
-        empty = (pl.Series(name, [], pl.Float64) for name in ("onset_ms", "duration_ms", "x", "y"))
-        return samples.select(carried).clear().with_columns(empty)
-    fixations_table = pl.concat(found, rechunk=True)
+    found = [_detect_in(batch, edges, source, detector, per_degree) for batch, edges in _batches(samples)]
+    fixations = pl.concat(found or [_detect_in(samples, [0], source, detector, per_degree)], rechunk=True)
     # Trials stay whole even where their samples were interleaved.
-    return fixations_table.sort(pl.col(LINE).min().over(keys_of(samples)), LINE, maintain_order=True)
+    return fixations.sort(pl.col(LINE).min().over(keys_of(samples)), LINE, maintain_order=True)
 
 
-def _stretches(samples: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """The samples of each participant, trial and stimulus. They are views where the rows are contiguous."""
+def _batches(samples: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, list[int]]]:
+    """Stretches of one participant, trial and stimulus, several at a time, with their edges."""
     keys = keys_of(samples, IDENTIFIERS)
-    changes = samples.select(pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys))
-    starts = changes.to_series().arg_true()
+    changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys).arg_true()
+    starts = samples.select(changes).to_series()
     if samples.select(keys)[starts].is_duplicated().any():
-        yield from samples.partition_by(keys, maintain_order=True)
-    elif len(starts):
-        for start, stop in zip(starts, [*starts[1:], samples.height], strict=True):
-            yield samples.slice(start, stop - start)
+        samples = samples.sort(pl.col(LINE).min().over(keys), maintain_order=True)
+        starts = samples.select(changes).to_series()
+    edges = [0]
+    for stop in [*starts[1:], samples.height] if len(starts) else []:
+        edges.append(stop)
+        if stop - edges[0] >= _BATCH or stop == samples.height:
+            yield samples.slice(edges[0], stop - edges[0]), [edge - edges[0] for edge in edges]
+            edges = [stop]
 
 
-def _elapsed_ms(stretch: pl.DataFrame) -> Float[np.ndarray, " samples"]:
-    exact = "time_ns" in stretch.columns and not stretch["time_ns"].has_nulls()
-    time = stretch["time_ns" if exact else "time_ms"].to_numpy()
-    elapsed: np.ndarray = (time - time[0]) / 1e6 if exact else time - time[0]
-    return elapsed
+def _detect_in(
+    batch: pl.DataFrame, edges: list[int], source: Source, detector: Detector, per_degree: Pair
+) -> pl.DataFrame:
+    is_exact = "time_ns" in batch.columns and not batch["time_ns"].has_nulls()
+    clock, x, y = (batch[name].to_numpy() for name in ("time_ns" if is_exact else "time_ms", "x", "y"))
+    found = [np.empty((5, 0))]
+    for start, stop in pairwise(edges):
+        time = (clock[start:stop] - clock[start]) / (1e6 if is_exact else 1)
+        order = _time_order(time, batch, start, source)
+        rows = slice(start, stop) if order is None else start + order
+        time = time if order is None else time[order] - time.min()
+        onsets, *measures = detector(time, x[rows], y[rows], per_degree)
+        firsts = time.searchsorted(onsets, side="right") - 1
+        # An onset lies after its sample's time only where several samples share that time.
+        delays = onsets - time[firsts]
+        found.append(np.array([start + (firsts if order is None else order[firsts]), delays, *measures]))
+    firsts, delays, durations, x, y = np.concatenate(found, axis=1)
+    first_samples: pl.DataFrame = batch[firsts.astype(np.int64)]
+    return first_samples.select(
+        LINE,
+        *keys_of(batch, (*IDENTIFIERS, "eye")),
+        onset_ms=pl.col("time_ms") + pl.Series(delays),
+        duration_ms=pl.Series(durations.round(6)),
+        x=pl.Series(x),
+        y=pl.Series(y),
+        **({"onset_ns": "time_ns"} if "time_ns" in batch.columns else {}),
+    )
 
 
-def _in_time_order(stretch: pl.DataFrame, source: Source) -> pl.DataFrame:
-    steps = stretch["time_ms"].diff()
-    if not (steps < 0).any():
-        return stretch
+def _time_order(
+    time: Float[np.ndarray, " samples"], batch: pl.DataFrame, start: int, source: Source
+) -> Int[np.ndarray, " samples"] | None:
+    """None if the samples, which begin at row `start` of the batch, are in order."""
+    back = np.flatnonzero(time[1:] < time[:-1]) + 1
+    if not len(back):
+        return None
     # A clock that starts again soon after it began also takes only a short step back.
-    restarts = (steps < -_LATEST_MS) | ((steps < 0) & (stretch["time_ms"] == stretch["time_ms"][0]))
-    if restarts.any():
-        at = restarts.arg_true()[0]
+    if len(restarts := back[(time[back - 1] - time[back] > _LATEST_MS) | (time[back] == 0)]):
+        at = start + int(restarts[0])
         raise InputError(
-            f"{source}, line {stretch[LINE][at]}: time steps back from {stretch['time_ms'][at - 1]:,.1f} to "
-            f"{stretch['time_ms'][at]:,.1f} ms within one trial. If a new trial or participant starts "
-            "there, name "
-            "its column, as in --columns trial=NAME. Otherwise correct the time."
+            f"{source}, line {batch[LINE][at]}: time steps back from {batch['time_ms'][at - 1]:,.1f} to "
+            f"{batch['time_ms'][at]:,.1f} ms within one trial. If a new trial or participant starts there, "
+            "name its column, as in --columns trial=NAME. Otherwise correct the time."
         )
     source.account.note("Some samples were written slightly out of order, and were sorted by time.")
-    return stretch.sort("time_ms", maintain_order=True)
+    return time.argsort(kind="stable")

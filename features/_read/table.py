@@ -207,8 +207,9 @@ class Table:
             if field.kind == "any" and not from_file:
                 return values
             if field.kind in ("name", "text", "any"):
-                text = cells.as_text(values, from_file=from_file)
-                return text.cast(pl.Categorical) if field.kind == "name" else text
+                return (cells.as_names if field.kind == "name" else cells.as_text)(
+                    values, from_file=from_file
+                )
             if field.kind == "integer":
                 return values.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
             if field.kind == "time" and (clock := cells.clock_ms(values)) is not None:
@@ -230,6 +231,8 @@ class Table:
         unit = self.unit(column)
         if unit and values.dtype == pl.String and values.head(100).str.contains(rf"{unit}\s*$").any():
             values = values.str.replace(rf"(\d)\s*{unit}\s*$", "$1")
+        if self._marks.get(column) == "," and (numbers := cells.with_decimal_commas(values)) is not None:
+            return numbers
         plain = self.decimal == "." or (
             self.decimal is None and self.separator != ";" and self._usual_mark != ","
         )
