@@ -1,0 +1,1 @@
+"""Telling groups of observers apart by their scanpaths."""

@@ -1,0 +1,63 @@
+"""Histograms of each observer's events, with edges that depend on the training observers alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+
+from gazezoo.features._scanpath_events import EventSource, events_of
+from gazezoo.models._errors import InputError
+
+
+class ObserverEvents:
+    """The events of one source, sorted once so that each of thousands of folds is binned cheaply.
+
+    Observers are numbered by their place in `participants`. An angle is stored in turns, counted from the
+    lower edge of the rightward sector.
+    """
+
+    def __init__(self, source: EventSource, scanpaths: pl.DataFrame, participants: Sequence[str]) -> None:
+        events = events_of(source, scanpaths.filter(pl.col("participant").is_in(list(participants))))
+        numbers = {participant: number for number, participant in enumerate(participants)}
+        observers = events["participant"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
+        values = events["value"].to_numpy()
+        if source.circular:
+            # Rounding puts an angle that lies on an edge, as straight up does, on its proper side.
+            values = (values / (2 * np.pi) + 0.5 / source.num_bins).round(12) % 1
+        order = np.argsort(values, kind="stable")
+        self.source = source
+        self.values: Float[np.ndarray, " events"] = values[order]
+        self.observers: Int[np.ndarray, " events"] = observers[order]
+        self.counts: Int[np.ndarray, " observers"] = np.bincount(observers, minlength=len(participants))
+        if not self.counts.all():
+            names = ", ".join(participants[number] for number in np.flatnonzero(self.counts == 0))
+            raise InputError(f"The source {source.name!r} has no events for participants {names}.")
+        self._keys = np.sort(self.observers * len(values) + np.arange(len(values)))
+
+    def quantile_edges(self, training: Int[np.ndarray, " training"]) -> Float[np.ndarray, " inner_edges"]:
+        """Edges that share out the training observers' pooled events equally. They may coincide."""
+        if self.source.circular:
+            return self._sector_edges()
+        member = np.zeros(len(self.counts), bool)
+        member[training] = True
+        pooled = self.values[member[self.observers]]
+        # np.quantile, without its sorting again.
+        places = np.arange(1, self.source.num_bins) * (len(pooled) - 1) / self.source.num_bins
+        below, above = pooled[np.floor(places).astype(int)], pooled[np.ceil(places).astype(int)]
+        return np.asarray(below + (above - below) * (places % 1))
+
+    def equal_edges(self) -> Float[np.ndarray, " inner_edges"]:
+        """Edges of equal-width bins over the range of all observers."""
+        if self.source.circular:
+            return self._sector_edges()
+        return np.linspace(self.values[0], self.values[-1], self.source.num_bins + 1)[1:-1]
+
+    def _sector_edges(self) -> Float[np.ndarray, " inner_edges"]:
+        return (np.arange(1, self.source.num_bins) / self.source.num_bins).round(12)
+
+    def histograms(self, edges: Float[np.ndarray, " inner_edges"]) -> Float[np.ndarray, "observers bins"]:
+        """Each observer's share of events in each bin. Bins are closed on the left, the outer ones open."""
+        ranks = np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
+        first_keys = np.arange(len(self.counts))[:, None] * len(self.values)
+        return np.diff(np.searchsorted(self._keys, first_keys + ranks), axis=1) / self.counts[:, None]

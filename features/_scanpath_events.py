@@ -1,0 +1,103 @@
+"""Sources of events in a scanpath: gaze shifts, fixation durations, and whatever a user adds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from gazezoo.models._errors import InputError
+
+MAX_GAP_MS = 500.0
+
+
+@dataclass(frozen=True, eq=False)
+class EventSource:
+    """One measure a fixation, which becomes one histogram an observer.
+
+    `values` is a Polars expression on one observer's fixations. Beside the table's own columns it can use
+    `shift_amplitude` and `shift_direction`, of the gaze shift that led to the fixation. A null is no event.
+    A `circular` source is an angle in radians, and is binned in fixed sectors.
+
+    >>> EventSource("height", pl.col("y"), num_bins=4).name
+    'height'
+    """
+
+    name: str
+    values: pl.Expr
+    circular: bool = False
+    num_bins: int = 6
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, pl.Expr):
+            raise InputError(f"The source {self.name!r} needs a Polars expression, such as pl.col('pupil').")
+        if self.num_bins < 2:
+            raise InputError(f"The source {self.name!r} needs at least 2 bins, not {self.num_bins}.")
+
+
+BUILT_IN = {
+    "amplitude": EventSource("amplitude", pl.col("shift_amplitude")),
+    "direction": EventSource("direction", pl.col("shift_direction"), circular=True),
+    "duration": EventSource("duration", pl.col("duration_ms")),
+}
+
+
+def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFrame) -> tuple[EventSource, ...]:
+    """A name is a built-in source, or else a numeric column of the fixations."""
+    numeric = [name for name, dtype in fixations.schema.items() if dtype.is_numeric()]
+    known = {name: EventSource(name, pl.selectors.by_name(name).as_expr()) for name in numeric} | BUILT_IN
+    wanted = [sources] if isinstance(sources, str | EventSource) else list(sources)
+    for source in wanted:
+        if not isinstance(source, EventSource) and source not in known:
+            raise InputError(
+                f"There is no source {source!r}. Choose from {', '.join(BUILT_IN)}, "
+                f"or a numeric column of the fixations: {', '.join(numeric)}."
+            )
+    resolved = tuple(source if isinstance(source, EventSource) else known[source] for source in wanted)
+    names = [source.name for source in resolved]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"Give at least one source, and each name once, not {names}.")
+    return resolved
+
+
+def with_gaze_shifts(
+    fixations: pl.DataFrame, max_gap_ms: float = MAX_GAP_MS, within: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Add the gaze shift that led to each fixation. Within a trial, rows must be in time order.
+
+    `shift_direction` is anticlockwise from rightward as the observer sees it, although y points down.
+    There is no shift across a change of trial, stimulus or any column `within`, nor across a pause longer
+    than `max_gap_ms`, which `after_gap` marks. A shift of length zero has no direction.
+    """
+    trial = [name for name in ("participant", "trial") if name in fixations.columns]
+    joined = pl.lit(True)
+    for name in {"stimulus", *within} & set(fixations.columns):
+        joined &= pl.col(name).eq_missing(pl.col(name).shift().over(trial))
+    after_gap = pl.lit(False)
+    if "onset_ms" in fixations.columns:
+        onset = pl.col("onset_ms").cast(pl.Float64)
+        pause = onset - (onset + pl.col("duration_ms")).shift().over(trial)
+        after_gap = joined & (pause > max_gap_ms).fill_null(False)
+    right, down = (pl.col(axis).cast(pl.Float64).diff().over(trial) for axis in "xy")
+    amplitude = pl.when(joined & ~after_gap).then((right**2 + down**2).sqrt())
+    return fixations.with_columns(
+        shift_amplitude=amplitude,
+        shift_direction=pl.when(amplitude > 0).then(pl.arctan2(-down, right)),
+        after_gap=after_gap,
+    )
+
+
+def events_of(source: EventSource, scanpaths: pl.DataFrame) -> pl.DataFrame:
+    """The columns participant and value, one row an event. `scanpaths` comes from `with_gaze_shifts`."""
+    try:
+        value = source.values.over("participant").cast(pl.Float64).fill_nan(None)
+        events = scanpaths.select("participant", value=value).drop_nulls("value")
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The source {source.name!r} cannot be computed: {reason}") from error
+    infinite = events.filter(pl.col("value").is_infinite())["participant"]
+    if len(infinite):
+        raise InputError(
+            f"The source {source.name!r} is infinite at {len(infinite)} fixations, "
+            f"the first of them by participant {infinite[0]}. Make such values null."
+        )
+    return events

@@ -1,0 +1,254 @@
+"""mRVM1, the constructive fit of Psorakis, Damoulas and Girolami (2010). It needs float64.
+
+With P the basis functions in use, A their prior precisions, Sigma = (P'P + A)^-1 and W = Sigma P'Y, every
+step adds, re-estimates or deletes one basis function so as to raise a lower bound on the log evidence:
+
+    J = sum_n log p(label_n | P W) - sum_j A_jj |W_j|^2 / 2 + nu (log det A + log det Sigma) / 2
+
+The published method has nu = classes. Labels depend only on contrasts between classes, so
+nu = classes - 1 bounds the same evidence, more tightly.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float, Int
+
+from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.inference._rvm.simplex import uniform_weights, update_kernel_weights
+from gazezoo.models._rvm.kernels import composite_kernel
+from gazezoo.models._rvm.model import RVMData
+from gazezoo.models._rvm.probit import from_contrast, label_moments, to_contrast
+
+TOLERANCE = 1e-3
+MAX_STEPS = 5000
+STEPS_PER_ROUND = 5
+_MAX_VARIANCE = 1e6
+
+
+class Problem(NamedTuple):
+    """What stays fixed during a fit. The padding of `data` is blank."""
+
+    data: RVMData
+    allowed: Bool[Array, " sources"]
+    num_classes: int
+    published: bool
+
+    @property
+    def degrees(self) -> int:
+        """nu in the bound."""
+        return self.num_classes if self.published else self.num_classes - 1
+
+
+class State(NamedTuple):
+    """A free slot has variance 0 and a basis function of zeros. Two classes have one column."""
+
+    indices: Int[Array, " slots"]
+    variances: Float[Array, " slots"]
+    kernel_weights: Float[Array, " sources"]
+    targets: Float[Array, "rows columns"]
+    """The expected auxiliaries Y."""
+    functions: Float[Array, "rows rows"]
+    """Every basis function, one a row: the composite kernel, transposed."""
+    norms: Float[Array, " rows"]
+    basis: Float[Array, "slots rows"]
+    overlaps: Float[Array, "slots rows"]
+    """Inner products of the basis functions in use with all of them."""
+    covariance: Float[Array, "slots slots"]
+    bound: Float[Array, ""]
+    gain: Float[Array, ""]
+    """What the last step added to the bound, before its E-step."""
+    num_steps: Int[Array, ""]
+    converged: Bool[Array, ""]
+    saturated: Bool[Array, ""]
+
+
+def default_slots(num_rows: int) -> int:
+    return min(num_rows, 16 if num_rows <= 64 else 64)
+
+
+def mrvm1(
+    data: RVMData,
+    num_classes: int,
+    *,
+    num_slots: int,
+    published: bool = False,
+    allowed: Bool[Array, " sources"] | None = None,
+    tolerance: float = TOLERANCE,
+    max_steps: int = MAX_STEPS,
+) -> RVMFit:
+    """Fit from an empty model. Sources that are not `allowed` keep a kernel weight of 0."""
+    allowed = jnp.ones(data.grams.shape[0], bool) if allowed is None else allowed
+    problem = Problem(data.blanked(), allowed, num_classes, published)
+    return finish(problem, ascend(problem, start(problem, num_slots), tolerance, max_steps))
+
+
+def start(problem: Problem, num_slots: int) -> State:
+    data, dtype = problem.data, problem.data.grams.dtype
+    targets = 5 * (jax.nn.one_hot(data.labels, problem.num_classes, dtype=dtype) - 1 / problem.num_classes)
+    targets = to_contrast(targets) if problem.num_classes == 2 else targets
+    kernel_weights = uniform_weights(problem.allowed, targets)
+    functions = composite_kernel(data.grams, kernel_weights).T
+    blank = jnp.zeros((num_slots, data.mask.shape[0]), dtype)
+    return State(
+        indices=jnp.zeros(num_slots, jnp.int32),
+        variances=jnp.zeros(num_slots, dtype),
+        kernel_weights=kernel_weights,
+        targets=jnp.where(data.mask[:, None], targets, 0),
+        functions=functions,
+        norms=(functions**2).sum(1),
+        basis=blank,
+        overlaps=blank,
+        covariance=jnp.eye(num_slots, dtype=dtype),
+        bound=jnp.array(-jnp.inf, dtype),
+        gain=jnp.zeros((), dtype),
+        num_steps=jnp.zeros((), jnp.int32),
+        converged=jnp.array(False),
+        saturated=jnp.array(False),
+    )
+
+
+def ascend(problem: Problem, state: State, tolerance: float, max_steps: int) -> State:
+    """Run rounds until the bound has settled."""
+    return jax.lax.while_loop(
+        lambda state: ~state.converged & (state.num_steps < max_steps),
+        lambda state: one_round(problem, state, tolerance),
+        state._replace(converged=jnp.array(False)),
+    )
+
+
+def one_round(problem: Problem, state: State, tolerance: float) -> State:
+    before = state.bound
+    state = jax.lax.fori_loop(0, STEPS_PER_ROUND, lambda _, state: step(problem, state), state)
+    empty = ~(state.variances > 0).any()
+    if problem.allowed.shape[0] > 1:
+        mixing = ~empty & (problem.allowed.sum() > 1)
+        state = jax.lax.cond(mixing, lambda state: _reweigh(problem, state), lambda state: state, state)
+    settled = (jnp.abs(state.bound - before) < STEPS_PER_ROUND * tolerance) & (state.gain < tolerance)
+    return state._replace(
+        converged=settled | (empty & (state.gain <= 0)), num_steps=state.num_steps + STEPS_PER_ROUND
+    )
+
+
+def best_variances(
+    problem: Problem, state: State
+) -> tuple[Float[Array, " rows"], Float[Array, " rows"], Bool[Array, "slots rows"]]:
+    """For each basis function its best prior variance, the gain from moving there, and the slot it is in.
+
+    The part of the bound that depends on one variance g is (|q|^2 g / (1 + g s) - nu log(1 + g s)) / 2,
+    with the sparsity s and the quality q of Tipping and Faul (2003).
+    """
+    active = state.variances > 0
+    holds = active[:, None] & (state.indices[:, None] == jnp.arange(state.norms.shape[0])[None, :])
+    weights = _weights(state)
+    diagonal = jnp.diag(state.covariance)
+    # Functions in use have formulas of their own; the general ones lose their digits there.
+    own = [state.variances, 1 / diagonal - _precisions(state.variances), (weights**2).sum(1) / diagonal**2]
+    variance, own_sparsity, own_quality = jnp.stack(own) @ holds.astype(weights.dtype)
+    explained = (state.overlaps * (state.covariance @ state.overlaps)).sum(0)
+    unexplained = ((state.functions @ (state.targets - state.basis.T @ weights)) ** 2).sum(1)
+    sparsity = jnp.where(variance > 0, own_sparsity, state.norms - explained).clip(min=1e-12)
+    quality = jnp.where(variance > 0, own_quality, unexplained)
+
+    nu = problem.degrees
+    best = jnp.clip((quality - nu * sparsity) / (nu * sparsity**2), 0, _MAX_VARIANCE)
+    new, old = 1 + best * sparsity, 1 + variance * sparsity
+    gain = 0.5 * (quality * (best - variance) / (new * old) - nu * jnp.log(new / old))
+    return best, jnp.where(problem.data.mask, gain, -1), holds
+
+
+def step(problem: Problem, state: State) -> State:
+    """Move the variance that gains most, then take the E-step."""
+    best, gains, holds = best_variances(problem, state)
+    free = state.variances == 0
+    possible = jnp.where(free.any() | holds.any(0), gains, -1)
+    index = jnp.argmax(possible).astype(jnp.int32)
+    slot = jnp.argmax(jnp.where(holds[:, index], 2, free.astype(jnp.int32)))
+    here = jnp.arange(free.shape[0]) == slot
+    function = jnp.where(best[index] > 0, state.functions[index], 0)
+    state = state._replace(
+        indices=jnp.where(here, index, state.indices),
+        variances=jnp.where(here, best[index], state.variances),
+        basis=jnp.where(here[:, None], function[None, :], state.basis),
+        overlaps=jnp.where(here[:, None], (state.functions @ function)[None, :], state.overlaps),
+        gain=possible[index],
+        saturated=state.saturated | (gains.max() > possible[index]),
+    )
+    return expect(problem, state)
+
+
+def expect(problem: Problem, state: State) -> State:
+    """Refactor, then set the targets to their mean under the new weights and record the bound there."""
+    covariance, log_volume = posterior(state.basis, state.variances)
+    state = state._replace(covariance=covariance)
+    weights = _weights(state)
+    log_probability, targets = label_moments(state.basis.T @ weights, problem.data.labels)
+    penalty = (_precisions(state.variances)[:, None] * weights**2).sum()
+    bound = jnp.where(problem.data.mask, log_probability, 0).sum() - 0.5 * penalty
+    # The first addition must see the starting targets: their mean under an empty model is too weak.
+    update = problem.data.mask & (state.variances > 0).any()
+    return state._replace(
+        targets=jnp.where(update[:, None], targets, state.targets), bound=bound + problem.degrees * log_volume
+    )
+
+
+def posterior(
+    basis: Float[Array, "slots rows"], variances: Float[Array, " slots"]
+) -> tuple[Float[Array, "slots slots"], Float[Array, ""]]:
+    """Sigma, and (log det A + log det Sigma) / 2."""
+    precisions = _precisions(variances)
+    factor = jax.lax.linalg.cholesky(basis @ basis.T + jnp.diag(precisions), symmetrize_input=False)
+    inverse = solve_triangular(factor, jnp.eye(len(variances), dtype=basis.dtype), lower=True)
+    return inverse.T @ inverse, 0.5 * jnp.log(precisions / jnp.diag(factor) ** 2).sum()
+
+
+def _precisions(variances: Float[Array, " slots"]) -> Float[Array, " slots"]:
+    return 1 / jnp.where(variances > 0, variances, 1)
+
+
+def _weights(state: State) -> Float[Array, "slots columns"]:
+    return state.covariance @ (state.basis @ state.targets)
+
+
+def _reweigh(problem: Problem, state: State) -> State:
+    bases = jnp.where(state.variances[None, None, :] > 0, problem.data.grams[:, :, state.indices], 0)
+    kernel_weights = update_kernel_weights(
+        bases.mT,
+        _weights(state),
+        state.targets,
+        state.kernel_weights,
+        problem.allowed,
+        # Without this term, as published, the step can lower the bound.
+        None if problem.published else problem.degrees * state.covariance,
+    )
+    return rebuild(problem, state._replace(kernel_weights=kernel_weights))
+
+
+def rebuild(problem: Problem, state: State) -> State:
+    """Bring everything that is cached up to date with the kernels and their weights."""
+    functions = composite_kernel(problem.data.grams, state.kernel_weights).T
+    basis = jnp.where(state.variances[:, None] > 0, functions[state.indices], 0)
+    return state._replace(
+        functions=functions,
+        norms=(functions**2).sum(1),
+        basis=basis,
+        overlaps=basis @ functions.T,
+        covariance=posterior(basis, state.variances)[0],
+    )
+
+
+def finish(problem: Problem, state: State) -> RVMFit:
+    weights = _weights(state)
+    return RVMFit(
+        indices=state.indices,
+        active=state.variances > 0,
+        weights=(from_contrast(weights) if problem.num_classes == 2 else weights)[None],
+        kernel_weights=state.kernel_weights[None],
+        covariance=state.covariance,
+        objective=state.bound,
+        num_steps=state.num_steps,
+        converged=state.converged,
+        saturated=state.saturated,
+    )

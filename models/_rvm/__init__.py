@@ -1,0 +1,1 @@
+"""The multiple-kernel multinomial-probit relevance vector machine."""
