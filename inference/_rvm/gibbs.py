@@ -13,7 +13,7 @@ from jax.scipy.special import erfc, ndtri
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._rvm.fit import RVMFit
-from gazezoo.inference._rvm.simplex import uniform_weights
+from gazezoo.inference._rvm.noise import Noise, draw_noise
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 from gazezoo.models._rvm.probit import tail_start
@@ -24,13 +24,15 @@ _TARGET_ACCEPTANCE = 0.3
 
 class RVMGibbsState(NamedTuple):
     z: dict[str, Array]
-    """The sites: weights, precisions and kernel_weights."""
+    """The sites: weights, precisions and, with several sources, kernel_weights."""
     auxiliaries: Float[Array, "rows classes"]
     logits: Float[Array, " sources"]
-    """The kernel weights are their softmax."""
+    """The kernel weights are their softmax. A source that is left out has -inf."""
     step_size: Float[Array, ""]
     accept_prob: Float[Array, ""]
     i: Int[Array, ""]
+    num_warmup: Int[Array, ""]
+    """The step size adapts while `i` is below this."""
     rng_key: PRNGKeyArray
     """The chain's key. It never changes: each sweep folds its own number into it."""
 
@@ -47,43 +49,42 @@ class _Collapsed(NamedTuple):
 
 
 def initial_state(
-    key: PRNGKeyArray, model: ProbitRVM, data: RVMData, allowed: Bool[Array, " sources"]
+    key: PRNGKeyArray, model: ProbitRVM, data: RVMData, num_warmup: int
 ) -> RVMGibbsState:
     dtype = data.grams.dtype
     auxiliaries = jax.nn.one_hot(data.labels, model.num_classes, dtype=dtype) - 1 / model.num_classes
-    sites = {
-        "weights": jnp.zeros_like(auxiliaries),
-        "precisions": jnp.ones(len(data.mask), dtype),
-        "kernel_weights": uniform_weights(allowed, auxiliaries),
-    }
+    num_sources, num_rows, _ = data.grams.shape
+    sites = {"weights": jnp.zeros_like(auxiliaries), "precisions": jnp.ones(num_rows, dtype)}
+    if num_sources > 1:
+        sites["kernel_weights"] = jnp.full(num_sources, 1 / num_sources, dtype)
     return RVMGibbsState(
         z=sites,
         auxiliaries=jnp.where(data.mask[:, None], auxiliaries, 0),
-        logits=jnp.zeros(len(allowed), dtype),
+        logits=jnp.zeros(num_sources, dtype),
         step_size=jnp.array(_FIRST_STEP_SIZE, dtype),
         accept_prob=jnp.ones((), dtype),
         i=jnp.zeros((), jnp.int32),
+        num_warmup=jnp.array(num_warmup, jnp.int32),
         rng_key=key,
     )
 
 
 def sweep(
-    model: ProbitRVM, data: RVMData, allowed: Bool[Array, " sources"], state: RVMGibbsState, num_warmup: int
+    model: ProbitRVM, data: RVMData, state: RVMGibbsState
 ) -> RVMGibbsState:
-    """One sweep, on data whose padding is blank. The step size adapts in the first `num_warmup` only."""
-    keys = jax.random.split(jax.random.fold_in(state.rng_key, state.i), 5)
+    """One sweep, on data whose padding is blank."""
+    noise = draw_noise(jax.random.fold_in(state.rng_key, state.i), model, data)
     with jax.default_matmul_precision("highest"):
-        scores = composite_kernel(data.grams, state.z["kernel_weights"]) @ state.z["weights"]
-        state = state._replace(auxiliaries=draw_auxiliaries(keys[0], scores, state.auxiliaries, data))
-        state, collapsed = move_kernel_weights(keys[1], model, data, allowed, state)
-        stretch = draw_stretch(keys[2], collapsed.residual, data.mask.sum() * model.num_classes)
-        noise = jax.random.normal(keys[3], scores.shape, scores.dtype)
-        whitened = stretch * collapsed.mean + solve_triangular(collapsed.factor, noise)
+        scores = composite_kernel(data.grams, jax.nn.softmax(state.logits)) @ state.z["weights"]
+        state = state._replace(auxiliaries=draw_auxiliaries(noise, scores, state.auxiliaries, data))
+        state, collapsed = move_kernel_weights(noise, model, data, state)
+        stretch = draw_stretch(noise, collapsed.residual)
+        whitened = stretch * collapsed.mean + solve_triangular(collapsed.factor, noise.weights)
     weights = whitened / jnp.sqrt(state.z["precisions"])[:, None]
-    rate = jnp.where(state.i < num_warmup, (state.i + 5).astype(scores.dtype) ** -0.6, 0)
+    rate = jnp.where(state.i < state.num_warmup, (state.i + 5).astype(scores.dtype) ** -0.6, 0)
     step_size = state.step_size * jnp.exp(rate * (state.accept_prob - _TARGET_ACCEPTANCE))
     return state._replace(
-        z={**state.z, "weights": weights, "precisions": draw_precisions(keys[4], model, weights)},
+        z={**state.z, "weights": weights, "precisions": draw_precisions(noise, model, weights)},
         auxiliaries=stretch * state.auxiliaries,
         step_size=jnp.minimum(step_size, 10),  # With nothing to reject, as with one source, it would not stop.
         i=state.i + 1,
@@ -91,26 +92,25 @@ def sweep(
 
 
 def normal_above(uniform: Float[Array, "*shape"], bound: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Turn uniform draws on [0, 1) into standard normal draws truncated below at `bound`."""
-    share = jnp.maximum(uniform, jnp.finfo(uniform.dtype).eps / 2)
+    """Turn uniform draws on (0, 1) into standard normal draws truncated below at `bound`."""
     cut = tail_start(bound)
-    near = -ndtri(share * 0.5 * erfc(jnp.minimum(bound, cut) * 0.5**0.5))
+    near = -ndtri(uniform * 0.5 * erfc(jnp.minimum(bound, cut) * 0.5**0.5))
     # Far out, the survival function goes as exp(-x^2 / 2) / x. Solve without the 1 / x, then correct for it.
     far_bound = jnp.maximum(bound, cut)
-    excess = -2 * jnp.log(share)
+    excess = -2 * jnp.log(uniform)
     far = jnp.sqrt(far_bound**2 + excess - jnp.log1p(excess / far_bound**2))
     return jnp.maximum(jnp.where(bound < cut, near, far), bound)
 
 
 def draw_auxiliaries(
-    key: PRNGKeyArray,
+    noise: Noise,
     scores: Float[Array, "rows classes"],
     auxiliaries: Float[Array, "rows classes"],
     data: RVMData,
 ) -> Float[Array, "rows classes"]:
     """Draw the labelled class's auxiliary above the others, then the others below it."""
     own = data.labels[:, None] == jnp.arange(scores.shape[1])[None, :]
-    uniform = jax.random.uniform(key, scores.shape, scores.dtype)
+    uniform = noise.auxiliaries
     own_score, own_uniform = (jnp.where(own, values, 0).sum(1) for values in (scores, uniform))
     best_rival = jnp.where(own, -jnp.inf, auxiliaries).max(1)
     top = (own_score + normal_above(own_uniform, best_rival - own_score))[:, None]
@@ -133,51 +133,43 @@ def _collapse(data: RVMData, kernel_weights: Float[Array, " sources"], state: RV
 
 
 def move_kernel_weights(
-    key: PRNGKeyArray, model: ProbitRVM, data: RVMData, allowed: Bool[Array, " sources"], state: RVMGibbsState
+    noise: Noise, model: ProbitRVM, data: RVMData, state: RVMGibbsState
 ) -> tuple[RVMGibbsState, _Collapsed]:
     """A random-walk Metropolis step on the logits. Also returns the regression where it ends."""
-    if len(allowed) == 1:
-        return state, _collapse(data, state.z["kernel_weights"], state)
+    if len(state.logits) == 1:
+        return state, _collapse(data, jnp.ones_like(state.logits), state)
+    allowed = state.logits > -jnp.inf
 
     def at(logits: Float[Array, " sources"]) -> tuple[Array, tuple[Array, Array, _Collapsed]]:
-        log_weights = jax.nn.log_softmax(logits, where=allowed)
+        log_weights = jax.nn.log_softmax(logits)
         collapsed = _collapse(data, jnp.exp(log_weights), state)
         # The Dirichlet's exponent is concentration - 1, and the softmax's Jacobian adds the 1 back.
         log_prior = model.kernel_concentration * jnp.where(allowed, log_weights, 0).sum()
         return collapsed.log_density + log_prior, (logits, jnp.exp(log_weights), collapsed)
 
-    walk_key, accept_key = jax.random.split(key)
-    dtype = state.logits.dtype
     # A common shift leaves the weights as they are, so the walk is centred and treats all sources alike.
-    walk = jnp.where(allowed, jax.random.normal(walk_key, allowed.shape, dtype), 0)
-    walk = jnp.where(allowed, walk - walk.mean(where=allowed), 0)
+    walk = jnp.where(allowed, noise.walk - noise.walk.mean(where=allowed), 0)
     (old_density, old), (new_density, new) = at(state.logits), at(state.logits + state.step_size * walk)
     accept_prob = jnp.nan_to_num(jnp.exp(jnp.minimum(new_density - old_density, 0)))
-    accept = jax.random.uniform(accept_key, dtype=dtype) < accept_prob
+    accept = noise.accept < accept_prob
     logits, kernel_weights, collapsed = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
     sites = {**state.z, "kernel_weights": kernel_weights}
     return state._replace(z=sites, logits=logits, accept_prob=accept_prob), collapsed
 
 
-def draw_stretch(key: PRNGKeyArray, residual: Float[Array, ""], count: Int[Array, ""]) -> Float[Array, ""]:
-    """A factor for all `count` auxiliaries at once. Labels do not see it, and small steps find it slowly."""
-    shape = count.astype(residual.dtype) / 2
-    return jnp.sqrt(jax.random.gamma(key, shape, dtype=residual.dtype) / (residual / 2))
+def draw_stretch(noise: Noise, residual: Float[Array, ""]) -> Float[Array, ""]:
+    """A factor for all the auxiliaries at once. Labels do not see it, and small steps find it slowly."""
+    return jnp.sqrt(noise.stretch / (residual / 2))
 
 
-def draw_precisions(
-    key: PRNGKeyArray, model: ProbitRVM, weights: Float[Array, "rows classes"]
-) -> Float[Array, " rows"]:
-    shape = model.precision_shape + model.num_classes / 2
-    draws = jax.random.gamma(key, shape, (len(weights),), weights.dtype)
-    return draws / (model.precision_rate + (weights**2).sum(1) / 2)
+def draw_precisions(noise: Noise, model: ProbitRVM, weights: Float[Array, "rows classes"]) -> Float[Array, " rows"]:
+    return noise.precisions / (model.precision_rate + (weights**2).sum(1) / 2)
 
 
 def gibbs(
     key: PRNGKeyArray,
     model: ProbitRVM,
     data: RVMData,
-    *,
     num_warmup: int,
     num_samples: int,
     thinning: int = 1,
@@ -185,22 +177,24 @@ def gibbs(
 ) -> RVMFit:
     """One whole chain as a pure function, for use inside `jit` and `lax.map`."""
     data = data.blanked()
-    usable = jnp.ones(data.grams.shape[0], bool) if allowed is None else allowed
+    first = initial_state(key, model, data, num_warmup)
+    if allowed is not None:
+        first = first._replace(logits=jnp.where(allowed, first.logits, -jnp.inf))
 
-    def advance(state: RVMGibbsState, num_sweeps: Int[Array, ""]) -> tuple[RVMGibbsState, dict[str, Array]]:
-        state = jax.lax.fori_loop(0, num_sweeps, lambda _, s: sweep(model, data, usable, s, num_warmup), state)
-        return state, state.z
+    def advance(state: RVMGibbsState, num_sweeps: Int[Array, ""]) -> tuple[RVMGibbsState, tuple[Array, Array]]:
+        state = jax.lax.fori_loop(0, num_sweeps, lambda _, s: sweep(model, data, s), state)
+        return state, (state.z["weights"], jax.nn.softmax(state.logits))
 
     strides = jnp.full(num_samples, thinning).at[0].add(num_warmup)
-    state, draws = jax.lax.scan(advance, initial_state(key, model, data, usable), strides)
+    state, (weights, kernel_weights) = jax.lax.scan(advance, first, strides)
     return RVMFit(
         indices=jnp.arange(len(data.mask)),
         active=data.mask,
-        weights=jnp.where(data.mask[None, :, None], draws["weights"], 0),
-        kernel_weights=draws["kernel_weights"],
+        weights=jnp.where(data.mask[None, :, None], weights, 0),
+        kernel_weights=kernel_weights,
         covariance=None,
         objective=jnp.array(jnp.nan, data.grams.dtype),
         num_steps=state.i,
-        converged=jnp.isfinite(draws["weights"]).all(),
+        converged=jnp.isfinite(weights).all(),
         saturated=jnp.array(False),
     )

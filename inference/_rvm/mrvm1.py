@@ -72,7 +72,6 @@ def default_slots(num_rows: int) -> int:
 def mrvm1(
     data: RVMData,
     num_classes: int,
-    *,
     num_slots: int,
     published: bool = False,
     allowed: Bool[Array, " sources"] | None = None,

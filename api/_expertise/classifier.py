@@ -1,0 +1,266 @@
+"""The relevance vector machine as a scikit-learn estimator."""
+
+import dataclasses
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gazezoo._expertise.column_groups import ColumnGroups, group_columns
+from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
+from gazezoo.inference._rvm.learn_scales import rescale
+from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.inference._rvm.mrvm1 import default_slots
+from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._rvm.model import ProbitRVM, RVMData
+
+_ROWS_PER_CALL = 64
+_MAX_R_HAT = 1.1
+
+_fit = jax.jit(fit_rvm, static_argnames="method")
+
+
+@jax.jit(static_argnames="weight_uncertainty")
+def _predict(fit: RVMFit, exponents: jax.Array, gaussian: jax.Array, weight_uncertainty: bool) -> jax.Array:
+    grams = rescale(exponents, gaussian, jax.numpy.ones(len(gaussian)))
+    return predict_log_probabilities(fit, grams, weight_uncertainty)
+
+
+class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A multiple-kernel multinomial-probit relevance vector machine.
+
+    Parameters
+    ----------
+    method : "mrvm1", "mrvm2" or "gibbs"
+        mRVM1 is the fastest and sparsest. Gibbs sampling keeps every row and tends to predict best.
+    sources : list or dict of column groups, optional
+        Each group (positions, names or a slice) gets a kernel and a learned weight. A column may be in
+        several groups and must be in one. By default all columns are one source.
+    kernel : "gaussian" or "linear", or a list with one for each source
+    scale : float or "auto", or a list with one for each source
+        The Gaussian kernel is exp(-scale |x - z|^2). "auto" is 1 / the source's number of columns.
+    learn_scales : bool
+        With mRVM1, start at `scale` and learn a scale for each source on the evidence bound.
+    variant : "contrast" or "published"
+        Of mRVM1. "contrast" maximises a tighter bound than the published method.
+    standardize : bool
+        Standardise each column by the training mean and standard deviation.
+    weight_uncertainty : bool
+        With mRVM1, temper the probabilities by the posterior variance of the weights.
+    tol : float
+        mRVM1 stops when a step gains less than this.
+    max_iter : int, optional
+        The most steps of mRVM1 (5,000) or mRVM2 (2,000).
+    num_chains, num_warmup, num_samples, random_state
+        Of the Gibbs sampler. The other methods are deterministic.
+
+    Attributes
+    ----------
+    relevance_, relevance_vectors_
+        The positions in the training set of the rows that were kept, and those rows. Draws are not sparse,
+        so a Gibbs fit has neither.
+    weights_ : array of (kept rows, classes)
+    kernel_weights_, scales_ : arrays of (sources,)
+        A linear source's scale is NaN. With a few relevance vectors the kernel weights are noisy, and no
+        measure of a source's importance.
+    is_empty_ : bool
+        No row was worth keeping, and every class gets the same probability.
+    objective_, n_iter_, converged_
+        The objective is the evidence bound for mRVM1, the log posterior for mRVM2, and NaN for Gibbs.
+    r_hat_, effective_size_ : dicts of arrays
+        Of a Gibbs fit, for the training rows' "scores" and, with several sources, the "kernel_weights".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RVMClassifier().fit(X, y)
+    >>> bool(model.score(X, y) > 0.9), len(model.relevance_) < 10
+    (True, True)
+    """
+
+    def __init__(
+        self,
+        method: str = "mrvm1",
+        *,
+        sources: Any = None,
+        kernel: Any = "gaussian",
+        scale: Any = "auto",
+        learn_scales: bool = False,
+        variant: str = "contrast",
+        standardize: bool = True,
+        weight_uncertainty: bool = False,
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        num_chains: int = 2,
+        num_warmup: int = 300,
+        num_samples: int = 700,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.sources = sources
+        self.kernel = kernel
+        self.scale = scale
+        self.learn_scales = learn_scales
+        self.variant = variant
+        self.standardize = standardize
+        self.weight_uncertainty = weight_uncertainty
+        self.tol = tol
+        self.max_iter = max_iter
+        self.num_chains = num_chains
+        self.num_warmup = num_warmup
+        self.num_samples = num_samples
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to rows `X` with labels `y`."""
+        for learned in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, learned)  # Which attributes exist depends on the method.
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError(f"y holds only one class, {self.classes_[0]}. A classifier needs two or more.")
+        names = getattr(self, "feature_names_in_", None)
+        groups = group_columns(X, names, self.sources, self.kernel, self.scale, self.standardize)
+        seed = check_random_state(self.random_state).randint(2**31) if self.method == "gibbs" else 0
+        fit, factors = _fit_with_room(seed, self._method(len(X)), groups, X, labels)
+
+        self._groups = dataclasses.replace(groups, scales=groups.scales * factors)
+        self._fit = _compact(fit, np.asarray(fit.active))
+        kept = np.asarray(self._fit.indices)[self._fit.active]
+        self._centers = X[self._fit.indices]
+        self.weights_ = np.mean(self._fit.weights, axis=0)[self._fit.active]
+        self.kernel_weights_ = np.mean(fit.kernel_weights, axis=0)
+        self.scales_ = np.where(groups.gaussian, self._groups.scales, np.nan)
+        self.objective_, self.n_iter_ = float(fit.objective), int(fit.num_steps)
+        self.converged_, self.is_empty_ = bool(fit.converged), len(kept) == 0
+        if self.method == "gibbs":
+            self._diagnose(X)
+        else:
+            self.relevance_, self.relevance_vectors_ = kept, X[kept]
+        self._warn()
+        return self
+
+    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        """The log probability of each class, in the order of `classes_`."""
+        check_is_fitted(self, "is_empty_")
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        parts = []
+        with jax.enable_x64(True):
+            fit = jax.device_put(self._fit)
+            for start in range(0, len(X), _ROWS_PER_CALL):
+                rows = X[start : start + _ROWS_PER_CALL]
+                exponents = self._groups.exponents(np.resize(rows, (_ROWS_PER_CALL, X.shape[1])), self._centers)
+                part = _predict(fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
+                parts.append(np.asarray(part)[: len(rows)])
+        return np.concatenate(parts)
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        """The probability of each class, in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def _method(self, num_rows: int) -> Method:
+        if self.variant not in ("contrast", "published"):
+            raise InputError(f"There is no variant {self.variant!r}. Choose contrast or published.")
+        if not (isinstance(self.tol, Real) and self.tol > 0):
+            raise InputError(f"tol must be a positive number, not {self.tol!r}.")
+        for name, least in {"num_chains": 1, "num_warmup": 0, "num_samples": 4, "max_iter": 1}.items():
+            value = getattr(self, name)
+            if not (isinstance(value, Integral) and int(value) >= least) and (name, value) != ("max_iter", None):
+                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        return Method(
+            self.method,
+            ProbitRVM(len(self.classes_)),
+            num_slots=default_slots(num_rows),
+            published=self.variant == "published",
+            learn_scales=bool(self.learn_scales),
+            tolerance=float(self.tol),
+            max_steps=self.max_iter,
+            num_chains=self.num_chains,
+            num_warmup=self.num_warmup,
+            num_samples=self.num_samples,
+        )
+
+    def _diagnose(self, X: Float[np.ndarray, "rows columns"]) -> None:
+        """Single weights are barely identified, so mixing is judged on what predictions depend on."""
+        exponents, shares = self._groups.exponents(X, self._centers), np.asarray(self._fit.kernel_weights)
+        scores = np.zeros((len(shares), len(X), len(self.classes_)))
+        for source, gaussian in enumerate(self._groups.gaussian):
+            gram = np.exp(exponents[source]) if gaussian else exponents[source]
+            scores += shares[:, source, None, None] * (gram @ self._fit.weights)
+        draws = {"scores": scores - scores.mean(2, keepdims=True)}
+        if shares.shape[1] > 1:
+            draws["kernel_weights"] = shares
+        chains = {name: values.reshape(self.num_chains, -1, *values.shape[1:]) for name, values in draws.items()}
+        with np.errstate(invalid="ignore", divide="ignore"):  # A row of zeros has constant scores.
+            self.r_hat_ = {name: split_gelman_rubin(values) for name, values in chains.items()}
+            self.effective_size_ = {name: effective_sample_size(values) for name, values in chains.items()}
+        self.converged_ &= not any((values > _MAX_R_HAT).any() for values in self.r_hat_.values())
+
+    def _warn(self) -> None:
+        if self.is_empty_:
+            message = (
+                "The model is empty: no row was worth keeping, so every class gets the same probability. "
+                "The features may not tell the classes apart, or the kernel's scale may not suit them."
+            )
+        elif self.converged_:
+            return
+        elif self.method == "gibbs":
+            message = f"The chains have not mixed (R-hat above {_MAX_R_HAT}; see r_hat_). Raise num_samples."
+        else:
+            message = f"{self.method} had not converged after {self.n_iter_} steps. Raise max_iter."
+        warnings.warn(message, GazezooWarning, stacklevel=3)
+
+
+def _rounded_up(count: int) -> int:
+    """Shapes are rounded so that folds of slightly different sizes share one compilation."""
+    return 32 if count <= 32 else -(-count // 64) * 64
+
+
+def _fit_with_room(
+    seed: int,
+    method: Method,
+    groups: ColumnGroups,
+    rows: Float[np.ndarray, "rows columns"],
+    labels: Int[np.ndarray, " rows"],
+) -> tuple[RVMFit, Float[np.ndarray, " sources"]]:
+    """Fit in float64, and again with twice the slots for as long as they run out."""
+    padded = np.arange(_rounded_up(len(rows))) % len(rows)
+    exponents = groups.exponents(rows[padded], rows[padded])
+    if not np.isfinite(exponents).all():
+        raise InputError("X holds numbers too large to square. Use standardize=True.")
+    with jax.enable_x64(True):
+        data = RVMData(*jax.device_put((exponents, labels[padded], np.arange(len(padded)) < len(rows))))
+        while True:
+            result = _fit(jax.random.key(seed), method, data, groups.gaussian, np.ones_like(groups.gaussian))
+            fit, factors = jax.device_get(result)
+            if not fit.saturated:
+                return fit, factors
+            method = dataclasses.replace(method, num_slots=2 * method.num_slots)
+
+
+def _compact(fit: RVMFit, active: Bool[np.ndarray, " slots"]) -> RVMFit:
+    """Active slots first, in the order of their rows, and few free ones."""
+    order = np.resize(np.lexsort((fit.indices, ~active)), _rounded_up(int(active.sum())))
+    used = np.arange(len(order)) < active.sum()
+    compact: dict[str, Any] = {
+        "indices": np.where(used, fit.indices[order], 0),
+        "active": used,
+        "weights": np.where(used[:, None], fit.weights[:, order], 0),
+        "covariance": None if fit.covariance is None else fit.covariance[np.ix_(order, order)],
+    }
+    return fit._replace(**compact)

@@ -1,0 +1,80 @@
+"""One entry point for the four ways to fit, so that callers compile a single function."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.inference._rvm.gibbs import gibbs
+from gazezoo.inference._rvm.learn_scales import mrvm1_with_learned_scales, rescale
+from gazezoo.inference._rvm.mrvm1 import MAX_STEPS, TOLERANCE, mrvm1
+from gazezoo.inference._rvm.mrvm2 import MAX_ITERATIONS, mrvm2
+from gazezoo.models._errors import InputError
+from gazezoo.models._rvm.model import ProbitRVM, RVMData
+
+METHODS = ("mrvm1", "mrvm2", "gibbs")
+
+
+@dataclass(frozen=True)
+class Method:
+    """Everything about a fit that is fixed at compilation."""
+
+    name: str
+    model: ProbitRVM
+    num_slots: int = 16
+    published: bool = False
+    learn_scales: bool = False
+    tolerance: float = TOLERANCE
+    max_steps: int | None = None
+    num_chains: int = 1
+    num_warmup: int = 200
+    num_samples: int = 200
+    thinning: int = 1
+
+    def __post_init__(self) -> None:
+        if self.name not in METHODS:
+            raise InputError(f"There is no method {self.name!r}. Choose from {', '.join(METHODS)}.")
+        if self.learn_scales and self.name != "mrvm1":
+            raise InputError(f"Scales are learned on the evidence bound of mrvm1, which {self.name} lacks.")
+
+
+def fit_rvm(
+    key: PRNGKeyArray,
+    method: Method,
+    exponents: RVMData,
+    gaussian: Bool[Array, " sources"],
+    allowed: Bool[Array, " sources"],
+) -> tuple[RVMFit, Float[Array, " sources"]]:
+    """Fit, and return the factor by which each source's scale changed: 1 unless scales are learned.
+
+    `exponents` holds the log of each Gaussian kernel, and the other kernels as they are. Chains follow
+    one another along the axis of draws.
+    """
+    ones = jnp.ones(len(gaussian), exponents.grams.dtype)
+    data = RVMData(rescale(exponents.grams, gaussian, ones), exponents.labels, exponents.mask)
+    classes = method.model.num_classes
+    if method.name == "gibbs":
+        return _chains(key, method, data, allowed), ones
+    if method.name == "mrvm2":
+        return mrvm2(data, classes, allowed=allowed, max_steps=method.max_steps or MAX_ITERATIONS), ones
+    slots, steps = min(method.num_slots, len(data.mask)), method.max_steps or MAX_STEPS
+    settings = slots, method.published, allowed, method.tolerance, steps
+    if method.learn_scales:
+        return mrvm1_with_learned_scales(exponents, gaussian, classes, *settings)
+    return mrvm1(data, classes, *settings), ones
+
+
+def _chains(key: PRNGKeyArray, method: Method, data: RVMData, allowed: Bool[Array, " sources"]) -> RVMFit:
+    def chain(number: Array) -> RVMFit:
+        lengths = method.num_warmup, method.num_samples, method.thinning
+        return gibbs(jax.random.fold_in(key, number), method.model, data, *lengths, allowed)
+
+    chains: RVMFit = jax.lax.map(chain, jnp.arange(method.num_chains))
+    first: RVMFit = jax.tree.map(lambda values: values[0], chains)
+    return first._replace(
+        weights=chains.weights.reshape(-1, *chains.weights.shape[2:]),
+        kernel_weights=chains.kernel_weights.reshape(-1, len(allowed)),
+        converged=chains.converged.all(),
+    )

@@ -1,0 +1,74 @@
+"""All the randomness of one Gibbs sweep, none of which depends on the state.
+
+Drawn in a few calls it compiles and runs several times faster than a draw in each step. Values are laid
+out row by row, so rows of padding at the end change no real row's draws.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import erfinv
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from gazezoo.models._rvm.model import ProbitRVM, RVMData
+
+
+class Noise(NamedTuple):
+    walk: Float[Array, " sources"]
+    """Standard normal."""
+    accept: Float[Array, ""]
+    """Uniform."""
+    auxiliaries: Float[Array, "rows classes"]
+    """Uniform."""
+    weights: Float[Array, "rows classes"]
+    """Standard normal."""
+    stretch: Float[Array, ""]
+    """Gamma(real rows * classes / 2, 1)."""
+    precisions: Float[Array, " rows"]
+    """Gamma(precision_shape + classes / 2, 1)."""
+
+
+def draw_noise(key: PRNGKeyArray, model: ProbitRVM, data: RVMData) -> Noise:
+    num_sources, num_rows, _ = data.grams.shape
+    dtype, classes = data.grams.dtype, model.num_classes
+    uniform_key, gamma_key = jax.random.split(key)
+    uniform = _open_uniform(uniform_key, (num_sources + 1 + num_rows * 2 * classes,), dtype)
+    rows = uniform[num_sources + 1 :].reshape(num_rows, 2, classes)
+    shapes = jnp.full(num_rows + 1, model.precision_shape + classes / 2, dtype)
+    gammas = standard_gamma(gamma_key, shapes.at[0].set(data.mask.sum().astype(dtype) * classes / 2))
+    return Noise(
+        walk=_normal(uniform[:num_sources]),
+        accept=uniform[num_sources],
+        auxiliaries=rows[:, 0],
+        weights=_normal(rows[:, 1]),
+        stretch=gammas[0],
+        precisions=gammas[1:],
+    )
+
+
+def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[Array, " draws"]:
+    """Marsaglia and Tsang (2000), for shapes of 1 or more. `jax.random.gamma` would loop over the draws."""
+    d = shapes - 1 / 3
+
+    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        number, draws = carry
+        uniform = _open_uniform(jax.random.fold_in(key, number), (len(shapes), 2), shapes.dtype)
+        x = _normal(uniform[:, 0])
+        t = x / jnp.sqrt(9 * d)
+        # 1 - v + log v for v = (1 + t)^3, written so that large shapes do not cancel.
+        log_ratio = x**2 / 2 + d * (3 * (jnp.log1p(t) - t) - t**2 * (3 + t))
+        accept = (draws == 0) & (t > -1) & (jnp.log(uniform[:, 1]) < log_ratio)
+        return number + 1, jnp.where(accept, d * (1 + t) ** 3, draws)
+
+    start = jnp.zeros((), jnp.uint32), jnp.zeros_like(shapes)
+    return jax.lax.while_loop(lambda carry: ((carry[1] == 0) & (d > 0)).any(), attempt, start)[1]
+
+
+def _open_uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: jnp.dtype) -> Float[Array, "..."]:
+    """JAX draws multiples of eps from [0, 1). Half a step up, they avoid both ends and are symmetric."""
+    return jax.random.uniform(key, shape, dtype) + float(jnp.finfo(dtype).eps) / 2
+
+
+def _normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return 2**0.5 * erfinv(2 * uniform - 1)
