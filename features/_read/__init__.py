@@ -1,5 +1,9 @@
-"""Readers: files and frames to tidy tables."""
+"""Readers: files and frames to tidy tables.
 
-from gazezoo.features._read.tidy import read_fixations, read_labels, read_words
+A `Source` is one input, and `registry` finds its format among the modules of `formats`. `gaze`, `speech` and
+`labels` do what is the same for every format.
+"""
 
-__all__ = ["read_fixations", "read_labels", "read_words"]
+from gazezoo.features._read.readers import read_fixations, read_labels, read_samples, read_words, shift_words
+
+__all__ = ["read_fixations", "read_labels", "read_samples", "read_words", "shift_words"]

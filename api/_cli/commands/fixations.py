@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gazezoo._cli.console import stdout
+from gazezoo._cli.reading import Files, GazeReading, reading_options, refuse_to_overwrite
+
+
+@reading_options
+def command(
+    files: Files,
+    out: Annotated[Path, Option(metavar="CSV", help="The table to write.")],
+    *,
+    gaze: GazeReading,
+) -> None:
+    """Turn eye-tracker exports or raw samples into one table of fixations.
+
+    Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint and BIDS files, and any CSV, workbook or Parquet table.
+    """
+    from gazezoo.features._read import read_fixations
+    from gazezoo.features._write import write_table
+
+    refuse_to_overwrite(out, [*files, gaze.trials or ""])
+    write_table(read_fixations(files, report=stdout.print, **gaze.settings()), out)
+    stdout.print(f"Wrote {out}.")

@@ -1,0 +1,217 @@
+"""The options with which every command reads gaze and words.
+
+A command takes them by annotating a parameter with `GazeReading` or `SpeechReading`:
+
+    @reading_options
+    def command(files: Files, out: Path, *, gaze: GazeReading) -> None:
+        fixations = gaze.read(files)
+"""
+
+import contextlib
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from gazezoo._cli.console import stderr
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
+
+
+class Detect(StrEnum):
+    vendor = "vendor"
+    idt = "idt"
+    ivt = "ivt"
+
+
+class Eye(StrEnum):
+    left = "left"
+    right = "right"
+
+
+class TimeUnit(StrEnum):
+    s = "s"
+    ms = "ms"
+    us = "us"
+    ns = "ns"
+
+
+class Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Each field is an option, and is named as the reader's argument is."""
+
+    trials: Annotated[
+        str | None,
+        Option(
+            metavar="CSV",
+            help="Cut into trials by a table of start_ms, end_ms and any of participant, trial, stimulus and conditions.",
+        ),
+    ] = None
+    names: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help='Take identifiers from paths, as in "{participant}_{trial}".'),
+    ] = None
+    time_unit: Annotated[TimeUnit | None, Option(help="The unit of time columns whose names give none.")] = (
+        None
+    )
+    decimal: Annotated[Decimal | None, Option(help="The decimal mark, where numbers do not show it.")] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1250.")
+    ] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+
+    def settings(self) -> dict[str, Any]:
+        """The options that were given, as plain values that can be saved with a run."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: value.value if isinstance(value, StrEnum) else value
+            for name, value in given.items()
+            if value is not None and value is not False
+        }
+
+
+@dataclass(frozen=True)
+class GazeReading(_Reading):
+    columns: Annotated[
+        str | None, Option(metavar="ROLE=NAME,...", help="Name the gaze columns, as in x=LX,y=LY,time_ms=T.")
+    ] = None
+    missing: Annotated[str | None, Option(metavar="VALUE", help="What x and y hold in a lost sample.")] = None
+    eye: Annotated[Eye | None, Option(help="By default left, unless right was tracked clearly better.")] = (
+        None
+    )
+    detect: Annotated[Detect | None, Option(help="By default the file's own fixations, or else ivt.")] = None
+    px_per_deg: Annotated[
+        float | None, Option(metavar="N", help="Pixels a degree, where the file does not say.")
+    ] = None
+    screen_px: Annotated[
+        str | None, Option(metavar="WxH", help="The screen's resolution, as in 1920x1080.")
+    ] = None
+    screen_cm: Annotated[str | None, Option(metavar="WxH", help="The screen's size, as in 53x30.")] = None
+    distance_cm: Annotated[float | None, Option(metavar="CM", help="From the eye to the screen.")] = None
+    dispersion_deg: Annotated[
+        float | None, Option("--dispersion", metavar="DEG", help="I-DT's threshold (0.67).")
+    ] = None
+    sum_ranges: Annotated[
+        bool, Option("--sum-ranges", help="I-DT adds the x and y ranges, instead of taking the larger.")
+    ] = False
+    velocity_deg_s: Annotated[
+        float | None, Option("--velocity", metavar="DEG/S", help="I-VT's threshold (30).")
+    ] = None
+    merge_deg: Annotated[
+        float | None, Option("--merge", metavar="DEG", help="I-VT joins neighbours this close (0.5).")
+    ] = None
+    max_gap_ms: Annotated[
+        float | None,
+        Option("--max-gap", metavar="MS", help="Fill in lost samples up to this long (I-VT 75, I-DT 0)."),
+    ] = None
+    min_duration_ms: Annotated[
+        float | None,
+        Option("--min-duration", metavar="MS", help="The shortest fixation (I-VT 50, I-DT 100, vendor 0)."),
+    ] = None
+    max_duration_ms: Annotated[
+        float | None, Option("--max-duration", metavar="MS", help="Leave out longer fixations.")
+    ] = None
+    drop_offscreen: Annotated[
+        bool, Option("--drop-offscreen", help="Leave out fixations off the screen.")
+    ] = False
+    max_lost: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Leave out trials that lost more of their samples, as in 0.25."),
+    ] = None
+
+    def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
+        """Read fixations and say what was read. Finding none is an error."""
+        from gazezoo.features._read import read_fixations
+        from gazezoo.models._errors import InputError
+
+        fixations = read_fixations(files, report=report, **self.settings())
+        if fixations.is_empty():
+            raise InputError(
+                "No fixation is left to work with. Check the geometry, thresholds and exclusions."
+            )
+        return fixations
+
+
+@dataclass(frozen=True)
+class SpeechReading(_Reading):
+    word_columns: Annotated[
+        str | None,
+        Option(metavar="ROLE=NAME,...", help="Name the word columns, as in word=Label,onset_ms=T."),
+    ] = None
+    tier: Annotated[
+        str | None, Option(metavar="NAME", help="The Praat or ELAN tier that holds the words.")
+    ] = None
+    offset: Annotated[
+        str | None,
+        Option(
+            metavar="MS|CSV",
+            help="Add to word times to reach the tracker's clock: a number, or a table of participant, trial and offset_ms.",
+        ),
+    ] = None
+    keep_case: Annotated[bool, Option("--keep-case", help="Do not fold letter case.")] = False
+    keep_punctuation: Annotated[bool, Option("--keep-punctuation", help="Do not strip punctuation.")] = False
+    stop_words: Annotated[
+        str | None, Option(metavar="FILE|A,B", help="Words to leave out. None by default.")
+    ] = None
+    min_count: Annotated[int | None, Option(metavar="N", help="Leave out words said fewer times.")] = None
+
+    def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
+        """Read words and say what was read."""
+        from gazezoo.features._read import read_words
+
+        settings = self.settings()
+        settings["columns"], offset = settings.pop("word_columns", None), settings.pop("offset", None)
+        with contextlib.suppress(TypeError, ValueError):
+            offset = float(offset)
+        return read_words(files, offset_ms=offset, report=report, **settings)
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the options of a command's readings in place of them. An option that two share is given once."""
+    own = inspect.signature(command, eval_str=True).parameters
+    readings = {
+        name: parameter.annotation
+        for name, parameter in own.items()
+        if isinstance(parameter.annotation, type) and issubclass(parameter.annotation, _Reading)
+    }
+    options = {
+        field.name: inspect.Parameter(
+            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+        )
+        for reading in readings.values()
+        for field in fields(reading)
+    }
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        built = {
+            name: kind(**{f.name: given[f.name] for f in fields(kind)}) for name, kind in readings.items()
+        }
+        command(**{name: value for name, value in given.items() if name not in options}, **built)
+
+    parameters = [*(parameter for name, parameter in own.items() if name not in readings), *options.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def refuse_to_overwrite(out: Path, files: list[str]) -> None:
+    from gazezoo.models._errors import InputError
+
+    if out.exists() and any(os.path.exists(file) and out.samefile(file) for file in files):
+        raise InputError(f"--out {out} is one of the files to read. Choose another name.")

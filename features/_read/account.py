@@ -1,0 +1,103 @@
+"""The account of one reading: what was read, and everything that was left out or approximated."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from gazezoo.models._errors import GazezooWarning
+
+Report = Callable[[str], object]
+
+
+@dataclass
+class Account:
+    report: Report | None = None
+    formats: Counter[str] = field(default_factory=Counter)
+    # Ordered sets. Notes are for the report; warnings reach the user in any case.
+    notes: dict[str, None] = field(default_factory=dict)
+    warnings: dict[str, None] = field(default_factory=dict)
+    # What the user's own options removed, by (noun, reason).
+    excluded: Counter[tuple[str, str]] = field(default_factory=Counter)
+    methods: set[str] = field(default_factory=set)
+    eyes: set[str] = field(default_factory=set)
+    rates_hz: set[int] = field(default_factory=set)
+    px_per_deg: set[float] = field(default_factory=set)
+    samples: int = 0
+    lost_samples: int = 0
+    other_eye: int = 0
+    silences: int = 0
+    punctuation: int = 0
+
+    def note(self, message: str) -> None:
+        self.notes[message] = None
+
+    def warn(self, message: str) -> None:
+        self.warnings[message] = None
+
+    def exclude(self, table: pl.DataFrame, unwanted: pl.Expr, noun: str, reason: str) -> pl.DataFrame:
+        """Remove rows that an option asks to be rid of, and count them."""
+        kept = table.filter(~unwanted.fill_null(False))
+        self.excluded[noun, reason] += table.height - kept.height
+        return kept
+
+    def exclusions(self) -> list[str]:
+        return [f"Left out {counted(n, noun)} {why}." for (noun, why), n in self.excluded.items() if n]
+
+    def reported(self, table: pl.DataFrame, noun: str) -> pl.DataFrame:
+        if self.report:
+            self.report(self._summary(table, noun))
+        return table
+
+    def _summary(self, table: pl.DataFrame, noun: str) -> str:
+        keys = [key for key in ("participant", "trial") if key in table.columns]
+        sources = ", ".join(f"{name} ({counted(n, 'file')})" for name, n in self.formats.items())
+        lines = [
+            f"Read {counted(table.height, noun)} of {counted(table['participant'].n_unique(), 'participant')}"
+            f" in {counted(table.select(keys).n_unique(), 'trial')}. Format: {sources or 'a table in memory'}."
+        ]
+        facts = []
+        if self.methods:
+            facts.append(f"Fixations: {', '.join(sorted(self.methods))}.")
+        if self.eyes:
+            unused = f" (not the other eye's {counted(self.other_eye, 'fixation')})" if self.other_eye else ""
+            facts.append(f"Eye: {', '.join(sorted(self.eyes))}{unused}.")
+        if self.rates_hz:
+            facts.append(f"Rate: {_spanned(self.rates_hz)} Hz.")
+        if self.px_per_deg:
+            facts.append(f"Scale: {_spanned(self.px_per_deg)} pixels a degree.")
+        if self.samples:
+            facts.append(
+                f"Lost: {self.lost_samples / self.samples:.1%} of {counted(self.samples, 'sample')}."
+            )
+        if self.silences:
+            facts.append(f"Dropped {counted(self.silences, 'mark')} of silence or noise.")
+        return "\n".join([*lines, *([" ".join(facts)] if facts else []), *self.notes, *self.exclusions()])
+
+
+@contextmanager
+def accounting(report: Report | None) -> Iterator[Account]:
+    """Collect warnings and raise them from the caller's line, also when the reading fails."""
+    account = Account(report)
+    try:
+        yield account
+    finally:
+        for message in [*account.warnings, *([] if report else account.exclusions())]:
+            warnings.warn(message, GazezooWarning, stacklevel=4)
+
+
+def _spanned(values: Collection[float]) -> str:
+    return " to ".join(f"{end:g}" for end in sorted({min(values), max(values)}))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[object], most: int = 6) -> str:
+    """A few items for a message, and how many more there are."""
+    shown = [str(item) if len(str(item)) <= 200 else f"{str(item)[:200]}..." for item in items]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")

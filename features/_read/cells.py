@@ -1,0 +1,119 @@
+"""Cells to values: text, and numbers as any country or spreadsheet writes them."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import polars as pl
+
+DecimalMark = Literal[".", ","]
+
+MISSING_MARKS = ["", ".", "-", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"]
+# A spreadsheet would run such a cell as a formula, so it is written after an apostrophe.
+FORMULA = r"'*[=+\-@\t\r]"
+
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
+_DECIMAL = r"^[+-]?\d*{0}\d+([eE][+-]?\d+)?$"
+
+
+class CellError(Exception):
+    """A cell that cannot be used, by its place in the column. The table adds the file and the line."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        self.index, self.problem = index, problem
+
+
+def as_text(cells: pl.Series, *, from_file: bool) -> pl.Series:
+    """Text, with null for a blank. Whole numbers lose their ".0", which a blank cell gives them in pandas."""
+    if cells.dtype.is_float():
+        cells = cells.fill_nan(None)
+        if ((cells == cells.round()) & (cells.abs() < 2**53)).all():
+            cells = cells.cast(pl.Int64)
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise CellError(0, f"holds {cells.dtype} values. Convert them to text.")
+    cells = cells.cast(pl.String)
+    if from_file:
+        cells = cells.str.strip_chars()
+        if cells.str.contains(r"^'|[^\x00-\x7f]").any():
+            cells = cells.str.replace(f"^'({FORMULA})", "$1").str.normalize("NFC")
+    return cells.set(cells == "", None)
+
+
+def decimal_mark(cells: pl.Series) -> DecimalMark | None:
+    """The decimal mark that these cells prove. "12,5" and "1.234,5" prove a comma; "1,234" proves nothing."""
+    proven = []
+    for mark, other in ((r"\.", ","), (",", r"\.")):
+        decimal = cells.str.contains(_DECIMAL.format(mark)) & ~cells.str.contains(
+            _GROUPED.format(mark, other)
+        )
+        grouped = cells.str.contains(_GROUPED.format(other, mark)) & ~cells.str.contains(
+            _DECIMAL.format(other)
+        )
+        proven.append((decimal | grouped).any())
+    return None if proven[0] == proven[1] else "." if proven[0] else ","
+
+
+def as_numbers(
+    cells: pl.Series, choose_mark: Callable[[pl.Series], DecimalMark], marks: list[str], *, plain: bool
+) -> pl.Series:
+    """Numbers, with null for a missing-value mark. `plain` says that a point can only be a decimal point."""
+    if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        return cells.cast(pl.Float64).fill_nan(None)
+    text = as_text(cells, from_file=False)
+    numbers = text.cast(pl.Float64, strict=False)
+    if plain and numbers.null_count() == text.null_count():
+        return numbers.fill_nan(None)
+
+    text = text.str.strip_chars()
+    text = text.set(text.str.to_lowercase().is_in(marks), None)
+    bare = text
+    if text.str.contains(r"[^0-9.,eE+-]").any():
+        bare = bare.str.normalize("NFKC").str.replace("\u2212", "-")
+        bare = bare.str.replace_all("[ '\u2019](\\d{3})\\b", "$1")
+    if bare.str.contains("," if plain else "[.,]").any():
+        mark = choose_mark(bare)
+        group, decimal = (",", r"\.") if mark == "." else (r"\.", ",")
+        if bare.str.contains(group).any():
+            grouped = bare.str.contains(_GROUPED.format(group, decimal)).fill_null(False)
+            bare = bare.str.replace_all(group, "").zip_with(grouped, bare)
+        bare = bare.str.replace(",", ".", literal=True) if mark == "," else bare
+    numbers = bare.cast(pl.Float64, strict=False)
+    wrong = numbers.is_null() & text.is_not_null()
+    if wrong.any():
+        index = wrong.arg_true()[0]
+        raise CellError(
+            index, f"holds {text[index][:60]!r}, which is not a number. Correct the cell or remove the row."
+        )
+    return numbers.fill_nan(None)
+
+
+def clock_ms(cells: pl.Series) -> pl.Series | None:
+    """Milliseconds from a column that carries its own unit: dates, durations or h:mm:ss.sss. Else None."""
+    if cells.dtype == pl.Datetime:
+        return cells.dt.epoch("us") / 1000
+    if cells.dtype == pl.Duration:
+        return cells.dt.total_microseconds() / 1000
+    if cells.dtype != pl.String or not cells.head(100).str.contains(":", literal=True).any():
+        return None
+    parts = cells.str.extract_groups(r"^\s*(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)\s*$").struct.unnest()
+    hours, minutes, seconds = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in parts)
+    if seconds.null_count() > as_text(cells, from_file=True).null_count():
+        return None
+    return (((hours.fill_null(0) * 60 + minutes) * 60 + seconds) * 1000).round(6)
+
+
+def infer_type(text: pl.Series, to_numbers: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Whole numbers, numbers or booleans where every cell is one, and text otherwise ("007" is text)."""
+    lower = text.str.to_lowercase()
+    present = lower.filter(~lower.is_in(MISSING_MARKS)).drop_nulls()
+    # Beside numbers, "none" is more often a level than a gap.
+    if present.is_empty() or present.str.contains(r"^0\d").any() or (lower == "none").any():
+        return text
+    if present.is_in(["true", "false"]).all():
+        return (lower == "true").set(lower.is_in(MISSING_MARKS), None)
+    if present.str.contains(r"^[+-]?[0-9]+$").all():
+        whole = text.cast(pl.Int64, strict=False)
+        return whole if whole.count() == len(present) else text
+    try:
+        return to_numbers(text)
+    except CellError:
+        return text

@@ -1,0 +1,101 @@
+"""One eye from a recording of two, so that no fixation counts twice."""
+
+import polars as pl
+
+from gazezoo.features._read.account import counted
+from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of
+from gazezoo.features._read.source import Source
+from gazezoo.models._errors import InputError
+
+# The right eye is preferred only if it has this many times the left's valid samples.
+_CLEARLY_MORE = 1.15
+_STRETCH = ("participant", "trial", BLOCK)
+
+
+def eye_names(cells: pl.Series) -> pl.Series:
+    """The usual marks of an eye as "left", "right" or "both" (the two merged), and null for the rest."""
+    names = dict.fromkeys(["l", "left"], "left") | dict.fromkeys(["r", "right"], "right")
+    names |= dict.fromkeys(["b", "both", "binocular", "cyclopean"], "both")
+    marks = cells.unique().drop_nulls().cast(pl.String).to_list()
+    return cells.cast(pl.String).replace_strict(
+        {mark: names.get(mark.lower()) for mark in marks}, default=None, return_dtype=pl.String
+    )
+
+
+def keep_one_eye(recording: Recording, source: Source, wanted: str | None) -> None:
+    """Keep the wanted eye, or else the better one, and the other only where it is alone."""
+    samples, preferred = recording.samples, wanted or "left"
+    if recording.eye in EYES and wanted not in (None, recording.eye):
+        raise _absent(source, preferred)
+    if samples is not None and "x" not in samples.columns:
+        valid = {eye: samples[f"x_{eye}"].count() if f"x_{eye}" in samples.columns else 0 for eye in EYES}
+        preferred = wanted or ("right" if valid["right"] > _CLEARLY_MORE * valid["left"] else "left")
+        recording.samples = _from_columns(samples, source, preferred, strictly=bool(wanted))
+    elif samples is not None:
+        recording.samples = _from_rows(samples, source, preferred, "sample", strictly=bool(wanted))
+    if recording.fixations is not None:
+        recording.fixations = _from_rows(
+            recording.fixations, source, preferred, "fixation", strictly=bool(wanted)
+        )
+
+
+def _from_columns(samples: pl.DataFrame, source: Source, preferred: str, *, strictly: bool) -> pl.DataFrame:
+    other = "right" if preferred == "left" else "left"
+    present = [eye for eye in (preferred, other) if f"x_{eye}" in samples.columns]
+    if strictly and (preferred not in present or not samples[f"x_{preferred}"].count()):
+        raise _absent(source, preferred)
+    first, eye = present[0], pl.Enum(EYES)
+    if strictly or len(present) == 1:
+        chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in "xy"] + [pl.lit(first, eye).alias("eye")]
+    else:
+        is_alone = (pl.col(f"x_{first}").count() == 0) & (pl.col(f"x_{other}").count() > 0)
+        keys = keys_of(samples, _STRETCH)
+        switch = samples.with_columns(switch=is_alone.over(keys) if keys else is_alone)["switch"]
+        chosen = [pl.when(switch).then(f"{a}_{other}").otherwise(f"{a}_{first}").alias(a) for a in "xy"]
+        chosen.append(pl.when(switch).then(pl.lit(other, eye)).otherwise(pl.lit(first, eye)).alias("eye"))
+    return samples.select(pl.exclude("^[xy]_(left|right)$"), *chosen)
+
+
+def _from_rows(
+    rows: pl.DataFrame, source: Source, preferred: str, noun: str, *, strictly: bool
+) -> pl.DataFrame:
+    if "eye" not in rows.columns or rows.is_empty():
+        return rows
+    eyes = eye_names(rows["eye"])
+    if eyes.null_count() == len(eyes):
+        return rows
+    keys = keys_of(rows, _STRETCH)
+    rank = pl.when(pl.col("eye") == preferred).then(0).when(pl.col("eye") == "both").then(1).otherwise(2)
+    ranked = rows.with_columns(eye=eyes).with_columns(__rank=rank)
+    best = pl.col("__rank").min().over(keys) if keys else pl.col("__rank").min()
+    if strictly:
+        if not (eyes == preferred).any():
+            raise _absent(source, preferred)
+        if alone := ranked.select((best > 0).sum()).item():
+            source.warn(f"left out {counted(alone, noun)} from where the {preferred} eye was not tracked.")
+        kept = rows.filter(ranked["__rank"] == 0)
+    elif BLOCK in rows.columns or _is_doubled(ranked, keys):
+        kept = rows.filter(ranked.select(pl.col("__rank") == best).to_series())
+    else:
+        return rows
+    if noun == "fixation":
+        source.account.other_eye += rows.height - kept.height
+    return kept
+
+
+def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether two eyes are ever described at once, rather than one after the other."""
+    if "onset_ms" not in rows.columns:
+        return True
+    rows = rows.sort(*keys, "onset_ms")
+    overlaps = pl.col("onset_ms").diff() < pl.col("duration_ms").shift() / 2
+    same_trial = (pl.col(key) == pl.col(key).shift() for key in keys)
+    return bool(
+        rows.select(pl.all_horizontal(overlaps, pl.col("__rank").diff() != 0, *same_trial).any()).item()
+    )
+
+
+def _absent(source: Source, eye: str) -> InputError:
+    return InputError(
+        f"{source} has no data from the {eye} eye. Leave out --eye to take the eye that it has."
+    )

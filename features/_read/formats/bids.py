@@ -1,0 +1,176 @@
+"""BIDS eye tracking: a headerless `_physio.tsv.gz` an eye, described by JSON files, with optional events."""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gazezoo.features._read import times
+from gazezoo.features._read.delimited import LINE, read_cells
+from gazezoo.features._read.file import File, WrongKindError
+from gazezoo.features._read.geometry import Geometry, pair, per_degree
+from gazezoo.features._read.headers import MS_PER_UNIT, UNITS
+from gazezoo.features._read.options import GazeOptions
+from gazezoo.features._read.recording import EYES, Recording, locate, with_defaults
+from gazezoo.features._read.registry import GazeFormat
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.table import Field, Table, to_ms
+from gazezoo.models._errors import InputError
+
+_NAME = re.compile(r"(.+)_physio(?:events)?\.(?:tsv|tsv\.gz|json)")
+
+
+def _data_file(path: Path, suffix: str = "physio") -> Path | None:
+    if name := _NAME.fullmatch(path.name):
+        candidates = (path.with_name(f"{name[1]}_{suffix}{ending}") for ending in (".tsv.gz", ".tsv"))
+        return next((candidate for candidate in candidates if candidate.is_file()), None)
+    return None
+
+
+def _metadata(source: Source, suffix: str) -> dict[str, Any]:
+    """The JSON files that apply, from the data set's root down, with the nearest having the last word."""
+    entities, merged = set(source.stem.split("_")[:-1]), dict[str, Any]()
+    folders = source.item.absolute().parents[:4]
+    depth = next(
+        (at for at, folder in enumerate(folders) if (folder / "dataset_description.json").is_file()), 0
+    )
+    for folder in reversed(folders[: depth + 1]):
+        for path in sorted(folder.glob(f"*{suffix}.json"), key=lambda path: len(path.name)):
+            *own, ending = path.stem.split("_")
+            if ending == suffix and set(own) <= entities:
+                content = File(path, source.account).json()
+                merged |= content if isinstance(content, dict) else {}
+    return merged
+
+
+def _section(metadata: dict[str, Any], key: str) -> dict[str, Any]:
+    return found if isinstance(found := metadata.get(key), dict) else {}
+
+
+def _numbers(value: Any) -> tuple[float, ...]:
+    values = value if isinstance(value, list) else [value]
+    return (
+        tuple(map(float, values)) if all(isinstance(v, int | float) and 0 < v < 1e9 for v in values) else ()
+    )
+
+
+def _unit(metadata: dict[str, Any], column: str) -> str | None:
+    return UNITS.get(str(_section(metadata, column).get("Units")).lower().replace("\u00b5", "\u03bc"))
+
+
+def _table(source: Source, path: Path, metadata: dict[str, Any]) -> Table:
+    columns = metadata.get("Columns")
+    if not isinstance(columns, list) or not columns:
+        raise InputError(f"{path} has no header. Put its JSON file, which lists the Columns, beside it.")
+    blocks = partial(read_cells, File(path, source.account), "\t", 1, len(columns))
+    return source.configured(Table(str(path), [str(column) for column in columns], blocks, "\t", "line"))
+
+
+def _is_bids(source: Source) -> bool:
+    if source.path is None or not re.search(r"_physio\.tsv(\.gz)?$", source.path.name):
+        return False
+    if "x_coordinate" not in str(_metadata(source, "physio").get("Columns")):
+        raise WrongKindError(
+            f"{source} is BIDS physiology, but no _physio.json file lists an x_coordinate among its Columns. "
+            "If it is eye tracking, put that file beside it."
+        )
+    return True
+
+
+def _read(source: Source, options: GazeOptions) -> Recording:
+    metadata = _metadata(source, "physio")
+    table = _table(source, source.item, metadata)
+    rate = next(iter(_numbers(metadata.get("SamplingFrequency"))), None)
+    time = Field(table.find("timestamp", "eyetimestamp"), "time")
+    samples = table.read(
+        {"time_ms": time} | {a: Field(table.need(f"{a}coordinate", f"{a}_coordinate")) for a in "xy"}
+    )
+    unit = _unit(metadata, time.column or "") or options.time_unit
+    if time.column is None:
+        if rate is None:
+            raise InputError(
+                f"{source} has no timestamp column. Give its SamplingFrequency in the JSON file."
+            )
+        start = metadata.get("StartTime")
+        seconds = (pl.col(LINE) - 1) / rate + (start if isinstance(start, int | float) else 0)
+        samples, unit = samples.with_columns(time_ms=seconds), "s"
+    elif unit not in MS_PER_UNIT:
+        plausible = (500 / rate, 2000 / rate) if rate else times.SAMPLE_STEP_MS
+        unit = times.deduce_unit(source, "time_ms", time, times.median(samples["time_ms"].diff()), plausible)
+    assert unit
+    samples = samples.with_columns(to_ms(samples["time_ms"], unit))
+
+    screen = _section(metadata, "StimulusPresentation") | _section(
+        _metadata(source, "events"), "StimulusPresentation"
+    )
+    samples, geometry = _on_screen(samples, screen, _unit(metadata, "x_coordinate") or "px")
+    entities = [entity for entity in source.stem.split("_")[:-1] if not entity.startswith("recording-")]
+    samples = with_defaults(
+        samples, participant=entities[0] if entities else None, trial="_".join(entities[1:])
+    )
+    eye = str(metadata.get("RecordedEye")).lower()
+    return Recording(
+        _fixations(source, samples, unit, rate), samples, geometry, rate, eye if eye in EYES else "both"
+    )
+
+
+def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tuple[pl.DataFrame, Geometry]:
+    """From an origin at the bottom or the centre, y points up, and is turned."""
+    pixels, extent, distance = (
+        _numbers(screen.get(f"Screen{key}")) for key in ("Resolution", "Size", "Distance")
+    )
+    size = pair(*pixels) if len(pixels) == 2 else None
+    scale = (
+        per_degree(pixels, extent, distance[-1])
+        if unit == "px" and size and len(extent) == 2 and distance
+        else None
+    )
+    origin = screen.get("ScreenOrigin")
+    vertical, horizontal = map(
+        str, origin if isinstance(origin, list) and len(origin) == 2 else ("top", "left")
+    )
+    width, height = size if size and unit == "px" else (0, 0)
+    top = -height / 2 if vertical == "center" else 0
+    if vertical != "top":
+        samples = samples.with_columns(y=(height if vertical == "bottom" else 0) - pl.col("y"))
+    return samples, Geometry(unit, size, scale, (-width / 2 if horizontal == "center" else 0, top))
+
+
+def _fixations(source: Source, samples: pl.DataFrame, unit: str, rate: float | None) -> pl.DataFrame | None:
+    """Events have times only. Their onsets are on the samples' clock, or count rows."""
+    if (path := _data_file(source.item, "physioevents")) is None or samples.is_empty():
+        return None
+    metadata = _metadata(source, "physioevents")
+    table = _table(source, path, metadata)
+    if not {"onset", "duration", "trialtype"} <= table.keys:
+        return None
+    duration_unit = _unit(metadata, "duration")
+    fields = {
+        "onset_ms": Field(table.find("onset")),
+        "duration_ms": Field(
+            table.find("duration"), "time", duration_unit if duration_unit in MS_PER_UNIT else "s"
+        ),
+    }
+    events = table.read(fields, only=(table.find("trialtype"), ("fixation",)))
+    if events.is_empty():
+        return None
+    if metadata.get("OnsetSource", metadata.get("ForeignIndexColumn", "n/a")) == "n/a":
+        rows, time = events["onset_ms"].to_numpy(), samples["time_ms"].to_numpy()
+        before = np.minimum(rows, 0) * 1000 / (rate or np.inf)
+        onsets = pl.Series("onset_ms", np.interp(rows, np.arange(len(time)), time) + before)
+    else:
+        onsets = to_ms(events["onset_ms"], unit)
+    identity = samples.drop(LINE, "time_ms", "x", "y").row(0, named=True) if samples.width > 4 else {}
+    return with_defaults(locate(events.with_columns(onsets), samples), **identity)
+
+
+BIDS = GazeFormat(
+    name="BIDS eye tracking",
+    sniff=_is_bids,
+    part_pattern=r"recording-[^_]+|physio$",
+    main_file=_data_file,
+    read=_read,
+)

@@ -1,0 +1,292 @@
+"""EyeLink ASC, as edf2asc writes it: samples, EFIX events, and trials from Data Viewer's messages.
+
+Times are milliseconds, positions are screen pixels with y down, and "." is a missing value.
+"""
+
+import re
+import statistics
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.file import WrongKindError
+from gazezoo.features._read.geometry import Geometry, Pair, pair
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
+from gazezoo.features._read.recording import BLOCK, EYES, Recording
+from gazezoo.features._read.registry import GazeFormat
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.table import Table
+from gazezoo.models._errors import InputError
+
+_SIGNS = re.compile(
+    r"^\*\* (?:CONVERTED FROM|TYPE: EDF)|^START\s+\d+\S*\s+(?:LEFT|RIGHT)"
+    r"|^MSG\s+\d+\S*\s.*\n(?:MSG|START)\s|^EFIX [LR]\s",
+    re.M,
+)
+_USED_LINES = r"^(?:MSG|START|END|SAMPLES|EVENTS|PRESCALER|SFIX|EFIX)\s"
+# Time, then x, y and pupil of each eye. Remote mode, velocity and input add columns after these.
+_SAMPLE = (
+    r"^([^ \t]+)[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+[^ \t]+(?:[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+[^ \t])?"
+)
+# A message may start with its delay in milliseconds.
+_MESSAGE = re.compile(r"MSG\s+\S+\s+(?:-?\d+\s+)?(.*)")
+_IMAGE = re.compile(r"!V\s+IMGLOAD\s+\w+\s+(.*?)(?:\s[-\d.]+){0,4}$")
+_STIMULUS_VARIABLES = ("stimulus", "stim", "image", "img", "picture", "imagename", "imagefile")
+
+
+@dataclass(eq=False)
+class _Trial:
+    name: str | None = None
+    # Whether this is only the time between two trials of one recording block.
+    is_interval: bool = False
+    image: str | None = None
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class _Stretch:
+    """From this line until the next stretch. Outside a recording block there are no eyes."""
+
+    line: int
+    trial: _Trial
+    block: int
+    eyes: tuple[str, ...]
+
+
+class _Log:
+    """Everything but the samples, followed line by line."""
+
+    def __init__(self) -> None:
+        self.trial = _Trial()
+        self.stretches = [_Stretch(0, self.trial, 0, ())]
+        self.fixations: list[tuple[int, str, float, float, float | None, float | None]] = []
+        self.corners: list[float] | None = None
+        self.resolutions: list[Pair] = []
+        self.rate: float | None = None
+        self.prescaler = 1.0
+        self.not_gaze: set[str] = set()
+        self.unreadable: list[int] = []
+        self._fixation_starts: dict[tuple[str, str], int] = {}
+        self._is_open = False
+        self._result_line: int | None = None
+        self._lead_in: tuple[int, int] | None = None
+
+    def follow(self, line: int, text: str) -> None:
+        words = text.replace(",", ".").split()
+        try:
+            match words:
+                case ["MSG", *_]:
+                    if message := _MESSAGE.match(text):
+                        self._message(line, " ".join(message[1].split()))
+                case ["START", *_]:
+                    self._start(line, tuple(eye for eye in EYES if eye.upper() in words))
+                case ["END", *_]:
+                    self.stretches.append(_Stretch(line, self.trial, self.stretches[-1].block, ()))
+                    if "RES" in words and (found := pair(_number(words[-2]), _number(words[-1]))):
+                        self.resolutions.append(found)
+                case ["SAMPLES" | "EVENTS" as kind, coordinates, *_]:
+                    self.not_gaze |= {kind} if coordinates in ("HREF", "PUPIL") else set()
+                    self.rate = float(words[words.index("RATE") + 1]) if "RATE" in words else self.rate
+                case ["PRESCALER", value]:
+                    self.prescaler = float(value) or 1.0
+                case ["SFIX", eye, start]:
+                    self._fixation_starts[eye, start] = line
+                case ["EFIX", "L" | "R" as eye, start, _, duration, x, y, _, *_]:
+                    first = self._fixation_starts.pop((eye, start), line)
+                    self.fixations.append(
+                        (first, EYES[eye == "R"], float(start), float(duration), _number(x), _number(y))
+                    )
+                case ["EFIX", *_]:
+                    self.unreadable.append(line)
+        except (ValueError, IndexError):
+            self.unreadable.append(line)
+
+    def _start(self, line: int, eyes: tuple[str, ...]) -> None:
+        if not self._is_open and self.stretches[-1].block:
+            self.trial = _Trial()
+        self._result_line, self._lead_in = None, None
+        self.stretches.append(_Stretch(line, self.trial, self.stretches[-1].block + 1, eyes))
+
+    def _message(self, line: int, text: str) -> None:
+        match text.split(" "):
+            case ["TRIALID", *name]:
+                self._open_trial(line, " ".join(name))
+            case ["TRIAL_RESULT", *_] | ["TRIAL", "OK"]:
+                self._is_open, self._result_line = False, self._result_line or line
+            case ["!V", "TRIAL_VAR", name, *value] | ["var", name, *value]:
+                self.trial.variables[name] = " ".join(value)
+            case ["!V", "IMGLOAD", *_] if image := _IMAGE.match(text):
+                self.trial.image = re.split(r"[\\/]", image[1].strip('"'))[-1]
+            case ["GAZE_COORDS" | "DISPLAY_COORDS" as kind, *_] if kind == "GAZE_COORDS" or not self.corners:
+                corners = [float(value) for value in re.findall(r"-?[0-9]+(?:\.[0-9]+)?", text)]
+                self.corners = corners if len(corners) == 4 else self.corners
+
+    def _open_trial(self, line: int, name: str) -> None:
+        """TRIALID usually comes before its block. Inside one, it names the block or cuts it."""
+        now, self._is_open = self.stretches[-1], True
+        if now.eyes and self.trial.name is None:
+            self.trial.name, self._lead_in, self._result_line = name, (len(self.stretches) - 1, line), None
+            return
+        if now.eyes:
+            if self._lead_in:
+                # The block holds several trials, so what came before the first TRIALID was no part of it.
+                index, first_line = self._lead_in
+                self.stretches.append(_Stretch(first_line, self.trial, now.block, now.eyes))
+                self.stretches[index].trial = _Trial(self.trial.name, is_interval=True)
+            if self._result_line:
+                self.stretches.append(
+                    _Stretch(self._result_line, _Trial(name, is_interval=True), now.block, now.eyes)
+                )
+        self.trial, self._lead_in, self._result_line = _Trial(name), None, None
+        self.stretches.append(_Stretch(line, self.trial, now.block, now.eyes))
+
+
+def _number(text: str) -> float | None:
+    return None if text == "." else float(text)
+
+
+def _read(source: Source, options: GazeOptions) -> Recording:
+    log, parts = _Log(), []
+    for first, block in source.file.blocks():
+        lines = pl.DataFrame({"text": block.decode().split("\n")[:-1]}).with_row_index(LINE, first)
+        for line, text in lines.filter(pl.col("text").str.contains(_USED_LINES)).iter_rows():
+            log.follow(line, text)
+        parts.append(_samples(lines.filter(pl.col("text").str.contains(r"^[0-9]")), log))
+    if log.unreadable:
+        source.warn(
+            f"left out {counted(len(log.unreadable), 'damaged line')}: {listed(sorted(log.unreadable))}."
+        )
+
+    schema = {LINE: pl.UInt32, "eye": pl.String} | dict.fromkeys(
+        ["onset_ms", "duration_ms", "x", "y"], pl.Float64
+    )
+    fixations = pl.DataFrame(log.fixations, schema=schema, orient="row").with_columns(
+        pl.col("x", "y") / log.prescaler
+    )
+    samples = pl.concat(parts, how="diagonal", rechunk=False)
+    if log.not_gaze:
+        source.warn(
+            f"its {listed(sorted(log.not_gaze)).lower()} are not in screen coordinates, and were not read."
+        )
+    found = [
+        None if rows.is_empty() or kind in log.not_gaze else rows
+        for kind, rows in (("EVENTS", fixations), ("SAMPLES", samples))
+    ]
+    if all(rows is None for rows in found):
+        raise InputError(
+            f"{source} has no fixations or samples of gaze. Convert it again with plain edf2asc."
+        )
+
+    stretches, variables = _describe_trials(log, source, options)
+    starts = np.array([stretch.line for stretch in log.stretches], dtype=np.uint32)
+    for index, rows in enumerate(found):
+        if rows is not None:
+            found[index] = rows.hstack(
+                stretches[starts.searchsorted(rows[LINE].to_numpy(), side="right") - 1]
+            )
+    return Recording(found[0], found[1], _geometry(log), log.rate, trials=variables)
+
+
+def _samples(lines: pl.DataFrame, log: _Log) -> pl.DataFrame:
+    """Sample lines as numbers, under the eyes that their blocks tracked."""
+    first = lines[LINE][0] if lines.height else 0
+    recent = max(index for index in range(len(log.stretches)) if log.stretches[index].line <= first)
+    stretches = log.stretches[recent:]
+    at = (
+        np.array([stretch.line for stretch in stretches]).searchsorted(lines[LINE].to_numpy(), side="right")
+        - 1
+    )
+    tracked = {eye: np.array([eye in stretch.eyes for stretch in stretches])[at] for eye in EYES}
+    text = lines["text"].str.replace_all(",", ".", literal=True).str.extract_groups(_SAMPLE).struct.unnest()
+    numbers = text.cast(pl.Float64, strict=False)
+    is_read = [(numbers[name].is_not_null() | (text[name] == ".")).fill_null(False) for name in text.columns]
+    has_both = pl.Series(tracked["left"] & tracked["right"])
+    is_whole = numbers["1"].is_not_null() & is_read[1] & is_read[2] & (~has_both | (is_read[3] & is_read[4]))
+    is_recorded = pl.Series(tracked["left"] | tracked["right"])
+    # Outside a block, lines that start with a digit are calibration results, unless they look like samples.
+    is_stray = ~is_recorded & is_whole & text["1"].str.contains(r"^[0-9]{4,}(?:\.[05])?$")
+    log.unreadable += lines[LINE].filter((is_recorded & ~is_whole) | is_stray).to_list()
+
+    columns = [lines[LINE], numbers["1"].alias("time_ms")]
+    for axis, one, two in (("x", "2", "4"), ("y", "3", "5")):
+        for eye, values in (("left", numbers[one]), ("right", numbers[two].zip_with(has_both, numbers[one]))):
+            if tracked[eye].any():
+                columns.append(
+                    (values / log.prescaler).set(pl.Series(~tracked[eye]), None).alias(f"{axis}_{eye}")
+                )
+    return pl.DataFrame(columns).filter(is_recorded & is_whole)
+
+
+def _describe_trials(log: _Log, source: Source, options: GazeOptions) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The identifiers of each stretch, and the variables of each trial."""
+    trials = list(dict.fromkeys(stretch.trial for stretch in log.stretches))
+    recorded = {stretch.trial: stretch.block for stretch in reversed(log.stretches) if stretch.eyes}
+    known = list(dict.fromkeys(name for trial in trials for name in trial.variables))
+    chosen = {role: name for role, name in options.columns.items() if role in IDENTIFIERS and name}
+    for role, name in chosen.items():
+        if name not in known:
+            raise InputError(
+                f"{source} has no trial variable {name!r} to use as {role}. It has: {listed(known, 20)}."
+            )
+    usual = next((name for name in known if name.lower().replace("_", "") in _STIMULUS_VARIABLES), "")
+
+    rows, seen = {}, Counter[str]()
+    for trial in sorted(trials, key=lambda trial: trial not in recorded):
+        values = {role: trial.variables.get(name) or None for role, name in chosen.items()}
+        name = values.get("trial") or trial.name or str(recorded.get(trial, 0))
+        name = f"before {name}" if trial.is_interval else name
+        seen[name] += 1
+        stimulus = trial.image or trial.variables.get(usual) or None
+        # A trial that was run again is a trial of its own.
+        rows[trial] = {
+            "stimulus": stimulus,
+            **values,
+            "trial": name if seen[name] == 1 else f"{name} ({seen[name]})",
+        }
+    schema = dict.fromkeys(
+        [role for role in IDENTIFIERS if role != "participant" or role in chosen], pl.Categorical
+    )
+    stretches = pl.DataFrame([rows[stretch.trial] for stretch in log.stretches], schema=schema)
+    stretches = stretches.with_columns(
+        pl.Series(BLOCK, [stretch.block for stretch in log.stretches], pl.UInt32)
+    )
+
+    reserved = (*IDENTIFIERS, "eye", "onset_ms", "duration_ms", "x", "y", LINE, BLOCK)
+    text = {
+        f"var_{name}" if name in reserved else name: [trial.variables.get(name) or None for trial in trials]
+        for name in known
+        if name not in chosen.values()
+    }
+    variables = [
+        Table.of_lines(str(source), [], {}).infer_type(pl.Series(k, v, pl.String)) for k, v in text.items()
+    ]
+    return stretches, pl.DataFrame(
+        [pl.Series("trial", [rows[trial]["trial"] for trial in trials]), *variables]
+    )
+
+
+def _geometry(log: _Log) -> Geometry:
+    """END lines give the mean pixels a degree of their block."""
+    scale = pair(*map(statistics.median, zip(*log.resolutions, strict=True))) if log.resolutions else None
+    if log.corners is None:
+        return Geometry(per_degree=scale)
+    left, top, right, bottom = log.corners
+    return Geometry(
+        "px", (abs(right - left) + 1, abs(bottom - top) + 1), scale, (min(left, right), min(top, bottom))
+    )
+
+
+def _is_asc(source: Source) -> bool:
+    if source.path and source.file.start.startswith(b"SR_RESEARCH"):
+        raise WrongKindError(
+            f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR Research's "
+            "free EyeLink Developers Kit, and give gazezoo the .asc file."
+        )
+    return bool(_SIGNS.search(source.head))
+
+
+EYELINK_ASC = GazeFormat(name="EyeLink ASC", sniff=_is_asc, read=_read)

@@ -1,0 +1,160 @@
+"""Any table of fixations or samples, by the usual spellings of its columns."""
+
+import polars as pl
+
+from gazezoo.features._read import times
+from gazezoo.features._read.file import WrongKindError
+from gazezoo.features._read.formats import ANY_TABLE
+from gazezoo.features._read.geometry import Geometry
+from gazezoo.features._read.headers import SPELLINGS
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
+from gazezoo.features._read.recording import EYES, Recording, keys_of
+from gazezoo.features._read.registry import GazeFormat
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.table import Field, to_ms
+from gazezoo.models._errors import InputError
+
+_TIDY = ("duration_ms", "x", "y")
+_POSITION_KEYS = frozenset().union(
+    *(SPELLINGS[f"{axis}{eye}"] for axis in "xy" for eye in ("", "_left", "_right"))
+)
+
+
+def _has_positions(source: Source) -> None:
+    table, chosen = source.table, source.options.columns
+    if not table.keys & _POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
+        if "x" in chosen and source.is_named:
+            table.chosen("x", chosen)
+        raise WrongKindError(table.lacks("x"))
+
+
+def _read(source: Source, options: GazeOptions) -> Recording:
+    table, chosen, is_tidy = source.table, options.columns, source.is_tidy("participant", *_TIDY)
+
+    def column(role: str) -> str | None:
+        return (role if role in table.columns else None) if is_tidy else table.role(role, chosen)
+
+    fields = {role: Field(column(role), "name") for role in (*IDENTIFIERS, "eye")}
+    eye = None if column("x") or column("y") else _eye_with_columns(source, options)
+    for axis in "xy":
+        fields[axis] = Field(column(f"{axis}_{eye}" if eye else axis))
+        if fields[axis].column is None:
+            raise InputError(table.lacks(axis))
+
+    length = None
+    if "time_ms" not in chosen or {"duration_ms", "offset_ms"} & set(chosen):
+        has_end = not column("duration_ms") and column("offset_ms") and column("onset_ms")
+        length = "offset_ms" if has_end else "duration_ms" if column("duration_ms") else None
+    if length:
+        fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
+        fields[length] = times.time_field(source, column(length))
+        rows = _read_fixations(source, fields, is_sampled=not column("onset_ms"))
+    elif column("time_ms"):
+        rows = _read_samples(source, fields | {"time_ms": times.time_field(source, column("time_ms"))})
+    else:
+        raise InputError(f"{table.lacks('duration_ms')} If it holds raw samples, use --columns time_ms=NAME.")
+    unit = table.unit(fields["x"].column)
+    if unit not in ("px", "norm", "deg", "mm", "cm"):
+        unit = "norm" if _looks_like_shares(rows) else "px"
+    return Recording(rows if length else None, None if length else rows, Geometry(unit), eye=eye)
+
+
+def _eye_with_columns(source: Source, options: GazeOptions) -> str | None:
+    found = {eye: column for eye in EYES if (column := source.table.role(f"x_{eye}", options.columns))}
+    if len(found) == 2 and options.eye is None:
+        raise InputError(
+            f"{source} has two columns that could be x: {found['left']!r} and {found['right']!r}. "
+            f"Choose with --eye left or --eye right, or with --columns x={found['left']},y=NAME."
+        )
+    return options.eye if options.eye in found else next(iter(found), None)
+
+
+def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
+    table = source.table
+    rows = table.read(fields, keep_others=True)
+    if rows.is_empty():
+        raise InputError(f"{source} has no rows. Export it again.")
+    rows = rows.drop(
+        role for role in keys_of(rows, ("trial", "stimulus", "eye", "onset_ms")) if not rows[role].count()
+    )
+    for role in keys_of(rows):
+        table.refuse(
+            rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."
+        )
+    for role in keys_of(rows, ("onset_ms", "offset_ms", *_TIDY)):
+        if role in fields and not (role in ("x", "y") and source.options.missing is not None):
+            fix = "Correct it, or remove the row."
+            fix += (
+                " To leave out all fixations with no position, give --missing NaN."
+                if role in ("x", "y")
+                else ""
+            )
+            table.refuse(
+                rows,
+                ~pl.col(role).is_finite().fill_null(False),
+                fields[role].column,
+                f"has no finite number. {fix}",
+            )
+    if "duration_ms" not in fields and "onset_ms" not in rows.columns:
+        raise InputError(table.lacks("duration_ms"))
+
+    rows = times.settle_event_times(source, rows, fields, times.FIXATION_MS)
+    length = fields["duration_ms" if "duration_ms" in fields else "offset_ms"]
+    if "duration_ms" not in fields:
+        rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6)).drop(
+            "offset_ms"
+        )
+    if "onset_ms" in rows.columns and fields["onset_ms"].unit == "ns" and "onset_ns" not in rows.columns:
+        rows = _with_exact_times(source, rows, fields)
+    table.refuse(rows, pl.col("duration_ms") < 0, length.column, "makes the duration negative. Correct it.")
+    if is_sampled and "onset_ms" in rows.columns:
+        step, duration = times.median(rows["onset_ms"].diff()), times.median(rows["duration_ms"])
+        if step and duration and step < duration / 4:
+            time = fields["onset_ms"].column
+            raise InputError(
+                f"{source} has durations, but its rows follow one another like samples. "
+                f"For samples give --columns time_ms={time}, and for fixations --columns onset_ms={time}."
+            )
+    return rows
+
+
+def _with_exact_times(source: Source, rows: pl.DataFrame, fields: dict[str, Field]) -> pl.DataFrame:
+    in_ns = {role: Field(field.column, "integer") for role, field in fields.items() if field.unit == "ns"}
+    exact = source.table.read(in_ns)
+    if any(exact[role].has_nulls() for role in in_ns):
+        return rows
+    if "offset_ms" in in_ns:
+        rows = rows.with_columns(duration_ms=(exact["offset_ms"] - exact["onset_ms"]) / 1e6)
+    return rows.with_columns(onset_ns=exact["onset_ms"])
+
+
+def _read_samples(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
+    table, time = source.table, fields["time_ms"]
+    exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
+    rows = table.read(fields | {"time_ns": exact})
+    if times.lacks_unit(table, time) and rows.height > 1:
+        step = times.median(rows["time_ms"].head(100_000).diff())
+        # Steps of exactly 1 may as well count samples.
+        unit = times.deduce_unit(source, "time_ms", time, None if step == 1 else step, times.SAMPLE_STEP_MS)
+        if unit == "ns":
+            return _read_samples(source, fields | {"time_ms": time._replace(unit=unit)})
+        rows = rows.with_columns(to_ms(rows["time_ms"], unit))
+    if source.options.missing is None:
+        is_zero = (rows["x"] == 0) & (rows["y"] == 0)
+        others = rows["x"].filter(~is_zero).head(1000)
+        if is_zero.sum() > 1 and others.n_unique() > len(others) / 10 > 1:
+            source.warn(
+                f"{is_zero.sum():,} samples lie at exactly 0,0. If that marks lost ones, give --missing 0."
+            )
+    return rows
+
+
+def _looks_like_shares(rows: pl.DataFrame) -> bool:
+    """Gaze that never leaves the first pixel of a screen is not in pixels."""
+    within = rows.select(
+        (pl.col("x").is_between(0, 1) & pl.col("y").is_between(0, 1)).filter(pl.col("x") != 0).mean()
+    )
+    return bool((within.item() or 0) > 0.8)
+
+
+GAZE_TABLE = GazeFormat(name=ANY_TABLE, sniff=_has_positions, read=_read)

@@ -1,0 +1,61 @@
+"""SMI event files, from BeGaze or the IDF Event Detector: several tables with their rows interleaved.
+
+Times are microseconds and positions are pixels with y down.
+"""
+
+import re
+
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.eyes import eye_names
+from gazezoo.features._read.formats.smi_samples import PARTS, shown_media, with_media
+from gazezoo.features._read.geometry import parse_sizes
+from gazezoo.features._read.options import GazeOptions
+from gazezoo.features._read.recording import Recording, identifiers, with_defaults
+from gazezoo.features._read.registry import GazeFormat
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.table import Field, Table, stated
+from gazezoo.models._errors import InputError
+
+_HEADER = re.compile(r"^Table Header for Fixations:.*\n(Event Type([\t,;]).*)", re.MULTILINE)
+
+
+def _read(source: Source, options: GazeOptions) -> Recording:
+    header = _HEADER.search(source.head)
+    assert header
+    separator = header[2]
+    columns = [name.strip() for name in header[1].rstrip(separator).split(separator)]
+    rows, messages, cut_short = {}, [], []
+    for first, block in source.file.blocks():
+        for line, text in enumerate(block.decode().split("\n"), first):
+            cells = text.split(separator)
+            if cells[0].startswith("Fixation ") and len(cells) >= len(columns):
+                rows[line] = [cells[0].removeprefix("Fixation "), *cells[1:]]
+            elif cells[0].startswith("Fixation "):
+                cut_short.append(line)
+            elif cells[0] == "UserEvent" and len(cells) > 4:
+                messages.append((line, separator.join(cells[4:])))
+    if cut_short:
+        source.warn(f"left out {counted(len(cut_short), 'incomplete line')}: {listed(cut_short)}.")
+    if not rows:
+        raise InputError(f"{source} has no fixation rows. Export it again with fixations included.")
+
+    table = source.configured(Table.of_lines(str(source), columns, rows))
+    fields = identifiers(table, options, trial=table.find("trial")) | {
+        "eye": Field(columns[0], "text"),
+        "onset_ms": Field(table.need("start", "Start"), "time", "us"),
+        "duration_ms": Field(table.need("duration", "Duration"), "time", "us"),
+        "x": Field(table.need("locationx", "Location X")),
+        "y": Field(table.need("locationy", "Location Y")),
+    }
+    fixations = table.read(fields)
+    fixations = with_media(fixations.with_columns(eye_names(fixations["eye"])), shown_media(messages))
+    fixations = with_defaults(
+        fixations, participant=stated(source.head, "Subject"), stimulus=stated(source.head, "Stimulus")
+    )
+    rate = parse_sizes(stated(source.head, "Sample Rate"), 1)
+    return Recording(fixations, rate_hz=rate[0] if rate else None)
+
+
+SMI_EVENTS = GazeFormat(
+    name="SMI events", sniff=lambda source: _HEADER.search(source.head), part_pattern=PARTS, read=_read
+)

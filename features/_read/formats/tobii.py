@@ -1,0 +1,201 @@
+"""Tobii Pro Lab and Tobii Studio exports: a row a sample, on which its fixation is repeated.
+
+Positions are pixels with y down. Times are milliseconds, or in Pro Lab microseconds.
+"""
+
+import math
+
+import polars as pl
+
+from gazezoo.features._read import times
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.geometry import Geometry, pair, parse_sizes, ratio_of_spreads
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
+from gazezoo.features._read.recording import (
+    EYES,
+    Recording,
+    identifiers,
+    keys_of,
+    lose,
+    positions,
+    with_defaults,
+)
+from gazezoo.features._read.registry import GazeFormat
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.table import Field, Table
+from gazezoo.models._errors import InputError
+
+_PIXELS = "^$|px"
+# Pro Lab says "Invalid". Studio counts from 0 to 4, and advises against 2 and above.
+_INVALID = ["Invalid", "2", "3", "4"]
+
+
+def _read(source: Source, options: GazeOptions) -> Recording:
+    table = source.table
+    gaze = _gaze_fields(table, options)
+    fixation = positions(table, {"_fixation": "fixationpoint{}"}, _PIXELS) or positions(
+        table, {"_fixation": "mappedfixationpoint{}"}
+    )
+    duration = table.find("eyemovementeventduration", "gazeeventduration", "fixationduration")
+    if not gaze and not (fixation and duration):
+        raise InputError(
+            f"{source} has no gaze points, or fixation points with durations, in pixels. Export it with them."
+        )
+    time = table.find("recordingtimestamp", "timestamp")
+    fields = identifiers(
+        table,
+        options,
+        participant=table.find("participantname"),
+        stimulus=table.find("presentedstimulusname", "presentedmedianame", "medianame", "stimuliname"),
+    )
+    fields |= gaze | fixation
+    fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
+    fields |= {
+        "time_ms": Field(time, "time", table.unit(time) or options.time_unit or _clock_unit(table, time)),
+        "duration_ms": Field(duration, "time", table.unit(duration) or "ms"),
+        "index": Field(table.find("eyemovementtypeindex", "fixationindex")),
+        "type": Field(table.find("eyemovementtype", "gazeeventtype"), "name"),
+        "event": Field(table.find("event"), "name"),
+        "recording": Field(table.find("recordingname"), "name"),
+    }
+    # Rows of the mouse, the keyboard and the glasses' motion sensors lie among those of the tracker.
+    rows = table.read(fields, only=(table.find("sensor"), ("eye tracker",)))
+    validities = keys_of(rows, ("validity_left", "validity_right"))
+    if validities or "event" in rows.columns:
+        rows = rows.filter(
+            pl.any_horizontal(pl.col(validities).is_not_null()) if validities else pl.col("event").is_null()
+        )
+    if rows.is_empty():
+        raise InputError(f"{source} has no rows of eye-tracker data. Export it again.")
+    rows = _with_trials(with_defaults(rows, participant=table.stated("Subject|Participant")))
+
+    keys = [LINE, *keys_of(rows, IDENTIFIERS)]
+    uses_vendor = fixation and duration and options.detect in (None, "vendor")
+    fixations = _fixations(rows, keys) if uses_vendor else None
+    if fixations is not None and options.eye:
+        source.warn("Tobii's own fixations merge both eyes. For one eye's, add --detect ivt.")
+    samples = None
+    if gaze:
+        for suffix in {name[1:] for name in gaze}:
+            flags = [
+                pl.col(name).is_in(_INVALID)
+                for name in validities
+                if suffix in ("", name.removeprefix("validity"))
+            ]
+            rows = lose(rows, pl.all_horizontal(flags), suffix) if flags else rows
+        samples = rows.select(*keys, "time_ms", *gaze)
+    return Recording(fixations, samples, _geometry(table), eye="both")
+
+
+def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
+    merged = positions(table, {"": "gazepoint{}"}, "^$|dacs ?px|adcspx") or positions(
+        table, {"": "gazepoint{}"}, _PIXELS
+    )
+    if merged and not options.eye:
+        return merged
+    apart = positions(table, {f"_{eye}": f"gazepoint{eye}{{}}" for eye in EYES}, _PIXELS)
+    apart = apart or positions(table, {f"_{eye}": f"gazepoint{{}}{eye}" for eye in EYES}, _PIXELS)
+    if merged and not apart:
+        raise InputError(
+            f"{table.name} has no columns for each eye. Export it with them, or leave out --eye."
+        )
+    return apart
+
+
+def _clock_unit(table: Table, time: str | None) -> str:
+    """Pro Lab's headers may omit the unit. A sample takes under 40 ms, and over 800 microseconds."""
+    is_pro_lab = (
+        "eyemovementtype" in table.keys or "sensor" in table.keys or "Recording timestamp" in table.columns
+    )
+    step = times.median(table.peek(time)[0].diff()) if is_pro_lab else None
+    return "us" if step and step > 200 else "ms"
+
+
+def _with_trials(rows: pl.DataFrame) -> pl.DataFrame:
+    """A trial is one showing of a stimulus. The time before the nth, with nothing shown, is "before n"."""
+    if "trial" in rows.columns:
+        return rows
+    sitting = keys_of(rows, ("participant", "recording"))
+    if "stimulus" in rows.columns and not rows["stimulus"].count():
+        rows = rows.drop("stimulus")
+    keys = [*sitting, *keys_of(rows, ("stimulus",))]
+    if not keys:
+        return rows
+    run = rows.select(
+        pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
+    ).to_series()
+    run = run.scatter(0, True)
+    runs, parts = rows.select(keys).filter(run), []
+    if "recording" in sitting and runs.select(sitting).n_unique() > (
+        runs["participant"].n_unique() if len(sitting) == 2 else 1
+    ):
+        parts.append(pl.col("recording").cast(pl.String))
+    if "stimulus" in keys:
+        is_shown = pl.col("stimulus").is_not_null()
+        number = is_shown.cum_sum().over(sitting or pl.lit(0))
+        parts.append(
+            pl.when(is_shown).then(number.cast(pl.String)).otherwise("before " + (number + 1).cast(pl.String))
+        )
+    if not parts:
+        return rows
+    names = runs.select(pl.concat_str(parts, separator="/").cast(pl.Categorical)).to_series()
+    return rows.with_columns(trial=names.gather(run.cum_sum() - 1))
+
+
+def _fixations(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame | None:
+    """The first row of each fixation. One that outlasts its stimulus stays in the trial where it began."""
+    if "type" in rows.columns:
+        is_fixation = pl.col("type") == "Fixation"
+    else:
+        is_fixation = pl.col("index" if "index" in rows.columns else "x_fixation").is_not_null()
+    identity = keys_of(rows, ("participant", "recording", "index", "duration_ms"))
+    identity += [] if "index" in rows.columns else ["x_fixation", "y_fixation"]
+    is_new = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in identity)
+    firsts = rows.lazy().filter(is_fixation).filter(is_new)
+    found = firsts.select(*keys, "duration_ms", onset_ms="time_ms", x="x_fixation", y="y_fixation").collect()
+    return found if found.height else None
+
+
+def _geometry(table: Table) -> Geometry:
+    """A degree follows from the same gaze in pixels and in millimetres, and from the eyes' distance."""
+    width, height, pixels, millimetres, distance = table.peek(
+        table.find("recordingresolutionwidth"),
+        table.find("recordingresolutionheight"),
+        table.find("gazepointleftx", brackets=_PIXELS),
+        table.find("gazepointleftx", brackets="mm"),
+        table.find("eyepositionleftz", "eyeposleftz", "distanceleft"),
+    )
+    screen = pair(times.median(width), times.median(height))
+    if sizes := parse_sizes(
+        table.stated("Screen resolution|Recording resolution") or _first(table, "recordingresolution")
+    ):
+        screen = pair(*sizes)
+    per_mm, distance_mm = ratio_of_spreads(pixels, millimetres), times.median(distance)
+    scale = per_mm and distance_mm and per_mm * distance_mm * math.radians(1)
+    return Geometry("px", screen, pair(scale, scale))
+
+
+def _first(table: Table, key: str) -> str | None:
+    if (column := table.find(key)) is None:
+        return None
+    cells = next(table.blocks([table.columns.index(column)]))
+    return str(cells[0, -1]) if cells.height else None
+
+
+TOBII = GazeFormat(
+    name="Tobii Pro Lab or Studio 3",
+    headers=tuple(
+        ("recordingtimestamp", x)
+        for x in ("gazepointx", "fixationpointx", "gazepointleftx", "gazepointrightx")
+    ),
+    read=_read,
+)
+TOBII_STUDIO_2 = GazeFormat(
+    name="Tobii Studio 2",
+    headers=(
+        ("timestamp", "fixationduration", "mappedfixationpointx"),
+        ("timestamp", "gazepointxleft", "validityleft"),
+    ),
+    part_pattern=r"(?:All|Fixation)[ _-]Data$",
+    read=_read,
+)

@@ -1,0 +1,207 @@
+"""From sources to fixations: read, choose an eye, cut into trials, detect, clean and join."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._read.account import Account, counted
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.eyes import eye_names, keep_one_eye
+from gazezoo.features._read.formats.gaze_table import GAZE_TABLE
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
+from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at
+from gazezoo.features._read.registry import Entry, GazeFormat, recognise
+from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples
+from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.study import Study
+from gazezoo.features._read.trials import Trials
+from gazezoo.models._errors import InputError
+
+
+def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
+    entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
+    study = Study(entries, options.names)
+    trials = None if options.trials is None else Trials(options.trials, options, account)
+    for entry, recording in _recordings(entries, study, options):
+        study.add(entry, _fixations(recording, entry.source, options, trials))
+    table = study.table((*IDENTIFIERS, "onset_ms", "duration_ms", "x", "y"))
+    return trials.describe(table, "gaze") if trials else table
+
+
+def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
+    entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
+    study = Study(entries, options.names)
+    trials = None if options.trials is None else Trials(options.trials, options, account)
+    for entry, recording in _recordings(entries, study, options):
+        if (samples := recording.samples) is None:
+            raise InputError(f"{entry.source} holds fixations and no samples. Export the raw gaze data.")
+        samples = trials.cut(samples, "time_ms", entry.source, "sample") if trials else samples
+        count_losses(samples, entry.source)
+        _note_eyes(samples, recording, account)
+        study.add(
+            entry,
+            samples.drop(LINE, BLOCK, strict=False).cast({pl.Enum: pl.String, pl.Categorical: pl.String}),
+        )
+    table = study.table((*IDENTIFIERS, "time_ms", "x", "y"))
+    return trials.describe(table, "gaze") if trials else table
+
+
+def _recordings(
+    entries: list[Entry[GazeFormat]], study: Study, options: GazeOptions
+) -> Iterator[tuple[Entry[GazeFormat], Recording]]:
+    """Each recording with one eye, its participant, and null for every lost sample."""
+    units: dict[str, Source] = {}
+    for entry in entries:
+        source, recording = entry.source, _read_parts(entry, options)
+        if recording.samples is not None:
+            recording.samples = usable_samples(_identified(recording.samples, entry, study), source)
+        if recording.fixations is not None:
+            recording.fixations = _identified(recording.fixations, entry, study)
+        keep_one_eye(recording, source, options.eye)
+        rate = recording.rate_hz or (None if recording.samples is None else rate_hz(recording.samples))
+        if rate and rate < 1e6:
+            source.account.rates_hz.add(round(rate))
+        units.setdefault(recording.geometry.unit, source)
+        yield entry, recording
+        recording.samples = None
+    if len(units) > 1:
+        mixed = ", ".join(f"{unit} in {source}" for unit, source in units.items())
+        entries[0].source.account.warn(f"Positions are in different units: {mixed}. They are not comparable.")
+
+
+def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
+    """One recording from its files: samples from one, fixations from another, and one eye's only."""
+    parts = []
+    for source, known in entry.parts:
+        parts.append(known.read(source, options))
+        if source.path:
+            source.account.formats[known.name] += 1
+        source.release()
+    order = [options.eye, "both", *EYES]
+    parts.sort(
+        key=lambda part: (
+            order.index(part.eye) if part.eye in EYES else 1,
+            part.samples is None,
+            part.fixations is None,
+        )
+    )
+    parts = [part for part in parts if part.eye == parts[0].eye or part.eye not in EYES]
+    if len(entry.parts) > 1:
+        entry.source.account.note("Files that belong to one recording were read as one.")
+    # A file of fixations is the vendor's last word on them, where the samples only carry labels.
+    own = [part.fixations for part in sorted(parts, key=lambda part: part.samples is not None)]
+    fixations = next((rows for rows in own if rows is not None), None)
+    return replace(parts[0], fixations=None if options.detect in ("idt", "ivt") else fixations)
+
+
+def _identified(rows: pl.DataFrame, entry: Entry[GazeFormat], study: Study) -> pl.DataFrame:
+    source = entry.source
+    rows = rows.drop(key for key in keys_of(rows) if not rows[key].count())
+    rows = study.identify(entry, rows)
+    for key in keys_of(rows):
+        if rows[key].has_nulls():
+            unnamed = rows.filter(pl.col(key).is_null())[LINE]
+            source.warn(f"left out {counted(len(unnamed), 'row')} with no {key}, from line {unnamed[0]} on.")
+            rows = rows.filter(pl.col(key).is_not_null())
+    return rows if source.missing_number is None else lose_at(rows, source.missing_number)
+
+
+def _fixations(
+    recording: Recording, source: Source, options: GazeOptions, trials: Trials | None
+) -> pl.DataFrame:
+    account, samples, fixations = source.account, recording.samples, recording.fixations
+    uses_vendor = options.detect == "vendor" or (options.detect is None and fixations is not None)
+    if uses_vendor and fixations is None:
+        raise InputError(f"{source} holds samples and no fixations. Use --detect ivt or --detect idt.")
+    if not uses_vendor and samples is None:
+        raise InputError(
+            f"{source} holds fixations and no samples to detect them in. Leave out --detect and its thresholds, "
+            "or export the raw gaze data."
+        )
+    if samples is not None and trials:
+        samples = trials.cut(samples, "time_ms", source, "sample")
+    losses = None if samples is None else count_losses(samples, source)
+
+    if uses_vendor:
+        assert fixations is not None
+        account.methods.add("the file's own")
+        fixations = _with_trial_variables(_complete(fixations, source), recording, trials)
+        fixations = trials.cut(fixations, "onset_ms", source, "fixation") if trials else fixations
+        if (least := options.min_duration_ms) is not None:
+            fixations = account.exclude(
+                fixations, pl.col("duration_ms") < least, "fixation", f"under {least:g} ms"
+            )
+    else:
+        assert samples is not None
+        scale = recording.geometry.scale(options, str(source))
+        account.methods.add(str(options.detector))
+        if recording.geometry.unit == "px":
+            account.px_per_deg.add(round(scale[0], 1))
+        fixations = _with_trial_variables(detect(samples, source, options.detector, scale), recording, trials)
+        if fixations.is_empty():
+            source.warn(f"no fixation was found in its {counted(samples.height, 'sample')}.")
+    _note_eyes(fixations, recording, account)
+    return _cleaned(fixations, losses, recording, source, options).drop(LINE, BLOCK, strict=False)
+
+
+def _complete(fixations: pl.DataFrame, source: Source) -> pl.DataFrame:
+    """Without the fixations to which the tracker gave no place or no time."""
+    measures = keys_of(fixations, ("onset_ms", "duration_ms", "x", "y"))
+    is_whole = pl.all_horizontal(pl.col(measures).is_finite().fill_null(False)) & (pl.col("duration_ms") >= 0)
+    lines = fixations.filter(~is_whole)[LINE]
+    if len(lines):
+        source.warn(
+            f"left out {counted(len(lines), 'fixation')} with no position or time, from line {lines[0]} on."
+        )
+    elif fixations.is_empty():
+        source.warn("there is no fixation in it.")
+    return fixations.filter(is_whole)
+
+
+def _with_trial_variables(
+    fixations: pl.DataFrame, recording: Recording, trials: Trials | None
+) -> pl.DataFrame:
+    fixations = fixations.with_columns(pl.col(keys_of(fixations, (*IDENTIFIERS, "eye"))).cast(pl.String))
+    if recording.trials is None or trials or "trial" not in fixations.columns:
+        return fixations
+    return fixations.join(recording.trials, on="trial", how="left", maintain_order="left")
+
+
+def _note_eyes(rows: pl.DataFrame, recording: Recording, account: Account) -> None:
+    eyes = eye_names(rows["eye"].unique()).drop_nulls().to_list() if "eye" in rows.columns else []
+    for eye in eyes or [recording.eye]:
+        if eye:
+            account.eyes.add("both, merged by the tracker" if eye == "both" else eye)
+
+
+def _cleaned(
+    fixations: pl.DataFrame,
+    losses: pl.DataFrame | None,
+    recording: Recording,
+    source: Source,
+    options: GazeOptions,
+) -> pl.DataFrame:
+    account = source.account
+    if (most := options.max_lost) is not None:
+        if losses is None:
+            raise InputError(
+                f"{source} holds no samples, so --max-lost cannot judge its trials. Leave it out."
+            )
+        reason = f"with over {most:.0%} of samples lost"
+        account.exclude(losses, pl.col("lost") > most, "trial", reason)
+        keys = [key for key in keys_of(losses) if key in fixations.columns]
+        poor = losses.filter(pl.col("lost") > most).select(keys).unique().with_columns(__poor=True)
+        fixations = fixations.cast(dict.fromkeys(keys, pl.String)).join(
+            poor, keys, "left", maintain_order="left"
+        )
+        fixations = account.exclude(fixations, pl.col("__poor"), "fixation", f"in trials {reason}").drop(
+            "__poor"
+        )
+    if (most := options.max_duration_ms) is not None:
+        fixations = account.exclude(fixations, pl.col("duration_ms") > most, "fixation", f"over {most:g} ms")
+    if options.drop_offscreen:
+        is_offscreen = recording.geometry.is_offscreen(options, str(source))
+        fixations = account.exclude(fixations, is_offscreen, "fixation", "off the screen")
+    return fixations

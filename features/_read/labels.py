@@ -1,0 +1,72 @@
+"""Tables that say what each participant or trial is."""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._read.account import Account, counted, listed
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.options import Options
+from gazezoo.features._read.recording import keys_of
+from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.table import Field
+from gazezoo.models._errors import InputError
+
+# How R, pandas and spreadsheets write a blank. "none" and "null" are left: they may be levels.
+_BLANKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]
+
+
+def load_labels(given: Any, options: Options, account: Account) -> pl.DataFrame:
+    return pl.concat(map(_read, find_sources(given, options, account)), how="diagonal_relaxed")
+
+
+def _read(source: Source) -> pl.DataFrame:
+    table, chosen, is_tidy = source.table, source.options.columns, source.is_tidy("participant")
+    fields = {
+        "participant": Field(table.role("participant", chosen, also=["id"]), "text"),
+        "trial": Field(
+            table.role("trial", chosen) if not is_tidy or "trial" in table.columns else None, "text"
+        ),
+        "stimulus": Field(table.find("stimulus"), "text"),
+    }
+    if fields["participant"].column is None:
+        raise InputError(
+            f"{source} has no column for participant; its columns are {listed(map(repr, table.columns), 12)}. "
+            "Name that column participant."
+        )
+    if not is_tidy and "label" not in table.columns:
+        fields["label"] = Field(table.find("label"), "any")
+    rows = table.read(fields, keep_others=True)
+    if rows.is_empty():
+        raise InputError(f"{source} has no rows. Add one for each participant.")
+    rows = rows.drop(key for key in keys_of(rows, ("trial", "stimulus")) if not rows[key].count())
+    for key in keys_of(rows):
+        table.refuse(
+            rows, pl.col(key).is_null(), fields[key].column, "is blank. Fill it in, or remove the row."
+        )
+    rows = rows.drop(LINE)
+    if is_tidy:
+        return rows[[column for column in table.columns if column in rows.columns]]
+    labels = [c for c in rows if c.dtype == pl.String and c.name not in ("participant", "trial", "stimulus")]
+    return rows.with_columns(_one_spelling(column, source) for column in labels)
+
+
+def _one_spelling(labels: pl.Series, source: Source) -> pl.Series:
+    """Labels that differ only in letter case or spacing are one label, spelled as it most often is."""
+    is_blank = labels.is_in(_BLANKS).fill_null(False)
+    if is_blank.any():
+        source.warn(
+            f"took {counted(int(is_blank.sum()), 'cell')} of {labels.name!r} such as {labels.filter(is_blank)[0]!r} as blank."
+        )
+        labels = labels.set(is_blank, None)
+    spellings = defaultdict(list)
+    for label, count in labels.drop_nulls().alias("label").value_counts().iter_rows():
+        spellings[" ".join(label.casefold().split())].append((count, label))
+    usual = {
+        label: max(group)[1] for group in spellings.values() for _, label in group if label != max(group)[1]
+    }
+    if not usual:
+        return labels
+    source.warn(f"in {labels.name!r}, read {listed(f'{a!r} as {b!r}' for a, b in sorted(usual.items()))}.")
+    return labels.replace(usual)

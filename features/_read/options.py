@@ -1,0 +1,170 @@
+"""The settings of a reading, checked before any file is opened."""
+
+import codecs
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+from gazezoo.features._detect import Detector, DispersionDetector, VelocityDetector
+from gazezoo.features._read.account import listed
+from gazezoo.features._read.headers import MS_PER_UNIT, parse_header
+from gazezoo.models._errors import InputError
+
+IDENTIFIERS = ("participant", "trial", "stimulus")
+
+
+@dataclass
+class Options:
+    """What applies to any file."""
+
+    ROLES: ClassVar[tuple[str, ...]] = ("participant", "trial")
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    names: str | None = None
+    time_unit: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    missing: float | str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """Pick the settings out of a function's arguments. None leaves the default."""
+        return cls(**{f.name: arguments[f.name] for f in fields(cls) if arguments.get(f.name) is not None})
+
+    def for_side_table(self) -> "Options":
+        """How to read a table of trials or offsets that goes with the data."""
+        return Options(time_unit=self.time_unit, decimal=self.decimal)
+
+    def __post_init__(self) -> None:
+        self.columns = self._parse_columns(self.columns)
+        _check_choice("--time-unit", self.time_unit, MS_PER_UNIT)
+        _check_choice("--decimal", self.decimal, ("point", "comma"))
+        if self.encoding is not None:
+            try:
+                b"a".decode(self.encoding, "replace")
+            except (LookupError, ValueError):
+                raise InputError(f"--encoding {self.encoding} is not known. Try cp1252 or cp1251.") from None
+            self.encoding = codecs.lookup(self.encoding).name
+
+    def _parse_columns(self, columns: Mapping[str, str] | str) -> dict[str, str]:
+        if isinstance(columns, str):
+            pairs = [pair.partition("=") for pair in columns.split(",") if pair.strip()]
+            if not all(equals for _, equals, _ in pairs):
+                raise InputError(f"--columns takes pairs such as x=LX,y=LY, and got {columns!r}.")
+            columns = {role.strip(): name.strip() for role, _, name in pairs}
+        roles = {spelling: role for role in self.ROLES for spelling in (role, parse_header(role).key)}
+        for role in columns:
+            if role not in roles:
+                raise InputError(f"--columns cannot set {role!r}. It sets {listed(self.ROLES, 20)}.")
+        return {roles[role]: str(name) for role, name in columns.items()}
+
+
+@dataclass
+class GazeOptions(Options):
+    ROLES = (*IDENTIFIERS, "eye", "time_ms", "onset_ms", "offset_ms", "duration_ms", "x", "y")
+
+    detect: str | None = None
+    eye: str | None = None
+    px_per_deg: float | None = None
+    screen_px: tuple[float, float] | None = None
+    screen_cm: tuple[float, float] | None = None
+    distance_cm: float | None = None
+    dispersion_deg: float | None = None
+    sum_ranges: bool = False
+    velocity_deg_s: float | None = None
+    merge_deg: float | None = None
+    max_gap_ms: float | None = None
+    min_duration_ms: float | None = None
+    max_duration_ms: float | None = None
+    drop_offscreen: bool = False
+    max_lost: float | None = None
+    trials: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_choice("--detect", self.detect, ("vendor", "idt", "ivt"))
+        _check_choice("--eye", self.eye, ("left", "right"))
+        _check_number("--px-per-deg", self.px_per_deg)
+        _check_number("--distance-cm", self.distance_cm)
+        _check_number("--dispersion", self.dispersion_deg)
+        _check_number("--velocity", self.velocity_deg_s)
+        _check_number("--max-duration", self.max_duration_ms)
+        _check_number("--merge", self.merge_deg, zero=True)
+        _check_number("--max-gap", self.max_gap_ms, zero=True)
+        _check_number("--min-duration", self.min_duration_ms, zero=True)
+        _check_number("--max-lost", self.max_lost, zero=True)
+        self.screen_px = _parse_size("--screen-px", self.screen_px)
+        self.screen_cm = _parse_size("--screen-cm", self.screen_cm)
+        if (self.max_lost or 0) > 1:
+            raise InputError(f"--max-lost is a share from 0 to 1, such as 0.25, and got {self.max_lost:g}.")
+        if (self.min_duration_ms or 0) > (self.max_duration_ms or math.inf):
+            raise InputError("--min-duration is above --max-duration, which leaves nothing. Change one.")
+        if (self.screen_cm is None) != (self.distance_cm is None):
+            raise InputError("--screen-cm and --distance-cm go together. Give both, or --px-per-deg.")
+        if self.screen_cm and self.px_per_deg:
+            raise InputError("--px-per-deg and --screen-cm both set the scale. Give one of them.")
+
+        implied = {
+            "--dispersion": ("idt", self.dispersion_deg),
+            "--sum-ranges": ("idt", self.sum_ranges or None),
+            "--velocity": ("ivt", self.velocity_deg_s),
+            "--merge": ("ivt", self.merge_deg),
+        }
+        for option, (method, value) in implied.items():
+            if value is not None:
+                if self.detect not in (None, method):
+                    raise InputError(
+                        f"{option} is a setting of --detect {method}, not {self.detect}. Remove one."
+                    )
+                self.detect = method
+
+    @property
+    def detector(self) -> Detector:
+        kind = DispersionDetector if self.detect == "idt" else VelocityDetector
+        return kind(**{f.name: value for f in fields(kind) if (value := getattr(self, f.name)) is not None})
+
+
+@dataclass
+class SpeechOptions(Options):
+    ROLES = (*IDENTIFIERS, "onset_ms", "offset_ms", "duration_ms", "word", "text")
+
+    tier: str | None = None
+    keep_case: bool | None = None
+    keep_punctuation: bool | None = None
+    stop_words: Any = None
+    min_count: int = 1
+    offset_ms: Any = None
+    trials: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_number("--min-count", self.min_count)
+
+
+def _check_choice(option: str, value: str | None, choices: Collection[str]) -> None:
+    if value is not None and value not in choices:
+        raise InputError(f"{option} is one of {listed(choices)}, and got {value!r}.")
+
+
+def _check_number(option: str, value: object, *, zero: bool = False) -> None:
+    if value is not None and not (
+        isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value)
+    ):
+        raise InputError(f"{option} is a number {'of 0 or more' if zero else 'above 0'}, and got {value!r}.")
+
+
+def _parse_size(option: str, size: Any) -> tuple[float, float] | None:
+    if size is None:
+        return None
+    try:
+        width, height = map(
+            float, size.lower().replace(",", "x").split("x") if isinstance(size, str) else size
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"{option} is a width and a height, as in 1920x1080, and got {size!r}.") from None
+    _check_number(option, width)
+    _check_number(option, height)
+    return width, height

@@ -1,0 +1,124 @@
+"""What a gaze format hands over, and the steps that several formats share in making it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from gazezoo.features._detect import sampling_period
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.geometry import Geometry
+from gazezoo.features._read.options import IDENTIFIERS, Options
+from gazezoo.features._read.table import Field, Table
+
+# Rows of one stretch of recording, during which the same eyes were tracked.
+BLOCK = "__block"
+EYES = ("left", "right")
+
+
+@dataclass
+class Recording:
+    """Times are in milliseconds and y points down. Both frames have LINE and any of the identifiers.
+
+    `fixations` has duration_ms, x, y and perhaps onset_ms, `eye` and others. `samples` has time_ms, and x
+    and y, or x_left, y_left, x_right and y_right; null marks a lost sample. A clock in nanoseconds is also
+    kept whole, as time_ns.
+    """
+
+    fixations: pl.DataFrame | None = None
+    samples: pl.DataFrame | None = None
+    geometry: Geometry = field(default_factory=Geometry)
+    rate_hz: float | None = None
+    # Whose positions these are, where the file has one eye or has merged the two.
+    eye: str | None = None
+    # Variables of each trial, which its fixations are given.
+    trials: pl.DataFrame | None = None
+
+
+def identifiers(table: Table, options: Options, **columns: str | None) -> dict[str, Field]:
+    """Fields for a format's own identifier columns, or for those that the user names instead."""
+    return {
+        role: Field(
+            table.chosen(role, options.columns) if role in options.columns else columns.get(role), "name"
+        )
+        for role in IDENTIFIERS
+    }
+
+
+def keys_of(rows: pl.DataFrame, roles: tuple[str, ...] = ("participant", "trial")) -> list[str]:
+    return [role for role in roles if role in rows.columns]
+
+
+def with_defaults(rows: pl.DataFrame, **values: str | None) -> pl.DataFrame:
+    """Add identifiers that are the same on every row, where the rows have none of their own."""
+    return rows.with_columns(
+        pl.lit(value, pl.Categorical).alias(role)
+        for role, value in values.items()
+        if value and (role not in rows.columns or rows[role].null_count() == rows.height)
+    )
+
+
+def lose(rows: pl.DataFrame, is_lost: pl.Expr, suffix: str = "") -> pl.DataFrame:
+    """Blank the position on these rows. `suffix` is "_left" or "_right" for one eye's."""
+    names = [f"x{suffix}", f"y{suffix}"]
+    return rows.with_columns(
+        pl.when(~is_lost.fill_null(False)).then(pl.col(name)).alias(name) for name in names
+    )
+
+
+def lose_at(rows: pl.DataFrame, value: float) -> pl.DataFrame:
+    """Blank every position whose x and y both have this value."""
+    for suffix in ("", "_left", "_right"):
+        if {f"x{suffix}", f"y{suffix}"} <= set(rows.columns):
+            rows = lose(rows, (pl.col(f"x{suffix}") == value) & (pl.col(f"y{suffix}") == value), suffix)
+    return rows
+
+
+def positions(table: Table, patterns: Mapping[str, str], brackets: str = "") -> dict[str, Field]:
+    """Fields for each x and y that are there. `patterns` maps a suffix to a key with {} for the axis."""
+    fields: dict[str, Field] = {}
+    for suffix, pattern in patterns.items():
+        found = {axis: table.find(pattern.format(axis), brackets=brackets) for axis in "xy"}
+        if all(found.values()):
+            fields |= {f"{axis}{suffix}": Field(column) for axis, column in found.items()}
+    return fields
+
+
+def fixations_of_runs(samples: pl.DataFrame, label: str) -> pl.DataFrame | None:
+    """One fixation for each run of samples that share a value of `label`, or None if no sample has one."""
+    keys = keys_of(samples, IDENTIFIERS)
+    if samples[label].null_count() == samples.height:
+        return None
+    time = pl.col("time_ns" if "time_ns" in samples.columns else "time_ms")
+    span = (time.last() - time.first()) / (1e6 if "time_ns" in samples.columns else 1)
+    period = sampling_period(samples["time_ms"].drop_nulls().to_numpy())
+    return (
+        samples.with_columns(run=pl.struct(*keys, label).rle_id())
+        .filter(pl.col(label).is_not_null())
+        .group_by("run", maintain_order=True)
+        .agg(
+            pl.col(LINE, *keys).first(),
+            pl.col("time_ms").first().alias("onset_ms"),
+            (span + (period or 0)).alias("duration_ms"),
+            pl.col("x", "y").mean(),
+            *([time.first().alias("onset_ns")] if "time_ns" in samples.columns else []),
+        )
+        .drop("run")
+    )
+
+
+def locate(events: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
+    """Give events that have only times the mean position of the samples within them."""
+    valid = (
+        samples.select("time_ms", "x", "y").filter(pl.all_horizontal(pl.all().is_finite())).sort("time_ms")
+    )
+    time = valid["time_ms"].to_numpy()
+    starts = time.searchsorted(events["onset_ms"].to_numpy())
+    stops = time.searchsorted((events["onset_ms"] + events["duration_ms"]).to_numpy())
+    counts = np.where(stops > starts, stops - starts, np.nan)
+    sums = {axis: np.append(0, valid[axis].to_numpy().cumsum()) for axis in "xy"}
+    return events.with_columns(
+        pl.Series(axis, (total[stops] - total[starts]) / counts, nan_to_null=True)
+        for axis, total in sums.items()
+    )

@@ -1,0 +1,135 @@
+"""The formats, and which of them a source is in. Each module of `formats` adds its own by defining them."""
+
+import pkgutil
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import polars as pl
+
+from gazezoo.features._read import formats
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.file import WrongKindError
+from gazezoo.features._read.headers import KNOWN_KEYS
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions, SpeechOptions
+from gazezoo.features._read.recording import Recording
+from gazezoo.features._read.source import Source, distinct
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """A format is recognised by `sniff`, or by a table that has all the header keys in one of `headers`."""
+
+    name: str
+    sniff: Callable[[Source], object] | None = None
+    headers: tuple[tuple[str, ...], ...] = ()
+    # What, in a file's name, tells apart the files of one recording, such as its samples and its events.
+    part_pattern: str | None = None
+    # For a file that only describes another: that other file.
+    main_file: Callable[[Path], Path | None] | None = None
+
+    def recording_name(self, source: Source) -> str:
+        if self.part_pattern is None:
+            return source.stem
+        return re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", source.stem)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GazeFormat(Format):
+    read: Callable[[Source, GazeOptions], Recording]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeechFormat(Format):
+    """`read` gives onset_ms, offset_ms and either `word` or, for phrases that must be split, `text`."""
+
+    read: Callable[[Source, SpeechOptions], pl.DataFrame]
+    # Of one transcript saved in several formats, the lowest rank is read.
+    rank: int = 0
+
+
+F = TypeVar("F", GazeFormat, SpeechFormat)
+
+
+@dataclass(eq=False)
+class Entry(Generic[F]):
+    """The files of one recording."""
+
+    name: str
+    parts: list[tuple[Source, F]]
+
+    @property
+    def source(self) -> Source:
+        return self.parts[0][0]
+
+
+@cache
+def all_formats() -> list[Format]:
+    modules = [
+        import_module(f"{formats.__name__}.{found.name}") for found in pkgutil.iter_modules(formats.__path__)
+    ]
+    return [value for module in modules for value in vars(module).values() if isinstance(value, Format)]
+
+
+def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
+    """Sort sources into recordings. `fallback` reads any other table, and its `sniff` may refuse one."""
+    header_keys = KNOWN_KEYS.union(*(keys for known in all_formats() for keys in known.headers))
+    sources = distinct(
+        [replace(source, item=_main_file(source), header_keys=header_keys) for source in sources]
+    )
+    parts: dict[tuple[object, str], list[tuple[Source, F]]] = defaultdict(list)
+    skipped = {}
+    for source in sources:
+        try:
+            found = _format_of(source, fallback, noun)
+        except WrongKindError as error:
+            if source.is_named or len(sources) == 1:
+                raise
+            skipped[source] = error
+        else:
+            is_part = source.path and (found.part_pattern or isinstance(found, SpeechFormat))
+            group = source.item.parent if is_part else source
+            parts[group, found.recording_name(source)].append((source, found))
+        if len(sources) > 1:
+            source.release()
+    if not parts:
+        raise WrongKindError(f"None of the {len(skipped)} files holds {noun}. {next(iter(skipped.values()))}")
+    if skipped:
+        sources[0].account.warn(
+            f"Skipped {counted(len(skipped), 'file')} with no {noun} that gazezoo can read: {listed(skipped)}. "
+            "To see why, name one by itself."
+        )
+    return [Entry(name, files) for (_, name), files in parts.items()]
+
+
+def _main_file(source: Source) -> object:
+    for known in all_formats():
+        if source.path and known.main_file and (main := known.main_file(source.path)):
+            return main
+    return source.item
+
+
+def _format_of(source: Source, fallback: F, noun: str) -> F:
+    found = next((f for f in all_formats() if f is not fallback and _is_sniffed(f, source)), None)
+    # A table whose measures the user has named, or that is tidy, is no longer as its vendor wrote it.
+    if found is None and not set(source.options.columns) - set(IDENTIFIERS):
+        table = source.table
+        if not {"duration_ms", "x", "y"} <= set(table.columns):
+            found = next((f for f in all_formats() if any(table.keys.issuperset(h) for h in f.headers)), None)
+    if found is None:
+        assert fallback.sniff
+        fallback.sniff(source)
+        return fallback
+    if not isinstance(found, type(fallback)):
+        command = "fixations" if isinstance(found, GazeFormat) else "words"
+        raise WrongKindError(f"{source} is {found.name}, and holds no {noun}. Read it as {command}.")
+    return found
+
+
+def _is_sniffed(known: Format, source: Source) -> bool:
+    return bool(known.sniff and known.name != formats.ANY_TABLE and known.sniff(source))

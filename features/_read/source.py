@@ -1,0 +1,158 @@
+"""What the user gave, as a list of single inputs: files, frames and other libraries' objects."""
+
+import glob
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._read.account import Account
+from gazezoo.features._read.containers import from_pandas
+from gazezoo.features._read.file import File
+from gazezoo.features._read.headers import KNOWN_KEYS, parse_header
+from gazezoo.features._read.layout import open_table
+from gazezoo.features._read.options import Options
+from gazezoo.features._read.table import Table
+from gazezoo.models._errors import InputError
+
+
+@dataclass(eq=False)
+class Source:
+    """One input. `item` is a path, a polars frame or a pymovements object."""
+
+    item: Any
+    options: Options
+    account: Account
+    # False for a file that a folder or a pattern turned up, which may hold something else.
+    is_named: bool = True
+    header_keys: frozenset[str] = KNOWN_KEYS
+
+    def __str__(self) -> str:
+        return str(self.item) if self.path else "The table"
+
+    @property
+    def path(self) -> Path | None:
+        return self.item if isinstance(self.item, Path) else None
+
+    @property
+    def stem(self) -> str:
+        if self.path is None:
+            return "table"
+        return unicodedata.normalize("NFC", Path(re.sub(r"(?i)\.gz$", "", self.path.name)).stem)
+
+    @cached_property
+    def file(self) -> File:
+        return File(self.item, self.account, self.options.encoding)
+
+    @property
+    def head(self) -> str:
+        return self.file.head if self.path else ""
+
+    @cached_property
+    def table(self) -> Table:
+        if self.path:
+            chosen = {parse_header(name).key for name in self.options.columns.values() if name}
+            table = open_table(self.file, self.header_keys | chosen, self.options.sheet)
+        elif isinstance(self.item, pl.DataFrame):
+            table = Table.of_frame(str(self), self.item)
+        else:
+            raise InputError(f"A {type(self.item).__name__} object is not a table. Give its frame.")
+        return self.configured(table)
+
+    def configured(self, table: Table) -> Table:
+        if self.options.decimal:
+            table.decimal = "," if self.options.decimal == "comma" else "."
+        if isinstance(self.options.missing, str) and self.missing_number is None:
+            table.missing.append(self.options.missing.strip().lower())
+        return table
+
+    @property
+    def missing_number(self) -> float | None:
+        try:
+            return None if self.options.missing is None else float(self.options.missing)
+        except ValueError:
+            return None
+
+    def is_tidy(self, *columns: str) -> bool:
+        """Whether this is a frame that already has gazezoo's columns, and so is to be left as it is."""
+        frame = self.item
+        return (
+            isinstance(frame, pl.DataFrame)
+            and not self.options.columns
+            and set(columns) <= set(frame.columns)
+        )
+
+    def release(self) -> None:
+        """Let go of what was loaded, so that a study of many files holds one at a time."""
+        self.__dict__.pop("table", None)
+        self.__dict__.pop("file", None)
+
+    def warn(self, message: str) -> None:
+        self.account.warn(f"{self}: {message}")
+
+
+def find_sources(given: Any, options: Options, account: Account) -> list[Source]:
+    sources = [Source(item, options, account, is_named) for item, is_named in _expand(given)]
+    if not sources:
+        raise InputError("No files were given. Name a file, a folder or a pattern.")
+    return distinct(sources)
+
+
+def distinct(sources: list[Source]) -> list[Source]:
+    """Each file once, however many times it was named."""
+    first: dict[object, Source] = {}
+    for source in sources:
+        first.setdefault(os.path.realpath(source.path) if source.path else source, source)
+    return list(first.values())
+
+
+def _expand(given: Any) -> Iterator[tuple[Any, bool]]:
+    library = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}
+    if isinstance(given, str | os.PathLike):
+        yield from _expand_path(os.path.expanduser(given))
+    elif isinstance(given, pl.DataFrame | pl.LazyFrame):
+        yield given.lazy().collect(), True
+    elif "pandas" in library and hasattr(given, "columns"):
+        yield from_pandas(given), True
+    elif "pymovements" in library:
+        yield given, True
+    elif isinstance(given, list | tuple | Iterator) and not hasattr(given, "read"):
+        for item in given:
+            yield from _expand(item)
+    else:
+        raise InputError(
+            f"A {type(given).__name__} cannot be read. Give a path, a pattern, a list of them, or a "
+            "polars or pandas DataFrame."
+        )
+
+
+def _expand_path(path: str) -> Iterator[tuple[Path, bool]]:
+    if os.path.isfile(path):
+        yield Path(path), True
+        return
+    if os.path.exists(path) and not os.path.isdir(path):
+        raise InputError(f"{path} is a pipe or a device. Save the data to a file first.")
+    found: list[Path] = []
+    for match in [path] if os.path.isdir(path) else glob.glob(path, recursive=True):
+        found += [Path(match)] if os.path.isfile(match) else []
+        for folder, folders, names in os.walk(match):
+            folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+            # Hidden files, and the lock files of an open workbook, are not the user's.
+            paths = (Path(folder, name) for name in names if not name.startswith((".", "~$")))
+            found += [path for path in paths if path.is_file()]
+    if not found:
+        problem = "is an empty folder" if os.path.isdir(path) else "matches no file"
+        raise InputError(f"{path or 'An empty name'} {problem}. Check the path.")
+    for file in sorted(found, key=_natural_order):
+        yield file, False
+
+
+def _natural_order(path: Path) -> str:
+    """P2 before P10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(path))

@@ -1,0 +1,276 @@
+"""One view of any table: its columns found by name and read as typed values, with errors that name the cell."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from gazezoo.features._read import cells
+from gazezoo.features._read.account import listed
+from gazezoo.features._read.cells import CellError, DecimalMark
+from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read.headers import MS_PER_UNIT, SPELLINGS, parse_header
+from gazezoo.models._errors import InputError
+
+
+class Field(NamedTuple):
+    """How to read a column. A "name" is text that repeats, and is stored compactly.
+
+    A time with a unit becomes milliseconds; without one it stays as it is written.
+    """
+
+    column: str | None
+    kind: Literal["number", "time", "integer", "name", "text", "any"] = "number"
+    unit: str | None = None
+
+
+@dataclass
+class Table:
+    name: str
+    columns: list[str]
+    # Yields blocks of the columns at the given positions, named by position, with LINE.
+    blocks: Callable[[list[int]], Iterator[pl.DataFrame]]
+    # None for a table whose cells already have types.
+    separator: str | None = None
+    place: Literal["line", "row"] = "row"
+    preamble: list[str] = field(default_factory=list)
+    # Units that stand in a row below the header, or beside the numbers.
+    units: dict[str, str] = field(default_factory=dict)
+    decimal: DecimalMark | None = None
+    missing: list[str] = field(default_factory=lambda: list(cells.MISSING_MARKS))
+    _marks: dict[str, DecimalMark] = field(default_factory=dict)
+
+    @classmethod
+    def of_frame(cls, name: str, frame: pl.DataFrame, first_row: int = 1) -> "Table":
+        def blocks(wanted: list[int]) -> Iterator[pl.DataFrame]:
+            chosen = frame.select(pl.nth(index).alias(str(index)) for index in wanted)
+            yield from chosen.with_row_index(LINE, first_row).iter_slices(500_000)
+
+        return cls(name, frame.columns, blocks)
+
+    @classmethod
+    def of_lines(cls, name: str, columns: list[str], rows: Mapping[int, list[str]]) -> "Table":
+        """A table of text that a reader has gathered from a file, by line number."""
+
+        def blocks(wanted: list[int]) -> Iterator[pl.DataFrame]:
+            text = [
+                pl.Series(str(index), [row[index] for row in rows.values()], pl.String) for index in wanted
+            ]
+            yield pl.DataFrame([pl.Series(LINE, list(rows), pl.UInt32), *text])
+
+        return cls(name, columns, blocks, "\t", "line")
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return frozenset(parse_header(column).key for column in self.columns)
+
+    def find(self, *keys: str, brackets: str = "") -> str | None:
+        """The first column with any of these keys, in their order. `brackets` is a pattern for its unit."""
+        for key in keys:
+            for column in self.columns:
+                header = parse_header(column)
+                if header.key == key and re.search(brackets, header.brackets):
+                    return column
+        return None
+
+    def find_named(self, name: str) -> str | None:
+        """The one column of this name, whatever its letter case and spacing."""
+        for same in (str, lambda text: parse_header(text)[:2]):
+            if len(found := [column for column in self.columns if same(column) == same(name)]) == 1:
+                return found[0]
+        return None
+
+    def need(self, key: str, shown: str) -> str:
+        if column := self.find(key):
+            return column
+        raise InputError(f"{self.name} has no column {shown!r}. Export it again with that column included.")
+
+    def role(self, role: str, chosen: Mapping[str, str], also: Iterable[str] = ()) -> str | None:
+        """The column that plays a role: the user's choice, the role's own name, or its one other spelling."""
+        if role in chosen:
+            return self.chosen(role, chosen)
+        taken = {self.chosen(other, chosen) for other in chosen}
+        free = [column for column in self.columns if column not in taken]
+        own = parse_header(role)
+        tiers: list[Callable[[str], bool]] = [
+            lambda column: column == role,
+            lambda column: parse_header(column)[:2] == own[:2] and not column.startswith("_"),
+            lambda column: parse_header(column).key in SPELLINGS[role],
+            lambda column: parse_header(column).key in also,
+        ]
+        for matches in tiers:
+            found = [column for column in free if matches(column)]
+            if len(found) > 1 or (found and f"{found[0]} (2)" in free):
+                raise InputError(
+                    f"{self.name} has more than one column that could be {role}: "
+                    f"{listed(map(repr, [c for c in free if matches(c.removesuffix(' (2)'))]))}. "
+                    f"Choose one, as in --columns {role}={found[0]}"
+                )
+            if found:
+                return found[0]
+        return None
+
+    def chosen(self, role: str, chosen: Mapping[str, str]) -> str | None:
+        """The column that the user named. An empty name says that no column has the role."""
+        if not (name := chosen[role]):
+            return None
+        if column := self.find_named(name):
+            return column
+        raise InputError(
+            f"{self.name} has no single column {name!r} to use as {role}. "
+            f"Correct --columns; the columns are {listed(map(repr, self.columns), 20)}."
+        )
+
+    def lacks(self, role: str) -> str:
+        return (
+            f"{self.name} has no column for {role}; its columns are {listed(map(repr, self.columns), 12)}. "
+            f"Add one, or name it with --columns {role}=NAME."
+        )
+
+    def stated(self, label: str) -> str | None:
+        """The value in a line such as "Subject: P01" above the header. `label` is a pattern."""
+        return stated("\n".join(self.preamble), label)
+
+    def unit(self, column: str | None) -> str | None:
+        return (self.units.get(column) or parse_header(column).unit) if column else None
+
+    def read(
+        self,
+        fields: Mapping[str, Field],
+        *,
+        keep_others: bool = False,
+        only: tuple[str | None, tuple[str, ...]] = (None, ()),
+    ) -> pl.DataFrame:
+        """A column for each field that has one, LINE, and on request every other column under its own name.
+
+        `only` is a column and its values, in lower case, that mark the rows to read.
+        """
+        wanted = {name: field for name, field in fields.items() if field.column is not None}
+        if keep_others:
+            used = {field.column for field in wanted.values()}
+            for column in self.columns:
+                if column not in used and column not in ("", LINE):
+                    wanted[f"source_{column}" if column in fields else column] = Field(column, "any")
+        places = {name: self.columns.index(field.column or "") for name, field in wanted.items()}
+        marker = [] if only[0] is None else [self.columns.index(only[0])]
+        positions = sorted({*places.values(), *marker})
+
+        def convert(block: pl.DataFrame) -> pl.DataFrame:
+            for position in marker:
+                kind = block[str(position)].cast(pl.String).str.strip_chars().str.to_lowercase()
+                block = block.filter(kind.is_in(only[1]))
+            values = [self._convert(block, str(places[name]), wanted[name]).alias(name) for name in wanted]
+            return pl.DataFrame([block[LINE], *values])
+
+        parts = [convert(block) for block in self.blocks(positions)]
+        if not parts:
+            schema = {LINE: pl.UInt32, **{str(position): pl.String for position in positions}}
+            parts = [convert(pl.DataFrame(schema=schema))]
+        result = pl.concat(parts, rechunk=False)
+        if self.separator is None:
+            return result
+        others = [name for name, field in wanted.items() if field.kind == "any"]
+        result = result.drop(name for name in others if result[name].null_count() == result.height)
+        return result.with_columns(self.infer_type(result[name]) for name in others if name in result.columns)
+
+    def infer_type(self, text: pl.Series) -> pl.Series:
+        return cells.infer_type(text, partial(self._numbers, column=text.name)).alias(text.name)
+
+    def peek(self, *columns: str | None) -> list[pl.Series]:
+        """Numbers from the first block of rows, to judge units and geometry by. Unusable cells are null."""
+        positions = [self.columns.index(column) if column else None for column in columns]
+        block = next(self.blocks(sorted({0, *(p for p in positions if p is not None)})), pl.DataFrame())
+        return [
+            block[str(position)]
+            .cast(pl.String)
+            .str.replace(",", ".")
+            .cast(pl.Float64, strict=False)
+            .fill_nan(None)
+            if str(position) in block.columns
+            else pl.Series([None] * block.height, dtype=pl.Float64)
+            for position in positions
+        ]
+
+    def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, column: str | None, problem: str) -> None:
+        """Raise an error at the first row, if any, for which `wrong` holds."""
+        lines = rows.select(pl.col(LINE).filter(wrong))[LINE]
+        if len(lines):
+            more = f" {len(lines) - 1:,} more rows have the same fault." if len(lines) > 1 else ""
+            raise InputError(f"{self.name}, {self.place} {lines[0]}: column {column!r} {problem}{more}")
+
+    def _convert(self, block: pl.DataFrame, position: str, field: Field) -> pl.Series:
+        values, column, from_file = block[position], field.column or "", self.separator is not None
+        try:
+            if field.kind == "any" and not from_file:
+                return values
+            if field.kind in ("name", "text", "any"):
+                text = cells.as_text(values, from_file=from_file)
+                return text.cast(pl.Categorical) if field.kind == "name" else text
+            if field.kind == "integer":
+                return values.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
+            if field.kind == "time" and (clock := cells.clock_ms(values)) is not None:
+                self.units[column] = "ms"
+                return clock
+            numbers = self._numbers(values, column)
+            if field.kind == "number" or field.unit in (None, "ms"):
+                return numbers
+            if field.unit == "ns":
+                # Split before converting: a float cannot hold today's date in nanoseconds.
+                whole = values.cast(pl.String).cast(pl.Int64, strict=False)
+                return (whole // 10**6 + whole % 10**6 / 1e6).fill_null(numbers / 1e6)
+            return to_ms(numbers, field.unit or "ms")
+        except CellError as error:
+            line = block[LINE][error.index] if block.height else 1
+            raise InputError(f"{self.name}, {self.place} {line}: column {column!r} {error.problem}") from None
+
+    def _numbers(self, values: pl.Series, column: str) -> pl.Series:
+        unit = self.unit(column)
+        if unit and values.dtype == pl.String and values.head(100).str.contains(rf"{unit}\s*$").any():
+            values = values.str.replace(rf"(\d)\s*{unit}\s*$", "$1")
+        plain = self.decimal == "." or (
+            self.decimal is None and self.separator != ";" and self._usual_mark != ","
+        )
+        return cells.as_numbers(values, partial(self._choose_mark, column), self.missing, plain=plain)
+
+    @cached_property
+    def _usual_mark(self) -> DecimalMark | None:
+        """The decimal mark that the first rows prove, over all columns."""
+        if self.separator is None:
+            return None
+        block = next(self.blocks(list(range(len(self.columns)))), pl.DataFrame({LINE: []})).drop(LINE)
+        text = [column.head(2000).unique() for column in block]
+        return cells.decimal_mark(pl.concat(text).str.strip_chars()) if text else None
+
+    def _choose_mark(self, column: str, values: pl.Series) -> DecimalMark:
+        mark = self.decimal or self._marks.get(column) or cells.decimal_mark(values) or self._usual_mark
+        if mark is None:
+            doubtful = values.str.contains(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")
+            if not doubtful.any():
+                return "."
+            index = doubtful.arg_true()[0]
+            # Thousands marks would leave small numbers bare, and do not go with this separator.
+            if doubtful.all() and (self.separator == ";" or "." in values[index]):
+                return "." if "." in values[index] else ","
+            raise CellError(
+                index,
+                f"holds {values[index]!r}, where the mark may be decimal or stand between thousands. "
+                "Say which with --decimal point or --decimal comma.",
+            )
+        self._marks[column] = mark
+        return mark
+
+
+def to_ms(values: pl.Series, unit: str) -> pl.Series:
+    """Rounded to the nanosecond, so that 0.07 s is 70 ms and not 70.00000000000001."""
+    if unit == "ms":
+        return values
+    scaled = values * MS_PER_UNIT[unit]
+    return scaled.round(6).zip_with((scaled.abs() < 1e9).fill_null(False), scaled)
+
+
+def stated(text: str, label: str) -> str | None:
+    found = re.search(rf"^[# ]*+(?:{label}) ?:[\t ,;]*+(.+)", text, re.MULTILINE | re.IGNORECASE)
+    return found[1].strip("\t ,;") if found else None

@@ -1,0 +1,78 @@
+"""Which tier of an annotation file holds the words."""
+
+import math
+import re
+import statistics
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from gazezoo.features._read.account import listed
+from gazezoo.features._read.source import Source
+from gazezoo.features._read.times import WORD_MS
+from gazezoo.features._read.tokens import without_silence
+from gazezoo.models._errors import InputError
+
+# Start and end in milliseconds, and a label.
+Interval = tuple[float, float, str]
+
+_WORD_TIER = re.compile(
+    r"(?i)(?<![a-z])(?:words?|wrd|w[oö]rter|wort|mots?|palabras?|woorden|tokens?|ort(?:ho)?)(?![a-z])"
+)
+
+
+def choose_tier(
+    source: Source, tiers: Mapping[str, list[Interval]], wanted: str | None, lesser: Iterable[str] = ()
+) -> str:
+    """The wanted tier, or the only one that its name or its labels mark as words. "" if all are empty.
+
+    `lesser` tiers have no times of their own, and are taken only if no other is named for words.
+    """
+    names = list(tiers)
+    if wanted is not None:
+        found = (
+            [wanted] if wanted in tiers else [name for name in names if name.casefold() == wanted.casefold()]
+        )
+        if len(found) != 1:
+            raise InputError(
+                f"{source} has no tier {wanted!r}. Give --tier one of: {listed(map(repr, names), 20)}."
+            )
+    else:
+        filled = [name for name in names if any(label.strip() for *_, label in tiers[name])]
+        named = [name for name in filled if _WORD_TIER.search(name)]
+        timed = [name for name in filled if name not in set(lesser)]
+        found = [name for name in named if name in timed] or named or (timed if len(timed) == 1 else [])
+        found = found or [name for name in timed if _looks_like_words(tiers[name])]
+        if not filled:
+            return ""
+        if len(found) != 1:
+            raise InputError(
+                f"{source} does not show which tier holds the words. Give --tier one of: "
+                f"{listed(map(repr, found or filled), 20)}."
+            )
+        source.account.note(f"Tier: {found[0]!r}.")
+    return found[0]
+
+
+def as_phrases(source: Source, intervals: list[Interval]) -> pl.DataFrame:
+    for start, end, label in intervals:
+        if label.strip() and not (math.isfinite(start) and start <= end < math.inf):
+            raise InputError(
+                f"{source}: {label[:60]!r} runs from {start:g} to {end:g} ms. Correct its times."
+            )
+    rows = pl.DataFrame(
+        intervals, schema={"onset_ms": pl.Float64, "offset_ms": pl.Float64, "text": pl.String}, orient="row"
+    )
+    return without_silence(rows.with_columns(pl.col("onset_ms", "offset_ms").round(6)), source, "text")
+
+
+def _looks_like_words(intervals: list[Interval]) -> bool:
+    """Single tokens of a word's length, varied as speech is: neither phones, phrases nor a few codes."""
+    spoken = [(end - start, label.strip()) for start, end, label in intervals if label.strip()]
+    labels = [label for _, label in spoken]
+    return (
+        statistics.fmean(" " in label for label in labels) < 0.1
+        and statistics.fmean(map(len, labels)) >= 3
+        and len(set(labels)) >= min(len(labels) / 2, 20)
+        and 1.5 * WORD_MS[0] <= statistics.median(length for length, _ in spoken) <= WORD_MS[1]
+    )
