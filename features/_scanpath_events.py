@@ -7,7 +7,7 @@ import polars as pl
 
 from gazezoo.models._errors import InputError
 
-MAX_GAP_MS = 500.0
+MAX_PAUSE_MS = 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,30 +60,39 @@ def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFram
 
 
 def with_gaze_shifts(
-    fixations: pl.DataFrame, max_gap_ms: float = MAX_GAP_MS, within: Sequence[str] = ()
+    fixations: pl.DataFrame, max_pause_ms: float = MAX_PAUSE_MS, within: str | None = None
 ) -> pl.DataFrame:
-    """Add the gaze shift that led to each fixation. Within a trial, rows must be in time order.
+    """Add the gaze shift that led to each fixation.
 
     `shift_direction` is anticlockwise from rightward as the observer sees it, although y points down.
-    There is no shift across a change of trial, stimulus or any column `within`, nor across a pause longer
-    than `max_gap_ms`, which `after_gap` marks. A shift of length zero has no direction.
+    There is no shift across a change of trial, stimulus or the column `within`. Nor is there one across a
+    pause longer than `max_pause_ms` or a clock that starts again, which `after_pause` marks.
+    A shift of length zero has no direction.
     """
     trial = [name for name in ("participant", "trial") if name in fixations.columns]
     joined = pl.lit(True)
-    for name in {"stimulus", *within} & set(fixations.columns):
+    for name in set(fixations.columns).intersection(["stimulus", within]):
         joined &= pl.col(name).eq_missing(pl.col(name).shift().over(trial))
-    after_gap = pl.lit(False)
+    after_pause = pl.lit(False)
     if "onset_ms" in fixations.columns:
-        onset = pl.col("onset_ms").cast(pl.Float64)
+        fixations, onset = _in_time_order(fixations, trial), pl.col("onset_ms").cast(pl.Float64)
         pause = onset - (onset + pl.col("duration_ms")).shift().over(trial)
-        after_gap = joined & (pause > max_gap_ms).fill_null(False)
+        after_pause = joined & ((pause > max_pause_ms) | (onset.diff().over(trial) < 0)).fill_null(False)
     right, down = (pl.col(axis).cast(pl.Float64).diff().over(trial) for axis in "xy")
-    amplitude = pl.when(joined & ~after_gap).then((right**2 + down**2).sqrt())
+    amplitude = pl.when(joined & ~after_pause).then((right**2 + down**2).sqrt())
     return fixations.with_columns(
         shift_amplitude=amplitude,
         shift_direction=pl.when(amplitude > 0).then(pl.arctan2(-down, right)),
-        after_gap=after_gap,
+        after_pause=after_pause,
     )
+
+
+def _in_time_order(fixations: pl.DataFrame, trial: list[str]) -> pl.DataFrame:
+    """Sort each trial by onset, unless its fixations would then overlap: its clock must have restarted."""
+    onset, row = pl.col("onset_ms"), pl.int_range(pl.len())
+    apart = onset.sort().diff() >= pl.col("duration_ms").sort_by(onset).shift() / 2
+    one_clock = ((onset.null_count() == 0) & apart.all()).over(trial)
+    return fixations.sort(*trial, pl.when(one_clock).then(onset).otherwise(row), maintain_order=True)
 
 
 def events_of(source: EventSource, scanpaths: pl.DataFrame) -> pl.DataFrame:

@@ -159,7 +159,9 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             fit = jax.device_put(self._fit)
             for start in range(0, len(X), _ROWS_PER_CALL):
                 rows = X[start : start + _ROWS_PER_CALL]
-                exponents = self._groups.exponents(np.resize(rows, (_ROWS_PER_CALL, X.shape[1])), self._centers)
+                exponents = self._groups.exponents(
+                    np.resize(rows, (_ROWS_PER_CALL, X.shape[1])), self._centers
+                )
                 part = _predict(fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
                 parts.append(np.asarray(part)[: len(rows)])
         return np.concatenate(parts)
@@ -180,7 +182,10 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"tol must be a positive number, not {self.tol!r}.")
         for name, least in {"num_chains": 1, "num_warmup": 0, "num_samples": 4, "max_iter": 1}.items():
             value = getattr(self, name)
-            if not (isinstance(value, Integral) and int(value) >= least) and (name, value) != ("max_iter", None):
+            if not (isinstance(value, Integral) and int(value) >= least) and (name, value) != (
+                "max_iter",
+                None,
+            ):
                 raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
         return Method(
             self.method,
@@ -205,7 +210,9 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         draws = {"scores": scores - scores.mean(2, keepdims=True)}
         if shares.shape[1] > 1:
             draws["kernel_weights"] = shares
-        chains = {name: values.reshape(self.num_chains, -1, *values.shape[1:]) for name, values in draws.items()}
+        chains = {
+            name: values.reshape(self.num_chains, -1, *values.shape[1:]) for name, values in draws.items()
+        }
         with np.errstate(invalid="ignore", divide="ignore"):  # A row of zeros has constant scores.
             self.r_hat_ = {name: split_gelman_rubin(values) for name, values in chains.items()}
             self.effective_size_ = {name: effective_sample_size(values) for name, values in chains.items()}

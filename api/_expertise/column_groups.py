@@ -31,7 +31,9 @@ class ColumnGroups:
         x, z = (rows - self.mean) / self.spread, (centers - self.mean) / self.spread
         return np.stack(
             [
-                -scale * squared_distances(x[:, at], z[:, at]) if gaussian else linear_kernel(x[:, at], z[:, at])
+                -scale * squared_distances(x[:, at], z[:, at])
+                if gaussian
+                else linear_kernel(x[:, at], z[:, at])
                 for at, gaussian, scale in zip(self.columns, self.gaussian, self.scales, strict=True)
             ]
         )
@@ -83,7 +85,9 @@ def _source_columns(
     return columns
 
 
-def _positions(group: Any, num_columns: int, names: Sequence[str] | None) -> Int[np.ndarray, " source_columns"]:
+def _positions(
+    group: Any, num_columns: int, names: Sequence[str] | None
+) -> Int[np.ndarray, " source_columns"]:
     selector = group if isinstance(group, slice) else np.atleast_1d(group)
     if isinstance(selector, np.ndarray) and selector.dtype.kind in "UO":
         known = [] if names is None else list(names)
@@ -93,7 +97,9 @@ def _positions(group: Any, num_columns: int, names: Sequence[str] | None) -> Int
     try:
         positions = np.arange(num_columns)[selector]
     except (IndexError, TypeError) as error:
-        raise InputError(f"The source {group!r} does not pick among the {num_columns} columns of X.") from error
+        raise InputError(
+            f"The source {group!r} does not pick among the {num_columns} columns of X."
+        ) from error
     if positions.ndim != 1 or positions.size == 0:
         raise InputError(f"The source {group!r} picks none of the {num_columns} columns of X.")
     return positions

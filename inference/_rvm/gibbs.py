@@ -48,9 +48,7 @@ class _Collapsed(NamedTuple):
     log_density: Float[Array, ""]
 
 
-def initial_state(
-    key: PRNGKeyArray, model: ProbitRVM, data: RVMData, num_warmup: int
-) -> RVMGibbsState:
+def initial_state(key: PRNGKeyArray, model: ProbitRVM, data: RVMData, num_warmup: int) -> RVMGibbsState:
     dtype = data.grams.dtype
     auxiliaries = jax.nn.one_hot(data.labels, model.num_classes, dtype=dtype) - 1 / model.num_classes
     num_sources, num_rows, _ = data.grams.shape
@@ -69,9 +67,7 @@ def initial_state(
     )
 
 
-def sweep(
-    model: ProbitRVM, data: RVMData, state: RVMGibbsState
-) -> RVMGibbsState:
+def sweep(model: ProbitRVM, data: RVMData, state: RVMGibbsState) -> RVMGibbsState:
     """One sweep, on data whose padding is blank."""
     noise = draw_noise(jax.random.fold_in(state.rng_key, state.i), model, data)
     with jax.default_matmul_precision("highest"):
@@ -86,7 +82,9 @@ def sweep(
     return state._replace(
         z={**state.z, "weights": weights, "precisions": draw_precisions(noise, model, weights)},
         auxiliaries=stretch * state.auxiliaries,
-        step_size=jnp.minimum(step_size, 10),  # With nothing to reject, as with one source, it would not stop.
+        step_size=jnp.minimum(
+            step_size, 10
+        ),  # With nothing to reject, as with one source, it would not stop.
         i=state.i + 1,
     )
 
@@ -162,7 +160,9 @@ def draw_stretch(noise: Noise, residual: Float[Array, ""]) -> Float[Array, ""]:
     return jnp.sqrt(noise.stretch / (residual / 2))
 
 
-def draw_precisions(noise: Noise, model: ProbitRVM, weights: Float[Array, "rows classes"]) -> Float[Array, " rows"]:
+def draw_precisions(
+    noise: Noise, model: ProbitRVM, weights: Float[Array, "rows classes"]
+) -> Float[Array, " rows"]:
     return noise.precisions / (model.precision_rate + (weights**2).sum(1) / 2)
 
 
@@ -181,7 +181,9 @@ def gibbs(
     if allowed is not None:
         first = first._replace(logits=jnp.where(allowed, first.logits, -jnp.inf))
 
-    def advance(state: RVMGibbsState, num_sweeps: Int[Array, ""]) -> tuple[RVMGibbsState, tuple[Array, Array]]:
+    def advance(
+        state: RVMGibbsState, num_sweeps: Int[Array, ""]
+    ) -> tuple[RVMGibbsState, tuple[Array, Array]]:
         state = jax.lax.fori_loop(0, num_sweeps, lambda _, s: sweep(model, data, s), state)
         return state, (state.z["weights"], jax.nn.softmax(state.logits))
 

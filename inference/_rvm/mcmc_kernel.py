@@ -64,7 +64,9 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
             for name, value in given.items():
                 if name not in state.z or jnp.shape(value) != state.z[name].shape:
                     shapes = {site: values.shape for site, values in state.z.items()}
-                    raise InputError(f"init_params has {name} of shape {jnp.shape(value)}; expected {shapes}.")
+                    raise InputError(
+                        f"init_params has {name} of shape {jnp.shape(value)}; expected {shapes}."
+                    )
             sites = {name: jnp.asarray(given.get(name, z), z.dtype) for name, z in state.z.items()}
             logits = jnp.log(sites["kernel_weights"]) if "kernel_weights" in sites else state.logits
             return state._replace(z=sites, logits=logits)
@@ -81,7 +83,9 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
         return f"step size {state.step_size:.2f}" if "kernel_weights" in state.z else ""
 
 
-def _for_each_chain(function: Callable[..., RVMGibbsState], key: PRNGKeyArray) -> Callable[..., RVMGibbsState]:
+def _for_each_chain(
+    function: Callable[..., RVMGibbsState], key: PRNGKeyArray
+) -> Callable[..., RVMGibbsState]:
     """Vectorized chains arrive as a batch of keys, and the kernel must map itself."""
     return function if is_prng_key(key) else jax.vmap(function)
 
@@ -89,7 +93,9 @@ def _for_each_chain(function: Callable[..., RVMGibbsState], key: PRNGKeyArray) -
 def _data_from(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> RVMData:
     given = [*args, *kwargs.values()]
     if len(given) != 1 or not isinstance(given[0], RVMData):
-        raise InputError("Run the sampler on one RVMData: mcmc.run(key, RVMData.from_kernels(grams, labels)).")
+        raise InputError(
+            "Run the sampler on one RVMData: mcmc.run(key, RVMData.from_kernels(grams, labels))."
+        )
     return given[0]
 
 

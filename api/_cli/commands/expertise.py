@@ -1,0 +1,121 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from gazezoo._cli.console import progress_bar, stdout
+from gazezoo._cli.reading import Files, GazeReading, reading_options
+
+
+@reading_options
+def command(
+    files: Files,
+    labels: Annotated[str, Option(metavar="CSV", help="A table with a row for each participant.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write the run into.")],
+    label: Annotated[str, Option(metavar="COLUMN", help="The column that holds the group.")] = "label",
+    protocol: Annotated[
+        str, Option(metavar="nested|paper", help="paper follows Boccignone et al. (2014).")
+    ] = "nested",
+    method: Annotated[
+        str | None,
+        Option(metavar="mrvm1|mrvm2|gibbs", help="By default gibbs; in the paper protocol, mrvm1."),
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also study each value of this column, such as stimulus.")
+    ] = None,
+    permutations: Annotated[
+        int | None,
+        Option(metavar="N", help="Shuffles of the labels (99; paper: 0). The smallest p is 1 / (N + 1)."),
+    ] = None,
+    search: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What the inner loop compares: small (the default), medium (that of mrvm1), full, or learned. "
+            "In the paper protocol, how its grid is read: gamma (the default) or width.",
+        ),
+    ] = None,
+    combine: Annotated[
+        str | None, Option(metavar="average|best", help="Average the candidates (the default), or pick one.")
+    ] = None,
+    sources: Annotated[
+        str, Option(metavar="A,B,...", help="These three, or any numeric columns of the fixations.")
+    ] = "amplitude,direction,duration",
+    folds: Annotated[int | None, Option(metavar="N", help="Outer folds (10).")] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Rounds of cross-validation (1; paper: 5).")
+    ] = None,
+    max_pause: Annotated[
+        float, Option(metavar="MS", help="No gaze shift joins fixations further apart in time.")
+    ] = 500.0,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
+    *,
+    gaze: GazeReading,
+) -> None:
+    """Find out whether scanpaths tell groups of people apart.
+
+    Classifies each person, held out, from histograms of their gaze shifts and fixations, and tests the
+    result against shuffled labels. 48 people take a minute or two. The time grows in proportion to
+    --permutations, and with --search.
+    """
+    from gazezoo._expertise.settings import resolve_settings
+    from gazezoo._run_folder import prepare
+    from gazezoo.features._read import read_labels
+
+    choices: dict[str, Any] = {
+        "protocol": protocol,
+        "method": method,
+        "search": search,
+        "combine": combine,
+        "permutations": permutations,
+        "folds": folds,
+        "repeats": repeats,
+    }
+    # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
+    resolve_settings(**choices)
+    groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
+    prepare(out)
+    _run(
+        gaze.read(files),
+        groups,
+        out,
+        notes={"files": files, "labels": labels, "reading": gaze.settings()},
+        label=label,
+        sources=[name.strip() for name in sources.split(",")],
+        by=by,
+        max_pause_ms=max_pause,
+        seed=seed,
+        **choices,
+    )
+
+
+def demo(out: Path) -> None:
+    """Simulate 21 experts and 21 novices, write their tables into `out`, and run a quick study there."""
+    from gazezoo._expertise.simulate import simulate_expertise
+    from gazezoo._run_folder import prepare
+    from gazezoo.features._write import write_table
+
+    prepare(out)
+    fixations, labels = simulate_expertise(21, 21)
+    write_table(fixations, out / "fixations.csv")
+    write_table(labels, out / "labels.csv")
+    stdout.print(f"Simulated {len(fixations):,} fixations by 21 experts and 21 novices.\n")
+    _run(fixations, labels, out, notes={"simulated": True}, method="mrvm1", search="small")
+
+
+def _run(fixations: Any, labels: Any, out: Path, notes: dict[str, Any], **options: Any) -> None:
+    from contextlib import ExitStack
+
+    from gazezoo._expertise.study import study_expertise
+
+    with ExitStack() as stack:
+        bars = []
+
+        def progress(done: int, total: int) -> None:
+            if not bars:  # Only now, so that an error in the input is not shown under an idle bar.
+                bars.append(stack.enter_context(progress_bar("Cross-validating")))
+            bars[0](done, total)
+
+        study = study_expertise(fixations, labels, progress=progress, **options)
+    study.save(out, notes=notes)
+    stdout.print(f"{study}\n\nWrote {out}.")

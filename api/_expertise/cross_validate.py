@@ -1,0 +1,114 @@
+"""Run a protocol on the true labels and on shuffled ones, spread over the processor's cores."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
+
+from gazezoo._expertise import measures
+from gazezoo._expertise.baselines import baseline_scores
+from gazezoo._expertise.folds import Split
+from gazezoo._expertise.protocol import Protocol
+
+_SHUFFLE, _OUTER, _INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
+
+
+class OutOfFold(NamedTuple):
+    """Every observer's predictions from the fold that held them out. Shuffled runs have only some."""
+
+    headline: Float[np.ndarray, "repeats observers classes"]
+    cells: Float[np.ndarray, "cells repeats observers classes"]
+    baselines: Float[np.ndarray, "2 repeats observers classes"]
+
+
+class _Fold(NamedTuple):
+    run: int
+    """0 has the true labels."""
+    repeat: int
+    number: int
+    split: Split
+    labels: Int[np.ndarray, " observers"]
+
+
+def stream(seed: int, *identity: int) -> np.random.Generator:
+    """Random numbers keyed by what they are for, so that no result depends on the order of the work."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=identity))
+
+
+def amount_of_work(protocol: Protocol) -> int:
+    """The sum of all that `cross_validate` will pass to `advance`: one for each candidate in each fold."""
+    per_fold = _cost(protocol, 0) + protocol.settings.permutations * _cost(protocol, 1)
+    return per_fold * protocol.num_folds * protocol.settings.repeats
+
+
+def cross_validate(
+    protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int, advance: Callable[[int], None]
+) -> tuple[OutOfFold, Float[np.ndarray, " runs"]]:
+    """The true labels' predictions, and the test statistic of every run, that of the true labels first.
+
+    A shuffled run repeats everything that the statistic depends on: folds, bins, scalers and selection.
+    """
+    settings, num_classes = protocol.settings, int(labels.max()) + 1
+    folds = list(_folds(protocol, labels, seed))
+    # Compiled code releases the GIL. BLAS's own threads only get in the way on matrices this small.
+    with threadpool_limits(1), ThreadPoolExecutor(_num_cores()) as pool:
+        try:
+            done = zip(folds, pool.map(lambda fold: _predict(protocol, seed, fold), folds), strict=True)
+            runs = []
+            for run, results in itertools.groupby(done, key=lambda pair: pair[0].run):
+                rows = 1 + len(protocol.cells) + 2
+                found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
+                for fold, predicted in results:
+                    found[: len(predicted), fold.repeat][:, fold.split.test] = predicted
+                    advance(_cost(protocol, run))
+                out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
+                runs.append(_statistic(protocol, fold.labels, out_of_fold))
+                if run == 0:
+                    observed = out_of_fold
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return observed, np.array(runs)
+
+
+def _num_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _folds(protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int) -> Iterator[_Fold]:
+    for run in range(1 + protocol.settings.permutations):
+        used = stream(seed, _SHUFFLE, run).permutation(labels) if run else labels
+        for repeat in range(protocol.settings.repeats):
+            for number, split in enumerate(protocol.outer_splits(stream(seed, _OUTER, run, repeat), used)):
+                yield _Fold(run, repeat, number, split, used)
+
+
+def _needs_table(protocol: Protocol, run: int) -> bool:
+    return run == 0 or protocol.paper
+
+
+def _cost(protocol: Protocol, run: int) -> int:
+    table = {one for pool in protocol.cells.values() for one in pool}
+    return len(table if _needs_table(protocol, run) else protocol.headline)
+
+
+def _predict(protocol: Protocol, seed: int, fold: _Fold) -> Float[np.ndarray, "rows test classes"]:
+    identity = _INNER, fold.run, fold.repeat, fold.number
+    train, labels = fold.split.train, fold.labels
+    pools = [protocol.headline, *(protocol.cells.values() if _needs_table(protocol, fold.run) else ())]
+    predicted = protocol.predict(stream(seed, *identity), pools, train, labels)
+    if fold.run == 0:
+        inner = protocol.inner_splits(stream(seed, *identity), train, labels)
+        predicted = np.concatenate([predicted, baseline_scores(protocol.fitter, train, inner, labels)])
+    return predicted[:, fold.split.test]
+
+
+def _statistic(protocol: Protocol, labels: Int[np.ndarray, " observers"], found: OutOfFold) -> float:
+    """The headline's AUC. The paper's claim is the best cell of its table, so there it is that accuracy."""
+    if protocol.paper:
+        return float(measures.votes(found.cells)[:, :, np.arange(len(labels)), labels].mean((1, 2)).max())
+    return measures.auc(labels, found.headline.mean(0))

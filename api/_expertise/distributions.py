@@ -1,0 +1,70 @@
+"""Do two groups' pooled events differ in distribution? Kolmogorov-Smirnov, and Kuiper for angles."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+from jaxtyping import Bool, Float, Int
+from scipy.special import kolmogorov
+
+from gazezoo._expertise.cohort import Cohort
+from gazezoo._expertise.measures import permutation_p
+from gazezoo.features._histograms import ObserverEvents
+
+_PERMUTATIONS = 999
+
+
+def distance(
+    in_first: Bool[np.ndarray, " events"], steps: Int[np.ndarray, " distinct"], circular: bool
+) -> float:
+    """The statistic, from the group of each sorted event and the place of each distinct value's last event."""
+    first = np.cumsum(in_first)[steps]
+    delta = first / first[-1] - (steps + 1 - first) / (len(in_first) - first[-1])
+    return float(delta.max() - delta.min() if circular else np.abs(delta).max())
+
+
+def pooled_p(statistic: float, num_first: int, num_second: int, circular: bool) -> float:
+    """The large-sample p-value, as if every event came from a different person."""
+    root = np.sqrt(num_first * num_second / (num_first + num_second))
+    if not circular:
+        return float(kolmogorov(root * statistic))
+    x = (root + 0.155 + 0.24 / root) * statistic  # Stephens (1970)
+    squares: Float[np.ndarray, " terms"] = (np.arange(1, 101) * x) ** 2
+    return 1.0 if x < 0.4 else float(np.clip(2 * ((4 * squares - 1) * np.exp(-2 * squares)).sum(), 0, 1))
+
+
+def compare(
+    rng: np.random.Generator,
+    events: ObserverEvents,
+    labels: Int[np.ndarray, " observers"],
+    pair: tuple[int, int],
+) -> dict[str, float]:
+    """`p_permutation` shuffles observers between the two classes, and so allows for people differing."""
+    members, circular = np.isin(labels, pair), events.source.circular
+    kept = members[events.observers]
+    values, observers = events.values[kept], (np.cumsum(members) - 1)[events.observers[kept]]
+    steps = np.flatnonzero(np.append(np.diff(values) > 0, True))
+    first = labels[members] == pair[0]
+    observed, num_first = distance(first[observers], steps, circular), int(first[observers].sum())
+    null = [distance(rng.permutation(first)[observers], steps, circular) for _ in range(_PERMUTATIONS)]
+    return {
+        "statistic": observed,
+        "p_permutation": permutation_p(observed, np.array(null)),
+        "p_pooled": pooled_p(observed, num_first, len(values) - num_first, circular),
+    }
+
+
+def distribution_tests(rng: np.random.Generator, cohort: Cohort) -> pl.DataFrame:
+    """A row for each source and pair of classes."""
+    rows = [
+        {
+            "source": events.source.name,
+            "first": cohort.classes[first],
+            "second": cohort.classes[second],
+            "test": "Kuiper" if events.source.circular else "KS",
+            **compare(rng, events, cohort.labels, (first, second)),
+        }
+        for events in cohort.events
+        for first, second in itertools.combinations(range(len(cohort.classes)), 2)
+    ]
+    return pl.DataFrame(rows)

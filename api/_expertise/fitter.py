@@ -1,0 +1,102 @@
+"""Fit many candidates to one training set in a single compiled call."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from gazezoo._expertise.candidates import Candidate
+from gazezoo.features._histograms import ObserverEvents
+from gazezoo.inference._rvm.fit import predict_log_probabilities
+from gazezoo.inference._rvm.learn_scales import rescale
+from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.models._rvm.kernels import column_scales, linear_kernel, squared_distances
+from gazezoo.models._rvm.model import RVMData
+
+_CANDIDATES_PER_CALL = 128
+
+
+@dataclass(frozen=True)
+class Fitter:
+    events: Sequence[ObserverEvents]
+    method: Method
+    equal_bins: bool = False
+    weight_uncertainty: bool = False
+
+    def features(self, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "sources observers bins"]:
+        """Everyone's histograms, binned and standardised by the training set. Spare bins are zero."""
+        bins = max(events.source.num_bins for events in self.events)
+        features = np.zeros((len(self.events), len(self.events[0].counts), bins))
+        for block, events in zip(features, self.events, strict=True):
+            shares = events.histograms(
+                events.equal_edges() if self.equal_bins else events.quantile_edges(train)
+            )
+            mean, spread = column_scales(shares[train])
+            block[:, : shares.shape[1]] = (shares - mean) / spread
+        return features
+
+    def log_probabilities(
+        self,
+        rng: np.random.Generator,
+        candidates: Sequence[Candidate],
+        train: Int[np.ndarray, " train"],
+        train_labels: Int[np.ndarray, " train"],
+        capacity: int,
+    ) -> Float[np.ndarray, "candidates observers classes"]:
+        """Fit each candidate and predict everyone. Calls of one `capacity`, in rows, share a compilation."""
+        seed, features = rng.integers(2**31), self.features(train)
+        rows = np.resize(train, capacity), np.resize(train_labels, capacity), np.arange(capacity) < len(train)
+        allowed, scales = (np.array(field) for field in zip(*candidates, strict=True))
+        result = np.zeros((len(candidates), features.shape[1], self.method.model.num_classes))
+        pending = np.arange(len(candidates))
+        method = self.method
+        with jax.enable_x64(True):
+            while pending.size:
+                saturated = np.zeros(len(candidates), bool)
+                for start in range(0, len(pending), _CANDIDATES_PER_CALL):
+                    batch = pending[start : start + _CANDIDATES_PER_CALL]
+                    padded = np.resize(batch, _CANDIDATES_PER_CALL)
+                    arguments = seed, features, *rows, allowed[padded], scales[padded], len(batch)
+                    found = jax.device_get(_fit_each(method, self.weight_uncertainty, *arguments))
+                    result[batch], saturated[batch] = (values[: len(batch)] for values in found)
+                pending = np.flatnonzero(saturated)
+                method = dataclasses.replace(method, num_slots=2 * method.num_slots)
+        if not np.isfinite(result).all():
+            raise FloatingPointError(f"A fit by {method.name} gave probabilities that are not finite.")
+        return result
+
+
+@jax.jit(static_argnums=(0, 1))
+def _fit_each(
+    method: Method,
+    weight_uncertainty: bool,
+    seed: Int[Array, ""],
+    features: Float[Array, "sources observers bins"],
+    train: Int[Array, " rows"],
+    labels: Int[Array, " rows"],
+    mask: Bool[Array, " rows"],
+    allowed: Bool[Array, "candidates sources"],
+    scales: Float[Array, "candidates sources"],
+    count: Int[Array, ""],
+) -> tuple[Float[Array, "candidates observers classes"], Bool[Array, " candidates"]]:
+    """The first `count` candidates, one after another: under `vmap` each would wait for the slowest."""
+    distances = jax.vmap(squared_distances)(features, features[:, train])
+    cosines = jax.vmap(linear_kernel)(features, features[:, train])
+
+    def fit_one(number: Int[Array, ""], found: tuple[Array, Array]) -> tuple[Array, Array]:
+        gaussian = scales[number] > 0
+        exponents = jnp.where(gaussian[:, None, None], -scales[number][:, None, None] * distances, cosines)
+        data = RVMData(exponents[:, train], labels, mask)
+        # Candidates share one key, so that their differences owe less to chance.
+        fit, factors = fit_rvm(jax.random.key(seed), method, data, gaussian, allowed[number])
+        grams = rescale(exponents[:, :, fit.indices], gaussian, factors)
+        predicted = predict_log_probabilities(fit, grams, weight_uncertainty)
+        return found[0].at[number].set(predicted), found[1].at[number].set(fit.saturated)
+
+    blank = jnp.zeros((len(scales), features.shape[1], method.model.num_classes))
+    found: tuple[Array, Array] = jax.lax.fori_loop(0, count, fit_one, (blank, jnp.zeros(len(scales), bool)))
+    return found

@@ -1,0 +1,137 @@
+"""One outer fold of a protocol: compare candidates on the training set alone, then predict everyone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import softmax
+
+from gazezoo._expertise.candidates import FAMILIES, Candidate, Cell, candidates_of, subsets
+from gazezoo._expertise.fitter import Fitter
+from gazezoo._expertise.folds import Split, largest_training_counts, leave_one_out, stratified_splits
+from gazezoo._expertise.measures import votes
+from gazezoo._expertise.settings import Settings
+from gazezoo.features._histograms import ObserverEvents
+from gazezoo.inference._rvm.methods import Method
+from gazezoo.models._rvm.model import ProbitRVM
+
+_PAPER_GRID = [2.0 ** (half / 2) for half in range(-30, 7)]
+# Widest kernel first. In the nested protocol a scale is divided by the source's number of bins.
+_SCALES = {
+    "small": [2.0**-2, 1.0],
+    "medium": [2.0**-4, 2.0**-2, 1.0],
+    "full": [2.0**power for power in range(-4, 3)],
+    "learned": [1.0],
+    "gamma": _PAPER_GRID,
+    "width": [1 / (2 * width**2) for width in reversed(_PAPER_GRID)],
+}
+
+
+class InnerScores(NamedTuple):
+    """Summed over the training observers, each predicted by fits that did not see them."""
+
+    correct: Float[np.ndarray, " candidates"]
+    log_loss: Float[np.ndarray, " candidates"]
+
+
+class Protocol:
+    """A pool is a list of candidates from which the inner loop makes one prediction.
+
+    `headline` is the pool that the study reports, and `cells` has one for each subset and family.
+    """
+
+    def __init__(
+        self, settings: Settings, events: Sequence[ObserverEvents], counts: Int[np.ndarray, " classes"]
+    ) -> None:
+        self.settings = settings
+        self.paper = paper = settings.protocol == "paper"
+        method = Method(
+            settings.method,
+            ProbitRVM(len(counts)),
+            num_slots=8 if paper else 16,
+            published=paper,
+            learn_scales=settings.search == "learned",
+            # Short chains will do: their error is small beside that of a few dozen observers.
+            num_warmup=30,
+            num_samples=60,
+            thinning=2,
+        )
+        self.fitter = Fitter(events, method, equal_bins=paper, weight_uncertainty=not paper)
+
+        sources, scales = [one.source for one in events], _SCALES[settings.search]
+        cells = [Cell(subset, family) for family in FAMILIES for subset in subsets(len(sources))]
+        self.cells = {cell: candidates_of(cell, sources, scales, per_column=not paper) for cell in cells}
+        everything = tuple(range(len(sources)))
+        if paper or settings.search == "small":
+            cells = [Cell(everything, "mixed" if paper else "gaussian")]
+        elif settings.search != "full":
+            cells = [cell for cell in cells if cell.family != "mixed"]
+        self.headline = list(dict.fromkeys(one for cell in cells for one in self.cells[cell]))
+
+        self.num_folds = int(counts.sum() if settings.folds is None else min(settings.folds, counts.min()))
+        outer = counts if paper else largest_training_counts(counts, self.num_folds)
+        self._outer_capacity = int(outer.sum())
+        self._inner_capacity = int(largest_training_counts(outer, settings.inner_folds).sum())
+
+    def outer_splits(self, rng: np.random.Generator, labels: Int[np.ndarray, " observers"]) -> list[Split]:
+        if self.paper:
+            return leave_one_out(len(labels))
+        return stratified_splits(rng, np.arange(len(labels)), labels, self.num_folds)
+
+    def inner_splits(
+        self,
+        rng: np.random.Generator,
+        train: Int[np.ndarray, " train"],
+        labels: Int[np.ndarray, " observers"],
+    ) -> list[Split]:
+        return stratified_splits(rng, train, labels, self.settings.inner_folds)
+
+    def predict(
+        self,
+        rng: np.random.Generator,
+        pools: Sequence[Sequence[Candidate]],
+        train: Int[np.ndarray, " train"],
+        labels: Int[np.ndarray, " observers"],
+    ) -> Float[np.ndarray, "pools observers classes"]:
+        """Each pool's probabilities for everyone. Only the labels of `train` are read."""
+        inner_rng, outer_rng = rng.spawn(2)
+        splits = self.inner_splits(rng, train, labels)
+        rivals = _numbered([one for pool in pools if len(pool) > 1 for one in pool])
+        scores = self._inner_scores(inner_rng, list(rivals), splits, labels)
+        shares = []
+        for pool in pools:
+            places = [rivals[one] for one in pool] if len(pool) > 1 else []
+            weights = self.weigh(InnerScores(*(s[places] for s in scores))) if places else np.ones(1)
+            shares.append({one: weight for one, weight in zip(pool, weights, strict=True) if weight > 0})
+        needed = _numbered([one for share in shares for one in share])
+        capacity = max(self._outer_capacity, len(train))
+        found = np.exp(self.fitter.log_probabilities(outer_rng, list(needed), train, labels[train], capacity))
+        return np.array([sum(weight * found[needed[one]] for one, weight in s.items()) for s in shares])
+
+    def weigh(self, scores: InnerScores) -> Float[np.ndarray, " candidates"]:
+        """Average by held-out likelihood, or pick one. Of equals the first wins, whose kernel is widest."""
+        if self.settings.combine == "average":
+            return np.asarray(softmax(-scores.log_loss))
+        keys = (scores.log_loss.round(9), -scores.correct.round(9))
+        best = np.lexsort(keys if self.paper else keys[:1])[0]
+        return np.asarray(np.arange(len(scores.log_loss)) == best, float)
+
+    def _inner_scores(
+        self,
+        rng: np.random.Generator,
+        candidates: Sequence[Candidate],
+        splits: Sequence[Split],
+        labels: Int[np.ndarray, " observers"],
+    ) -> InnerScores:
+        correct, log_loss = np.zeros((2, len(candidates)))
+        capacity = max([self._inner_capacity, *(len(split.train) for split in splits)])
+        for train, test in splits if candidates else ():
+            found = self.fitter.log_probabilities(rng, candidates, train, labels[train], capacity)
+            correct += votes(np.exp(found))[:, test, labels[test]].sum(1)
+            log_loss -= found[:, test, labels[test]].sum(1)
+        return InnerScores(correct, log_loss)
+
+
+def _numbered(candidates: Sequence[Candidate]) -> dict[Candidate, int]:
+    return {one: number for number, one in enumerate(dict.fromkeys(candidates))}

@@ -1,0 +1,113 @@
+"""What a study found."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+
+from gazezoo._expertise import measures
+from gazezoo._expertise.baselines import baseline_table
+from gazezoo._expertise.cohort import Cohort
+from gazezoo._expertise.cross_validate import OutOfFold
+from gazezoo._expertise.protocol import Protocol
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The results for one set of observers and fixations. Every prediction is out of fold."""
+
+    summary: dict[str, Any]
+    """The measures of `predictions`, the tests, and who was left out."""
+    predictions: pl.DataFrame
+    """participant, label, predicted (null for a tie), and p_<class> for each class."""
+    baselines: pl.DataFrame
+    subsets: pl.DataFrame
+    """A row for each subset of sources and kernel family. Its best row is flattered by selection."""
+    distributions: pl.DataFrame
+    """KS and Kuiper tests of each source's pooled events."""
+    null_scores: Float[np.ndarray, " permutations"] = field(repr=False)
+    """The test statistic under each shuffle of the labels."""
+
+
+def prediction_table(
+    participants: list[str], classes: list[str], probabilities: Float[np.ndarray, "observers classes"]
+) -> pl.DataFrame:
+    predicted = [
+        classes[vote.argmax()] if vote.max() == 1 else None for vote in measures.votes(probabilities)
+    ]
+    columns = {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
+    return pl.DataFrame(
+        {"participant": participants, "predicted": pl.Series(predicted, dtype=pl.String), **columns}
+    )
+
+
+def collect(
+    cohort: Cohort,
+    protocol: Protocol,
+    found: OutOfFold,
+    statistics: Float[np.ndarray, " runs"],
+    distributions: pl.DataFrame,
+) -> Findings:
+    """Repeats reuse the same people, so their probabilities are averaged and they add nothing to n."""
+    labels, classes, paper = cohort.labels, cohort.classes, protocol.paper
+    probabilities = found.headline.mean(0)
+    confusion, counts = measures.confusion_matrix(labels, probabilities), np.bincount(labels)
+    majority_rate = float(counts.max() / len(labels))
+    summary = {
+        "n_observers": len(labels),
+        "classes": dict(zip(classes, counts.tolist(), strict=True)),
+        **measures.summarize(labels, probabilities, paper),
+        "log_loss": measures.log_loss(labels, probabilities),
+        "majority_rate": majority_rate,
+        "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), majority_rate),
+        "p_permutation": measures.permutation_p(statistics[0], statistics[1:])
+        if len(statistics) > 1
+        else None,
+        "permutation_statistic": "best_accuracy" if paper else "auc",
+        "observed_statistic": float(statistics[0]),
+        "n_folds": protocol.num_folds,
+        "n_candidates": len(protocol.headline),
+        "n_undecided": int((measures.votes(probabilities).max(1) < 1).sum()),
+        "confusion_matrix": confusion.tolist(),
+        "recall": dict(zip(classes, measures.recalls(confusion).tolist(), strict=True)),
+        "predictive_value": dict(zip(classes, measures.predictive_values(confusion).tolist(), strict=True)),
+        "left_out": cohort.left_out,
+    }
+    predictions = prediction_table(cohort.participants, classes, probabilities)
+    rows = [
+        {
+            "sources": "+".join(cohort.events[number].source.name for number in cell.subset),
+            "family": cell.family,
+            **_mean_over_repeats(labels, classes, repeats, paper),
+        }
+        for cell, repeats in zip(protocol.cells, found.cells, strict=True)
+    ]
+    return Findings(
+        summary=summary,
+        predictions=predictions.insert_column(1, pl.Series("label", [classes[code] for code in labels])),
+        baselines=baseline_table(labels, found.baselines.mean(1), paper),
+        subsets=pl.DataFrame(rows).fill_nan(None),
+        distributions=distributions,
+        null_scores=statistics[1:],
+    )
+
+
+def _mean_over_repeats(
+    labels: Int[np.ndarray, " observers"],
+    classes: list[str],
+    repeats: Float[np.ndarray, "repeats observers classes"],
+    paper: bool,
+) -> dict[str, float]:
+    each = [
+        {**measures.summarize(labels, p, paper), "log_loss": measures.log_loss(labels, p)} for p in repeats
+    ]
+    confusion = np.mean([measures.confusion_matrix(labels, p) for p in repeats], axis=0)
+    chance = np.bincount(labels).max() / len(labels)
+    values = zip(classes, measures.predictive_values(confusion), strict=True)
+    return {
+        **{name: float(np.mean([one[name] for one in each])) for name in each[0]},
+        "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), chance),
+        **{f"predictive_value_{name}": float(value) for name, value in values},
+    }

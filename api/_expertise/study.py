@@ -1,0 +1,247 @@
+"""From fixations and labels to a verdict."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gazezoo._expertise import measures, text
+from gazezoo._expertise.cohort import (
+    Cohort,
+    describe_left_out,
+    gather,
+    label_by_participant,
+    no_such_column,
+)
+from gazezoo._expertise.cross_validate import DISTRIBUTIONS, NEWCOMERS, amount_of_work, cross_validate, stream
+from gazezoo._expertise.distributions import distribution_tests
+from gazezoo._expertise.output import write_run
+from gazezoo._expertise.protocol import Protocol
+from gazezoo._expertise.result import Findings, collect, prediction_table
+from gazezoo._expertise.settings import Settings, resolve_settings, whole_number
+from gazezoo.features._histograms import ObserverEvents
+from gazezoo.features._read import read_fixations, read_labels
+from gazezoo.features._scanpath_events import (
+    BUILT_IN,
+    MAX_PAUSE_MS,
+    EventSource,
+    resolve_sources,
+    with_gaze_shifts,
+)
+from gazezoo.models._errors import GazezooWarning, InputError
+
+_SMALL_CLASS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class ExpertiseStudy(Findings):
+    """What `study_expertise` found. Print it for the verdict and the tables.
+
+    Attributes
+    ----------
+    summary : dict
+        The measures and tests, as in `summary.json`.
+    predictions, baselines, subsets, distributions : Polars tables
+    null_scores : array
+        The test statistic under each shuffle of the labels.
+    conditions : dict
+        With `by`, those same attributes for each condition.
+    skipped_conditions : dict
+        The reason, for each condition that could not be analysed.
+    """
+
+    conditions: dict[str, Findings]
+    skipped_conditions: dict[str, str]
+    _settings: Settings
+    _inputs: dict[str, Any]
+    _seed: int
+    _cohort: Cohort
+
+    @property
+    def verdict(self) -> str:
+        """The finding, in a few plain sentences."""
+        return text.verdict(self, self._settings)
+
+    def __repr__(self) -> str:
+        return text.describe(self, self._settings, self.conditions, self.skipped_conditions)
+
+    def save(self, out: str | os.PathLike[str], *, notes: Mapping[str, Any] | None = None) -> None:
+        """Write the tables and `summary.json` into a folder with no run yet. `notes` join its settings."""
+        settings = {**(notes or {}), **dataclasses.asdict(self._settings), **self._inputs}
+        extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
+        write_run(Path(out), self, self.conditions, extra, settings, self._seed)
+
+    def classify(self, fixations: Any) -> pl.DataFrame:
+        """Classify new people by the procedure that was evaluated, trained on everyone in the study."""
+        cohort, new = self._cohort, read_fixations(fixations)
+        names = sorted(set(new["participant"]))
+        new = with_gaze_shifts(new, self._inputs["max_pause_ms"], self._inputs["by"])
+        newcomers = [ObserverEvents(events.source, new, names) for events in cohort.events]
+        joined = [known.joined(more) for known, more in zip(cohort.events, newcomers, strict=True)]
+        protocol = Protocol(self._settings, joined, np.bincount(cohort.labels))
+        rng, train = stream(self._seed, NEWCOMERS), np.arange(len(cohort.labels))
+        probabilities = protocol.predict(rng, [protocol.headline], train, cohort.labels)
+        return prediction_table(names, cohort.classes, probabilities[0, len(train) :])
+
+
+def study_expertise(
+    fixations: Any,
+    labels: Any,
+    *,
+    label: str = "label",
+    sources: Sequence[str | EventSource] = tuple(BUILT_IN),
+    protocol: str = "nested",
+    method: str | None = None,
+    search: str | None = None,
+    combine: str | None = None,
+    permutations: int | None = None,
+    folds: int | None = None,
+    repeats: int | None = None,
+    by: str | None = None,
+    max_pause_ms: float = MAX_PAUSE_MS,
+    seed: int = 0,
+    progress: Callable[[int, int], None] | None = None,
+) -> ExpertiseStudy:
+    """Find out whether the way people move their eyes tells their groups apart.
+
+    Parameters
+    ----------
+    fixations, labels
+        Tables, or anything else that `read_fixations` and `read_labels` take.
+    label
+        The column of `labels` that holds each participant's group.
+    sources
+        Each is "amplitude", "direction", "duration", a numeric column of the fixations, or an `EventSource`.
+    protocol
+        "nested", or "paper" for that of Boccignone et al. (2014).
+    method
+        "gibbs" (the default), "mrvm1" (the default of the paper protocol) or "mrvm2".
+    search
+        What the inner loop compares: "small", "medium" (the default with mRVM1), "full" or "learned".
+        In the paper protocol, whether its grid is read as "gamma" or as "width".
+    combine
+        "average" weighs the candidates by their held-out likelihood. "best" picks one.
+    permutations, folds, repeats
+        By default 99, 10 and 1. In the paper protocol, 0 permutations and 5 repeats.
+    by
+        A column of the fixations or the labels. The study is then also run for each of its values.
+    max_pause_ms
+        Fixations further apart in time than this are not joined by a gaze shift.
+    progress
+        Called with the work done so far, and the work in all.
+    """
+    settings = resolve_settings(protocol, method, search, combine, permutations, folds, repeats)
+    seed = whole_number("seed", seed, 0, default=0)
+    if not max_pause_ms >= 0:
+        raise InputError(f"max_pause_ms must be 0 or more, not {max_pause_ms}.")
+    table, label_table = read_fixations(fixations), read_labels(labels)
+    groups, chosen = label_by_participant(label_table, label), resolve_sources(sources, table)
+    scanpaths = with_gaze_shifts(_with_conditions(table, label_table, by), max_pause_ms, by)
+    cohort = gather(scanpaths, groups, chosen)
+    _warn_of_losses(cohort, scanpaths, max_pause_ms)
+    parts, skipped = _split_by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
+
+    overall, *others = _evaluate([cohort, *parts.values()], settings, seed, progress)
+    overall.summary["n_pauses"] = int(scanpaths["after_pause"].sum())
+    adjusted = measures.holm(np.array([one.summary["p_permutation"] for one in others], float))
+    for findings, p in zip(others, adjusted, strict=True):
+        findings.summary["p_holm"] = float(p) if settings.permutations else None
+    names = [source.name for source in chosen]
+    return ExpertiseStudy(
+        **vars(overall),
+        conditions=dict(zip(parts, others, strict=True)),
+        skipped_conditions=skipped,
+        _settings=settings,
+        _inputs={"label": label, "sources": names, "by": by, "max_pause_ms": max_pause_ms},
+        _seed=seed,
+        _cohort=cohort,
+    )
+
+
+def _evaluate(
+    cohorts: list[Cohort], settings: Settings, seed: int, progress: Callable[[int, int], None] | None
+) -> list[Findings]:
+    protocols = [Protocol(settings, cohort.events, np.bincount(cohort.labels)) for cohort in cohorts]
+    done, total = 0, sum(map(amount_of_work, protocols))
+
+    def advance(amount: int) -> None:
+        nonlocal done
+        done += amount
+        if progress is not None:
+            progress(done, total)
+
+    advance(0)
+    findings = []
+    for cohort, protocol in zip(cohorts, protocols, strict=True):
+        found, statistics = cross_validate(protocol, cohort.labels, seed, advance)
+        distributions = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
+        findings.append(collect(cohort, protocol, found, statistics, distributions))
+    return findings
+
+
+def _with_conditions(fixations: pl.DataFrame, labels: pl.DataFrame, by: str | None) -> pl.DataFrame:
+    """Bring the column `by` over from the labels, if only they have it."""
+    if by is None or by in fixations.columns:
+        return fixations
+    if by not in labels.columns:
+        columns = list(dict.fromkeys([*fixations.columns, *labels.columns]))
+        raise no_such_column(by, "the fixations or the labels", columns)
+    keys = [name for name in ("participant", "trial") if name in labels.columns and name in fixations.columns]
+    conditions = labels.select(*keys, by).unique()
+    if conditions.select(keys).is_duplicated().any():
+        raise InputError(f"The labels give more than one {by!r} for the same {' and '.join(keys)}.")
+    return fixations.join(conditions, on=keys, how="left", maintain_order="left")
+
+
+def _split_by_condition(
+    scanpaths: pl.DataFrame, by: str, whole: Cohort
+) -> tuple[dict[str, Cohort], dict[str, str]]:
+    groups: dict[str, str | None] = dict(
+        zip(whole.participants, (whole.classes[c] for c in whole.labels), strict=True)
+    )
+    scanpaths = scanpaths.filter(pl.col("participant").is_in(whole.participants))
+    if blank := scanpaths[by].null_count():
+        _warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
+    parts, skipped = {}, {}
+    for (value,), part in sorted(scanpaths.drop_nulls(by).partition_by(by, as_dict=True).items()):
+        try:
+            parts[str(value)] = gather(part, groups, [events.source for events in whole.events])
+        except InputError as error:
+            skipped[str(value)] = str(error)
+    if not parts:
+        reason = next((f" For {name}: {why}" for name, why in skipped.items()), "")
+        raise InputError(
+            f"No value of {by!r} has enough people in each class for a study of its own.{reason}"
+        )
+    for name, cohort in parts.items():
+        if cohort.left_out:
+            _warn(f"Left out where {by} is {name}: {describe_left_out(cohort.left_out)}.")
+    for name, reason in skipped.items():
+        _warn(f"No study where {by} is {name}. {reason}")
+    return parts, skipped
+
+
+def _warn_of_losses(cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float) -> None:
+    if cohort.left_out:
+        _warn(f"Left out: {describe_left_out(cohort.left_out)}.")
+    counts = np.bincount(cohort.labels)
+    if counts.min() < _SMALL_CLASS:
+        name = cohort.classes[counts.argmin()]
+        _warn(f"The class {name!r} has only {counts.min()} members, so every figure is very uncertain.")
+    gaps = int(scanpaths["after_pause"].sum())
+    if gaps > 0.1 * len(scanpaths):
+        _warn(
+            f"{gaps} of {len(scanpaths)} fixations start more than {max_pause_ms:g} ms after the last one ended, "
+            "or before it began, so no gaze shift leads to them. Check that onsets and durations are in "
+            "milliseconds and that trials are marked, or allow longer pauses."
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, GazezooWarning, stacklevel=4)
