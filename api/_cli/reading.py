@@ -59,7 +59,8 @@ class _Reading:
         str | None,
         Option(
             metavar="CSV",
-            help="Cut into trials by a table of start_ms, end_ms and any of participant, trial, stimulus and conditions.",
+            help="Cut into trials by a table of start_ms, end_ms and any of participant, trial, stimulus "
+            "and conditions.",
         ),
     ] = None
     names: Annotated[
@@ -160,7 +161,8 @@ class SpeechReading(_Reading):
         str | None,
         Option(
             metavar="MS|CSV",
-            help="Add to word times to reach the tracker's clock: a number, or a table of participant, trial and offset_ms.",
+            help="Add to word times to reach the tracker's clock: a number, or a table of participant, "
+            "trial and offset_ms.",
         ),
     ] = None
     keep_case: Annotated[bool, Option("--keep-case", help="Do not fold letter case.")] = False

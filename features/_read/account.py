@@ -57,7 +57,8 @@ class Account:
         sources = ", ".join(f"{name} ({counted(n, 'file')})" for name, n in self.formats.items())
         lines = [
             f"Read {counted(table.height, noun)} of {counted(table['participant'].n_unique(), 'participant')}"
-            f" in {counted(table.select(keys).n_unique(), 'trial')}. Format: {sources or 'a table in memory'}."
+            f" in {counted(table.select(keys).n_unique(), 'trial')}. Format: "
+            f"{sources or 'a table in memory'}."
         ]
         facts = []
         if self.methods:

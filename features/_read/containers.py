@@ -69,7 +69,8 @@ def _check_archive(file: File, content: bytes) -> None:
                 if columns * int(corner[2]) > limits.SHEET_CELLS:
                     raise InputError(
                         f"{file} has a sheet that reaches to cell {corner[1].decode()}{int(corner[2])}, over "
-                        f"the limit of {limits.SHEET_CELLS:,} cells. Delete the stray cells, or save it as CSV."
+                        f"the limit of {limits.SHEET_CELLS:,} cells. Delete the stray cells, or save it as "
+                        "CSV."
                     )
 
 

@@ -117,7 +117,8 @@ def _fixations(
         raise InputError(f"{source} holds samples and no fixations. Use --detect ivt or --detect idt.")
     if not uses_vendor and samples is None:
         raise InputError(
-            f"{source} holds fixations and no samples to detect them in. Leave out --detect and its thresholds, "
+            f"{source} holds fixations and no samples to detect them in. Leave out --detect and its "
+            "thresholds, "
             "or export the raw gaze data."
         )
     if samples is not None and trials:

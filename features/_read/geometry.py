@@ -64,7 +64,7 @@ class Geometry:
 
 
 def per_degree(size: tuple[float, ...], extent: tuple[float, ...], distance: float) -> Pair:
-    """Units a degree at the centre of a screen that is `size` units, or `extent` in the unit of `distance`."""
+    """Units a degree at the centre of a screen of `size` units, or `extent` in the unit of `distance`."""
     degree = 2 * distance * math.tan(math.radians(0.5))
     return size[0] / extent[0] * degree, size[1] / extent[1] * degree
 

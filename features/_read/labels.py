@@ -32,7 +32,8 @@ def _read(source: Source) -> pl.DataFrame:
     }
     if fields["participant"].column is None:
         raise InputError(
-            f"{source} has no column for participant; its columns are {listed(map(repr, table.columns), 12)}. "
+            f"{source} has no column for participant; its columns are "
+            f"{listed(map(repr, table.columns), 12)}. "
             "Name that column participant."
         )
     if not is_tidy and "label" not in table.columns:
@@ -57,7 +58,8 @@ def _one_spelling(labels: pl.Series, source: Source) -> pl.Series:
     is_blank = labels.is_in(_BLANKS).fill_null(False)
     if is_blank.any():
         source.warn(
-            f"took {counted(int(is_blank.sum()), 'cell')} of {labels.name!r} such as {labels.filter(is_blank)[0]!r} as blank."
+            f"took {counted(int(is_blank.sum()), 'cell')} of {labels.name!r} such as "
+            f"{labels.filter(is_blank)[0]!r} as blank."
         )
         labels = labels.set(is_blank, None)
     spellings = defaultdict(list)

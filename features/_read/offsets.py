@@ -41,7 +41,8 @@ def _offset_of_each(words: pl.DataFrame, given: Any, options: Options, account: 
         )
     if "trial" in keys and "trial" not in words.columns:
         raise InputError(
-            f"{source} gives an offset for each trial, and the words have no trials. Take them from the files' "
+            f"{source} gives an offset for each trial, and the words have no trials. Take them from the "
+            "files' "
             'names, as in --names "{participant}_{trial}", or give one offset a participant.'
         )
     offsets = table.read(fields)

@@ -101,7 +101,8 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
         raise WrongKindError(f"None of the {len(skipped)} files holds {noun}. {next(iter(skipped.values()))}")
     if skipped:
         sources[0].account.warn(
-            f"Skipped {counted(len(skipped), 'file')} with no {noun} that gazezoo can read: {listed(skipped)}. "
+            f"Skipped {counted(len(skipped), 'file')} with no {noun} that gazezoo can read: "
+            f"{listed(skipped)}. "
             "To see why, name one by itself."
         )
     return [Entry(name, files) for (_, name), files in parts.items()]

@@ -112,7 +112,8 @@ def _in_time_order(stretch: pl.DataFrame, source: Source) -> pl.DataFrame:
         at = restarts.arg_true()[0]
         raise InputError(
             f"{source}, line {stretch[LINE][at]}: time steps back from {stretch['time_ms'][at - 1]:,.1f} to "
-            f"{stretch['time_ms'][at]:,.1f} ms within one trial. If a new trial or participant starts there, name "
+            f"{stretch['time_ms'][at]:,.1f} ms within one trial. If a new trial or participant starts "
+            "there, name "
             "its column, as in --columns trial=NAME. Otherwise correct the time."
         )
     source.account.note("Some samples were written slightly out of order, and were sorted by time.")

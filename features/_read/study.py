@@ -46,7 +46,8 @@ class Study:
             return with_defaults(rows, participant=place.parent.name)
         raise InputError(
             f"{entry.source} names no participant, and a file in another folder has the same name. Say which "
-            'part of the path is which, as in --names "{participant}/{trial}" or --names "{trial}/{participant}".'
+            'part of the path is which, as in --names "{participant}/{trial}" or --names '
+            '"{trial}/{participant}".'
         )
 
     def add(self, entry: Entry[Any], rows: pl.DataFrame) -> None:
@@ -133,7 +134,8 @@ def _compile(pattern: str) -> re.Pattern[str]:
     roles = [piece[1:-1] for piece in pieces[1::2] if piece not in ("*", "{}")]
     if not roles or len(set(roles)) < len(roles) or not set(roles) <= set(IDENTIFIERS):
         raise InputError(
-            "--names takes {participant}, {trial} and {stimulus}, each at most once, and * for anything else, "
+            "--names takes {participant}, {trial} and {stimulus}, each at most once, and * for anything "
+            "else, "
             f'as in "{{participant}}_{{trial}}". It got {pattern!r}.'
         )
     for index, piece in enumerate(pieces):

@@ -1,4 +1,4 @@
-"""One view of any table: its columns found by name and read as typed values, with errors that name the cell."""
+"""One view of any table: columns found by name and read as typed values, with errors that name the cell."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping

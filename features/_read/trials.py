@@ -88,7 +88,8 @@ class Trials:
             if not inside.any():
                 source.warn(
                     f"participant {person!r} runs from {own_times.min():,.0f} to {own_times.max():,.0f} ms, "
-                    f"outside the trials, which run from {own['onset_ms'][0]:,.0f} to {own['offset_ms'][-1]:,.0f} ms."
+                    f"outside the trials, which run from {own['onset_ms'][0]:,.0f} to "
+                    f"{own['offset_ms'][-1]:,.0f} ms."
                 )
             index[at.to_numpy()] = np.where(inside, own["__row"].to_numpy().astype(np.int32)[last], -1)
 
@@ -106,7 +107,8 @@ class Trials:
         """Add the trials' other columns to the whole study, and say which trials were empty."""
         if not self._found:
             raise InputError(
-                f"No {noun} lies in any trial of {self.source}. Its times must be on the recordings' clock, and "
+                f"No {noun} lies in any trial of {self.source}. Its times must be on the recordings' "
+                "clock, and "
                 "its participants must be named as theirs are."
             )
         keys = keys_of(self._windows)

@@ -28,7 +28,8 @@ class _BoundedTree(ElementTree.TreeBuilder):
         self.depth += 1
         if self.depth > limits.NESTING:
             raise InputError(
-                f"{self.source} nests deeper than the limit of {limits.NESTING} levels. Save it again in ELAN."
+                f"{self.source} nests deeper than the limit of {limits.NESTING} levels. Save it again in "
+                "ELAN."
             )
         return super().start(tag, attrs)
 

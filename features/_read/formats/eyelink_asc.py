@@ -283,7 +283,8 @@ def _geometry(log: _Log) -> Geometry:
 def _is_asc(source: Source) -> bool:
     if source.path and source.file.start.startswith(b"SR_RESEARCH"):
         raise WrongKindError(
-            f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR Research's "
+            f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR "
+            "Research's "
             "free EyeLink Developers Kit, and give gazezoo the .asc file."
         )
     return bool(_SIGNS.search(source.head))

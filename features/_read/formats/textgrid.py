@@ -39,7 +39,8 @@ class _Values:
     def damaged(self, expected: str) -> InputError:
         line = self.text.count("\n", 0, self.position) + 1
         return InputError(
-            f"{self.source}, line {line}: expected {expected}. The TextGrid is damaged or cut short; save it again."
+            f"{self.source}, line {line}: expected {expected}. The TextGrid is damaged or cut short; save "
+            "it again."
         )
 
     def _next(self, group: int, expected: str) -> str:

@@ -84,7 +84,8 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
             text = word.get("word", word.get("text"))
             if not isinstance(text, str) or start is None or (math.inf if end is None else end) < start:
                 raise InputError(
-                    f"{source}, segment {number}: {str(text)[:60]!r} has no usable text, start and end. Correct it."
+                    f"{source}, segment {number}: {str(text)[:60]!r} has no usable text, start and end. "
+                    "Correct it."
                 )
             speaker = word.get("speaker", segment.get("speaker"))
             confidence = _number(
