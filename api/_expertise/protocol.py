@@ -1,6 +1,7 @@
 """One outer fold of a protocol: compare candidates on the training set alone, then predict everyone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from gazezoo._expertise.measures import votes
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.inference._rvm.methods import Method
+from gazezoo.inference._rvm.mrvm1 import TOLERANCE
 from gazezoo.models._rvm.model import ProbitRVM
 
 _PAPER_GRID = [2.0 ** (half / 2) for half in range(-30, 7)]
@@ -52,12 +54,17 @@ class Protocol:
             num_slots=8 if paper else 16,
             published=paper,
             learn_scales=settings.search == "learned",
+            # An average over many fits gains nothing from the last digits of each.
+            tolerance=TOLERANCE if paper else 0.01,
             # Short chains will do: their error is small beside that of a few dozen observers.
             num_warmup=30,
             num_samples=60,
             thinning=2,
         )
         self.fitter = Fitter(events, method, equal_bins=paper, weight_uncertainty=not paper)
+        self._inner_fitter = self.fitter
+        if settings.method == "gibbs":  # Inner fits only weigh the candidates, and are most of the work.
+            self._inner_fitter = replace(self.fitter, method=replace(method, num_warmup=20, num_samples=20))
 
         sources, scales = [one.source for one in events], _SCALES[settings.search]
         cells = [Cell(subset, family) for family in FAMILIES for subset in subsets(len(sources))]
@@ -73,6 +80,8 @@ class Protocol:
         outer = counts if paper else largest_training_counts(counts, self.num_folds)
         self._outer_capacity = int(outer.sum())
         self._inner_capacity = int(largest_training_counts(outer, settings.inner_folds).sum())
+        if settings.method == "mrvm1" and not paper:  # Padding costs it less than a second compilation.
+            self._inner_capacity = self._outer_capacity
 
     def outer_splits(self, rng: np.random.Generator, labels: Int[np.ndarray, " observers"]) -> list[Split]:
         if self.paper:
@@ -127,7 +136,7 @@ class Protocol:
         correct, log_loss = np.zeros((2, len(candidates)))
         capacity = max([self._inner_capacity, *(len(split.train) for split in splits)])
         for train, test in splits if candidates else ():
-            found = self.fitter.log_probabilities(rng, candidates, train, labels[train], capacity)
+            found = self._inner_fitter.log_probabilities(rng, candidates, train, labels[train], capacity)
             correct += votes(np.exp(found))[:, test, labels[test]].sum(1)
             log_loss -= found[:, test, labels[test]].sum(1)
         return InnerScores(correct, log_loss)
