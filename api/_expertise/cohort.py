@@ -63,7 +63,7 @@ def gather(scanpaths: pl.DataFrame, labels: dict[str, str | None], sources: Sequ
             f"the labels name {some_of(sorted(labels))}. Identifiers are text, so 007 is not 7."
         )
     left_out = {name: "no label" for name in recorded if labels.get(name) is None}
-    left_out |= {name: "no fixations" for name in labels.keys() - recorded}
+    left_out |= dict.fromkeys(labels.keys() - recorded, "no fixations")
     for source in sources:
         for name in recorded - set(events_of(source, scanpaths)["participant"]):
             left_out.setdefault(name, f"no {source.name} events")

@@ -15,7 +15,7 @@ from gazezoo._expertise.baselines import baseline_scores
 from gazezoo._expertise.folds import Split
 from gazezoo._expertise.protocol import Protocol
 
-_SHUFFLE, _OUTER, _INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
+SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
 
 
 class OutOfFold(NamedTuple):
@@ -81,9 +81,9 @@ def _num_cores() -> int:
 
 def _folds(protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int) -> Iterator[_Fold]:
     for run in range(1 + protocol.settings.permutations):
-        used = stream(seed, _SHUFFLE, run).permutation(labels) if run else labels
+        used = stream(seed, SHUFFLE, run).permutation(labels) if run else labels
         for repeat in range(protocol.settings.repeats):
-            for number, split in enumerate(protocol.outer_splits(stream(seed, _OUTER, run, repeat), used)):
+            for number, split in enumerate(protocol.outer_splits(stream(seed, OUTER, run, repeat), used)):
                 yield _Fold(run, repeat, number, split, used)
 
 
@@ -97,7 +97,7 @@ def _cost(protocol: Protocol, run: int) -> int:
 
 
 def _predict(protocol: Protocol, seed: int, fold: _Fold) -> Float[np.ndarray, "rows test classes"]:
-    identity = _INNER, fold.run, fold.repeat, fold.number
+    identity = INNER, fold.run, fold.repeat, fold.number
     train, labels = fold.split.train, fold.labels
     pools = [protocol.headline, *(protocol.cells.values() if _needs_table(protocol, fold.run) else ())]
     predicted = protocol.predict(stream(seed, *identity), pools, train, labels)

@@ -1,0 +1,271 @@
+"""The protocols and the command. Most tests share one shape of study, and so one compilation."""
+
+import dataclasses
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn import metrics
+from typer.testing import CliRunner
+
+from gazezoo._cli.commands.expertise import demo
+from gazezoo._cli.main import app
+from gazezoo._expertise import cross_validate, text
+from gazezoo._expertise.cohort import gather, label_by_participant
+from gazezoo._expertise.protocol import InnerScores, Protocol
+from gazezoo._expertise.settings import resolve_settings
+from gazezoo._expertise.simulate import simulate_expertise
+from gazezoo._expertise.study import study_expertise
+from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
+from gazezoo.models._errors import GazezooWarning, InputError
+
+long = pytest.mark.long
+QUICK = {"method": "mrvm1", "search": "small", "folds": 3}
+QUICK_FLAGS = ["--method", "mrvm1", "--search", "small", "--folds", "3"]
+
+
+def simulated(effect=4, seed=0):
+    return simulate_expertise(9, 9, effect=effect, fixations_per_trial=30, seed=seed)
+
+
+def protocol_for(fixations, labels, **settings):
+    cohort = gather(
+        with_gaze_shifts(fixations), label_by_participant(labels, "label"), list(BUILT_IN.values())
+    )
+    return Protocol(resolve_settings(**settings), cohort.events, np.bincount(cohort.labels)), cohort.labels
+
+
+def invoke(tmp_path, fixations, labels, *options):
+    fixations.write_csv(tmp_path / "f.csv")
+    labels.write_csv(tmp_path / "l.csv")
+    paths = [str(tmp_path / name) for name in ("f.csv", "l.csv", "run")]
+    return CliRunner().invoke(app, ["expertise", paths[0], "--labels", paths[1], "--out", paths[2], *options])
+
+
+@pytest.fixture(scope="module")
+def study():
+    return study_expertise(*simulated(), permutations=19, **QUICK)
+
+
+def test_a_real_difference_is_found_and_new_people_are_classified(study):
+    assert study.summary["p_permutation"] == 0.05
+    assert study.verdict.startswith("The scanpaths tell the groups apart")
+    assert study.baselines["accuracy"].to_list()[0] == 0.5
+    assert min(study.summary["accuracy"], *study.baselines["accuracy"][1:]) > 0.85
+    assert 0.3 < study.null_scores.mean() < 0.65
+    assert len(study.subsets) == 21
+
+
+@long
+def test_new_people_are_classified_each_on_their_own(study):
+    fixations, labels = simulated(seed=1)
+    found = study.classify(fixations)
+    assert (found["predicted"] == labels["label"]).mean() > 0.85
+    alone = study.classify(fixations.filter(pl.col("participant") == "p01"))
+    assert alone["p_expert"][0] == pytest.approx(found["p_expert"][0], abs=1e-6)
+
+
+def test_results_depend_on_the_seed_but_not_on_row_order_threads_or_permutations(study, monkeypatch):
+    fixations, labels = simulated()
+    monkeypatch.setattr(cross_validate, "_num_cores", lambda: 3)
+    shuffled = fixations.sample(fraction=1, shuffle=True, seed=0)
+    again = study_expertise(shuffled, labels.reverse(), permutations=3, **QUICK)
+    assert again.predictions.equals(study.predictions)
+    np.testing.assert_array_equal(again.null_scores, study.null_scores[:3])
+    assert "Too few permutations" in again.verdict
+    other = study_expertise(fixations, labels, permutations=0, seed=1, **QUICK)
+    assert not other.predictions.equals(study.predictions)
+    assert other.summary["p_permutation"] is None
+    assert other.verdict.startswith("No permutation test")
+
+
+@pytest.mark.parametrize(
+    "method", ["mrvm1", pytest.param("gibbs", marks=long), pytest.param("mrvm2", marks=long)]
+)
+def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
+    fixations, labels = simulated(effect=2)
+    train = np.array([1, 2, 3, 4, 5, 6, 10, 11, 12, 13, 14, 15])
+
+    def predictions(changed):
+        factor = pl.when(pl.col("participant") == changed).then(0.5).otherwise(1)
+        table = fixations.with_columns(pl.col("duration_ms", "x") * factor).drop("onset_ms")
+        protocol, codes = protocol_for(table, labels, **QUICK | {"method": method})
+        codes = np.where(labels["participant"].to_numpy() == changed, 1 - codes, codes)
+        return protocol.predict(np.random.default_rng(0), [protocol.headline], train, codes)[0]
+
+    before = predictions("nobody")
+    np.testing.assert_array_equal(predictions("p01")[1:], before[1:])
+    assert not np.allclose(predictions("p02")[7:10], before[7:10]), "a training observer does matter"
+
+
+def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
+    """The true labels also fill the table of subsets, which must not touch the headline."""
+    protocol, labels = protocol_for(*simulated(effect=2), **QUICK)
+    pools, train = [protocol.headline, *protocol.cells.values()], np.arange(3, 15)
+    alone, among = (
+        protocol.predict(np.random.default_rng(0), p, train, labels)[0] for p in (pools[:1], pools)
+    )
+    np.testing.assert_array_equal(alone, among)
+
+
+def test_the_paper_protocol_has_the_papers_settings():
+    protocol, labels = protocol_for(*simulated(), protocol="paper")
+    distinct = {tuple(pool) for pool in protocol.cells.values()}
+    assert sorted(map(len, distinct)) == [1] * 7 + [37] * 10
+    assert [protocol.headline[at].scales for at in (0, -1)] == [(2**-15, 0, 2**-15), (8, 0, 8)]
+    assert [len(split.test) for split in protocol.outer_splits(None, labels)] == [1] * 18
+    assert (protocol.settings.inner_folds, protocol.settings.repeats) == (5, 5)
+    scores = InnerScores(correct=np.array([7.0, 8, 8, 8]), log_loss=np.array([1.0, 3, 2, 2]))
+    assert protocol.weigh(scores).tolist() == [0, 0, 1, 0]
+    nested = [protocol_for(*simulated(), combine=how)[0].weigh(scores) for how in ("best", "average")]
+    np.testing.assert_allclose(
+        nested, [[1, 0, 0, 0], np.exp(-scores.log_loss) / np.exp(-scores.log_loss).sum()]
+    )
+
+
+def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_wins(study):
+    summary = study.summary | {"p_permutation": 0.1, "accuracy": 0.5, "auc": 0.6}
+    said = text.verdict(dataclasses.replace(study, summary=summary), resolve_settings(permutations=19))
+    assert said.startswith("No evidence")
+    assert "no better than" in said
+    assert "tuned SVM did better in accuracy and AUC" in said
+
+
+def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
+    fixations, labels = simulated()
+    extra = fixations.filter(pl.col("participant") == "p01")
+    renamed = [
+        extra.head(rows).with_columns(participant=pl.lit(name))
+        for name, rows in [("007", 9), ("blank", 9), ("brief", 1)]
+    ]
+    more = pl.DataFrame({"participant": ["7", "blank", "brief"], "label": ["novice", None, "expert"]})
+    options = [*QUICK_FLAGS, "--permutations", "2", "--by", "stimulus"]
+    result = invoke(tmp_path, pl.concat([fixations, *renamed]), pl.concat([labels, more]), *options)
+    assert result.exit_code == 0, result.output
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    reasons = {"007": "no label", "7": "no fixations", "blank": "no label", "brief": "no amplitude events"}
+    assert summary["left_out"] == reasons
+    assert "2 with no label (007, blank)" in result.stdout
+    assert "1 with no fixations (7)" in result.stderr
+
+    table = pl.read_csv(tmp_path / "run" / "predictions.csv")
+    assert table.columns == ["participant", "label", "predicted", "p_expert", "p_novice"]
+    assert summary["n_observers"] == len(table) == 18
+    assert summary["accuracy"] == pytest.approx(metrics.accuracy_score(table["label"], table["predicted"]))
+    assert summary["auc"] == pytest.approx(metrics.roc_auc_score(table["label"], table["p_novice"]))
+    assert summary["log_loss"] == pytest.approx(metrics.log_loss(table["label"], table["p_novice"]))
+    assert {"balanced_accuracy", "d_prime", "p_binomial", "p_permutation"} <= summary.keys()
+    assert list(summary["conditions"]) == ["long shot", "match", "short shot"]
+    assert len(pl.read_csv(tmp_path / "run" / "subsets_by_condition.csv")) == 3 * 21
+    assert "already holds a run" in invoke(tmp_path, fixations, labels).stderr
+
+
+def test_a_condition_uses_only_its_own_fixations_and_progress_adds_up():
+    (different, labels), (alike, _) = simulated(effect=5), simulated(effect=0, seed=1)
+    fixations = pl.concat([different.filter(pl.col("trial") == "1"), alike.filter(pl.col("trial") != "1")])
+    trials = labels.join(pl.DataFrame({"trial": list("123"), "task": ["real", "null", "null"]}), how="cross")
+    rare = (pl.col("participant") == "p01") & (pl.col("trial") == "3")
+    trials, calls = trials.with_columns(task=pl.when(rare).then(pl.lit("rare")).otherwise("task")), []
+    with pytest.warns(GazezooWarning, match="No study where task is rare"):
+        found = study_expertise(
+            fixations, trials, by="task", permutations=0, progress=lambda *c: calls.append(c), **QUICK
+        )
+    alone = study_expertise(fixations.filter(pl.col("trial") == "1"), labels, permutations=0, **QUICK)
+    assert found.conditions["real"].predictions.equals(alone.predictions)
+    assert found.conditions["real"].summary["auc"] > 0.95 > found.conditions["null"].summary["auc"]
+    assert list(found.skipped_conditions) == ["rare"]
+    assert calls[-1][0] == calls[-1][1]
+
+
+def relabel(who, label):
+    return pl.when(pl.col("participant").is_in(who)).then(pl.lit(label)).otherwise("label").alias("label")
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (pl.lit("expert").alias("label"), [], "only one class, 'expert'"),
+        (
+            relabel(["p03"], "expret"),
+            [],
+            "only one member cannot be both learned and tested: 'expret' (participant p03)",
+        ),
+        (pl.col("label"), ["--label", "lable"], "no column 'lable' in the labels. Did you mean 'label'?"),
+        (pl.col("participant").str.slice(1), [], "No participant has both fixations and a label"),
+        (pl.col("participant").replace("p18", "p01"), [], "p01 has more than one 'label'"),
+        (pl.col("label"), ["--by", "stimulos"], "Did you mean 'stimulus'?"),
+        (pl.col("label"), ["--by", "label"], "No value of 'label' has enough people"),
+        (pl.col("label"), ["--sources", "pupil"], "no source 'pupil'"),
+        (pl.col("label"), ["--method", "svm"], "'svm' is not a method"),
+        (pl.col("label"), ["--permutations", "-1"], "permutations must be"),
+        (pl.col("label"), ["--seed", "-1"], "seed must be"),
+        (pl.col("label"), ["--protocol", "paper", "--folds", "3"], "leaves one observer out"),
+    ],
+)
+def test_what_the_user_can_mend_gets_a_message(tmp_path, change, options, message):
+    fixations, labels = simulated()
+    result = invoke(tmp_path, fixations, labels.with_columns(change), *options)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not (tmp_path / "run" / "summary.json").exists()
+
+
+def test_a_class_lost_to_missing_fixations_is_explained():
+    fixations, labels = simulated()
+    with pytest.raises(InputError, match=r"only one class.*9 with no fixations"):
+        study_expertise(fixations.filter(pl.col("participant") < "p10"), labels)
+
+
+@long
+def test_three_classes_and_a_source_of_ones_own():
+    fixations, labels = simulate_expertise(8, 7, effect=0)
+    labels = labels.with_columns(label=pl.int_range(15) % 3)
+    noise = np.random.default_rng(0).normal(size=len(fixations))
+    fixations = fixations.join(labels, on="participant").with_columns(pupil=pl.col("label") + noise)
+    sources = ["direction", EventSource("size", pl.col("pupil"), num_bins=4)]
+    found = study_expertise(fixations, labels, sources=sources, permutations=0, folds=3)
+    assert found.predictions.columns[3:] == ["p_0", "p_1", "p_2"]
+    assert found.summary["accuracy"] > 0.9
+    assert "D+size" in str(found)
+
+
+@long
+@pytest.mark.parametrize("settings", [{"search": "learned"}, {"protocol": "paper", "repeats": 1}])
+def test_the_smallest_study_runs_with_a_warning(settings):
+    with pytest.warns(GazezooWarning, match="only 2 members"):
+        found = study_expertise(*simulate_expertise(2, 2), permutations=1, **settings)
+    assert np.isfinite(found.summary["log_loss"])
+    assert found.verdict.startswith("Too few permutations")
+
+
+@long
+def test_the_demo(tmp_path):
+    demo(tmp_path)
+    assert json.loads((tmp_path / "summary.json").read_text())["classes"] == {"expert": 21, "novice": 21}
+    assert pl.read_csv(tmp_path / "fixations.csv")["participant"].n_unique() == 42
+
+
+@long
+def test_at_most_ten_of_a_hundred_null_studies_are_significant():
+    """A valid test at 5% exceeds that once in 87 times."""
+    p_values, scores = [], []
+    for seed in range(100):
+        protocol, labels = protocol_for(*simulate_expertise(effect=0, seed=seed), permutations=19, **QUICK)
+        found, statistics = cross_validate.cross_validate(protocol, labels, seed, lambda _: None)
+        p_values.append(cross_validate.measures.permutation_p(statistics[0], statistics[1:]))
+        scores.append(cross_validate.measures.summarize(labels, found.headline[0])["accuracy"])
+    print(
+        f"{np.sum(np.array(p_values) <= 0.05)} significant; mean p {np.mean(p_values):.3f}, accuracy {np.mean(scores):.3f}"
+    )
+    assert np.sum(np.array(p_values) <= 0.05) <= 10
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.04)  # 4 standard errors
+
+
+@long
+def test_adult_and_child_readers_are_told_apart(real_data):
+    files = real_data / "readers" / "fixations.csv", real_data / "readers" / "participants.csv"
+    found = [study_expertise(*files, seed=seed, permutations=0 if seed else 19).summary for seed in range(5)]
+    assert np.mean([one["accuracy"] for one in found]) >= 0.80
+    assert np.mean([one["auc"] for one in found]) >= 0.90
+    assert found[0]["p_permutation"] <= 0.05
