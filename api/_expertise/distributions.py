@@ -17,7 +17,7 @@ _PERMUTATIONS = 999
 def distance(
     in_first: Bool[np.ndarray, " events"], steps: Int[np.ndarray, " distinct"], circular: bool
 ) -> float:
-    """The statistic, from the group of each sorted event and the place of each distinct value's last event."""
+    """The statistic, from each sorted event's group and the place of each distinct value's last event."""
     first = np.cumsum(in_first)[steps]
     delta = first / first[-1] - (steps + 1 - first) / (len(in_first) - first[-1])
     return float(delta.max() - delta.min() if circular else np.abs(delta).max())

@@ -237,7 +237,7 @@ def _warn_of_losses(cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float
     gaps = int(scanpaths["after_pause"].sum())
     if gaps > 0.1 * len(scanpaths):
         _warn(
-            f"{gaps} of {len(scanpaths)} fixations start more than {max_pause_ms:g} ms after the last one ended, "
+            f"{gaps} of {len(scanpaths)} fixations start over {max_pause_ms:g} ms after the last ended, "
             "or before it began, so no gaze shift leads to them. Check that onsets and durations are in "
             "milliseconds and that trials are marked, or allow longer pauses."
         )

@@ -38,7 +38,7 @@ def verdict(findings: Findings, settings: Settings) -> str:
     versus = "against" if accuracy > majority + 1e-9 else "which is no better than the"
     sentences = [
         opening,
-        f"Of {summary['n_observers']} people, each held out in turn, {accuracy:.0%} were classified correctly, "
+        f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly, "
         f"{versus} {majority:.0%} from always naming the largest class.",
     ]
     if summary["n_undecided"]:
@@ -48,7 +48,7 @@ def verdict(findings: Findings, settings: Settings) -> str:
         if wins := [
             shown for name, shown in measures.items() if round(row[name], 3) > round(summary[name], 3)
         ]:
-            sentences.append(f"The {row['model']} did better in {' and '.join(wins)}.")
+            sentences.append(f"The {row['model']} baseline did better in {' and '.join(wins)}.")
     return " ".join(sentences)
 
 

@@ -17,6 +17,8 @@ _ADAM_STEPS = 10
 _FIRST_LEARNING_RATE = 0.1
 _LAST_LEARNING_RATE = 0.005
 _MAX_CYCLES = 50
+# An empty model has no slope to climb, so the search starts from the best of these common factors.
+_FIRST_FACTORS = (1.0, 1 / 4, 4.0, 1 / 16, 16.0)
 # Separable data reward ever wider kernels with ever larger weights, so the search needs a fence.
 _REACH = math.log(64)
 
@@ -79,6 +81,7 @@ def mrvm1_with_learned_scales(
 
     origin = jnp.zeros(len(gaussian), exponents.grams.dtype)
     first = problem_at(origin)
+    empty = mrvm1.start(first, num_slots)
 
     def climb(search: _Search) -> Float[Array, " sources"]:
         optimizer = optax.adam(search.learning_rate)
@@ -93,21 +96,25 @@ def mrvm1_with_learned_scales(
         return jnp.asarray(jax.lax.fori_loop(0, _ADAM_STEPS, step, start)[0])
 
     def cycle(search: _Search) -> _Search:
-        # The model is empty in the first cycle, so the slope is zero and that cycle is plain mRVM1.
-        log_factors = climb(search)
+        opening = search.cycle < len(_FIRST_FACTORS)
+        log_factors, state = jax.lax.cond(
+            opening,
+            lambda: (jnp.where(gaussian, jnp.log(jnp.array(_FIRST_FACTORS))[search.cycle], origin), empty),
+            lambda: (climb(search), search.state),
+        )
         problem = problem_at(log_factors)
-        state = mrvm1.rebuild(problem, search.state)
+        state = mrvm1.rebuild(problem, state)
         state = mrvm1.ascend(problem, state, tolerance, state.num_steps + max_steps)
-        gain = state.bound - search.state.bound
+        gain, saturated = state.bound - search.state.bound, state.saturated | search.state.saturated
         new, old = (log_factors, state), (search.log_factors, search.state)
         log_factors, state = jax.tree.map(lambda a, b: jnp.where(gain > 0, a, b), new, old)
-        rate = search.learning_rate / jnp.where(gain > 10 * tolerance, 1, 3)
-        return _Search(log_factors, state, rate, search.cycle + 1)
+        rate = search.learning_rate / jnp.where(opening | (gain > 10 * tolerance), 1, 3)
+        return _Search(log_factors, state._replace(saturated=saturated), rate, search.cycle + 1)
 
     rate = jnp.array(_FIRST_LEARNING_RATE, origin.dtype)
     search = jax.lax.while_loop(
         lambda search: (search.learning_rate > _LAST_LEARNING_RATE) & (search.cycle < _MAX_CYCLES),
         cycle,
-        _Search(origin, mrvm1.start(first, num_slots), rate, jnp.array(0)),
+        _Search(origin, empty, rate, jnp.array(0)),
     )
     return mrvm1.finish(first, search.state), jnp.exp(search.log_factors)

@@ -129,7 +129,7 @@ def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_w
     said = text.verdict(dataclasses.replace(study, summary=summary), resolve_settings(permutations=19))
     assert said.startswith("No evidence")
     assert "no better than" in said
-    assert "tuned SVM did better in accuracy and AUC" in said
+    assert "tuned SVM baseline did better in accuracy and AUC" in said
 
 
 def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
@@ -256,7 +256,7 @@ def test_at_most_ten_of_a_hundred_null_studies_are_significant():
         p_values.append(cross_validate.measures.permutation_p(statistics[0], statistics[1:]))
         scores.append(cross_validate.measures.summarize(labels, found.headline[0])["accuracy"])
     print(
-        f"{np.sum(np.array(p_values) <= 0.05)} significant; mean p {np.mean(p_values):.3f}, accuracy {np.mean(scores):.3f}"
+        f"{np.sum(np.array(p_values) <= 0.05)} significant; accuracy {np.mean(scores):.3f}"
     )
     assert np.sum(np.array(p_values) <= 0.05) <= 10
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)  # 4 standard errors

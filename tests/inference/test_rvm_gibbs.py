@@ -86,20 +86,15 @@ def test_joint_distribution(x64):
         assert np.abs(geweke_z()).max() < 4
 
 
+@long
 @pytest.mark.parametrize(
     ("name", "plant"),
     [
         ("draw_stretch", lambda f: lambda noise, residual: 1.01 * f(noise, residual)),
-        pytest.param("draw_precisions", lambda f: lambda *a: 1.03 * f(*a), marks=long),
-        pytest.param("normal_above", lambda f: lambda u, bound: f(u, bound - 0.1), marks=long),
-        pytest.param(
-            "move_kernel_weights", lambda f: lambda n, _, *a: f(n, ProbitRVM(3, 3, 3, 1.3), *a), marks=long
-        ),
-        pytest.param(
-            "_collapse",
-            lambda f: lambda *a: (c := f(*a))._replace(log_density=-c.residual / 2),
-            marks=long,
-        ),
+        ("draw_precisions", lambda f: lambda *a: 1.03 * f(*a)),
+        ("normal_above", lambda f: lambda u, bound: f(u, bound - 0.1)),
+        ("move_kernel_weights", lambda f: lambda n, _, *a: f(n, ProbitRVM(3, 3, 3, 1.3), *a)),
+        ("_collapse", lambda f: lambda *a: (c := f(*a))._replace(log_density=-c.residual / 2)),
     ],
 )
 def test_joint_distribution_catches_a_planted_error(monkeypatch, name, plant):

@@ -239,3 +239,5 @@ def test_learned_scales_raise_the_bound_to_a_local_best_from_either_side():
         assert learned > fixed + 1
         assert learned > best_on_grid - 2
         assert 0.1 < scale < 5
+        on_the_way = max(learn(start * 4.0**power)[1] for power in range(-2, 3))
+        assert learned > on_the_way + 0.01, "the gradient steps add to the coarse opening grid"

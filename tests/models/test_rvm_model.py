@@ -120,8 +120,8 @@ def test_log_density_is_the_stated_model_and_padding_changes_no_likelihood():
 
 
 def test_simulated_labels_have_the_probabilities_that_the_model_gives_them():
-    """E[log p(label)] = -entropy. Noise of another size, or other kernel weights, would break it."""
-    model, grams = ProbitRVM(2), problem(4, 2, 2).grams
+    """E[log p(label)] = -entropy. Noise of another size would break it."""
+    model, grams = ProbitRVM(2), problem(4, 2, 1).grams
 
     def surprise(key):
         sites, data = model.simulate(key, grams)

@@ -31,7 +31,7 @@ def command(
         str | None,
         Option(
             metavar="NAME",
-            help="What the inner loop compares: small (the default), medium (that of mrvm1), full, or learned. "
+            help="What the inner loop compares: small (the default), medium (mrvm1's), full or learned. "
             "In the paper protocol, how its grid is read: gamma (the default) or width.",
         ),
     ] = None,
