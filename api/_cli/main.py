@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gazezoo._cli import commands
-from gazezoo._cli.console import stderr
+from gazezoo._console import stderr
 
 app = typer.Typer(
     help="Bayesian models of where people look and what they say.",

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from gazezoo._cli.console import stderr
+from gazezoo._console import stderr
 
 if TYPE_CHECKING:
     import polars as pl

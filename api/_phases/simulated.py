@@ -4,9 +4,21 @@ import numpy as np
 import polars as pl
 
 _WORDS = (
-    "there is a red round patch raised edge scaly centre left arm".split(),
-    "could be either eczema or psoriasis perhaps tinea versus because consider".split(),
-    "so my final answer diagnosis certain eighty percent sure done".split(),
+    ["there", "is", "a", "red", "round", "patch", "raised", "edge", "scaly", "centre", "left", "arm"],
+    [
+        "could",
+        "be",
+        "either",
+        "eczema",
+        "or",
+        "psoriasis",
+        "perhaps",
+        "tinea",
+        "versus",
+        "because",
+        "consider",
+    ],
+    ["so", "my", "final", "answer", "diagnosis", "certain", "eighty", "percent", "sure", "done"],
 )
 # Dwelling, scanning, and jumping between regions: median duration in ms, and saccade spread in pixels.
 _DURATION, _SPREAD = np.array([520, 230, 120]), np.array([15, 70, 300])

@@ -255,9 +255,7 @@ def test_at_most_ten_of_a_hundred_null_studies_are_significant():
         found, statistics = cross_validate.cross_validate(protocol, labels, seed, lambda _: None)
         p_values.append(cross_validate.measures.permutation_p(statistics[0], statistics[1:]))
         scores.append(cross_validate.measures.summarize(labels, found.headline[0])["accuracy"])
-    print(
-        f"{np.sum(np.array(p_values) <= 0.05)} significant; accuracy {np.mean(scores):.3f}"
-    )
+    print(f"{np.sum(np.array(p_values) <= 0.05)} significant; accuracy {np.mean(scores):.3f}")
     assert np.sum(np.array(p_values) <= 0.05) <= 10
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)  # 4 standard errors
 

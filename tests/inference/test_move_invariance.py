@@ -14,9 +14,7 @@ from gazezoo.models._phase import gaussian
 from support.invariance import LIMIT, paired_test
 from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model
 
-switching, relocating = (
-    import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate")
-)
+switching, relocating = (import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate"))
 
 
 def verdict(move, *, size=20_000, words=False, **changes):
@@ -54,7 +52,9 @@ def test_switch(stickiness):
 
 def test_switch_without_the_jacobian_is_caught(monkeypatch):
     right = switching._log_weight_ratio
-    monkeypatch.setattr(switching, "_log_weight_ratio", lambda model, weights: right(model, weights) - weights[2])
+    monkeypatch.setattr(
+        switching, "_log_weight_ratio", lambda model, weights: right(model, weights) - weights[2]
+    )
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
@@ -77,7 +77,9 @@ def test_relocate():
 
 @pytest.mark.long
 def test_relocate_taken_as_symmetric_is_caught(monkeypatch):
-    monkeypatch.setattr(relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source])
+    monkeypatch.setattr(
+        relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source]
+    )
     assert verdict(partial(relocate, attempts=5), size=40_000).worst > LIMIT
 
 
@@ -94,4 +96,6 @@ def test_concentrations_without_the_jacobian_are_caught():
         shifted = {name: (shape - 1, rate) for name, (shape, rate) in model.hyperpriors.items()}
         return update_concentrations(key, replace(model, hyperpriors=shifted), state, data)
 
-    assert verdict(careless, size=4000, learn=priors_around_settings("transition_concentration")).worst > LIMIT
+    assert (
+        verdict(careless, size=4000, learn=priors_around_settings("transition_concentration")).worst > LIMIT
+    )

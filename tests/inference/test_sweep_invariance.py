@@ -29,7 +29,9 @@ def verdict(kernel, data, hold_phases=False, **options):
 
     finite = kernel._plan.finite
     options = {"size": 4000, "repeats": 3} | options
-    return paired_test(one_sweep, kernel._model, data, WEAK_LIMIT if finite else ROOMY, finite=finite, **options)
+    return paired_test(
+        one_sweep, kernel._model, data, WEAK_LIMIT if finite else ROOMY, finite=finite, **options
+    )
 
 
 def test_blocked_gibbs_with_two_groups_of_people():
@@ -95,7 +97,9 @@ def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
 @pytest.mark.long
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
     right = parameters.draw_tables
-    monkeypatch.setattr(parameters, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total))
+    monkeypatch.setattr(
+        parameters, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
+    )
     data = layout(words=False)
     assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
 
@@ -119,5 +123,7 @@ def test_held_phases_stay_and_the_rest_is_invariant():
 def test_sms_with_the_data_redrawn_between_sweeps(wide):
     with jax.enable_x64(wide):
         data = layout()
-        kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=3)
+        kernel = SMS(
+            small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=3
+        )
         verdict(kernel, data, size=10_000, repeats=8, redraw=True).require_invariance(*EVERYTHING)

@@ -29,14 +29,21 @@ def every_path(log_transitions, log_evidence):
     steps, size = log_evidence.shape
     paths = np.array(list(product(range(size), repeat=steps)))
     source, step = np.pad(paths[:, :-1] + 1, [(0, 0), (1, 0)]), np.arange(steps)
-    return (np.broadcast_to(log_transitions, (steps, size + 1, size))[step, source, paths] + log_evidence[step, paths]).sum(1)
+    return (
+        np.broadcast_to(log_transitions, (steps, size + 1, size))[step, source, paths]
+        + log_evidence[step, paths]
+    ).sum(1)
 
 
 harsh = st.one_of(st.floats(-3, 3, width=32), st.sampled_from([-200.0, -1000.0, -np.inf]))
 
 
 @settings(max_examples=60)
-@given(st.permutations([1, 2, 2, 4]), arrays(float, (4, 3), elements=harsh), arrays(float, (9, 3), elements=harsh))
+@given(
+    st.permutations([1, 2, 2, 4]),
+    arrays(float, (4, 3), elements=harsh),
+    arrays(float, (9, 3), elements=harsh),
+)
 def test_the_filter_equals_enumeration(lengths, log_transitions, log_evidence):
     found = np.asarray(log_predictive(Timeline.of(np.array(lengths)), log_transitions, log_evidence))
     for steps in np.split(np.arange(9), np.cumsum(lengths)[:-1]):
@@ -85,7 +92,9 @@ def test_sampled_paths_follow_the_sliced_posterior():
     seen = np.bincount(np.reshape(paths, (-1, 3)) @ np.array([9, 3, 1]), minlength=27)
 
     def p_value(candidates):
-        exact = special.softmax(every_path(np.where(table[regime] > height[:, None, None], candidates, -np.inf), evidence))
+        exact = special.softmax(
+            every_path(np.where(table[regime] > height[:, None, None], candidates, -np.inf), evidence)
+        )
         assert seen[exact == 0].sum() == 0
         return stats.chisquare(seen[exact > 0], copies * exact[exact > 0]).pvalue
 

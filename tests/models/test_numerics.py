@@ -40,7 +40,9 @@ def test_whitener(size):
     factor = np.random.default_rng(0).normal(size=(5, size, size + 3))
     covariance = factor @ factor.mT
     root = np.asarray(jax.jit(linalg.whitener)(covariance), float)
-    np.testing.assert_allclose(root @ covariance @ root.mT, np.broadcast_to(np.eye(size), root.shape), atol=1e-3)
+    np.testing.assert_allclose(
+        root @ covariance @ root.mT, np.broadcast_to(np.eye(size), root.shape), atol=1e-3
+    )
     line = 1e4 * factor[..., :1]
     assert np.isfinite(jax.jit(linalg.whitener)(line @ line.mT + 0.1 * np.eye(size))).all()
 
@@ -53,13 +55,19 @@ def family(size):
 
 def moments(points):
     deviation = points - points.mean(0)
-    return Moments(jnp.asarray(len(points), float), jnp.asarray(points.mean(0)), jnp.asarray(deviation.T @ deviation))
+    return Moments(
+        jnp.asarray(len(points), float), jnp.asarray(points.mean(0)), jnp.asarray(deviation.T @ deviation)
+    )
 
 
 def posterior(points, centre, scale):
     n, size = points.shape
     mean = points.mean(0) if n else centre
-    scale = scale + (points - mean).T @ (points - mean) + 0.7 * n / (0.7 + n) * np.outer(mean - centre, mean - centre)
+    scale = (
+        scale
+        + (points - mean).T @ (points - mean)
+        + 0.7 * n / (0.7 + n) * np.outer(mean - centre, mean - centre)
+    )
     return (0.7 * centre + n * mean) / (0.7 + n), 0.7 + n, size + 2 + n, scale
 
 
@@ -77,7 +85,9 @@ def test_the_marginal_is_a_chain_of_student_t_predictives(size):
     for n, point in enumerate(points):
         mean, precision, freedom, new_scale = posterior(points[:n], centre, scale)
         freedom -= size - 1
-        expected += stats.multivariate_t(mean, new_scale * (1 + 1 / precision) / freedom, freedom).logpdf(point)
+        expected += stats.multivariate_t(mean, new_scale * (1 + 1 / precision) / freedom, freedom).logpdf(
+            point
+        )
 
     @jax.jit
     def log_marginal(points):

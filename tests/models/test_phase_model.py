@@ -39,12 +39,17 @@ def enumerate_paths(model, parameters, gaze, phrases, context):
     covariance = np.linalg.inv(eyes.components.precision_root.mT @ eyes.components.precision_root)
 
     def of_point(point, k):
-        densities = [stats.multivariate_normal(eyes.components.mean[k, j], covariance[k, j]).logpdf(point) for j in (0, 1)]
+        densities = [
+            stats.multivariate_normal(eyes.components.mean[k, j], covariance[k, j]).logpdf(point)
+            for j in (0, 1)
+        ]
         return special.logsumexp(eyes.log_component_weights[k, :2] + densities)
 
     def of_phrase(phrase, p):
         unseen = sum(np.log((0.5 + phrase[:i].count(w)) / (1.5 + i)) for i, w in enumerate(phrase))
-        return special.logsumexp(words.log_topic_weights[context, p] + [*words.log_words[:, phrase].sum(1), unseen])
+        return special.logsumexp(
+            words.log_topic_weights[context, p] + [*words.log_words[:, phrase].sum(1), unseen]
+        )
 
     looked = [t for t, point in enumerate(gaze) if point is not None]
     emitted = {(t, k): of_point(gaze[t], k) for t in looked for k in range(3)}
@@ -53,7 +58,12 @@ def enumerate_paths(model, parameters, gaze, phrases, context):
         total += sum(of_phrase(phrase, p) for step, p in zip(phrases, phases, strict=True) for phrase in step)
         for states in product(range(3), repeat=len(looked)):
             moves = zip(looked, (-1, *states), states, strict=False)
-            yield phases, states, total + sum(eyes.log_transitions[0, phases[t], r + 1, k] + emitted[t, k] for t, r, k in moves)
+            yield (
+                phases,
+                states,
+                total
+                + sum(eyes.log_transitions[0, phases[t], r + 1, k] + emitted[t, k] for t, r, k in moves),
+            )
 
 
 @pytest.mark.parametrize(
@@ -68,17 +78,25 @@ def enumerate_paths(model, parameters, gaze, phrases, context):
 )
 def test_scores_and_marginals_equal_enumeration(drawn, has_gaze, words, topic_per, context):
     (model, parameters), points = drawn, np.random.default_rng(0).normal(size=(4, 2))
-    data = Sequences.from_arrays([points], [words], has_gaze=[has_gaze], context=[context], vocabulary_size=3, topic_per=topic_per)
+    data = Sequences.from_arrays(
+        [points], [words], has_gaze=[has_gaze], context=[context], vocabulary_size=3, topic_per=topic_per
+    )
     spoken = [[word for word in step if word >= 0] for step in words]
     phrases = [[[word] for word in step] if topic_per == "word" else [step] * bool(step) for step in spoken]
     gaze = [point if has else None for point, has in zip(points, has_gaze, strict=True)]
-    phases, states, log_weights = map(np.array, zip(*enumerate_paths(model, parameters, gaze, phrases, context), strict=True))
+    phases, states, log_weights = map(
+        np.array, zip(*enumerate_paths(model, parameters, gaze, phrases, context), strict=True)
+    )
 
-    assert float(model.log_likelihood(parameters, data)[0]) == pytest.approx(special.logsumexp(log_weights), abs=1e-4)
+    assert float(model.log_likelihood(parameters, data)[0]) == pytest.approx(
+        special.logsumexp(log_weights), abs=1e-4
+    )
     decoded, weights = decode(model, parameters, data), special.softmax(log_weights)
     np.testing.assert_allclose(decoded.phase_probabilities[:, 1], weights @ phases, atol=1e-4)
     if any(has_gaze):
-        np.testing.assert_allclose(decoded.state_probabilities, np.tensordot(weights, np.eye(3)[states], 1), atol=1e-4)
+        np.testing.assert_allclose(
+            decoded.state_probabilities, np.tensordot(weights, np.eye(3)[states], 1), atol=1e-4
+        )
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +106,12 @@ def ragged():
 
 
 @settings(max_examples=20)
-@given(st.sampled_from([0.0, np.nan, 1e30, -np.inf]), st.integers(-9, 99), st.integers(0, 5), st.permutations([0, 1, 2]))
+@given(
+    st.sampled_from([0.0, np.nan, 1e30, -np.inf]),
+    st.integers(-9, 99),
+    st.integers(0, 5),
+    st.permutations([0, 1, 2]),
+)
 def test_padding_changes_nothing(drawn, ragged, filler, filler_word, extra, order):
     model, parameters = drawn
     gaze, words = np.full((3, 500 + extra, 2), filler), np.full((3, 500 + extra), filler_word)
@@ -96,8 +119,13 @@ def test_padding_changes_nothing(drawn, ragged, filler, filler_word, extra, orde
     for row, i in enumerate(order):
         gaze[row, : lengths[row]], words[row, : lengths[row]] = ragged[i]
     together = Sequences.from_arrays(gaze, words, lengths=lengths, vocabulary_size=3)
-    alone = [model.log_likelihood(parameters, Sequences.from_arrays([g], [w], vocabulary_size=3))[0] for g, w in ragged]
-    np.testing.assert_allclose(model.log_likelihood(parameters, together), np.array(alone)[list(order)], rtol=1e-5)
+    alone = [
+        model.log_likelihood(parameters, Sequences.from_arrays([g], [w], vocabulary_size=3))[0]
+        for g, w in ragged
+    ]
+    np.testing.assert_allclose(
+        model.log_likelihood(parameters, together), np.array(alone)[list(order)], rtol=1e-5
+    )
 
 
 def test_gradients_are_finite_despite_padding(drawn):
@@ -128,7 +156,10 @@ def from_the_prior():
     data = layout()
     model = small_model(data)
     states, gaze, words = draw_prior(np.random.default_rng(0), model, data, 30, CAPACITY)
-    return model, [(jax.tree.map(lambda x, i=i: x[i], states), with_observations(data, gaze[i], words[i])) for i in range(30)]
+    return model, [
+        (jax.tree.map(lambda x, i=i: x[i], states), with_observations(data, gaze[i], words[i]))
+        for i in range(30)
+    ]
 
 
 def seated_one_by_one(state, data):
@@ -145,15 +176,30 @@ def seated_one_by_one(state, data):
         r = labels.phase[t - 1] if data.steps.position[t] else -1
         urn(("phase", r), p, 0.7 + 0.5 * (r == p), 1.4 + 0.5 * (r >= 0))
     for i, (k, j, point) in enumerate(zip(labels.state, labels.component, data.gaze, strict=True)):
-        r, base = labels.state[i - 1] if data.gaze_steps.position[i] else -1, np.exp(state.gaze.log_weights[k])
-        urn(("state", labels.phase[data.gaze_step[i]], r), k, 1.5 * base + 0.7 * (r == k), 1.5 + 0.7 * (r >= 0))
+        r, base = (
+            labels.state[i - 1] if data.gaze_steps.position[i] else -1,
+            np.exp(state.gaze.log_weights[k]),
+        )
+        urn(
+            ("state", labels.phase[data.gaze_step[i]], r),
+            k,
+            1.5 * base + 0.7 * (r == k),
+            1.5 + 0.7 * (r >= 0),
+        )
         if not seen["component", k]:
             total += stats.multivariate_normal([0.3, 0.3], 1.5).logpdf(state.gaze.centres[k])
         urn(("component", k), j, 0.5 * ((k, j) not in clusters), 0.5)
-        mean, precision, freedom, scale = clusters.get((k, j), (state.gaze.centres[k], 0.5, 3, 1.5 * np.eye(2)))
+        mean, precision, freedom, scale = clusters.get(
+            (k, j), (state.gaze.centres[k], 0.5, 3, 1.5 * np.eye(2))
+        )
         total += stats.multivariate_t(mean, scale * (1 + 1 / precision) / freedom, freedom).logpdf(point)
         gap, share = point - mean, 1 / (precision + 1)
-        clusters[k, j] = mean + share * gap, precision + 1, freedom + 1, scale + precision * share * np.outer(gap, gap)
+        clusters[k, j] = (
+            mean + share * gap,
+            precision + 1,
+            freedom + 1,
+            scale + precision * share * np.outer(gap, gap),
+        )
     for step, topic, word in zip(data.phrase_step, labels.topic, data.words, strict=True):
         p, context = labels.phase[step], data.context[data.steps.sequence[step]]
         urn(("topic", context, p), topic, 0.8 * np.exp(float(state.words.log_phase_weights[p, topic])), 0.8)
@@ -166,7 +212,10 @@ def density_of_the_weights(state):
     total = 0.0
     for shared, concentration in ((state.gaze, 0.6), (state.words, 0.5)):
         *items, rest = np.asarray(shared.log_weights, float)
-        total += sum(np.log(concentration) - item for item in items if np.isfinite(item)) + (concentration - 1) * rest
+        total += (
+            sum(np.log(concentration) - item for item in items if np.isfinite(item))
+            + (concentration - 1) * rest
+        )
     held = np.isfinite(state.words.log_weights)
     shapes = 1.2 * np.exp(np.asarray(state.words.log_weights, float)[held])
     for row in np.asarray(state.words.log_phase_weights, float):
@@ -179,7 +228,9 @@ def test_the_log_joint_is_a_product_of_predictives(from_the_prior):
     for state, data in pairs:
         expected = seated_one_by_one(state, data)
         assert float(log_joint(model, state, data, weights=False)) == pytest.approx(expected, abs=1e-3)
-        assert float(log_joint(model, state, data)) == pytest.approx(expected + density_of_the_weights(state), 1e-4, 1e-3)
+        assert float(log_joint(model, state, data)) == pytest.approx(
+            expected + density_of_the_weights(state), 1e-4, 1e-3
+        )
 
 
 @settings(max_examples=30)
@@ -188,7 +239,9 @@ def test_relabelling_changes_no_density(from_the_prior, index, states, component
     model, pairs = from_the_prior
     (old, data), states, components, topics = pairs[index], *map(jnp.array, (states, components, topics))
     labels = old.labels._replace(
-        state=states[old.labels.state], component=components[old.labels.component], topic=topics[old.labels.topic]
+        state=states[old.labels.state],
+        component=components[old.labels.component],
+        topic=topics[old.labels.topic],
     )
     log_weights = old.gaze.log_weights.at[states].set(old.gaze.log_weights[:-1])
     gaze = replace(old.gaze, log_weights=log_weights, centres=old.gaze.centres[states.argsort()])
@@ -197,12 +250,16 @@ def test_relabelling_changes_no_density(from_the_prior, index, states, component
     assert float(log_joint(model, new, data)) == pytest.approx(float(log_joint(model, old, data)), 1e-5, 1e-4)
 
 
-@given(st.lists(st.integers(0, 1), min_size=10, max_size=10), st.lists(st.integers(0, 3), min_size=8, max_size=8))
+@given(
+    st.lists(st.integers(0, 1), min_size=10, max_size=10), st.lists(st.integers(0, 3), min_size=8, max_size=8)
+)
 def test_transition_counts_pass_over_steps_without_gaze(from_the_prior, phase, state):
     (model, ((_, data), *_)), expected = from_the_prior, np.zeros((1, 2, 5, 4), int)
     for i, step in enumerate([0, 1, 2, 4, 5, 7, 8, 9]):
         expected[0, phase[step], 0 if i in (0, 5) else state[i - 1] + 1, state[i]] += 1
-    np.testing.assert_array_equal(model.states.counts(jnp.array(phase), jnp.array(state), data, 2, 4), expected)
+    np.testing.assert_array_equal(
+        model.states.counts(jnp.array(phase), jnp.array(state), data, 2, 4), expected
+    )
 
 
 def test_the_simulator_agrees_with_independent_urns():
@@ -236,7 +293,9 @@ def test_anchors():
     model = PhaseHMM.for_data(data, keywords={1: 2, 2: 3})
     ends_win_and_conflicts_tie = [[1, 0, 0], [1, 1, 1], [0, 1, 1], [0, 1, 0], [0, 0, 1]]
     too_short_for_end_anchors = [[1, 1, 1], [0, 0, 1]]
-    np.testing.assert_array_equal(np.exp(model.phases.log_anchors(data)), ends_win_and_conflicts_tie + too_short_for_end_anchors)
+    np.testing.assert_array_equal(
+        np.exp(model.phases.log_anchors(data)), ends_win_and_conflicts_tie + too_short_for_end_anchors
+    )
     soft = PhaseHMM.for_data(data, keywords={1: 2}, keyword_strength=20, anchor_ends=False)
     np.testing.assert_allclose(np.exp(soft.phases.log_anchors(data))[0], [0.05, 1, 0.05], rtol=1e-6)
 

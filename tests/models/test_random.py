@@ -31,7 +31,9 @@ def test_threefry_gives_the_published_answers(key, counter, expected):
     assert tuple(map(int, random.threefry(*words))) == expected
 
 
-@pytest.mark.parametrize("draw", [random.uniform, random.normal, lambda key, shape: log_gamma(key, jnp.ones(shape))])
+@pytest.mark.parametrize(
+    "draw", [random.uniform, random.normal, lambda key, shape: log_gamma(key, jnp.ones(shape))]
+)
 def test_an_entry_does_not_depend_on_the_shape(draw):
     small, large = draw(KEY, (2, 3, 1, 4)), draw(KEY, (3, 5, 2, 7))
     np.testing.assert_allclose(small, large[:2, :3, :1, :4], rtol=1e-5)
@@ -71,7 +73,10 @@ def test_log_gamma_ends_on_any_input():
     assert np.isnan(draws[2])
 
 
-@given(st.lists(st.sampled_from([-np.inf, -1e30, -90.0, -1.0, 0.0, 3.0]), min_size=6, max_size=6), st.floats(2**-32, 1))
+@given(
+    st.lists(st.sampled_from([-np.inf, -1e30, -90.0, -1.0, 0.0, 3.0]), min_size=6, max_size=6),
+    st.floats(2**-32, 1),
+)
 def test_a_categorical_never_picks_a_weight_of_zero(log_weights, chance):
     log_weights = np.array([*log_weights[:3], 0.0, *log_weights[3:]])
     assert np.isfinite(log_weights[jax.jit(random.categorical)(jnp.float32(chance), log_weights)])

@@ -142,7 +142,9 @@ def paired_test(kernel, model, data, capacity, *, size, repeats, finite=False, r
     states, gaze, words = draw_prior(rng, model, data, size, capacity, finite)
     if keep is not None:
         kept = np.flatnonzero(rng.random(size) < keep(np.asarray(states.labels.phase), np.asarray(words)))
-        states, gaze, words = jax.tree.map(lambda x: x[kept[: len(kept) // BATCH * BATCH]], (states, gaze, words))
+        states, gaze, words = jax.tree.map(
+            lambda x: x[kept[: len(kept) // BATCH * BATCH]], (states, gaze, words)
+        )
         size = len(gaze)
     before = statistics(model, data, states, gaze, words)
 
@@ -165,12 +167,19 @@ def paired_test(kernel, model, data, capacity, *, size, repeats, finite=False, r
     after = statistics(model, data, states, gaze, words)
 
     # Differences within rounding are no movement.
-    changes = {name: np.where(np.isclose(after[name], x, 1e-5, 1e-5), 0, after[name] - x) for name, x in before.items()}
+    changes = {
+        name: np.where(np.isclose(after[name], x, 1e-5, 1e-5), 0, after[name] - x)
+        for name, x in before.items()
+    }
     moves = jax.tree.map(lambda *values: np.concatenate(values), *infos)
     return Verdict(
         scores={name: float(x.mean() / x.std() * size**0.5) for name, x in changes.items() if x.any()},
         moved={name: float((x != 0).mean()) for name, x in changes.items()},
-        acceptance={n: round(float(m.accepted.sum() / m.proposed.sum()), 2) for n, m in moves.items() if m.proposed.any()},
+        acceptance={
+            n: round(float(m.accepted.sum() / m.proposed.sum()), 2)
+            for n, m in moves.items()
+            if m.proposed.any()
+        },
         overflow=float(np.any([move.overflow for move in moves.values()], (0, 1)).mean()),
         failures=int(sum(move.failed.sum() for move in moves.values())),
     )

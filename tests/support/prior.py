@@ -113,7 +113,9 @@ def _draw_phases(rng, model, data, size):
     rows, phases, count = [], [], model.num_phases
     for position in np.asarray(data.steps.position):
         row = phases[-1] if position else np.full(size, -1)
-        base = model.phases.phase_concentration + model.phases.phase_stickiness * (row[:, None] == np.arange(count))
+        base = model.phases.phase_concentration + model.phases.phase_stickiness * (
+            row[:, None] == np.arange(count)
+        )
         phases.append(_urn(rng, base, row, rows, phases))
         rows.append(row)
     return np.stack(phases, 1)
@@ -133,7 +135,9 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
         state = _urn(rng, base, row, rows, states)
         # In the infinite model a new component gets a number that no earlier step can have used.
         new = np.full(parts, 1 / parts) if finite else np.arange(parts) == len(states)
-        components.append(_urn(rng, value("component_concentration")[:, None] * new, state, states, components))
+        components.append(
+            _urn(rng, value("component_concentration")[:, None] * new, state, states, components)
+        )
         states.append(state)
         rows.append(row)
         last = sequence
@@ -149,7 +153,9 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
 
 def _draw_topics(rng, model, data, phase, value, capacity, finite):
     size, each = len(phase), np.arange(len(phase))
-    log_weights = _log_sticks(rng, value("topic_concentration"), (size, capacity.topics if finite else ATOMS), finite)
+    log_weights = _log_sticks(
+        rng, value("topic_concentration"), (size, capacity.topics if finite else ATOMS), finite
+    )
     shapes = value("phase_topic_concentration")[:, None] * np.exp(log_weights)
     by_phase = _log_dirichlet(rng, np.repeat(shapes[:, None], model.num_phases, 1))
     rows, topics = [], []
@@ -163,7 +169,9 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
         rows.append(row)
     atom = np.stack(topics, 1)
     topic = _slots(rng, atom, capacity.topics, finite)
-    top, *phases = (_lumped(w, atom, topic, capacity.topics, finite) for w in (log_weights, *by_phase.swapaxes(0, 1)))
+    top, *phases = (
+        _lumped(w, atom, topic, capacity.topics, finite) for w in (log_weights, *by_phase.swapaxes(0, 1))
+    )
     return topic, SharedTopics(jnp.asarray(top), jnp.asarray(np.stack(phases, 1)))
 
 

@@ -3,8 +3,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gazezoo._cli.console import progress_bar, stdout
 from gazezoo._cli.reading import Files, GazeReading, reading_options
+from gazezoo._console import progress_bar, stdout
 
 
 @reading_options

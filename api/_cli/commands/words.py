@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-from gazezoo._cli.console import stdout
 from gazezoo._cli.reading import Files, SpeechReading, reading_options, refuse_to_overwrite
+from gazezoo._console import stdout
 
 
 @dataclass(frozen=True)
