@@ -126,14 +126,12 @@ def align(
     trials, given = match_trials(given, keep_unmatched)
     steps, spoken = _line_up(given.get("fixations"), given.get("words"), step)
 
-    names, raw, is_saccade, grid = (), np.zeros((len(steps), 0)), (), None  # type: tuple[str, ...], np.ndarray, tuple[bool, ...], float | None
+    names = () if fixations is None else tuple(DEFAULT_FEATURES if features is None else features)
+    raw, grid = np.full((len(steps), len(names)), np.nan), None
+    is_saccade: tuple[bool, ...] = ()
     if fixations is not None:
-        names, is_first = (
-            tuple(DEFAULT_FEATURES if features is None else features),
-            given["fixations"]["_sequence"].is_first_distinct(),
-        )
-        measured, is_saccade, grid = measure(given["fixations"], is_first.to_numpy(), names, seed)
-        raw = np.full((len(steps), len(names)), np.nan)
+        is_first = given["fixations"]["_sequence"].is_first_distinct().to_numpy()
+        measured, is_saccade, grid = measure(given["fixations"], is_first, names, seed)
         raw[steps["fixation"].is_not_null().to_numpy()] = measured
     tables = Tables(trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid)
     return encode(tables, None if like is None else like.encoding)

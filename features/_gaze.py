@@ -72,7 +72,7 @@ def _own_column(fixations: pl.DataFrame, name: str) -> Float[np.ndarray, " fixat
         shown = "empty" if row[name] is None else repr(row[name])
         raise InputError(
             f"The feature {name!r} must be a finite number, but it is {shown} in row {row['_row']} of the "
-            f"fixations (participant {row['participant']}, trial {row['trial']}; {len(bad)} such rows in all)."
+            f"fixations (participant {row['participant']}, trial {row['trial']}; {len(bad)} such rows)."
         )
     return values
 

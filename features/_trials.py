@@ -48,8 +48,8 @@ def _stimuli(tables: dict[str, pl.DataFrame], trials: pl.DataFrame) -> pl.DataFr
     several = pairs.filter(pl.struct(KEYS).is_duplicated())
     if len(several):
         raise InputError(
-            f"A trial must have one stimulus, the same for gaze and words, but {_listed(several.head(1))} has "
-            f"{', '.join(several.join(several.head(1), on=KEYS, how='semi')['stimulus'])}. "
+            f"A trial must have one stimulus, the same for gaze and words, but {_listed(several.head(1))} "
+            f"has {', '.join(several.join(several.head(1), on=KEYS, how='semi')['stimulus'])}. "
             "Give each stimulus its own trial, or remove the stimulus column."
         )
     return trials.join(pairs, on=KEYS, how="left", maintain_order="left")
@@ -139,8 +139,8 @@ def match_trials(
         )
         if len(twice):
             warnings.warn(
-                f"Some fixations begin at the same time as another of their trial ({_listed(twice)}). They are "
-                "kept. Check for repeated rows, for both eyes in one table, or for a missing trial column.",
+                f"Some fixations begin at the same time as another of their trial ({_listed(twice)}). "
+                "They are kept. Check for repeated rows, both eyes in one table, or a missing trial column.",
                 GazezooWarning,
                 stacklevel=3,
             )

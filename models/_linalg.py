@@ -10,6 +10,7 @@ from functools import reduce
 from operator import add
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -54,7 +55,7 @@ def _assemble(rows: list[list[Array]]) -> Matrix:
 
 def cholesky(matrix: Matrix) -> Matrix:
     """The lower factor."""
-    size, eps = matrix.shape[-1], jnp.finfo(matrix.dtype).eps
+    size, eps = matrix.shape[-1], np.finfo(matrix.dtype).eps
     if size > _WRITTEN_OUT:
         return jnp.linalg.cholesky(matrix * (1 + 8 * size * eps * jnp.eye(size)))  # type: ignore[no-any-return]
     rows: list[list[Array]] = []

@@ -64,7 +64,8 @@ def log_rise_change(
     lowest = jnp.stack([jnp.minimum(old_x + old_m, new_x + new_m), jnp.minimum(old_x, new_x) + 1])
     step = jnp.stack([(new_x - old_x) + (new_m - old_m), new_x - old_x])
     top, bottom = jnp.sign(step) * log_gamma_ratio(lowest, jnp.abs(step))
-    return jnp.where(new_n > 0, new_log_x, 0) - jnp.where(old_n > 0, old_log_x, 0) + (top - bottom)
+    first_factors = jnp.where(new_n > 0, new_log_x, 0) - jnp.where(old_n > 0, old_log_x, 0)
+    return jnp.add(first_factors, top - bottom)
 
 
 def count(shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:

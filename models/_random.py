@@ -55,7 +55,8 @@ def subkey(key: PRNGKeyArray, name: str | Int[ArrayLike, ""]) -> PRNGKeyArray:
         tag = jnp.asarray(digest[0]), jnp.asarray(digest[1])
     else:
         tag = (jnp.asarray(name).astype(jnp.uint32),) * 2
-    return jax.random.wrap_key_data(jnp.stack(_derive(_words(key), tag)), impl="threefry2x32")
+    child: PRNGKeyArray = jax.random.wrap_key_data(jnp.stack(_derive(_words(key), tag)), impl="threefry2x32")
+    return child
 
 
 def _bits_at(key: PRNGKeyArray, *identity: Int[Array, "..."]) -> _Words:
@@ -73,12 +74,12 @@ def _bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> _Words:
 
 def _to_uniform(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     value = (bits.astype(float) + 0.5) * 2.0**-32
-    return jnp.minimum(value, 1 - jnp.finfo(value.dtype).epsneg)
+    return jnp.minimum(value, 1 - np.finfo(value.dtype).epsneg)
 
 
 def _to_normal(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     signed = 2 * _to_uniform(bits) - 1
-    return 2**0.5 * lax.erf_inv(jnp.maximum(signed, jnp.finfo(signed.dtype).epsneg - 1))
+    return 2**0.5 * lax.erf_inv(jnp.maximum(signed, np.finfo(signed.dtype).epsneg - 1))
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:

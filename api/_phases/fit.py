@@ -153,6 +153,5 @@ def fit_phases(
         seed=seed,
         model=model,
         data=train,
-        _parameters=[draw.parameters for draw in draws],
-        _traces=run.traces,
+        _run=run,
     )

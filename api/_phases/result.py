@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Shaped
+from jaxtyping import Float
 
 from gazezoo._phases import scores
 from gazezoo._phases.diagnostics import load_arviz
+from gazezoo._phases.sampling import Run
 from gazezoo._phases.tables import FitTables
 from gazezoo._phases.text import describe_fit
 from gazezoo._run_folder import prepare, write_summary
 from gazezoo.features._study import Study
 from gazezoo.features._write import write_table
-from gazezoo.models import Parameters, PhaseHMM, Sequences
+from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models._errors import InputError
 
 
@@ -50,8 +51,7 @@ class PhaseFit:
     seed: int
     model: PhaseHMM
     data: Sequences
-    _parameters: list[Parameters]
-    _traces: dict[str, Shaped[np.ndarray, "chains sweeps"]]
+    _run: Run
 
     def score(self, data: Sequences) -> Float[np.ndarray, " trials"]:
         """Each trial's log predictive, averaged over the best chain's draws.
@@ -66,12 +66,13 @@ class PhaseFit:
             raise InputError(
                 "These data have their own scaling and vocabulary. Use align(..., like=fit.data)."
             )
-        return scores.pool(scores.of_parameters(self.model, self._parameters, data))
+        draws = self._run.draws[self.summary["best_chain"] - 1]
+        return scores.pool(scores.of_parameters(self.model, [draw.parameters for draw in draws], data))
 
     def to_arviz(self) -> Any:
         """The traces after warm-up, of quantities that ignore labels."""
         arviz = load_arviz()
-        posterior = {name: trace[:, self.settings["num_warmup"] :] for name, trace in self._traces.items()}
+        posterior = {name: trace[:, self._run.num_warmup :] for name, trace in self._run.traces.items()}
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})

@@ -53,9 +53,8 @@ def _states(components: pl.DataFrame) -> list[str]:
         values = [state[name][0] for name in names]
         shown = ["" if v is None else f"{v:.0f}" if abs(v) >= 100 else f"{v:.3g}" for v in values]
         cells = "  ".join(text.rjust(len(header)) for text, header in zip(shown, headers, strict=True))
-        lines.append(
-            f"{state['state'][0]:>5}  {float(state['n_steps'].sum()) / float(total):>5.0%}  {len(state):>10}  {cells}"
-        )
+        share = float(state["n_steps"].sum()) / float(total)
+        lines.append(f"{state['state'][0]:>5}  {share:>5.0%}  {len(state):>10}  {cells}")
     return lines + _more(len(states), "state", "components.csv")
 
 
@@ -121,10 +120,9 @@ def describe_fit(fit: "PhaseFit") -> str:
         )
     if summary["n_topics"]:
         found.append(_count(summary["n_topics"], "topic"))
+    size = f"{_count(summary['n_trials'], 'trial')}, {_count(summary['n_steps'], 'step')}"
     sections = [
-        [
-            f"{_count(summary['n_trials'], 'trial')}, {_count(summary['n_steps'], 'step')}: {', '.join(found)}."
-        ],
+        [f"{size}: {', '.join(found)}."],
         _phases(fit) if summary["n_phases"] > 1 else [],
         _states(fit.components) if summary["n_states"] else [],
         _topics(fit) if summary["n_topics"] else [],

@@ -40,8 +40,8 @@ class Failure(NamedTuple):
 
     def message(self) -> str:
         return (
-            f"The {BLOCKS[int(self.block)]} block gave a value that is not finite in sweep {int(self.sweep)}. "
-            "Scale the gaze features to about unit variance, or give priors on their scale."
+            f"The {BLOCKS[int(self.block)]} block gave a value that is not finite in sweep "
+            f"{int(self.sweep)}. Scale the gaze features to unit variance, or give priors on their scale."
         )
 
 
@@ -151,7 +151,7 @@ def _data(model_args: tuple[Any, ...], model_kwargs: dict[str, Any] | None) -> S
     return data
 
 
-class PhaseKernel(MCMCKernel):
+class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     """What the samplers share. They differ only in their plan for a sweep."""
 
     sample_field = "z"

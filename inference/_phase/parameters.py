@@ -19,7 +19,7 @@ def _draw_gaze(
 ) -> GazeParameters:
     states, size = model.states, shared.max_states
     counts = states.counts(labels.phase, labels.state, data, model.num_phases, size)
-    base = states.transition_concentration * jnp.exp(shared.log_weights[:-1])
+    base = jnp.exp(shared.log_weights[:-1]) * states.transition_concentration
     tables = draw_tables(subkey(key, "tables"), counts, base, states.bias(size), data.gaze_steps.size)
     log_weights = draw_weights(
         subkey(key, "weights"), tables.sum((0, 1, 2)), states.state_concentration, finite
@@ -44,7 +44,7 @@ def _draw_words(
     counts = topics.counts(labels, data, model.num_phases, size)
     by_phase = counts[-1]
     if topics.context_topic_concentration is not None:
-        base = topics.context_topic_concentration * jnp.exp(shared.log_phase_weights[:, :-1])
+        base = jnp.exp(shared.log_phase_weights[:, :-1]) * topics.context_topic_concentration
         by_phase += draw_tables(subkey(key, "context tables"), counts[:-1], base, 0, total).sum(0)
 
     # This concentration is updated here because the phases' weights are integrated out only now.
@@ -55,7 +55,7 @@ def _draw_words(
         )
         topics = model._given(learned).topics
 
-    base = topics.phase_topic_concentration * jnp.exp(shared.log_weights[:-1])
+    base = jnp.exp(shared.log_weights[:-1]) * topics.phase_topic_concentration
     tables = draw_tables(subkey(key, "phase tables"), by_phase, base, 0, total)
     log_weights = draw_weights(subkey(key, "weights"), tables.sum(0), topics.topic_concentration, finite)
     word_counts = topics.word_counts(labels, data, size)
@@ -70,7 +70,8 @@ def draw_parameters(
     Free slots get true draws from the prior. Set `finite` for a state of `BlockedGibbs`.
     """
     model, labels = model._given(state.concentrations), state.labels
-    gaze, words, learned = None, None, {}  # type: GazeParameters | None, WordParameters | None, dict[str, Array]
+    gaze = words = None
+    learned: dict[str, Array] = {}
     if state.gaze is not None:
         gaze = _draw_gaze(subkey(key, "gaze"), model, state.gaze, labels, data, finite)
     if state.words is not None:

@@ -1,6 +1,7 @@
 """One sweep of each sampler, as a short list of named blocks."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -51,9 +52,7 @@ class SweepInfo(NamedTuple):
 
     @property
     def overflow(self) -> Overflow:
-        return jax.tree.map(
-            lambda *flags: jnp.stack(flags).any(0), *(m.overflow for m in self.moves.values())
-        )  # type: ignore[no-any-return]
+        return reduce(Overflow.union, (move.overflow for move in self.moves.values()))
 
     @property
     def failed_block(self) -> Int[Array, ""]:

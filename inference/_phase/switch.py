@@ -13,7 +13,7 @@ from gazezoo.models._random import subkey, uniform
 
 def _log_weight_ratio(model: PhaseHMM, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
     """For the weights of (A, B, both): the ratio of their priors, times the Jacobian of the split."""
-    a, b, both = log_weights
+    a, b, both = jnp.unstack(log_weights)
     log_prior, log_jacobian = jnp.log(model.states.state_concentration) + both - a - b, both
     return log_prior + log_jacobian
 

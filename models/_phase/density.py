@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import gammaln
 from jax.scipy.stats import gamma
 from jaxtyping import Array, Float
@@ -57,7 +58,7 @@ def _log_words(
         total += jnp.where(counts[-1] > 0, counts[-1] * shared.log_phase_weights[:, :-1], 0).sum()
         if weights:
             shapes = topics.phase_topic_concentration * jnp.exp(lump(shared.log_weights, occupied))
-            shapes = jnp.maximum(shapes, jnp.finfo(shapes.dtype).tiny)
+            shapes = jnp.maximum(shapes, np.finfo(shapes.dtype).tiny)
             cells = (shapes - 1) * lump(shared.log_phase_weights, occupied) - gammaln(shapes)
             rows = jnp.where(jnp.append(occupied, True), cells, 0).sum(-1)
             total += (rows + gammaln(topics.phase_topic_concentration)).sum()

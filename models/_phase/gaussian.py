@@ -154,7 +154,8 @@ class Gaussian(Emissions):
         fit = ((freedom + parts.size) * divergence).sum(0) - trace + freedom * len(self.centre_mean)
         slow = self._slow_terms(jnp.concatenate([parts.size, whole.size[None]]))
         prior = freedom * (self._prior_half_log_det() + linalg.half_log_det(root))
-        return fit / 2 + prior + slow[0] + slow[1] - slow[2]
+        ratio: Array = fit / 2 + prior + slow[0] + slow[1] - slow[2]
+        return ratio
 
     def _centre_given(self, precisions: Matrix, means: Vector, members: Bool[Array, "sets n"]) -> _Normal:
         """The centre's posterior after Gaussian observations of it."""
@@ -181,7 +182,7 @@ class Gaussian(Emissions):
         root = product(bartlett, linalg.whitener(self._scale(statistics, centres[:, None])))
         offset = apply(linalg.invert_lower(root), noise[..., 0, :]) / jnp.sqrt(self.mean_precision + size)
         means = self._posterior_mean(statistics, centres[:, None]) + offset
-        precisions = self.mean_precision * product(root.mT, root)
+        precisions = product(root.mT, root) * self.mean_precision
         centres = self._centre_given(precisions, means, occupied).draw(subkey(key, "centres"))
         # Free components must lie around the new centre, not the old one.
         return centres, Component(jnp.where(occupied[..., None], means, centres[:, None] + offset), root)

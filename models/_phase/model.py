@@ -107,7 +107,8 @@ class PhaseHMM(eqx.Module):
         beyond the arrays are left out, so this is a lower bound, and a tight one after a fit.
         """
         self._check(data)
-        return predictive.log_likelihood(self._given(parameters.concentrations), parameters, data)
+        scores: Array = predictive.log_likelihood(self._given(parameters.concentrations), parameters, data)
+        return scores
 
     def _given(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model with these concentrations in place of its own."""

@@ -22,7 +22,7 @@ class Phases(eqx.Module):
 
     def _shapes(self) -> Float[Array, "phases+1 phases"]:
         itself = jnp.eye(self.num_phases + 1, self.num_phases, -1)
-        return self.phase_concentration + self.phase_stickiness * itself
+        return itself * self.phase_stickiness + self.phase_concentration
 
     def counts(self, phase: Int[Array, " steps"], data: Sequences) -> Int[Array, "phases+1 phases"]:
         return count((self.num_phases + 1, self.num_phases), data.steps.source_row(phase), phase)

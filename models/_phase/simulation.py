@@ -79,7 +79,7 @@ def _simulate(
         data.steps.uniform(subkey(key, "phase")), data.steps, anchors, parameters.log_phase_transitions
     )
     state = component = topic = jnp.zeros(0, jnp.int32)
-    beyond = {}
+    beyond: dict[str, jax.Array] = {}
     if (gaze := parameters.gaze) is not None and data.gaze_steps.size:
         timeline, size = data.gaze_steps, gaze.shared.max_states
         # The rest acts as one more state, so that landing there is seen.

@@ -38,7 +38,7 @@ def _of_gaze(data, states, gaze):
     opens = ~_same(component).any(1)
     stays = (state[:, 1:] == state[:, :-1]) & (np.asarray(data.gaze_steps.position)[1:] > 0)
     first_of_second = int(np.flatnonzero(np.asarray(data.gaze_steps.position) == 0)[1])
-    move = np.pad(state[:, :-1], [(0, 0), (1, 0)]) * 1000 + state
+    move = np.where(data.gaze_steps.is_first, -1, np.roll(state, 1, 1)) * 1000 + state
     return {
         "states": _distinct(state),
         "components": opens.sum(-1),

@@ -1,0 +1,106 @@
+"""Fit the phase model to a public data set at its defaults, and score every chain.
+
+Usage: python benchmarks/phases_on_real_data.py FOLDER, where the folder is dermatology, readers or
+refcoco_gaze, as docs/phase-results.md describes them.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import adjusted_rand_score
+
+import gazezoo
+from gazezoo._phases.diagnostics import _collapsed_components
+from gazezoo._phases.tables import Labelled, build_tables
+from gazezoo.features import align, read_fixations
+
+KEYWORDS = {
+    1: ["erythematous", "papules"],
+    2: ["differential", "versus"],
+    3: ["percent", "certainty", "final"],
+}
+TRIPLES = [{"bullous", "pemphigoid", "pemphigus"}, {"basal", "cell", "carcinoma"}, {"tinea", "corporis"}]
+
+
+def each_chain(fit):
+    """The tables of the training trials at each chain's last draw."""
+    trials = np.arange(fit.data.num_sequences)
+    for draws in fit._run.draws:
+        part = Labelled.by_draw(fit.model, draws[-1:], 0, fit.data, trials)
+        yield build_tables(fit.model, fit.data.tables, [part], draws[-1], fit.data), draws[-1]
+
+
+def show(**figures):
+    print(", ".join(f"{name} {np.round(value, 3)}" for name, value in figures.items()))
+
+
+def gains(fit, unit):
+    ours = fit.summary[f"heldout_log_likelihood_per_{unit}_by_chain"]
+    return np.subtract(ours, fit.summary[f"baseline_log_likelihood_per_{unit}"])
+
+
+def dermatology(folder):
+    fit = gazezoo.fit_phases(align(words=folder / "words.csv"), holdout=0.2, holdout_by="trial")
+    yield fit
+    theirs = pl.read_csv(folder / "trials.csv", schema_overrides={"participant": str, "trial": str})
+    published = [set(words.split()) for words in pl.read_csv(folder / "published_topics.csv")["words"]]
+    for (tables, _), gain in zip(each_chain(fit), gains(fit, "word"), strict=True):
+        both = tables.trials.join(theirs, on=["participant", "trial"])
+        tops = [set(topic["word"].head(10)) for topic in tables.topics.partition_by("topic")]
+        show(
+            keywords=[
+                (tables.words.filter(pl.col("word").is_in(words))["phase"] == phase).mean()
+                for phase, words in KEYWORDS.items()
+            ],
+            correlations=[
+                np.corrcoef(both[f"phase_{p}"], both[f"published_phase{p}_share"])[0, 1] for p in KEYWORDS
+            ],
+            topics=sum(any(len(topic & top) >= 4 for top in tops) for topic in published),
+            named_sets=sum(any(triple <= top for top in tops) for triple in TRIPLES),
+            above_unigram=gain,
+        )
+
+
+def readers(folder):
+    data = align(folder / "fixations.csv")
+    fit = gazezoo.fit_phases(data, 1, holdout=0.2, holdout_by="participant")
+    yield fit
+    dx, dy = (fit.data.tables.steps[f"saccade_{axis}"].to_numpy() for axis in "xy")
+    level = np.abs(dy) < 40
+    kind = np.select(
+        [dx < -400, level & (dx > 0), level & (dx < 0)], ["sweep", "forward", "regression"], "other"
+    )
+    for (tables, draw), gain in zip(each_chain(fit), gains(fit, "step"), strict=True):
+        steps = tables.steps.with_columns(kind=kind).drop_nulls("state")
+        named = steps.with_columns(named=pl.col("kind").mode().min().over("state", "component"))
+        show(
+            large_states=(steps["state"].value_counts(normalize=True)["proportion"] >= 0.01).sum(),
+            recalls=[
+                (named.filter(kind=name)["named"] == name).mean()
+                for name in ("forward", "regression", "sweep")
+            ],
+            collapsed=_collapsed_components(draw, fit.data),
+            above_mixture=gain,
+        )
+
+
+def refcoco_gaze(folder):
+    fixations, words = read_fixations(folder / "fixations.csv"), folder / "words.csv"
+    fit = gazezoo.fit_phases(align(fixations, words), holdout=0.2, holdout_by="trial")
+    yield fit
+    show(above_unigram=gains(fit, "word"), above_mixture_and_unigram=gains(fit, "step"))
+    steps = fit.steps.with_columns(
+        index=fixations["word_index"].cast(int).gather(fit.steps["source_row"] - 1)
+    )
+    heard = steps.select(pl.when(pl.col("index").abs() == 99).then("index").otherwise(0)).to_series()
+    show(phases_against_silence_speech_and_after=adjusted_rand_score(steps["phase"], heard))
+
+
+if __name__ == "__main__":
+    path, started = Path(sys.argv[1]), time.perf_counter()
+    study = {"dermatology": dermatology, "readers": readers, "refcoco_gaze": refcoco_gaze}[path.name](path)
+    for result in study:
+        print(f"{result}\n\nRead and fitted in {time.perf_counter() - started:.0f} s.\n")
