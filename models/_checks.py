@@ -16,14 +16,20 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def as_numbers(value: Any) -> np.ndarray:
+    """The value as an array of floats, with NaN for anything that is not rectangular and numeric."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        return np.array(np.nan)
+    return array.astype(float) if array.dtype.kind in "iuf" else np.array(np.nan)
+
+
 def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
     if isinstance(value, jax.core.Tracer):
         return
-    array = np.asarray(value)
-    if (
-        array.dtype.kind not in "iuf"
-        or not (np.isfinite(array) & (array >= 0 if or_zero else array > 0)).all()
-    ):
+    array = as_numbers(value)
+    if not (np.isfinite(array) & (array >= 0 if or_zero else array > 0)).all():
         raise InputError(f"{name} must be a finite number {'from' if or_zero else 'above'} 0, not {value!r}.")
 
 

@@ -120,7 +120,7 @@ def split_merge(
 
 
 def check_allocators(allocators: Sequence[str]) -> tuple[str, ...]:
-    names = (allocators,) if isinstance(allocators, str) else tuple(allocators)
+    names = tuple(allocators) if isinstance(allocators, list | tuple) else (str(allocators),)
     require_count("The number of allocators", len(names))
     for name in names:
         require_choice("allocator", name, ALLOCATORS)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models._checks import require_choice, require_count, require_positive
+from gazezoo.models._checks import as_numbers, require_choice, require_count, require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.gaussian import Gaussian
 from gazezoo.models._phase.phases import Phases
@@ -112,7 +112,7 @@ def build_blocks(
 def _hyperpriors(learn: Any) -> Hyperpriors:
     if isinstance(learn, str) or not isinstance(learn, Iterable):
         raise InputError("learn must list concentrations, or map each to its Gamma prior's (shape, rate).")
-    priors = dict(learn) if isinstance(learn, Mapping) else dict.fromkeys(learn, (1.0, 1.0))
+    priors = dict(learn) if isinstance(learn, Mapping) else dict.fromkeys(map(str, learn), (1.0, 1.0))
     for name, prior in priors.items():
         require_choice("concentration to learn", name, GAZE_CONCENTRATIONS + WORD_CONCENTRATIONS)
         require_positive(f"The prior of {name}", prior)
@@ -135,7 +135,7 @@ def _keyword_phase(keywords: Any, data: Sequences, num_phases: int) -> Int[Array
             raise InputError(
                 f"The keyword {word!r} names phase {phase!r}; phases run from 1 to {num_phases}."
             )
-        table[index] = phase - 1
+        table[index] = int(phase) - 1
     return jnp.asarray(table)
 
 
@@ -152,8 +152,8 @@ def _gaussian(
         return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
 
     def given(name: str, *shapes: tuple[int, ...]) -> np.ndarray:
-        value = np.asarray(settings[name])
-        if value.shape not in shapes or value.dtype.kind not in "iuf" or not np.isfinite(value).all():
+        value = as_numbers(settings[name])
+        if value.shape not in shapes or not np.isfinite(value).all():
             raise InputError(
                 f"{name} must be a finite number or fit {size} features, not {settings[name]!r}."
             )

@@ -17,6 +17,8 @@ from support.invariance import LIMIT, paired_test
 from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model
 
 ROOMY = Capacity(states=20, components=16, topics=16)
+# Learned concentrations wander up to twice their settings, and then ask for more slots.
+ROOMIER = Capacity(states=25, components=21, topics=22)
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
 EVERYTHING = "pairs in a phase", "states", "components", "centres", "topics", "state weights", "topic weights"
 FEW_MOVES = {"slice_cap": 0.2, "split_merge_rounds": 1}
@@ -29,9 +31,8 @@ def verdict(kernel, data, hold_phases=False, **options):
 
     finite = kernel._plan.finite
     options = {"size": 4000, "repeats": 3} | options
-    return paired_test(
-        one_sweep, kernel._model, data, WEAK_LIMIT if finite else ROOMY, finite=finite, **options
-    )
+    capacity = WEAK_LIMIT if finite else ROOMIER if kernel._model.hyperpriors else ROOMY
+    return paired_test(one_sweep, kernel._model, data, capacity, finite=finite, **options)
 
 
 def test_blocked_gibbs_with_two_groups_of_people():

@@ -1,0 +1,231 @@
+"""`gazezoo phases` and `fit_phases`, as their users meet them."""
+
+import json
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import jax
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
+
+import gazezoo
+from gazezoo._cli.main import app
+from gazezoo._phases import diagnostics
+from gazezoo._phases.sampling import sample
+from gazezoo._phases.simulated import simulate_study
+from gazezoo._phases.tables import Labelled, build_tables
+from gazezoo.features import align
+from gazezoo.inference import SMS, Start
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import Sequences
+from gazezoo.models._phase.variables import Labels
+
+FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
+START = Start(topics=5)
+pytestmark = pytest.mark.usefixtures("quick_compile")
+shares_a_fit = pytest.mark.xdist_group("words fit")
+
+
+def phases(*arguments):
+    return CliRunner().invoke(app, ["phases", *map(str, arguments)])
+
+
+@pytest.fixture
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FIXATIONS.write_csv("fixations.csv")
+    WORDS.write_csv("words.csv")
+    return tmp_path
+
+
+def test_the_command_recovers_a_simulated_study(inputs):
+    """Equal stretches, where the chains start, score 0.5 on these phases."""
+    result = phases(
+        *("--fixations", "fixations.csv", "--words", "words.csv", "--out", "run", "--holdout", 0.2),
+        *("--chains", 2, "--sweeps", 120, "--warmup", 80, "--topics", 5),
+    )
+    assert result.exit_code == 0, result.output
+    assert "3 phases" in result.stdout
+    assert "a Gaussian mixture with a unigram model" in result.stdout
+
+    steps, words, trials, topics = (
+        pl.read_csv(f"run/{n}.csv") for n in ("steps", "words", "trials", "topics")
+    )
+    assert steps.columns == [
+        *("participant", "trial", "step", "onset_ms", "source_row"),
+        *("phase", "phase_probability", "state", "component"),
+    ]
+    assert words.columns[:6] == ["participant", "trial", "step", "word", "phase", "topic"]
+    assert topics.columns == ["topic", "rank", "word", "probability"]
+    assert steps["source_row"].to_list() == list(range(1, len(FIXATIONS) + 1))
+    assert words["word"].to_list() == WORDS["word"].gather(words["source_row"] - 1).to_list()
+    assert len(words) == len(WORDS)
+    for kind in ("phase", "state", "topic"):
+        np.testing.assert_allclose(trials.select(f"^{kind}_.*$").sum_horizontal(), 1)
+
+    steps = steps.hstack(FIXATIONS.select("true_phase", "true_state")).join(
+        trials, on=["participant", "trial"]
+    )
+    for part in steps.drop_nulls("state").partition_by("held_out"):
+        assert (part["phase"] == part["true_phase"]).mean() > 0.9
+        assert adjusted_rand_score(part["state"], part["true_state"]) > 0.8
+
+    summary = json.loads((inputs / "run/summary.json").read_text())
+    assert (summary["format_version"], summary["seed"], summary["n_heldout_trials"]) == (1, 0, 4)
+    assert summary["n_states"] == steps["state"].max()
+    assert summary["n_topics"] == topics["topic"].max()
+    assert summary["n_components"] >= summary["n_states"]
+    assert summary["max_r_hat"] > 0.9
+    for unit in ("step", "word"):
+        gain = summary[f"heldout_log_likelihood_per_{unit}"] - summary[f"baseline_log_likelihood_per_{unit}"]
+        assert 0.2 < gain < 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "message"),
+    [
+        ("", None, "Give --fixations FILE, --words FILE or both"),
+        ("--words absent.csv", None, "absent.csv"),
+        ("--words fixations.csv", None, "word"),
+        ("--fixations fixations.csv --features pupil", None, "pupil"),
+        ("--words words.csv --sweeps 200", None, "200 sweeps leave no draws after a warm-up of 300"),
+        ("--words words.csv --phases 0", None, "phases"),
+        ("--words words.csv --chains 0", None, "chains"),
+        ("--words words.csv --topics 0", None, "topics"),
+        ("--words words.csv --sampler gibbs", None, "blocked"),
+        ("--words words.csv --holdout 20", None, "such as 0.2"),
+        ("--words words.csv --holdout 0.01 --holdout-by participant", None, "0 of the 5"),
+        ("--words words.csv --holdout-by trial", None, "needs --holdout"),
+        ("--words words.csv --out words.csv", None, "is a file"),
+        ("--words words.csv", "[model", "not a valid TOML"),
+        ("--words words.csv", "stickiness = 1", "must stand under"),
+        ("--words words.csv", "[model]\nstickyness = 1", "stickiness"),
+        ("--words words.csv", "[model]\nstickiness = 'high'", "stickiness"),
+        ("--words words.csv", "[model.keywords]\nunsaid = 1", "not in the vocabulary"),
+        ("--words words.csv", "[model.keywords]\nfinal = 4", "from 1 to 3"),
+        ("--words words.csv", "[model.keywords]\nfinal = 'last'", "from 1 to 3"),
+        ("--words words.csv", "[model]\nlearn = [[1]]", "learn"),
+        ("--words words.csv", "[model]\ncentre_mean = [[1], 2]", "centre_mean"),
+        ("--words words.csv", "[sampler]\nheld_sweeps = 400", "held_sweeps"),
+        ("--words words.csv", "[sampler]\nallocators = 3", "allocator"),
+        ("--words words.csv --sampler beam", "[sampler]\nswitches = 4", "beam sampler"),
+        ("--words words.csv", "[start]\nstates = 2.5", "states"),
+        ("--words words.csv", "[capacity]\ntopics = 2", "does not fit"),
+    ],
+)
+def test_a_mendable_mistake_gets_status_2_and_its_cause(inputs, arguments, config, message):
+    (inputs / "config.toml").write_text(config or "")
+    result = phases("--out", "run", "--config", "config.toml", *arguments.split())
+    assert result.exit_code == 2, result.exception
+    assert message in result.stderr.partition("Error: ")[2]
+    assert not (inputs / "run/summary.json").exists()
+
+
+def test_the_import_and_the_help_load_nothing_heavy():
+    program = (
+        "import sys, gazezoo; from gazezoo._cli.main import app\n"
+        "for command in [], ['phases'], ['expertise'], ['fixations'], ['words'], ['demo']:\n"
+        "    app([*command, '--help'], standalone_mode=False)\n"
+        "sys.exit(' '.join({'jax', 'numpy', 'polars', 'sklearn', 'arviz'} & set(sys.modules)) or 0)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "--holdout-by" in result.stdout
+
+
+def fit_words(**options):
+    options = {"num_chains": 2, "num_sweeps": 60, "num_warmup": 40, "start": START} | options
+    return gazezoo.fit_phases(align(words=WORDS), progress=False, **options)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fit_words()
+
+
+@shares_a_fit
+def test_a_seed_fixes_the_result(fit):
+    assert_frame_equal(fit_words().words, fit.words)
+    assert not fit_words(seed=1).words.equals(fit.words)
+
+
+@shares_a_fit
+def test_a_fit_converts_pickles_and_never_overwrites_a_run(fit, tmp_path):
+    assert fit.to_arviz().posterior["log_density"].shape == (2, 20)
+    copy = pickle.loads(pickle.dumps(fit))
+    np.testing.assert_array_equal(copy.score(align(words=WORDS, like=copy.data)), fit.score(fit.data))
+    fit.save(tmp_path)
+    with pytest.raises(gazezoo.InputError, match="already holds a run"):
+        fit.save(tmp_path)
+
+
+@shares_a_fit
+def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
+    new = pl.DataFrame(
+        {"participant": list("aabb"), "onset_ms": [0, 9, 0, 9], "word": ["zz", "zy", "red", "zx"]}
+    )
+    data = align(words=new, like=fit.data)
+    unseen, seen = fit.score(data)
+    assert data.num_unseen_words == 3
+    assert unseen == pytest.approx(0, abs=1e-5)
+    assert -8 < seen < -1
+    with pytest.raises(gazezoo.InputError, match=r"like=fit\.data"):
+        fit.score(align(words=new))
+
+
+@shares_a_fit
+def test_the_tables_do_not_depend_on_which_slot_holds_what(fit):
+    draw, data = fit._run.draws[0][-1], align(FIXATIONS, WORDS)
+    rng = np.random.default_rng(0)
+    phase, state = FIXATIONS["true_phase"].to_numpy() - 1, FIXATIONS["true_state"].to_numpy()[data.gaze_step]
+    labels = Labels(phase, state, rng.integers(4, size=len(state)), np.asarray(draw.labels.topic))
+    probabilities = rng.dirichlet(np.ones(3), len(phase))
+
+    def tables(*orders):
+        moved = Labels(*(order[slots] for order, slots in zip(orders, labels, strict=True)))
+        part = Labelled(
+            data, np.arange(data.num_sequences), moved, probabilities[:, orders[0].argsort()], False
+        )
+        return build_tables(fit.model, data.tables, [part], Draw(draw.parameters, moved), data)
+
+    sizes = 3, 9, 9, draw.parameters.words.shared.max_topics
+    for ours, theirs in zip(
+        tables(*map(np.arange, sizes)), tables(*map(rng.permutation, sizes)), strict=True
+    ):
+        assert_frame_equal(ours, theirs)
+
+
+@shares_a_fit
+def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
+    def peak(sweeps):
+        held = []
+
+        def measure(*_):
+            held.append(sum(array.nbytes for array in jax.live_arrays()))
+
+        sample(SMS(fit.model, start=START), [jax.random.key(0)], fit.data, sweeps, 10, 5, measure)
+        return max(held) - held[0]
+
+    assert peak(200) <= 1.1 * peak(20)
+
+
+def test_a_collapsed_component_is_noticed():
+    points = np.random.default_rng(0).normal(size=(1, 90, 2))
+    labels = Labels(None, np.arange(90) // 30, np.zeros(90, int), None)
+    data = Sequences.from_arrays(points)
+    assert diagnostics._collapsed_components(Draw(None, labels), data) == 0
+    points[0, :30, 1] = 2 * points[0, :30, 0]
+    assert diagnostics._collapsed_components(Draw(None, labels), replace(data, gaze=points[0])) == 1
+
+
+def test_r_hat_sees_chains_that_are_stuck_apart():
+    noise = np.random.default_rng(0).normal(size=(4, 200))
+    assert diagnostics._r_hat(noise) < 1.02
+    assert diagnostics._r_hat(noise + np.arange(4)[:, None]) > 1.3
+    assert diagnostics._r_hat(np.ones((4, 200))) is None

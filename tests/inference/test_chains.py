@@ -1,0 +1,177 @@
+"""Growth and replay, awkward data, and what a compiled sweep may hold."""
+
+from dataclasses import asdict, replace
+from itertools import islice
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.extend.core import jaxprs_in_params
+from scipy import stats
+
+from gazezoo import InputError
+from gazezoo.inference import SMS, Start, draw_parameters
+from gazezoo.inference._phase.chains import grow, run_chains
+from gazezoo.inference._phase.kernels import advance
+from gazezoo.inference._phase.start import initial_state
+from gazezoo.models import Capacity, PhaseHMM, Sequences
+from support.studies import small_study
+
+KEY = jax.random.key(0)
+START = Start(states=3, topics=3)
+pytestmark = pytest.mark.usefixtures("quick_compile")
+
+
+def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
+    """Five sweeps with rare new items fit the small arrays. Then the priors ask for many more."""
+    small = Capacity(states=8, components=8, topics=8)
+    names = "state_concentration", "component_concentration", "topic_concentration"
+
+    def run(capacity):
+        kernel = SMS(PhaseHMM.for_data(data, 2, transition_concentration=2.0), start=START, capacity=capacity)
+        chains = run_chains(kernel, list(jax.random.split(KEY)), data, 0)
+        history = list(islice(chains, 5))
+        kernel._model = kernel._model._given(dict.fromkeys(names, 1.0))
+        return history + list(islice(chains, 5))
+
+    with jax.enable_x64(), pytest.MonkeyPatch.context() as patch:
+        # One large step of growth, since each size is compiled.
+        patch.setattr(
+            "gazezoo.inference._phase.chains._enlarged", lambda capacity, axes: full.append(axes) or large
+        )
+        data, full, large = small_study(), [], Capacity(states=40, components=36, topics=44)
+        grown, roomy = run(small), run(large)
+        assert (grown[4][2], grown[-1][2], len(full)) == (small, large, 1)
+        for (ours, _, _), (theirs, _, _) in zip(grown, roomy, strict=True):
+            for one, other in zip(ours, theirs, strict=True):
+                chain = grow(one.chain, large)
+                jax.tree.map(np.testing.assert_array_equal, chain.labels, other.chain.labels)
+                np.testing.assert_allclose(chain.gaze.log_weights, other.chain.gaze.log_weights, rtol=1e-8)
+                np.testing.assert_allclose(one.z["log_density"], other.z["log_density"], rtol=1e-9)
+
+
+def test_only_the_full_axis_grows_and_never_without_end(monkeypatch):
+    data, small = small_study(gaze=False), Capacity(topics=4)
+    kernel = SMS(PhaseHMM.for_data(data, 2, topic_concentration=50.0), start=START, capacity=small)
+    monkeypatch.setattr("gazezoo.inference._phase.chains._LARGEST_CAPACITY", 6)
+    with pytest.raises(InputError, match=r"more than 6 topics\. Lower topic_concentration"):
+        next(run_chains(kernel, [KEY], data, 0))
+    assert asdict(kernel._capacity) == asdict(small)
+
+
+def awkward_points(kind):
+    rng = np.random.default_rng(0)
+    along = rng.normal(size=(2, 20, 1))
+    return {
+        "one point": np.full((2, 20, 2), 0.3),
+        "duplicates": rng.normal(size=(3, 2))[rng.integers(3, size=(2, 20))],
+        "collinear": along * [1, -2],
+        "pixels": rng.uniform(0, 1920, (2, 20, 2)).round(),
+        "collinear pixels": 900 + 400 * along * [1, 1],
+    }[kind]
+
+
+def gaze_kernel(data, **settings):
+    return SMS(PhaseHMM.for_data(data, 2, **settings), start=START, capacity=Capacity(states=8, components=8))
+
+
+@pytest.mark.xdist_group("gaze kernel")
+@pytest.mark.parametrize(
+    ("kind", "priors"),
+    [
+        ("one point", {}),
+        ("duplicates", {}),
+        ("collinear", {}),
+        ("pixels", {}),
+        ("collinear pixels", {"centre_mean": 0.0, "centre_covariance": 100.0, "component_scale": 0.5}),
+    ],
+)
+def test_a_thousand_float32_sweeps_stay_finite(kind, priors):
+    data = Sequences.from_arrays(awkward_points(kind))
+    kernel = gaze_kernel(data, **priors)
+    state, densities = kernel.init(KEY, 0, None, (data,), {}), []
+    for _ in range(1000):
+        state = kernel.sample(state, (data,), {})
+        densities.append(state.z["log_density"])
+    assert state.z["log_density"].dtype == np.float32
+    assert np.isfinite(jax.device_get(densities)).all()
+    assert np.isfinite(state.chain.gaze.centres).all()
+    assert state.failure.block == -1
+
+
+@pytest.mark.xdist_group("gaze kernel")
+def test_a_failure_names_its_block_and_sweep():
+    data = Sequences.from_arrays(awkward_points("pixels"))
+    kernel = gaze_kernel(data)
+    chains = run_chains(kernel, [KEY], data, 0)
+    next(chains), next(chains)
+    spoilt = replace(kernel._model.emissions, centre_mean=kernel._model.emissions.centre_mean * jnp.nan)
+    kernel._model = replace(kernel._model, emissions=spoilt)
+    with pytest.raises(InputError, match=r"The parameters block .* in sweep 3"):
+        next(chains)
+
+
+@pytest.mark.xdist_group("gaze kernel")
+def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeats():
+    def density(kind, key, **priors):
+        data = Sequences.from_arrays(awkward_points(kind))
+        (state,), _, _ = next(islice(run_chains(gaze_kernel(data, **priors), [key], data, 0), 4, None))
+        return float(state.z["log_density"])
+
+    first, compiled = density("pixels", KEY), advance._cache_size()
+    assert density("pixels", KEY) == first
+    assert density("pixels", jax.random.key(1)) != first
+    assert density("collinear", KEY, stickiness=3.0) != first
+    assert advance._cache_size() == compiled
+
+
+def test_ten_points_in_twenty_slots():
+    """Free slots follow the prior: Kolmogorov-Smirnov p above 1e-4, and below it for a wrong scale."""
+    data = Sequences.from_arrays(np.random.default_rng(0).normal(size=(1, 10, 2)))
+    model = PhaseHMM.for_data(data, 1, preset="published")
+
+    @jax.jit
+    @jax.vmap
+    def draw(key):
+        state = initial_state(KEY, model, data, Start(states=1), Capacity(states=20, components=20), False)
+        gaze = draw_parameters(key, model, state, data).gaze
+        return gaze, gaze.components.covariance
+
+    gaze, covariances = jax.device_get(draw(jax.random.split(KEY, 100)))
+    for log_weights in (gaze.log_transitions, gaze.log_component_weights, gaze.shared.log_weights):
+        np.testing.assert_allclose(np.exp(log_weights).sum(-1), 1, atol=1e-5)
+    assert (np.linalg.eigvalsh(covariances.astype(float)) > 0).all()
+    centres, variances = gaze.shared.centres[:, 1:], covariances[:, 1:, :, 0, 0]
+    offsets = (gaze.components.mean[:, 1:, :, 0] - centres[..., :1]) / np.sqrt(variances / 0.8)
+    for draws, law in (
+        (centres, stats.norm(0, 10)),
+        (variances, stats.invgamma(1.5, 0, 0.25)),
+        (offsets, stats.norm),
+    ):
+        assert (
+            stats.kstest(draws.ravel(), law.cdf).pvalue
+            > 1e-4
+            > stats.kstest(1.3 * draws.ravel(), law.cdf).pvalue
+        )
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def test_a_sweep_never_calls_the_host_nor_holds_steps_by_states_by_states():
+    data, size = small_study(lengths=[500] * 40), 60
+    capacity = Capacity(states=size, components=size, topics=8)
+    kernel = SMS(PhaseHMM.for_data(data, 2), start=START, capacity=capacity)
+    state = jax.eval_shape(lambda: kernel.init(KEY, 0, None, (data,), {}))
+    every = list(equations(jax.make_jaxpr(kernel.sample)(state, (data,), {}).jaxpr))
+    assert not [equation for equation in every if "callback" in equation.primitive.name]
+    largest = max(value.aval.size for equation in every for value in equation.outvars)
+    assert data.num_steps * size <= largest < 4 * data.num_steps * size
+
+    warning = jax.make_jaxpr(kernel.postprocess_fn((), {}))(state.z).jaxpr
+    assert [equation for equation in equations(warning) if "callback" in equation.primitive.name]
