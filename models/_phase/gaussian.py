@@ -142,15 +142,12 @@ class Gaussian(Emissions):
         whole, freedom = self.combine(a, b), self.degrees_of_freedom
         parts = jax.tree.map(lambda x, y: jnp.stack(jnp.broadcast_arrays(x, y)), a, b)
         root = linalg.whitener(self._typical_covariance(whole, centre))
-
-        def whiten(matrix: Matrix) -> Matrix:
-            return product(product(root, matrix), root.mT)
-
-        lower = linalg.cholesky(whiten(self._typical_covariance(parts, centre)))
+        # Factored before it is whitened, so that rounding cannot make it indefinite.
+        lower = product(root, linalg.cholesky(self._typical_covariance(parts, centre)))
         pivots = linalg.diagonal(lower) ** 2
         divergence = (jnp.tril(lower, -1) ** 2).sum((-2, -1)) + (pivots - 1 - jnp.log(pivots)).sum(-1)
         off_centre = self._off_centre(parts, centre).sum(0) - self._off_centre(whole, centre)
-        trace = linalg.diagonal(whiten(self.component_scale + off_centre - self._between(a, b))).sum(-1)
+        trace = (product(root, self.component_scale + off_centre - self._between(a, b)) * root).sum((-2, -1))
         fit = ((freedom + parts.size) * divergence).sum(0) - trace + freedom * len(self.centre_mean)
         slow = self._slow_terms(jnp.concatenate([parts.size, whole.size[None]]))
         prior = freedom * (self._prior_half_log_det() + linalg.half_log_det(root))
