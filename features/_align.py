@@ -18,7 +18,7 @@ def _fixation_steps(fixations: pl.DataFrame) -> pl.DataFrame:
     shift = {f"saccade_{axis}": pl.col(axis).diff().over("_sequence") for axis in "xy"}
     onset = pl.col("onset_ms") if "onset_ms" in fixations else pl.lit(None, pl.Float64)
     return fixations.select(
-        "duration_ms", sequence="_sequence", onset_ms=onset, fixation_row="_row", **shift
+        "duration_ms", "x", "y", sequence="_sequence", onset_ms=onset, fixation_row="_row", **shift
     ).with_row_index("fixation")
 
 

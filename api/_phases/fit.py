@@ -154,4 +154,6 @@ def fit_phases(
         model=model,
         data=train,
         _run=run,
+        _whole=data,
+        _chosen=chosen,
     )

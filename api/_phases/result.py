@@ -52,6 +52,10 @@ class PhaseFit:
     model: PhaseHMM
     data: Sequences
     _run: Run
+    _whole: Sequences
+    """With the held-out trials. The rows of its tables are those of `steps`, `words` and `trials`."""
+    _chosen: int
+    """Which of the best chain's draws is the representative one."""
 
     def score(self, data: Sequences) -> Float[np.ndarray, " trials"]:
         """Each trial's log predictive, averaged over the best chain's draws.
