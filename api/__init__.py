@@ -4,18 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gazezoo._expertise.classifier import RVMClassifier
+    from gazezoo._expertise.simulate import simulate_expertise
+    from gazezoo._expertise.study import ExpertiseStudy, study_expertise
     from gazezoo._phases.fit import fit_phases
     from gazezoo._phases.result import PhaseFit
     from gazezoo.models._errors import GazezooWarning, InputError
 
-__all__ = ["GazezooWarning", "InputError", "PhaseFit", "fit_phases"]
+__all__ = [
+    "ExpertiseStudy",
+    "GazezooWarning",
+    "InputError",
+    "PhaseFit",
+    "RVMClassifier",
+    "fit_phases",
+    "simulate_expertise",
+    "study_expertise",
+]
 
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
 _HOMES = {
+    "ExpertiseStudy": "gazezoo._expertise.study",
     "GazezooWarning": "gazezoo.models._errors",
     "InputError": "gazezoo.models._errors",
     "PhaseFit": "gazezoo._phases.result",
+    "RVMClassifier": "gazezoo._expertise.classifier",
     "fit_phases": "gazezoo._phases.fit",
+    "simulate_expertise": "gazezoo._expertise.simulate",
+    "study_expertise": "gazezoo._expertise.study",
 }
 
 

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from gazezoo._expertise.classifier import RVMClassifier
+from gazezoo import RVMClassifier
 
 METHODS = {
     "mrvm1": {},

@@ -30,7 +30,7 @@ class ObserverEvents:
         self.source = source
         self._store(values, observers, len(participants))
         if not self.counts.all():
-            names = ", ".join(participants[number] for number in np.flatnonzero(self.counts == 0))
+            names = ", ".join(np.array(participants)[self.counts == 0])
             raise InputError(f"The source {source.name!r} has no events for participants {names}.")
         self._range = self.values[0], self.values[-1]
 
@@ -79,4 +79,5 @@ class ObserverEvents:
         """Each observer's share of events in each bin. Bins are closed on the left, the outer ones open."""
         ranks = np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
         first_keys = np.arange(len(self.counts))[:, None] * len(self.values)
-        return np.diff(np.searchsorted(self._keys, first_keys + ranks), axis=1) / self.counts[:, None]
+        tallies = np.diff(np.searchsorted(self._keys, first_keys + ranks), axis=1)
+        return np.asarray(tallies / self.counts[:, None])

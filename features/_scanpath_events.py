@@ -87,7 +87,7 @@ def with_gaze_shifts(
     )
 
 
-def _in_time_order(fixations: pl.DataFrame, trial: list[str]) -> pl.DataFrame:
+def _in_time_order(fixations: pl.DataFrame, trial: Sequence[str]) -> pl.DataFrame:
     """Sort each trial by onset, unless its fixations would then overlap: its clock must have restarted."""
     onset, row = pl.col("onset_ms"), pl.int_range(pl.len())
     apart = onset.sort().diff() >= pl.col("duration_ms").sort_by(onset).shift() / 2

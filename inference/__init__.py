@@ -7,11 +7,13 @@ from gazezoo.inference._phase.relocate import relocate
 from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
 from gazezoo.inference._phase.switch import switch
+from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
 
 __all__ = [
     "SMS",
     "Beam",
     "BlockedGibbs",
+    "RVMGibbs",
     "SplitMerge",
     "Start",
     "draw_parameters",

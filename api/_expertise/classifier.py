@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import jax
@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
+from gazezoo._expertise.settings import whole_number
 from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm
@@ -168,7 +169,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
         """The probability of each class, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+        return np.asarray(np.exp(self.predict_log_proba(X)))
 
     def predict(self, X: Any) -> Any:
         """The most probable class."""
@@ -180,13 +181,6 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"There is no variant {self.variant!r}. Choose contrast or published.")
         if not (isinstance(self.tol, Real) and self.tol > 0):
             raise InputError(f"tol must be a positive number, not {self.tol!r}.")
-        for name, least in {"num_chains": 1, "num_warmup": 0, "num_samples": 4, "max_iter": 1}.items():
-            value = getattr(self, name)
-            if not (isinstance(value, Integral) and int(value) >= least) and (name, value) != (
-                "max_iter",
-                None,
-            ):
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
         return Method(
             self.method,
             ProbitRVM(len(self.classes_)),
@@ -194,10 +188,10 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             published=self.variant == "published",
             learn_scales=bool(self.learn_scales),
             tolerance=float(self.tol),
-            max_steps=self.max_iter,
-            num_chains=self.num_chains,
-            num_warmup=self.num_warmup,
-            num_samples=self.num_samples,
+            max_steps=None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1),
+            num_chains=whole_number("num_chains", self.num_chains, 1),
+            num_warmup=whole_number("num_warmup", self.num_warmup, 0),
+            num_samples=whole_number("num_samples", self.num_samples, 4),
         )
 
     def _diagnose(self, X: Float[np.ndarray, "rows columns"]) -> None:

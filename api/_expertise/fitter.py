@@ -26,6 +26,7 @@ class Fitter:
     method: Method
     equal_bins: bool = False
     weight_uncertainty: bool = False
+    batch_size: int = 1
 
     def features(self, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "sources observers bins"]:
         """Everyone's histograms, binned and standardised by the training set. Spare bins are zero."""
@@ -53,7 +54,7 @@ class Fitter:
         allowed, scales = (np.array(field) for field in zip(*candidates, strict=True))
         result = np.zeros((len(candidates), features.shape[1], self.method.model.num_classes))
         pending = np.arange(len(candidates))
-        method = self.method
+        method, options = self.method, (self.weight_uncertainty, min(self.batch_size, _CANDIDATES_PER_CALL))
         with jax.enable_x64(True):
             while pending.size:
                 saturated = np.zeros(len(candidates), bool)
@@ -61,7 +62,7 @@ class Fitter:
                     batch = pending[start : start + _CANDIDATES_PER_CALL]
                     padded = np.resize(batch, _CANDIDATES_PER_CALL)
                     arguments = seed, features, *rows, allowed[padded], scales[padded], len(batch)
-                    found = jax.device_get(_fit_each(method, self.weight_uncertainty, *arguments))
+                    found = jax.device_get(_fit_each(method, *options, *arguments))
                     result[batch], saturated[batch] = (values[: len(batch)] for values in found)
                 pending = np.flatnonzero(saturated)
                 method = dataclasses.replace(method, num_slots=2 * method.num_slots)
@@ -70,10 +71,11 @@ class Fitter:
         return result
 
 
-@jax.jit(static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1, 2))
 def _fit_each(
     method: Method,
     weight_uncertainty: bool,
+    batch_size: int,
     seed: Int[Array, ""],
     features: Float[Array, "sources observers bins"],
     train: Int[Array, " rows"],
@@ -83,20 +85,27 @@ def _fit_each(
     scales: Float[Array, "candidates sources"],
     count: Int[Array, ""],
 ) -> tuple[Float[Array, "candidates observers classes"], Bool[Array, " candidates"]]:
-    """The first `count` candidates, one after another: under `vmap` each would wait for the slowest."""
+    """The first `count` candidates, a batch at a time. Each in a batch waits for the slowest."""
     distances = jax.vmap(squared_distances)(features, features[:, train])
     cosines = jax.vmap(linear_kernel)(features, features[:, train])
 
-    def fit_one(number: Int[Array, ""], found: tuple[Array, Array]) -> tuple[Array, Array]:
+    def fit_one(number: Int[Array, ""]) -> tuple[Array, Array]:
         gaussian = scales[number] > 0
         exponents = jnp.where(gaussian[:, None, None], -scales[number][:, None, None] * distances, cosines)
         data = RVMData(exponents[:, train], labels, mask)
         # Candidates share one key, so that their differences owe less to chance.
         fit, factors = fit_rvm(jax.random.key(seed), method, data, gaussian, allowed[number])
         grams = rescale(exponents[:, :, fit.indices], gaussian, factors)
-        predicted = predict_log_probabilities(fit, grams, weight_uncertainty)
-        return found[0].at[number].set(predicted), found[1].at[number].set(fit.saturated)
+        return predict_log_probabilities(fit, grams, weight_uncertainty), fit.saturated
+
+    def fit_batch(number: Int[Array, ""], found: tuple[Array, Array]) -> tuple[Array, Array]:
+        places = number if batch_size == 1 else (number * batch_size + jnp.arange(batch_size)) % len(scales)
+        predicted, saturated = (fit_one if batch_size == 1 else jax.vmap(fit_one))(places)
+        return found[0].at[places].set(predicted), found[1].at[places].set(saturated)
 
     blank = jnp.zeros((len(scales), features.shape[1], method.model.num_classes))
-    found: tuple[Array, Array] = jax.lax.fori_loop(0, count, fit_one, (blank, jnp.zeros(len(scales), bool)))
+    num_batches = -(-count // batch_size)
+    found: tuple[Array, Array] = jax.lax.fori_loop(
+        0, num_batches, fit_batch, (blank, jnp.zeros(len(scales), bool))
+    )
     return found

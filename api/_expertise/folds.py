@@ -39,4 +39,4 @@ def largest_training_counts(
     counts: Int[np.ndarray, " classes"], num_folds: int
 ) -> Int[np.ndarray, " classes"]:
     """The class counts of the largest training set that `stratified_splits` can return."""
-    return counts - counts // num_folds
+    return np.asarray(counts - counts // num_folds)

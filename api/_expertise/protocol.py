@@ -61,7 +61,9 @@ class Protocol:
             num_samples=60,
             thinning=2,
         )
-        self.fitter = Fitter(events, method, equal_bins=paper, weight_uncertainty=not paper)
+        self.fitter = Fitter(
+            events, method, equal_bins=paper, weight_uncertainty=not paper, batch_size=settings.batch_size
+        )
         self._inner_fitter = self.fitter
         if settings.method == "gibbs":  # Inner fits only weigh the candidates, and are most of the work.
             self._inner_fitter = replace(self.fitter, method=replace(method, num_warmup=20, num_samples=20))

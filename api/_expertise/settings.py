@@ -21,6 +21,7 @@ class Settings:
     """None leaves one observer out."""
     inner_folds: int
     repeats: int
+    batch_size: int
 
 
 def resolve_settings(
@@ -31,6 +32,7 @@ def resolve_settings(
     permutations: int | None = None,
     folds: int | None = None,
     repeats: int | None = None,
+    batch_size: int = 1,
 ) -> Settings:
     _check_choice("protocol", protocol, ("nested", "paper"))
     paper = protocol == "paper"
@@ -45,7 +47,7 @@ def resolve_settings(
     if combine is None:
         combine = "best" if paper else "average"
     _check_choice(
-        f"combine for the {protocol} protocol", combine, ("best",) if paper else ("average", "best")
+        f"way to combine in the {protocol} protocol", combine, ("best",) if paper else ("average", "best")
     )
     if paper and folds is not None:
         raise InputError("The paper protocol leaves one observer out, so it takes no number of folds.")
@@ -58,11 +60,12 @@ def resolve_settings(
         folds=None if paper else whole_number("folds", folds, 2, default=10),
         inner_folds=5 if paper or search == "full" else 3,
         repeats=whole_number("repeats", repeats, 1, default=5 if paper else 1),
+        batch_size=whole_number("batch_size", batch_size, 1),
     )
 
 
-def whole_number(name: str, value: int | None, least: int, default: int) -> int:
-    if value is None:
+def whole_number(name: str, value: int | None, least: int, default: int | None = None) -> int:
+    if value is None and default is not None:
         return default
     if not isinstance(value, Integral) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -103,6 +103,7 @@ def study_expertise(
     permutations: int | None = None,
     folds: int | None = None,
     repeats: int | None = None,
+    batch_size: int = 1,
     by: str | None = None,
     max_pause_ms: float = MAX_PAUSE_MS,
     seed: int = 0,
@@ -129,6 +130,8 @@ def study_expertise(
         "average" weighs the candidates by their held-out likelihood. "best" picks one.
     permutations, folds, repeats
         By default 99, 10 and 1. In the paper protocol, 0 permutations and 5 repeats.
+    batch_size
+        How many candidates are fitted side by side. On a CPU, 1 is fastest: a batch waits for its slowest.
     by
         A column of the fixations or the labels. The study is then also run for each of its values.
     max_pause_ms
@@ -136,7 +139,7 @@ def study_expertise(
     progress
         Called with the work done so far, and the work in all.
     """
-    settings = resolve_settings(protocol, method, search, combine, permutations, folds, repeats)
+    settings = resolve_settings(protocol, method, search, combine, permutations, folds, repeats, batch_size)
     seed = whole_number("seed", seed, 0, default=0)
     if not max_pause_ms >= 0:
         raise InputError(f"max_pause_ms must be 0 or more, not {max_pause_ms}.")

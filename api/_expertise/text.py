@@ -86,9 +86,9 @@ def describe(
 
 def _subset_tables(studies: Mapping[str, Findings], settings: Settings) -> list[str]:
     """The paper's shape, a row a condition and a column a subset, unless one small table will do."""
-    overall = next(iter(studies.values())).subsets
-    subsets = overall["sources"].unique(maintain_order=True).to_list()
-    heads, legend = _abbreviate(subsets, next(iter(studies.values())).distributions["source"].to_list())
+    whole = next(iter(studies.values()))
+    subsets = whole.subsets["sources"].unique(maintain_order=True).to_list()
+    heads, legend = _abbreviate(subsets, whole.distributions["source"].to_list())
     note = _wrap(f"{legend}These tables are descriptive: the best of many cells overstates what it would do.")
 
     def line(findings: Findings, family: str, measure: str) -> list[str]:
@@ -96,9 +96,9 @@ def _subset_tables(studies: Mapping[str, Findings], settings: Settings) -> list[
         return [f"{100 * v:.2f}" if measure == "accuracy" else _cell(v) for v in values]
 
     if settings.protocol != "paper" and len(studies) == 1:
-        rows = [[f"{family} kernels", *line(*studies.values(), family, "accuracy")] for family in FAMILIES]
+        rows = [[f"{family} kernels", *line(whole, family, "accuracy")] for family in FAMILIES]
         return [_table(["Accuracy, %", *heads], rows) + "\n" + note]
-    titles = {"accuracy": "Accuracy, %"} | ({"d_prime": "d'"} if overall["d_prime"].count() else {})
+    titles = {"accuracy": "Accuracy, %"} | ({"d_prime": "d'"} if whole.subsets["d_prime"].count() else {})
     tables = [
         _table(
             [f"{title} ({family} kernels)", *heads],

@@ -20,6 +20,8 @@ from gazezoo.models._rvm.probit import tail_start
 
 _FIRST_STEP_SIZE = 0.8
 _TARGET_ACCEPTANCE = 0.3
+# With nothing to reject, as with one source, the step size would grow without end.
+_MAX_STEP_SIZE = 10.0
 
 
 class RVMGibbsState(NamedTuple):
@@ -82,9 +84,7 @@ def sweep(model: ProbitRVM, data: RVMData, state: RVMGibbsState) -> RVMGibbsStat
     return state._replace(
         z={**state.z, "weights": weights, "precisions": draw_precisions(noise, model, weights)},
         auxiliaries=stretch * state.auxiliaries,
-        step_size=jnp.minimum(
-            step_size, 10
-        ),  # With nothing to reject, as with one source, it would not stop.
+        step_size=jnp.minimum(step_size, _MAX_STEP_SIZE),
         i=state.i + 1,
     )
 
@@ -181,14 +181,13 @@ def gibbs(
     if allowed is not None:
         first = first._replace(logits=jnp.where(allowed, first.logits, -jnp.inf))
 
-    def advance(
-        state: RVMGibbsState, num_sweeps: Int[Array, ""]
-    ) -> tuple[RVMGibbsState, tuple[Array, Array]]:
+    def advance(state: RVMGibbsState, num_sweeps: Int[Array, ""]) -> tuple[RVMGibbsState, list[Array]]:
         state = jax.lax.fori_loop(0, num_sweeps, lambda _, s: sweep(model, data, s), state)
-        return state, (state.z["weights"], jax.nn.softmax(state.logits))
+        return state, [state.z["weights"], jax.nn.softmax(state.logits)]
 
     strides = jnp.full(num_samples, thinning).at[0].add(num_warmup)
-    state, (weights, kernel_weights) = jax.lax.scan(advance, first, strides)
+    state, draws = jax.lax.scan(advance, first, strides)
+    weights, kernel_weights = draws
     return RVMFit(
         indices=jnp.arange(len(data.mask)),
         active=data.mask,

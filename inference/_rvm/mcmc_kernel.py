@@ -23,7 +23,7 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
     O(rows^3). It works in the precision of the data, float32 or float64.
 
     >>> from numpyro.infer import MCMC
-    >>> from gazezoo.models._rvm.kernels import gaussian_kernel
+    >>> from gazezoo.models import gaussian_kernel
     >>> x = np.linspace(-2, 2, 12)[:, None]
     >>> data = RVMData.from_kernels(gaussian_kernel(x, x), x[:, 0] > 0)
     >>> model = ProbitRVM(num_classes=2)

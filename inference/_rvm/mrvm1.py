@@ -109,7 +109,7 @@ def start(problem: Problem, num_slots: int) -> State:
     )
 
 
-def ascend(problem: Problem, state: State, tolerance: float, max_steps: int) -> State:
+def ascend(problem: Problem, state: State, tolerance: float, max_steps: int | Int[Array, ""]) -> State:
     """Run rounds until the bound has settled."""
     return jax.lax.while_loop(
         lambda state: ~state.converged & (state.num_steps < max_steps),

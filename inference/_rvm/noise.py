@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import erfinv
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -65,9 +66,11 @@ def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[A
     return jax.lax.while_loop(lambda carry: ((carry[1] == 0) & (d > 0)).any(), attempt, start)[1]
 
 
-def _open_uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: jnp.dtype) -> Float[Array, "..."]:
+def _open_uniform(
+    key: PRNGKeyArray, shape: tuple[int, ...], dtype: np.dtype[np.floating]
+) -> Float[Array, "..."]:
     """JAX draws multiples of eps from [0, 1). Half a step up, they avoid both ends and are symmetric."""
-    return jax.random.uniform(key, shape, dtype) + float(jnp.finfo(dtype).eps) / 2
+    return jax.random.uniform(key, shape, dtype) + float(np.finfo(dtype).eps) / 2
 
 
 def _normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -70,7 +70,7 @@ def _optimum_of_each_face(
         block = jnp.where(face[:, None] & face[None, :], quadratic, jnp.eye(size, dtype=linear.dtype))
         system = jnp.block([[block, border[:, None]], [border[None, :], jnp.zeros((1, 1), linear.dtype)]])
         solution = jnp.linalg.solve(system, jnp.append(linear * border, 1))[:size].clip(min=0) * border
-        return solution / solution.sum()
+        return jnp.asarray(solution / solution.sum())
 
     faces = np.array(list(itertools.product([False, True], repeat=size))[1:])
     return jax.vmap(optimum)(faces & allowed[None, :])

@@ -9,16 +9,14 @@ import pytest
 from sklearn import metrics
 from typer.testing import CliRunner
 
+from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.commands.expertise import demo
 from gazezoo._cli.main import app
 from gazezoo._expertise import cross_validate, text
 from gazezoo._expertise.cohort import gather, label_by_participant
 from gazezoo._expertise.protocol import InnerScores, Protocol
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._expertise.simulate import simulate_expertise
-from gazezoo._expertise.study import study_expertise
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
-from gazezoo.models._errors import GazezooWarning, InputError
 
 long = pytest.mark.long
 QUICK = {"method": "mrvm1", "search": "small", "folds": 3}
@@ -107,6 +105,24 @@ def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
         protocol.predict(np.random.default_rng(0), p, train, labels)[0] for p in (pools[:1], pools)
     )
     np.testing.assert_array_equal(alone, among)
+
+
+@long
+def test_batches_and_running_out_of_slots_change_no_prediction():
+    protocol, labels = protocol_for(*simulated(effect=2), method="mrvm1")
+    fitter, train = protocol.fitter, np.arange(3, 15)
+
+    def predict(**changes):
+        changed = dataclasses.replace(fitter, **changes)
+        return np.exp(
+            changed.log_probabilities(np.random.default_rng(0), protocol.headline, train, labels[train], 12)
+        )
+
+    expected = predict()
+    np.testing.assert_allclose(predict(batch_size=5), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        predict(method=dataclasses.replace(fitter.method, num_slots=2)), expected, atol=1e-6
+    )
 
 
 def test_the_paper_protocol_has_the_papers_settings():

@@ -12,17 +12,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+from gazezoo import GazezooWarning, InputError, RVMClassifier
 from gazezoo._expertise import classifier
-from gazezoo._expertise.classifier import RVMClassifier
-from gazezoo.models._errors import GazezooWarning, InputError
 from support.rvm import blobs
 
 long = pytest.mark.long
 
 
-def two_classes(num_rows=60):
-    features, labels = blobs(num_rows, 2, 1)
-    return features[0], labels
+def two_classes(num_rows=60, seed=0):
+    """Unit normals whose means are 3 apart, so that the best possible accuracy is Phi(1.5) = 0.93."""
+    labels = np.arange(num_rows) % 2
+    return np.random.default_rng(seed).normal(size=(num_rows, 3)) + 3**0.5 * labels[:, None], labels
 
 
 @long
@@ -107,7 +107,13 @@ def test_the_informative_source_gets_the_weight_however_it_is_named():
     by_name = RVMClassifier(sources={"noise": ["a", "b", "c"], "signal": ["d", "e", "f"]}).fit(frame, y)
     by_place = RVMClassifier(sources=[slice(3), [3, 4, -1]]).fit(X, y)
     np.testing.assert_allclose(by_name.predict_proba(frame), by_place.predict_proba(X), atol=1e-9)
-    assert by_name.kernel_weights_[1] > 0.7
+    # One fit's weights are noisy, so average. Weights that never moved would give 0.5.
+    weights = []
+    for seed in range(20):
+        X, y = two_classes(seed=seed)
+        X = np.hstack([np.random.default_rng([seed, 1]).normal(size=X.shape), X])
+        weights.append(by_place.fit(X, y).kernel_weights_[1])
+    assert np.mean(weights) > 0.7
 
 
 @long

@@ -8,8 +8,8 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS
 from scipy import special, stats
 
+from gazezoo.inference import RVMGibbs
 from gazezoo.inference._rvm import gibbs, noise
-from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,6 +50,9 @@ def command(
     max_pause: Annotated[
         float, Option(metavar="MS", help="No gaze shift joins fixations further apart in time.")
     ] = 500.0,
+    batch_size: Annotated[
+        int, Option(metavar="N", help="Candidates fitted side by side. On a CPU, leave it at 1.")
+    ] = 1,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
     *,
     gaze: GazeReading,
@@ -70,6 +75,7 @@ def command(
         "permutations": permutations,
         "folds": folds,
         "repeats": repeats,
+        "batch_size": batch_size,
     }
     # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
     resolve_settings(**choices)
@@ -104,12 +110,10 @@ def demo(out: Path) -> None:
 
 
 def _run(fixations: Any, labels: Any, out: Path, notes: dict[str, Any], **options: Any) -> None:
-    from contextlib import ExitStack
-
     from gazezoo._expertise.study import study_expertise
 
     with ExitStack() as stack:
-        bars = []
+        bars: list[Callable[[int, int], None]] = []
 
         def progress(done: int, total: int) -> None:
             if not bars:  # Only now, so that an error in the input is not shown under an idle bar.
