@@ -27,21 +27,24 @@ class Cohort:
     """The reason, by participant."""
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def some_of(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
-def no_such_column(name: str, where: str, columns: Sequence[str]) -> InputError:
-    close = difflib.get_close_matches(name.lower(), columns, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(f"There is no column {name!r} in {where}.{hint} The columns are: {', '.join(columns)}.")
+def no_such_column(option: str, name: str, where: str, columns: Sequence[str]) -> InputError:
+    folded = {column.casefold(): column for column in columns}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
+    return InputError(
+        f"There is no column {name!r} in {where}.{hint} Give {option} one of: {', '.join(columns)}."
+    )
 
 
 def label_by_participant(labels: pl.DataFrame, column: str) -> dict[str, str | None]:
     """One label a participant, as text, or None where it is blank."""
     if column not in labels.columns:
-        raise no_such_column(column, "the labels", labels.columns)
+        raise no_such_column("--label", column, "the labels", labels.columns)
     value = pl.col(column).fill_nan(None) if labels.schema[column].is_float() else pl.col(column)
     text = value.cast(pl.String).str.strip_chars().replace("", None)
     given = labels.group_by("participant").agg(values=text.drop_nulls().unique().sort()).sort("participant")
@@ -75,11 +78,13 @@ def gather(scanpaths: pl.DataFrame, labels: dict[str, str | None], sources: Sequ
     return Cohort(participants, classes.tolist(), codes, events, left_out)
 
 
-def describe_left_out(left_out: dict[str, str]) -> str:
+def describe_left_out(left_out: dict[str, str], most: int = _NAMES_SHOWN) -> str:
     reasons = {
         reason: [name for name in left_out if left_out[name] == reason] for reason in left_out.values()
     }
-    return "; ".join(f"{len(names)} with {reason} ({some_of(names)})" for reason, names in reasons.items())
+    return "; ".join(
+        f"{len(names)} with {reason} ({some_of(names, most)})" for reason, names in reasons.items()
+    )
 
 
 def _check_classes(

@@ -147,7 +147,7 @@ def study_expertise(
     groups, chosen = label_by_participant(label_table, label), resolve_sources(sources, table)
     scanpaths = with_gaze_shifts(_with_conditions(table, label_table, by), max_pause_ms, by)
     cohort = gather(scanpaths, groups, chosen)
-    _warn_of_losses(cohort, scanpaths, max_pause_ms)
+    _warn_of_limits(cohort, scanpaths, max_pause_ms, folds)
     parts, skipped = _split_by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
 
     overall, *others = _evaluate([cohort, *parts.values()], settings, seed, progress)
@@ -194,7 +194,7 @@ def _with_conditions(fixations: pl.DataFrame, labels: pl.DataFrame, by: str | No
         return fixations
     if by not in labels.columns:
         columns = list(dict.fromkeys([*fixations.columns, *labels.columns]))
-        raise no_such_column(by, "the fixations or the labels", columns)
+        raise no_such_column("--by", by, "the fixations or the labels", columns)
     keys = [name for name in ("participant", "trial") if name in labels.columns and name in fixations.columns]
     conditions = labels.select(*keys, by).unique()
     if conditions.select(keys).is_duplicated().any():
@@ -230,13 +230,15 @@ def _split_by_condition(
     return parts, skipped
 
 
-def _warn_of_losses(cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float) -> None:
+def _warn_of_limits(cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float, folds: int | None) -> None:
     if cohort.left_out:
         _warn(f"Left out: {describe_left_out(cohort.left_out)}.")
     counts = np.bincount(cohort.labels)
     if counts.min() < _SMALL_CLASS:
         name = cohort.classes[counts.argmin()]
         _warn(f"The class {name!r} has only {counts.min()} members, so every figure is very uncertain.")
+    if folds is not None and folds > counts.min():
+        _warn(f"Every fold needs a member of each class, so there are {counts.min()} folds, not {folds}.")
     gaps = int(scanpaths["after_pause"].sum())
     if gaps > 0.1 * len(scanpaths):
         _warn(

@@ -13,18 +13,22 @@ from gazezoo._expertise.settings import Settings
 
 LEVEL = 0.05
 _WIDTH = 100
+_COMPARED = {"accuracy": "accuracy", "auc": "AUC"}
 
 
 def verdict(findings: Findings, settings: Settings) -> str:
     """Only the permutation test can support a claim."""
     summary, shuffles = findings.summary, settings.permutations
     p, observed = summary["p_permutation"], summary["observed_statistic"]
-    measure = "the best accuracy in the tables" if settings.protocol == "paper" else "the AUC"
+    paper = settings.protocol == "paper"
+    measure = (
+        f"the tables' best accuracy of {observed:.0%}" if paper else f"the observed AUC of {observed:.2f}"
+    )
     if p is None:
         opening = "No permutation test was run, so these figures do not say whether the groups differ."
     else:
         matched = round(p * (shuffles + 1)) - 1
-        test = f"{matched or 'none'} of {shuffles} shuffles of the labels reached {measure}, {observed:.2f}"
+        test = f"{matched or 'none'} of {shuffles} shuffles of the labels reached {measure}"
         if 1 / (shuffles + 1) > LEVEL:
             opening = f"Too few permutations for a verdict, which takes at least 19: {test}."
         elif p <= LEVEL:
@@ -36,20 +40,27 @@ def verdict(findings: Findings, settings: Settings) -> str:
             )
     accuracy, majority = summary["accuracy"], summary["majority_rate"]
     versus = "against" if accuracy > majority + 1e-9 else "which is no better than the"
+    model = " by mixed kernels on all sources" if paper else ""
     sentences = [
         opening,
-        f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly, "
+        f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly{model}, "
         f"{versus} {majority:.0%} from always naming the largest class.",
     ]
     if summary["n_undecided"]:
         sentences.append(f"For {summary['n_undecided']} of them the model was empty, and did not choose.")
+    return " ".join([*sentences, *_baselines_that_win(findings)])
+
+
+def _baselines_that_win(findings: Findings) -> list[str]:
+    winners: dict[str, list[str]] = {}
     for row in findings.baselines.filter(pl.col("model") != "majority class").iter_rows(named=True):
-        measures = {"accuracy": "accuracy", "auc": "AUC"}
-        if wins := [
-            shown for name, shown in measures.items() if round(row[name], 3) > round(summary[name], 3)
-        ]:
-            sentences.append(f"The {row['model']} baseline did better in {' and '.join(wins)}.")
-    return " ".join(sentences)
+        ahead = [name for name in _COMPARED if round(row[name], 3) > round(findings.summary[name], 3)]
+        if ahead:
+            winners.setdefault(" and ".join(_COMPARED[name] for name in ahead), []).append(row["model"])
+    return [
+        f"The {' and the '.join(models)} did better than the RVM in {what}."
+        for what, models in winners.items()
+    ]
 
 
 def describe(
@@ -79,8 +90,8 @@ def describe(
     if conditions:
         parts.append(_condition_table(conditions))
     parts += [_wrap(f"Not analysed: {name}. {reason}") for name, reason in skipped.items()]
-    if summary["left_out"]:
-        parts.append(_wrap(f"Left out: {describe_left_out(summary['left_out'])}."))
+    if left_out := summary["left_out"]:
+        parts.append(_wrap(f"Left out: {describe_left_out(left_out, most=len(left_out))}."))
     return "\n\n".join(parts)
 
 
@@ -89,7 +100,7 @@ def _subset_tables(studies: Mapping[str, Findings], settings: Settings) -> list[
     whole = next(iter(studies.values()))
     subsets = whole.subsets["sources"].unique(maintain_order=True).to_list()
     heads, legend = _abbreviate(subsets, whole.distributions["source"].to_list())
-    note = _wrap(f"{legend}These tables are descriptive: the best of many cells overstates what it would do.")
+    note = _wrap(f"{legend}Descriptive only: the best of many cells is flattered by luck.")
 
     def line(findings: Findings, family: str, measure: str) -> list[str]:
         values = findings.subsets.filter(pl.col("family") == family)[measure]

@@ -145,7 +145,13 @@ def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_w
     said = text.verdict(dataclasses.replace(study, summary=summary), resolve_settings(permutations=19))
     assert said.startswith("No evidence")
     assert "no better than" in said
-    assert "tuned SVM baseline did better in accuracy and AUC" in said
+    assert "logistic regression and the tuned SVM did better than the RVM in accuracy and AUC" in said
+
+
+def test_the_printed_result_lists_everyone_who_was_left_out(study):
+    left_out = {f"absent{number:02}": "no fixations" for number in range(30)}
+    printed = str(dataclasses.replace(study, summary=study.summary | {"left_out": left_out}))
+    assert all(name in printed for name in left_out)
 
 
 def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
@@ -208,6 +214,7 @@ def relabel(who, label):
             "only one member cannot be both learned and tested: 'expret' (participant p03)",
         ),
         (pl.col("label"), ["--label", "lable"], "no column 'lable' in the labels. Did you mean 'label'?"),
+        (pl.col("label").alias("GROUP"), ["--label", "group"], "Did you mean 'GROUP'? Give --label one of"),
         (pl.col("participant").str.slice(1), [], "No participant has both fixations and a label"),
         (pl.col("participant").replace("p18", "p01"), [], "p01 has more than one 'label'"),
         (pl.col("label"), ["--by", "stimulos"], "Did you mean 'stimulus'?"),
@@ -253,6 +260,13 @@ def test_the_smallest_study_runs_with_a_warning(settings):
         found = study_expertise(*simulate_expertise(2, 2), permutations=1, **settings)
     assert np.isfinite(found.summary["log_loss"])
     assert found.verdict.startswith("Too few permutations")
+
+
+@long
+def test_more_folds_than_a_class_has_members_are_cut_with_a_warning():
+    with pytest.warns(GazezooWarning, match="9 folds, not 50"):
+        found = study_expertise(*simulated(), permutations=0, **QUICK | {"folds": 50})
+    assert found.summary["n_folds"] == 9
 
 
 @long
