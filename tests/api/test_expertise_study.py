@@ -9,16 +9,14 @@ import pytest
 from sklearn import metrics
 from typer.testing import CliRunner
 
+from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.commands.expertise import demo
 from gazezoo._cli.main import app
 from gazezoo._expertise import cross_validate, text
 from gazezoo._expertise.cohort import gather, label_by_participant
 from gazezoo._expertise.protocol import InnerScores, Protocol
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._expertise.simulate import simulate_expertise
-from gazezoo._expertise.study import study_expertise
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
-from gazezoo.models._errors import GazezooWarning, InputError
 
 long = pytest.mark.long
 QUICK = {"method": "mrvm1", "search": "small", "folds": 3}
@@ -109,6 +107,24 @@ def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
     np.testing.assert_array_equal(alone, among)
 
 
+@long
+def test_batches_and_running_out_of_slots_change_no_prediction():
+    protocol, labels = protocol_for(*simulated(effect=2), method="mrvm1")
+    fitter, train = protocol.fitter, np.arange(3, 15)
+
+    def predict(**changes):
+        changed = dataclasses.replace(fitter, **changes)
+        return np.exp(
+            changed.log_probabilities(np.random.default_rng(0), protocol.headline, train, labels[train], 12)
+        )
+
+    expected = predict()
+    np.testing.assert_allclose(predict(batch_size=5), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        predict(method=dataclasses.replace(fitter.method, num_slots=2)), expected, atol=1e-6
+    )
+
+
 def test_the_paper_protocol_has_the_papers_settings():
     protocol, labels = protocol_for(*simulated(), protocol="paper")
     distinct = {tuple(pool) for pool in protocol.cells.values()}
@@ -129,7 +145,13 @@ def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_w
     said = text.verdict(dataclasses.replace(study, summary=summary), resolve_settings(permutations=19))
     assert said.startswith("No evidence")
     assert "no better than" in said
-    assert "tuned SVM baseline did better in accuracy and AUC" in said
+    assert "logistic regression and the tuned SVM did better than the RVM in accuracy and AUC" in said
+
+
+def test_the_printed_result_lists_everyone_who_was_left_out(study):
+    left_out = {f"absent{number:02}": "no fixations" for number in range(30)}
+    printed = str(dataclasses.replace(study, summary=study.summary | {"left_out": left_out}))
+    assert all(name in printed for name in left_out)
 
 
 def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
@@ -192,6 +214,7 @@ def relabel(who, label):
             "only one member cannot be both learned and tested: 'expret' (participant p03)",
         ),
         (pl.col("label"), ["--label", "lable"], "no column 'lable' in the labels. Did you mean 'label'?"),
+        (pl.col("label").alias("GROUP"), ["--label", "group"], "Did you mean 'GROUP'? Give --label one of"),
         (pl.col("participant").str.slice(1), [], "No participant has both fixations and a label"),
         (pl.col("participant").replace("p18", "p01"), [], "p01 has more than one 'label'"),
         (pl.col("label"), ["--by", "stimulos"], "Did you mean 'stimulus'?"),
@@ -237,6 +260,13 @@ def test_the_smallest_study_runs_with_a_warning(settings):
         found = study_expertise(*simulate_expertise(2, 2), permutations=1, **settings)
     assert np.isfinite(found.summary["log_loss"])
     assert found.verdict.startswith("Too few permutations")
+
+
+@long
+def test_more_folds_than_a_class_has_members_are_cut_with_a_warning():
+    with pytest.warns(GazezooWarning, match="9 folds, not 50"):
+        found = study_expertise(*simulated(), permutations=0, **QUICK | {"folds": 50})
+    assert found.summary["n_folds"] == 9
 
 
 @long
