@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import cohen_kappa_score
 
-from gazezoo.features._read import read_fixations
+from gazezoo.features import read_fixations
 
 PX_PER_DEG = 32.3
 # The rate in Hz (None leaves it as recorded), and the noise added to each axis in degrees.

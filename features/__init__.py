@@ -1,6 +1,6 @@
 """Files to tidy tables, and tables to model arrays."""
 
 from gazezoo.features._align import align
-from gazezoo.features._read import read_fixations, read_labels, read_words
+from gazezoo.features._read import read_fixations, read_labels, read_samples, read_words
 
-__all__ = ["align", "read_fixations", "read_labels", "read_words"]
+__all__ = ["align", "read_fixations", "read_labels", "read_samples", "read_words"]

@@ -4,6 +4,6 @@ A `Source` is one input, and `registry` finds its format among the modules of `f
 `labels` do what is the same for every format.
 """
 
-from gazezoo.features._read.readers import read_fixations, read_labels, read_samples, read_words, shift_words
+from gazezoo.features._read.readers import read_fixations, read_labels, read_samples, read_words
 
-__all__ = ["read_fixations", "read_labels", "read_samples", "read_words", "shift_words"]
+__all__ = ["read_fixations", "read_labels", "read_samples", "read_words"]

@@ -9,7 +9,6 @@ import polars as pl
 from gazezoo.features._read.account import Report, accounting
 from gazezoo.features._read.gaze import load_fixations, load_samples
 from gazezoo.features._read.labels import load_labels
-from gazezoo.features._read.offsets import shift
 from gazezoo.features._read.options import GazeOptions, Options, SpeechOptions
 from gazezoo.features._read.speech import load_words
 
@@ -146,7 +145,9 @@ def read_words(
         stop_words: Words to leave out, or a file of them. Function words mark phases, so there are none
             by default.
         min_count: Leave out words that occur fewer times in the whole study.
-        offset_ms: Moves the words to the tracker's clock, before `trials` cuts them: see `shift_words`.
+        offset_ms: The tracker's time at the start of the audio, which is added to the words' times before
+            `trials` cuts them. One number, or a file or frame with `offset_ms` and `participant`, `trial`
+            or both.
 
     The other arguments are those of `read_fixations`.
 
@@ -157,6 +158,9 @@ def read_words(
     >>> spoken = pl.DataFrame({"Subject": "007", "Start (s)": [0.5, 0.9], "Word": ["Red,", "scaly."]})
     >>> read_words(spoken).rows()
     [('007', 500.0, 'red'), ('007', 900.0, 'scaly')]
+    >>> offsets = pl.DataFrame({"participant": ["007"], "offset_ms": [9000]})
+    >>> read_words(spoken, offset_ms=offsets)["onset_ms"].to_list()
+    [9500.0, 9900.0]
     """
     options = SpeechOptions.among(locals())
     with accounting(report) as account:
@@ -180,20 +184,3 @@ def read_labels(
     options = Options.among(locals())
     with accounting(None) as account:
         return load_labels(source, options, account)
-
-
-def shift_words(words: Any, offset_ms: Any) -> pl.DataFrame:
-    """Move words to the tracker's clock, by adding the tracker's time at the start of the audio.
-
-    Args:
-        words: Anything that `read_words` reads.
-        offset_ms: One number, or a file or frame with `offset_ms` and `participant`, `trial` or both.
-
-    >>> import polars as pl
-    >>> words = pl.DataFrame({"participant": "a", "trial": ["1", "2"], "onset_ms": 100.0, "word": "red"})
-    >>> offsets = pl.DataFrame({"trial": [1, 2], "offset_ms": [5000, 9000]})
-    >>> shift_words(words, offsets)["onset_ms"].to_list()
-    [5100.0, 9100.0]
-    """
-    with accounting(None) as account:
-        return shift(load_words(words, SpeechOptions(), account), offset_ms, Options(), account)

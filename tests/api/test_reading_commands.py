@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from gazezoo._cli.main import app
 from gazezoo._cli.reading import Files, GazeReading, SpeechReading, reading_options
-from gazezoo.features._read import read_fixations, read_words
+from gazezoo.features import read_fixations, read_words
 from support import exports
 from support.exports import SCANPATH, WORDS, measures, put, timed
 

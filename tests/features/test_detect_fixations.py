@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gazezoo import GazezooWarning
 from gazezoo.features._detect import DispersionDetector, VelocityDetector, idt
-from gazezoo.features._read import read_fixations
+from gazezoo.features import read_fixations
 
 DEGREES = (1.0, 1.0)
 # Onset and duration in ms, and position in degrees. The eye moves steadily between them.

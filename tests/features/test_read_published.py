@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gazezoo.features._read import read_fixations, read_labels, read_samples, read_words
+from gazezoo.features import read_fixations, read_labels, read_samples, read_words
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*approximate:gazezoo.GazezooWarning")
 BIDS = "bids/sub-EP10_ses-01_task-dots_run-01_recording-eye1_physio.tsv.gz"

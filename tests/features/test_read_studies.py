@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from gazezoo import GazezooWarning, InputError
-from gazezoo.features._read import read_fixations, read_samples
+from gazezoo.features import read_fixations, read_samples
 from support import exports
 from support.exports import SCANPATH, put
 

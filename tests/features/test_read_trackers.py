@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gazezoo import GazezooWarning, InputError
-from gazezoo.features._read import read_fixations, read_samples
+from gazezoo.features import read_fixations, read_samples
 from support import exports
 from support.exports import SCANPATH, asc, asc_block, measures, put
 

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from gazezoo import GazezooWarning, InputError
-from gazezoo.features._read import read_words, shift_words
+from gazezoo.features import read_words
 from support import exports
 from support.exports import SENTENCE, WORDS, put, textgrid, timed
 
@@ -229,9 +229,9 @@ class TestClocks:
         assert read_words(self.words, keep_case=False)["word"][0] == "red,"
 
     def test_an_offset_is_a_number_or_a_table(self, tmp_path):
-        assert timed(shift_words(self.words, -5))[0] == (5, 25, "Red,")
+        assert timed(read_words(self.words, offset_ms=-5))[0] == (5, 25, "Red,")
         by_trial = put(tmp_path / "o.csv", "Subject;Trial;Offset (s)\nb;1;0,5\na;2;2\na;1;1\n")
-        assert shift_words(self.words, by_trial)["onset_ms"].to_list() == [1010, 2010, 510]
+        assert read_words(self.words, offset_ms=by_trial)["onset_ms"].to_list() == [1010, 2010, 510]
         by_person = pl.DataFrame({"participant": ["a", "b"], "offset_ms": [1, 2]})
         assert read_words(self.words, offset_ms=by_person)["offset_ms"].to_list() == [31, 31, 32]
 
@@ -246,7 +246,7 @@ class TestClocks:
     )
     def test_an_unclear_offset_is_refused(self, tmp_path, text, message):
         with pytest.raises(InputError, match=message):
-            shift_words(self.words, put(tmp_path / "o.csv", text))
+            read_words(self.words, offset_ms=put(tmp_path / "o.csv", text))
 
     def test_words_are_shifted_and_then_cut(self, tmp_path):
         trials = pl.DataFrame(
