@@ -26,6 +26,7 @@ CASES = {
     "csv-60hz-trials": (60, 1000),
     "csv-semicolons-gzip": (500, 5000),
     "asc": (1000, 10_000),
+    "tobii": (600, 6000),
 }
 
 
@@ -50,6 +51,10 @@ def write(case: str, count: int, path: Path) -> None:
             if case == "asc":
                 file.write(as_binocular_asc(rows, trial or count).encode())
                 continue
+            if case == "tobii":
+                table = as_pro_lab(rows, trial or count)
+                file.write(table.write_csv(include_header=number == 0, separator="\t").encode())
+                continue
             if trial:
                 names = {"participant": 500 * trial, "trial": trial, "stimulus": trial}
                 rows = rows.with_columns(
@@ -73,6 +78,28 @@ def as_binocular_asc(rows: pl.DataFrame, trial: int) -> str:
         ]
         text += [*lines[first : first + trial], f"END\t{start + trial} \tSAMPLES\tEVENTS\tRES\t35.0\t35.0"]
     return "\n".join(text) + "\n"
+
+
+def as_pro_lab(rows: pl.DataFrame, trial: int) -> pl.DataFrame:
+    validity = pl.when(pl.col("x").is_null()).then(pl.lit("Invalid")).otherwise(pl.lit("Valid"))
+    columns = {
+        "Recording timestamp": (pl.col("time_ms") * 1000).cast(pl.Int64),
+        "Sensor": pl.lit("Eye Tracker"),
+        "Participant name": pl.lit("p01"),
+        "Recording name": pl.lit("Recording1"),
+        "Presented Stimulus name": pl.format("image-{}", pl.col("index") // trial),
+        "Event": pl.lit(None, pl.String),
+        "Gaze point X": pl.col("x"),
+        "Gaze point Y": pl.col("y"),
+        "Validity left": validity,
+        "Validity right": validity,
+        "Eye movement type": pl.lit("Fixation"),
+        "Gaze event duration": pl.lit(250),
+        "Eye movement type index": pl.col("index") // 150,
+        "Fixation point X": pl.lit(500),
+        "Fixation point Y": pl.lit(500),
+    }
+    return rows.select(**columns)
 
 
 def measure(path: Path, method: str) -> str:

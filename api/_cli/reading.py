@@ -212,8 +212,13 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def refuse_to_overwrite(out: Path, files: list[str]) -> None:
+def refuse_to_overwrite(out: Path, files: list[str], *tables: str | None) -> None:
+    """An earlier result inside a folder that is read would count twice. `tables` are options' values."""
+    from gazezoo.features._read.source import is_among
     from gazezoo.models._errors import InputError
 
-    if out.exists() and any(os.path.exists(file) and out.samefile(file) for file in files):
-        raise InputError(f"--out {out} is one of the files to read. Choose another name.")
+    if is_among(out, [*files, *(table for table in tables if table and os.path.isfile(table))]):
+        raise InputError(
+            f"--out {out} is one of the files to read. Write somewhere else, or delete it if it is an "
+            "earlier result."
+        )

@@ -1,7 +1,7 @@
 """The account of one reading: what was read, and everything that was left out or approximated."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ class Account:
     warnings: dict[str, None] = field(default_factory=dict)
     # What the user's own options removed, by (noun, reason).
     excluded: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # Positions that may mark lost samples, and how many each file has of them.
+    likely_marks: dict[float, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     methods: set[str] = field(default_factory=set)
     eyes: set[str] = field(default_factory=set)
     rates_hz: set[int] = field(default_factory=set)
@@ -46,6 +48,13 @@ class Account:
 
     def exclusions(self) -> list[str]:
         return [f"Left out {counted(n, noun)} {why}." for (noun, why), n in self.excluded.items() if n]
+
+    def doubts(self) -> list[str]:
+        return [
+            f"{counted(files.total(), 'sample')} of {listed(files, 3)} lie at exactly {mark:g},{mark:g}. "
+            f"If that marks lost ones, give --missing {mark:g}."
+            for mark, files in sorted(self.likely_marks.items())
+        ]
 
     def reported(self, table: pl.DataFrame, noun: str) -> pl.DataFrame:
         if self.report:
@@ -86,7 +95,7 @@ def accounting(report: Report | None) -> Iterator[Account]:
     try:
         yield account
     finally:
-        for message in [*account.warnings, *([] if report else account.exclusions())]:
+        for message in [*account.warnings, *account.doubts(), *([] if report else account.exclusions())]:
             warnings.warn(message, GazezooWarning, stacklevel=4)
 
 

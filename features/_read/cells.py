@@ -112,11 +112,26 @@ def clock_ms(cells: pl.Series) -> pl.Series | None:
         return cells.dt.total_microseconds() / 1000
     if cells.dtype != pl.String or not cells.head(100).str.contains(":", literal=True).any():
         return None
+    if cells.head(100).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ]").any():
+        return _dates_ms(as_text(cells, from_file=True))
     parts = cells.str.extract_groups(r"^\s*(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)\s*$").struct.unnest()
     hours, minutes, seconds = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in parts)
     if seconds.null_count() > as_text(cells, from_file=True).null_count():
         return None
     return (((hours.fill_null(0) * 60 + minutes) * 60 + seconds) * 1000).round(6)
+
+
+def _dates_ms(text: pl.Series) -> pl.Series:
+    """ISO 8601 dates with times. One that names no zone is taken as UTC."""
+    text = text.str.replace(" ", "T", literal=True).str.replace(",", ".", literal=True)
+    zoned = text.str.contains(r"T.*[Z+-]")
+    dates = text.zip_with(zoned, text + "Z").str.to_datetime(
+        "%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False
+    )
+    if (wrong := dates.is_null() & text.is_not_null()).any():
+        index = wrong.arg_true()[0]
+        raise CellError(index, f"holds {text[index][:60]!r}, which is no date and time. Correct the cell.")
+    return dates.dt.epoch("us") / 1000
 
 
 def infer_type(text: pl.Series, to_numbers: Callable[[pl.Series], pl.Series]) -> pl.Series:

@@ -6,14 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from gazezoo.features._read.account import Account, counted
+from gazezoo.features._read.account import Account, counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.eyes import eye_names, keep_one_eye
 from gazezoo.features._read.formats.gaze_table import GAZE_TABLE
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
-from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples
+from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples, warn_if_sparse
 from gazezoo.features._read.source import Source, find_sources
 from gazezoo.features._read.study import Study
 from gazezoo.features._read.trials import Trials
@@ -39,7 +39,7 @@ def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataF
             raise InputError(f"{entry.source} holds fixations and no samples. Export the raw gaze data.")
         samples = trials.cut(samples, "time_ms", entry.source, "sample") if trials else samples
         count_losses(samples, entry.source)
-        _note_eyes(samples, recording, account)
+        _note_eyes(samples, recording, entry.source, options)
         study.add(
             entry,
             samples.drop(LINE, BLOCK, strict=False).cast({pl.Enum: pl.String, pl.Categorical: pl.String}),
@@ -76,6 +76,8 @@ def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
     parts = []
     for source, known in entry.parts:
         parts.append(known.read(source, options))
+        if known is not GAZE_TABLE and (unused := set(options.columns) - set(IDENTIFIERS)):
+            source.warn(f"--columns cannot set {listed(sorted(unused))} in {known.name}, which has its own.")
         if source.path:
             source.account.formats[known.name] += 1
         source.release()
@@ -118,8 +120,7 @@ def _fixations(
     if not uses_vendor and samples is None:
         raise InputError(
             f"{source} holds fixations and no samples to detect them in. Leave out --detect and its "
-            "thresholds, "
-            "or export the raw gaze data."
+            "thresholds, or export the raw gaze data."
         )
     if samples is not None and trials:
         samples = trials.cut(samples, "time_ms", source, "sample")
@@ -143,7 +144,9 @@ def _fixations(
         fixations = _with_trial_variables(detect(samples, source, options.detector, scale), recording, trials)
         if fixations.is_empty():
             source.warn(f"no fixation was found in its {counted(samples.height, 'sample')}.")
-    _note_eyes(fixations, recording, account)
+        else:
+            warn_if_sparse(fixations, samples, source, options.detector)
+    _note_eyes(fixations, recording, source, options)
     return _cleaned(fixations, losses, recording, source, options).drop(LINE, BLOCK, strict=False)
 
 
@@ -170,11 +173,19 @@ def _with_trial_variables(
     return fixations.join(recording.trials, on="trial", how="left", maintain_order="left")
 
 
-def _note_eyes(rows: pl.DataFrame, recording: Recording, account: Account) -> None:
+def _note_eyes(rows: pl.DataFrame, recording: Recording, source: Source, options: GazeOptions) -> None:
     eyes = eye_names(rows["eye"].unique()).drop_nulls().to_list() if "eye" in rows.columns else []
     for eye in eyes or [recording.eye]:
         if eye:
-            account.eyes.add("both, merged by the tracker" if eye == "both" else eye)
+            source.account.eyes.add("both, merged by the tracker" if eye == "both" else eye)
+    if options.eye and not eyes and recording.eye not in EYES and rows.height:
+        merged = recording.eye == "both"
+        source.warn(
+            "--eye is not used: the tracker merged both eyes in these data. If the file has each eye's "
+            "samples, add --detect ivt."
+            if merged
+            else "--eye is not used: nothing in it tells one eye from the other."
+        )
 
 
 def _cleaned(

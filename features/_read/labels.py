@@ -1,5 +1,6 @@
 """Tables that say what each participant or trial is."""
 
+import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -33,8 +34,7 @@ def _read(source: Source) -> pl.DataFrame:
     if fields["participant"].column is None:
         raise InputError(
             f"{source} has no column for participant; its columns are "
-            f"{listed(map(repr, table.columns), 12)}. "
-            "Name that column participant."
+            f"{listed(map(repr, table.columns), 12)}. Name that column participant."
         )
     if not is_tidy and "label" not in table.columns:
         fields["label"] = Field(table.find("label"), "any")
@@ -54,7 +54,7 @@ def _read(source: Source) -> pl.DataFrame:
 
 
 def _one_spelling(labels: pl.Series, source: Source) -> pl.Series:
-    """Labels that differ only in letter case or spacing are one label, spelled as it most often is."""
+    """Labels that differ only in case, spacing or a full stop are one, spelled as it most often is."""
     is_blank = labels.is_in(_BLANKS).fill_null(False)
     if is_blank.any():
         source.warn(
@@ -64,7 +64,8 @@ def _one_spelling(labels: pl.Series, source: Source) -> pl.Series:
         labels = labels.set(is_blank, None)
     spellings = defaultdict(list)
     for label, count in labels.drop_nulls().alias("label").value_counts().iter_rows():
-        spellings[" ".join(label.casefold().split())].append((count, label))
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+        spellings[plain].append((count, label))
     usual = {
         label: max(group)[1] for group in spellings.values() for _, label in group if label != max(group)[1]
     }

@@ -16,6 +16,7 @@ from gazezoo.features._read.table import Table
 from gazezoo.models._errors import InputError
 
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d[\d.,]*+\s*")
+_NO_UNIT = ("", "-")
 
 
 class _Candidate(NamedTuple):
@@ -114,7 +115,7 @@ def _read_header(rows: list[list[str]], at: int) -> tuple[list[str], dict[str, s
             name = f"{base} (2)" if f"{base} (2)" not in columns else f"{base} (column {position})"
         columns[name] = None
     below = [cell.strip(" []()").lower().replace("µ", "μ") for row in rows[at + 1 : at + 2] for cell in row]
-    if any(cell in UNITS for cell in below) and all(cell in UNITS or cell in ("", "-") for cell in below):
+    if any(below) and all(cell in UNITS or cell in _NO_UNIT for cell in below):
         units = {name: UNITS[cell] for name, cell in zip(columns, below, strict=False) if cell in UNITS}
         return list(columns), units, at + 2
     return list(columns), {}, at + 1

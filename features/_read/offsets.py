@@ -1,6 +1,7 @@
 """Moving words from the audio's clock to the tracker's."""
 
 import math
+import os
 from numbers import Real
 from typing import Any
 
@@ -22,6 +23,8 @@ def shift(words: pl.DataFrame, offset_ms: Any, options: Options, account: Accoun
         if not math.isfinite(offset_ms):
             raise InputError(f"--offset is a number of milliseconds or a table, and got {offset_ms}.")
         offsets: float | pl.Series = float(offset_ms)
+    elif isinstance(offset_ms, str) and not os.path.exists(os.path.expanduser(offset_ms)):
+        raise InputError(f"--offset is a number of milliseconds or a table, and {offset_ms} is neither.")
     else:
         offsets = _offset_of_each(words, offset_ms, options, account)
     return words.with_columns(words[column] + offsets for column in keys_of(words, ("onset_ms", "offset_ms")))
@@ -42,8 +45,7 @@ def _offset_of_each(words: pl.DataFrame, given: Any, options: Options, account: 
     if "trial" in keys and "trial" not in words.columns:
         raise InputError(
             f"{source} gives an offset for each trial, and the words have no trials. Take them from the "
-            "files' "
-            'names, as in --names "{participant}_{trial}", or give one offset a participant.'
+            'names of the files, as in --names "{participant}_{trial}", or give one offset a participant.'
         )
     offsets = table.read(fields)
     if lacks_unit(table, fields["__offset"]):

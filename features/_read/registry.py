@@ -102,8 +102,7 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
     if skipped:
         sources[0].account.warn(
             f"Skipped {counted(len(skipped), 'file')} with no {noun} that gazezoo can read: "
-            f"{listed(skipped)}. "
-            "To see why, name one by itself."
+            f"{listed(skipped)}. To see why, name one by itself."
         )
     return [Entry(name, files) for (_, name), files in parts.items()]
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from gazezoo.features._detect import Detector, sampling_period
+from gazezoo.features._detect import Detector, DispersionDetector, sampling_period
 from gazezoo.features._read.account import counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Pair
@@ -21,6 +21,9 @@ _LATEST_MS = 100.0
 # EyeLink writes 1e8 for a missing position.
 _FARTHEST = 1e7
 _BATCH = 500_000
+# People fixate for about three quarters of the time. A short recording proves nothing.
+_LEAST_SHARE = 1 / 3
+_JUDGED_MS = 5000.0
 
 
 def usable_samples(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
@@ -63,6 +66,21 @@ def detect(samples: pl.DataFrame, source: Source, detector: Detector, per_degree
     fixations = pl.concat(found or [_detect_in(samples, [0], source, detector, per_degree)], rechunk=True)
     # Trials stay whole even where their samples were interleaved.
     return fixations.sort(pl.col(LINE).min().over(keys_of(samples)), LINE, maintain_order=True)
+
+
+def warn_if_sparse(
+    fixations: pl.DataFrame, samples: pl.DataFrame, source: Source, detector: Detector
+) -> None:
+    """Noise above the threshold, or a wrong scale, leaves a few scraps that could pass for a result."""
+    tracked_ms = 1000 * samples["x"].count() / (rate_hz(samples) or np.inf)
+    fixating_ms = float(fixations["duration_ms"].sum())
+    if tracked_ms >= _JUDGED_MS and fixating_ms < _LEAST_SHARE * tracked_ms:
+        is_idt = isinstance(detector, DispersionDetector)
+        fix = "use --detect ivt or raise --dispersion" if is_idt else "raise --velocity"
+        source.warn(
+            f"fixations fill only {fixating_ms / tracked_ms:.0%} of its tracked time. Check the geometry. "
+            f"If the recording is noisy, {fix}."
+        )
 
 
 def _batches(samples: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, list[int]]]:

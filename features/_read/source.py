@@ -66,6 +66,8 @@ class Source:
         return self.configured(table)
 
     def configured(self, table: Table) -> Table:
+        account, name = self.account, table.name
+        table.warn = lambda message: account.warn(f"{name}: {message}")
         if self.options.decimal:
             table.decimal = "," if self.options.decimal == "comma" else "."
         if isinstance(self.options.missing, str) and self.missing_number is None:
@@ -110,6 +112,11 @@ def distinct(sources: list[Source]) -> list[Source]:
     for source in sources:
         first.setdefault(os.path.realpath(source.path) if source.path else source, source)
     return list(first.values())
+
+
+def is_among(path: Path, given: list[str]) -> bool:
+    """Whether reading these files, folders and patterns would come upon a file."""
+    return path.is_file() and any(path.samefile(file) for file, _ in _expand(given))
 
 
 def _expand(given: Any) -> Iterator[tuple[Any, bool]]:

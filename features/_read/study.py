@@ -67,11 +67,22 @@ class Study:
             ) from None
         if "stimulus" in table.columns and not table["stimulus"].count():
             table = table.drop("stimulus")
+        self._warn_of_near_namesakes(table["participant"])
         order = [column for column in first_columns if column in table.columns]
         given = filled[0][0].source.item
         if isinstance(given, pl.DataFrame) and set(table.columns) <= set(given.columns):
             order = [column for column in given.columns if column in table.columns]
         return table[[*order, *(column for column in table.columns if column not in order)]]
+
+    def _warn_of_near_namesakes(self, participants: pl.Series) -> None:
+        spellings = defaultdict(list)
+        for name in participants.unique(maintain_order=True):
+            spellings[name.casefold()].append(repr(name))
+        if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
+            self._tables[0][0].source.account.warn(
+                f"The participants {listed(alike)} differ only in letter case, and are taken as different "
+                "people. If they are one, spell them alike."
+            )
 
     def _with_distinct_trials(self, tables: list[tuple[Entry[Any], pl.DataFrame]]) -> list[pl.DataFrame]:
         if len(tables) == 1:
@@ -135,8 +146,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
     if not roles or len(set(roles)) < len(roles) or not set(roles) <= set(IDENTIFIERS):
         raise InputError(
             "--names takes {participant}, {trial} and {stimulus}, each at most once, and * for anything "
-            "else, "
-            f'as in "{{participant}}_{{trial}}". It got {pattern!r}.'
+            f'else, as in "{{participant}}_{{trial}}". It got {pattern!r}.'
         )
     for index, piece in enumerate(pieces):
         wild = "[^/]*?" if piece in ("*", "{}") else f"(?P<{piece[1:-1]}>[^/]+?)"

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from gazezoo.features._read import cells
+from gazezoo.features._read import cells, stray_rows
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.cells import CellError, DecimalMark
 from gazezoo.features._read.delimited import LINE
@@ -41,6 +41,7 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     decimal: DecimalMark | None = None
     missing: list[str] = field(default_factory=lambda: list(cells.MISSING_MARKS))
+    warn: Callable[[str], object] = lambda message: None
     _marks: dict[str, DecimalMark] = field(default_factory=dict)
 
     @classmethod
@@ -125,6 +126,13 @@ class Table:
         )
 
     def lacks(self, role: str) -> str:
+        if 2 * sum(bool(re.fullmatch(r"[+-]?[\d.,:]+(?: \(2\))?", c)) for c in self.columns) > len(
+            self.columns
+        ):
+            return (
+                f"{self.name} has no header: its first row is {listed(map(repr, self.columns))}. "
+                f"Add a row of column names above it, with {role} among them."
+            )
         return (
             f"{self.name} has no column for {role}; its columns are {listed(map(repr, self.columns), 12)}. "
             f"Add one, or name it with --columns {role}=NAME."
@@ -157,8 +165,14 @@ class Table:
         places = {name: self.columns.index(field.column or "") for name, field in wanted.items()}
         marker = [] if only[0] is None else [self.columns.index(only[0])]
         positions = sorted({*places.values(), *marker})
+        header = {} if self.separator is None else {str(at): self.columns[at] for at in positions}
 
         def convert(block: pl.DataFrame) -> pl.DataFrame:
+            if (again := stray_rows.is_header_again(block, header)) is not None:
+                self.warn(
+                    "its header is repeated among the rows, as where files were joined, and is read once."
+                )
+                block = block.filter(~again)
             for position in marker:
                 kind = block[str(position)].cast(pl.String).str.strip_chars().str.to_lowercase()
                 block = block.filter(kind.is_in(only[1]))
@@ -172,9 +186,21 @@ class Table:
         result = pl.concat(parts, rechunk=False)
         if self.separator is None:
             return result
+        result = self._tidied(result)
         others = [name for name, field in wanted.items() if field.kind == "any"]
         result = result.drop(name for name in others if result[name].null_count() == result.height)
         return result.with_columns(self.infer_type(result[name]) for name in others if name in result.columns)
+
+    def _tidied(self, rows: pl.DataFrame) -> pl.DataFrame:
+        for key in ("participant", "trial"):
+            if key in rows.columns and stray_rows.ends_in_total(rows[key]):
+                self.warn(f"left out {self.place} {rows[LINE][-1]}, {rows[key][-1]!r}, as a row of totals.")
+                rows = rows.head(-1)
+        return (
+            rows.with_columns(stray_rows.without_point_zero(rows["trial"]))
+            if "trial" in rows.columns
+            else rows
+        )
 
     def infer_type(self, text: pl.Series) -> pl.Series:
         return cells.infer_type(text, partial(self._numbers, column=text.name)).alias(text.name)

@@ -9,6 +9,8 @@ from gazezoo.features._read.source import Source
 
 # What aligners and transcribers write for silence and noise. Brackets must enclose the whole label.
 _SILENCE = re.compile(r"(?i)sil|sp|spn|[#_*]+|<[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()]*\)")
+# In a table, only those of them that cannot be anything else.
+_PLAIN_SILENCE = re.compile(r"(?i)sil|sp|spn|<(?:sil|sp|unk|eps|noise|p:?)>|\{[^{}]*\}|\[[^\[\]]*\]")
 # Remarks inside a phrase, such as [music].
 _REMARK = re.compile(r"\[[^\[\]]{0,80}\]|\{[^{}]{0,80}\}|<[^<>]{0,80}>|[\u266a\u266b]|>>")
 # Marks that part words even with no space beside them: dashes, ellipses and East Asian stops.
@@ -19,10 +21,12 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _AS_TYPED = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011": "-"})
 
 
-def without_silence(rows: pl.DataFrame, source: Source, column: str) -> pl.DataFrame:
+def without_silence(
+    rows: pl.DataFrame, source: Source, column: str, *, is_table: bool = False
+) -> pl.DataFrame:
     """Drop empty labels, and with a count the marks of silence."""
     rows = rows.with_columns(pl.col(column).str.strip_chars()).filter(pl.col(column) != "")
-    marks = [label for label in rows[column].unique() if _SILENCE.fullmatch(label)]
+    marks = list(filter((_PLAIN_SILENCE if is_table else _SILENCE).fullmatch, rows[column].unique()))
     kept = rows.filter(~pl.col(column).is_in(marks))
     source.account.silences += rows.height - kept.height
     return kept

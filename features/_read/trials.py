@@ -108,8 +108,7 @@ class Trials:
         if not self._found:
             raise InputError(
                 f"No {noun} lies in any trial of {self.source}. Its times must be on the recordings' "
-                "clock, and "
-                "its participants must be named as theirs are."
+                "clock, and its participants must be named as theirs are."
             )
         keys = keys_of(self._windows)
         people = {person for person, _ in self._found}

@@ -81,6 +81,16 @@ def test_a_mendable_error_is_one_paragraph_and_changes_no_file(tmp_path, command
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], exports.asc())
 
 
+@pytest.mark.parametrize("source", ["gaze", "gaze/*"])
+def test_an_earlier_result_among_the_inputs_is_neither_read_nor_replaced(tmp_path, source):
+    put(tmp_path / "gaze" / "p01.asc", exports.asc())
+    arguments = "fixations", tmp_path / source, "--out", (out := tmp_path / "gaze" / "all.csv")
+    assert run(*arguments).exit_code == 0
+    result = run(*arguments)
+    assert (result.exit_code, read_fixations(out).height) == (2, 3)
+    assert "one of the files to read" in result.stderr
+
+
 def test_another_command_can_take_both_readings(tmp_path):
     program, seen = typer.Typer(), {}
 

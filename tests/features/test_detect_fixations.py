@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gazezoo import GazezooWarning
-from gazezoo.features._detect import DispersionDetector, VelocityDetector, idt
 from gazezoo.features import read_fixations
+from gazezoo.features._detect import DispersionDetector, VelocityDetector, idt
 
 DEGREES = (1.0, 1.0)
 # Onset and duration in ms, and position in degrees. The eye moves steadily between them.
@@ -124,6 +124,15 @@ def test_ivt_widens_its_window_to_see_through_noise(rate, noise):
     assert_is_the_scanpath(
         VelocityDetector()(time, *gaze(time, noise), DEGREES), within_ms=50, within_deg=0.3
     )
+
+
+def test_noise_that_defeats_idt_is_pointed_out():
+    time = np.arange(0, 20_000, 1000 / 60)
+    x, y = 5 * (time // 400 % 2) + np.random.default_rng(0).normal(0, 0.35, (2, len(time)))
+    samples = pl.DataFrame({"time_ms": time, "x_deg": x, "y_deg": y})
+    with pytest.warns(GazezooWarning, match=r"fixations fill only \d+% .*--detect ivt"):
+        read_fixations(samples, detect="idt")
+    assert read_fixations(samples, detect="ivt").height == pytest.approx(50, abs=5)
 
 
 def idt_by_definition(x, y, rate, combine):

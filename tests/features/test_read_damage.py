@@ -104,9 +104,7 @@ def check(path, content, read, seeds):
         except BaseException as error:
             raise AssertionError(f"seed {seed} gave {error!r}") from error
         assert table["participant"].null_count() == 0, seed
-        for column in (
-            {"onset_ms", "duration_ms", "x", "y"} & set(table.columns) if read is not read_labels else ()
-        ):
+        for column in {"onset_ms", "duration_ms", "x", "y"} & set(table.columns):
             assert table[column].dtype != pl.Float64 or table[column].is_finite().all(), seed
 
 

@@ -8,6 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gazezoo.features import read_fixations, read_labels, read_samples, read_words
+from gazezoo.features._read.account import Account
+from gazezoo.features._read.formats.gaze_table import GAZE_TABLE
+from gazezoo.features._read.options import GazeOptions
+from gazezoo.features._read.registry import recognise
+from gazezoo.features._read.source import find_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*approximate:gazezoo.GazezooWarning")
 BIDS = "bids/sub-EP10_ses-01_task-dots_run-01_recording-eye1_physio.tsv.gz"
@@ -38,6 +43,40 @@ def test_fixations(real_data, name, count, first):
     values = [fixations[column][0] for column in ("onset_ms", "duration_ms", "x", "y") if column in fixations]
     assert fixations.height == count
     assert_allclose(values[: len(first)], first, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "facts"),
+    [
+        ("eyelink/mono500.asc", ["1 participant in 4 trials", "Eye: left.", "Rate: 500 Hz"]),
+        ("eyelink/bino1000.asc", ["in 4 trials", "other eye's 12 fixations", "Rate: 1000 Hz"]),
+        ("eyelink/eyelink_binocular_example.asc", ["other eye's 2 fixations", "Rate: 1000 Hz"]),
+        ("eyelink_dataviewer/FixData_v1_N15.xls", ["15 participants"]),
+        ("eyelink_dataviewer/18sat_fixfinal.csv", ["1 participant in 1 trial"]),
+        ("smi/begaze_events.txt", ["other eye's 722 fixations", "Rate: 120 Hz"]),
+        (BIDS, ["Rate: 10 Hz"]),
+    ],
+)
+def test_summaries(real_data, name, facts):
+    said = []
+    read_fixations(real_data / "formats" / name, report=said.append)
+    assert [fact for fact in facts if fact not in said[0]] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("eyelink/mono500.asc", (1024, 768)),
+        ("eyelink/eyelink_monocular_example.asc", (1280, 1024)),
+        ("tobii/prolab_24_decimal_comma.tsv", (1920, 1080)),
+        ("tobii/studio_2_fixation_data.tsv", (1280, 1024)),
+    ],
+)
+def test_screens(real_data, name, size):
+    options = GazeOptions()
+    (entry,) = recognise(find_sources(real_data / "formats" / name, options, Account()), GAZE_TABLE, "gaze")
+    ((source, known),) = entry.parts
+    assert known.read(source, options).geometry.screen_px == size
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ tables = st.lists(
     st.tuples(names, hundredths, hundredths, hundredths.map(lambda x: x - 100), hundredths),
     min_size=1,
     max_size=6,
+    # A row that repeats a fixation is no fixation of its own.
+    unique=True,
 )
 dialects = st.fixed_dictionaries(
     {
@@ -305,3 +307,95 @@ def test_labels_that_differ_in_case_are_one(tmp_path):
     }
     assert "read 'Expert' as 'expert'" in str(caught[1].message)
     assert_frame_equal(read_labels(labels), labels)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        (HEADER, "header is repeated"),
+        ("a,1580,160,300.0,700.0\n" * 3, "3 rows with the same fixation as the row above, from line 5"),
+        ("Total,3820,660,1000.5,1150.5\n", "line 5, 'Total', as a row of totals"),
+    ],
+)
+def test_rows_that_are_no_new_fixation_are_left_out_aloud(tmp_path, extra, message):
+    text = HEADER + "".join(f"a,{','.join(map(str, row))}\n" for row in SCANPATH) + extra
+    with pytest.warns(GazezooWarning, match=message):
+        assert read_fixations(put(tmp_path / "a.csv", text)).rows() == [("a", *row) for row in SCANPATH]
+
+
+def test_a_word_or_a_participant_may_be_called_total(tmp_path):
+    text = "word,onset_ms,participant\nword,1,a\nthe,2,total\ntotal,3,total\n"
+    assert read_words(put(tmp_path / "a.csv", text))["word"].to_list() == ["word", "the", "total"]
+    text = "trial,onset_ms,word\nlow,1,a\nhigh,1,b\naverage,1,c\n"
+    assert read_words(put(tmp_path / "a.csv", text))["trial"].to_list() == ["low", "high", "average"]
+
+
+def test_saccades_and_blinks_in_a_table_of_events_are_no_fixations(tmp_path):
+    text = "Type,start_ms,end_ms,x,y\nFixation,0,200,1,2\nSaccade,200,230,5,5\nblink,230,400,?,?\n"
+    text += "fixation,400,500,3,4\n"
+    with pytest.warns(GazezooWarning, match="2 rows whose 'Type' is no fixation but 'saccade', 'blink'"):
+        fixations = read_fixations(put(tmp_path / "a.csv", text))
+    assert measures(fixations).tolist() == [[0, 200, 1, 2], [400, 100, 3, 4]]
+    # Here "fixation" is the cross on the screen.
+    text = "type,duration_ms,x,y\nfixation,200,1,2\nface,300,3,4\n"
+    assert read_fixations(put(tmp_path / "a.csv", text)).height == 2
+
+
+@pytest.mark.parametrize(
+    ("written", "read"), [(["1.0", "10.0"], ["1", "10"]), (["1.0", "1.1"], ["1.0", "1.1"])]
+)
+def test_trials_that_pandas_wrote_as_decimals_are_whole_numbers(tmp_path, written, read):
+    text = exports.table("trial|onset_ms|word", [(trial, 5, "red") for trial in written], ",")
+    assert read_words(put(tmp_path / "a.csv", text))["trial"].to_list() == read
+
+
+def test_participants_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
+    with pytest.warns(GazezooWarning, match="'P01' and 'p01' differ only in letter case"):
+        fixations = read_fixations(put(tmp_path / "a.csv", f"{HEADER}P01,1,2,3,4\np01,5,2,3,4\n"))
+    assert fixations["participant"].to_list() == ["P01", "p01"]
+
+
+def test_a_row_of_dashes_below_the_header_is_a_row_of_units(tmp_path):
+    assert read_fixations(put(tmp_path / "a.csv", f"{HEADER},-,-,-,-\na,1,2,3,4\n")).rows() == [
+        ("a", 1, 2, 3, 4)
+    ]
+
+
+def test_a_table_without_a_header_is_told_so(tmp_path):
+    with pytest.raises(InputError, match=r"has no header.*Add a row of column names"):
+        read_words(put(tmp_path / "a.txt", "0.5\t0.75\tred\n0.75\t1.2\tscaly\n"))
+
+
+@pytest.mark.parametrize(
+    "date", ["1970-01-02 00:00:01.5", "1970-01-02T00:00:01.500Z", "1970-01-02T01:00:01.5+01:00"]
+)
+def test_dates_are_a_clock(tmp_path, date):
+    text = f"timestamp,x,y\n{date},1,2\n"
+    assert read_samples(put(tmp_path / "a.csv", text))["time_ms"].to_list() == [86_401_500]
+    with pytest.raises(InputError, match=r"line 3.*no date and time"):
+        read_samples(put(tmp_path / "a.csv", f"{text}1970-13-02 00:00:02,1,2\n"))
+
+
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), ("TRUE", "FALSE")])
+def test_samples_that_a_column_calls_invalid_are_lost(tmp_path, yes, no):
+    text = exports.table("time_ms|x|y|Valid", [(0, 5, 5, yes), (4, 5, 5, no), (8, 6, 6, yes)], ",")
+    assert read_samples(put(tmp_path / "a.csv", text))["x"].to_list() == [5, None, 6]
+
+
+@pytest.mark.parametrize("mark", [0, -1, -32768])
+def test_a_likely_mark_of_lost_samples_is_pointed_out_once_for_a_study(tmp_path, mark):
+    rows = [(4 * at, *((mark, mark) if at < 3 else (100 + at, 200))) for at in range(40)]
+    for name in "ab":
+        put(tmp_path / f"{name}.csv", exports.table("time_ms|x|y", rows, ","))
+    with pytest.warns(
+        GazezooWarning, match=rf"6 samples of .*a\.csv, .*b\.csv.*--missing {mark}\."
+    ) as caught:
+        read_samples(tmp_path)
+    assert len(caught) == 1
+    assert read_samples(tmp_path, missing=mark)["x"].null_count() == 6
+
+
+def test_labels_typed_with_a_full_stop_or_wide_letters_are_one(tmp_path):
+    path = put(tmp_path / "a.csv", "participant,label\n1,ok\n2,ok\n3,ok.\n4,\uff4f\uff4b\n")
+    with pytest.warns(GazezooWarning, match="read 'ok.' as 'ok'"):
+        assert read_labels(path)["label"].to_list() == ["ok"] * 4

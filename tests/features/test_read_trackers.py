@@ -260,3 +260,37 @@ def test_pymovements_objects():
     )
     gaze.events = pymovements_object(frame=events)
     assert_allclose(measures(read_fixations(gaze)), [(1240, 296, 600, 250.5)])
+
+
+def test_unnested_pymovements_samples():
+    samples = exports.sample_frame().select(time="time_ms", pixel_x="x", pixel_y="y")
+    assert_allclose(measures(read_fixations(pymovements_object(samples=samples), px_per_deg=20)), SCANPATH)
+
+
+def test_tobii_keywords_in_any_case(tmp_path):
+    text = exports.tobii_pro_lab().replace("\tValid\tValid\tFixation", "\tINVALID\tinvalid\tfixation", 1)
+    assert_allclose(measures(read_fixations(path := put(tmp_path / "p01.tsv", text))), SCANPATH)
+    assert read_samples(path)["x"][:2].to_list() == [None, 100.5]
+
+
+@pytest.mark.parametrize("name", exports.WITH_FIXATIONS)
+def test_the_time_unit_of_a_trials_table_leaves_a_vendors_clock_alone(tmp_path, name):
+    write, scale = exports.WITH_FIXATIONS[name]
+    trials = pl.DataFrame({"start": [0], "end": [5]})
+    fixations = read_fixations(put(tmp_path / "p01.txt", write()), trials=trials, time_unit="s")
+    assert_allclose(in_pixels(fixations, scale), SCANPATH)
+
+
+@pytest.mark.parametrize(
+    ("write", "options", "message"),
+    [
+        (asc, {"columns": "x=LX"}, "--columns cannot set x in EyeLink ASC"),
+        (exports.tobii_studio_2, {"eye": "left"}, "--eye is not used: the tracker merged"),
+        (exports.gazepoint, {"eye": "left"}, "--eye is not used: the tracker merged"),
+        (exports.neon_fixations, {"eye": "left"}, "--eye is not used: the tracker merged"),
+        (lambda: exports.table("onset_ms|duration_ms|x|y", SCANPATH), {"eye": "left"}, "--eye is not used"),
+    ],
+)
+def test_an_option_that_cannot_apply_says_so(tmp_path, write, options, message):
+    with pytest.warns(GazezooWarning, match=message):
+        assert read_fixations(put(tmp_path / "p01.txt", write()), **options).height == 3

@@ -93,6 +93,7 @@ def test_whisperx_numerals_without_times_lie_between_their_neighbours(tmp_path):
         {"chunks": [{"text": " Red", "timestamp": [0.5, 0.75]}]},
         {"transcription": [{"text": " Red", "offsets": {"from": 500, "to": 750}}]},
         [{"word": "Red", "start": 0.5, "end": 0.75}],
+        [{"word": "Red", "start": "0.5", "end": "0.75"}],
     ],
 )
 def test_other_whisper_layouts(tmp_path, document):
@@ -189,6 +190,12 @@ def test_case_and_punctuation_in_any_script(tmp_path):
     assert spoken(tmp_path, ["Red,"], keep_punctuation=True) == ["red,"]
 
 
+def test_an_aligners_marks_in_a_table_are_no_words(tmp_path):
+    said = []
+    assert spoken(tmp_path, ["sil", "red", "<unk>", "[noise]", "(arm)"], report=said.append) == ["red", "arm"]
+    assert "3 marks of silence" in said[0]
+
+
 def test_rows_without_a_word_are_counted(tmp_path):
     with pytest.warns(GazezooWarning) as caught:
         assert spoken(tmp_path, ["red", "", "..."]) == ["red"]
@@ -247,6 +254,10 @@ class TestClocks:
     def test_an_unclear_offset_is_refused(self, tmp_path, text, message):
         with pytest.raises(InputError, match=message):
             read_words(self.words, offset_ms=put(tmp_path / "o.csv", text))
+
+    def test_an_offset_that_is_neither_a_number_nor_a_file(self):
+        with pytest.raises(InputError, match=r"--offset.*2s is neither"):
+            read_words(self.words, offset_ms="2s")
 
     def test_words_are_shifted_and_then_cut(self, tmp_path):
         trials = pl.DataFrame(

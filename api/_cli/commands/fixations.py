@@ -21,6 +21,6 @@ def command(
     from gazezoo.features._read import read_fixations
     from gazezoo.features._write import write_table
 
-    refuse_to_overwrite(out, [*files, gaze.trials or ""])
+    refuse_to_overwrite(out, files, gaze.trials)
     write_table(read_fixations(files, report=stdout.print, **gaze.settings()), out)
     stdout.print(f"Wrote {out}.")

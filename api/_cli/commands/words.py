@@ -31,6 +31,6 @@ def command(
     """
     from gazezoo.features._write import write_table
 
-    refuse_to_overwrite(out, [*files, speech.trials or "", speech.offset or ""])
+    refuse_to_overwrite(out, files, speech.trials, speech.offset, speech.stop_words)
     write_table(speech.read(files, stdout.print), out)
     stdout.print(f"Wrote {out}.")

@@ -88,7 +88,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     samples = table.read(
         {"time_ms": time} | {a: Field(table.need(f"{a}coordinate", f"{a}_coordinate")) for a in "xy"}
     )
-    unit = _unit(metadata, time.column or "") or options.time_unit
+    unit = _unit(metadata, time.column or "") or (None if rate else options.time_unit)
     if time.column is None:
         if rate is None:
             raise InputError(

@@ -284,8 +284,7 @@ def _is_asc(source: Source) -> bool:
     if source.path and source.file.start.startswith(b"SR_RESEARCH"):
         raise WrongKindError(
             f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR "
-            "Research's "
-            "free EyeLink Developers Kit, and give gazezoo the .asc file."
+            "Research's free EyeLink Developers Kit, and give gazezoo the .asc file."
         )
     return bool(_SIGNS.search(source.head))
 

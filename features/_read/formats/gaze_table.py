@@ -3,18 +3,21 @@
 import polars as pl
 
 from gazezoo.features._read import times
+from gazezoo.features._read.event_rows import each_once, fixation_rows
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.formats import ANY_TABLE
 from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.headers import SPELLINGS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import EYES, Recording, keys_of
+from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, to_ms
 from gazezoo.models._errors import InputError
 
 _TIDY = ("duration_ms", "x", "y")
+_INVALID = ("0", "0.0", "false", "no")
+_USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
 _POSITION_KEYS = frozenset().union(
     *(SPELLINGS[f"{axis}{eye}"] for axis in "xy" for eye in ("", "_left", "_right"))
 )
@@ -49,6 +52,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
         fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
         fields[length] = times.time_field(source, column(length))
         rows = _read_fixations(source, fields, is_sampled=not column("onset_ms"))
+        rows = rows if is_tidy else each_once(rows, source)
     elif column("time_ms"):
         rows = _read_samples(source, fields | {"time_ms": times.time_field(source, column("time_ms"))})
     else:
@@ -71,7 +75,7 @@ def _eye_with_columns(source: Source, options: GazeOptions) -> str | None:
 
 def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
     table = source.table
-    rows = table.read(fields, keep_others=True)
+    rows = table.read(fields, keep_others=True, only=fixation_rows(source))
     if rows.is_empty():
         raise InputError(f"{source} has no rows. Export it again.")
     rows = rows.drop(
@@ -131,7 +135,8 @@ def _with_exact_times(source: Source, rows: pl.DataFrame, fields: dict[str, Fiel
 def _read_samples(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
     table, time = source.table, fields["time_ms"]
     exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
-    rows = table.read(fields | {"time_ns": exact})
+    valid = Field(table.find("valid", "isvalid", "gazevalid"), "name")
+    rows = table.read(fields | {"time_ns": exact, "valid": valid})
     if times.lacks_unit(table, time) and rows.height > 1:
         step = times.median(rows["time_ms"].head(100_000).diff())
         # Steps of exactly 1 may as well count samples.
@@ -139,14 +144,23 @@ def _read_samples(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
         if unit == "ns":
             return _read_samples(source, fields | {"time_ms": time._replace(unit=unit)})
         rows = rows.with_columns(to_ms(rows["time_ms"], unit))
+    if valid.column:
+        marks = [mark for mark in rows["valid"].unique().drop_nulls() if mark.lower() in _INVALID]
+        rows = lose(rows, pl.col("valid").is_in(marks)).drop("valid")
+        source.account.note(f"Samples whose {valid.column!r} is 0, false or no count as lost.")
     if source.options.missing is None:
-        is_zero = (rows["x"] == 0) & (rows["y"] == 0)
-        others = rows["x"].filter(~is_zero).head(1000)
-        if is_zero.sum() > 1 and others.n_unique() > len(others) / 10 > 1:
-            source.warn(
-                f"{is_zero.sum():,} samples lie at exactly 0,0. If that marks lost ones, give --missing 0."
-            )
+        _note_likely_marks(rows, source)
     return rows
+
+
+def _note_likely_marks(rows: pl.DataFrame, source: Source) -> None:
+    """Positions that trackers give to lost samples, in a recording that is not made of round numbers."""
+    is_marked = ((rows["x"] == rows["y"]) & rows["x"].is_in(_USUAL_MARKS)).fill_null(False)
+    others = rows["x"].filter(~is_marked).head(1000)
+    if others.n_unique() > len(others) / 10 > 1:
+        for mark, count in rows["x"].filter(is_marked).value_counts().iter_rows():
+            if count > 1:
+                source.account.likely_marks[mark][str(source)] += count
 
 
 def _looks_like_shares(rows: pl.DataFrame) -> bool:

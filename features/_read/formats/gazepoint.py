@@ -16,8 +16,6 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     # BPOG is the mean of the eyes, or the one that is valid.
     own = f"{options.eye[0]}pog" if options.eye else "bpog"
     point = own if f"{own}x" in table.keys else "bpog"
-    if options.eye and (point == "bpog" or options.detect in (None, "vendor")):
-        source.warn("--eye is not used: Gazepoint's fixations and BPOG columns merge both eyes.")
     fields = identifiers(table, options, stimulus=table.find("medianame"))
     fields |= positions(table, {"": point + "{}", "_fixation": "fpog{}"})
     fields |= {

@@ -51,20 +51,27 @@ def _read_one(given: Any, options: GazeOptions, file_info: dict[str, Any]) -> Re
             )
         return Recording(fixations)
 
-    column = next((name for name in ("pixel", "position") if name in frame.columns), None)
+    column = next((name for name in ("pixel", "position") if _components(frame, name)), None)
     if column is None or "time" not in frame.columns:
         raise InputError("The pymovements samples need a time column, and a pixel or a position column.")
-    # The components are x and y of one eye, or of the left and the right, and then of their mean.
-    suffixes = [""] if frame[column].list.len().max() == 2 else ["_left", "_right"]
-    names = [f"{axis}{suffix}" for suffix in suffixes for axis in "xy"]
-    frame = frame.with_columns(
-        pl.col(column).list.get(at, null_on_oob=True).alias(name) for at, name in enumerate(names)
-    )
-    fields = {name: Field(name) for name in names} | {"time_ms": Field("time", "time", "ms")}
+    components = _components(frame, column)
+    frame = frame.with_columns(**components)
+    fields = {name: Field(name) for name in components} | {"time_ms": Field("time", "time", "ms")}
     samples = _identified(frame, fields, given, options, file_info)
     events = getattr(getattr(given, "events", None), "frame", None)
     fixations = None if events is None else _fixations(events, given, options, file_info, samples)
     return Recording(fixations, samples, _geometry(given, "px" if column == "pixel" else "deg"))
+
+
+def _components(frame: pl.DataFrame, column: str) -> dict[str, pl.Expr]:
+    """x and y of one eye, or of the left and the right, from a list column or from its unnested parts."""
+    if column not in frame.columns:
+        parts = {"x": "x", "y": "y", "x_left": "xl", "y_left": "yl", "x_right": "xr", "y_right": "yr"}
+        return {
+            name: pl.col(f"{column}_{part}") for name, part in parts.items() if f"{column}_{part}" in frame
+        }
+    names = ["x", "y"] if frame[column].list.len().max() == 2 else ["x_left", "y_left", "x_right", "y_right"]
+    return {name: pl.col(column).list.get(at, null_on_oob=True) for at, name in enumerate(names)}
 
 
 def _identified(

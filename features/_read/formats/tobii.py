@@ -27,7 +27,7 @@ from gazezoo.models._errors import InputError
 
 _PIXELS = "^$|px"
 # Pro Lab says "Invalid". Studio counts from 0 to 4, and advises against 2 and above.
-_INVALID = ["Invalid", "2", "3", "4"]
+_INVALID = ["invalid", "2", "3", "4"]
 
 
 def _read(source: Source, options: GazeOptions) -> Recording:
@@ -51,7 +51,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     fields |= gaze | fixation
     fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
     fields |= {
-        "time_ms": Field(time, "time", table.unit(time) or options.time_unit or _clock_unit(table, time)),
+        "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time)),
         "duration_ms": Field(duration, "time", table.unit(duration) or "ms"),
         "index": Field(table.find("eyemovementtypeindex", "fixationindex")),
         "type": Field(table.find("eyemovementtype", "gazeeventtype"), "name"),
@@ -72,19 +72,22 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
     uses_vendor = fixation and duration and options.detect in (None, "vendor")
     fixations = _fixations(rows, keys) if uses_vendor else None
-    if fixations is not None and options.eye:
-        source.warn("Tobii's own fixations merge both eyes. For one eye's, add --detect ivt.")
     samples = None
     if gaze:
         for suffix in {name[1:] for name in gaze}:
             flags = [
-                pl.col(name).is_in(_INVALID)
+                _is_one_of(rows[name], _INVALID)
                 for name in validities
                 if suffix in ("", name.removeprefix("validity"))
             ]
             rows = lose(rows, pl.all_horizontal(flags), suffix) if flags else rows
         samples = rows.select(*keys, "time_ms", *gaze)
     return Recording(fixations, samples, _geometry(table), eye="both")
+
+
+def _is_one_of(names: pl.Series, wanted: list[str]) -> pl.Expr:
+    """In any letter case."""
+    return pl.col(names.name).is_in([name for name in names.unique().drop_nulls() if name.lower() in wanted])
 
 
 def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
@@ -145,7 +148,7 @@ def _with_trials(rows: pl.DataFrame) -> pl.DataFrame:
 def _fixations(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame | None:
     """The first row of each fixation. One that outlasts its stimulus stays in the trial where it began."""
     if "type" in rows.columns:
-        is_fixation = pl.col("type") == "Fixation"
+        is_fixation = _is_one_of(rows["type"], ["fixation"])
     else:
         is_fixation = pl.col("index" if "index" in rows.columns else "x_fixation").is_not_null()
     identity = keys_of(rows, ("participant", "recording", "index", "duration_ms"))

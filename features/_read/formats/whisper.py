@@ -50,6 +50,8 @@ def _is_transcript(source: Source) -> bool:
 
 
 def _number(value: Any, scale: float = 1) -> float | None:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,15}(?:\.[0-9]+)?", value):
+        value = float(value)
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
     return round(value * scale, 6) if is_number else None
 

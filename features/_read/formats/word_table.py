@@ -13,6 +13,7 @@ from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field
+from gazezoo.features._read.tokens import without_silence
 from gazezoo.models._errors import InputError
 
 TIDY_WORDS = ("participant", "onset_ms", "word")
@@ -60,6 +61,8 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     if len(blank := rows.filter(pl.col(said).is_null())[LINE]):
         source.warn(f"left out {counted(len(blank), 'row')} with no word, from {table.place} {blank[0]} on.")
         rows = rows.filter(pl.col(said).is_not_null())
+    if not is_tidy:
+        rows = without_silence(rows, source, said, is_table=True)
     for role in keys_of(rows):
         table.refuse(
             rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."

@@ -1,0 +1,38 @@
+"""What spreadsheets, scripts and `cat` leave in a table: headers among the rows, totals, and "1.0" for 1."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+_TOTALS = {"total", "totals", "grand total"}
+# A trial may well be called one of these.
+_STATISTICS = {"sum", "mean", "average"}
+
+
+def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series | None:
+    """Which rows hold every column's own name, or None if none does. `names` has the name of each column."""
+    if len(names) < 2:
+        return None
+    found = None
+    for position, name in names.items():
+        same = block[position].eq_missing(name)
+        found = same if found is None else found & same
+        if not found.any():
+            return None
+    return found
+
+
+def ends_in_total(identifiers: pl.Series) -> bool:
+    """Whether the last row, and no other, is named as a spreadsheet's summary is."""
+    if len(identifiers) < 3 or (last := identifiers[-1]) is None:
+        return False
+    names = _TOTALS if identifiers.name == "trial" else _TOTALS | _STATISTICS
+    return last.casefold().rstrip(" :") in names and (identifiers == last).sum() == 1
+
+
+def without_point_zero(identifiers: pl.Series) -> pl.Series:
+    """1 and 2 for "1.0" and "2.0", as pandas writes whole numbers, if every cell is written so."""
+    distinct = identifiers.unique().drop_nulls().cast(pl.String)
+    if distinct.is_empty() or not distinct.str.contains(r"^(?:0|[1-9][0-9]*)[.,]0$").all():
+        return identifiers
+    return identifiers.cast(pl.String).str.head(-2).cast(identifiers.dtype)
