@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from gazezoo import GazezooWarning, InputError
-from gazezoo.features._read import read_words, shift_words
+from gazezoo.features import read_words
 from support import exports
 from support.exports import SENTENCE, WORDS, put, textgrid, timed
 
@@ -93,6 +93,7 @@ def test_whisperx_numerals_without_times_lie_between_their_neighbours(tmp_path):
         {"chunks": [{"text": " Red", "timestamp": [0.5, 0.75]}]},
         {"transcription": [{"text": " Red", "offsets": {"from": 500, "to": 750}}]},
         [{"word": "Red", "start": 0.5, "end": 0.75}],
+        [{"word": "Red", "start": "0.5", "end": "0.75"}],
     ],
 )
 def test_other_whisper_layouts(tmp_path, document):
@@ -189,6 +190,12 @@ def test_case_and_punctuation_in_any_script(tmp_path):
     assert spoken(tmp_path, ["Red,"], keep_punctuation=True) == ["red,"]
 
 
+def test_an_aligners_marks_in_a_table_are_no_words(tmp_path):
+    said = []
+    assert spoken(tmp_path, ["sil", "red", "<unk>", "[noise]", "(arm)"], report=said.append) == ["red", "arm"]
+    assert "3 marks of silence" in said[0]
+
+
 def test_rows_without_a_word_are_counted(tmp_path):
     with pytest.warns(GazezooWarning) as caught:
         assert spoken(tmp_path, ["red", "", "..."]) == ["red"]
@@ -229,9 +236,9 @@ class TestClocks:
         assert read_words(self.words, keep_case=False)["word"][0] == "red,"
 
     def test_an_offset_is_a_number_or_a_table(self, tmp_path):
-        assert timed(shift_words(self.words, -5))[0] == (5, 25, "Red,")
+        assert timed(read_words(self.words, offset_ms=-5))[0] == (5, 25, "Red,")
         by_trial = put(tmp_path / "o.csv", "Subject;Trial;Offset (s)\nb;1;0,5\na;2;2\na;1;1\n")
-        assert shift_words(self.words, by_trial)["onset_ms"].to_list() == [1010, 2010, 510]
+        assert read_words(self.words, offset_ms=by_trial)["onset_ms"].to_list() == [1010, 2010, 510]
         by_person = pl.DataFrame({"participant": ["a", "b"], "offset_ms": [1, 2]})
         assert read_words(self.words, offset_ms=by_person)["offset_ms"].to_list() == [31, 31, 32]
 
@@ -246,7 +253,11 @@ class TestClocks:
     )
     def test_an_unclear_offset_is_refused(self, tmp_path, text, message):
         with pytest.raises(InputError, match=message):
-            shift_words(self.words, put(tmp_path / "o.csv", text))
+            read_words(self.words, offset_ms=put(tmp_path / "o.csv", text))
+
+    def test_an_offset_that_is_neither_a_number_nor_a_file(self):
+        with pytest.raises(InputError, match=r"--offset.*2s is neither"):
+            read_words(self.words, offset_ms="2s")
 
     def test_words_are_shifted_and_then_cut(self, tmp_path):
         trials = pl.DataFrame(
