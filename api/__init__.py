@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gazezoo._diagnosis.evaluate import predict_labels
+    from gazezoo._diagnosis.shares import PhaseShares
     from gazezoo._expertise.classifier import RVMClassifier
     from gazezoo._expertise.simulate import simulate_expertise
     from gazezoo._expertise.study import ExpertiseStudy, study_expertise
+    from gazezoo._load import load
     from gazezoo._phases.fit import fit_phases
     from gazezoo._phases.result import PhaseFit
+    from gazezoo._phases.sensitivity import topic_sensitivity
     from gazezoo.models._errors import GazezooWarning, InputError
 
 __all__ = [
@@ -16,10 +20,14 @@ __all__ = [
     "GazezooWarning",
     "InputError",
     "PhaseFit",
+    "PhaseShares",
     "RVMClassifier",
     "fit_phases",
+    "load",
+    "predict_labels",
     "simulate_expertise",
     "study_expertise",
+    "topic_sensitivity",
 ]
 
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
@@ -28,15 +36,20 @@ _HOMES = {
     "GazezooWarning": "gazezoo.models._errors",
     "InputError": "gazezoo.models._errors",
     "PhaseFit": "gazezoo._phases.result",
+    "PhaseShares": "gazezoo._diagnosis.shares",
     "RVMClassifier": "gazezoo._expertise.classifier",
     "fit_phases": "gazezoo._phases.fit",
+    "load": "gazezoo._load",
+    "predict_labels": "gazezoo._diagnosis.evaluate",
     "simulate_expertise": "gazezoo._expertise.simulate",
     "study_expertise": "gazezoo._expertise.study",
+    "topic_sensitivity": "gazezoo._phases.sensitivity",
 }
+_PACKAGES = "features", "inference", "models", "plots"
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("features", "inference", "models"):
+    if name in _PACKAGES:
         return import_module(f"gazezoo.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
@@ -44,4 +57,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "features", "inference", "models"]
+    return [*__all__, *_PACKAGES]

@@ -4,26 +4,81 @@ import json
 import math
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+from filelock import FileLock, Timeout
 
 from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 1
-SUMMARY = "summary.json"
+SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
 
 
-def prepare(out: Path) -> None:
-    """Create the folder before the work starts, so that no result is left with nowhere to go."""
-    if (out / SUMMARY).exists():
-        raise InputError(f"{out} already holds a run. Choose another folder, or delete that one first.")
+@contextmanager
+def claim(out: Path) -> Iterator[None]:
+    """Create the folder and keep other runs out of it. The system frees it however the process ends.
+
+    Claim it before the work starts, so that no result is left with nowhere to go. Claims may nest.
+    """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. A run needs a folder.")
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK):
         raise InputError(f"The folder {out} cannot be written to. Choose another.")
+    try:
+        held = FileLock(out.resolve() / ".lock", is_singleton=True).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {out}. Wait for it, or choose another folder.") from None
+    with held:
+        yield
+
+
+def prepare(out: Path) -> None:
+    with claim(out):
+        refuse_any_run(out)
+
+
+def holds_a_run(folder: Path) -> bool:
+    return (folder / MODEL).exists() or (folder / CHECKPOINT).exists()
+
+
+def refuse_a_finished_run(out: Path, remedy: str) -> None:
+    if (out / SUMMARY).exists() or (out / MODEL).exists():
+        raise InputError(f"{out} already holds a run. Choose another folder, delete that one, or {remedy}.")
+
+
+def refuse_any_run(out: Path) -> None:
+    if (out / CHECKPOINT).exists():
+        raise InputError(f"{out} holds an unfinished run. Add --resume to go on, or choose another folder.")
+    refuse_a_finished_run(out, "extend it with --resume")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is whole and on the disk."""
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written ({error.strerror or error}). Whatever was saved before is intact: "
+            "make room, and run again with --resume."
+        ) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
 
 
 def write_summary(
@@ -40,9 +95,7 @@ def write_summary(
         "versions": {"python": platform.python_version(), **versions},
     }
     text = json.dumps(_plain(summary), indent=2, ensure_ascii=False, allow_nan=False)
-    partial = out / f"{SUMMARY}.partial"
-    partial.write_text(text + "\n", encoding="utf-8")
-    partial.replace(out / SUMMARY)
+    write_text(out / SUMMARY, text + "\n")
 
 
 def _plain(value: Any) -> Any:

@@ -49,7 +49,9 @@ def main(studies=3):
         starts = [kernel.init(key, 0, None, (data,), {}).chain.labels.phase for key in keys]
         scores.insert(0, max(adjusted_rand_score(truth, start) for start in starts))
         chains = [adjusted_rand_score(truth, draws[-1].labels.phase) for draws in fit._run.draws]
-        print(f"| {seed + 1} | {' | '.join(f'{x:.2f}' for x in scores)} | {np.round(chains, 2)} |", flush=True)
+        print(
+            f"| {seed + 1} | {' | '.join(f'{x:.2f}' for x in scores)} | {np.round(chains, 2)} |", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def each_chain(fit):
     trials = np.arange(fit.data.num_sequences)
     for draws in fit._run.draws:
         part = Labelled.by_draw(fit.model, draws[-1:], 0, fit.data, trials)
-        yield build_tables(fit.model, fit.data.tables, [part], draws[-1], fit.data), draws[-1]
+        yield build_tables(fit.model, fit.data._tables, [part], draws[-1], fit.data), draws[-1]
 
 
 def show(**figures):
@@ -68,7 +68,7 @@ def readers(folder):
     data = align(folder / "fixations.csv")
     fit = gazezoo.fit_phases(data, 1, holdout=0.2, holdout_by="participant")
     yield fit
-    dx, dy = (fit.data.tables.steps[f"saccade_{axis}"].to_numpy() for axis in "xy")
+    dx, dy = (fit.data._tables.steps[f"saccade_{axis}"].to_numpy() for axis in "xy")
     level = np.abs(dy) < 40
     kind = np.select(
         [dx < -400, level & (dx > 0), level & (dx < 0)], ["sweep", "forward", "regression"], "other"

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gazezoo.features._gaze import DEFAULT_FEATURES, measure
+from gazezoo.features._gaze import DEFAULT_FEATURES, duration_grid, measure
 from gazezoo.features._read import read_fixations, read_words
-from gazezoo.features._study import Study, Tables, encode
+from gazezoo.features._study import Study, Tables, describe, encode
 from gazezoo.features._trials import match_trials
+from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
 
@@ -76,7 +77,7 @@ def align(
     step: str | None = None,
     topic_per: str | None = None,
     keep_unmatched: bool = False,
-    like: Study | None = None,
+    like: Sequences | None = None,
     seed: int = 0,
 ) -> Study:
     """Turn fixations, words or both into the `Sequences` of the phase model, one for each trial.
@@ -111,11 +112,11 @@ def align(
     require_count("seed", seed, 0)
     features = (features,) if isinstance(features, str) else features
     if like is not None:
-        if not isinstance(like, Study) or like.tables is None:
+        if not isinstance(like, Study) or like._tables is None:
             raise InputError("like must be an earlier result of align.")
         if (features, step, topic_per) != (None, None, None):
             raise InputError("With like, the features, step and topic_per are those of the earlier data.")
-        features, step, topic_per = like.tables.features or None, like.tables.step, like.tables.topic_per
+        features, step, topic_per = like._tables.features or None, like._tables.step, like._tables.topic_per
     elif features is not None and fixations is None:
         raise InputError("Gaze features were named, but no fixations were given.")
     step, topic_per = step or "fixation", topic_per or "word"
@@ -130,11 +131,14 @@ def align(
     raw, grid = np.full((len(steps), len(names)), np.nan), None
     is_saccade: tuple[bool, ...] = ()
     if fixations is not None:
-        is_first = given["fixations"]["_sequence"].is_first_distinct().to_numpy()
-        measured, is_saccade, grid = measure(given["fixations"], is_first, names, seed)
+        if like is not None:
+            grid = describe(like)[0].duration_grid_ms
+        elif "log_duration" in names and "log_duration" not in given["fixations"]:
+            grid = duration_grid(given["fixations"]["duration_ms"].to_numpy())
+        measured, is_saccade = measure(given["fixations"], names, grid, seed)
         raw[steps["fixation"].is_not_null().to_numpy()] = measured
     tables = Tables(trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid)
-    return encode(tables, None if like is None else like.encoding)
+    return encode(tables, None if like is None else describe(like)[1])
 
 
 def _table(read: Any, source: Any) -> pl.DataFrame:

@@ -1,5 +1,7 @@
 """The gaze features of the phase model: measuring them on fixations, and scaling them."""
 
+import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -35,10 +37,17 @@ def duration_grid(durations: Float[np.ndarray, " n"]) -> float | None:
     return float(1 / frequency[first + strength[first : first + first // 2].argmax()])
 
 
+def _jitter(fixations: pl.DataFrame, seed: int) -> Float[np.ndarray, " fixations"]:
+    """Keyed by the trial's name, so that it does not depend on which other trials are in the table."""
+    trials = fixations.group_by("participant", "trial", maintain_order=True).len()
+    streams = (([seed, zlib.crc32(json.dumps(names).encode())], size) for *names, size in trials.iter_rows())
+    return np.concatenate([np.random.default_rng(key).uniform(-0.5, 0.5, size) for key, size in streams])
+
+
 def measure(
-    fixations: pl.DataFrame, is_first: np.ndarray, names: Sequence[str], seed: int
-) -> tuple[Float[np.ndarray, "fixations features"], tuple[bool, ...], float | None]:
-    """Unscaled features of fixations in time order, which of them are saccades, and any clock grid.
+    fixations: pl.DataFrame, names: Sequence[str], grid: float | None, seed: int
+) -> tuple[Float[np.ndarray, "fixations features"], tuple[bool, ...]]:
+    """Unscaled features of fixations in time order, and which of them are saccades.
 
     A trial's first fixation has no incoming saccade, and gets NaN there. A column of the table
     wins over a built-in feature of the same name.
@@ -46,7 +55,7 @@ def measure(
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name at least one gaze feature, and each only once, not {list(names)}.")
     own = [name for name in fixations.columns if not name.startswith("_")]
-    columns, grid = [], None
+    columns, is_first = [], fixations["_sequence"].is_first_distinct().to_numpy()
     for name in names:
         require_choice("gaze feature", name, [*DEFAULT_FEATURES, *own])
         if name in own:
@@ -54,14 +63,13 @@ def measure(
         elif name == "log_duration":
             durations = fixations["duration_ms"].to_numpy()
             # Components would collapse onto the values of a coarse clock, and score falsely well.
-            if grid := duration_grid(durations):
-                durations = durations + grid * np.random.default_rng(seed).uniform(-0.5, 0.5, len(durations))
+            durations = durations + grid * _jitter(fixations, seed) if grid else durations
             columns.append(np.log(np.maximum(durations, _SHORTEST_MS)))
         else:
             position = fixations[name.removeprefix("saccade_")].to_numpy()
             columns.append(np.where(is_first, np.nan, np.diff(position, prepend=0)))
     is_saccade = tuple(name.startswith("saccade_") and name not in own for name in names)
-    return np.column_stack(columns), is_saccade, grid
+    return np.column_stack(columns), is_saccade
 
 
 def _own_column(fixations: pl.DataFrame, name: str) -> Float[np.ndarray, " fixations"]:

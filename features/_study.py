@@ -1,7 +1,9 @@
 """Aligned tables, the encoding that turns them into arrays, and the two together."""
 
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float
@@ -11,6 +13,8 @@ from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
 from gazezoo.models._sequences import data_pytree
+
+_Data = TypeVar("_Data", bound=Sequences)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,13 @@ class Encoding:
             scaler = GazeScaler.fit(tables.gaze[tables.has_gaze], tables.features, tables.is_saccade)
         return cls(scaler, tuple(tables.words["word"].unique().sort()), tuple(dict.fromkeys(tables.contexts)))
 
+    def same_as(self, other: "Encoding") -> bool:
+        def plain(one: Encoding) -> object:
+            numbers = one.scaler and [np.asarray(value).tolist() for value in vars(one.scaler).values()]
+            return numbers, one.vocabulary, one.contexts
+
+        return plain(self) == plain(other)
+
     def word_numbers(self, tables: Tables) -> np.ndarray:
         """-1 for a word that is not in the vocabulary."""
         number = {word: index for index, word in enumerate(self.vocabulary)}
@@ -79,8 +90,8 @@ class Encoding:
 class Study(Sequences):
     """`Sequences` that remember the tables they came from. JAX sees only the arrays."""
 
-    tables: Tables | None = field(default=None, compare=False)
-    encoding: Encoding | None = field(default=None, compare=False)
+    _tables: Tables | None = field(default=None, compare=False)
+    _encoding: Encoding | None = field(default=None, compare=False)
     num_unseen_words: int = field(default=0, compare=False)
 
 
@@ -103,21 +114,21 @@ def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
         vocabulary_size=len(encoding.vocabulary),
         topic_per=tables.topic_per,
         vocabulary=encoding.vocabulary,
-        tables=tables,
-        encoding=encoding,
+        _tables=tables,
+        _encoding=encoding,
         num_unseen_words=int((words < 0).sum()),
     )
 
 
 def describe(data: Sequences) -> tuple[Tables, Encoding]:
     """The data's own tables, or for bare arrays tables in which everything is named by its number."""
-    if isinstance(data, Study) and data.tables is not None and data.encoding is not None:
-        return data.tables, data.encoding
+    if isinstance(data, Study) and data._tables is not None and data._encoding is not None:
+        return data._tables, data._encoding
     vocabulary = data.vocabulary or tuple(map(str, range(data.vocabulary_size)))
     numbers, context = np.arange(1, data.num_sequences + 1).astype(str), np.asarray(data.context)
     trials = pl.DataFrame({"participant": numbers, "trial": numbers, "stimulus": context.astype(str)})
     nothing = pl.lit(None, pl.UInt32)
-    steps = pl.DataFrame({"sequence": np.asarray(data.steps.sequence)}).with_columns(
+    steps = pl.DataFrame({"sequence": np.asarray(data._timeline.sequence)}).with_columns(
         onset_ms=pl.lit(None, pl.Float64), fixation_row=nothing, word_row=nothing
     )
     words = pl.DataFrame(
@@ -126,7 +137,7 @@ def describe(data: Sequences) -> tuple[Tables, Encoding]:
             "at": np.asarray(data.phrase_step)[np.asarray(data.word_phrase)],
         }
     ).with_columns(word_row=nothing)
-    size = data.num_features if data.gaze_steps.size else 0
+    size = data.num_features if data._gaze_timeline.size else 0
     gaze = np.full((data.num_steps, size), np.nan)
     gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size]
     names, is_saccade = tuple(f"feature_{i + 1}" for i in range(size)), (False,) * size
@@ -161,9 +172,19 @@ def hold_out(
         )
     held = np.isin(unit, np.random.default_rng(seed).permutation(len(names))[:size])
     train, test = tables.select(~held), tables.select(held)
-    if len(tables.words) and train.words.is_empty():
-        raise InputError("The holdout leaves no words to train on. Hold out less, or try another seed.")
+    for kind, lost in (
+        ("words", len(tables.words) and train.words.is_empty()),
+        ("gaze", tables.has_gaze.any() and not train.has_gaze.any()),
+    ):
+        if lost:
+            raise InputError(f"The holdout leaves no {kind} to train on. Hold out less, or try another seed.")
     fitted = replace(Encoding.fit(train), vocabulary=encoding.vocabulary)
     if not isinstance(data, Study):  # Bare arrays are modelled on their own scale, under their own contexts.
         fitted = encoding
-    return encode(train, fitted), encode(test, fitted), held
+    training = encode(train, fitted)
+    return training, with_new_contexts(encode(test, fitted), training), held
+
+
+def with_new_contexts(data: _Data, train: Sequences) -> _Data:
+    """Mark as unseen the contexts that no training trial has, whatever their numbers."""
+    return replace(data, context=jnp.where(jnp.isin(data.context, train.context), data.context, -1))

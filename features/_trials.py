@@ -120,6 +120,12 @@ def match_trials(
     The tables gain `_sequence`, their trial's place in the list, and `_row`, their own from 1.
     """
     tables = _with_trials({kind: table.with_row_index("_row", 1) for kind, table in tables.items()})
+    for kind, table in tables.items():
+        if len(nameless := table.filter(pl.col("trial").is_null())):
+            raise InputError(
+                f"The {kind} have no trial column, so each stimulus is a trial, but {len(nameless)} rows "
+                f"have none (the first is row {nameless['_row'][0]}). Fill them in, or remove them."
+            )
     if len(tables) == 2:
         if not keep_unmatched:
             _require_matched(tables["fixations"], tables["words"])

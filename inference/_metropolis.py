@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models._phase.variables import Overflow
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.variables import ChainState, Overflow
 from gazezoo.models._random import uniform
 
 _Tree = TypeVar("_Tree")
@@ -41,6 +42,11 @@ class MoveInfo(NamedTuple):
             self.overflow.union(other.overflow),
             self.failed | other.failed,
         )
+
+
+def require_infinite(state: ChainState) -> None:
+    if state.finite:
+        raise InputError("This move is for the infinite model, and the state is one of BlockedGibbs.")
 
 
 def accepts(key: PRNGKeyArray, log_ratio: Float[Array, "*batch"]) -> Bool[Array, "*batch"]:

@@ -48,16 +48,17 @@ class Sequences:
     context: Int[Array, " sequences"]
     """Usually the stimulus. -1 marks one that was not seen in training."""
     group: Int[Array, " sequences"]
-    steps: Timeline
+    _timeline: Timeline
     gaze: Float[Array, "gaze features"]
     gaze_step: Int[Array, " gaze"]
-    gaze_steps: Timeline
+    """The step of each gaze vector, counted through all sequences."""
+    _gaze_timeline: Timeline
     """The steps with gaze alone: eye states pass over the others."""
     words: Int[Array, " words"]
     word_phrase: Int[Array, " words"]
     """A phrase is a run of a step's words that share one topic."""
     phrase_step: Int[Array, " phrases"]
-    phrase_position: Int[Array, " phrases"]
+    _phrase_position: Int[Array, " phrases"]
     vocabulary_size: int = field(metadata=_STATIC)
     num_contexts: int = field(metadata=_STATIC)
     vocabulary: tuple[str, ...] = field(default=(), compare=False)
@@ -148,13 +149,13 @@ class Sequences:
             "words": words,
             "word_phrase": np.cumsum(opens) - 1,
             "phrase_step": word_step[opens],
-            "phrase_position": np.arange(len(owner)) - np.searchsorted(owner, owner),
+            "_phrase_position": np.arange(len(owner)) - np.searchsorted(owner, owner),
         }
         arrays: dict[str, Any] = {name: jnp.asarray(array, jnp.int32) for name, array in integers.items()}
         return cls(
-            steps=Timeline.of(lengths),
+            _timeline=Timeline.of(lengths),
             gaze=jnp.asarray(gaze, float),
-            gaze_steps=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
+            _gaze_timeline=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
             vocabulary_size=vocabulary_size,
             num_contexts=max(1, int(context.max()) + 1),
             **arrays,
@@ -167,7 +168,7 @@ class Sequences:
 
     @property
     def num_steps(self) -> int:
-        return self.steps.size
+        return self._timeline.size
 
     @property
     def num_features(self) -> int:
@@ -178,14 +179,14 @@ class Sequences:
         return self.words.shape[-1]
 
     def _phrase_uniform(self, key: PRNGKeyArray) -> Float[Array, " phrases"]:
-        return uniform_at(key, self.steps.sequence[self.phrase_step], self.phrase_position)
+        return uniform_at(key, self._timeline.sequence[self.phrase_step], self._phrase_position)
 
     def __repr__(self) -> str:
         if not hasattr(self.lengths, "shape"):
             return super().__repr__()
         parts = [f"{self.num_sequences} sequences", f"{self.num_steps} steps"]
         if self.num_features:
-            parts.append(f"{self.gaze_steps.size} gaze vectors of {self.num_features} features")
+            parts.append(f"{self._gaze_timeline.size} gaze vectors of {self.num_features} features")
         if self.vocabulary_size:
             parts.append(f"{self.num_words} words from a vocabulary of {self.vocabulary_size}")
         return f"{type(self).__name__}({', '.join(parts)})"

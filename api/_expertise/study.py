@@ -62,6 +62,8 @@ class ExpertiseStudy(Findings):
     _inputs: dict[str, Any]
     _seed: int
     _cohort: Cohort
+    _scanpaths: pl.DataFrame
+    """The fixations of everyone in the study, with their gaze shifts."""
 
     @property
     def verdict(self) -> str:
@@ -164,6 +166,7 @@ def study_expertise(
         _inputs={"label": label, "sources": names, "by": by, "max_pause_ms": max_pause_ms},
         _seed=seed,
         _cohort=cohort,
+        _scanpaths=scanpaths.filter(pl.col("participant").is_in(cohort.participants)),
     )
 
 

@@ -15,6 +15,8 @@ from gazezoo.models._errors import GazezooWarning
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
 _LARGEST_REST = 1e-3
+STUCK = 100.0
+"""R-hat is capped at this. For chains that each stay at a value of their own, it is infinite."""
 
 
 def load_arviz() -> ModuleType:
@@ -25,18 +27,20 @@ def load_arviz() -> ModuleType:
 
 
 def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
-    """Rank-normalised split R-hat, or None where the draws are too few or never move."""
+    """Rank-normalised split R-hat, or None where the draws are too few or all equal."""
     if len(trace) == 1:
         trace = trace[:, trace.shape[1] % 2 :].reshape(2, -1)
     half = trace.shape[1] // 2
-    if half < 2 or not (np.ptp(trace[:, :half], 1).any() or np.ptp(trace[:, -half:], 1).any()):
+    if half < 2 or not np.ptp(trace):
         return None
+    if not (np.ptp(trace[:, :half], 1).any() or np.ptp(trace[:, -half:], 1).any()):
+        return STUCK
     with np.errstate(invalid="ignore", divide="ignore"):
         values = [
             float(load_arviz().rhat(trace.astype(float), method=method)) for method in ("rank", "z_scale")
         ]
     # The folded half of "rank" is undefined when all values lie equally far from the median.
-    return values[0] if values[0] < 1e6 else values[1]
+    return min(values[0] if values[0] < 1e6 else values[1], STUCK)
 
 
 def convergence(run: Run, best: int, training: Float[np.ndarray, "chains draws sequences"]) -> dict[str, Any]:

@@ -1,18 +1,21 @@
 """`fit_phases`: from data to a `PhaseFit` in one call."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
+from gazezoo._checkpoints import Checkpoints, checkpointing
 from gazezoo._console import progress_bar
-from gazezoo._phases import diagnostics, scores
+from gazezoo._phases import diagnostics, scores, storage
+from gazezoo._phases.labelling import Labeller
 from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.sampling import sample
-from gazezoo._phases.tables import Labelled, build_tables
+from gazezoo._phases.sampling import Run, sample
+from gazezoo._phases.tables import build_tables
 from gazezoo.features._study import describe, hold_out
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
 from gazezoo.inference._phase.kernels import PhaseKernel
@@ -46,6 +49,7 @@ def fit_phases(
     start: Start | None = None,
     capacity: Capacity | None = None,
     seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
 ) -> PhaseFit:
     """Find the phases, eye states and topics of a study.
@@ -69,6 +73,8 @@ def fit_phases(
         start: How the labels begin.
         capacity: The array sizes to begin with. For "blocked" they are the model's size.
         seed: Fixes the chains and the holdout.
+        checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
+            unfinished or with fewer sweeps, they go on from there and give the same draws.
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
@@ -100,21 +106,32 @@ def fit_phases(
         train, test, held = hold_out(data, holdout, holdout_by, seed)
     model = PhaseHMM.for_data(train, num_phases, preset=preset, **model_settings)
     kernel = SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings)
-    keys = [jax.random.fold_in(jax.random.key(seed), chain) for chain in range(num_chains)]
-    with progress_bar("Compiling, then sampling", progress) as update:
-        run = sample(kernel, keys, train, num_sweeps, num_warmup, num_draws, update)
+    schedule: dict[str, Any] = {
+        "seed": seed,
+        "num_chains": num_chains,
+        "num_warmup": num_warmup,
+        "num_draws": num_draws,
+    }
+    identity = {
+        "holdout": holdout and [holdout, holdout_by],
+        "sampler": sampler,
+        **schedule,
+        "data": storage.fingerprint(train),
+        **model._settings(),
+        **kernel._settings(),
+        "precision": train.gaze.dtype.name,
+    }
+    with checkpointing(checkpoint, "phases", identity) as checkpoints:
+        run = _go_on(checkpoints, partial(sample, kernel, train, **schedule), num_sweeps, progress)
 
+    whole, chains = describe(data)[0], run.draws
     with progress_bar("Scoring", progress) as update:
-        training = scores.of_each_draw(model, run.draws, train, update)
+        training = scores.of_each_draw(model, chains, train, update)
         totals = [scores.pool(chain).sum() for chain in training]
         best = int(np.argmax(totals))
-        draws, chosen = run.draws[best], int(training[best].sum(-1).argmax())
-        parts = [Labelled.by_draw(model, draws, chosen, train, np.flatnonzero(~held))]
-        held_out = {}
-        if test is not None:
-            parts.append(Labelled.by_decoding(model, draws, chosen, test, np.flatnonzero(held)))
-            held_out = scores.held_out(model, run.draws, best, train, test, seed)
-        tables = build_tables(model, describe(data)[0], parts, draws[chosen], train)
+        draws, chosen = chains[best], int(training[best].sum(-1).argmax())
+        held_out = {} if test is None else scores.held_out(model, chains, best, train, test, seed)
+        tables = build_tables(Labeller(model, train, draws, chosen), whole, held, test)
 
     summary = {
         "n_trials": data.num_sequences,
@@ -127,10 +144,10 @@ def fit_phases(
         "best_chain": best + 1,
         "training_log_likelihood": [float(total) for total in totals],
         "capacity": asdict(run.capacity),
-        "duration_grid_ms": describe(data)[0].duration_grid_ms,
+        "duration_grid_ms": whole.duration_grid_ms,
         "warnings": diagnostics.warn_of_trouble(model, draws, chosen, train),
     }
-    settings = {
+    settings: dict[str, Any] = {
         "num_phases": num_phases,
         "sampler": sampler,
         "num_chains": num_chains,
@@ -144,7 +161,7 @@ def fit_phases(
         "sampler_settings": sampler_settings,
         "start": asdict(kernel._start),
         "capacity": asdict(kernel._capacity),
-        **{name: getattr(describe(data)[0], name) for name in ("features", "step", "topic_per")},
+        **{name: getattr(whole, name) for name in ("features", "step", "topic_per")},
     }
     return PhaseFit(
         **tables._asdict(),
@@ -154,6 +171,28 @@ def fit_phases(
         model=model,
         data=train,
         _run=run,
-        _whole=data,
+        _tables=whole,
         _chosen=chosen,
+        _identity=identity,
     )
+
+
+def _go_on(
+    checkpoints: Checkpoints, runs: Callable[..., Iterator[Run]], num_sweeps: int, progress: bool
+) -> Run:
+    saved = checkpoints.earlier()
+    run = earlier = None if saved is None else storage.unpack_run(saved)
+    done = 0 if run is None else run.num_sweeps
+    if done > num_sweeps:
+        raise InputError(
+            f"The run in {checkpoints.folder} already has {done} sweeps. Ask for at least as many."
+        )
+    with progress_bar(
+        f"Resuming after sweep {done}" if done else "Compiling, then sampling", progress
+    ) as update:
+        update(done, num_sweeps)
+        for run in runs(num_sweeps=num_sweeps, earlier=earlier):
+            checkpoints.offer(partial(storage.pack_run, run))
+            update(run.num_sweeps, num_sweeps)
+    assert run is not None
+    return run

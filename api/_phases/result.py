@@ -1,24 +1,33 @@
 """`PhaseFit`: what `fit_phases` returns."""
 
 import os
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from gazezoo._phases import scores
+from gazezoo._checkpoints import finishing
+from gazezoo._phases import scores, storage
 from gazezoo._phases.diagnostics import load_arviz
+from gazezoo._phases.labelling import Labeller
 from gazezoo._phases.sampling import Run
-from gazezoo._phases.tables import FitTables
+from gazezoo._phases.tables import Decoding, FitTables, tabulate
 from gazezoo._phases.text import describe_fit
-from gazezoo._run_folder import prepare, write_summary
-from gazezoo.features._study import Study
+from gazezoo._run_folder import REPORT, write_summary, write_text
+from gazezoo.features._study import Study, Tables, describe, encode, with_new_contexts
 from gazezoo.features._write import write_table
 from gazezoo.models import PhaseHMM, Sequences
-from gazezoo.models._errors import InputError
+from gazezoo.models._errors import GazezooWarning, InputError
+
+if TYPE_CHECKING:
+    from gazezoo._diagnosis.result import LabelPrediction
+
+_OPTIONAL_TABLES = "sensitivity", "prediction_scores", "predictions"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -52,26 +61,46 @@ class PhaseFit:
     model: PhaseHMM
     data: Sequences
     _run: Run
-    _whole: Sequences
-    """With the held-out trials. The rows of its tables are those of `steps`, `words` and `trials`."""
+    _tables: Tables
+    """With the held-out trials. Its rows are those of `steps`, `words` and `trials`."""
     _chosen: int
     """Which of the best chain's draws is the representative one."""
+    _identity: dict[str, Any]
 
-    def score(self, data: Sequences) -> Float[np.ndarray, " trials"]:
-        """Each trial's log predictive, averaged over the best chain's draws.
+    @property
+    def _labeller(self) -> Labeller:
+        return Labeller(self.model, self.data, self._run.draws[self.summary["best_chain"] - 1], self._chosen)
 
-        Prepare new tables with `align(..., like=fit.data)`.
-        """
-        if (
-            isinstance(data, Study)
-            and isinstance(self.data, Study)
-            and data.encoding is not self.data.encoding
-        ):
+    def _prepared(self, data: Sequences) -> Sequences:
+        self.model._check(data)
+        if isinstance(data, Study) and not describe(data)[1].same_as(describe(self.data)[1]):
             raise InputError(
                 "These data have their own scaling and vocabulary. Use align(..., like=fit.data)."
             )
-        draws = self._run.draws[self.summary["best_chain"] - 1]
-        return scores.pool(scores.of_parameters(self.model, [draw.parameters for draw in draws], data))
+        return with_new_contexts(data, self.data)
+
+    def log_likelihood(self, data: Sequences) -> Float[np.ndarray, " trials"]:
+        """Each trial's log predictive, averaged over the best chain's draws.
+
+        Prepare new tables with `align(..., like=fit.data)`. Words that the fit never saw add nothing,
+        which flatters their trials, so a warning counts them.
+        """
+        data = self._prepared(data)
+        if isinstance(data, Study) and data.num_unseen_words:
+            message = f"{data.num_unseen_words:,} words are new to the fit: they get no topic and no score."
+            warnings.warn(message, GazezooWarning, stacklevel=2)
+        parameters = [draw.parameters for draw in self._labeller.draws]
+        return scores.pool(scores.of_parameters(self.model, parameters, data))
+
+    def decode(self, data: Sequences) -> Decoding:
+        """Label new trials with this fit's phases, states and topics: `steps`, `words` and `trials`.
+
+        Prepare new tables with `align(..., like=fit.data)`. Gaze alone or words alone will do. A word
+        that the fit never saw keeps its row, with a phase and no topic.
+        """
+        data, labeller = self._prepared(data), self._labeller
+        every = np.ones(data.num_sequences, bool)
+        return tabulate(describe(data)[0], [(every, labeller.label(data))], labeller.numbering)
 
     def to_arviz(self) -> Any:
         """The traces after warm-up, of quantities that ignore labels."""
@@ -81,13 +110,66 @@ class PhaseFit:
             return arviz.from_dict(posterior=posterior)
         return arviz.from_dict({"posterior": posterior})
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the tables as CSV files, and `summary.json`. A folder that holds a run is refused."""
-        out = Path(folder)
-        prepare(out)
-        for name in FitTables._fields:
-            write_table(getattr(self, name), out / f"{name}.csv")
-        write_summary(out, "phases", self.settings, self.seed, self.summary)
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        stimuli: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        prediction: "LabelPrediction | None" = None,
+        sensitivity: pl.DataFrame | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
+
+        Args:
+            folder: It must not hold another run, unless `overwrite` is set.
+            stimuli: A folder of images named after the stimuli, for the report to draw scanpaths on.
+            prediction: A result of `predict_labels`, to save and report with the fit.
+            sensitivity: A result of `topic_sensitivity`, likewise.
+        """
+        from gazezoo._report import phases_report
+
+        out, summary = Path(folder), self.summary
+        tables = {name: getattr(self, name) for name in FitTables._fields} | {"sensitivity": sensitivity}
+        if prediction is not None:
+            tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
+            summary = summary | {"prediction": prediction.summary}
+        report = phases_report(self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity)
+        with finishing(out, "phases", self._pack(), overwrite):
+            for name in dict.fromkeys([*tables, *_OPTIONAL_TABLES]):
+                if (table := tables.get(name)) is not None:
+                    write_table(table, out / f"{name}.csv")
+                elif overwrite:
+                    (out / f"{name}.csv").unlink(missing_ok=True)
+            write_text(out / REPORT, report)
+            write_summary(out, "phases", self.settings, self.seed, summary)
+
+    def _pack(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity,
+            "progress": storage.pack_run(self._run),
+            "model": self.model._settings(),
+            "data": storage.pack_tables(self._tables),
+            "encoding": storage.pack_encoding(describe(self.data)[1]),
+            "tables": {name: getattr(self, name) for name in FitTables._fields},
+            "representative_draw": self._chosen,
+            **{name: getattr(self, name) for name in ("summary", "settings", "seed")},
+        }
+
+    @classmethod
+    def _unpack(cls, plain: dict[str, Any]) -> Self:
+        whole, held = storage.unpack_tables(plain["data"]), plain["tables"]["trials"]["held_out"].to_numpy()
+        train = encode(whole.select(~held), storage.unpack_encoding(plain["encoding"]))
+        return cls(
+            **plain["tables"],
+            **{name: plain[name] for name in ("summary", "settings", "seed")},
+            model=PhaseHMM.for_data(train, **plain["model"]),
+            data=train,
+            _run=storage.unpack_run(plain["progress"]),
+            _tables=whole,
+            _chosen=plain["representative_draw"],
+            _identity=plain["identity"],
+        )
 
     def __repr__(self) -> str:
         return describe_fit(self)

@@ -76,9 +76,11 @@ def held_out(
         )
 
     whole = totals(lambda parameters: parameters)
-    of_words = totals(lambda p: replace(p, gaze=None)) if test.num_words and test.gaze_steps.size else whole
+    of_words = (
+        totals(lambda p: replace(p, gaze=None)) if test.num_words and test._gaze_timeline.size else whole
+    )
     unigram = _unigram(train, test) if test.num_words else 0
-    mixture = _gaussian_mixture(train, test, seed) if test.gaze_steps.size else 0
+    mixture = _gaussian_mixture(train, test, seed) if test._gaze_timeline.size else 0
     steps = len(np.union1d(test.gaze_step, test.phrase_step))
     result: dict[str, Any] = {"n_heldout_trials": test.num_sequences}
     for unit, size, ours, plain in (

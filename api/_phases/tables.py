@@ -1,50 +1,26 @@
-"""The tables of a fit, from one representative draw, with labels numbered from 1."""
+"""The tables of a fit, and of new trials decoded by it."""
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
+from jaxtyping import Bool
 
+from gazezoo._phases.labelling import Labelled, Labeller, Numbering
 from gazezoo.features._study import Tables, describe
-from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import PhaseHMM, Sequences
-from gazezoo.models._phase.predictive import decode
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models import Sequences
 
 _LISTED_WORDS = 20
+Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
+"""Which of all the trials these are, and their labels."""
 
 
-class Labelled(NamedTuple):
-    """Some of the trials, with their labels as slots."""
+class Decoding(NamedTuple):
+    """Trials in a fit's terms. The tables have the columns of those of a `PhaseFit`."""
 
-    data: Sequences
-    trials: Int[np.ndarray, " sequences"]
-    """Their places among all the trials."""
-    labels: Labels
-    phase_probabilities: Float[np.ndarray, "steps phases"]
-    held_out: bool
-
-    @staticmethod
-    def _probabilities(model: PhaseHMM, draws: list[Draw], data: Sequences) -> np.ndarray:
-        if model.num_phases == 1:
-            return np.ones((data.num_steps, 1))
-        each = (np.asarray(decode(model, draw.parameters, data).phase_probabilities, float) for draw in draws)
-        return sum(each, np.zeros(())) / len(draws)
-
-    @classmethod
-    def by_draw(
-        cls, model: PhaseHMM, draws: list[Draw], chosen: int, data: Sequences, trials: np.ndarray
-    ) -> "Labelled":
-        return cls(data, trials, draws[chosen].labels, cls._probabilities(model, draws, data), False)
-
-    @classmethod
-    def by_decoding(
-        cls, model: PhaseHMM, draws: list[Draw], chosen: int, data: Sequences, trials: np.ndarray
-    ) -> "Labelled":
-        labels = decode(model, draws[chosen].parameters, data).labels
-        return cls(data, trials, labels, cls._probabilities(model, draws, data), True)
+    steps: pl.DataFrame
+    words: pl.DataFrame
+    trials: pl.DataFrame
 
 
 class FitTables(NamedTuple):
@@ -62,41 +38,25 @@ class FitTables(NamedTuple):
         }
 
 
-def _by_size(slots: np.ndarray) -> np.ndarray:
-    """Number the slots from 1, largest first, and equal ones by first appearance. -1 becomes 0."""
-    numbers = np.zeros(len(slots), int)
-    _, first, inverse, sizes = np.unique(
-        slots[slots >= 0], return_index=True, return_inverse=True, return_counts=True
-    )
-    numbers[slots >= 0] = np.lexsort((first, -sizes)).argsort()[inverse] + 1
-    return numbers
-
-
-def _by_position(phase: np.ndarray, sequence: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Number the phases from 1, by their mean relative position in a trial."""
-    position = (step - 0.5) / np.bincount(sequence)[sequence]
-    _, first, inverse, sizes = np.unique(phase, return_index=True, return_inverse=True, return_counts=True)
-    numbers: np.ndarray = np.lexsort((first, np.bincount(inverse, position) / sizes)).argsort()[inverse] + 1
-    return numbers
-
-
-def _gather(whole: Tables, parts: list[Labelled]) -> dict[str, np.ndarray]:
-    """Every step's and every word's slots, in the order of the whole study."""
+def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.ndarray]:
+    """Every step's and every word's labels, in the order of the whole study. 0 stands for none."""
     sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
-    found = {name: np.full(len(sequence), -1) for name in ("phase", "state", "component")}
-    found |= {"probability": np.zeros(len(sequence)), "topic": np.full(len(at), -1)}
-    found["held_out"] = np.zeros(len(whole.trials), bool)
-    for part in parts:
-        labels, inside = jax.device_get(part.labels), np.isin(sequence, part.trials)
-        rows = np.flatnonzero(inside)
-        found["held_out"][part.trials] = part.held_out
-        found["phase"][rows] = labels.phase
-        found["probability"][rows] = part.phase_probabilities[np.arange(len(rows)), labels.phase]
-        found["state"][rows[np.asarray(part.data.gaze_step)]] = labels.state
-        found["component"][rows[np.asarray(part.data.gaze_step)]] = labels.component
+    found: dict[str, np.ndarray] = {
+        name: np.zeros(len(sequence), int) for name in ("phase", "state", "component")
+    }
+    found |= {"topic": np.zeros(len(at), int), "topic_probability": np.full(len(at), np.nan)}
+    found["state_probability"] = np.full(len(sequence), np.nan)
+    found["phase_probabilities"] = np.zeros((len(sequence), num_phases))
+    for trials, part in parts:
         tables, encoding = describe(part.data)
-        known = np.flatnonzero(inside[at])[encoding.word_numbers(tables) >= 0]
-        found["topic"][known] = labels.topic[np.asarray(part.data.word_phrase)]
+        rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.word_phrase)
+        known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
+        for name in ("phase", "phase_probabilities"):
+            found[name][rows] = getattr(part, name)
+        for name in ("state", "component", "state_probability"):
+            found[name][rows[np.asarray(part.data.gaze_step)]] = getattr(part, name)
+        for name in ("topic", "topic_probability"):
+            found[name][known] = getattr(part, name)[phrase]
     return found
 
 
@@ -108,20 +68,54 @@ def _shares(name: str, labels: np.ndarray, sequence: np.ndarray, size: int, most
     return [pl.Series(f"{name}_{label}", shares[:, label], nan_to_null=True) for label in range(1, most + 1)]
 
 
-def _topics(model: PhaseHMM, draw: Draw, train: Sequences, numbers: dict[int, int]) -> pl.DataFrame:
+def _label(name: str, numbers: np.ndarray) -> pl.Series:
+    return pl.Series(name, numbers, pl.Int64).replace(0, None)
+
+
+def _probability(name: str, values: np.ndarray) -> pl.Series:
+    return pl.Series(name, values.round(4), nan_to_null=True)
+
+
+def tabulate(whole: Tables, parts: list[Part], numbering: Numbering) -> Decoding:
+    found = _gather(whole, parts, len(numbering.phase))
+    sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
+    row, chances = np.arange(len(sequence)), found["phase_probabilities"]
+    steps = whole.trials.select("participant", "trial")[sequence].with_columns(
+        pl.Series("step", row - np.searchsorted(sequence, sequence) + 1),
+        whole.steps["onset_ms"],
+        whole.steps["fixation_row" if whole.features else "word_row"].cast(pl.Int64).alias("source_row"),
+        _label("phase", found["phase"]),
+        _probability("phase_probability", chances[row, found["phase"] - 1]),
+        _label("state", found["state"]),
+        _label("component", found["component"]),
+        _probability("state_probability", found["state_probability"]),
+        *(_probability(f"p_phase_{number}", column) for number, column in enumerate(chances.T, 1)),
+    )
+    words = steps.select("participant", "trial", "step")[at].with_columns(
+        whole.words["word"],
+        _label("phase", found["phase"][at]),
+        _label("topic", found["topic"]),
+        _probability("topic_probability", found["topic_probability"]),
+        whole.words["word_row"].cast(pl.Int64).alias("source_row"),
+    )
+    shares = [
+        _shares(name, found[name], owner, len(whole.trials), getattr(numbering, name).max(initial=0))
+        for name, owner in (("phase", sequence), ("state", sequence), ("topic", sequence[at]))
+    ]
+    return Decoding(steps, words, whole.trials.with_columns(column for kind in shares for column in kind))
+
+
+def _topics(labeller: Labeller) -> pl.DataFrame:
     """Each topic's likeliest words, by their posterior mean given the draw's labels."""
-    rows = []
-    if draw.parameters.words is not None:
-        topics, vocabulary = (
-            model._given(draw.parameters.concentrations).topics,
-            describe(train)[1].vocabulary,
-        )
-        counts = np.asarray(topics.word_counts(draw.labels, train, draw.parameters.words.shared.max_topics))
-        for slot, number in sorted(numbers.items(), key=lambda pair: pair[1]):
-            weights = counts[slot] + float(np.asarray(topics.word_concentration))
-            listed = np.argsort(-weights, kind="stable")[
-                : np.clip(np.count_nonzero(counts[slot]), 1, _LISTED_WORDS)
-            ]
+    rows, draw, numbers = [], labeller.draw, labeller.numbering.topic
+    if len(numbers):
+        topics = labeller.model._given(draw.parameters.concentrations).topics
+        vocabulary = describe(labeller.train)[1].vocabulary
+        counts = np.asarray(topics.word_counts(draw.labels, labeller.train, len(numbers)))
+        for number in range(1, numbers.max() + 1):
+            seen = counts[(numbers == number).argmax()]
+            weights = seen + float(np.asarray(topics.word_concentration))
+            listed = np.argsort(-seen, kind="stable")[: min(np.count_nonzero(seen), _LISTED_WORDS)]
             rows += [
                 (number, rank, vocabulary[w], weights[w] / weights.sum()) for rank, w in enumerate(listed, 1)
             ]
@@ -129,68 +123,22 @@ def _topics(model: PhaseHMM, draw: Draw, train: Sequences, numbers: dict[int, in
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _components(whole: Tables, state: np.ndarray, component: np.ndarray) -> pl.DataFrame:
+def _components(whole: Tables, steps: pl.DataFrame) -> pl.DataFrame:
     """Each component's size and its medians, in the units of the tables."""
-    columns = {
-        name: whole.steps[name] for name in ("duration_ms", "saccade_x", "saccade_y") if name in whole.steps
-    }
-    columns |= {
-        name: pl.Series(whole.gaze[:, i]) for i, name in enumerate(whole.features) if name not in columns
-    }
-    steps = pl.DataFrame(
-        {"state": state, "component": component} | {f"median_{n}": c for n, c in columns.items()}
+    measures = "duration_ms", "saccade_x", "saccade_y"
+    columns = {name: whole.steps[name] for name in measures if name in whole.steps}
+    columns |= {name: pl.Series(whole.gaze[:, i]) for i, name in enumerate(whole.features)}
+    steps = steps.select(
+        "state", "component", **{f"median_{name}": column for name, column in columns.items()}
     )
-    medians = pl.exclude("state", "component").median()
-    sizes = (
-        steps.filter(pl.col("state") > 0)
-        .group_by("state", "component")
-        .agg(pl.len().alias("n_steps"), medians)
-    )
-    return sizes.sort("state", "component")
+    groups = steps.drop_nulls("state").group_by("state", "component")
+    return groups.agg(pl.len().alias("n_steps"), pl.all().median()).sort("state", "component")
 
 
 def build_tables(
-    model: PhaseHMM, whole: Tables, parts: list[Labelled], draw: Draw, train: Sequences
+    labeller: Labeller, whole: Tables, held: Bool[np.ndarray, " sequences"], test: Sequences | None
 ) -> FitTables:
-    found = _gather(whole, parts)
-    sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
-    step = np.arange(len(sequence)) - np.searchsorted(sequence, sequence) + 1
-    # Keywords name their phases, so those numbers stand.
-    named = model.phases.keyword_phase is not None
-    phase = found["phase"] + 1 if named else _by_position(found["phase"], sequence, step)
-    state, topic, component = _by_size(found["state"]), _by_size(found["topic"]), np.zeros_like(phase)
-    for number in range(1, state.max() + 1):
-        component[state == number] = _by_size(found["component"][state == number])
-
-    def label(name: str, numbers: np.ndarray) -> pl.Series:
-        return pl.Series(name, numbers, pl.Int64).replace(0, None)
-
-    source = "fixation_row" if whole.features else "word_row"
-    steps = whole.trials.select("participant", "trial")[sequence].with_columns(
-        pl.Series("step", step),
-        whole.steps["onset_ms"],
-        whole.steps[source].cast(pl.Int64).alias("source_row"),
-        label("phase", phase),
-        pl.Series("phase_probability", found["probability"].round(4)),
-        label("state", state),
-        label("component", component),
-    )
-    words = steps.select("participant", "trial", "step")[at].with_columns(
-        whole.words["word"],
-        label("phase", phase[at]),
-        label("topic", topic),
-        whole.words["word_row"].cast(pl.Int64).alias("source_row"),
-    )
-    size = len(whole.trials)
-    trials = whole.trials.with_columns(
-        pl.Series("held_out", found["held_out"]),
-        *_shares("phase", phase, sequence, size, model.num_phases),
-        *_shares("state", state, sequence, size, state.max()),
-        *_shares("topic", topic, sequence[at], size, topic.max(initial=0)),
-    )
-    numbers = {
-        int(slot): int(number) for slot, number in set(zip(found["topic"], topic, strict=True)) if number
-    }
-    return FitTables(
-        steps, words, trials, _topics(model, draw, train, numbers), _components(whole, state, component)
-    )
+    parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
+    steps, words, trials = tabulate(whole, parts, labeller.numbering)
+    trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
+    return FitTables(steps, words, trials, _topics(labeller), _components(whole, steps))

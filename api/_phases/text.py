@@ -1,9 +1,11 @@
 """A fit in a screenful of plain words."""
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
+
+from gazezoo._phases.diagnostics import STUCK
 
 if TYPE_CHECKING:
     from gazezoo._phases.result import PhaseFit
@@ -66,14 +68,17 @@ def _topics(fit: "PhaseFit") -> list[str]:
     return lines + _more(len(topics), "topic", "topics.csv")
 
 
-def _held_out(summary: dict[str, Any], has_gaze: bool) -> list[str]:
+def _held_out(fit: "PhaseFit") -> list[str]:
+    summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
+    has_gaze = unseen["state"].is_not_null().any()
     has_words = summary.get("heldout_log_likelihood_per_word") is not None
     baselines = {"word": "a unigram model"}
     if has_gaze:
         baselines["step"] = "a Gaussian mixture" + (" with a unigram model" if has_words else "")
     return [
         f"Held-out log-likelihood of a {unit}: {ours:.3f}, against "
-        f"{summary[f'baseline_log_likelihood_per_{unit}']:.3f} for {name} (higher is better)."
+        f"{summary[f'baseline_log_likelihood_per_{unit}']:.3f} for {name} "
+        f"({fit.settings['num_draws']} draws; higher is better)."
         for unit, name in baselines.items()
         if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
     ]
@@ -97,13 +102,18 @@ def _trust(fit: "PhaseFit") -> list[str]:
         sentences.append("One chain cannot show whether another would find the same.")
     if summary["max_r_hat"] is not None:
         worst = next(name for name, value in summary["r_hat"].items() if value == summary["max_r_hat"])
-        sentences.append(f"The largest R-hat is {summary['max_r_hat']:.2f} ({worst}).")
+        if summary["max_r_hat"] >= STUCK:
+            sentences.append(f"The chains are stuck at different values of {worst}, so R-hat is unbounded.")
+        else:
+            sentences.append(f"The largest R-hat is {summary['max_r_hat']:.2f} ({worst}).")
         if summary["max_r_hat"] > 1.1:
             sentences.append(
                 "Above 1.1 the chains have not mixed, so the counts are one good solution among several."
             )
     if summary["n_topics"]:
-        sentences.append(f"The number of topics stays near its start of {fit.settings['start']['topics']}.")
+        sentences.append(
+            f"The number of topics depends on its start, here {fit.settings['start']['topics']}."
+        )
     if summary["duration_grid_ms"]:
         sentences.append(
             f"Durations lie on a {summary['duration_grid_ms']:.3g} ms grid, and were jittered within it."
@@ -126,7 +136,7 @@ def describe_fit(fit: "PhaseFit") -> str:
         _phases(fit) if summary["n_phases"] > 1 else [],
         _states(fit.components) if summary["n_states"] else [],
         _topics(fit) if summary["n_topics"] else [],
-        _held_out(summary, summary["n_states"] > 0),
+        _held_out(fit),
         _trust(fit),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)

@@ -68,7 +68,7 @@ def fitted(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequen
     log_odds = lax.fori_loop(
         0, _FITTING_ROUNDS, refit, jnp.where(to_b < to_a, jnp.inf, -jnp.inf).astype(float)
     )
-    in_b = task.side(data.gaze_steps.uniform(key) < jax.nn.sigmoid(log_odds))
+    in_b = task.side(data._gaze_timeline.uniform(key) < jax.nn.sigmoid(log_odds))
     log_choice = jnp.where(task.free, jax.nn.log_sigmoid(jnp.where(in_b, log_odds, -log_odds)), 0)
     return in_b, jax.ops.segment_sum(log_choice, task.state, size)
 
@@ -76,13 +76,13 @@ def fitted(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequen
 def random(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequences) -> Allocation:
     """Send a uniformly drawn share of the points to B. This one merges near-duplicates."""
     share = uniform(subkey(key, "share"), (task.num_states,))
-    in_b = task.side(data.gaze_steps.uniform(subkey(key, "side")) < share[task.state])
+    in_b = task.side(data._gaze_timeline.uniform(subkey(key, "side")) < share[task.state])
     return in_b, log_beta(*jnp.maximum(task.sizes(in_b), 1))
 
 
 def sequential(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequences) -> Allocation:
     """The published one: seat the points one by one in random order, by their predictive density."""
-    timeline = data.gaze_steps
+    timeline = data._gaze_timeline
     singles = emissions.statistics(data.gaze, jnp.arange(timeline.size), timeline.size)
     chance = timeline.uniform(subkey(key, "side"))
 

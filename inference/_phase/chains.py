@@ -4,33 +4,36 @@ import math
 import os
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
 from gazezoo.inference._phase.kernels import KernelState, PhaseKernel, advance
+from gazezoo.inference._phase.restart import capacity_of, grow
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Capacity, ChainState, Sequences
-from gazezoo.models._dirichlet import widen
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.variables import SharedStates
 
 _GROWTH = 1.5
 _LARGEST_CAPACITY = 1000
 
 
-def grow(chain: ChainState, capacity: Capacity) -> ChainState:
-    """The same state with free slots appended."""
-    gaze, words = chain.gaze, chain.words
-    if gaze is not None:
-        extra = capacity.states - gaze.max_states
-        # A free state's centre is redrawn before use, so any valid one will do.
-        centres = jax.tree.map(lambda x: jnp.concatenate([x, jnp.repeat(x[-1:], extra, 0)]), gaze.centres)
-        gaze = SharedStates(widen(gaze.log_weights, capacity.states), centres, capacity.components)
-    words = jax.tree.map(lambda log_weights: widen(log_weights, capacity.topics), words)
-    return replace(chain, gaze=gaze, words=words)
+class Progress(NamedTuple):
+    """The part of a `KernelState` that a chain needs in order to go on."""
+
+    chain: ChainState
+    proposed: dict[str, Int[Array, ""]]
+    accepted: dict[str, Int[Array, ""]]
+    sweep: Int[Array, ""]
+    held_sweeps: Int[Array, ""]
+    key_data: UInt32[Array, "2"]
+
+    @classmethod
+    def of(cls, state: KernelState) -> "Progress":
+        counters = state.proposed, state.accepted, state.sweep, state.held_sweeps
+        return cls(state.chain, *counters, jax.random.key_data(state.rng_key))
 
 
 def _enlarged(capacity: Capacity, axes: set[str]) -> Capacity:
@@ -47,16 +50,28 @@ def _enlarged(capacity: Capacity, axes: set[str]) -> Capacity:
 
 
 def run_chains(
-    kernel: PhaseKernel, keys: Sequence[PRNGKeyArray], data: Sequences, num_warmup: int
+    kernel: PhaseKernel,
+    keys: Sequence[PRNGKeyArray],
+    data: Sequences,
+    num_warmup: int,
+    earlier: Sequence[Progress] = (),
 ) -> Generator[tuple[list[KernelState], list[Draw], Capacity], None, None]:
     """Yield every chain's state and draw after each sweep, for as long as the caller asks.
 
     A sweep that raises an overflow flag is discarded and run again from the same states, with the
     same keys and more slots. Draws are keyed by slot, so the result is that of a run which had the
     room from the start. Chains advance in step and share a capacity, and so one compilation.
+    With the `earlier` progress of each, they go on as if they had never stopped.
     """
-    capacity = kernel._capacity
-    states = [kernel.init(key, num_warmup, None, (data,), {}) for key in keys]
+    capacity = capacity_of(earlier[0].chain, kernel._capacity) if earlier else kernel._capacity
+    chains = [jax.device_put(one.chain) for one in earlier] or [None] * len(keys)
+    states = [
+        kernel.init(key, num_warmup, chain, (data,), {}) for key, chain in zip(keys, chains, strict=True)
+    ]
+    for index, progress in enumerate(earlier):
+        saved = jax.device_put(progress._asdict())
+        key = jax.random.wrap_key_data(saved.pop("key_data"), impl="threefry2x32")
+        states[index] = states[index]._replace(rng_key=key, **saved)
 
     # Threads do not inherit JAX's scoped settings.
     wide, device = bool(jax.enable_x64.value), jax.default_device.value

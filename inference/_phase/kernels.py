@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from numpyro.util import is_prng_key
 
 from gazezoo.inference._metropolis import choose
 from gazezoo.inference._phase.concentrations import STICK_BREAKING
+from gazezoo.inference._phase.restart import adopt
 from gazezoo.inference._phase.split_merge import check_allocators
 from gazezoo.inference._phase.start import Start, initial_state
 from gazezoo.inference._phase.sweep import BLOCKS, Draw, Plan, sweep
@@ -41,7 +43,7 @@ class Failure(NamedTuple):
     def message(self) -> str:
         return (
             f"The {BLOCKS[int(self.block)]} block gave a value that is not finite in sweep "
-            f"{int(self.sweep)}. Scale the gaze features to unit variance, or give priors on their scale."
+            f"{int(self.sweep)}. Look for extreme priors, or gaze features far from the priors' scale."
         )
 
 
@@ -50,7 +52,7 @@ class KernelState(NamedTuple):
     """The sites: `log_density`, the numbers of states, components and topics, and what is learned."""
     chain: ChainState
     overflow: Overflow
-    """Once raised, a flag stays up."""
+    """After warm-up, a flag that is raised stays up."""
     failure: Failure
     proposed: dict[str, Int[Array, ""]]
     """Running totals for each Metropolis block."""
@@ -58,8 +60,9 @@ class KernelState(NamedTuple):
     sweep: Int[Array, ""]
     """How many sweeps are done."""
     held_sweeps: Int[Array, ""]
+    num_warmup: Int[Array, ""]
     rng_key: PRNGKeyArray
-    """The chain's key. Each sweep's is made from it and the sweep's number."""
+    """Not yet used."""
 
 
 def _sites(
@@ -81,6 +84,7 @@ def begin(
     data: Sequences,
     chain: ChainState | None,
     held_sweeps: int,
+    num_warmup: int,
     start: Start,
     capacity: Capacity,
     plan: Plan,
@@ -92,16 +96,17 @@ def begin(
     blank = jax.eval_shape(_sites, model, chain, data, overflow, failure)
     sites = jax.tree.map(jnp.zeros_like, blank) | chain.concentrations | {_TROUBLE: (overflow, failure)}
     totals = dict.fromkeys(_METROPOLIS_BLOCKS, jnp.int32(0))
-    return KernelState(
-        sites, chain, overflow, failure, totals, totals, jnp.int32(0), jnp.int32(held_sweeps), key
-    )
+    counters = jnp.int32(0), jnp.int32(held_sweeps), jnp.int32(num_warmup)
+    return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
 
 @partial(jax.jit, static_argnames="plan")
 def advance(model: PhaseHMM, state: KernelState, data: Sequences, plan: Plan) -> tuple[KernelState, Draw]:
-    key, done = jax.random.fold_in(state.rng_key, state.sweep), state.sweep + 1
+    (key, next_key), done = jax.random.split(state.rng_key), state.sweep + 1
     chain, info = sweep(key, model, state.chain, data, plan, state.sweep < state.held_sweeps)
-    overflow, block = state.overflow.union(info.overflow), info.failed_block
+    # An overflow in warm-up only changes where the sampling starts.
+    overflow = choose(state.sweep > state.num_warmup, state.overflow.union(info.overflow), info.overflow)
+    block = info.failed_block
     failure = choose((state.failure.block < 0) & (block >= 0), Failure(done, block), state.failure)
     moves = {name: info.moves[name] for name in _METROPOLIS_BLOCKS if name in info.moves}
     return state._replace(
@@ -114,6 +119,7 @@ def advance(model: PhaseHMM, state: KernelState, data: Sequences, plan: Plan) ->
         accepted=state.accepted
         | {name: state.accepted[name] + move.accepted for name, move in moves.items()},
         sweep=done,
+        rng_key=next_key,
     ), info.draw
 
 
@@ -144,6 +150,8 @@ def _report_trouble(sites: dict[str, Any]) -> dict[str, Any]:
 
 
 def _data(model_args: tuple[Any, ...], model_kwargs: dict[str, Any] | None) -> Sequences:
+    if "_gibbs_sites" in (model_kwargs or {}):
+        raise InputError("The phase kernels run by themselves, and cannot be blocks of numpyro.infer.Gibbs.")
     given = [*model_args, *(model_kwargs or {}).values()]
     if len(given) != 1:
         raise InputError("Pass the data, and nothing else, after the key: mcmc.run(key, data).")
@@ -174,6 +182,10 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         self._capacity = self._start._room(capacity)
         self._sample_fn = self.sample  # tells NumPyro that resuming needs no new `init`
 
+    def _settings(self) -> dict[str, Any]:
+        sizes = {"start": asdict(self._start), "capacity": asdict(self._capacity)}
+        return {**asdict(self._plan), "held_sweeps": self._held_sweeps, **sizes}
+
     def model(self, data: Sequences) -> None:
         """The priors of the learned concentrations as a NumPyro model, which ArviZ traces."""
         for name, (shape, rate) in self._model.hyperpriors.items():
@@ -199,8 +211,10 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         self._model._check(data)
 
         def one(key: PRNGKeyArray, chain: ChainState | None) -> KernelState:
+            if chain is not None:
+                chain = adopt(chain, self._model, data, self._capacity, self._plan.finite)
             state: KernelState = begin(
-                key, self._model, data, chain, held, self._start, self._capacity, self._plan
+                key, self._model, data, chain, held, num_warmup, self._start, self._capacity, self._plan
             )
             return state
 
@@ -319,7 +333,8 @@ class Beam(PhaseKernel):
 class BlockedGibbs(PhaseKernel):
     """Blocked Gibbs for the weak limit: a finite model whose size is the capacity.
 
-    It never overflows. The arguments are those of `SMS`.
+    It never overflows. The arguments are those of `SMS`. Its `log_density` is the infinite model's,
+    so that the traces of all four samplers can be compared.
     """
 
     def __init__(

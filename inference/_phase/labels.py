@@ -37,7 +37,7 @@ def draw_phases_and_topics(
     """
     evidence, overflow = model.phases.log_anchors(data), {}
     if parameters.gaze is not None:
-        timeline = data.gaze_steps
+        timeline = data._gaze_timeline
         group, source = data.group[timeline.sequence], timeline.source_row(labels.state)
         evidence = evidence.at[data.gaze_step].add(
             parameters.gaze.log_transitions[group, :, source, labels.state]
@@ -52,8 +52,8 @@ def draw_phases_and_topics(
         evidence = evidence.at[data.phrase_step].add(by_phase)
 
     if model.num_phases > 1:
-        chance = data.steps.uniform(subkey(key, "phase"))
-        phase = sample_paths(chance, data.steps, evidence, parameters.log_phase_transitions)
+        chance = data._timeline.uniform(subkey(key, "phase"))
+        phase = sample_paths(chance, data._timeline, evidence, parameters.log_phase_transitions)
         labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, phase))
     if parameters.words is not None:
         terms = cut.weigh(table[context, labels.phase[data.phrase_step], :-1]) + fit
@@ -94,7 +94,7 @@ def draw_states_and_components(
     slice_cap: ArrayLike,
 ) -> tuple[Labels, MoveInfo]:
     """Draw the states with the components summed out, then the components."""
-    timeline, size = data.gaze_steps, gaze.shared.max_states
+    timeline, size = data._gaze_timeline, gaze.shared.max_states
     table = gaze.log_transitions.reshape(-1, size + 1, size + 1)
     regime = data.group[timeline.sequence] * model.num_phases + labels.phase[data.gaze_step]
     current = table[regime, timeline.source_row(labels.state), labels.state]

@@ -20,7 +20,7 @@ def _draw_gaze(
     states, size = model.states, shared.max_states
     counts = states.counts(labels.phase, labels.state, data, model.num_phases, size)
     base = jnp.exp(shared.log_weights[:-1]) * states.transition_concentration
-    tables = draw_tables(subkey(key, "tables"), counts, base, states.bias(size), data.gaze_steps.size)
+    tables = draw_tables(subkey(key, "tables"), counts, base, states.bias(size), data._gaze_timeline.size)
     log_weights = draw_weights(
         subkey(key, "weights"), tables.sum((0, 1, 2)), states.state_concentration, finite
     )
@@ -62,19 +62,17 @@ def _draw_words(
     return topics.draw(subkey(key, "levels"), log_weights, by_phase, counts, word_counts), learned
 
 
-def draw_parameters(
-    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences, *, finite: bool = False
-) -> Parameters:
+def draw_parameters(key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences) -> Parameters:
     """Draw all that a chain's state integrates out, for example to score new data with it.
 
-    Free slots get true draws from the prior. Set `finite` for a state of `BlockedGibbs`.
+    Free slots get true draws from the prior.
     """
     model, labels = model._given(state.concentrations), state.labels
     gaze = words = None
     learned: dict[str, Array] = {}
     if state.gaze is not None:
-        gaze = _draw_gaze(subkey(key, "gaze"), model, state.gaze, labels, data, finite)
+        gaze = _draw_gaze(subkey(key, "gaze"), model, state.gaze, labels, data, state.finite)
     if state.words is not None:
-        words, learned = _draw_words(subkey(key, "words"), model, state.words, labels, data, finite)
+        words, learned = _draw_words(subkey(key, "words"), model, state.words, labels, data, state.finite)
     phases = model.phases.draw_transitions(subkey(key, "phases"), model.phases.counts(labels.phase, data))
     return Parameters(phases, gaze, words, state.concentrations | learned)

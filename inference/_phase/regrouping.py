@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._metropolis import MoveInfo, choose
+from gazezoo.inference._metropolis import MoveInfo, choose, require_infinite
 from gazezoo.models import ChainState, PhaseHMM, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._phase.density import component_statistics
@@ -82,6 +82,7 @@ def regroup(
     plan: Sequence[tuple[Attempt, int]],
 ) -> tuple[ChainState, list[MoveInfo]]:
     """Repeat each kind of attempt so many times, then give the components their new slots."""
+    require_infinite(state)
     for _, attempts in plan:
         require_count("attempts", attempts, 0)
     model, shared, labels = model._given(state.concentrations), state.gaze, state.labels

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._metropolis import MoveInfo, accepts, take
+from gazezoo.inference._metropolis import MoveInfo, accepts, require_infinite, take
 from gazezoo.inference._phase.allocators import ALLOCATORS, Division
 from gazezoo.models import ChainState, PhaseHMM, Sequences
 from gazezoo.models._checks import require_choice, require_count
@@ -51,7 +51,7 @@ def _round(
     state, component, size = labels.state, labels.component, shared.max_states
     sizes = shared.component_sizes(labels)
     active = sizes.sum(-1) >= 2
-    anchors = _pick_anchors(data.gaze_steps.uniform(subkey(key, "anchors")), state, size)
+    anchors = _pick_anchors(data._gaze_timeline.uniform(subkey(key, "anchors")), state, size)
     slot_a, slot_b = component[anchors]
     splits = slot_a == slot_b
 
@@ -104,6 +104,7 @@ def split_merge(
     near-duplicates, and "sequential" is the paper's, which scans the points one at a time.
     """
     allocators = check_allocators(allocators)
+    require_infinite(state)
     require_count("rounds", rounds, 0)
     model, shared = model._given(state.concentrations), state.gaze
     if shared is None:

@@ -81,7 +81,7 @@ def _kmeans(
 
 
 def _phases(key: PRNGKeyArray, model: PhaseHMM, data: Sequences, start: Start) -> Int[Array, " steps"]:
-    steps, size = data.steps, model.num_phases
+    steps, size = data._timeline, model.num_phases
     if start.phases_by == "stretches":
         phase = steps.position * size // data.lengths[steps.sequence]
     else:
@@ -102,7 +102,7 @@ def initial_state(
     """Labels as `start` asks, even weights, and each state's centre among its points."""
     model._check(data)
     for name, modelled, present in (
-        ("gaze", model.num_features, data.gaze_steps.size),
+        ("gaze", model.num_features, data._gaze_timeline.size),
         ("words", model.has_words, data.num_words),
     ):
         if modelled and not present:
@@ -120,8 +120,8 @@ def initial_state(
         if start.states_by == "kmeans":
             state = _kmeans(subkey(key, "state"), model.emissions, points, start.states)
         else:
-            state = _below(data.gaze_steps.uniform(subkey(key, "state")), start.states)
-        component = _below(data.gaze_steps.uniform(subkey(key, "component")), start.components)
+            state = _below(data._gaze_timeline.uniform(subkey(key, "state")), start.states)
+        component = _below(data._gaze_timeline.uniform(subkey(key, "component")), start.components)
         centres = model.emissions.starting_centre(model.emissions.statistics(points, state, capacity.states))
         gaze = SharedStates(
             _even_weights(count((capacity.states,), state), finite), centres, capacity.components
@@ -131,6 +131,5 @@ def initial_state(
         log_weights = _even_weights(count((capacity.topics,), topic), finite)
         words = SharedTopics(log_weights, jnp.tile(log_weights, (model.num_phases, 1)))
     labels = Labels(_phases(subkey(key, "phase"), model, data, start), state, component, topic)
-    return ChainState(
-        labels, gaze, words, {name: jnp.asarray(x, float) for name, x in model._learned().items()}
-    )
+    learned = {name: jnp.asarray(x, float) for name, x in model._learned().items()}
+    return ChainState(labels, gaze, words, learned, finite)

@@ -70,7 +70,7 @@ def sweep(
     hold_phases: ArrayLike = False,
 ) -> tuple[ChainState, SweepInfo]:
     moves = {}
-    parameters = draw_parameters(subkey(key, "parameters"), model, state, data, finite=plan.finite)
+    parameters = draw_parameters(subkey(key, "parameters"), model, state, data)
     broken = jnp.stack([jnp.isnan(leaf).any() for leaf in jax.tree.leaves(parameters)]).any()
     moves["parameters"] = MoveInfo.of()._replace(failed=broken)
     labels, moves["phases"] = draw_phases_and_topics(

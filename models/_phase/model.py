@@ -11,7 +11,7 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._phase import density, predictive, simulation
 from gazezoo.models._phase.emissions import Emissions
 from gazezoo.models._phase.phases import Phases
-from gazezoo.models._phase.settings import GAZE_CONCENTRATIONS, Hyperpriors, build_blocks
+from gazezoo.models._phase.settings import GAZE_CONCENTRATIONS, PRESETS, Hyperpriors, build_blocks
 from gazezoo.models._phase.states import States
 from gazezoo.models._phase.topics import Topics
 from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
@@ -26,7 +26,7 @@ class PhaseHMM(eqx.Module):
     >>> import jax, numpy as np
     >>> from gazezoo.models import Sequences
     >>> layout = Sequences.from_arrays(gaze=np.zeros((5, 20, 2)))
-    >>> model = PhaseHMM.for_data(layout, num_phases=2, stickiness=5.0)
+    >>> model = PhaseHMM.for_data(layout, num_phases=2, state_stickiness=5.0)
     >>> drawn = model.simulate(jax.random.key(0), layout)
     >>> model.log_likelihood(drawn.parameters, drawn.data).shape
     (5,)
@@ -56,7 +56,7 @@ class PhaseHMM(eqx.Module):
                 Phases: `phase_concentration`, `phase_stickiness`, `anchor_ends`, `keywords` (word to
                 phase, from 1), `keyword_strength`.
                 States: `state_concentration`, `transition_concentration`, `component_concentration`,
-                `stickiness`.
+                `state_stickiness`.
                 Emissions: `centre_mean`, `centre_covariance`, `component_scale`,
                 `degrees_of_freedom`, `mean_precision`.
                 Topics: `topic_concentration`, `phase_topic_concentration`,
@@ -65,9 +65,9 @@ class PhaseHMM(eqx.Module):
                 its own (shape, rate). The values above are then where they start.
         """
         require_sequences(data)
-        if not data.gaze_steps.size and not data.num_words:
+        if not data._gaze_timeline.size and not data.num_words:
             raise InputError("The data have neither gaze nor words.")
-        num_features = data.num_features if data.gaze_steps.size else 0
+        num_features = data.num_features if data._gaze_timeline.size else 0
         return cls(*build_blocks(data, num_phases, preset, settings), num_features, data.num_words > 0)
 
     @property
@@ -85,8 +85,9 @@ class PhaseHMM(eqx.Module):
         """New gaze and words in the places where `like` has them.
 
         Parameters come from the prior, at the model's own concentrations, unless they are given.
-        End anchors are obeyed and keywords are not. The result has `data`, the true `state`,
-        `parameters` and `overflow`. Outside `jit`, an overflow is an error.
+        The result has `data`, the true `state`, `parameters` and `overflow`. Outside `jit`, an
+        overflow is an error. The phases obey end anchors and not keywords, and the parameters
+        neither, so only a model without anchors draws from the density of `log_joint`.
         """
         self._check(like)
         return simulation.simulate(key, self, like, parameters, capacity or Capacity())
@@ -122,9 +123,18 @@ class PhaseHMM(eqx.Module):
             for name in self.hyperpriors
         }
 
+    def _settings(self) -> dict[str, Any]:
+        """Every argument of `for_data`, such that no default or preset plays a part."""
+        blocks = self.phases, self.states, self.emissions, self.topics
+        found = {name: value for block in blocks for name, value in vars(block).items()}
+        named = [] if self.phases.keyword_phase is None else self.phases.keyword_phase.tolist()
+        found["keywords"] = {word: phase + 1 for word, phase in enumerate(named) if phase >= 0}
+        found |= {"state_stickiness": float(self.states.stickiness[0]), "learn": self.hyperpriors}
+        return {name: found[name] for name in ("num_phases", *PRESETS["published"])}
+
     def _check(self, data: Sequences) -> None:
         require_sequences(data)
-        if data.gaze_steps.size and data.num_features != self.num_features:
+        if data._gaze_timeline.size and data.num_features != self.num_features:
             raise InputError(
                 f"The model has {self.num_features} gaze features, and the data have {data.num_features}."
             )

@@ -25,7 +25,7 @@ class Phases(eqx.Module):
         return itself * self.phase_stickiness + self.phase_concentration
 
     def counts(self, phase: Int[Array, " steps"], data: Sequences) -> Int[Array, "phases+1 phases"]:
-        return count((self.num_phases + 1, self.num_phases), data.steps.source_row(phase), phase)
+        return count((self.num_phases + 1, self.num_phases), data._timeline.source_row(phase), phase)
 
     def urns(self, counts: Int[Array, "phases+1 phases"]) -> Urns:
         return Urns(counts, jnp.log(self._shapes()), jnp.log(self._shapes().sum(-1)))
@@ -42,7 +42,7 @@ class Phases(eqx.Module):
         phases named most often tie. An end anchor overrides keywords, and skips any sequence with
         fewer steps than there are phases.
         """
-        size, steps = self.num_phases, data.steps
+        size, steps = self.num_phases, data._timeline
         factors = jnp.zeros((steps.size, size))
         if keywords and self.keyword_phase is not None:
             step = data.phrase_step[data.word_phrase]

@@ -22,6 +22,7 @@ class Decoded(NamedTuple):
     """The most probable phase and state of each step, and the best component and topic given those."""
     phase_probabilities: Float[Array, "steps phases"]
     state_probabilities: Float[Array, "gaze states"]
+    topic_probabilities: Float[Array, "phrases topics"]
 
 
 def _score_states(
@@ -76,7 +77,7 @@ def _log_predictive(
     if parameters.gaze is None or state_evidence is None:
         start = at_start(num_phases + 1, 1)
         return filter_forward(
-            data.steps, start, lambda *given: with_start(change_phase(*given)), phase_evidence
+            data._timeline, start, lambda *given: with_start(change_phase(*given)), phase_evidence
         )[1]
 
     log_transitions, size = parameters.gaze.log_transitions[..., :-1], state_evidence.shape[1]
@@ -91,10 +92,12 @@ def _log_predictive(
         phase_evidence,
         jnp.zeros((num_steps, size)).at[data.gaze_step].set(state_evidence),
         jnp.zeros(num_steps, bool).at[data.gaze_step].set(True),
-        data.group[data.steps.sequence],
+        data.group[data._timeline.sequence],
     )
     # Without the checkpoint, decoding would store a states x states array for every step.
-    return filter_forward(data.steps, at_start(num_phases + 1, size + 1), jax.checkpoint(advance), inputs)[1]
+    return filter_forward(
+        data._timeline, at_start(num_phases + 1, size + 1), jax.checkpoint(advance), inputs
+    )[1]
 
 
 def _evidence(
@@ -106,7 +109,7 @@ def _evidence(
     if parameters.words is not None and data.num_words:
         topic_terms = _score_topics(model, parameters.words, data)
         of_phases = of_phases.at[data.phrase_step].add(logsumexp(topic_terms))
-    if parameters.gaze is not None and data.gaze_steps.size:
+    if parameters.gaze is not None and data._gaze_timeline.size:
         of_states, best_components = _score_states(model, parameters.gaze, data)
     return of_phases, of_states, topic_terms, best_components
 
@@ -114,7 +117,7 @@ def _evidence(
 @jax.jit
 def log_likelihood(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
     steps = _log_predictive(parameters, data, *_evidence(model, parameters, data)[:2])
-    return jax.ops.segment_sum(steps, data.steps.sequence, data.num_sequences)
+    return jax.ops.segment_sum(steps, data._timeline.sequence, data.num_sequences)
 
 
 @jax.jit
@@ -130,8 +133,12 @@ def decode(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Decode
     if best_components is not None:
         state = states.argmax(-1).astype(jnp.int32)
         component = best_components[jnp.arange(len(state)), state]
+    topics = jnp.zeros((0, 0))
     if topic_terms is not None:
+        topics = (phases[data.phrase_step, :, None] * jax.nn.softmax(topic_terms)).sum(1)[:, :-1]
         given_phase = topic_terms[jnp.arange(len(topic_terms)), phase[data.phrase_step], :-1]
         topic = given_phase.argmax(-1).astype(jnp.int32)
     states = jnp.zeros((0, 0)) if states is None else states
-    return Decoded(Labels(phase, state, component, topic), jnp.clip(phases, 0, 1), jnp.clip(states, 0, 1))
+    return Decoded(
+        Labels(phase, state, component, topic), *(jnp.clip(x, 0, 1) for x in (phases, states, topics))
+    )

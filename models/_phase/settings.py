@@ -34,7 +34,7 @@ _PUBLISHED: dict[str, Any] = {
     "state_concentration": 1 / 20,
     "transition_concentration": 1 / 16,
     "component_concentration": 1 / 100,
-    "stickiness": 0.0,
+    "state_stickiness": 0.0,
     "centre_mean": 0.0,
     "centre_covariance": 100.0,
     "component_scale": 0.5,
@@ -89,7 +89,7 @@ def build_blocks(
     )
     states = States(
         **{name: number(name) for name in GAZE_CONCENTRATIONS},
-        stickiness=jnp.full(1, number("stickiness", or_zero=True), float),
+        stickiness=jnp.full(1, number("state_stickiness", or_zero=True), float),
     )
     absent = [name for name in ["context_topic_concentration"] if settings[name] is None]
     topics = Topics(
@@ -101,7 +101,7 @@ def build_blocks(
         settings["degrees_of_freedom"] = data.num_features + 2
     emissions = _gaussian(data, settings, number("degrees_of_freedom"), number("mean_precision"))
 
-    absent += [] if data.gaze_steps.size else GAZE_CONCENTRATIONS
+    absent += [] if data._gaze_timeline.size else GAZE_CONCENTRATIONS
     absent += [] if data.num_words else WORD_CONCENTRATIONS
     hyperpriors = _hyperpriors(settings["learn"])
     if "learn" in overrides and (missing := [name for name in hyperpriors if name in absent]):
@@ -147,7 +147,7 @@ def _gaussian(
         raise InputError(f"degrees_of_freedom must be above {size - 1} for {size} features, not {freedom}.")
 
     def from_data() -> tuple[np.ndarray, np.ndarray]:
-        points = np.asarray(data.gaze, float) if data.gaze_steps.size else np.zeros((1, size))
+        points = np.asarray(data.gaze, float) if data._gaze_timeline.size else np.zeros((1, size))
         mean, variance = points.mean(0), points.var(0)
         return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
 

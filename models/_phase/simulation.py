@@ -76,12 +76,15 @@ def _simulate(
         parameters = _draw_prior(subkey(key, "prior"), model, capacity)
     anchors = model.phases.log_anchors(data, keywords=False)
     phase = sample_paths(
-        data.steps.uniform(subkey(key, "phase")), data.steps, anchors, parameters.log_phase_transitions
+        data._timeline.uniform(subkey(key, "phase")),
+        data._timeline,
+        anchors,
+        parameters.log_phase_transitions,
     )
     state = component = topic = jnp.zeros(0, jnp.int32)
     beyond: dict[str, jax.Array] = {}
-    if (gaze := parameters.gaze) is not None and data.gaze_steps.size:
-        timeline, size = data.gaze_steps, gaze.shared.max_states
+    if (gaze := parameters.gaze) is not None and data._gaze_timeline.size:
+        timeline, size = data._gaze_timeline, gaze.shared.max_states
         # The rest acts as one more state, so that landing there is seen.
         table = jnp.concatenate([gaze.log_transitions, gaze.log_transitions[..., :1, :]], -2)
         regime = data.group[timeline.sequence] * model.num_phases + phase[data.gaze_step]

@@ -34,7 +34,7 @@ class States(eqx.Module):
     ) -> TransitionCounts:
         """The phase at a step governs the transition into it."""
         shape = len(self.stickiness), num_phases, size + 1, size
-        timeline = data.gaze_steps
+        timeline = data._gaze_timeline
         return count(
             shape, data.group[timeline.sequence], phase[data.gaze_step], timeline.source_row(state), state
         )

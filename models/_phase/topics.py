@@ -32,7 +32,7 @@ class Topics(eqx.Module):
 
     def phrase_context(self, data: Sequences) -> Int[Array, " phrases"]:
         """Each phrase's row of `log_topic_weights`."""
-        context = data.context[data.steps.sequence[data.phrase_step]]
+        context = data.context[data._timeline.sequence[data.phrase_step]]
         if self.context_topic_concentration is None:
             return jnp.zeros_like(context)
         return jnp.where((context < 0) | (context >= self.num_contexts), self.num_contexts, context)

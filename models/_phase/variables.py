@@ -93,12 +93,14 @@ class ChainState(eqx.Module):
             everything unoccupied.
         words: The topics' log weights, overall and in each phase, or None without words.
         concentrations: The current values of those that the model learns.
+        finite: Whether this is a state of the weak limit, which `BlockedGibbs` samples.
     """
 
     labels: Labels
     gaze: SharedStates | None
     words: SharedTopics | None
     concentrations: dict[str, Float[Array, ""]]
+    finite: bool = eqx.field(static=True, default=False)
 
 
 class GazeParameters(eqx.Module):
@@ -143,4 +145,4 @@ def collapse(parameters: Parameters, labels: Labels, finite: bool = False) -> Ch
     if words is not None and not finite:
         occupied = words.topic_sizes(labels) > 0
         words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
-    return ChainState(labels, gaze, words, parameters.concentrations)
+    return ChainState(labels, gaze, words, parameters.concentrations, finite)

@@ -105,8 +105,8 @@ def test_the_command_recovers_a_simulated_study(inputs):
         ("--words words.csv --out words.csv", None, "is a file"),
         ("--words words.csv", "[model", "not a valid TOML"),
         ("--words words.csv", "stickiness = 1", "must stand under"),
-        ("--words words.csv", "[model]\nstickyness = 1", "stickiness"),
-        ("--words words.csv", "[model]\nstickiness = 'high'", "stickiness"),
+        ("--words words.csv", "[model]\nstate_stickyness = 1", "stickiness"),
+        ("--words words.csv", "[model]\nstate_stickiness = 'high'", "stickiness"),
         ("--words words.csv", "[model.keywords]\nunsaid = 1", "not in the vocabulary"),
         ("--words words.csv", "[model.keywords]\nfinal = 4", "from 1 to 3"),
         ("--words words.csv", "[model.keywords]\nfinal = 'last'", "from 1 to 3"),
@@ -159,7 +159,9 @@ def test_a_seed_fixes_the_result(fit):
 def test_a_fit_converts_pickles_and_never_overwrites_a_run(fit, tmp_path):
     assert fit.to_arviz().posterior["log_density"].shape == (2, 20)
     copy = pickle.loads(pickle.dumps(fit))
-    np.testing.assert_array_equal(copy.score(align(words=WORDS, like=copy.data)), fit.score(fit.data))
+    np.testing.assert_array_equal(
+        copy.log_likelihood(align(words=WORDS, like=copy.data)), fit.log_likelihood(fit.data)
+    )
     fit.save(tmp_path)
     with pytest.raises(gazezoo.InputError, match="already holds a run"):
         fit.save(tmp_path)
@@ -171,12 +173,12 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
         {"participant": list("aabb"), "onset_ms": [0, 9, 0, 9], "word": ["zz", "zy", "red", "zx"]}
     )
     data = align(words=new, like=fit.data)
-    unseen, seen = fit.score(data)
+    unseen, seen = fit.log_likelihood(data)
     assert data.num_unseen_words == 3
     assert unseen == pytest.approx(0, abs=1e-5)
     assert -8 < seen < -1
     with pytest.raises(gazezoo.InputError, match=r"like=fit\.data"):
-        fit.score(align(words=new))
+        fit.log_likelihood(align(words=new))
 
 
 @shares_a_fit
@@ -192,7 +194,7 @@ def test_the_tables_do_not_depend_on_which_slot_holds_what(fit):
         part = Labelled(
             data, np.arange(data.num_sequences), moved, probabilities[:, orders[0].argsort()], False
         )
-        return build_tables(fit.model, data.tables, [part], Draw(draw.parameters, moved), data)
+        return build_tables(fit.model, data._tables, [part], Draw(draw.parameters, moved), data)
 
     sizes = 3, 9, 9, draw.parameters.words.shared.max_topics
     for ours, theirs in zip(

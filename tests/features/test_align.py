@@ -93,7 +93,7 @@ def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
     fixations = pl.DataFrame(looked, LOOKED.columns[:6], orient="row")
     data = align(fixations, pl.DataFrame(said, SAID.columns, orient="row"), features=["x"], step=step)
 
-    tables = data.tables
+    tables = data._tables
     assert sorted(tables.gaze[np.asarray(data.gaze_step), 0]) == list(range(len(looked)))
     assert sorted(data.vocabulary[word] for word in data.words) == sorted(row[3] for row in said)
     if step == "word":
@@ -155,7 +155,7 @@ def test_a_coarse_clock_is_found_and_jittered(period):
     durations = (durations if period is None else period * (durations / period).round()).round()
     assert duration_grid(durations) == (period and pytest.approx(period, rel=0.01))
     table = pl.DataFrame({"participant": "a", "duration_ms": durations, "x": 1.0, "y": 1.0})
-    seen = np.exp(align(table, features=["log_duration"]).tables.gaze[:, 0])
+    seen = np.exp(align(table, features=["log_duration"])._tables.gaze[:, 0])
     assert np.abs(seen - durations).max() == pytest.approx((period or 0) / 2, rel=0.02, abs=1e-6)
 
 
@@ -174,6 +174,6 @@ def test_a_holdout_takes_whole_units_and_teaches_the_scaling_nothing(by):
     for size in ("num_steps", "num_words"):
         assert getattr(train, size) + getattr(test, size) == getattr(data, size)
     keys = ["participant", "trial"] if by == "trial" else [by]
-    assert train.tables.trials.join(test.tables.trials, on=keys).is_empty()
+    assert train._tables.trials.join(test._tables.trials, on=keys).is_empty()
     np.testing.assert_allclose([train.gaze.mean(0), train.gaze.std(0) - 1], 0, atol=1e-5)
     assert (test.context == -1).all() == (by == "stimulus")

@@ -12,8 +12,9 @@ from scipy import stats
 
 from gazezoo import InputError
 from gazezoo.inference import SMS, Start, draw_parameters
-from gazezoo.inference._phase.chains import grow, run_chains
+from gazezoo.inference._phase.chains import run_chains
 from gazezoo.inference._phase.kernels import advance
+from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.start import initial_state
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from support.studies import small_study
@@ -122,7 +123,7 @@ def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeat
     first, compiled = density("pixels", KEY), advance._cache_size()
     assert density("pixels", KEY) == first
     assert density("pixels", jax.random.key(1)) != first
-    assert density("collinear", KEY, stickiness=3.0) != first
+    assert density("collinear", KEY, state_stickiness=3.0) != first
     assert advance._cache_size() == compiled
 
 

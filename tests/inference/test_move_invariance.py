@@ -47,7 +47,7 @@ def test_split_merge_without_the_proposal_density_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("stickiness", [0.7, pytest.param(0.0, marks=pytest.mark.long)])
 def test_switch(stickiness):
-    verdict(partial(switch, attempts=4), stickiness=stickiness).require_invariance("states", "centres")
+    verdict(partial(switch, attempts=4), state_stickiness=stickiness).require_invariance("states", "centres")
 
 
 def test_switch_without_the_jacobian_is_caught(monkeypatch):

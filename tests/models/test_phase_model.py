@@ -173,11 +173,11 @@ def seated_one_by_one(state, data):
         seen.update([row, (row, label)])
 
     for t, p in enumerate(labels.phase):
-        r = labels.phase[t - 1] if data.steps.position[t] else -1
+        r = labels.phase[t - 1] if data._timeline.position[t] else -1
         urn(("phase", r), p, 0.7 + 0.5 * (r == p), 1.4 + 0.5 * (r >= 0))
     for i, (k, j, point) in enumerate(zip(labels.state, labels.component, data.gaze, strict=True)):
         r, base = (
-            labels.state[i - 1] if data.gaze_steps.position[i] else -1,
+            labels.state[i - 1] if data._gaze_timeline.position[i] else -1,
             np.exp(state.gaze.log_weights[k]),
         )
         urn(
@@ -201,7 +201,7 @@ def seated_one_by_one(state, data):
             scale + precision * share * np.outer(gap, gap),
         )
     for step, topic, word in zip(data.phrase_step, labels.topic, data.words, strict=True):
-        p, context = labels.phase[step], data.context[data.steps.sequence[step]]
+        p, context = labels.phase[step], data.context[data._timeline.sequence[step]]
         urn(("topic", context, p), topic, 0.8 * np.exp(float(state.words.log_phase_weights[p, topic])), 0.8)
         urn(("word", topic), word, 0.5, 1.5)
     return total
@@ -279,7 +279,7 @@ def test_the_simulator_agrees_with_independent_urns():
         return max(abs(stats.ttest_ind(ours[name], theirs[name]).statistic) for name in ours)
 
     assert largest_score(model) < LIMIT
-    assert largest_score(small_model(data, stickiness=0.0)) > LIMIT
+    assert largest_score(small_model(data, state_stickiness=0.0)) > LIMIT
 
 
 def test_a_simulation_that_leaves_its_arrays_is_refused():
@@ -310,10 +310,10 @@ def test_default_priors_follow_the_scale_of_the_data():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"stickyness": 1}, "Did you mean 'stickiness'"),
+        ({"state_stickyness": 1}, "Did you mean 'state_stickiness'"),
         ({"state_concentration": 0}, "state_concentration must be a finite number above 0"),
         ({"word_concentration": np.nan}, "word_concentration"),
-        ({"stickiness": "high"}, "stickiness"),
+        ({"state_stickiness": "high"}, "stickiness"),
         ({"degrees_of_freedom": 1}, "above 1 for 2 features"),
         ({"component_scale": [[1, 2], [2, 1]]}, "positive-definite"),
         ({"centre_mean": [0, 0, 0]}, "fit 2 features"),

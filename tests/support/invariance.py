@@ -36,9 +36,9 @@ def _of_gaze(data, states, gaze):
     distance = np.log1p(((gaze[:, :, None] - gaze[:, None]) ** 2).sum(-1))
     centre, log_weight = states.gaze.centres[each, state], states.gaze.log_weights[each, state]
     opens = ~_same(component).any(1)
-    stays = (state[:, 1:] == state[:, :-1]) & (np.asarray(data.gaze_steps.position)[1:] > 0)
-    first_of_second = int(np.flatnonzero(np.asarray(data.gaze_steps.position) == 0)[1])
-    move = np.where(data.gaze_steps.is_first, -1, np.roll(state, 1, 1)) * 1000 + state
+    stays = (state[:, 1:] == state[:, :-1]) & (np.asarray(data._gaze_timeline.position)[1:] > 0)
+    first_of_second = int(np.flatnonzero(np.asarray(data._gaze_timeline.position) == 0)[1])
+    move = np.where(data._gaze_timeline.is_first, -1, np.roll(state, 1, 1)) * 1000 + state
     return {
         "states": _distinct(state),
         "components": opens.sum(-1),
@@ -63,7 +63,7 @@ def _of_gaze(data, states, gaze):
 def _of_words(data, states, words):
     topic, step = states.labels.topic, np.asarray(data.phrase_step)
     each, phase = np.arange(len(topic))[:, None], states.labels.phase[:, step]
-    context = np.asarray(data.context[data.steps.sequence])[None, step]
+    context = np.asarray(data.context[data._timeline.sequence])[None, step]
     phrase = np.asarray(data.word_phrase)
     return {
         "topics": _distinct(topic),

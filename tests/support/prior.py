@@ -22,7 +22,7 @@ SETTINGS = {
     "state_concentration": 0.6,
     "transition_concentration": 1.5,
     "component_concentration": 0.5,
-    "stickiness": 0.7,
+    "state_stickiness": 0.7,
     "centre_mean": 0.3,
     "centre_covariance": 1.5,
     "component_scale": 1.5,
@@ -111,7 +111,7 @@ def concentration(model, learned, name, size):
 
 def _draw_phases(rng, model, data, size):
     rows, phases, count = [], [], model.num_phases
-    for position in np.asarray(data.steps.position):
+    for position in np.asarray(data._timeline.position):
         row = phases[-1] if position else np.full(size, -1)
         base = model.phases.phase_concentration + model.phases.phase_stickiness * (
             row[:, None] == np.arange(count)
@@ -127,7 +127,7 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
     log_weights = _log_sticks(rng, value("state_concentration"), (size, atoms), finite)
     rows, states, components, last = [], [], [], None
     for step in np.asarray(data.gaze_step):
-        sequence = int(data.steps.sequence[step])
+        sequence = int(data._timeline.sequence[step])
         group, source = int(data.group[sequence]), states[-1] if sequence == last else np.full(size, -1)
         base = value("transition_concentration")[:, None] * np.exp(log_weights)
         base += float(model.states.stickiness[group]) * (source[:, None] == np.arange(atoms))
@@ -163,7 +163,7 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
         if model.topics.context_topic_concentration is None:
             row, base = phase[:, step], shapes
         else:
-            row = int(data.context[data.steps.sequence[step]]) * 10 + phase[:, step]
+            row = int(data.context[data._timeline.sequence[step]]) * 10 + phase[:, step]
             base = value("context_topic_concentration")[:, None] * np.exp(by_phase[each, phase[:, step]])
         topics.append(_urn(rng, base, row, rows, topics))
         rows.append(row)
@@ -212,7 +212,7 @@ def draw_prior(rng, model, data, size, capacity, finite=False):
     if model.has_words:
         topic, words = _draw_topics(rng, model, data, phase, value, capacity, finite)
     labels = Labels(*(jnp.asarray(x, jnp.int32) for x in (phase, state, component, topic)))
-    states = ChainState(labels, gaze, words, {name: jnp.asarray(x) for name, x in learned.items()})
+    states = ChainState(labels, gaze, words, {name: jnp.asarray(x) for name, x in learned.items()}, finite)
     return states, *draw_observations(rng, model, data, states)
 
 

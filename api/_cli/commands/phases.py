@@ -1,13 +1,16 @@
 """`gazezoo phases`."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from gazezoo._cli.reading import GazeReading, SpeechReading, reading_options
 from gazezoo._console import stdout
+
+_REFITS = ".sensitivity"
 
 
 @reading_options
@@ -41,47 +44,93 @@ def command(
     preset: Annotated[str, Option(metavar="default|published", help="The hyperparameters.")] = "default",
     config: Annotated[Path | None, Option(metavar="TOML", help="Priors, keywords, start and moves.")] = None,
     seed: Annotated[int, Option(metavar="N")] = 0,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in DIR, or extend it to more sweeps.")
+    ] = False,
+    stimuli: Annotated[
+        Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
+    ] = None,
+    sensitivity: Annotated[
+        str | None, Option(metavar="N,N", help="Fit again from these numbers of topics, and compare.")
+    ] = None,
+    labels: Annotated[str | None, Option(metavar="CSV", help="Labels of trials or participants.")] = None,
+    predict: Annotated[
+        str | None, Option(metavar="COLUMN", help="Predict this label from each trial's shares.")
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="stimulus|participant|random", help="What that prediction holds out (stimulus)."),
+    ] = None,
+    classifier: Annotated[str | None, Option(metavar="rvm|logistic", help="By default, rvm.")] = None,
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
     """Find the phases, eye states and topics of a study."""
-    from gazezoo import InputError, fit_phases
+    from gazezoo import InputError, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo._diagnosis.labels import check_request
     from gazezoo._phases.config import read_config
-    from gazezoo._run_folder import prepare
-    from gazezoo.features import align
+    from gazezoo._phases.sensitivity import check_starts
+    from gazezoo._report import check_stimuli
+    from gazezoo._run_folder import claim, refuse_any_run
+    from gazezoo.features import align, read_labels
+    from gazezoo.features._study import describe
     from gazezoo.inference import Start
 
     if not fixations and not words:
         raise InputError("Give --fixations FILE, --words FILE or both.")
     if holdout_by is not None and holdout is None:
         raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
+    choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
+    if (labels or predict or choices) and not (labels and predict):
+        raise InputError("To predict a label, give both --labels CSV and --predict COLUMN.")
+    starts: list[Any] = (
+        [int(n) if n.strip().isdecimal() else n for n in sensitivity.split(",")] if sensitivity else []
+    )
     settings = {} if config is None else read_config(config)
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
-    data = align(
-        gaze.read(fixations) if fixations else None,
-        speech.read(words) if words else None,
-        features=None if features is None else [name.strip() for name in features.split(",")],
-        step=step,
-        topic_per=topic_per,
-        keep_unmatched=keep_unmatched,
-        seed=seed,
-    )
-    prepare(out)
-    fit = fit_phases(
-        data,
-        phases,
-        sampler=sampler,
-        num_chains=chains,
-        num_sweeps=sweeps,
-        num_warmup=warmup,
-        holdout=holdout,
-        holdout_by=holdout_by or "trial",
-        preset=preset,
-        seed=seed,
-        **settings,
-    )
-    fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
-    fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-    fit.save(out)
-    stdout.print(f"{fit}\n\nThe tables are in {out}")
+    known = read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None
+
+    with claim(out):
+        if not resume:
+            refuse_any_run(out)
+        data = align(
+            gaze.read(fixations) if fixations else None,
+            speech.read(words) if words else None,
+            features=None if features is None else [name.strip() for name in features.split(",")],
+            step=step,
+            topic_per=topic_per,
+            keep_unmatched=keep_unmatched,
+            seed=seed,
+        )
+        # Whatever can fail after the sampling is tried before it.
+        trials = describe(data)[0].trials
+        check_stimuli(stimuli, trials["stimulus"].drop_nulls().unique().to_list())
+        if predict:
+            check_request(trials, known, predict, **choices)
+        if starts:
+            check_starts(data, starts)
+        fit = fit_phases(
+            data,
+            phases,
+            sampler=sampler,
+            num_chains=chains,
+            num_sweeps=sweeps,
+            num_warmup=warmup,
+            holdout=holdout,
+            holdout_by=holdout_by or "trial",
+            preset=preset,
+            seed=seed,
+            checkpoint=out,
+            **settings,
+        )
+        fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
+        fit.settings["words"] = {"files": words, **speech.settings()} if words else None
+        compared = topic_sensitivity(fit, starts, checkpoint=out / _REFITS) if starts else None
+        prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
+        fit.save(out, stimuli=stimuli, prediction=prediction, sensitivity=compared, overwrite=True)
+        shutil.rmtree(out / _REFITS, ignore_errors=True)
+    for part in (fit, compared, prediction):
+        if part is not None:
+            stdout.print(f"{part}\n")
+    stdout.print(f"Open {out / 'report.html'}. The tables are beside it.")

@@ -1,0 +1,99 @@
+"""One file for nested settings, arrays and tables, with no pickle in it.
+
+It is a ZIP file. `manifest.json` has the format version, the kind of content and the nested values,
+in which {"$array": name} stands for a .npy member and {"$table": name} for a Parquet one.
+"""
+
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from gazezoo._run_folder import FORMAT_VERSION, replacing
+from gazezoo.models._errors import InputError
+
+_MANIFEST = "manifest.json"
+_Built = TypeVar("_Built")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, NotImplementedError)
+
+
+def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
+    """The file appears whole or not at all."""
+    with (
+        replacing(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+
+        def member(suffix: str, write: Callable[[io.BytesIO], object]) -> str:
+            name, buffer = f"{len(archive.filelist)}.{suffix}", io.BytesIO()
+            write(buffer)
+            archive.writestr(name, buffer.getvalue())
+            return name
+
+        def pack(value: Any) -> Any:
+            if isinstance(value, pl.DataFrame):
+                return {"$table": member("parquet", value.write_parquet)}
+            if isinstance(value, Mapping):
+                # A key such as a class name may look like one of the marks, or be a number.
+                if all(isinstance(key, str) and not key.startswith("$") for key in value):
+                    return {key: pack(item) for key, item in value.items()}
+                return {"$pairs": pack(list(value.items()))}
+            if isinstance(value, list | tuple | set | frozenset):
+                return [pack(item) for item in value]
+            if isinstance(value, np.generic):
+                return pack(value.item())
+            if hasattr(value, "__array__"):
+                return {
+                    "$array": member("npy", lambda to: np.save(to, np.asarray(value), allow_pickle=False))
+                }
+            if isinstance(value, float) and not math.isfinite(value):
+                return {"$float": repr(value)}
+            return str(value) if isinstance(value, Path) else value
+
+        manifest = {"format_version": FORMAT_VERSION, "kind": kind, "content": pack(content)}
+        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+
+
+def read_archive(path: Path, builders: Mapping[str, Callable[[dict[str, Any]], _Built]]) -> _Built:
+    """Build the content with the function for its kind. Tuples come back as lists."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+
+            def unpack(value: Any) -> Any:
+                match value:
+                    case {"$table": name}:
+                        return pl.read_parquet(archive.read(name))
+                    case {"$array": name}:
+                        return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+                    case {"$float": text}:
+                        return float(text)
+                    case {"$pairs": pairs}:
+                        return dict(unpack(pairs))
+                    case dict():
+                        return {key: unpack(item) for key, item in value.items()}
+                    case list():
+                        return [unpack(item) for item in value]
+                return value
+
+            manifest = json.loads(archive.read(_MANIFEST))
+            if (version := manifest["format_version"]) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {version}, from a newer gazezoo. This one reads formats up to "
+                    f"{FORMAT_VERSION}. Upgrade gazezoo to open it."
+                )
+            if manifest["kind"] not in builders:
+                raise InputError(f"{path} holds a run of {manifest['kind']}, not of {' or '.join(builders)}.")
+            return builders[manifest["kind"]](unpack(manifest["content"]))
+    except InputError:
+        raise
+    except (*_DAMAGE, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a gazezoo run ({error}). Restore it from a copy."
+        ) from error

@@ -1,0 +1,107 @@
+"""Saving a long computation as it goes, and finding it again."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gazezoo._archive import read_archive, write_archive
+from gazezoo._run_folder import CHECKPOINT, MODEL, SUMMARY, claim, refuse_a_finished_run
+from gazezoo.models._errors import InputError
+
+SECONDS_BETWEEN = 20.0
+# However large the run, saving takes at most about a twentieth of its time.
+_WORK_PER_SAVE = 20
+Plain = dict[str, Any]
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return bool(np.array_equal(a, b))
+
+
+def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
+    for name in dict.fromkeys([*ours, *theirs]):
+        if not _same(theirs.get(name), ours.get(name)):
+            difference = f"{name} = {theirs.get(name)}, and this one has {ours.get(name)}"
+            raise InputError(
+                f"The run in {folder} had {'other data' if name == 'data' else difference}. "
+                "Only the same data and settings can resume it. For anything else, choose another folder."
+            )
+
+
+@dataclass
+class Checkpoints:
+    """`identity` names the data and every setting on which the progress depends."""
+
+    folder: Path | None
+    kind: str
+    identity: Plain
+    _due: float = field(default_factory=lambda: time.monotonic() + SECONDS_BETWEEN)
+    _unsaved: Callable[[], Plain] | None = None
+
+    def earlier(self) -> Plain | None:
+        """The progress of an unfinished run in the folder, or else of a finished one."""
+        for name in (CHECKPOINT, MODEL):
+            if self.folder is not None and (self.folder / name).exists():
+                content: Plain = read_archive(self.folder / name, {self.kind: dict})
+                _require_same(self.folder, content["identity"], self.identity)
+                return dict(content["progress"])
+        if self.folder is not None:
+            refuse_a_finished_run(self.folder, f"restore its {MODEL}")
+        return None
+
+    def offer(self, progress: Callable[[], Plain]) -> None:
+        """Note the latest progress, and save it if it is time."""
+        self._unsaved = progress
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        progress, self._unsaved, began = self._unsaved, None, time.monotonic()
+        if self.folder is not None and progress is not None:
+            write_archive(
+                self.folder / CHECKPOINT, self.kind, {"identity": self.identity, "progress": progress()}
+            )
+        self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
+
+
+@contextmanager
+def checkpointing(folder: str | os.PathLike[str] | None, kind: str, identity: Plain) -> Iterator[Checkpoints]:
+    """Hold the folder, and save the latest progress however the block ends, Ctrl-C included."""
+    if folder is None:
+        yield Checkpoints(None, kind, identity)
+        return
+    checkpoints = Checkpoints(Path(folder), kind, identity)
+    with claim(Path(folder)):
+        try:
+            yield checkpoints
+        finally:
+            checkpoints.flush()
+
+
+@contextmanager
+def finishing(out: Path, kind: str, content: Plain, overwrite: bool) -> Iterator[None]:
+    """Write the saved model, let the block write the rest, and then drop the checkpoint.
+
+    `content` has the `identity` and `progress` of a checkpoint, and `progress["done"]` counts its work.
+    """
+    with claim(out):
+        if not overwrite:
+            refuse_a_finished_run(out, "pass overwrite=True")
+            unfinished = Checkpoints(out, kind, content["identity"]).earlier()
+            if unfinished is not None and unfinished["done"] > content["progress"]["done"]:
+                raise InputError(f"The unfinished run in {out} has got further than this one. Resume it.")
+        write_archive(out / MODEL, kind, content)
+        # Without its summary, a folder whose tables are half replaced does not pass for whole.
+        (out / SUMMARY).unlink(missing_ok=True)
+        yield
+        (out / CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""`gazezoo predict`."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Argument, Option
+
+from gazezoo._cli.reading import GazeReading, SpeechReading, reading_options, refuse_to_overwrite
+from gazezoo._console import stderr, stdout
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from gazezoo import PhaseFit
+
+_Reading = TypeVar("_Reading", GazeReading, SpeechReading)
+# How fixations and words were defined is part of a model. How one lab's files were laid out is not.
+_PART_OF_THE_MODEL = {
+    *("detect", "dispersion_deg", "sum_ranges", "velocity_deg_s", "merge_deg", "max_gap_ms"),
+    *("min_duration_ms", "max_duration_ms", "drop_offscreen", "keep_case", "keep_punctuation"),
+}
+
+
+def _as_in_the_run(reading: _Reading, earlier: dict[str, Any] | None) -> _Reading:
+    names = _PART_OF_THE_MODEL & {field.name for field in fields(reading)} - reading.settings().keys()
+    inherited = {name: value for name, value in (earlier or {}).items() if name in names}
+    if inherited:
+        stderr.print(f"As in the run: {', '.join(f'{name} = {value}' for name, value in inherited.items())}.")
+    return replace(reading, **inherited)
+
+
+def _decode(fit: "PhaseFit", fixations: Any, words: Any, keep_unmatched: bool) -> dict[str, "pl.DataFrame"]:
+    from gazezoo.features import align
+
+    data = align(fixations, words, like=fit.data, keep_unmatched=keep_unmatched, seed=fit.seed)
+    steps, spoken, trials = fit.decode(data)
+    stdout.print(f"Decoded {len(steps):,} steps in {len(trials):,} trials.")
+    trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
+    return {"": steps, "_trials": trials} | ({} if words is None else {"_words": spoken})
+
+
+@reading_options
+def command(
+    run: Annotated[Path, Argument(metavar="RUN", help="The folder of a finished run.")],
+    *,
+    fixations: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
+    words: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
+    out: Annotated[Path, Option(metavar="CSV", help="The table to write.")],
+    keep_unmatched: Annotated[
+        bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
+    ] = False,
+    gaze: GazeReading,
+    speech: SpeechReading,
+) -> None:
+    """Apply a saved run to new people or trials.
+
+    An expertise run gives each person's class. A phases run gives each step's phase and state, and
+    beside NAME.csv writes NAME_trials.csv and NAME_words.csv. Fixations are detected, and words are
+    normalised, as they were for the run.
+    """
+    from gazezoo import InputError, PhaseFit, load
+    from gazezoo._run_folder import holds_a_run
+    from gazezoo.features._write import write_table
+
+    if not fixations and not words:
+        raise InputError("Give --fixations FILE, --words FILE or both.")
+    if holds_a_run(out.parent):
+        raise InputError(
+            f"{out.parent} is a run's own folder, whose tables must stay. Write --out elsewhere."
+        )
+    stem, dot, ending = out.name.partition(".")
+    paths = {part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words")}
+    for path in paths.values():
+        refuse_to_overwrite(path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset)
+    fit = load(run)
+    is_phases = isinstance(fit, PhaseFit)
+    if words and not (is_phases and fit.model.has_words):
+        raise InputError(f"The run in {run} had no words. Leave out --words.")
+    if fixations and is_phases and not fit.model.num_features:
+        raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
+    looked = _as_in_the_run(gaze, fit.settings.get("fixations")).read(fixations) if fixations else None
+    said = _as_in_the_run(speech, fit.settings.get("words")).read(words) if words else None
+    if is_phases:
+        tables = _decode(fit, looked, said, keep_unmatched)
+    else:
+        tables = {"": fit.classify(looked)}
+        counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")
+        stdout.print(f"Classified {', '.join(f'{count} as {name}' for name, count in counts.iter_rows())}.")
+        stdout.print(f"In the run itself: {fit.verdict}")
+    for part, table in tables.items():
+        write_table(table, paths[part])
+    stdout.print(f"Wrote {', '.join(str(paths[part]) for part in tables)}")

@@ -1,0 +1,2 @@
+def predict_labels(*a, **k):
+    raise NotImplementedError

@@ -1,0 +1,2 @@
+def check_request(*a, **k):
+    raise NotImplementedError

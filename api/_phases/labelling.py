@@ -1,0 +1,140 @@
+"""From a chain's draws to labels and their probabilities, under numbers that a reader can use."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
+
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import Parameters, PhaseHMM, Sequences
+from gazezoo.models._phase.predictive import decode
+from gazezoo.models._phase.variables import Labels
+
+
+def match(
+    slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"], size: int
+) -> Int[np.ndarray, " size"]:
+    """For each of `size` slots, the reference's label that it takes so that the two agree the most."""
+    overlap = np.zeros((size, max(size, np.max(reference, initial=0) + 1)))
+    np.add.at(overlap, (slots, reference), 1)
+    return np.asarray(linear_sum_assignment(overlap, maximize=True)[1])
+
+
+def _by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:
+    """Number the slots from 1, largest first, and equal ones by first appearance. Empty ones get 0."""
+    used, first, sizes = np.unique(slots, return_index=True, return_counts=True)
+    numbers = np.zeros(size, int)
+    numbers[used[np.lexsort((first, -sizes))]] = np.arange(1, len(used) + 1)
+    return numbers
+
+
+def _by_position(phase: Int[np.ndarray, " steps"], data: Sequences, size: int) -> Int[np.ndarray, " size"]:
+    """Number the phases from 1, by their mean relative position in a trial. Empty ones come last."""
+    position = (np.asarray(data._timeline.position) + 0.5) / np.asarray(data.lengths)[
+        np.asarray(data._timeline.sequence)
+    ]
+    keys = [
+        (position[phase == p].mean(), (phase == p).argmax()) if (phase == p).any() else (2, p)
+        for p in range(size)
+    ]
+    return np.argsort(sorted(range(size), key=keys.__getitem__)) + 1
+
+
+class Numbering(NamedTuple):
+    """The number, from 1, of each slot of a draw. Slots that no training step uses have 0."""
+
+    phase: Int[np.ndarray, " phases"]
+    state: Int[np.ndarray, " states"]
+    component: Int[np.ndarray, "states components"]
+    topic: Int[np.ndarray, " topics"]
+
+    @classmethod
+    def of(cls, model: PhaseHMM, draw: Draw, train: Sequences) -> "Numbering":
+        labels, gaze, words = jax.device_get(draw.labels), draw.parameters.gaze, draw.parameters.words
+        states, components = (0, 0) if gaze is None else (gaze.shared.max_states, gaze.shared.max_components)
+        within = [_by_size(labels.component[labels.state == state], components) for state in range(states)]
+        # Keywords name their phases, so those numbers stand.
+        named = model.phases.keyword_phase is not None
+        return cls(
+            np.arange(model.num_phases) + 1 if named else _by_position(labels.phase, train, model.num_phases),
+            _by_size(labels.state, states),
+            np.array(within, int).reshape(states, components),
+            _by_size(labels.topic, 0 if words is None else words.shared.max_topics),
+        )
+
+    def restrict(self, parameters: Parameters) -> Parameters:
+        """Rule out what has no number, so that new steps are described in the fit's own terms."""
+
+        def keep(log_weights: jax.Array, numbers: np.ndarray) -> np.ndarray:
+            known = np.pad(numbers > 0, [*[(0, 0)] * (numbers.ndim - 1), (0, 1)])
+            return np.where(known, log_weights, -np.inf).astype(log_weights.dtype)
+
+        gaze, words = parameters.gaze, parameters.words
+        if gaze is not None:
+            log_transitions = keep(gaze.log_transitions, self.state)
+            log_weights = keep(gaze.log_component_weights, self.component)
+            gaze = replace(gaze, log_transitions=log_transitions, log_component_weights=log_weights)  # type: ignore[arg-type]
+        if words is not None:
+            words = replace(words, log_topic_weights=keep(words.log_topic_weights, self.topic))  # type: ignore[arg-type]
+        return replace(parameters, gaze=gaze, words=words)
+
+
+class Labelled(NamedTuple):
+    """Some trials, with their labels as numbers from 1."""
+
+    data: Sequences
+    phase: Int[np.ndarray, " steps"]
+    state: Int[np.ndarray, " gaze"]
+    component: Int[np.ndarray, " gaze"]
+    topic: Int[np.ndarray, " phrases"]
+    phase_probabilities: Float[np.ndarray, "steps phases"]
+    """In the order of the numbers, and averaged over the draws."""
+    state_probability: Float[np.ndarray, " gaze"]
+    """Of the label, within the representative draw. The same goes for the topic's."""
+    topic_probability: Float[np.ndarray, " phrases"]
+
+
+class Labeller(NamedTuple):
+    """One chain's draws, one of which is the representative."""
+
+    model: PhaseHMM
+    train: Sequences
+    draws: list[Draw]
+    chosen: int
+
+    @property
+    def draw(self) -> Draw:
+        return self.draws[self.chosen]
+
+    @property
+    def numbering(self) -> Numbering:
+        return Numbering.of(self.model, self.draw, self.train)
+
+    def label(self, new: Sequences | None = None) -> Labelled:
+        """The training trials as the representative draw labels them, or new ones as it decodes them."""
+        data, numbers = self.train if new is None else new, self.numbering
+        decoded = jax.device_get(decode(self.model, numbers.restrict(self.draw.parameters), data))
+        slots: Labels = jax.device_get(self.draw.labels) if new is None else decoded.labels
+        return Labelled(
+            data,
+            numbers.phase[slots.phase],
+            numbers.state[slots.state],
+            numbers.component[slots.state, slots.component],
+            numbers.topic[slots.topic],
+            self._phase_probabilities(data, numbers.phase[self.draw.labels.phase] - 1),
+            decoded.state_probabilities[np.arange(len(slots.state)), slots.state],
+            decoded.topic_probabilities[np.arange(len(slots.topic)), slots.topic],
+        )
+
+    def _phase_probabilities(self, data: Sequences, reference: Int[np.ndarray, " steps"]) -> np.ndarray:
+        size = self.model.num_phases
+        if size == 1:
+            return np.ones((data.num_steps, 1))
+        total = np.zeros((data.num_steps, size))
+        for draw in self.draws:
+            order = match(np.asarray(draw.labels.phase), reference, size)
+            total[:, order] += np.asarray(decode(self.model, draw.parameters, data).phase_probabilities)
+        return total / len(self.draws)

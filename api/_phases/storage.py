@@ -1,0 +1,145 @@
+"""The phase model's objects as plain nested values, and back.
+
+The names written here are the stored format. They stay, whatever becomes of the classes.
+"""
+
+import hashlib
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import numpy as np
+
+from gazezoo._phases.sampling import Run
+from gazezoo.features._gaze import GazeScaler
+from gazezoo.features._study import Encoding, Tables
+from gazezoo.inference._phase.chains import Progress
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import Capacity, ChainState, Parameters, Sequences
+from gazezoo.models._phase.gaussian import Component
+from gazezoo.models._phase.variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
+
+Plain = dict[str, Any]
+_LABELS = "phase", "state", "component", "topic"
+_TABLES = (
+    "trials",
+    "steps",
+    "words",
+    "gaze",
+    "features",
+    "is_saccade",
+    "step",
+    "topic_per",
+    "duration_grid_ms",
+)
+_SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
+_COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "key_data"
+
+
+def _named(source: object, names: tuple[str, ...]) -> Plain:
+    return {name: getattr(source, name) for name in names}
+
+
+def _tuples(plain: Plain) -> Plain:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
+
+
+def pack_tables(tables: Tables) -> Plain:
+    return _named(tables, _TABLES)
+
+
+def unpack_tables(plain: Plain) -> Tables:
+    return Tables(**_tuples(plain))
+
+
+def pack_encoding(encoding: Encoding) -> Plain:
+    scaler = None if encoding.scaler is None else _named(encoding.scaler, _SCALER)
+    return {"scaler": scaler, "vocabulary": encoding.vocabulary, "contexts": encoding.contexts}
+
+
+def unpack_encoding(plain: Plain) -> Encoding:
+    scaler = None if plain["scaler"] is None else GazeScaler(**_tuples(plain["scaler"]))
+    return Encoding(scaler, tuple(plain["vocabulary"]), tuple(map(tuple, plain["contexts"])))
+
+
+def fingerprint(train: Sequences) -> str:
+    """A digest of all that the chains see of the data."""
+    digest = hashlib.sha256(repr((train.vocabulary, train.vocabulary_size, train.gaze.shape)).encode())
+    for name in ("lengths", "context", "gaze", "gaze_step", "words", "word_phrase", "phrase_step"):
+        digest.update(np.asarray(getattr(train, name), "<f4" if name == "gaze" else "<i4").tobytes() + b"|")
+    return digest.hexdigest()
+
+
+def _pack_shared(gaze: SharedStates | None, words: SharedTopics | None) -> Plain:
+    plain: Plain = {}
+    if gaze is not None:
+        plain |= {"state_weights": gaze.log_weights, "centres": gaze.centres, "slots": gaze.max_components}
+    if words is not None:
+        plain |= {"topic_weights": words.log_weights, "phase_topic_weights": words.log_phase_weights}
+    return plain
+
+
+def _unpack_shared(plain: Plain) -> tuple[SharedStates | None, SharedTopics | None]:
+    gaze = words = None
+    if "state_weights" in plain:
+        gaze = SharedStates(plain["state_weights"], plain["centres"], plain["slots"])
+    if "topic_weights" in plain:
+        words = SharedTopics(plain["topic_weights"], plain["phase_topic_weights"])
+    return gaze, words
+
+
+def _pack_draw(draw: Draw) -> Plain:
+    gaze, words = draw.parameters.gaze, draw.parameters.words
+    plain = _pack_shared(None if gaze is None else gaze.shared, None if words is None else words.shared)
+    if gaze is not None:
+        plain |= {"transitions": gaze.log_transitions, "component_weights": gaze.log_component_weights}
+        plain |= {"means": gaze.components.mean, "precision_roots": gaze.components.precision_root}
+    if words is not None:
+        plain |= {"context_topic_weights": words.log_topic_weights, "words": words.log_words}
+    return plain | {
+        "labels": _named(draw.labels, _LABELS),
+        "phase_transitions": draw.parameters.log_phase_transitions,
+        "concentrations": draw.parameters.concentrations,
+    }
+
+
+def _unpack_draw(plain: Plain) -> Draw:
+    (states, topics), gaze, words = _unpack_shared(plain), None, None
+    if states is not None:
+        components = Component(plain["means"], plain["precision_roots"])
+        gaze = GazeParameters(states, plain["transitions"], plain["component_weights"], components)
+    if topics is not None:
+        words = WordParameters(topics, plain["context_topic_weights"], plain["words"])
+    parameters = Parameters(plain["phase_transitions"], gaze, words, plain["concentrations"])
+    return Draw(parameters, Labels(**plain["labels"]))
+
+
+def _pack_state(state: Progress) -> Plain:
+    own = {"labels": _named(state.chain.labels, _LABELS), **_named(state.chain, ("concentrations", "finite"))}
+    return _pack_shared(state.chain.gaze, state.chain.words) | own | _named(state, _COUNTERS)
+
+
+def _unpack_state(plain: Plain) -> Progress:
+    chain = ChainState(
+        Labels(**plain["labels"]), *_unpack_shared(plain), plain["concentrations"], plain["finite"]
+    )
+    return Progress(chain, **{name: plain[name] for name in _COUNTERS})
+
+
+def pack_run(run: Run) -> Plain:
+    """Weights and probabilities are logs."""
+    return _named(run, ("num_warmup", "num_draws", "traces")) | {
+        "done": run.num_sweeps,
+        "draws": {sweep: [_pack_draw(draw) for draw in draws] for sweep, draws in run.kept.items()},
+        "chains": [_pack_state(state) for state in run.states],
+        "capacity": asdict(run.capacity),
+    }
+
+
+def unpack_run(plain: Plain) -> Run:
+    kept = {sweep: [_unpack_draw(draw) for draw in draws] for sweep, draws in plain["draws"].items()}
+    states = [_unpack_state(state) for state in plain["chains"]]
+    kept, states = jax.device_put((kept, states))
+    return Run(
+        plain["num_warmup"], plain["num_draws"], kept, plain["traces"], states, Capacity(**plain["capacity"])
+    )
