@@ -1,0 +1,62 @@
+"""Every draw of every chain, relabelled in the numbers of the fit's tables."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from jaxtyping import Int
+
+from gazezoo._phases.labelling import _by_size, match
+from gazezoo._phases.result import PhaseFit
+
+
+class Aligned(NamedTuple):
+    """A draw's labels on the training data, from 1. A state or topic with no counterpart is 0."""
+
+    phase: Int[np.ndarray, " steps"]
+    state: Int[np.ndarray, " gaze"]
+    topic: Int[np.ndarray, " phrases"]
+
+
+_KNOWN: WeakKeyDictionary[PhaseFit, list[list[Aligned]]] = WeakKeyDictionary()
+
+
+def phase_numbers(
+    slots: Int[np.ndarray, " steps"], reference: Int[np.ndarray, " steps"], size: int
+) -> Int[np.ndarray, " size"]:
+    """The number of each phase slot. Slots are ranked first, so that ties do not depend on their order."""
+    rank = _by_size(slots, size)
+    rank[rank == 0] = np.arange(rank.max(), size) + 1
+    return np.asarray(match(rank[slots] - 1, reference - 1, size)[rank - 1] + 1)
+
+
+def _relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    if not len(slots):
+        return np.zeros(0, np.int16)
+    rank = _by_size(slots, slots.max() + 1)[slots] - 1
+    numbers = match(rank, reference - 1, rank.max() + 1) + 1
+    shares_a_step = np.bincount(rank, numbers[rank] == reference) > 0
+    return np.asarray(np.where(shares_a_step, numbers, 0)[rank], np.int16)
+
+
+def reference_labels(fit: PhaseFit) -> Aligned:
+    """Those of the representative draw, as in the tables."""
+    labeller = fit._labeller
+    numbers, labels = labeller.numbering, labeller.draw.labels
+    return Aligned(*(getattr(numbers, kind)[np.asarray(getattr(labels, kind))] for kind in Aligned._fields))
+
+
+def aligned_draws(fit: PhaseFit) -> list[list[Aligned]]:
+    """For each chain, its draws, each matched one to one with the representative draw."""
+    if fit not in _KNOWN:
+        reference, size = reference_labels(fit), fit.model.num_phases
+
+        def align(phase: np.ndarray, state: np.ndarray, topic: np.ndarray) -> Aligned:
+            phase = phase_numbers(phase, reference.phase, size)[phase].astype(np.int16)
+            return Aligned(phase, _relabel(state, reference.state), _relabel(topic, reference.topic))
+
+        _KNOWN[fit] = [
+            [align(*(np.asarray(getattr(draw.labels, kind)) for kind in Aligned._fields)) for draw in chain]
+            for chain in fit._run.draws
+        ]
+    return _KNOWN[fit]

@@ -1,0 +1,65 @@
+"""How well the chains mix, in measures that need no matching of labels."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int, Shaped
+
+from gazezoo._phases.diagnostics import STUCK, load_arviz
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.summaries import tally
+
+_DRAWS_COMPARED = 4
+_FIRST = "log_density", "num_states", "num_components", "num_topics"
+
+
+def trace_names(fit: PhaseFit) -> list[str]:
+    """The log density, the counts, and then the learned concentrations."""
+    traces = fit._run.traces
+    return [name for name in _FIRST if name in traces] + sorted(traces.keys() - set(_FIRST))
+
+
+def in_words(trace_name: str) -> str:
+    return trace_name.replace("num_", "number of ").replace("_", " ")
+
+
+def _effective_size(trace: Shaped[np.ndarray, "chains draws"], r_hat: float | None) -> float | None:
+    if r_hat is None or r_hat >= STUCK:
+        return None
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = float(load_arviz().ess(trace.astype(float), method="bulk"))
+    return size if np.isfinite(size) else None
+
+
+def convergence_table(fit: PhaseFit) -> pl.DataFrame:
+    """Each trace's mean, R-hat and bulk effective size. They are null where it is constant or too short."""
+    rows = []
+    for name in trace_names(fit):
+        trace, r_hat = fit._run.traces[name][:, fit._run.num_warmup :], fit.summary["r_hat"][name]
+        rows.append((name, float(trace.mean(dtype=float)), r_hat, _effective_size(trace, r_hat)))
+    schema = {"quantity": pl.String, "mean": pl.Float64, "r_hat": pl.Float64, "effective_size": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
+    """As scikit-learn's, whose checks and sparse tables would take most of a report's time."""
+    table = tally((first.max() + 1, second.max() + 1), first, second)
+    both, rows, columns, total = (
+        int((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())
+    )
+    most = (rows + columns) * total - 2 * rows * columns
+    return 2 * (both * total - rows * columns) / most if most else 1.0
+
+
+def agreement_matrix(fit: PhaseFit, kind: str) -> Float[np.ndarray, "chains chains"]:
+    """The mean adjusted Rand index between a few spaced draws of two chains, or of the same chain."""
+    chains = fit._run.draws
+    places = np.unique(np.linspace(0, len(chains[0]) - 1, _DRAWS_COMPARED).round().astype(int))
+    labels = [[np.asarray(getattr(chain[place].labels, kind)) for place in places] for chain in chains]
+    matrix = np.full((len(chains), len(chains)), np.nan)
+    for a, b in itertools.combinations_with_replacement(range(len(chains)), 2):
+        pairs = list(itertools.combinations(labels[a], 2) if a == b else itertools.product(labels[a], labels[b]))
+        if pairs:
+            matrix[a, b] = matrix[b, a] = np.mean([_adjusted_rand(*pair) for pair in pairs])
+    return matrix

@@ -1,0 +1,72 @@
+"""The distributions that the classifier sees, by group."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._phases.summaries import row_shares, tally
+from gazezoo.features._histograms import ObserverEvents
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, legend, log_ticks, panels, percent
+from gazezoo.plots._colours import GREY, PALE, group_colour
+from gazezoo.plots._inputs import DATA_UNIT, require_study
+from gazezoo.plots._text import shorten
+
+_BINS = 24
+_LINES = "-", "--", "-.", ":"
+
+
+def _around(events: ObserverEvents) -> tuple[np.ndarray, np.ndarray]:
+    """The sectors' angles and each observer's shares, with the first sector again at the end."""
+    turns = events.values - 0.5 / events.source.num_bins
+    sector = np.floor(turns * _BINS + 0.5).astype(int) % _BINS
+    shares = row_shares(tally((len(events.counts), _BINS), events.observers, sector))
+    return np.linspace(0, 2 * np.pi, _BINS + 1), np.column_stack([shares, shares[:, 0]])
+
+
+def _along(events: ObserverEvents, logarithmic: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The bins' centres and each observer's shares. The outer bins hold all that lies beyond."""
+    values = np.log(events.values[events.values > 0]) if logarithmic else events.values
+    low, high = np.quantile(values, [0.002, 0.998])
+    marks = np.linspace(*((low, high) if high > low else (low - 1, high + 1)), 2 * _BINS + 1)
+    marks = np.exp(marks) if logarithmic else marks
+    return marks[1::2], events.histograms(marks[2:-1:2])
+
+
+def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
+    """A panel for each source: each group's mean histogram, and the middle half of its observers.
+
+    An angle gets polar axes, with up as the observer sees it. `unit` names that of x and y.
+    """
+    require_study(study, fixations=True)
+    cohort = study._cohort
+    known = {"amplitude": f"Gaze-shift amplitude ({unit})", "duration": "Fixation duration (ms)"}
+    polar = [place for place, events in enumerate(cohort.events) if events.source.circular]
+    axes = panels(ax, len(cohort.events), (FULL_WIDTH / 3, 3.1), polar=polar)
+    styles = [{"color": group_colour(n), "ls": _LINES[n % len(_LINES)]} for n in range(len(cohort.classes))]
+    for one, events in zip(axes, cohort.events, strict=True):
+        name, circular = events.source.name, events.source.circular
+        logarithmic = not circular and name in known and events.values[0] >= 0 and events.values[-1] > 0
+        places, shares = _around(events) if circular else _along(events, logarithmic)
+        for code, style in enumerate(styles):
+            members = shares[cohort.labels == code]
+            one.fill_between(places, *np.quantile(members, [0.25, 0.75], 0), color=style["color"], alpha=0.2, lw=0)
+            one.plot(places, members.mean(0), color=style["color"], linestyle=style["ls"], linewidth=1.6)
+        one.set_ylim(bottom=0)
+        one.locator_params("y", nbins=3 if circular else 5, steps=[1, 2, 5, 10])
+        percent(one.yaxis)
+        if circular:
+            sides = ["right", "up", "left", "down"] if name == "direction" else ["0°", "90°", "180°", "270°"]
+            one.set_xticks(np.arange(4) * np.pi / 2, sides)
+            one.tick_params("y", labelsize=FONT_SIZE - 2, labelcolor=GREY)
+            one.grid(color=PALE)
+            one.spines["polar"].set_color(PALE)
+            label(one, "Gaze-shift direction" if name == "direction" else name)
+            continue
+        if logarithmic:
+            one.set(xscale="log", xlim=places[[0, -1]])
+            log_ticks(one.xaxis)
+        label(one, known.get(name, name), "Share of an observer's events")
+    key = [(shorten(name, 16), Line2D([], [], color=s["color"], ls=s["ls"])) for name, s in zip(cohort.classes, styles, strict=True)]
+    legend(axes[0], key, above=True, ncols=3 if sum(len(name) for name, _ in key[:3]) < 20 else 2, handlelength=2)
+    return finish(axes)

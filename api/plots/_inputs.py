@@ -1,0 +1,26 @@
+"""Refusing, in words, what a figure cannot be drawn from."""
+
+from gazezoo._expertise.result import Findings
+from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._phases.result import PhaseFit
+from gazezoo.models._errors import InputError
+
+DATA_UNIT = "units of x and y"
+
+
+def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:
+    if not isinstance(fit, PhaseFit):
+        raise InputError(f"This figure shows a PhaseFit, from fit_phases or load, not {type(fit).__name__}.")
+    if gaze and not fit.summary["n_states"]:
+        raise InputError("This figure shows eye states, and the fit had no gaze.")
+    if words and not fit.summary["n_topics"]:
+        raise InputError("This figure shows topics, and the fit had no words.")
+
+
+def require_study(study: object, *, fixations: bool = False) -> None:
+    if not isinstance(study, Findings):
+        raise InputError(
+            f"This figure shows an ExpertiseStudy, from study_expertise or load, not {type(study).__name__}."
+        )
+    if fixations and not isinstance(study, ExpertiseStudy):
+        raise InputError("This figure needs the fixations, which only the whole study has, not a condition.")

@@ -1,0 +1,63 @@
+"""What sets the eye states apart."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.state_names import describe_states, thresholds
+from gazezoo.plots._canvas import FONT_SIZE, finish, label, log_ticks, panel
+from gazezoo.plots._colours import GREY, ink_on, state_colour
+from gazezoo.plots._inputs import DATA_UNIT, require_fit
+
+
+def _name_regions(ax: Axes, amplitude: float, duration: float) -> None:
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    left, right = min(left, amplitude / 1.5), max(right, amplitude * 1.8)
+    bottom, top = min(bottom, duration / 1.1) / 1.08, max(top, duration * 1.1) * 1.08
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    for line in (([amplitude] * 2, [bottom, top]), ([left, amplitude], [duration] * 2)):
+        ax.add_line(Line2D(*line, color=GREY, linewidth=0.8, linestyle="--", zorder=0))
+    for name, x, y in (("concentration", 0.02, 0.96), ("clutter", 0.02, 0.04), ("switching", 0.98, 0.96)):
+        place = {"ha": "left" if x < 0.5 else "right", "va": "center", "transform": ax.transAxes}
+        ax.text(x, y, name, fontsize=FONT_SIZE, style="italic", color=GREY, **place)
+    log_ticks(ax.xaxis)
+    log_ticks(ax.yaxis)
+
+
+def state_profiles(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Axes | None = None) -> Axes:
+    """Each state's median saccade amplitude and fixation duration, with quartiles and the naming rule.
+
+    A fit to bare arrays has neither, and shows its first two features. `unit` names that of x and y.
+    """
+    require_fit(fit, gaze=True)
+    states, limits, features = describe_states(fit), thresholds(fit), fit._tables.features
+    ax = panel(ax, (5.2, 3.8))
+    if limits is not None:
+        x, y, names = "amplitude", "duration", (f"Saccade amplitude ({unit})", "Fixation duration (ms)")
+    else:
+        x, y, names = "feature_0", "feature_1", (*features, "State")[:2]
+    measures = [
+        states.select(name + "_low", name, name + "_high").to_numpy().astype(float)
+        if name in states
+        else np.tile(states.select("state").to_numpy(), 3)
+        for name in (x, y)
+    ]
+    logarithmic = limits is not None and min(limits) > 0
+    if limits is not None and logarithmic:
+        ax.set(xscale="log", yscale="log")
+        measures = [values.clip(min=limit / 100) for values, limit in zip(measures, limits, strict=True)]
+    for state, share, across, up in zip(states["state"], states["share"], *measures, strict=True):
+        if np.isfinite(across).all():
+            colour = state_colour(state)
+            ax.plot(across[::2], [up[1]] * 2, [across[1]] * 2, up[::2], color=colour, linewidth=1.2)
+            ax.scatter(across[1], up[1], 150 + 500 * share, colour, edgecolors="white", zorder=3 + state)
+            centre = {"ha": "center", "va": "center_baseline", "zorder": 3.5 + state}
+            ax.text(across[1], up[1], str(state), color=ink_on(colour), fontsize=FONT_SIZE - 1, **centre)
+    ax.margins(0.08)
+    if limits is not None and logarithmic:
+        _name_regions(ax, *limits)
+    elif y not in states:
+        ax.set_yticks(states["state"].to_list())
+    label(ax, *names)
+    return finish(ax)

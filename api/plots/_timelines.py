@@ -1,0 +1,173 @@
+"""Phases and eye states along time."""
+
+import warnings
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from gazezoo._expertise.cohort import some_of
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.summaries import how_many
+from gazezoo._phases.timing import Timing, runs_of, step_timing
+from gazezoo.models._checks import require_choice
+from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, label, legend, panel, percent
+from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
+from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._text import shorten, width
+
+_COLUMNS = 900
+_MOST_LINES = 24
+_LINE_INCHES, _LETTER_INCHES = 0.2, 0.6 * FONT_SIZE / 72
+
+
+def _time_label(timing: Timing) -> str:
+    return "Time from the first step (s)" if timing.in_seconds else "Step"
+
+
+def _key(ax: Axes, fit: PhaseFit, kind: str) -> None:
+    numbers = range(1, how_many(fit, kind) + 1)
+    entries = [(f"{kind.title()} {n}", Patch(color=label_colour(kind, n))) for n in numbers]
+    legend(ax, entries, above=True, ncols=4 if kind == "phase" else 7)
+
+
+def _steps_at(timing: Timing, trial: int, times: np.ndarray) -> np.ndarray:
+    rows = timing.rows(trial)
+    return np.asarray(rows.start + np.searchsorted(timing.start[rows], times, side="right") - 1)
+
+
+def phase_course(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
+    """The share of trials in each phase, from the start of a trial to its end."""
+    require_fit(fit)
+    timing, grid = step_timing(fit), np.linspace(0, 1, 101)
+    chances = fit.steps.select(f"p_phase_{n + 1}" for n in range(how_many(fit, "phase"))).to_numpy()
+    shares = np.mean([chances[_steps_at(timing, n, grid * end)] for n, end in enumerate(timing.lengths)], 0)
+    ax = panel(ax, (6.2, 3.0))
+    colours = [phase_colour(n + 1) for n in range(shares.shape[1])]
+    ax.stackplot(grid, shares.T, colors=colours, edgecolor="white", linewidth=0.8)
+    ax.set(xlim=(0, 1), ylim=(0, 1))
+    percent(ax.xaxis)
+    percent(ax.yaxis)
+    label(ax, f"Share of the trial's {'time' if timing.in_seconds else 'steps'} gone by", "Share of trials")
+    _key(ax, fit, "phase")
+    return finish(ax)
+
+
+def timelines(fit: PhaseFit, *, of: str = "phase", ax: Axes | None = None) -> Axes:
+    """Every trial as a thin row, longest on top, coloured by "phase" or by "state"."""
+    require_choice("label to show", of, ("phase", "state"))
+    require_fit(fit, gaze=of == "state")
+    timing, labels = step_timing(fit), fit.steps[of].fill_null(0).to_numpy()
+    lengths, numbers = timing.lengths, range(1, how_many(fit, of) + 1)
+    palette = (to_rgba_array([PALE, *(label_colour(of, n) for n in numbers), "none"]) * 255).round()
+    grid = (np.arange(_COLUMNS) + 0.5) / _COLUMNS * lengths.max()
+    rows = [
+        np.where(grid < lengths[trial], labels[_steps_at(timing, trial, grid)], -1).astype(np.int16)
+        for trial in np.argsort(-lengths, kind="stable")
+    ]
+    ax = panel(ax, (FULL_WIDTH, min(4.2, 1.3 + 0.05 * len(rows))))
+    extent = 0, lengths.max(), len(rows) + 0.5, 0.5
+    ax.imshow(palette.astype(np.uint8)[np.array(rows)], extent=extent, aspect="auto", interpolation="nearest")
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    label(ax, _time_label(timing), "Trials, by length")
+    _key(ax, fit, of)
+    return finish(ax)
+
+
+def typical_trial(fit: PhaseFit) -> int:
+    """Of the trials that show the most phases and have words, the one of middling length."""
+    timing, phase = step_timing(fit), fit.steps["phase"].to_numpy()
+    speaks = np.isin(np.arange(len(fit.trials)), fit._tables.steps["sequence"].gather(fit._tables.words["at"]))
+    merit = np.array([len(set(phase[timing.rows(n)])) for n in range(len(speaks))]) + speaks * len(phase)
+    best = np.flatnonzero(merit == merit.max())
+    return int(best[np.argsort(timing.lengths[best], kind="stable")[len(best) // 2]])
+
+
+def _find_trial(fit: PhaseFit, participant: str | None, trial: str | None) -> int:
+    if participant is None and trial is None:
+        return typical_trial(fit)
+    trials = fit.trials.select("participant", "trial").with_row_index()
+    for name, value in (("participant", participant), ("trial", trial)):
+        if value is not None:
+            if str(value) not in (known := trials[name].unique(maintain_order=True).to_list()):
+                raise InputError(f"There is no {name} {value!r} here. Choose from {some_of(known)}.")
+            trials = trials.filter(pl.col(name) == str(value))
+    if len(trials) > 1:
+        other = "trial" if trial is None else "participant"
+        raise InputError(f"That leaves {len(trials)} trials. Name the {other} too: {some_of(trials[other].to_list())}.")
+    return int(trials["index"][0])
+
+
+def _lines_of(starts: np.ndarray, widths: np.ndarray) -> list[int]:
+    """Put each word on the first line with room for it."""
+    ends: list[float] = []
+    lines = []
+    for start, size in zip(starts, widths, strict=True):
+        line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
+        ends[line : line + 1] = [start + size]
+        lines.append(line)
+    return lines
+
+
+def trial_timeline(
+    fit: PhaseFit,
+    participant: str | None = None,
+    trial: str | None = None,
+    *,
+    window: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One trial's phases and eye states, and its words at the time of their steps, coloured by phase.
+
+    Args:
+        participant, trial: By default, a trial of middling length.
+        window: The stretch to show, in the units of the time axis.
+    """
+    require_fit(fit)
+    timing, index = step_timing(fit), _find_trial(fit, participant, trial)
+    if window is not None and not (np.shape(window) == (2,) and 0 <= window[0] < min(window[1], timing.lengths[index])):
+        raise InputError(f"window must be (from, to) in a trial that ends at {timing.lengths[index]:g}, not {window}.")
+    rows, (left, right) = timing.rows(index), window or (0, timing.lengths[index])
+    start, end, at = timing.start[rows], timing.end[rows], fit._tables.words["at"].to_numpy()
+    said = (at >= rows.start) & (at < rows.stop) & (timing.start[at] >= left) & (timing.start[at] < right)
+    words, times = fit.words.filter(said), timing.start[at[said]]
+    inches = FULL_WIDTH - 1 if not isinstance(ax, Axes) else ax.bbox.width / ax.figure.dpi
+    letter = _LETTER_INCHES / inches * (right - left)
+    widths = np.array([width(word) + 1 for word in words["word"]]) * letter
+    lines = _lines_of(times, widths)
+    if hidden := sum(line >= _MOST_LINES for line in lines):
+        message = f"{hidden:,} of this trial's {len(lines):,} words do not fit in the figure. Choose a window."
+        warnings.warn(message, GazezooWarning, stacklevel=2)
+
+    kinds = ["phase", "state"][: 1 + bool(fit.summary["n_states"])]
+    top = 1.5 * len(kinds)
+    bottom = top + min(max(lines, default=-1) + 1.4, _MOST_LINES + 0.4)
+    ax = panel(ax, (FULL_WIDTH, 0.9 + _LINE_INCHES * bottom))
+    for row, kind in enumerate(kinds):
+        runs = [run for run in runs_of(fit.steps[kind][rows].fill_null(0).to_numpy()) if run[0]]
+        spans = [(start[first], end[last] - start[first]) for _, first, last in runs]
+        colours = [label_colour(kind, run[0]) for run in runs]
+        ax.broken_barh(spans, (1.5 * row + 0.1, 1.3), facecolors=colours, edgecolor="white", linewidth=0.4)
+        if kind == "phase" and lines:
+            ax.broken_barh(spans, (top, bottom - top), facecolors=colours, alpha=0.1, linewidth=0)
+        for (number, *_), (begin, size), colour in zip(runs, spans, colours, strict=True):
+            low, high = max(begin, left), min(begin + size, right)
+            if high - low > (len(str(number)) + 0.5) * letter:
+                centre = (low + high) / 2, 1.5 * row + 0.8
+                ax.text(*centre, str(number), ha="center", va="center", color=ink_on(colour), fontsize=FONT_SIZE)
+    for (word, phase), time, line in zip(words.select("word", "phase").iter_rows(), times, lines, strict=True):
+        if line < _MOST_LINES:
+            ax.text(time, top + line + 0.7, word, va="center", fontsize=FONT_SIZE, color=readable(phase_colour(phase)))
+    names = {1.5 * row + 0.75: kind.title() for row, kind in enumerate(kinds)}
+    names |= {top + 0.7: "Words"} if lines else {}
+    ax.set_yticks(list(names), list(names.values()))
+    ax.set(xlim=(left, right), ylim=(bottom, 0))
+    ax.spines["left"].set_visible(False)
+    ax.tick_params("y", length=0)
+    who, which = (shorten(fit.trials[name][index], 40) for name in ("participant", "trial"))
+    label(ax, _time_label(timing), title=f"Participant {who}, trial {which}")
+    return finish(ax)

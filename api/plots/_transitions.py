@@ -1,0 +1,65 @@
+"""Transition matrices of phases and of eye states."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gazezoo._phases import summaries
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.summaries import Chains, how_many, row_shares
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
+from gazezoo.plots._colours import phase_colour, readable, shades, state_colour
+from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._matrix import colour_ticks, draw_matrix
+
+_FEWEST_TRANSITIONS = 5
+
+
+def _share(value: float) -> str:
+    if 0 < value < 0.0005 or 0.9995 <= value < 1:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    return f"{value:.0%}" if value in (0, 1) else f"{value:.1%}"
+
+
+def phase_transitions(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
+    """Which phase a trial starts in, and which follows each phase from one step to the next.
+
+    Args:
+        chains: The chains, from 1, whose aligned draws are averaged. By default, that of the tables.
+    """
+    require_fit(fit)
+    shares = summaries.phase_transitions(fit, chains)
+    numbers = range(1, shares.shape[1] + 1)
+    ax = panel(ax, (max(3.6, 1 + 0.6 * len(numbers)), max(3.0, 1 + 0.35 * len(numbers))))
+    names, colours = [str(n) for n in numbers], [readable(phase_colour(n)) for n in numbers]
+    draw_matrix(ax, shares, ["start", *names], names, shades("#3d4852"), lambda r, c: _share(shares[r, c]))
+    colour_ticks(ax, ["black", *colours], colours)
+    label(ax, "To phase", "From phase")
+    return finish(ax)
+
+
+def state_transitions(fit: PhaseFit, *, chains: Chains = None, ax: Panels = None) -> list[Axes]:
+    """A panel for each phase: the percentage of steps that go from each eye state to each other.
+
+    A row with fewer than five transitions is blank. "other" holds the states of some draws that have no
+    counterpart in the tables. `chains` is as in `phase_transitions`.
+    """
+    require_fit(fit, gaze=True)
+    counts, size = summaries.state_transitions(fit, chains)[:, 1:], how_many(fit, "state")
+    counts = np.roll(np.where(counts.sum(-1, keepdims=True) >= _FEWEST_TRANSITIONS, counts, 0), -1, -1)
+    shares, names = row_shares(counts), [str(n) for n in range(1, size + 1)]
+    columns = [*names, "other"] if (shares[..., -1] >= 0.005).any() else names
+    side = min(FULL_WIDTH, max(3.1, 1 + 0.27 * len(columns)))
+    axes = panels(ax, len(counts), (side, side - 0.1), int(FULL_WIDTH // side))
+    colours = [readable(state_colour(n)) for n in range(1, size + 1)]
+    for phase, (one, matrix) in enumerate(zip(axes, shares[..., : len(columns)], strict=True), 1):
+
+        def write(row: int, column: int, matrix: np.ndarray = matrix) -> str:
+            return f"{100 * matrix[row, column]:.0f}" if size <= 6 or matrix[row, column] >= 0.005 else ""
+
+        small = FONT_SIZE - (size > 6) * 1.5
+        draw_matrix(one, matrix, names, columns, shades(phase_colour(phase)), write, font_size=small)
+        colour_ticks(one, colours, colours)
+        one.get_xticklabels()[-1].set_rotation(90 if len(columns) > max(size, 5) else 0)
+        title = f"Phase {phase}" if len(axes) > 1 else ""
+        label(one, "To state (% of the row)", "From state", title, readable(phase_colour(phase)))
+    return finish(axes)
