@@ -43,8 +43,8 @@ def verdict(findings: Findings, settings: Settings) -> str:
     model = " by mixed kernels on all sources" if paper else ""
     sentences = [
         opening,
-        f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly{model}, "
-        f"{versus} {majority:.0%} from always naming the largest class.",
+        f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly"
+        f"{model}, {versus} {majority:.0%} from always naming the largest class.",
     ]
     if summary["n_undecided"]:
         sentences.append(f"For {summary['n_undecided']} of them the model was empty, and did not choose.")
