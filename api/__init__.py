@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from gazezoo._diagnosis.evaluate import predict_labels
     from gazezoo._diagnosis.shares import PhaseShares
     from gazezoo._expertise.classifier import RVMClassifier
+    from gazezoo._expertise.outcome import ExpertiseStudy
     from gazezoo._expertise.simulate import simulate_expertise
-    from gazezoo._expertise.study import ExpertiseStudy, study_expertise
+    from gazezoo._expertise.study import study_expertise
     from gazezoo._load import load
     from gazezoo._phases.fit import fit_phases
     from gazezoo._phases.result import PhaseFit
@@ -32,7 +33,7 @@ __all__ = [
 
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
 _HOMES = {
-    "ExpertiseStudy": "gazezoo._expertise.study",
+    "ExpertiseStudy": "gazezoo._expertise.outcome",
     "GazezooWarning": "gazezoo.models._errors",
     "InputError": "gazezoo.models._errors",
     "PhaseFit": "gazezoo._phases.result",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._phases.result import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models._errors import InputError
@@ -21,5 +22,8 @@ def load(folder: str | os.PathLike[str]) -> Any:
         raise InputError(f"The run in {path.parent} is unfinished. Repeat its command with --resume.")
     if not path.exists():
         raise InputError(f"There is no saved run in {folder}: it has no {MODEL}.")
-    builders: dict[str, Callable[[dict[str, Any]], Any]] = {"phases": PhaseFit._unpack}
+    builders: dict[str, Callable[[dict[str, Any]], Any]] = {
+        "phases": PhaseFit._unpack,
+        "expertise": ExpertiseStudy._unpack,
+    }
     return read_archive(path, builders)

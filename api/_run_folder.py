@@ -37,11 +37,6 @@ def claim(out: Path) -> Iterator[None]:
         yield
 
 
-def prepare(out: Path) -> None:
-    with claim(out):
-        refuse_any_run(out)
-
-
 def holds_a_run(folder: Path) -> bool:
     return (folder / MODEL).exists() or (folder / CHECKPOINT).exists()
 
@@ -51,10 +46,17 @@ def refuse_a_finished_run(out: Path, remedy: str) -> None:
         raise InputError(f"{out} already holds a run. Choose another folder, delete that one, or {remedy}.")
 
 
-def refuse_any_run(out: Path) -> None:
-    if (out / CHECKPOINT).exists():
-        raise InputError(f"{out} holds an unfinished run. Add --resume to go on, or choose another folder.")
-    refuse_a_finished_run(out, "extend it with --resume")
+@contextmanager
+def claim_for_a_run(out: Path, resume: bool = False) -> Iterator[None]:
+    """Claim a folder that holds no run, or with `resume` any folder."""
+    with claim(out):
+        if not resume and (out / CHECKPOINT).exists():
+            raise InputError(
+                f"{out} holds an unfinished run. Add --resume to go on, or choose another folder."
+            )
+        if not resume:
+            refuse_a_finished_run(out, "extend it with --resume")
+        yield
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """Histograms of each observer's events, with edges that depend on the training observers alone."""
 
-import copy
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 import polars as pl
@@ -28,31 +26,14 @@ class ObserverEvents:
             # Rounding puts an angle that lies on an edge, as straight up does, on its proper side.
             values = (values / (2 * np.pi) + 0.5 / source.num_bins).round(12) % 1
         self.source = source
-        self._store(values, observers, len(participants))
-        if not self.counts.all():
-            names = ", ".join(np.array(participants)[self.counts == 0])
-            raise InputError(f"The source {source.name!r} has no events for participants {names}.")
-        self._range = self.values[0], self.values[-1]
-
-    def _store(
-        self, values: Float[np.ndarray, " events"], observers: Int[np.ndarray, " events"], count: int
-    ) -> None:
         order = np.argsort(values, kind="stable")
         self.values: Float[np.ndarray, " events"] = values[order]
         self.observers: Int[np.ndarray, " events"] = observers[order]
-        self.counts: Int[np.ndarray, " observers"] = np.bincount(observers, minlength=count)
+        self.counts: Int[np.ndarray, " observers"] = np.bincount(observers, minlength=len(participants))
         self._keys = np.sort(self.observers * len(values) + np.arange(len(values)))
-
-    def joined(self, newcomers: Self) -> Self:
-        """These observers, then the newcomers, who do not move the `equal_edges`."""
-        both = copy.copy(self)
-        observers = np.concatenate([self.observers, newcomers.observers + len(self.counts)])
-        both._store(
-            np.concatenate([self.values, newcomers.values]),
-            observers,
-            len(self.counts) + len(newcomers.counts),
-        )
-        return both
+        if not self.counts.all():
+            names = ", ".join(np.array(participants)[self.counts == 0])
+            raise InputError(f"The source {source.name!r} has no events for participants {names}.")
 
     def quantile_edges(self, training: Int[np.ndarray, " training"]) -> Float[np.ndarray, " inner_edges"]:
         """Edges that share out the training observers' pooled events equally. They may coincide."""
@@ -70,7 +51,7 @@ class ObserverEvents:
         """Edges of equal-width bins over the range of all observers."""
         if self.source.circular:
             return self._sector_edges()
-        return np.linspace(self._range[0], self._range[1], self.source.num_bins + 1)[1:-1]
+        return np.linspace(self.values[0], self.values[-1], self.source.num_bins + 1)[1:-1]
 
     def _sector_edges(self) -> Float[np.ndarray, " inner_edges"]:
         return (np.arange(1, self.source.num_bins) / self.source.num_bins).round(12)

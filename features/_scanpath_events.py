@@ -44,7 +44,7 @@ BUILT_IN = {
 def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFrame) -> tuple[EventSource, ...]:
     """A name is a built-in source, or else a numeric column of the fixations."""
     numeric = [name for name, dtype in fixations.schema.items() if dtype.is_numeric()]
-    known = {name: EventSource(name, pl.selectors.by_name(name).as_expr()) for name in numeric} | BUILT_IN
+    known = {name: EventSource(name, pl.col(name)) for name in numeric} | BUILT_IN
     wanted = [sources] if isinstance(sources, str | EventSource) else list(sources)
     for source in wanted:
         if not isinstance(source, EventSource) and source not in known:

@@ -53,6 +53,9 @@ def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
             except (InputError, OSError) as error:
                 stderr.print(f"Error: {error}")
                 raise typer.Exit(2) from None
+            except KeyboardInterrupt:
+                stderr.print("Stopped." + (" To go on, add --resume." if "resume" in kwargs else ""))
+                raise typer.Exit(130) from None
 
     return run
 

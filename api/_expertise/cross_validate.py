@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,16 @@ class OutOfFold(NamedTuple):
     baselines: Float[np.ndarray, "2 repeats observers classes"]
 
 
+@dataclass
+class Ledger:
+    """The work that is done, and need not be done again on resuming."""
+
+    statistics: list[float] = field(default_factory=list)
+    """Of each whole run."""
+    folds: dict[str, np.ndarray] = field(default_factory=dict)
+    """The predictions of the true labels' folds, and of those of the run under way."""
+
+
 class _Fold(NamedTuple):
     run: int
     """0 has the true labels."""
@@ -33,6 +44,10 @@ class _Fold(NamedTuple):
     number: int
     split: Split
     labels: Int[np.ndarray, " observers"]
+
+    @property
+    def name(self) -> str:
+        return f"{self.run} {self.repeat} {self.number}"
 
 
 def stream(seed: int, *identity: int) -> np.random.Generator:
@@ -47,32 +62,48 @@ def amount_of_work(protocol: Protocol) -> int:
 
 
 def cross_validate(
-    protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int, advance: Callable[[int], None]
+    protocol: Protocol,
+    labels: Int[np.ndarray, " observers"],
+    seed: int,
+    advance: Callable[[int], None],
+    ledger: Ledger | None = None,
 ) -> tuple[OutOfFold, Float[np.ndarray, " runs"]]:
     """The true labels' predictions, and the test statistic of every run, that of the true labels first.
 
     A shuffled run repeats everything that the statistic depends on: folds, bins, scalers and selection.
     """
     settings, num_classes = protocol.settings, int(labels.max()) + 1
-    folds = list(_folds(protocol, labels, seed))
+    ledger = ledger or Ledger()
+    finished = range(1, len(ledger.statistics))
+    folds = [fold for fold in _folds(protocol, labels, seed) if fold.run not in finished]
+    advance(len(finished) * _cost(protocol, 1) * protocol.num_folds * settings.repeats)
+
+    def work(fold: _Fold) -> np.ndarray:
+        return ledger.folds[fold.name] if fold.name in ledger.folds else _predict(protocol, seed, fold)
+
     # Compiled code releases the GIL. BLAS's own threads only get in the way on matrices this small.
     with threadpool_limits(1), ThreadPoolExecutor(_num_cores()) as pool:
         try:
-            done = zip(folds, pool.map(lambda fold: _predict(protocol, seed, fold), folds), strict=True)
-            runs = []
+            done = zip(folds, pool.map(work, folds), strict=True)
             for run, results in itertools.groupby(done, key=lambda pair: pair[0].run):
                 rows = 1 + len(protocol.cells) + 2
                 found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
                 for fold, predicted in results:
-                    found[: len(predicted), fold.repeat][:, fold.split.test] = predicted
+                    found[: len(predicted), fold.repeat][:, fold.split.test] = ledger.folds[fold.name] = (
+                        predicted
+                    )
                     advance(_cost(protocol, run))
                 out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
-                runs.append(_statistic(protocol, fold.labels, out_of_fold))
+                ledger.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
                 if run == 0:
                     observed = out_of_fold
+                else:
+                    ledger.folds = {
+                        name: kept for name, kept in ledger.folds.items() if name.startswith("0 ")
+                    }
         finally:
             pool.shutdown(cancel_futures=True)
-    return observed, np.array(runs)
+    return observed, np.array(ledger.statistics)
 
 
 def _num_cores() -> int:

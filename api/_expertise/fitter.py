@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,38 @@ from gazezoo.models._rvm.model import RVMData
 _CANDIDATES_PER_CALL = 128
 
 
+class Binning(NamedTuple):
+    """What the training observers fix about one source's histograms."""
+
+    edges: Float[np.ndarray, " inner_edges"]
+    mean: Float[np.ndarray, " bins"]
+    spread: Float[np.ndarray, " bins"]
+
+
+def binned(
+    events: Sequence[ObserverEvents], binnings: Sequence[Binning]
+) -> Float[np.ndarray, "sources observers bins"]:
+    """Standardised histograms. Spare bins are zero."""
+    features = np.zeros((len(events), len(events[0].counts), max(len(one.mean) for one in binnings)))
+    for block, source, (edges, mean, spread) in zip(features, events, binnings, strict=True):
+        block[:, : len(mean)] = (source.histograms(edges) - mean) / spread
+    return features
+
+
+def kernel_exponents(
+    rows: Float[Array, "sources rows bins"],
+    columns: Float[Array, "sources columns bins"],
+    scales: Float[Array, " sources"],
+) -> Float[Array, "sources rows columns"]:
+    """The log of each Gaussian kernel, and where the scale is 0 the linear kernel as it is."""
+    distances, cosines = (jax.vmap(kernel)(rows, columns) for kernel in (squared_distances, linear_kernel))
+    return _exponents(distances, cosines, scales)
+
+
+def _exponents(distances: Array, cosines: Array, scales: Float[Array, " sources"]) -> Array:
+    return jnp.where(scales[:, None, None] > 0, -scales[:, None, None] * distances, cosines)
+
+
 @dataclass(frozen=True)
 class Fitter:
     events: Sequence[ObserverEvents]
@@ -28,17 +61,16 @@ class Fitter:
     weight_uncertainty: bool = False
     batch_size: int = 1
 
+    def binnings(self, train: Int[np.ndarray, " train"]) -> list[Binning]:
+        found = []
+        for events in self.events:
+            edges = events.equal_edges() if self.equal_bins else events.quantile_edges(train)
+            found.append(Binning(edges, *column_scales(events.histograms(edges)[train])))
+        return found
+
     def features(self, train: Int[np.ndarray, " train"]) -> Float[np.ndarray, "sources observers bins"]:
-        """Everyone's histograms, binned and standardised by the training set. Spare bins are zero."""
-        bins = max(events.source.num_bins for events in self.events)
-        features = np.zeros((len(self.events), len(self.events[0].counts), bins))
-        for block, events in zip(features, self.events, strict=True):
-            shares = events.histograms(
-                events.equal_edges() if self.equal_bins else events.quantile_edges(train)
-            )
-            mean, spread = column_scales(shares[train])
-            block[:, : shares.shape[1]] = (shares - mean) / spread
-        return features
+        """Everyone's histograms, binned and standardised by the training set."""
+        return binned(self.events, self.binnings(train))
 
     def log_probabilities(
         self,
@@ -91,7 +123,7 @@ def _fit_each(
 
     def fit_one(number: Int[Array, ""]) -> tuple[Array, Array]:
         gaussian = scales[number] > 0
-        exponents = jnp.where(gaussian[:, None, None], -scales[number][:, None, None] * distances, cosines)
+        exponents = _exponents(distances, cosines, scales[number])
         data = RVMData(exponents[:, train], labels, mask)
         # Candidates share one key, so that their differences owe less to chance.
         fit, factors = fit_rvm(jax.random.key(seed), method, data, gaussian, allowed[number])

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from gazezoo._expertise.result import Findings
-from gazezoo._run_folder import prepare, write_summary
+from gazezoo._run_folder import write_summary
 from gazezoo.features._write import write_table
 
 
@@ -20,7 +20,6 @@ def write_run(
     seed: int,
 ) -> None:
     """Each table has a twin, ending in `_by_condition`, where there are conditions."""
-    prepare(out)
     by_condition = {name: _tables(findings) for name, findings in conditions.items()}
     for stem, table in _tables(overall).items():
         write_table(table, out / f"{stem}.csv")
@@ -30,6 +29,8 @@ def write_run(
         ]
         if parts:
             write_table(pl.concat(parts, how="diagonal_relaxed"), out / f"{stem}_by_condition.csv")
+        else:
+            (out / f"{stem}_by_condition.csv").unlink(missing_ok=True)
     results = {
         **_results(overall),
         **extra,

@@ -107,6 +107,21 @@ class Protocol:
     ) -> Float[np.ndarray, "pools observers classes"]:
         """Each pool's probabilities for everyone. Only the labels of `train` are read."""
         inner_rng, outer_rng = rng.spawn(2)
+        shares = self.shares(rng, inner_rng, pools, train, labels)
+        needed = _numbered([one for share in shares for one in share])
+        capacity = max(self._outer_capacity, len(train))
+        found = np.exp(self.fitter.log_probabilities(outer_rng, list(needed), train, labels[train], capacity))
+        return np.array([sum(weight * found[needed[one]] for one, weight in s.items()) for s in shares])
+
+    def shares(
+        self,
+        rng: np.random.Generator,
+        inner_rng: np.random.Generator,
+        pools: Sequence[Sequence[Candidate]],
+        train: Int[np.ndarray, " train"],
+        labels: Int[np.ndarray, " observers"],
+    ) -> list[dict[Candidate, float]]:
+        """The weight that the inner loop gives each pool's candidates. `rng` draws its folds."""
         splits = self.inner_splits(rng, train, labels)
         rivals = _numbered([one for pool in pools if len(pool) > 1 for one in pool])
         scores = self._inner_scores(inner_rng, list(rivals), splits, labels)
@@ -115,10 +130,7 @@ class Protocol:
             places = [rivals[one] for one in pool] if len(pool) > 1 else []
             weights = self.weigh(InnerScores(*(s[places] for s in scores))) if places else np.ones(1)
             shares.append({one: weight for one, weight in zip(pool, weights, strict=True) if weight > 0})
-        needed = _numbered([one for share in shares for one in share])
-        capacity = max(self._outer_capacity, len(train))
-        found = np.exp(self.fitter.log_probabilities(outer_rng, list(needed), train, labels[train], capacity))
-        return np.array([sum(weight * found[needed[one]] for one, weight in s.items()) for s in shares])
+        return shares
 
     def weigh(self, scores: InnerScores) -> Float[np.ndarray, " candidates"]:
         """Average by held-out likelihood, or pick one. Of equals the first wins, whose kernel is widest."""

@@ -1,31 +1,30 @@
 """From fixations and labels to a verdict."""
 
-import dataclasses
+import hashlib
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gazezoo._expertise import measures, text
-from gazezoo._expertise.cohort import (
-    Cohort,
-    describe_left_out,
-    gather,
-    label_by_participant,
-    no_such_column,
+from gazezoo._checkpoints import Checkpoints, checkpointing
+from gazezoo._expertise import measures
+from gazezoo._expertise.cohort import Cohort, describe_left_out, gather, label_by_participant, no_such_column
+from gazezoo._expertise.cross_validate import (
+    DISTRIBUTIONS,
+    Ledger,
+    amount_of_work,
+    cross_validate,
+    stream,
 )
-from gazezoo._expertise.cross_validate import DISTRIBUTIONS, NEWCOMERS, amount_of_work, cross_validate, stream
 from gazezoo._expertise.distributions import distribution_tests
-from gazezoo._expertise.output import write_run
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._expertise.protocol import Protocol
-from gazezoo._expertise.result import Findings, collect, prediction_table
+from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings, whole_number
-from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import (
     BUILT_IN,
@@ -37,59 +36,6 @@ from gazezoo.features._scanpath_events import (
 from gazezoo.models._errors import GazezooWarning, InputError
 
 _SMALL_CLASS = 5
-
-
-@dataclass(frozen=True, repr=False)
-class ExpertiseStudy(Findings):
-    """What `study_expertise` found. Print it for the verdict and the tables.
-
-    Attributes
-    ----------
-    summary : dict
-        The measures and tests, as in `summary.json`.
-    predictions, baselines, subsets, distributions : Polars tables
-    null_scores : array
-        The test statistic under each shuffle of the labels.
-    conditions : dict
-        With `by`, those same attributes for each condition.
-    skipped_conditions : dict
-        The reason, for each condition that could not be analysed.
-    """
-
-    conditions: dict[str, Findings]
-    skipped_conditions: dict[str, str]
-    _settings: Settings
-    _inputs: dict[str, Any]
-    _seed: int
-    _cohort: Cohort
-    _scanpaths: pl.DataFrame
-    """The fixations of everyone in the study, with their gaze shifts."""
-
-    @property
-    def verdict(self) -> str:
-        """The finding, in a few plain sentences."""
-        return text.verdict(self, self._settings)
-
-    def __repr__(self) -> str:
-        return text.describe(self, self._settings, self.conditions, self.skipped_conditions)
-
-    def save(self, out: str | os.PathLike[str], *, notes: Mapping[str, Any] | None = None) -> None:
-        """Write the tables and `summary.json` into a folder with no run yet. `notes` join its settings."""
-        settings = {**(notes or {}), **dataclasses.asdict(self._settings), **self._inputs}
-        extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
-        write_run(Path(out), self, self.conditions, extra, settings, self._seed)
-
-    def classify(self, fixations: Any) -> pl.DataFrame:
-        """Classify new people by the procedure that was evaluated, trained on everyone in the study."""
-        cohort, new = self._cohort, read_fixations(fixations)
-        names = sorted(set(new["participant"]))
-        new = with_gaze_shifts(new, self._inputs["max_pause_ms"], self._inputs["by"])
-        newcomers = [ObserverEvents(events.source, new, names) for events in cohort.events]
-        joined = [known.joined(more) for known, more in zip(cohort.events, newcomers, strict=True)]
-        protocol = Protocol(self._settings, joined, np.bincount(cohort.labels))
-        rng, train = stream(self._seed, NEWCOMERS), np.arange(len(cohort.labels))
-        probabilities = protocol.predict(rng, [protocol.headline], train, cohort.labels)
-        return prediction_table(names, cohort.classes, probabilities[0, len(train) :])
 
 
 def study_expertise(
@@ -109,6 +55,7 @@ def study_expertise(
     by: str | None = None,
     max_pause_ms: float = MAX_PAUSE_MS,
     seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> ExpertiseStudy:
     """Find out whether the way people move their eyes tells their groups apart.
@@ -138,6 +85,9 @@ def study_expertise(
         A column of the fixations or the labels. The study is then also run for each of its values.
     max_pause_ms
         Fixations further apart in time than this are not joined by a gaze shift.
+    checkpoint
+        A folder in which to save the work as it goes. If it holds this study already, unfinished or
+        with fewer permutations, the work goes on from there and gives the same result.
     progress
         Called with the work done so far, and the work in all.
     """
@@ -152,43 +102,74 @@ def study_expertise(
     _warn_of_limits(cohort, scanpaths, max_pause_ms, folds)
     parts, skipped = _split_by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
 
-    overall, *others = _evaluate([cohort, *parts.values()], settings, seed, progress)
+    cohorts = [cohort, *parts.values()]
+    inputs = {"label": label, "sources": [one.name for one in chosen], "by": by, "max_pause_ms": max_pause_ms}
+    identity = {**asdict(settings), **inputs, "seed": seed, "data": _fingerprint(cohorts)}
+    del identity["permutations"]
+    with checkpointing(checkpoint, "expertise", identity) as checkpoints:
+        (overall, *others), work = _evaluate(cohorts, settings, seed, checkpoints, progress)
     overall.summary["n_pauses"] = int(scanpaths["after_pause"].sum())
     adjusted = measures.holm(np.array([one.summary["p_permutation"] for one in others], float))
     for findings, p in zip(others, adjusted, strict=True):
         findings.summary["p_holm"] = float(p) if settings.permutations else None
-    names = [source.name for source in chosen]
     return ExpertiseStudy(
         **vars(overall),
         conditions=dict(zip(parts, others, strict=True)),
         skipped_conditions=skipped,
         _settings=settings,
-        _inputs={"label": label, "sources": names, "by": by, "max_pause_ms": max_pause_ms},
-        _seed=seed,
+        settings=asdict(settings) | inputs,
+        seed=seed,
+        _identity=identity,
+        _progress=work,
         _cohort=cohort,
         _scanpaths=scanpaths.filter(pl.col("participant").is_in(cohort.participants)),
     )
 
 
+def _fingerprint(cohorts: list[Cohort]) -> str:
+    digest = hashlib.sha256()
+    for cohort in cohorts:
+        digest.update(repr((cohort.participants, cohort.classes, cohort.labels.tolist())).encode())
+        for events in cohort.events:
+            digest.update(repr((events.source.num_bins, events.source.circular)).encode())
+            digest.update(events.values.astype("<f4").tobytes() + events.observers.astype("<i4").tobytes())
+    return digest.hexdigest()
+
+
 def _evaluate(
-    cohorts: list[Cohort], settings: Settings, seed: int, progress: Callable[[int, int], None] | None
-) -> list[Findings]:
+    cohorts: list[Cohort],
+    settings: Settings,
+    seed: int,
+    checkpoints: Checkpoints,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[list[Findings], dict[str, Any]]:
+    """Each cohort's findings, and the record of the work from which a longer study could go on."""
     protocols = [Protocol(settings, cohort.events, np.bincount(cohort.labels)) for cohort in cohorts]
     done, total = 0, sum(map(amount_of_work, protocols))
+    saved = checkpoints.earlier()
+    ledgers = [Ledger() for _ in cohorts] if saved is None else [Ledger(**one) for one in saved["ledgers"]]
+    if (shuffles := len(ledgers[0].statistics) - 1) > settings.permutations:
+        raise InputError(
+            f"The run in {checkpoints.folder} already has {shuffles} permutations. Ask for at least as many."
+        )
+
+    def record() -> dict[str, Any]:
+        return {"done": sum(len(one.statistics) for one in ledgers), "ledgers": list(map(asdict, ledgers))}
 
     def advance(amount: int) -> None:
         nonlocal done
         done += amount
+        checkpoints.offer(record)
         if progress is not None:
             progress(done, total)
 
-    advance(0)
     findings = []
-    for cohort, protocol in zip(cohorts, protocols, strict=True):
-        found, statistics = cross_validate(protocol, cohort.labels, seed, advance)
+    for cohort, protocol, ledger in zip(cohorts, protocols, ledgers, strict=True):
+        found, statistics = cross_validate(protocol, cohort.labels, seed, advance, ledger)
         distributions = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
         findings.append(collect(cohort, protocol, found, statistics, distributions))
-    return findings
+    checkpoints.offer(record)
+    return findings, record()
 
 
 def _with_conditions(fixations: pl.DataFrame, labels: pl.DataFrame, by: str | None) -> pl.DataFrame:

@@ -1,13 +1,13 @@
 """Whether a fit can be trusted."""
 
 import warnings
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Shaped
 from sklearn.metrics import adjusted_rand_score
 
+from gazezoo._arviz import load_arviz
 from gazezoo._phases.sampling import Run
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import PhaseHMM, Sequences
@@ -17,13 +17,6 @@ _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
 _LARGEST_REST = 1e-3
 STUCK = 100.0
 """R-hat is capped at this. For chains that each stay at a value of their own, it is infinite."""
-
-
-def load_arviz() -> ModuleType:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # Version 0.23 announces its successor on import.
-        import arviz
-    return arviz  # type: ignore[no-any-return, unused-ignore]
 
 
 def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
+from gazezoo._arviz import inference_data
 from gazezoo._checkpoints import finishing
 from gazezoo._phases import scores, storage
-from gazezoo._phases.diagnostics import load_arviz
 from gazezoo._phases.labelling import Labeller
 from gazezoo._phases.sampling import Run
 from gazezoo._phases.tables import Decoding, FitTables, tabulate
@@ -104,11 +104,9 @@ class PhaseFit:
 
     def to_arviz(self) -> Any:
         """The traces after warm-up, of quantities that ignore labels."""
-        arviz = load_arviz()
-        posterior = {name: trace[:, self._run.num_warmup :] for name, trace in self._run.traces.items()}
-        if arviz.__version__.startswith("0."):
-            return arviz.from_dict(posterior=posterior)
-        return arviz.from_dict({"posterior": posterior})
+        return inference_data(
+            {name: trace[:, self._run.num_warmup :] for name, trace in self._run.traces.items()}
+        )
 
     def save(
         self,

@@ -11,7 +11,7 @@ import pytest
 from numpyro.infer import MCMC
 
 from gazezoo import GazezooWarning, InputError
-from gazezoo._phases.diagnostics import load_arviz
+from gazezoo._arviz import load_arviz
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from support.studies import small_study

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from gazezoo._cli.commands.expertise import run_study
 from gazezoo._console import stdout
 
 
@@ -14,11 +15,9 @@ def _phases(out: Path) -> None:
 
     from gazezoo import fit_phases
     from gazezoo._phases.simulated import simulate_study
-    from gazezoo._run_folder import prepare
     from gazezoo.features import align
     from gazezoo.inference import Start
 
-    prepare(out)
     fixations, words = simulate_study(seed=0)
     fixations.write_csv(out / "input_fixations.csv")
     words.write_csv(out / "input_words.csv")
@@ -33,14 +32,28 @@ def _phases(out: Path) -> None:
     )
 
 
+def _expertise(out: Path) -> None:
+    from gazezoo import simulate_expertise
+
+    fixations, labels = simulate_expertise(21, 21)
+    fixations.write_csv(out / "input_fixations.csv")
+    labels.write_csv(out / "input_labels.csv")
+    stdout.print(f"Another simulated study: {len(fixations):,} fixations by 21 experts and 21 novices.\n")
+    run_study(fixations, labels, out, notes={}, method="mrvm1", search="small")
+
+
 def command(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder for inputs and results (gazezoo-demo).")
     ] = None,
 ) -> None:
-    """Simulate a study, fit it, and compare the result with the truth."""
+    """Simulate a study of each kind, fit it, and write its report."""
+    from gazezoo._run_folder import claim_for_a_run
+
     if out is None:
         names = (Path("gazezoo-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
         out = next(name for name in names if not name.exists())
-    _phases(out / "phases")
-    stdout.print(f"\nThe inputs and results are in {out}")
+    with claim_for_a_run(out / "phases"), claim_for_a_run(out / "expertise"):
+        _phases(out / "phases")
+        stdout.print(f"\nOpen {out / 'phases' / 'report.html'}. The inputs and tables are beside it.\n")
+        _expertise(out / "expertise")

@@ -54,6 +54,12 @@ def command(
         int, Option(metavar="N", help="Candidates fitted side by side. On a CPU, leave it at 1.")
     ] = 1,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on with the run in DIR, or extend it to more permutations.")
+    ] = False,
+    stimuli: Annotated[
+        Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
+    ] = None,
     *,
     gaze: GazeReading,
 ) -> None:
@@ -64,7 +70,8 @@ def command(
     --permutations, and with --search.
     """
     from gazezoo._expertise.settings import resolve_settings
-    from gazezoo._run_folder import prepare
+    from gazezoo._report import check_stimuli
+    from gazezoo._run_folder import claim_for_a_run
     from gazezoo.features._read import read_labels
 
     choices: dict[str, Any] = {
@@ -80,36 +87,28 @@ def command(
     # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
     resolve_settings(**choices)
     groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
-    prepare(out)
-    _run(
-        gaze.read(files),
-        groups,
-        out,
-        notes={"files": files, "labels": labels, "reading": gaze.settings()},
-        label=label,
-        sources=[name.strip() for name in sources.split(",")],
-        by=by,
-        max_pause_ms=max_pause,
-        seed=seed,
-        **choices,
-    )
+    with claim_for_a_run(out, resume):
+        fixations = gaze.read(files)
+        check_stimuli(stimuli, fixations["stimulus"].drop_nulls().unique() if "stimulus" in fixations else [])
+        run_study(
+            fixations,
+            groups,
+            out,
+            notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
+            stimuli=stimuli,
+            label=label,
+            sources=[name.strip() for name in sources.split(",")],
+            by=by,
+            max_pause_ms=max_pause,
+            seed=seed,
+            **choices,
+        )
 
 
-def demo(out: Path) -> None:
-    """Simulate 21 experts and 21 novices, write their tables into `out`, and run a quick study there."""
-    from gazezoo._expertise.simulate import simulate_expertise
-    from gazezoo._run_folder import prepare
-    from gazezoo.features._write import write_table
-
-    prepare(out)
-    fixations, labels = simulate_expertise(21, 21)
-    write_table(fixations, out / "fixations.csv")
-    write_table(labels, out / "labels.csv")
-    stdout.print(f"Simulated {len(fixations):,} fixations by 21 experts and 21 novices.\n")
-    _run(fixations, labels, out, notes={"simulated": True}, method="mrvm1", search="small")
-
-
-def _run(fixations: Any, labels: Any, out: Path, notes: dict[str, Any], **options: Any) -> None:
+def run_study(
+    fixations: Any, labels: Any, out: Path, notes: dict[str, Any], stimuli: Path | None = None, **options: Any
+) -> None:
+    """Run, save and print a study, in a folder that is already claimed."""
     from gazezoo._expertise.study import study_expertise
 
     with ExitStack() as stack:
@@ -120,6 +119,7 @@ def _run(fixations: Any, labels: Any, out: Path, notes: dict[str, Any], **option
                 bars.append(stack.enter_context(progress_bar("Cross-validating")))
             bars[0](done, total)
 
-        study = study_expertise(fixations, labels, progress=progress, **options)
-    study.save(out, notes=notes)
-    stdout.print(f"{study}\n\nWrote {out}.")
+        study = study_expertise(fixations, labels, checkpoint=out, progress=progress, **options)
+    study.settings.update(notes)
+    study.save(out, stimuli=stimuli, overwrite=True)
+    stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")

@@ -71,7 +71,7 @@ def command(
     from gazezoo._phases.config import read_config
     from gazezoo._phases.sensitivity import check_starts
     from gazezoo._report import check_stimuli
-    from gazezoo._run_folder import claim, refuse_any_run
+    from gazezoo._run_folder import claim_for_a_run
     from gazezoo.features import align, read_labels
     from gazezoo.features._study import describe
     from gazezoo.inference import Start
@@ -91,9 +91,7 @@ def command(
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
     known = read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None
 
-    with claim(out):
-        if not resume:
-            refuse_any_run(out)
+    with claim_for_a_run(out, resume):
         data = align(
             gaze.read(fixations) if fixations else None,
             speech.read(words) if words else None,
