@@ -134,7 +134,7 @@ def main() -> None:
                 writer = multiprocessing.get_context("spawn").Process(target=write, args=(case, count, path))
                 writer.start()
                 writer.join()
-                for method in ("ivt", "idt"):
+                for method in ("ivt", "vendor" if case == "tobii" else "idt"):
                     size = path.stat().st_size / 1e6
                     print(f"| {case} | {count:,} | {size:.0f} | {measure(path, method)} |", flush=True)
 

@@ -183,7 +183,7 @@ class Table:
         if not parts:
             schema = {LINE: pl.UInt32, **{str(position): pl.String for position in positions}}
             parts = [convert(pl.DataFrame(schema=schema))]
-        result = pl.concat(parts, rechunk=False)
+        result = _joined(parts)
         if self.separator is None:
             return result
         result = self._tidied(result)
@@ -290,6 +290,13 @@ class Table:
             )
         self._marks[column] = mark
         return mark
+
+
+def _joined(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """Empties `parts` and copies a column at a time, so that the table is never in memory twice."""
+    pieces = {name: [part[name] for part in parts] for name in parts[0].columns}
+    parts.clear()
+    return pl.DataFrame([pl.concat(pieces.pop(name), rechunk=True) for name in list(pieces)])
 
 
 def to_ms(values: pl.Series, unit: str) -> pl.Series:

@@ -48,16 +48,20 @@ def _read(source: Source, options: GazeOptions) -> Recording:
         participant=table.find("participantname"),
         stimulus=table.find("presentedstimulusname", "presentedmedianame", "medianame", "stimuliname"),
     )
-    fields |= gaze | fixation
+    fields |= gaze
     fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
     fields |= {
         "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time)),
-        "duration_ms": Field(duration, "time", table.unit(duration) or "ms"),
-        "index": Field(table.find("eyemovementtypeindex", "fixationindex")),
-        "type": Field(table.find("eyemovementtype", "gazeeventtype"), "name"),
         "event": Field(table.find("event"), "name"),
         "recording": Field(table.find("recordingname"), "name"),
     }
+    uses_vendor = fixation and duration and options.detect in (None, "vendor")
+    if uses_vendor:
+        fields |= fixation | {
+            "duration_ms": Field(duration, "time", table.unit(duration) or "ms"),
+            "index": Field(table.find("eyemovementtypeindex", "fixationindex")),
+            "type": Field(table.find("eyemovementtype", "gazeeventtype"), "name"),
+        }
     # Rows of the mouse, the keyboard and the glasses' motion sensors lie among those of the tracker.
     rows = table.read(fields, only=(table.find("sensor"), ("eye tracker",)))
     validities = keys_of(rows, ("validity_left", "validity_right"))
@@ -70,7 +74,6 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     rows = _with_trials(with_defaults(rows, participant=table.stated("Subject|Participant")))
 
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
-    uses_vendor = fixation and duration and options.detect in (None, "vendor")
     fixations = _fixations(rows, keys) if uses_vendor else None
     samples = None
     if gaze:
