@@ -147,11 +147,11 @@ def test_studies_lose_no_row_and_can_be_read_twice(real_data, name, read):
 
 @pytest.mark.parametrize(
     ("method", "rate", "noise", "least"),
-    # Thinned and noisy, the bars are what the data's authors got at 500 Hz with their own I-VT and I-DT.
+    # Thinned and noisy, I-VT is held to what the data's authors got at 500 Hz, and I-DT to little loss.
     [
         ("idt", None, 0, 0.58),
         ("ivt", None, 0, 0.79),
-        ("idt", 60, 0.1, 0.36),
+        ("idt", 60, 0.1, 0.55),
         ("ivt", 60, 0.1, 0.67),
         ("ivt", 60, 0.3, 0.67),
     ],
