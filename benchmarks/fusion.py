@@ -18,8 +18,8 @@ SEQUENCES, STEPS, SHORTEST, LONGEST, VOCABULARY = 20, 250, 15, 60, 40
 CENTRES = 2.0 * np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])
 # Dwell in a state, or go round them in turn. Both visit the states equally often.
 DYNAMICS = 0.05 + 0.8 * np.array([np.eye(4), np.roll(np.eye(4), 1, 1)])
-START = Start(phases_by="random", topics=8)
 SETTINGS = {"anchor_ends": False}
+SCHEDULE = {"num_chains": 4, "num_sweeps": 250, "num_warmup": 200, "num_draws": 5}
 
 
 def simulate(rng):
@@ -35,23 +35,30 @@ def simulate(rng):
     return phase.ravel(), CENTRES[state] + rng.normal(size=(*state.shape, 2)), words
 
 
+def scores(truth, data, start, seed):
+    """Adjusted Rand indices: of the best start, of the chain that scores best in training, and of each."""
+    kernel = SMS(PhaseHMM.for_data(data, 4, **SETTINGS), start=start)
+    keys = [jax.random.fold_in(jax.random.key(seed), chain) for chain in range(SCHEDULE["num_chains"])]
+    starts = [kernel.init(key, 0, None, (data,), {}).chain.labels.phase for key in keys]
+    fit = gazezoo.fit_phases(
+        data, 4, start=start, model_settings=SETTINGS, seed=seed, progress=False, **SCHEDULE
+    )
+    each = " ".join(f"{adjusted_rand_score(truth, chain[-1].labels.phase):.2f}" for chain in fit._run.draws)
+    first = max(adjusted_rand_score(truth, labels) for labels in starts)
+    return f"{first:.2f}", f"{adjusted_rand_score(truth, fit.steps['phase']):.2f}", each
+
+
 def main(studies=3):
-    print("| Study | Start | Words | Gaze | Both | Both, in each chain |")
+    print("| Study | Start | Its labels | Words | Gaze | Both | Both, in each chain |")
     for seed in range(int(studies)):
         truth, gaze, words = simulate(np.random.default_rng(seed))
-        scores = []
-        for given in ((None, words), (gaze, None), (gaze, words)):
-            data = Sequences.from_arrays(*given, vocabulary_size=VOCABULARY * (given[1] is not None))
-            fit = gazezoo.fit_phases(data, 4, start=START, model_settings=SETTINGS, seed=seed, progress=False)
-            scores.append(adjusted_rand_score(truth, fit.steps["phase"]))
-        kernel = SMS(PhaseHMM.for_data(data, 4, **SETTINGS), start=START)
-        keys = [jax.random.fold_in(jax.random.key(seed), chain) for chain in range(4)]
-        starts = [kernel.init(key, 0, None, (data,), {}).chain.labels.phase for key in keys]
-        scores.insert(0, max(adjusted_rand_score(truth, start) for start in starts))
-        chains = [adjusted_rand_score(truth, draws[-1].labels.phase) for draws in fit._run.draws]
-        print(
-            f"| {seed + 1} | {' | '.join(f'{x:.2f}' for x in scores)} | {np.round(chains, 2)} |", flush=True
-        )
+        alone = Sequences.from_arrays(words=words, vocabulary_size=VOCABULARY), Sequences.from_arrays(gaze)
+        both = Sequences.from_arrays(gaze, words, vocabulary_size=VOCABULARY)
+        for by in ("random", "clusters"):
+            start = Start(phases_by=by)
+            first, *together = scores(truth, both, start, seed)
+            apart = [scores(truth, data, start, seed)[1] for data in alone]
+            print("|", " | ".join([str(seed + 1), by, first, *apart, *together]), "|", flush=True)
 
 
 if __name__ == "__main__":

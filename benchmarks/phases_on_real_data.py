@@ -1,11 +1,10 @@
-"""Fit the phase model to a public data set at its defaults, and score every chain.
+"""Score every chain of a saved run on a public data set.
 
-Usage: python benchmarks/phases_on_real_data.py FOLDER, where the folder is dermatology, readers or
-refcoco_gaze, as docs/phase-results.md describes them.
+Usage: python benchmarks/phases_on_real_data.py DATA RUN. DATA is a folder named dermatology, readers or
+refcoco_gaze. docs/phase-results.md gives its files, and the command that makes RUN.
 """
 
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
 from gazezoo._phases.diagnostics import _collapsed_components
-from gazezoo._phases.tables import Labelled, build_tables
-from gazezoo.features import align, read_fixations
+from gazezoo._phases.labelling import Labeller
+from gazezoo._phases.tables import build_tables
 
 KEYWORDS = {
     1: ["erythematous", "papules"],
@@ -27,10 +26,9 @@ TRIPLES = [{"bullous", "pemphigoid", "pemphigus"}, {"basal", "cell", "carcinoma"
 
 def each_chain(fit):
     """The tables of the training trials at each chain's last draw."""
-    trials = np.arange(fit.data.num_sequences)
-    for draws in fit._run.draws:
-        part = Labelled.by_draw(fit.model, draws[-1:], 0, fit.data, trials)
-        yield build_tables(fit.model, fit.data._tables, [part], draws[-1], fit.data), draws[-1]
+    none = np.zeros(fit.data.num_sequences, bool)
+    for *_, last in fit._run.draws:
+        yield build_tables(Labeller(fit.model, fit.data, [last], 0), fit.data._tables, none, None), last
 
 
 def show(**figures):
@@ -42,9 +40,7 @@ def gains(fit, unit):
     return np.subtract(ours, fit.summary[f"baseline_log_likelihood_per_{unit}"])
 
 
-def dermatology(folder):
-    fit = gazezoo.fit_phases(align(words=folder / "words.csv"), holdout=0.2, holdout_by="trial")
-    yield fit
+def dermatology(folder, fit):
     theirs = pl.read_csv(folder / "trials.csv", schema_overrides={"participant": str, "trial": str})
     published = [set(words.split()) for words in pl.read_csv(folder / "published_topics.csv")["words"]]
     for (tables, _), gain in zip(each_chain(fit), gains(fit, "word"), strict=True):
@@ -64,10 +60,7 @@ def dermatology(folder):
         )
 
 
-def readers(folder):
-    data = align(folder / "fixations.csv")
-    fit = gazezoo.fit_phases(data, 1, holdout=0.2, holdout_by="participant")
-    yield fit
+def readers(folder, fit):
     dx, dy = (fit.data._tables.steps[f"saccade_{axis}"].to_numpy() for axis in "xy")
     level = np.abs(dy) < 40
     kind = np.select(
@@ -87,10 +80,8 @@ def readers(folder):
         )
 
 
-def refcoco_gaze(folder):
-    fixations, words = read_fixations(folder / "fixations.csv"), folder / "words.csv"
-    fit = gazezoo.fit_phases(align(fixations, words), holdout=0.2, holdout_by="trial")
-    yield fit
+def refcoco_gaze(folder, fit):
+    fixations = pl.read_csv(folder / "fixations.csv")
     show(above_unigram=gains(fit, "word"), above_mixture_and_unigram=gains(fit, "step"))
     steps = fit.steps.with_columns(
         index=fixations["word_index"].cast(int).gather(fit.steps["source_row"] - 1)
@@ -100,7 +91,7 @@ def refcoco_gaze(folder):
 
 
 if __name__ == "__main__":
-    path, started = Path(sys.argv[1]), time.perf_counter()
-    study = {"dermatology": dermatology, "readers": readers, "refcoco_gaze": refcoco_gaze}[path.name](path)
-    for result in study:
-        print(f"{result}\n\nRead and fitted in {time.perf_counter() - started:.0f} s.\n")
+    data, run = map(Path, sys.argv[1:])
+    {"dermatology": dermatology, "readers": readers, "refcoco_gaze": refcoco_gaze}[data.name](
+        data, gazezoo.load(run)
+    )

@@ -2,5 +2,6 @@
 
 from gazezoo.features._align import align
 from gazezoo.features._read import read_fixations, read_labels, read_samples, read_words
+from gazezoo.features._scanpath_events import EventSource
 
-__all__ = ["align", "read_fixations", "read_labels", "read_samples", "read_words"]
+__all__ = ["EventSource", "align", "read_fixations", "read_labels", "read_samples", "read_words"]

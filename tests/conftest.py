@@ -21,6 +21,12 @@ def real_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def saved_runs():
+    """A tiny run of each kind, fitted to simulated studies, in the newest stored format."""
+    return Path(__file__).parent / "fixtures" / "format-1"
+
+
 @pytest.fixture(scope="module")
 def quick_compile():
     """Halve the compile time of tests whose arrays are tiny, by not optimising the machine code."""

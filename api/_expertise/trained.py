@@ -62,7 +62,7 @@ class Trained:
         (shares,) = protocol.shares(rng, rng, [protocol.headline], everyone, labels)
         features, members = fitter.features(everyone), []
         # One model is kept, so it can afford longer chains than the thousands that were evaluated.
-        longer = replace(fitter.method, num_chains=NUM_CHAINS, num_warmup=300, num_samples=1000, thinning=5)
+        longer = replace(fitter.method, num_chains=NUM_CHAINS, num_warmup=300, num_samples=100, thinning=10)
         with jax.enable_x64(True):
             key = jax.random.key(rng.integers(2**31))
             for candidate, share in shares.items():

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from gazezoo.inference._phase.run_clusters import cluster_runs
 from gazezoo.models import Capacity, ChainState, PhaseHMM, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
@@ -26,11 +27,12 @@ class Start:
     Attributes:
         states: How many states there are at first.
         components: How many components each has, assigned at random.
-        topics: How many topics there are, assigned at random. Their number stays near this one.
+        topics: How many topics there are, assigned at random. The fitted number depends on it.
         states_by: "kmeans" or "random".
         phases_by: "stretches" cuts each sequence into equal parts, one for each phase in order.
-            "random" gives each run of `run_length` steps a random phase, for phases that recur.
-        run_length: A guess at how many steps a recurring phase lasts.
+            For phases that recur, "clusters" groups runs of steps by their words and state
+            transitions, and "random" gives each run a random phase.
+        run_length: The steps in such a run. Keep it well below the length of a phase.
     """
 
     states: int = 10
@@ -44,7 +46,7 @@ class Start:
         for name in ("states", "components", "topics", "run_length"):
             require_count(f"The start's {name}", getattr(self, name))
         require_choice("states_by", self.states_by, ("kmeans", "random"))
-        require_choice("phases_by", self.phases_by, ("stretches", "random"))
+        require_choice("phases_by", self.phases_by, ("stretches", "clusters", "random"))
 
     def _room(self, capacity: Capacity | None) -> Capacity:
         """The given capacity, or by default one with slots to spare."""
@@ -80,10 +82,14 @@ def _kmeans(
     return assign(lax.fori_loop(0, _KMEANS_ROUNDS, refine, seeds))
 
 
-def _phases(key: PRNGKeyArray, model: PhaseHMM, data: Sequences, start: Start) -> Int[Array, " steps"]:
+def _phases(
+    key: PRNGKeyArray, model: PhaseHMM, data: Sequences, start: Start, state: Int[Array, " gaze"]
+) -> Int[Array, " steps"]:
     steps, size = data._timeline, model.num_phases
     if start.phases_by == "stretches":
         phase = steps.position * size // data.lengths[steps.sequence]
+    elif start.phases_by == "clusters":
+        phase = cluster_runs(key, data, state, start.states, size, start.run_length)
     else:
         phase = _below(uniform_at(key, steps.sequence, steps.position // start.run_length), size)
     anchors = model.phases.log_anchors(data)
@@ -130,6 +136,6 @@ def initial_state(
         topic = _below(data._phrase_uniform(subkey(key, "topic")), start.topics)
         log_weights = _even_weights(count((capacity.topics,), topic), finite)
         words = SharedTopics(log_weights, jnp.tile(log_weights, (model.num_phases, 1)))
-    labels = Labels(_phases(subkey(key, "phase"), model, data, start), state, component, topic)
+    labels = Labels(_phases(subkey(key, "phase"), model, data, start, state), state, component, topic)
     learned = {name: jnp.asarray(x, float) for name, x in model._learned().items()}
     return ChainState(labels, gaze, words, learned, finite)

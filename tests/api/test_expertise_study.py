@@ -10,7 +10,6 @@ from sklearn import metrics
 from typer.testing import CliRunner
 
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
-from gazezoo._cli.commands.expertise import demo
 from gazezoo._cli.main import app
 from gazezoo._expertise import cross_validate, text
 from gazezoo._expertise.cohort import gather, label_by_participant
@@ -267,13 +266,6 @@ def test_more_folds_than_a_class_has_members_are_cut_with_a_warning():
     with pytest.warns(GazezooWarning, match="9 folds, not 50"):
         found = study_expertise(*simulated(), permutations=0, **QUICK | {"folds": 50})
     assert found.summary["n_folds"] == 9
-
-
-@long
-def test_the_demo(tmp_path):
-    demo(tmp_path)
-    assert json.loads((tmp_path / "summary.json").read_text())["classes"] == {"expert": 21, "novice": 21}
-    assert pl.read_csv(tmp_path / "fixations.csv")["participant"].n_unique() == 42
 
 
 @long

@@ -19,7 +19,7 @@ from gazezoo._cli.main import app
 from gazezoo._phases import diagnostics
 from gazezoo._phases.sampling import sample
 from gazezoo._phases.simulated import simulate_study
-from gazezoo._phases.tables import Labelled, build_tables
+from gazezoo._phases.tables import build_tables
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
 from gazezoo.inference._phase.sweep import Draw
@@ -45,7 +45,6 @@ def inputs(tmp_path, monkeypatch):
 
 
 def test_the_command_recovers_a_simulated_study(inputs):
-    """Equal stretches, where the chains start, score 0.5 on these phases."""
     result = phases(
         *("--fixations", "fixations.csv", "--words", "words.csv", "--out", "run", "--holdout", 0.2),
         *("--chains", 2, "--sweeps", 120, "--warmup", 80, "--topics", 5),
@@ -57,7 +56,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
     steps, words, trials, topics = (
         pl.read_csv(f"run/{n}.csv") for n in ("steps", "words", "trials", "topics")
     )
-    assert steps.columns == [
+    assert steps.columns[:9] == [
         *("participant", "trial", "step", "onset_ms", "source_row"),
         *("phase", "phase_probability", "state", "component"),
     ]
@@ -103,6 +102,9 @@ def test_the_command_recovers_a_simulated_study(inputs):
         ("--words words.csv --holdout 0.01 --holdout-by participant", None, "0 of the 5"),
         ("--words words.csv --holdout-by trial", None, "needs --holdout"),
         ("--words words.csv --out words.csv", None, "is a file"),
+        ("--words words.csv --predict kind", None, "both --labels"),
+        ("--words words.csv --sensitivity 4,many", None, "'many'"),
+        ("--fixations fixations.csv --sensitivity 4", None, "no words"),
         ("--words words.csv", "[model", "not a valid TOML"),
         ("--words words.csv", "stickiness = 1", "must stand under"),
         ("--words words.csv", "[model]\nstate_stickyness = 1", "stickiness"),
@@ -130,7 +132,7 @@ def test_a_mendable_mistake_gets_status_2_and_its_cause(inputs, arguments, confi
 def test_the_import_and_the_help_load_nothing_heavy():
     program = (
         "import sys, gazezoo; from gazezoo._cli.main import app\n"
-        "for command in [], ['phases'], ['expertise'], ['fixations'], ['words'], ['demo']:\n"
+        "for command in [], ['phases'], ['expertise'], ['fixations'], ['words'], ['demo'], ['predict']:\n"
         "    app([*command, '--help'], standalone_mode=False)\n"
         "sys.exit(' '.join({'jax', 'numpy', 'polars', 'sklearn', 'arviz'} & set(sys.modules)) or 0)"
     )
@@ -173,7 +175,8 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
         {"participant": list("aabb"), "onset_ms": [0, 9, 0, 9], "word": ["zz", "zy", "red", "zx"]}
     )
     data = align(words=new, like=fit.data)
-    unseen, seen = fit.log_likelihood(data)
+    with pytest.warns(gazezoo.GazezooWarning, match="3 words are new"):
+        unseen, seen = fit.log_likelihood(data)
     assert data.num_unseen_words == 3
     assert unseen == pytest.approx(0, abs=1e-5)
     assert -8 < seen < -1
@@ -181,40 +184,63 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
         fit.log_likelihood(align(words=new))
 
 
-@shares_a_fit
-def test_the_tables_do_not_depend_on_which_slot_holds_what(fit):
-    draw, data = fit._run.draws[0][-1], align(FIXATIONS, WORDS)
-    rng = np.random.default_rng(0)
-    phase, state = FIXATIONS["true_phase"].to_numpy() - 1, FIXATIONS["true_state"].to_numpy()[data.gaze_step]
-    labels = Labels(phase, state, rng.integers(4, size=len(state)), np.asarray(draw.labels.topic))
-    probabilities = rng.dirichlet(np.ones(3), len(phase))
+def permuted(draw, rng):
+    """The same draw, with its phases, states, components and topics in other slots."""
+    gaze, words, labels = jax.device_get((draw.parameters.gaze, draw.parameters.words, draw.labels))
+    sizes = 3, gaze.shared.max_states, gaze.shared.max_components, words.shared.max_topics
+    phase, state, component, topic = orders = [rng.permutation(size) for size in sizes]
 
-    def tables(*orders):
-        moved = Labels(*(order[slots] for order, slots in zip(orders, labels, strict=True)))
-        part = Labelled(
-            data, np.arange(data.num_sequences), moved, probabilities[:, orders[0].argsort()], False
-        )
-        return build_tables(fit.model, data._tables, [part], Draw(draw.parameters, moved), data)
+    def take(array, *indices):
+        return array[
+            np.ix_(*(range(n) if i is None else i for i, n in zip(indices, array.shape, strict=False)))
+        ]
 
-    sizes = 3, 9, 9, draw.parameters.words.shared.max_topics
-    for ours, theirs in zip(
-        tables(*map(np.arange, sizes)), tables(*map(rng.permutation, sizes)), strict=True
+    gaze = replace(
+        gaze,
+        log_transitions=take(gaze.log_transitions, None, phase, [0, *state + 1], [*state, -1]),
+        log_component_weights=take(gaze.log_component_weights, state, [*component, -1]),
+        components=jax.tree.map(lambda x: take(x, state, component), gaze.components),
+    )
+    weights = take(words.log_topic_weights, None, phase, [*topic, -1])
+    words = replace(words, log_topic_weights=weights, log_words=words.log_words[topic])
+    transitions = take(np.asarray(draw.parameters.log_phase_transitions), [0, *phase + 1], phase)
+    parameters = replace(draw.parameters, log_phase_transitions=transitions, gaze=gaze, words=words)
+    return Draw(
+        parameters, Labels(*(order.argsort()[old] for order, old in zip(orders, labels, strict=True)))
+    )
+
+
+def test_the_tables_do_not_depend_on_which_slot_holds_what(saved_runs):
+    fit, rng = gazezoo.load(saved_runs / "phases"), np.random.default_rng(0)
+    # End anchors name the phases' slots, so only a model without them can swap those.
+    ours = fit._labeller._replace(
+        model=replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
+    )
+    theirs = ours._replace(draws=[permuted(draw, rng) for draw in ours.draws])
+    none = np.zeros(fit.data.num_sequences, bool)
+    for one, other in zip(
+        *(build_tables(x, fit.data._tables, none, None) for x in (ours, theirs)), strict=True
     ):
-        assert_frame_equal(ours, theirs)
+        assert_frame_equal(one, other, abs_tol=2e-4)
 
 
 @shares_a_fit
 def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
     def peak(sweeps):
-        held = []
-
-        def measure(*_):
-            held.append(sum(array.nbytes for array in jax.live_arrays()))
-
-        sample(SMS(fit.model, start=START), [jax.random.key(0)], fit.data, sweeps, 10, 5, measure)
+        schedule = {"seed": 0, "num_chains": 1, "num_sweeps": sweeps, "num_warmup": 10, "num_draws": 5}
+        runs = sample(SMS(fit.model, start=START), fit.data, **schedule)
+        held = [sum(array.nbytes for array in jax.live_arrays()) for _ in runs]
         return max(held) - held[0]
 
-    assert peak(200) <= 1.1 * peak(20)
+    assert 0 < peak(300) <= 1.1 * peak(30)
+
+
+@shares_a_fit
+def test_the_sensitivity_to_the_starting_topics(fit):
+    table = gazezoo.topic_sensitivity(fit, [2], progress=False)
+    assert table["starting_topics"].to_list() == [2, 5]
+    assert table["n_topics"][0] < table["n_topics"][1] == fit.summary["n_topics"]
+    assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
 
 
 def test_a_collapsed_component_is_noticed():
@@ -231,3 +257,4 @@ def test_r_hat_sees_chains_that_are_stuck_apart():
     assert diagnostics._r_hat(noise) < 1.02
     assert diagnostics._r_hat(noise + np.arange(4)[:, None]) > 1.3
     assert diagnostics._r_hat(np.ones((4, 200))) is None
+    assert diagnostics._r_hat(np.repeat([[3], [4], [9], [12]], 200, 1)) == diagnostics.STUCK

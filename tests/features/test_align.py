@@ -11,6 +11,7 @@ from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.features._gaze import duration_grid
 from gazezoo.features._study import hold_out
+from gazezoo.models import Sequences
 
 LOOKED = pl.DataFrame(
     {
@@ -128,6 +129,10 @@ def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
         ({"fixations": LOOKED, "words": SAID.with_columns(participant=pl.lit("7"))}, "007 is not 7"),
         ({"fixations": LOOKED, "words": SAID.with_columns(pl.col("onset_ms") + 1e6)}, "do not overlap"),
         ({"fixations": LOOKED.drop("onset_ms"), "words": SAID}, "fixations have no onset_ms"),
+        (
+            {"fixations": LOOKED.drop("trial").with_columns(stimulus=pl.Series(["a", "a", None, "b"]))},
+            "row 3",
+        ),
         ({"fixations": LOOKED, "step": "words"}, "word"),
         ({"fixations": LOOKED.with_columns(stimulus=pl.Series(list("aabb")))}, "one stimulus"),
     ],
@@ -157,6 +162,19 @@ def test_a_coarse_clock_is_found_and_jittered(period):
     table = pl.DataFrame({"participant": "a", "duration_ms": durations, "x": 1.0, "y": 1.0})
     seen = np.exp(align(table, features=["log_duration"])._tables.gaze[:, 0])
     assert np.abs(seen - durations).max() == pytest.approx((period or 0) / 2, rel=0.02, abs=1e-6)
+
+
+def test_a_trial_gets_the_same_jitter_alone_as_in_its_study():
+    durations = 33 * np.random.default_rng(0).integers(2, 20, 200)
+    table = pl.DataFrame({"participant": np.arange(200) // 20, "duration_ms": durations, "x": 1.0, "y": 1.0})
+    study = align(table, features=["log_duration"])
+    assert len(np.unique(study.gaze)) == 200
+    np.testing.assert_array_equal(align(table.tail(20), like=study).gaze, study.gaze[-20:])
+
+
+def test_held_out_stimuli_of_bare_arrays_are_unseen_whatever_their_numbers():
+    data = Sequences.from_arrays(words=np.zeros((10, 3), int), context=np.arange(10))
+    assert hold_out(data, 0.4, "stimulus", 0)[1].context.tolist() == [-1] * 4
 
 
 def test_new_tables_take_the_earlier_scaling_and_count_unseen_words():

@@ -67,12 +67,11 @@ def test_histograms_match_numpy_with_edges_from_training_observers_only(duration
     np.testing.assert_allclose(events.histograms(edges), expected)
 
 
-def test_equal_edges_span_everyone_but_newcomers():
+def test_equal_edges_span_everyone_and_the_outer_bins_take_newcomers():
     fixations = table(x=0, participant=list("abc"), duration_ms=[0.0, 600.0, 6000.0])
     known, new = (ObserverEvents(BUILT_IN["duration"], fixations, names) for names in (["a", "b"], ["c"]))
-    both = known.joined(new)
-    np.testing.assert_array_equal(both.equal_edges(), [100, 200, 300, 400, 500])
-    assert both.histograms(both.equal_edges()).argmax(1).tolist() == [0, 5, 5]
+    np.testing.assert_array_equal(known.equal_edges(), [100, 200, 300, 400, 500])
+    assert [one.histograms(known.equal_edges()).argmax(1).tolist() for one in (known, new)] == [[0, 5], [5]]
 
 
 def test_a_users_source_sees_one_observer_at_a_time():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
 from scipy import stats
+from sklearn.metrics import adjusted_rand_score
 
 from gazezoo import InputError
 from gazezoo.inference import SMS, Start, draw_parameters
@@ -155,6 +156,22 @@ def test_ten_points_in_twenty_slots():
             > 1e-4
             > stats.kstest(1.3 * draws.ravel(), law.cdf).pvalue
         )
+
+
+def test_the_start_from_clusters_finds_phases_that_need_both_gaze_and_words():
+    """Four phases cross two vocabularies with dwelling or alternating. Either half allows 0.5 at best."""
+    rng = np.random.default_rng(0)
+    phase = np.repeat(rng.integers(4, size=(10, 6)), 20, 1)
+    state = ((phase % 2) ^ (rng.random(phase.shape) < 0.1)).cumsum(1) % 2
+    words = (rng.integers(6, size=phase.shape) + 3 * (phase // 2)).astype(int)
+    data = Sequences.from_arrays(5.0 * state[..., None] + rng.normal(size=(*phase.shape, 1)), words)
+
+    def agreement(by):
+        kernel = SMS(PhaseHMM.for_data(data, 4, anchor_ends=False), start=Start(states=2, phases_by=by))
+        return adjusted_rand_score(phase.ravel(), kernel.init(KEY, 0, None, (data,), {}).chain.labels.phase)
+
+    assert agreement("clusters") > 0.8
+    assert agreement("stretches") < 0.1
 
 
 def equations(jaxpr):

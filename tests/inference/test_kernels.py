@@ -89,6 +89,34 @@ def test_fifty_sweeps_and_fifty_more_in_a_new_process_equal_a_hundred(tmp_path):
     jax.tree.map(np.testing.assert_array_equal, chain.labels, whole.last_state.chain.labels)
 
 
+def test_a_restart_gets_fresh_numbers_the_kernels_capacity_and_the_models_settings():
+    data = small_study(gaze=False)
+    kernel = SMS(PhaseHMM.for_data(data, 2), start=START)
+    first = kernel.init(KEY, 0, None, (data,), {})
+    last = kernel.sample(first, (data,), {})
+    again = kernel.sample(kernel.init(last.rng_key, 0, first.chain, (data,), {}), (data,), {})
+    assert again.z["log_density"] != last.z["log_density"]
+
+    model = PhaseHMM.for_data(data, 2, learn=["topic_concentration"], topic_concentration=0.25)
+    chain = Beam(model, capacity=Capacity(topics=80)).init(KEY, 0, last.chain, (data,), {}).chain
+    assert (chain.words.max_topics, chain.concentrations) == (80, {"topic_concentration": 0.25})
+    for other, given, message in (
+        (Beam(PhaseHMM.for_data(data, 3)), data, "another number of phases"),
+        (BlockedGibbs(PhaseHMM.for_data(data, 2)), data, "finite model"),
+        (kernel, small_study(gaze=False, lengths=[5]), "40 phase labels, and these data need 5"),
+    ):
+        with pytest.raises(InputError, match=message):
+            other.init(KEY, 0, last.chain, (given,), {})
+
+    # An overflow during warm-up is forgotten, and one after it is not.
+    flagged = first._replace(
+        overflow=first.overflow._replace(topics=jax.numpy.array(True)), sweep=first.sweep + 5
+    )
+    for warmup, remembered in ((5, False), (4, True)):
+        state = kernel.sample(flagged._replace(num_warmup=first.num_warmup + warmup), (data,), {})
+        assert state.overflow.topics == remembered
+
+
 def test_an_overflow_is_a_field_and_a_warning_that_names_the_capacity():
     data = small_study(gaze=False)
     model = PhaseHMM.for_data(data, 2, topic_concentration=5.0)

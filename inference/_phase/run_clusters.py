@@ -1,0 +1,48 @@
+"""A first guess at recurring phases: short runs of steps, clustered by what happens in them."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from gazezoo.models import Sequences
+from gazezoo.models._numerics import logsumexp
+from gazezoo.models._random import subkey, uniform
+
+_RESTARTS, _ROUNDS, _PSEUDO_COUNT = 20, 60, 0.5
+
+
+def cluster_runs(
+    key: PRNGKeyArray,
+    data: Sequences,
+    state: Int[Array, " gaze"],
+    num_states: int,
+    size: int,
+    run_length: int,
+) -> Int[Array, " steps"]:
+    """Fit a mixture to each run's state transitions and words by EM, and keep the best of many tries.
+
+    A chain that has merged two phases and doubled a third stays that way. Tries are cheap here.
+    """
+    run = jnp.cumsum(data._timeline.position % run_length == 0) - 1
+    num_runs = data.num_steps // run_length + data.num_sequences
+    # Every event is one outcome of one distribution: a row of transitions, or last of all the words.
+    transitions = data._gaze_timeline.source_row(state) * num_states + state
+    rows = jnp.arange((num_states + 1) * num_states) // num_states
+    outcome = jnp.concatenate([transitions, len(rows) + data.words])
+    owner = run[jnp.concatenate([data.gaze_step, data.phrase_step[data.word_phrase]])]
+    distribution = jnp.concatenate([rows, jnp.full(data.vocabulary_size, num_states + 1)])
+
+    def fit_to(shares: Float[Array, "runs phases"]) -> Float[Array, "runs phases"]:
+        counts = jax.ops.segment_sum(shares[owner], outcome, len(distribution)) + _PSEUDO_COUNT
+        totals = jax.ops.segment_sum(counts, distribution, num_states + 2)
+        return jax.ops.segment_sum(jnp.log(counts / totals[distribution])[outcome], owner, num_runs)
+
+    def attempt(number: Array) -> tuple[Array, Array]:
+        noise = jnp.log(uniform(subkey(key, number), (num_runs, size)))
+        fit = lax.fori_loop(0, _ROUNDS, lambda _, fit: fit_to(jax.nn.softmax(fit)), noise)
+        return logsumexp(fit).sum(), fit.argmax(-1)
+
+    scores, clusters = lax.map(attempt, jnp.arange(_RESTARTS))
+    best: Array = clusters[scores.argmax()][run]
+    return best
