@@ -56,7 +56,11 @@ def _explained(values: Float[np.ndarray, " n"], group: Int[np.ndarray, " n"]) ->
 
 
 def _correlation(first: Float[np.ndarray, " n"], second: Float[np.ndarray, " n"]) -> float:
-    return float(np.corrcoef(first, second)[0, 1]) if len(first) > 2 and np.ptp(first) * np.ptp(second) else np.nan
+    return (
+        float(np.corrcoef(first, second)[0, 1])
+        if len(first) > 2 and np.ptp(first) * np.ptp(second)
+        else np.nan
+    )
 
 
 def _statistics(found: Replicates, features: tuple[str, ...]) -> Iterator[tuple[str, list[float]]]:
@@ -64,17 +68,26 @@ def _statistics(found: Replicates, features: tuple[str, ...]) -> Iterator[tuple[
     if len(trial := found.gaze_trial):
         later = np.flatnonzero(np.diff(trial) == 0) + 1
         for name, stack in zip(features, np.moveaxis(found.gaze, -1, 0), strict=True):
-            yield f"{name}: correlation with the step before", [_correlation(v[later], v[later - 1]) for v in stack]
+            yield (
+                f"{name}: correlation with the step before",
+                [_correlation(v[later], v[later - 1]) for v in stack],
+            )
             if np.ptp(trial):
                 yield f"{name}: share of variance between trials", [_explained(v, trial) for v in stack]
     if len(trial := found.word_trial):
         later, size = np.flatnonzero(np.diff(trial) == 0) + 1, int(found.words.max()) + 1
         trials, pair = len(np.unique(trial)), found.words[:, later].astype(np.int64) * size
-        yield "Different words in a trial", [_distinct(trial.astype(np.int64) * size + w) / trials for w in found.words]
+        yield (
+            "Different words in a trial",
+            [_distinct(trial.astype(np.int64) * size + w) / trials for w in found.words],
+        )
         if len(later):
             pairs = pair + found.words[:, later - 1]
             yield "Share of word pairs said before", [1 - _distinct(one) / len(later) for one in pairs]
-        yield "How well a word tells its place in the trial", [_explained(found.word_position, w) for w in found.words]
+        yield (
+            "How well a word tells its place in the trial",
+            [_explained(found.word_position, w) for w in found.words],
+        )
 
 
 def _distinct(values: Int[np.ndarray, " n"]) -> int:
@@ -97,7 +110,9 @@ def _histograms(fit: PhaseFit, found: Replicates) -> Iterator[Histogram]:
     for feature, stack in enumerate(np.moveaxis(found.gaze, -1, 0)):
         low, high = np.quantile(stack[:2], [0.001, 0.999])
         edges = np.linspace(low - 1e-6, high + 1e-6, _BINS + 1)
-        shares = np.array([np.bincount(np.searchsorted(edges[1:-1], v), minlength=_BINS) / len(v) for v in stack])
+        shares = np.array(
+            [np.bincount(np.searchsorted(edges[1:-1], v), minlength=_BINS) / len(v) for v in stack]
+        )
         edges = edges * scaler.scale[feature] + scaler.mean[feature]
         name, duration = scaler.names[feature], is_log_duration(fit, feature)
         if scaler.is_saccade[feature]:

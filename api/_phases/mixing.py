@@ -59,7 +59,9 @@ def agreement_matrix(fit: PhaseFit, kind: str) -> Float[np.ndarray, "chains chai
     labels = [[np.asarray(getattr(chain[place].labels, kind)) for place in places] for chain in chains]
     matrix = np.full((len(chains), len(chains)), np.nan)
     for a, b in itertools.combinations_with_replacement(range(len(chains)), 2):
-        pairs = list(itertools.combinations(labels[a], 2) if a == b else itertools.product(labels[a], labels[b]))
+        pairs = list(
+            itertools.combinations(labels[a], 2) if a == b else itertools.product(labels[a], labels[b])
+        )
         if pairs:
             matrix[a, b] = matrix[b, a] = np.mean([_adjusted_rand(*pair) for pair in pairs])
     return matrix

@@ -146,7 +146,9 @@ def replicate(fit: PhaseFit) -> Replicates:
     shuffled = rng.permutation(len(lengths))
     chosen = shuffled[: np.searchsorted(lengths[shuffled].cumsum(), _MOST_STEPS) + 1]
     kept = np.isin(trial, chosen)
-    gaze_step, phrase_step, word_phrase = map(np.asarray, (data.gaze_step, data.phrase_step, data.word_phrase))
+    gaze_step, phrase_step, word_phrase = map(
+        np.asarray, (data.gaze_step, data.phrase_step, data.word_phrase)
+    )
     has_gaze, has_phrase = kept[gaze_step], kept[phrase_step]
     has_word, renumbered = has_phrase[word_phrase], kept.cumsum() - 1
     gaze_step, phrase_step = renumbered[gaze_step[has_gaze]], renumbered[phrase_step[has_phrase]]
@@ -165,4 +167,6 @@ def replicate(fit: PhaseFit) -> Replicates:
             words.append(_words(rng, draw, phases, context, word_phrase))
     word_step = phrase_step[word_phrase]
     relative = ((position + 0.5) / lengths[trial])[word_step]
-    return Replicates(np.array(gaze), np.array(words), trial[gaze_step], trial[word_step], relative, len(chosen))
+    return Replicates(
+        np.array(gaze), np.array(words), trial[gaze_step], trial[word_step], relative, len(chosen)
+    )

@@ -17,7 +17,9 @@ def gaze_steps(fit: PhaseFit) -> pl.DataFrame:
     """The steps with a state: their row, labels, `feature_<n>`, and `duration` and `amplitude` if known."""
     tables = fit._tables
     columns = {f"feature_{number}": column for number, column in enumerate(tables.gaze.T)}
-    steps = fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
+    steps = (
+        fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
+    )
     if "duration_ms" in tables.steps:
         amplitude = (pl.col("saccade_x") ** 2 + pl.col("saccade_y") ** 2).sqrt()
         measures = tables.steps.select(duration="duration_ms", amplitude=amplitude)

@@ -1,13 +1,7 @@
-from typing import Any
+"""The reports: each one HTML page that needs no other file, no network and no script."""
 
+from gazezoo._report.expertise import expertise_report
+from gazezoo._report.phases import phases_report
+from gazezoo.plots._stimuli import check_stimuli
 
-def phases_report(fit: Any, *, stimuli: Any = None, prediction: Any = None, sensitivity: Any = None) -> str:
-    return ""
-
-
-def expertise_report(study: Any, *, stimuli: Any = None) -> str:
-    return ""
-
-
-def check_stimuli(stimuli: Any, names: Any) -> None:
-    pass
+__all__ = ["check_stimuli", "expertise_report", "phases_report"]

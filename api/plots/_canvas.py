@@ -69,7 +69,9 @@ def panels(
     else:
         given = np.array(ax, dtype=object).ravel().tolist()
         if len(given) != count or not all(isinstance(one, Axes) for one in given):
-            raise InputError(f"This figure has {count} panels. Give ax that many Axes, or one for them to share.")
+            raise InputError(
+                f"This figure has {count} panels. Give ax that many Axes, or one for them to share."
+            )
         for at in polar:
             if given[at].name != "polar":
                 figure, place = _vacate(given[at])
@@ -89,7 +91,12 @@ def legend(ax: Axes, entries: Sequence[tuple[str, Artist]], above: bool = False,
     if above:
         options = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 6, "borderaxespad": 0.2} | options
     handles = [handle for _, handle in entries]
-    options = {"frameon": False, "fontsize": FONT_SIZE - 0.5, "handlelength": 1.3, "columnspacing": 1.2} | options
+    options = {
+        "frameon": False,
+        "fontsize": FONT_SIZE - 0.5,
+        "handlelength": 1.3,
+        "columnspacing": 1.2,
+    } | options
     made = ax.legend(handles, ["-"] * len(handles), **options)
     # Given to `legend` itself, a name that begins with an underscore may be dropped.
     for text, (name, _) in zip(made.get_texts(), entries, strict=True):

@@ -91,9 +91,19 @@ def chain_shares(fit: PhaseFit, *, ax: Panels = None) -> list[Axes]:
         names = [*map(str, numbers), *["other"] * bool(shares[..., -1].any())]
         step = min(0.6, 0.05 * len(names)) / len(shares)
         for chain, draws in enumerate(shares[..., : len(names)]):
-            places, colour = np.arange(len(names)) + step * (chain - (len(shares) - 1) / 2), chain_colour(chain + 1)
+            places, colour = (
+                np.arange(len(names)) + step * (chain - (len(shares) - 1) / 2),
+                chain_colour(chain + 1),
+            )
             one.vlines(places, draws.min(0), draws.max(0), color=colour, linewidth=1)
-            one.plot(places, draws.mean(0), _MARKERS[chain % len(_MARKERS)], color=colour, markersize=4, clip_on=False)
+            one.plot(
+                places,
+                draws.mean(0),
+                _MARKERS[chain % len(_MARKERS)],
+                color=colour,
+                markersize=4,
+                clip_on=False,
+            )
         one.set_xticks(range(len(names)), names)
         one.set(xlim=(-0.6, len(names) - 0.4), ylim=(0, None))
         if kind != "topic":

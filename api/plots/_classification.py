@@ -47,7 +47,10 @@ def _curves(classes: list[str]) -> list[int]:
 def confusion_matrix(study: Findings, *, ax: Axes | None = None) -> Axes:
     """How many people of each class were given each class. A tie among k classes counts 1/k for each."""
     require_study(study)
-    counts, names = np.array(study.summary["confusion_matrix"]), [shorten(c, 16) for c in study.summary["classes"]]
+    counts, names = (
+        np.array(study.summary["confusion_matrix"]),
+        [shorten(c, 16) for c in study.summary["classes"]],
+    )
     shares, side = row_shares(counts), max(_SQUARE[0], 1.3 + 0.55 * len(names))
     ax = panel(ax, (side, side))
 
@@ -87,14 +90,18 @@ def calibration(study: Findings, *, num_bins: int = 5, ax: Axes | None = None) -
     require_count("num_bins", num_bins)
     ax, entries = _unit_square(ax), []
     for place in _curves(classes):
-        _, bins = np.unique((probabilities[:, place] * num_bins).astype(int).clip(max=num_bins - 1), return_inverse=True)
+        _, bins = np.unique(
+            (probabilities[:, place] * num_bins).astype(int).clip(max=num_bins - 1), return_inverse=True
+        )
         size, hits = np.bincount(bins), np.bincount(bins, truth[:, place])
         given = np.bincount(bins, probabilities[:, place]) / size
         low = np.nan_to_num(beta.ppf(0.025, hits, size - hits + 1), nan=0)
         high = np.nan_to_num(beta.ppf(0.975, hits + 1, size - hits), nan=1)
         colour, marker = group_colour(place), _MARKERS[place % len(_MARKERS)]
         ax.vlines(given, low, high, color=colour, linewidth=1, alpha=0.5)
-        ax.scatter(given, hits / size, 12 + 200 * size / size.sum(), colour, marker=marker, clip_on=False, zorder=3)
+        ax.scatter(
+            given, hits / size, 12 + 200 * size / size.sum(), colour, marker=marker, clip_on=False, zorder=3
+        )
         entries.append((shorten(classes[place], 16), Line2D([], [], color=colour, marker=marker, ls="")))
     legend(ax, entries, above=True, ncols=3)
     label(ax, "Probability given", "Share who belong to the class")
@@ -109,7 +116,12 @@ def permutation_null(study: Findings, *, ax: Axes | None = None) -> Axes:
         raise InputError("This study ran no permutations, so it has no null distribution to show.")
     observed, is_auc = summary["observed_statistic"], summary["permutation_statistic"] == "auc"
     ax = panel(ax, (4.0, 2.7))
-    ax.hist(null.clip(0, 1), np.linspace(0, 1, 26 if len(null) < 200 else 51).tolist(), color="#aab4be", rwidth=0.92)
+    ax.hist(
+        null.clip(0, 1),
+        np.linspace(0, 1, 26 if len(null) < 200 else 51).tolist(),
+        color="#aab4be",
+        rwidth=0.92,
+    )
     line = ax.axvline(observed, color=ALERT, linewidth=2)
     key = f"Observed {observed:.2f}, p = {summary['p_permutation']:.2g}"
     legend(ax, [(f"{len(null):,} shuffles", Patch(color="#aab4be")), (key, line)], above=True)
@@ -151,8 +163,13 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
 def subset_accuracy(study: Findings, *, ax: Axes | None = None) -> Axes:
     """Held-out accuracy for each subset of sources and family of kernels. The best cell is flattered by luck."""
     require_study(study)
-    subsets, families = (study.subsets[name].unique(maintain_order=True).to_list() for name in ("sources", "family"))
-    cells = {(subset, family): value for subset, family, value in study.subsets["sources", "family", "accuracy"].rows()}
+    subsets, families = (
+        study.subsets[name].unique(maintain_order=True).to_list() for name in ("sources", "family")
+    )
+    cells = {
+        (subset, family): value
+        for subset, family, value in study.subsets["sources", "family", "accuracy"].rows()
+    }
     values = np.array([[cells[subset, family] for family in families] for subset in subsets])
     ax = panel(ax, (5.0, 0.8 + 0.28 * len(subsets)))
     limits = study.summary["majority_rate"], 1

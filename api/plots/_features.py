@@ -3,11 +3,22 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from gazezoo._expertise.study import ExpertiseStudy
 from gazezoo._phases.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, legend, log_ticks, panels, percent
+from gazezoo.plots._canvas import (
+    FONT_SIZE,
+    FULL_WIDTH,
+    Panels,
+    finish,
+    label,
+    legend,
+    log_ticks,
+    panels,
+    percent,
+)
 from gazezoo.plots._colours import GREY, PALE, group_colour
 from gazezoo.plots._inputs import DATA_UNIT, require_study
 from gazezoo.plots._text import shorten
@@ -50,10 +61,12 @@ def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: P
         places, shares = _around(events) if circular else _along(events, logarithmic)
         for code, style in enumerate(styles):
             members = shares[cohort.labels == code]
-            one.fill_between(places, *np.quantile(members, [0.25, 0.75], 0), color=style["color"], alpha=0.2, lw=0)
+            one.fill_between(
+                places, *np.quantile(members, [0.25, 0.75], 0), color=style["color"], alpha=0.2, lw=0
+            )
             one.plot(places, members.mean(0), color=style["color"], linestyle=style["ls"], linewidth=1.6)
         one.set_ylim(bottom=0)
-        one.locator_params("y", nbins=3 if circular else 5, steps=[1, 2, 5, 10])
+        one.yaxis.set_major_locator(MaxNLocator(3 if circular else 5, steps=[1, 2, 5, 10]))
         percent(one.yaxis)
         if circular:
             sides = ["right", "up", "left", "down"] if name == "direction" else ["0°", "90°", "180°", "270°"]
@@ -67,6 +80,11 @@ def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: P
             one.set(xscale="log", xlim=places[[0, -1]])
             log_ticks(one.xaxis)
         label(one, known.get(name, name), "Share of an observer's events")
-    key = [(shorten(name, 16), Line2D([], [], color=s["color"], ls=s["ls"])) for name, s in zip(cohort.classes, styles, strict=True)]
-    legend(axes[0], key, above=True, ncols=3 if sum(len(name) for name, _ in key[:3]) < 20 else 2, handlelength=2)
+    key = [
+        (shorten(name, 16), Line2D([], [], color=s["color"], ls=s["ls"]))
+        for name, s in zip(cohort.classes, styles, strict=True)
+    ]
+    legend(
+        axes[0], key, above=True, ncols=3 if sum(len(name) for name, _ in key[:3]) < 20 else 2, handlelength=2
+    )
     return finish(axes)

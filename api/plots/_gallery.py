@@ -63,7 +63,9 @@ def _draw_excerpt(
         marks.append(ax.add_artist(Circle(place, radius, fc=face, ec=edge, lw=0.7, zorder=2 + (at == focus))))
     if focus and np.hypot(*(places[focus] - places[focus - 1])) > radii[focus] + 0.08:
         style = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 72 * radii[focus]}
-        arrow = FancyArrowPatch(places[focus - 1], places[focus], color=readable(colour), lw=1.6, zorder=4, **style)
+        arrow = FancyArrowPatch(
+            places[focus - 1], places[focus], color=readable(colour), lw=1.6, zorder=4, **style
+        )
         marks.append(ax.add_artist(arrow))
     bar, (left, bottom) = _round_below(0.4 / scale), corner + np.array([0.06, _CELL[1] - 0.07])
     marks += ax.plot([left, left + bar * scale], [bottom] * 2, color=INK, linewidth=1, solid_capstyle="butt")
@@ -93,7 +95,9 @@ def state_gallery(
     require_count("max_states", max_states)
     require_count("max_components", max_components)
     if "x" not in fit._tables.steps:
-        raise InputError("The gallery needs the fixations' x and y, which a fit to bare arrays does not have.")
+        raise InputError(
+            "The gallery needs the fixations' x and y, which a fit to bare arrays does not have."
+        )
     images, states = find_images(stimuli, fit.trials["stimulus"]), describe_states(fit)
     every = _exemplars(fit, images)
     cells = every.filter(pl.col("state") <= max_states, pl.col("component") <= max_components)
@@ -117,7 +121,9 @@ def state_gallery(
     for corner, (state, share, name) in zip(corners, states["state", "share", "name"].rows(), strict=False):
         where = {"ha": "right", "va": "top", "in_layout": False}
         colour, (x, y) = readable(state_colour(state)), corner - [0.08, 0]
-        ax.text(x, y + 0.1, f"State {state}", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour, **where)
+        ax.text(
+            x, y + 0.1, f"State {state}", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour, **where
+        )
         ax.text(x, y + 0.32, f"{name or ''}\n{share:.0%} of steps".strip(), fontsize=FONT_SIZE - 0.5, **where)
     for state, component, row, stimulus, size in cells.iter_rows():
         trial = fixations.filter(pl.col("sequence") == fit._tables.steps["sequence"][row])
@@ -126,7 +132,13 @@ def state_gallery(
         image = backdrop(images, stimulus, trial.select("x", "y").to_numpy())
         _draw_excerpt(ax, corner, path, min(at, _BEFORE), float(least), image)
         caption = f"{state}.{component}  {trial['duration_ms'][at]:.0f} ms, n = {size:,}"
-        ax.text(*(corner + np.array([0, _CELL[1] + 0.05])), caption, va="top", fontsize=FONT_SIZE - 1.5, in_layout=False)
+        ax.text(
+            *(corner + np.array([0, _CELL[1] + 0.05])),
+            caption,
+            va="top",
+            fontsize=FONT_SIZE - 1.5,
+            in_layout=False,
+        )
     ax.set(xlim=(0, right), ylim=(corners[-1][1] + _PITCH[1] - 0.1, -0.02), aspect="equal")
     ax.set_axis_off()
     return finish(ax)

@@ -53,7 +53,11 @@ def stimulus_names(study: ExpertiseStudy) -> list[str]:
 def _with_codes(study: ExpertiseStudy) -> pl.DataFrame:
     table, cohort = study._scanpaths, study._cohort
     codes = dict(zip(cohort.participants, cohort.labels.tolist(), strict=True))
-    kept = [name for name in ("participant", "trial", "stimulus", "x", "y", "duration_ms", "shift_amplitude") if name in table]
+    kept = [
+        name
+        for name in ("participant", "trial", "stimulus", "x", "y", "duration_ms", "shift_amplitude")
+        if name in table
+    ]
     return table.select(*kept, code=pl.col("participant").replace_strict(codes))
 
 
@@ -61,7 +65,12 @@ def stimuli_to_show(study: ExpertiseStudy, pictured: Collection[str]) -> list[st
     """Those with an image first, and then those seen by the most groups and people."""
     if not stimulus_names(study):
         return []
-    groups = _with_codes(study).drop_nulls("stimulus").group_by("stimulus", "code").agg(n=pl.col("participant").n_unique())
+    groups = (
+        _with_codes(study)
+        .drop_nulls("stimulus")
+        .group_by("stimulus", "code")
+        .agg(n=pl.col("participant").n_unique())
+    )
     seen = groups.group_by("stimulus").agg(pl.len(), least=pl.col("n").min(), total=pl.col("n").sum())
     order = ~pl.col("stimulus").is_in(list(pictured)), "len", "least", "total", "stimulus"
     return seen.sort(order, descending=[False, True, True, True, False])["stimulus"].to_list()
@@ -110,7 +119,9 @@ def scanpaths(
     if stimulus is None:
         stimulus = next(iter(stimuli_to_show(study, find_images(stimuli, stimulus_names(study)))), None)
     scene, classes = _scene(study, stimulus, stimuli, unit), study._cohort.classes
-    groups = [scene.fixations.filter(code=code)["participant"].unique().sort() for code in range(len(classes))]
+    groups = [
+        scene.fixations.filter(code=code)["participant"].unique().sort() for code in range(len(classes))
+    ]
     columns = min(num_observers, max(map(len, groups)))
     axes = panels(ax, columns * len(classes), scene.panel_size(FULL_WIDTH / max(columns, 2.5)), columns)
     for at, one in enumerate(axes):
@@ -128,7 +139,9 @@ def scanpaths(
         breaks = np.flatnonzero(path["shift_amplitude"].is_null())
         one.plot(*(np.insert(v, breaks, np.nan) for v in (x, y)), color=colour, linewidth=0.7, alpha=0.7)
         areas, crowded = (duration / 10).clip(2, 300), len(x) > 400
-        one.scatter(x, y, areas / (1 + 2 * crowded), colour, alpha=0.55, linewidths=0, rasterized=len(x) > 100)
+        one.scatter(
+            x, y, areas / (1 + 2 * crowded), colour, alpha=0.55, linewidths=0, rasterized=len(x) > 100
+        )
         one.scatter(x[0], y[0], areas[0] + 20, facecolors="none", edgecolors="black", linewidths=1, zorder=3)
         scene.set_up(one, f"{shorten(classes[code], 16)}: {shorten(person, 16)}", code)
     return finish(axes)
@@ -161,12 +174,16 @@ def gaze_density(
         y, x, weights = group.select("y", "x", "weight").to_numpy().astype(float).T
         time = np.histogram2d(y, x, shape.tolist(), [(top, bottom), (left, right)], weights=weights)[0]
         sizes.append(group["participant"].n_unique())
-        maps.append(gaussian_filter(time, _SMOOTHING * _CELLS, mode="constant") * time.size / max(1, sizes[-1]))
+        maps.append(
+            gaussian_filter(time, _SMOOTHING * _CELLS, mode="constant") * time.size / max(1, sizes[-1])
+        )
     scale = ScalarMappable(Normalize(0, np.max(maps) or 1), colormaps["magma_r"])
     axes = panels(ax, len(classes), scene.panel_size(FULL_WIDTH / min(3, len(classes))))
     for code, (one, density, size) in enumerate(zip(axes, maps, sizes, strict=True)):
         colours = scale.to_rgba(density)
-        colours[..., 3] = (np.asarray(scale.norm(density)) * 6).clip(0, 1) * (1 if scene.pixels is None else 0.7)
+        colours[..., 3] = (np.asarray(scale.norm(density)) * 6).clip(0, 1) * (
+            1 if scene.pixels is None else 0.7
+        )
         one.imshow(colours, extent=scene.extent, interpolation="bilinear", zorder=1)
         scene.set_up(one, f"{shorten(classes[code], 20)} (n = {size})", code)
     bar = axes[-1].figure.colorbar(scale, cax=axes[-1].inset_axes((1.03, 0, 0.035, 1)))

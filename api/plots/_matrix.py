@@ -29,7 +29,9 @@ def draw_matrix(
     for row, column in np.argwhere(np.isfinite(values)).tolist():
         if text := write(row, column):
             ink = ink_on(to_hex(colours((values[row, column] - low) / (high - low))))
-            ax.text(column, row, text, ha="center", va="center", fontsize=font_size, color=ink, in_layout=False)
+            ax.text(
+                column, row, text, ha="center", va="center", fontsize=font_size, color=ink, in_layout=False
+            )
     ax.set_xticks(range(len(columns)), columns)
     ax.set_yticks(range(len(rows)), rows)
     ax.set_ylim(down[-1], down[0])

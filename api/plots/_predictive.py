@@ -97,10 +97,20 @@ def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
         places = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.full(len(values), 0.5)
         ax.axhline(row, color="#eeeeee", linewidth=0.8, zorder=0)
         ax.plot(places[:-1], np.full(len(places) - 1, row), "|", color=_SIMULATED, markersize=10, mew=1.3)
-        ax.plot(places[-1], row, "D" if statistic.is_missed else "o", color=ALERT if statistic.is_missed else INK)
-        low, high = (number(round(value, 4)) for value in (statistic.simulated.min(), statistic.simulated.max()))
+        ax.plot(
+            places[-1], row, "D" if statistic.is_missed else "o", color=ALERT if statistic.is_missed else INK
+        )
+        low, high = (
+            number(round(value, 4)) for value in (statistic.simulated.min(), statistic.simulated.max())
+        )
         beside = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": FONT_SIZE - 0.5}
-        ax.text(1.02, row, number(round(statistic.observed, 4)), color=ALERT if statistic.is_missed else INK, **beside)
+        ax.text(
+            1.02,
+            row,
+            number(round(statistic.observed, 4)),
+            color=ALERT if statistic.is_missed else INK,
+            **beside,
+        )
         ax.text(1.2, row, f"{low} to {high}", color=GREY, **beside)
     ax.set_yticks(range(len(statistics)), [statistic.name for statistic in statistics])
     ax.set(xlim=(-0.04, 1.04), ylim=(len(statistics) - 0.5, -0.5), xticks=[])

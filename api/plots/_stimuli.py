@@ -52,7 +52,9 @@ def _in_folder(folder: Path, names: list[str]) -> dict[str, Any]:
     try:
         files = sorted(file for file in folder.iterdir() if file.suffix.lower() in _SUFFIXES)
     except OSError as error:
-        raise InputError(f"The stimuli must be a folder of images, but {folder} is not: {error.strerror}.") from error
+        raise InputError(
+            f"The stimuli must be a folder of images, but {folder} is not: {error.strerror}."
+        ) from error
     if not files:
         raise InputError(f"The folder of stimuli, {folder}, has no images ({', '.join(_SUFFIXES)}).")
     known: dict[tuple[int, str], list[Path]] = {}
@@ -108,7 +110,9 @@ def read_image(name: str, source: Any) -> Image.Image:
             with Image.open(source) as opened:
                 image = ImageOps.exif_transpose(opened)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"The image of the stimulus {name!r}, {source}, cannot be read: {error}") from error
+            raise InputError(
+                f"The image of the stimulus {name!r}, {source}, cannot be read: {error}"
+            ) from error
         if image.mode.startswith("I;16"):
             image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     else:

@@ -81,7 +81,9 @@ def timelines(fit: PhaseFit, *, of: str = "phase", ax: Axes | None = None) -> Ax
 def typical_trial(fit: PhaseFit) -> int:
     """Of the trials that show the most phases and have words, the one of middling length."""
     timing, phase = step_timing(fit), fit.steps["phase"].to_numpy()
-    speaks = np.isin(np.arange(len(fit.trials)), fit._tables.steps["sequence"].gather(fit._tables.words["at"]))
+    speaks = np.isin(
+        np.arange(len(fit.trials)), fit._tables.steps["sequence"].gather(fit._tables.words["at"])
+    )
     merit = np.array([len(set(phase[timing.rows(n)])) for n in range(len(speaks))]) + speaks * len(phase)
     best = np.flatnonzero(merit == merit.max())
     return int(best[np.argsort(timing.lengths[best], kind="stable")[len(best) // 2]])
@@ -98,7 +100,9 @@ def _find_trial(fit: PhaseFit, participant: str | None, trial: str | None) -> in
             trials = trials.filter(pl.col(name) == str(value))
     if len(trials) > 1:
         other = "trial" if trial is None else "participant"
-        raise InputError(f"That leaves {len(trials)} trials. Name the {other} too: {some_of(trials[other].to_list())}.")
+        raise InputError(
+            f"That leaves {len(trials)} trials. Name the {other} too: {some_of(trials[other].to_list())}."
+        )
     return int(trials["index"][0])
 
 
@@ -129,8 +133,12 @@ def trial_timeline(
     """
     require_fit(fit)
     timing, index = step_timing(fit), _find_trial(fit, participant, trial)
-    if window is not None and not (np.shape(window) == (2,) and 0 <= window[0] < min(window[1], timing.lengths[index])):
-        raise InputError(f"window must be (from, to) in a trial that ends at {timing.lengths[index]:g}, not {window}.")
+    if window is not None and not (
+        np.shape(window) == (2,) and 0 <= window[0] < min(window[1], timing.lengths[index])
+    ):
+        raise InputError(
+            f"window must be (from, to) in a trial that ends at {timing.lengths[index]:g}, not {window}."
+        )
     rows, (left, right) = timing.rows(index), window or (0, timing.lengths[index])
     start, end, at = timing.start[rows], timing.end[rows], fit._tables.words["at"].to_numpy()
     said = (at >= rows.start) & (at < rows.stop) & (timing.start[at] >= left) & (timing.start[at] < right)
@@ -140,7 +148,9 @@ def trial_timeline(
     widths = np.array([width(word) + 1 for word in words["word"]]) * letter
     lines = _lines_of(times, widths)
     if hidden := sum(line >= _MOST_LINES for line in lines):
-        message = f"{hidden:,} of this trial's {len(lines):,} words do not fit in the figure. Choose a window."
+        message = (
+            f"{hidden:,} of this trial's {len(lines):,} words do not fit in the figure. Choose a window."
+        )
         warnings.warn(message, GazezooWarning, stacklevel=2)
 
     kinds = ["phase", "state"][: 1 + bool(fit.summary["n_states"])]
@@ -158,10 +168,21 @@ def trial_timeline(
             low, high = max(begin, left), min(begin + size, right)
             if high - low > (len(str(number)) + 0.5) * letter:
                 centre = (low + high) / 2, 1.5 * row + 0.8
-                ax.text(*centre, str(number), ha="center", va="center", color=ink_on(colour), fontsize=FONT_SIZE)
-    for (word, phase), time, line in zip(words.select("word", "phase").iter_rows(), times, lines, strict=True):
+                ax.text(
+                    *centre, str(number), ha="center", va="center", color=ink_on(colour), fontsize=FONT_SIZE
+                )
+    for (word, phase), time, line in zip(
+        words.select("word", "phase").iter_rows(), times, lines, strict=True
+    ):
         if line < _MOST_LINES:
-            ax.text(time, top + line + 0.7, word, va="center", fontsize=FONT_SIZE, color=readable(phase_colour(phase)))
+            ax.text(
+                time,
+                top + line + 0.7,
+                word,
+                va="center",
+                fontsize=FONT_SIZE,
+                color=readable(phase_colour(phase)),
+            )
     names = {1.5 * row + 0.75: kind.title() for row, kind in enumerate(kinds)}
     names |= {top + 0.7: "Words"} if lines else {}
     ax.set_yticks(list(names), list(names.values()))

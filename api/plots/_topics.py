@@ -45,11 +45,15 @@ def topic_words(fit: PhaseFit, *, num_words: int = 10, chains: Chains = None, ax
     percent(ax.xaxis)
     label(ax, "Share of all words", "Topic")
     if len(shares) > 1:
-        legend(ax, [(f"Phase {n}", Patch(color=phase_colour(n))) for n in range(1, len(shares) + 1)], above=True)
+        legend(
+            ax, [(f"Phase {n}", Patch(color=phase_colour(n))) for n in range(1, len(shares) + 1)], above=True
+        )
     return finish(ax)
 
 
-def phase_topics(fit: PhaseFit, *, num_topics: int = 8, chains: Chains = None, ax: Panels = None) -> list[Axes]:
+def phase_topics(
+    fit: PhaseFit, *, num_topics: int = 8, chains: Chains = None, ax: Panels = None
+) -> list[Axes]:
     """A panel for each phase: its largest topics, with their first words, and the share of all the rest.
 
     `chains` is as in `phase_transitions`.
@@ -92,7 +96,9 @@ def state_topics(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None = None
     ax = panel(ax, (min(FULL_WIDTH, 3 + 0.6 * len(states)), 1 + 0.24 * len(words)))
     rows = [f"{first_words(words[topic], 30)}  {topic}" for topic in words]
     shade, colours = np.log2(ratio.clip(1 / 4, 4)), colormaps["PuOr_r"]
-    draw_matrix(ax, shade, rows, [str(n) for n in states], colours, lambda r, c: f"{ratio[r, c]:.1f}", (-2.6, 2.6))
+    draw_matrix(
+        ax, shade, rows, [str(n) for n in states], colours, lambda r, c: f"{ratio[r, c]:.1f}", (-2.6, 2.6)
+    )
     colour_ticks(ax, [], [readable(state_colour(n)) for n in states])
     label(ax, "Eye state", "Topic")
     ax.set_title("Words seen ÷ expected", loc="right", fontsize=FONT_SIZE - 0.5, color=GREY)

@@ -1,0 +1,32 @@
+"""The report of an expertise study."""
+
+import re
+
+from gazezoo._expertise.cohort import describe_left_out
+from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._report.page import render
+from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
+from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
+
+_MOST_STIMULI, _MOST_CONDITIONS = 3, 8
+
+
+def expertise_report(study: ExpertiseStudy, *, stimuli: Stimuli = None) -> str:
+    names, left_out = stimulus_names(study), study.summary["left_out"]
+    images = find_images(stimuli, names)
+    # The verdict's first clause is the finding, and the rest is the evidence.
+    finding, evidence = re.split(r"[:.] ", study.verdict, maxsplit=1)
+    return render(
+        "expertise.html",
+        study=study,
+        summary=study.summary,
+        finding=f"{finding}.",
+        evidence=evidence[0].upper() + evidence[1:],
+        left_out=describe_left_out(left_out, most=len(left_out)),
+        stimuli=stimuli,
+        images=images,
+        shown=stimuli_to_show(study, images)[: min(max(1, len(images)), _MOST_STIMULI)] or [None],
+        num_stimuli=len(names),
+        missing_images=describe_missing(stimuli, names),
+        most_conditions=_MOST_CONDITIONS,
+    )

@@ -1,0 +1,76 @@
+"""A function of `gazezoo.plots`, drawn as SVG for a page."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import matplotlib
+from markupsafe import Markup
+from PIL import Image
+
+from gazezoo.models._errors import GazezooWarning
+from gazezoo.plots._canvas import IN_PAGE
+
+# Text stays text, so that the browser draws it in fonts that cover the user's script.
+_SETTINGS = {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans"]}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_RASTER = re.compile(r'(<image [^>]*?)"data:image/png;base64,([^"]*)"')
+
+
+class Drawing(NamedTuple):
+    svg: Markup
+    function: str
+    notes: list[str]
+    """What the function warned of."""
+    width: int
+    """In CSS pixels."""
+
+
+def _as_webp(found: re.Match[str]) -> str:
+    packed = io.BytesIO()
+    Image.open(io.BytesIO(base64.b64decode(found[2]))).save(packed, "WEBP", quality=75, method=2)
+    return f'{found[1]}"data:image/webp;base64,{base64.b64encode(packed.getvalue()).decode()}"'
+
+
+class Drawer:
+    """Draws one page's figures, whatever style the user has set, and leaves that style as it was."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def __call__(self, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Drawing:
+        self._count += 1
+        defaults = {
+            key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"
+        }
+        settings: Any = defaults | _SETTINGS | {"svg.hashsalt": str(self._count)}
+        text, token = io.StringIO(), IN_PAGE.set(True)
+        try:
+            with matplotlib.rc_context(settings), warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", GazezooWarning)
+                # Matplotlib only measures the text here.
+                warnings.filterwarnings(
+                    "ignore", "Glyph .* missing from|Matplotlib currently does not support"
+                )
+                drawn = plot(*arguments, **options)
+                figure = (drawn[0] if isinstance(drawn, list) else drawn).figure
+                figure.savefig(text, format="svg", dpi=130, metadata=_NO_METADATA)
+        finally:
+            IN_PAGE.reset(token)
+        notes = [str(one.message) for one in caught if one.category is GazezooWarning]
+        for one in caught:
+            if one.category is not GazezooWarning:
+                warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+
+        svg = text.getvalue()
+        svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])  # They repeat between figures.
+        svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
+        svg = re.sub(r"(?<=>)\s*\n\s*(?=<)", "", svg)
+        if options.get("stimuli") is not None:  # Photographs are ten times as large as PNG.
+            svg = _RASTER.sub(_as_webp, svg)
+        return Drawing(
+            Markup(svg), plot.__name__, list(dict.fromkeys(notes)), round(96 * figure.get_figwidth())
+        )

@@ -1,0 +1,121 @@
+"""The report of a phase fit."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gazezoo._phases import checks, mixing, state_names, summaries
+from gazezoo._phases.diagnostics import STUCK
+from gazezoo._phases.replicates import NUM_REPLICATES
+from gazezoo._phases.result import PhaseFit
+from gazezoo._phases.summaries import how_many
+from gazezoo._phases.text import _count, _held_out, _typical_words
+from gazezoo._report import trials, trust
+from gazezoo._report.page import listed, render
+from gazezoo.plots._colours import label_colour, mix, readable
+from gazezoo.plots._stimuli import Stimuli, describe_missing
+
+_SAME_TIME = 0.1
+"""Phases whose mean places in a trial are closer than this share of it have no clear order."""
+
+
+def _phases(fit: PhaseFit) -> list[dict[str, Any]]:
+    """What the first screen says of each phase that has any steps."""
+    steps = fit.steps.with_columns(
+        position=(pl.col("step") - 0.5) / pl.len().over(fit._tables.steps["sequence"])
+    )
+    found = []
+    for (number,), own in sorted(steps.partition_by("phase", as_dict=True).items()):
+        states = own["state"].drop_nulls().value_counts(normalize=True).sort(-pl.col("proportion"), "state")
+        found.append(
+            {
+                "number": number,
+                "share": len(own) / len(steps),
+                "position": own["position"].mean(),
+                "middle": np.quantile(own["position"].to_numpy(), [0.25, 0.75]).tolist(),
+                "states": states.head(2).rows(),
+                "words": _typical_words(fit.words, number) if number in fit.words["phase"] else [],
+            }
+        )
+    return found
+
+
+def _finding(fit: PhaseFit, phases: list[dict[str, Any]]) -> str:
+    summary = fit.summary
+    parts = [
+        _count(summary[f"n_{kind}s"], noun) for kind, noun in (("state", "eye state"), ("topic", "topic"))
+    ]
+    parts = [part for part in parts if not part.startswith("0")]
+    size, plural = _count(summary["n_trials"], "trial"), summary["n_trials"] > 1
+    if len(phases) == 1:
+        return f"{size} show{'' if plural else 's'} {listed(parts)}, in a single phase."
+    gaps = np.diff(sorted(phase["position"] for phase in phases))
+    verb, ending, link = ("pass", "es", "through") if gaps.min() > _SAME_TIME else ("move", "s", "among")
+    return f"{size} {verb}{'' if plural else ending} {link} {len(phases)} phases, with {listed(parts)}."
+
+
+def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:
+    """A CSS class for each phase and state, with its colour, and that colour for text and for a tint."""
+    return [
+        (
+            f"{kind}-{number}",
+            colour := label_colour(kind, number),
+            readable(colour),
+            mix(colour, "white", 0.88),
+        )
+        for kind in ("phase", "state")
+        for number in range(1, how_many(fit, kind) + 1)
+    ]
+
+
+def _own_features(fit: PhaseFit) -> dict[str, str]:
+    """By column of `describe_states`, the features that duration and amplitude do not already show."""
+    tables = fit._tables
+    return {
+        f"feature_{place}": name
+        for place, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True))
+        if not is_saccade and not checks.is_log_duration(fit, place)
+    }
+
+
+def phases_report(
+    fit: PhaseFit, *, stimuli: Stimuli = None, prediction: Any = None, sensitivity: pl.DataFrame | None = None
+) -> str:
+    """`prediction` is a result of `predict_labels`, and `sensitivity` one of `topic_sensitivity`."""
+    phases, has_gaze, kinds = _phases(fit), how_many(fit, "state") > 0, summaries.label_kinds(fit)
+    has_places = "x" in fit._tables.steps
+    missing = describe_missing(stimuli, fit.trials["stimulus"])
+    if stimuli is not None and not has_places:
+        missing = "The fit has no fixations with x and y, so the images of the stimuli are not used."
+    recurrence = {kind: summaries.recurrence(fit, kind) for kind in kinds}
+    listed_trials, num_listed = trials.list_trials(fit)
+    return render(
+        "phases.html",
+        fit=fit,
+        summary=fit.summary,
+        finding=_finding(fit, phases),
+        trust=trust.judge(fit),
+        phases=phases,
+        states=state_names.describe_states(fit).to_dicts() if has_gaze else [],
+        own_features=_own_features(fit),
+        rule=state_names.RULE,
+        thresholds=state_names.thresholds(fit) if has_gaze else None,
+        recurrence={kind: values.tolist() for kind, values in recurrence.items() if values is not None},
+        has_places=has_places,
+        words_meet_gaze=has_gaze and how_many(fit, "topic") > 0 and summaries.state_topics(fit).any(),
+        held_out=_held_out(fit),
+        convergence=mixing.convergence_table(fit).rows(),
+        in_words=mixing.in_words,
+        limits={"stuck": STUCK, "r_hat": trust.LARGEST_R_HAT},
+        checks=checks.predictive_checks(fit),
+        num_replicates=NUM_REPLICATES,
+        trials=listed_trials,
+        num_listed=num_listed,
+        strip_width=trials.STRIP_WIDTH,
+        colours=_colours(fit),
+        stimuli=stimuli,
+        missing_images=missing,
+        prediction=prediction,
+        sensitivity=sensitivity,
+    )
