@@ -21,7 +21,16 @@ from gazezoo.models._errors import InputError
 
 _MANIFEST = "manifest.json"
 _Built = TypeVar("_Built")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, NotImplementedError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    OSError,
+)
 
 
 def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
@@ -91,7 +100,7 @@ def read_archive(path: Path, builders: Mapping[str, Callable[[dict[str, Any]], _
             if manifest["kind"] not in builders:
                 raise InputError(f"{path} holds a run of {manifest['kind']}, not of {' or '.join(builders)}.")
             return builders[manifest["kind"]](unpack(manifest["content"]))
-    except InputError:
+    except (InputError, PermissionError):
         raise
     except (*_DAMAGE, pl.exceptions.PolarsError) as error:
         raise InputError(
