@@ -56,15 +56,14 @@ def _explained(values: Float[np.ndarray, " n"], group: Int[np.ndarray, " n"]) ->
 
 
 def _correlation(first: Float[np.ndarray, " n"], second: Float[np.ndarray, " n"]) -> float:
-    return (
-        float(np.corrcoef(first, second)[0, 1])
-        if len(first) > 2 and np.ptp(first) * np.ptp(second)
-        else np.nan
-    )
+    is_defined = len(first) > 2 and np.ptp(first) and np.ptp(second)
+    return float(np.corrcoef(first, second)[0, 1]) if is_defined else np.nan
 
 
 def _statistics(found: Replicates, features: tuple[str, ...]) -> Iterator[tuple[str, list[float]]]:
-    """What the model is not fitted to directly: order in time, and differences between trials."""
+    """What the model is not fitted to directly: phases' lengths, order in time, and how trials differ."""
+    for phase in range(found.phase.max() + 1) if found.phase.any() else ():
+        yield f"Share of steps in phase {phase + 1}", (found.phase == phase).mean(1).tolist()
     if len(trial := found.gaze_trial):
         later = np.flatnonzero(np.diff(trial) == 0) + 1
         for name, stack in zip(features, np.moveaxis(found.gaze, -1, 0), strict=True):

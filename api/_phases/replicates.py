@@ -3,6 +3,9 @@
 This is `PhaseHMM.simulate` in NumPy, because compiling it takes longer than a whole report. Slots are
 put in order of weight first, so that no result depends on how a draw numbers them. What lies beyond the
 arrays is left out.
+
+Gaze and words are simulated given each draw's own phases, and the phases are simulated apart. A Markov
+chain seldom gives real phases their lengths, and that one fault would otherwise show in every check.
 """
 
 from typing import NamedTuple
@@ -24,6 +27,8 @@ _MOST_STEPS = 50_000
 class Replicates(NamedTuple):
     """Training trials on the model's scale. The first of each stack is what was observed."""
 
+    phase: Int[np.ndarray, "1+replicates steps"]
+    """From 0. The first row is the representative draw's."""
     gaze: Float[np.ndarray, "1+replicates gaze features"]
     words: Int[np.ndarray, "1+replicates words"]
     gaze_trial: Int[np.ndarray, " gaze"]
@@ -137,10 +142,10 @@ def replicate(fit: PhaseFit) -> Replicates:
     """Simulate the training trials anew from draws of all chains. A large study gives a sample of trials."""
     data, size, rng = fit.data, fit.model.num_phases, np.random.default_rng(fit.seed)
     every, reference = [draw for chain in fit._run.draws for draw in chain], reference_labels(fit).phase
-    draws = [
-        (every[at].parameters, np.argsort(phase_numbers(np.asarray(every[at].labels.phase), reference, size)))
-        for at in np.arange(NUM_REPLICATES) * len(every) // NUM_REPLICATES
-    ]
+    every = [every[at] for at in np.arange(NUM_REPLICATES) * len(every) // NUM_REPLICATES]
+    slots = [np.asarray(draw.labels.phase) for draw in every]
+    numbers = [phase_numbers(own, reference, size) for own in slots]
+    draws = [(draw.parameters, np.argsort(own)) for draw, own in zip(every, numbers, strict=True)]
 
     lengths, trial = np.asarray(data.lengths), np.asarray(data._timeline.sequence)
     shuffled = rng.permutation(len(lengths))
@@ -156,7 +161,8 @@ def replicate(fit: PhaseFit) -> Replicates:
     trial, position = trial[kept], np.asarray(data._timeline.position)[kept]
 
     tables = np.array([_logs(one.log_phase_transitions)[np.append(0, p + 1)][:, p] for one, p in draws])
-    phase = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
+    free = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
+    phase = np.array([number[own[kept]] - 1 for number, own in zip(numbers, slots, strict=True)])
     gaze, words = [np.asarray(data.gaze, float)[has_gaze]], [np.asarray(data.words)[has_word]]
     if len(gaze_step):
         group, order = np.asarray(data.group)[trial[gaze_step]], np.asarray(data._gaze_timeline.position)
@@ -168,5 +174,11 @@ def replicate(fit: PhaseFit) -> Replicates:
     word_step = phrase_step[word_phrase]
     relative = ((position + 0.5) / lengths[trial])[word_step]
     return Replicates(
-        np.array(gaze), np.array(words), trial[gaze_step], trial[word_step], relative, len(chosen)
+        np.vstack([reference[kept] - 1, free]),
+        np.array(gaze),
+        np.array(words),
+        trial[gaze_step],
+        trial[word_step],
+        relative,
+        len(chosen),
     )

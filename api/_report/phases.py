@@ -49,10 +49,18 @@ def _finding(fit: PhaseFit, phases: list[dict[str, Any]]) -> str:
     parts = [part for part in parts if not part.startswith("0")]
     size, plural = _count(summary["n_trials"], "trial"), summary["n_trials"] > 1
     if len(phases) == 1:
-        return f"{size} show{'' if plural else 's'} {listed(parts)}, in a single phase."
+        return f"{size} show{'' if plural else 's'} {listed(parts)}."
     gaps = np.diff(sorted(phase["position"] for phase in phases))
     verb, ending, link = ("pass", "es", "through") if gaps.min() > _SAME_TIME else ("move", "s", "among")
     return f"{size} {verb}{'' if plural else ending} {link} {len(phases)} phases, with {listed(parts)}."
+
+
+def _generalises(fit: PhaseFit) -> str | None:
+    ours, plain = (fit.summary.get(f"{whose}_log_likelihood_per_step") for whose in ("heldout", "baseline"))
+    if ours is None or plain is None:
+        return None
+    held = _count(fit.summary["n_heldout_trials"], "held-out trial")
+    return f"On {held}, the model predicts {'better' if ours > plain else 'no better'} than one without phases or order."
 
 
 def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:
@@ -105,6 +113,7 @@ def phases_report(
         has_places=has_places,
         words_meet_gaze=has_gaze and how_many(fit, "topic") > 0 and summaries.state_topics(fit).any(),
         held_out=_held_out(fit),
+        generalises=_generalises(fit),
         convergence=mixing.convergence_table(fit).rows(),
         in_words=mixing.in_words,
         limits={"stuck": STUCK, "r_hat": trust.LARGEST_R_HAT},

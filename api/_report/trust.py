@@ -2,14 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gazezoo._phases.diagnostics import STUCK
-from gazezoo._phases.mixing import in_words
+from gazezoo._phases.mixing import agreement_matrix, in_words
 from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.summaries import label_kinds
 from gazezoo._report.page import listed
 
 LARGEST_R_HAT = 1.1
-_WEAK, _CLOSE = 0.5, 0.8
+_WEAK, _CLOSE, _GAP = 0.5, 0.8, 0.1
+_NAMES = {"phase": "phases", "state": "eye states", "topic": "topics"}
 
 
 class Trust(NamedTuple):
@@ -18,14 +21,13 @@ class Trust(NamedTuple):
     heading: str
     reasons: list[str]
     advice: list[str]
+    """Options of the command stand between backticks."""
 
 
 def _r_hat_sentence(unmixed: dict[str, float]) -> str:
     worst = max(unmixed, key=unmixed.__getitem__)
     size = "unbounded" if unmixed[worst] >= STUCK else f"{unmixed[worst]:.2f}"
-    others = f", and above it for {len(unmixed) - 1} more quantities" if len(unmixed) > 2 else ""
-    if len(unmixed) == 2:
-        others = f", and above it for the {in_words(next(name for name in unmixed if name != worst))}"
+    others = f", and too high for {len(unmixed) - 1} more" if len(unmixed) > 1 else ""
     return (
         f"R-hat should be below {LARGEST_R_HAT}. It is {size} for the {in_words(worst)}{others}, "
         "so what is shown here is one solution among several."
@@ -35,67 +37,78 @@ def _r_hat_sentence(unmixed: dict[str, float]) -> str:
 def _advice(fit: PhaseFit, apart: list[str], unmixed: dict[str, float]) -> list[str]:
     settings, advice = fit.settings, []
     if settings["num_chains"] == 1:
-        advice.append("Run several chains: --chains 4.")
-    if apart or unmixed:
-        sweeps, warmup = max(500, 3 * settings["num_sweeps"]), max(300, 3 * settings["num_warmup"])
-        sweeps = max(sweeps, warmup + 200)
-        advice.append(f"Run for longer, with --sweeps {sweeps} --warmup {warmup}, and rely on what recurs.")
+        advice.append("Run several chains: `--chains 4`.")
+    if apart or unmixed or fit.summary["max_r_hat"] is None:
+        warmup = max(300, 3 * settings["num_warmup"])
+        sweeps = max(warmup + 200, 3 * settings["num_sweeps"])
+        advice.append(f"Run for longer, with `--sweeps {sweeps} --warmup {warmup}`, and rely on what recurs.")
     if "phase" in apart:
-        ways = (
-            [f"ask for fewer (--phases {settings['num_phases'] - 1})"] if settings["num_phases"] > 2 else []
-        )
-        ways += ["anchor them with keywords in --config"] if fit.summary["n_topics"] else []
-        advice.append(f"For the phases, {' or '.join(ways or ['see whether one will do (--phases 1)'])}.")
-    if "state" in apart or {"num_states", "num_components"} & unmixed.keys():
-        way = "try fewer --features" if settings["sampler"] == "sms" else "use --sampler sms"
-        advice.append(f"For the eye states, {way}, and do not quote their number as a finding.")
-    if "num_topics" in unmixed:
+        anchor = ", or anchor them with keywords in `--config`" if fit.summary["n_topics"] else ""
+        advice.append(f"For the phases, ask for fewer (`--phases {settings['num_phases'] - 1}`){anchor}.")
+    if "state" in apart or "num_states" in unmixed:
+        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms")
+        ways += ["try fewer `--features`"] * (len(settings["features"]) > 1)
+        advice.append(f"For the eye states, {listed([*ways, 'do not quote their number as a finding'])}.")
+    if "topic" in apart or "num_topics" in unmixed:
         start = settings["start"]["topics"]
-        advice.append(
-            f"See what depends on the number of topics: --sensitivity {max(1, start // 2)},{2 * start}."
-        )
+        starts = f"{max(1, start // 2)},{2 * start}"
+        advice.append(f"For the topics, see what depends on their number: `--sensitivity {starts}`.")
     return advice
 
 
-def judge(fit: PhaseFit) -> Trust:
-    summary = fit.summary
-    agreement = {
-        kind: value for kind in label_kinds(fit) if (value := summary.get(f"{kind}_agreement")) is not None
-    }
-    unmixed = {name: value for name, value in summary["r_hat"].items() if (value or 0) > LARGEST_R_HAT}
-    weak, apart = ([kind for kind, value in agreement.items() if value < bar] for bar in (_WEAK, _CLOSE))
+def _agreements(fit: PhaseFit) -> dict[str, tuple[float, float]]:
+    """By kind of label: the other chains' agreement with the reported one, and a chain's with itself."""
+    found, best = {}, fit.summary["best_chain"] - 1
+    for kind in label_kinds(fit) if fit.settings["num_chains"] > 1 else ():
+        matrix = agreement_matrix(fit, kind)
+        between = fit.summary.get(f"{kind}_agreement", np.delete(matrix[best], best).mean())
+        found[kind] = float(between), float(np.nan_to_num(matrix.diagonal(), nan=1).mean())
+    return found
 
-    def the(kinds: list[str]) -> str:
-        return "the " + listed("eye states" if kind == "state" else "phases" for kind in kinds)
+
+def _the(kinds: list[str]) -> str:
+    return "the " + listed(_NAMES[kind] for kind in kinds)
+
+
+def judge(fit: PhaseFit) -> Trust:
+    """Chains cannot agree better than one chain's own draws do, so only a gap below that counts against them.
+
+    Weak agreement on phases or states counts in any case. On topics it is usual: many words suit several.
+    """
+    summary, agreements = fit.summary, _agreements(fit)
+    unmixed = {name: value for name, value in summary["r_hat"].items() if (value or 0) > LARGEST_R_HAT}
+    weak = [kind for kind, (between, _) in agreements.items() if between < _WEAK and kind != "topic"]
+    apart = [
+        kind
+        for kind, (between, within) in agreements.items()
+        if kind in weak or between < min(_CLOSE, within - _GAP)
+    ]
+    agreed = [kind for kind in agreements if kind not in apart]
 
     reasons = []
-    if agreement:
-        values = listed(f"{value:z.2f} on {the([kind])}" for kind, value in agreement.items())
-        reasons.append(
-            f"The other chains agree with the reported one at {values} (1 is in full, 0 is chance)."
-        )
+    if agreements:
+        values = listed(f"{between:z.2f} on {_NAMES[kind]}" for kind, (between, _) in agreements.items())
+        own = listed(f"{within:z.2f}" for _, within in agreements.values())
+        yardstick = f" Draws of one chain reach {own}." if fit.settings["num_draws"] > 1 else ""
+        reasons.append(f"Their labels agree at {values}, where 1 is in full and 0 is chance.{yardstick}")
     if weak:
-        reasons.append(f"Do not read much into {the(weak)}.")
+        reasons.append(f"Do not read much into {_the(weak)}.")
     if unmixed:
         reasons.append(_r_hat_sentence(unmixed))
     elif summary["max_r_hat"] is not None:
         reasons.append(f"The largest R-hat is {summary['max_r_hat']:.2f}.")
 
-    advice = _advice(fit, apart, unmixed)
+    but = f" agree on {_the(agreed)}, but" if agreed else ""
     if fit.settings["num_chains"] == 1:
-        return Trust("caution", "One chain cannot show whether another would find the same.", reasons, advice)
-    if weak:
-        return Trust("bad", f"The chains disagree about {the(weak)}.", reasons, advice)
-    if apart:
-        return Trust("caution", f"The chains disagree in part about {the(apart)}.", reasons, advice)
-    if unmixed:
-        shared = f" agree on {the(list(agreement))}, but" if agreement else ""
-        return Trust(
-            "caution", f"The chains{shared} disagree on details: they have not mixed.", reasons, advice
-        )
-    if summary["max_r_hat"] is None:
-        advice = ["Run more sweeps after the warm-up: --sweeps."]
-        return Trust(
-            "caution", "There are too few draws to tell whether the chains have mixed.", reasons, advice
-        )
-    return Trust("good", "The chains agree.", reasons, advice)
+        level, heading = "caution", "One chain cannot show whether another would find the same."
+    elif weak:
+        level, heading = "bad", f"The chains{but} disagree about {_the(apart)}."
+    elif apart:
+        level, heading = "caution", f"The chains{but} disagree in part about {_the(apart)}."
+    elif unmixed:
+        level, heading = "caution", f"The chains{but} disagree on details: they have not mixed."
+    elif summary["max_r_hat"] is None:
+        level, heading = "caution", "There are too few draws to tell whether the chains have mixed."
+    else:
+        level, heading = "good", "The chains agree."
+    return Trust(level, heading, reasons, _advice(fit, apart, unmixed))

@@ -87,6 +87,12 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "", colour: str | Non
         ax.set_title(title, loc="left", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour or "black")
 
 
+def beside(ax: Axes, y: float, text: str, points: float = 8, colour: str = "black") -> None:
+    """Write to the right of the axes, at a distance that does not change with their width."""
+    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
+    ax.annotate(text, (1, y), (points, 0), va="center", fontsize=FONT_SIZE, color=colour, **place)
+
+
 def legend(ax: Axes, entries: Sequence[tuple[str, Artist]], above: bool = False, **options: Any) -> None:
     if above:
         options = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 6, "borderaxespad": 0.2} | options

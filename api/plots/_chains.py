@@ -46,9 +46,9 @@ def traces(fit: PhaseFit, *, concentrations: bool = False, ax: Panels = None) ->
         one.set_xlim(0, trace.shape[1])
         if name.startswith("num_"):
             one.set_ylim(max(0, trace.min() - 1), trace.max() + 1)
-        elif spread := float(np.ptp(late := trace[:, warmup // 2 :])):
+        elif spread := float(np.ptp(late := trace[:, warmup * 3 // 4 :])):
             one.set_ylim(late.min() - 0.3 * spread, late.max() + 0.1 * spread)
-        one.yaxis.set_major_locator(MaxNLocator(4, integer=name.startswith("num_"), steps=[1, 2, 5, 10]))
+        one.yaxis.set_major_locator(MaxNLocator(5, integer=name.startswith("num_"), steps=[1, 2, 5, 10]))
         plain_numbers(one.yaxis)
         label(one, "Sweep", in_words(name).capitalize())
     _chain_key(axes[0], fit, markers=False)

@@ -1,9 +1,10 @@
 """The distributions that the classifier sees, by group."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from gazezoo._expertise.study import ExpertiseStudy
 from gazezoo._phases.summaries import row_shares, tally
@@ -28,11 +29,13 @@ _LINES = "-", "--", "-.", ":"
 
 
 def _around(events: ObserverEvents) -> tuple[np.ndarray, np.ndarray]:
-    """The sectors' angles and each observer's shares, with the first sector again at the end."""
+    """Angles along the rims of the sectors, and each observer's share at each."""
     turns = events.values - 0.5 / events.source.num_bins
     sector = np.floor(turns * _BINS + 0.5).astype(int) % _BINS
     shares = row_shares(tally((len(events.counts), _BINS), events.observers, sector))
-    return np.linspace(0, 2 * np.pi, _BINS + 1), np.column_stack([shares, shares[:, 0]])
+    angles = (np.arange(_BINS)[:, None] + [-0.5, 0, 0.5]).ravel() * 2 * np.pi / _BINS
+    shares = np.repeat(shares, 3, axis=1)
+    return np.append(angles, angles[-1]), np.column_stack([shares, shares[:, 0]])
 
 
 def _along(events: ObserverEvents, logarithmic: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -44,10 +47,22 @@ def _along(events: ObserverEvents, logarithmic: bool) -> tuple[np.ndarray, np.nd
     return marks[1::2], events.histograms(marks[2:-1:2])
 
 
+def _label_polar(ax: Any, name: str) -> None:
+    sides = ["right", "up", "left", "down"] if name == "direction" else ["0°", "90°", "180°", "270°"]
+    rings = [share for share in (0.01, 0.05, 0.1, 0.25, 0.5) if 0.25 < share**0.5 / ax.get_rmax() < 1][-3:]
+    ax.set_xticks(np.arange(4) * np.pi / 2, sides)
+    ax.set_yticks(np.sqrt(rings), [f"{share:.0%}" for share in rings], fontsize=FONT_SIZE - 2, color=GREY)
+    ax.set_rlabel_position(70)
+    ax.grid(color=PALE)
+    ax.spines["polar"].set_color(PALE)
+    label(ax, "Gaze-shift direction" if name == "direction" else name)
+
+
 def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
     """A panel for each source: each group's mean histogram, and the middle half of its observers.
 
-    An angle gets polar axes, with up as the observer sees it. `unit` names that of x and y.
+    An angle gets polar axes, with up as the observer sees it and shares as the sectors' areas.
+    `unit` names that of x and y.
     """
     require_study(study, fixations=True)
     cohort = study._cohort
@@ -59,23 +74,18 @@ def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: P
         name, circular = events.source.name, events.source.circular
         logarithmic = not circular and name in known and events.values[0] >= 0 and events.values[-1] > 0
         places, shares = _around(events) if circular else _along(events, logarithmic)
+        power = 0.5 if circular else 1  # A sector's area, not its radius, shows its share.
         for code, style in enumerate(styles):
             members = shares[cohort.labels == code]
-            one.fill_between(
-                places, *np.quantile(members, [0.25, 0.75], 0), color=style["color"], alpha=0.2, lw=0
-            )
-            one.plot(places, members.mean(0), color=style["color"], linestyle=style["ls"], linewidth=1.6)
+            low, high = np.quantile(members, [0.25, 0.75], 0) ** power
+            one.fill_between(places, low, high, color=style["color"], alpha=0.2, linewidth=0)
+            one.plot(places, members.mean(0) ** power, color=style["color"], ls=style["ls"], linewidth=1.4)
         one.set_ylim(bottom=0)
-        one.yaxis.set_major_locator(MaxNLocator(3 if circular else 5, steps=[1, 2, 5, 10]))
-        percent(one.yaxis)
         if circular:
-            sides = ["right", "up", "left", "down"] if name == "direction" else ["0°", "90°", "180°", "270°"]
-            one.set_xticks(np.arange(4) * np.pi / 2, sides)
-            one.tick_params("y", labelsize=FONT_SIZE - 2, labelcolor=GREY)
-            one.grid(color=PALE)
-            one.spines["polar"].set_color(PALE)
-            label(one, "Gaze-shift direction" if name == "direction" else name)
+            _label_polar(one, name)
             continue
+        one.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
+        percent(one.yaxis)
         if logarithmic:
             one.set(xscale="log", xlim=places[[0, -1]])
             log_ticks(one.xaxis)

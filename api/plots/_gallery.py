@@ -29,8 +29,13 @@ def _exemplars(fit: PhaseFit, pictured: Collection[str]) -> pl.DataFrame:
     trial = fit._tables.steps["sequence"]
     steps = gaze_steps(fit)
     steps = steps.with_columns(stimulus=fit.trials["stimulus"].gather(trial.gather(steps["row"])))
-    centred = feature - feature.median().over(component)
-    distance = pl.sum_horizontal((centred / (centred.abs().mean().over(component) + 1e-12)) ** 2)
+
+    def deviation(measure: pl.Expr) -> pl.Expr:
+        centred = measure - measure.median().over(component)
+        return (centred / (centred.abs().mean().over(component) + 1e-12)) ** 2
+
+    # Saccades in all directions have a median of zero, which is no typical saccade. So amplitude leads.
+    distance = pl.sum_horizontal(deviation(feature), 10 * deviation(pl.col("amplitude")).fill_null(1e6))
     blank = ~pl.col("stimulus").is_in(list(pictured)).fill_null(False)
     groups = steps.sort(blank, distance, "row").group_by(component)
     return groups.agg(pl.col("row", "stimulus").first(), size=pl.len()).sort(component)
@@ -117,7 +122,7 @@ def state_gallery(
     ax = panel(ax, (right + 0.1, y + _PITCH[1] + 0.1))
 
     fixations = fit._tables.steps.with_columns(fit.steps["state"]).with_row_index("row").drop_nulls("x")
-    least = 2.5 * (gaze_steps(fit)["amplitude"].median() or 1)  # type: ignore[operator]
+    least = 2 * (gaze_steps(fit)["amplitude"].median() or 1)  # type: ignore[operator]
     for corner, (state, share, name) in zip(corners, states["state", "share", "name"].rows(), strict=False):
         where = {"ha": "right", "va": "top", "in_layout": False}
         colour, (x, y) = readable(state_colour(state)), corner - [0.08, 0]
@@ -131,7 +136,7 @@ def state_gallery(
         path = trial[max(0, at - _BEFORE) : at + _AFTER + 1]
         image = backdrop(images, stimulus, trial.select("x", "y").to_numpy())
         _draw_excerpt(ax, corner, path, min(at, _BEFORE), float(least), image)
-        caption = f"{state}.{component}  {trial['duration_ms'][at]:.0f} ms, n = {size:,}"
+        caption = f"{state}.{component}: {trial['duration_ms'][at]:.0f} ms, n = {size:,}"
         ax.text(
             *(corner + np.array([0, _CELL[1] + 0.05])),
             caption,

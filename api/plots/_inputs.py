@@ -5,7 +5,7 @@ from gazezoo._expertise.study import ExpertiseStudy
 from gazezoo._phases.result import PhaseFit
 from gazezoo.models._errors import InputError
 
-DATA_UNIT = "units of x and y"
+DATA_UNIT = "recorded units"
 
 
 def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:

@@ -9,9 +9,9 @@ from gazezoo._phases import checks
 from gazezoo._phases.result import PhaseFit
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import (
-    FONT_SIZE,
     FULL_WIDTH,
     Panels,
+    beside,
     finish,
     label,
     legend,
@@ -83,7 +83,7 @@ def predictive_distributions(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Panels
 
 
 def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
-    """Statistics of order in time and of differences between trials, in the data and in simulated studies.
+    """Phases' lengths, order in time and differences between trials, in the data and in simulated studies.
 
     Each row has its own scale. If the model is right, a row is outside the 39 simulations once in 20 times.
     """
@@ -103,15 +103,9 @@ def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
         low, high = (
             number(round(value, 4)) for value in (statistic.simulated.min(), statistic.simulated.max())
         )
-        beside = {"transform": ax.get_yaxis_transform(), "va": "center", "fontsize": FONT_SIZE - 0.5}
-        ax.text(
-            1.02,
-            row,
-            number(round(statistic.observed, 4)),
-            color=ALERT if statistic.is_missed else INK,
-            **beside,
-        )
-        ax.text(1.2, row, f"{low} to {high}", color=GREY, **beside)
+        observed = number(round(statistic.observed, 4))
+        beside(ax, row, observed, colour=ALERT if statistic.is_missed else INK)
+        beside(ax, row, f"{low} to {high}", 52, GREY)
     ax.set_yticks(range(len(statistics)), [statistic.name for statistic in statistics])
     ax.set(xlim=(-0.04, 1.04), ylim=(len(statistics) - 0.5, -0.5), xticks=[])
     ax.tick_params(length=0)

@@ -32,7 +32,7 @@ def state_profiles(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Axes | None = No
     """
     require_fit(fit, gaze=True)
     states, limits, features = describe_states(fit), thresholds(fit), fit._tables.features
-    ax = panel(ax, (5.2, 3.8))
+    ax = panel(ax, (5.0, 3.8))
     if limits is not None:
         x, y, names = "amplitude", "duration", (f"Saccade amplitude ({unit})", "Fixation duration (ms)")
     else:

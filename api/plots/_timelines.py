@@ -107,11 +107,13 @@ def _find_trial(fit: PhaseFit, participant: str | None, trial: str | None) -> in
 
 
 def _lines_of(starts: np.ndarray, widths: np.ndarray) -> list[int]:
-    """Put each word on the first line with room for it."""
+    """Words cascade downwards, in the order of speech, until the top line has room again."""
     ends: list[float] = []
-    lines = []
+    lines: list[int] = []
     for start, size in zip(starts, widths, strict=True):
-        line = next((n for n, end in enumerate(ends) if end <= start), len(ends))
+        free = [line for line, end in enumerate(ends) if end <= start] + [len(ends)]
+        below = next((line for line in free if not line or line > lines[-1]), len(ends))
+        line = below if below < _MOST_LINES else free[0]
         ends[line : line + 1] = [start + size]
         lines.append(line)
     return lines

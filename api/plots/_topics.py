@@ -10,7 +10,18 @@ from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.summaries import Chains, how_many, row_shares
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, legend, panel, panels, percent
+from gazezoo.plots._canvas import (
+    FONT_SIZE,
+    FULL_WIDTH,
+    Panels,
+    beside,
+    finish,
+    label,
+    legend,
+    panel,
+    panels,
+    percent,
+)
 from gazezoo.plots._colours import GREY, phase_colour, readable, state_colour
 from gazezoo.plots._inputs import require_fit
 from gazezoo.plots._matrix import colour_ticks, draw_matrix
@@ -37,10 +48,8 @@ def topic_words(fit: PhaseFit, *, num_words: int = 10, chains: Chains = None, ax
         ax.barh(rows, share, 0.72, left=end - share, color=phase_colour(phase), linewidth=0)
     ax.set_yticks(rows, [str(row) for row in rows])
     ax.set_ylim(len(rows) + 0.6, 0.4)
-    beside = ax.get_yaxis_transform()
-    for row in rows:
-        line = first_words(words[row][:num_words], 92)
-        ax.text(1.03, row, line, transform=beside, va="center", fontsize=FONT_SIZE)
+    for row, likeliest in words.items():
+        beside(ax, row, first_words(likeliest[:num_words], 92))
     ax.locator_params("x", nbins=4, steps=[1, 2, 5, 10])
     percent(ax.xaxis)
     label(ax, "Share of all words", "Topic")
@@ -93,8 +102,8 @@ def state_topics(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None = None
     seen, expected = counts[1:, 1:], (np.outer(counts.sum(1), counts.sum(0)) / counts.sum())[1:, 1:]
     ratio = seen / np.where(np.maximum(seen, expected) >= _FEWEST_WORDS, expected, np.nan)
     states = range(1, how_many(fit, "state") + 1)
-    ax = panel(ax, (min(FULL_WIDTH, 3 + 0.6 * len(states)), 1 + 0.24 * len(words)))
-    rows = [f"{first_words(words[topic], 30)}  {topic}" for topic in words]
+    ax = panel(ax, (min(FULL_WIDTH, 2.9 + 0.6 * len(states)), 1 + 0.24 * len(words)))
+    rows = [f"{first_words(words[topic], 30)} ({topic})" for topic in words]
     shade, colours = np.log2(ratio.clip(1 / 4, 4)), colormaps["PuOr_r"]
     draw_matrix(
         ax, shade, rows, [str(n) for n in states], colours, lambda r, c: f"{ratio[r, c]:.1f}", (-2.6, 2.6)
