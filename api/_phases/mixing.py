@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int, Shaped
 
-from gazezoo._phases.diagnostics import STUCK, load_arviz
+from gazezoo._arviz import load_arviz
+from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.summaries import tally
 

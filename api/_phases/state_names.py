@@ -7,9 +7,9 @@ from gazezoo._phases.result import PhaseFit
 LONG_SACCADE, LONG_FIXATION = 1.5, 1.1
 """Times the study's median."""
 RULE = (
-    f"A state is switching if its median saccade is more than {LONG_SACCADE:g} times the study's. Otherwise it "
-    f"is concentration if its median fixation lasts more than {LONG_FIXATION:g} times the study's, and clutter "
-    "if not."
+    f"A state is switching if its median saccade is more than {LONG_SACCADE:g} times the study's. "
+    f"Otherwise it is concentration if its median fixation lasts more than {LONG_FIXATION:g} times the "
+    "study's, and clutter if not."
 )
 
 

@@ -20,7 +20,7 @@ class Timing(NamedTuple):
 
     @property
     def lengths(self) -> Float[np.ndarray, " trials"]:
-        return self.end[self.bounds[1:] - 1]
+        return np.asarray(self.end[self.bounds[1:] - 1])
 
     def rows(self, trial: int) -> slice:
         return slice(int(self.bounds[trial]), int(self.bounds[trial + 1]))

@@ -3,7 +3,7 @@
 import re
 
 from gazezoo._expertise.cohort import describe_left_out
-from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images

@@ -60,7 +60,8 @@ def _generalises(fit: PhaseFit) -> str | None:
     if ours is None or plain is None:
         return None
     held = _count(fit.summary["n_heldout_trials"], "held-out trial")
-    return f"On {held}, the model predicts {'better' if ours > plain else 'no better'} than one without phases or order."
+    how = "better" if ours > plain else "no better"
+    return f"On {held}, the model predicts {how} than a plain one that ignores order."
 
 
 def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:

@@ -45,6 +45,10 @@ def _advice(fit: PhaseFit, apart: list[str], unmixed: dict[str, float]) -> list[
     if "phase" in apart:
         anchor = ", or anchor them with keywords in `--config`" if fit.summary["n_topics"] else ""
         advice.append(f"For the phases, ask for fewer (`--phases {settings['num_phases'] - 1}`){anchor}.")
+        if settings["start"]["phases_by"] == "stretches":
+            advice.append(
+                'If phases recur within a trial, set `phases_by = "clusters"` under `[start]` in `--config`.'
+            )
     if "state" in apart or "num_states" in unmixed:
         ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms")
         ways += ["try fewer `--features`"] * (len(settings["features"]) > 1)

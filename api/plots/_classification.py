@@ -1,5 +1,7 @@
 """How well the groups were told apart. Each figure takes a study, or one of its `conditions`."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -148,7 +150,7 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
         members, colour, marker = codes == place, group_colour(place), _MARKERS[place % len(_MARKERS)]
         ax.vlines(places[members], 1 / len(classes), own[members], color=colour, linewidth=0.8, alpha=0.5)
         faces = np.where(right[members], colour, "#ffffff").tolist()
-        style = {"marker": marker, "edgecolors": colour, "clip_on": False, "zorder": 3}
+        style: dict[str, Any] = {"marker": marker, "edgecolors": colour, "clip_on": False, "zorder": 3}
         ax.scatter(places[members], own[members], 28 if named else 12, faces, **style)
         entries.append((shorten(name), Line2D([], [], color=colour, marker=marker, ls="")))
     entries.append(("not classified correctly", Line2D([], [], color=GREY, marker="o", mfc="white", ls="")))
@@ -161,7 +163,7 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
 
 
 def subset_accuracy(study: Findings, *, ax: Axes | None = None) -> Axes:
-    """Held-out accuracy for each subset of sources and family of kernels. The best cell is flattered by luck."""
+    """Held-out accuracy by subset of sources and family of kernels. The best cell is flattered by luck."""
     require_study(study)
     subsets, families = (
         study.subsets[name].unique(maintain_order=True).to_list() for name in ("sources", "family")

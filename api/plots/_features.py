@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._phases.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.plots._canvas import (

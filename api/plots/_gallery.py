@@ -57,8 +57,8 @@ def _draw_excerpt(
     frame = Rectangle(tuple(corner), *_CELL, facecolor="#fafafa", edgecolor=PALE, linewidth=0.6, zorder=0)
     ax.add_artist(frame)
     if image is not None:
-        (left, top), (right, bottom) = corner, corner + _CELL
-        pixels = image.pixels(*origin, *(origin + _CELL / scale), most=240)
+        (left, top), (right, bottom), far = corner, corner + _CELL, origin + _CELL / scale
+        pixels = image.pixels(origin[0], origin[1], far[0], far[1], most=240)
         ax.imshow(pixels, extent=(left, right, bottom, top), zorder=0.5)
     places, colour = corner + (points - origin) * scale, state_colour(path["state"][focus])
     marks: list[Any] = [*ax.plot(*places.T, color=GREY, linewidth=0.7, zorder=1)]
@@ -107,7 +107,9 @@ def state_gallery(
     every = _exemplars(fit, images)
     cells = every.filter(pl.col("state") <= max_states, pl.col("component") <= max_components)
     if len(cells) < len(every):
-        message = f"The gallery leaves out {len(every) - len(cells)} small components. Raise max_states or max_components."
+        message = (
+            f"{len(every) - len(cells)} small components are left out. Raise max_states or max_components."
+        )
         warnings.warn(message, GazezooWarning, stacklevel=2)
 
     # States follow one another along a row while they have room, so that small ones waste none.
@@ -122,9 +124,9 @@ def state_gallery(
     ax = panel(ax, (right + 0.1, y + _PITCH[1] + 0.1))
 
     fixations = fit._tables.steps.with_columns(fit.steps["state"]).with_row_index("row").drop_nulls("x")
-    least = 2 * (gaze_steps(fit)["amplitude"].median() or 1)  # type: ignore[operator]
+    least = 2 * (gaze_steps(fit).select(pl.col("amplitude").median()).item() or 1)
     for corner, (state, share, name) in zip(corners, states["state", "share", "name"].rows(), strict=False):
-        where = {"ha": "right", "va": "top", "in_layout": False}
+        where: dict[str, Any] = {"ha": "right", "va": "top", "in_layout": False}
         colour, (x, y) = readable(state_colour(state)), corner - [0.08, 0]
         ax.text(
             x, y + 0.1, f"State {state}", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour, **where
@@ -135,15 +137,10 @@ def state_gallery(
         at, corner = trial["row"].search_sorted(row), corners[state - 1] + [(component - 1) * _PITCH[0], 0]
         path = trial[max(0, at - _BEFORE) : at + _AFTER + 1]
         image = backdrop(images, stimulus, trial.select("x", "y").to_numpy())
-        _draw_excerpt(ax, corner, path, min(at, _BEFORE), float(least), image)
+        _draw_excerpt(ax, corner, path, min(at, _BEFORE), least, image)
         caption = f"{state}.{component}: {trial['duration_ms'][at]:.0f} ms, n = {size:,}"
-        ax.text(
-            *(corner + np.array([0, _CELL[1] + 0.05])),
-            caption,
-            va="top",
-            fontsize=FONT_SIZE - 1.5,
-            in_layout=False,
-        )
+        below = corner[1] + _CELL[1] + 0.05
+        ax.text(corner[0], below, caption, va="top", fontsize=FONT_SIZE - 1.5, in_layout=False)
     ax.set(xlim=(0, right), ylim=(corners[-1][1] + _PITCH[1] - 0.1, -0.02), aspect="equal")
     ax.set_axis_off()
     return finish(ax)

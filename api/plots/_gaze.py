@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
 from gazezoo._expertise.cohort import some_of
-from gazezoo._expertise.study import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels

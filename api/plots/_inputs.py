@@ -1,7 +1,7 @@
 """Refusing, in words, what a figure cannot be drawn from."""
 
+from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._expertise.result import Findings
-from gazezoo._expertise.study import ExpertiseStudy
 from gazezoo._phases.result import PhaseFit
 from gazezoo.models._errors import InputError
 

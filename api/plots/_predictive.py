@@ -64,7 +64,7 @@ def _draw_word_counts(ax: Axes, counts: np.ndarray) -> None:
 
 
 def predictive_distributions(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
-    """A panel for each gaze feature and one for words: the training data against studies simulated from the fit.
+    """A panel for each gaze feature and one for words: the training data against simulated studies.
 
     The band is the range of 39 simulated studies. `unit` names that of x and y.
     """

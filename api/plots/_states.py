@@ -1,5 +1,7 @@
 """What sets the eye states apart."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -19,7 +21,8 @@ def _name_regions(ax: Axes, amplitude: float, duration: float) -> None:
     for line in (([amplitude] * 2, [bottom, top]), ([left, amplitude], [duration] * 2)):
         ax.add_line(Line2D(*line, color=GREY, linewidth=0.8, linestyle="--", zorder=0))
     for name, x, y in (("concentration", 0.02, 0.96), ("clutter", 0.02, 0.04), ("switching", 0.98, 0.96)):
-        place = {"ha": "left" if x < 0.5 else "right", "va": "center", "transform": ax.transAxes}
+        side = "left" if x < 0.5 else "right"
+        place: dict[str, Any] = {"ha": side, "va": "center", "transform": ax.transAxes}
         ax.text(x, y, name, fontsize=FONT_SIZE, style="italic", color=GREY, **place)
     log_ticks(ax.xaxis)
     log_ticks(ax.yaxis)
@@ -36,7 +39,7 @@ def state_profiles(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Axes | None = No
     if limits is not None:
         x, y, names = "amplitude", "duration", (f"Saccade amplitude ({unit})", "Fixation duration (ms)")
     else:
-        x, y, names = "feature_0", "feature_1", (*features, "State")[:2]
+        x, y, names = "feature_0", "feature_1", (features[0], (*features, "State")[1])
     measures = [
         states.select(name + "_low", name, name + "_high").to_numpy().astype(float)
         if name in states
@@ -52,7 +55,7 @@ def state_profiles(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Axes | None = No
             colour = state_colour(state)
             ax.plot(across[::2], [up[1]] * 2, [across[1]] * 2, up[::2], color=colour, linewidth=1.2)
             ax.scatter(across[1], up[1], 150 + 500 * share, colour, edgecolors="white", zorder=3 + state)
-            centre = {"ha": "center", "va": "center_baseline", "zorder": 3.5 + state}
+            centre: dict[str, Any] = {"ha": "center", "va": "center_baseline", "zorder": 3.5 + state}
             ax.text(across[1], up[1], str(state), color=ink_on(colour), fontsize=FONT_SIZE - 1, **centre)
     ax.margins(0.08)
     if limits is not None and logarithmic:

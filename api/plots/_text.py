@@ -49,10 +49,11 @@ def show_as_typed(texts: Iterable[Text], find_fonts: bool) -> None:
             text.set_fontfamily([*text.get_fontfamily(), *families])
             lacking |= missing
     if lacking:
+        some = "".join(map(chr, sorted(lacking)[:10]))
         warnings.warn(
-            f"Matplotlib knows no font with the characters {''.join(map(chr, sorted(lacking)[:10]))}, so it draws "
-            "boxes. Install one, such as Noto Sans for that script, and delete the font list in "
-            "matplotlib.get_cachedir(). The report is not affected.",
+            f"Matplotlib knows no font with the characters {some}, so it draws boxes. Install one, such as "
+            "Noto Sans for that script, and delete the font list in matplotlib.get_cachedir(). The report "
+            "is not affected.",
             GazezooWarning,
             stacklevel=4,
         )

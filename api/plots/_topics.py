@@ -1,5 +1,7 @@
 """Topics: their words, their phases, and the eye states that go with them."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -80,7 +82,7 @@ def phase_topics(
         colours = [*[phase_colour(phase)] * len(topics), "#bbbbbb"]
         one.barh(np.arange(len(names)) + 0.22, [*share[topics], rest], 0.36, color=colours, linewidth=0)
         for row, name in enumerate(names):
-            place = {"transform": one.get_yaxis_transform(), "in_layout": False}
+            place: dict[str, Any] = {"transform": one.get_yaxis_transform(), "in_layout": False}
             one.text(0.015, row - 0.02, name, va="bottom", fontsize=FONT_SIZE - 0.5, **place)
         one.set(xlim=(0, 1.05 * max(shares.max(), *rests)), ylim=(height - 0.4, -0.6), yticks=[])
         one.locator_params("x", nbins=5, steps=[1, 2, 5, 10])

@@ -1,0 +1,242 @@
+"""The reports, on the stored tiny runs and on other kinds of fit cut from them."""
+
+import html
+import re
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib import pyplot
+
+from gazezoo import plots
+from gazezoo._expertise.result import Findings
+from gazezoo._phases.diagnostics import STUCK
+from gazezoo._report import expertise_report, phases_report, trials
+from gazezoo._report.figures import Drawer
+from gazezoo._report.trust import judge
+from support import saved_runs
+from support.saved_runs import AWKWARD, saved
+
+pytestmark = pytest.mark.xdist_group("reports")
+
+_PICTURE = np.indices((1080, 1920), np.uint8)[0]
+_EXTRAS = {
+    "stimuli": {"image1</details>": _PICTURE},
+    "prediction": SimpleNamespace(
+        verdict="The shares predict <b>.", scores=pl.DataFrame({"features": ["both"], "accuracy": [0.8125]})
+    ),
+    "sensitivity": pl.DataFrame(
+        {
+            "starting_topics": [2, 5],
+            "n_topics": [2, 4],
+            "phase_agreement": [0.4321, 1],
+            "heldout_log_likelihood_per_step": [-5.5, None],
+        }
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return saved_runs.with_awkward_text(saved("phases"))
+
+
+@pytest.fixture(scope="module")
+def study():
+    study = saved_runs.with_classes(saved("expertise"), ["<script>", "$x$ 皮疹"])
+    condition = Findings(**{name: getattr(study, name) for name in Findings.__dataclass_fields__})
+    condition.summary["p_holm"] = 0.1
+    return replace(study, conditions={"=1+1": condition}, skipped_conditions={"<i>": "Too few people."})
+
+
+@pytest.fixture(scope="module")
+def pages(fit, study):
+    return {
+        "phases": phases_report(fit, **_EXTRAS),
+        "expertise": expertise_report(study, stimuli={"match": _PICTURE}),
+    }
+
+
+def figures(page):
+    return set(re.findall(r'data-plot="(\w+)"', page))
+
+
+def prose(page):
+    """The text of a page, without its figures."""
+    return " ".join(html.unescape(re.sub(r"<(style|svg).*?</\1>|<[^>]*>", " ", page, flags=re.S)).split())
+
+
+def opening(page):
+    return prose(page[: page.index("</header>")])
+
+
+def test_the_figures_of_the_reports_are_the_public_ones(pages):
+    assert figures(pages["phases"]) | figures(pages["expertise"]) == set(plots.__all__)
+
+
+def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit, pages):
+    shuffled = saved_runs.with_shuffled_slots(fit, seed=0)
+    assert (shuffled._labeller.draw.labels.state != fit._labeller.draw.labels.state).any()
+    is_same = phases_report(shuffled, **_EXTRAS) == pages["phases"]  # A diff of the two would take minutes.
+    assert is_same
+
+
+def test_the_reports_open_with_the_finding(pages):
+    phases = opening(pages["phases"])
+    assert "20 trials pass through 3 phases, with 3 eye states and 4 topics." in phases
+    assert "The shares predict <b>." in phases
+    assert "On 4 held-out trials, the model predicts better" in phases
+    assert "What to try Run for longer" in phases
+    assert "The scanpaths tell the groups apart. None of 19 shuffles" in opening(pages["expertise"])
+
+
+def test_the_reports_hold_what_they_were_given(pages):
+    phases, expertise = prose(pages["phases"]), prose(pages["expertise"])
+    assert "features accuracy both 0.812" in phases
+    assert "2 2 0.432 -5.500" in phases
+    assert "3 of 4 stimuli have no image" in phases
+    assert "=1+1 12 1.000" in expertise
+    assert "Not analysed: <i>. Too few people." in expertise
+    assert all("data:image/webp" in page for page in pages.values())
+
+
+def judged(fit, r_hat=1.01, **summary):
+    """The verdict on chains whose draws are all alike, but for what the summary says."""
+    alike = saved_runs.with_draws(fit, lambda _: fit._labeller.draw)
+    summary |= {"max_r_hat": r_hat, "r_hat": {"num_states": r_hat}}
+    return judge(replace(alike, summary=fit.summary | summary))
+
+
+@pytest.mark.parametrize(
+    ("summary", "level", "said", "advised"),
+    [
+        ({}, "good", "The chains agree.", None),
+        ({"state_agreement": 0.2}, "bad", "disagree about the eye states", "fewer `--features`"),
+        ({"phase_agreement": 0.7}, "caution", "disagree in part about the phases", "`--phases 2`"),
+        ({"r_hat": 1.5}, "caution", "1.50 for the number of states", "--sweeps 560 --warmup 360"),
+        ({"r_hat": STUCK}, "caution", "unbounded for the number of states", "do not quote their number"),
+        ({"r_hat": None}, "caution", "too few draws", "Run for longer"),
+    ],
+)
+def test_the_verdict_says_where_chains_disagree_and_what_to_try(fit, summary, level, said, advised):
+    trust = judged(fit, **summary)
+    assert trust.level == level
+    assert said in " ".join([trust.heading, *trust.reasons])
+    assert advised in " ".join(trust.advice) if advised else not trust.advice
+
+
+def test_chains_that_agree_as_well_as_one_chains_draws_do_not_disagree(fit):
+    rng = np.random.default_rng(0)
+
+    def blur(draw):
+        phase = np.asarray(draw.labels.phase)
+        return draw._replace(labels=draw.labels._replace(phase=(phase + (rng.random(len(phase)) < 0.06)) % 3))
+
+    blurred = saved_runs.with_draws(fit, blur, summary=fit.summary | {"phase_agreement": 0.7})
+    assert judge(blurred).heading.startswith("The chains agree on the phases")
+
+
+def test_a_report_of_words_alone_from_one_chain(fit):
+    page = phases_report(saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
+    assert "3 phases, with 4 topics. One chain cannot show" in opening(page)
+    assert "--chains 4" in opening(page)
+    assert {"phase_topics", "trial_timeline"} <= figures(page)
+    assert not {name for name in figures(page) if name.startswith(("state_", "chain_"))}
+
+
+def test_a_report_of_bare_gaze_in_one_phase(fit):
+    bare = saved_runs.without_places(saved_runs.with_one_phase(saved_runs.without_words(fit)))
+    page = phases_report(bare, stimuli=_EXTRAS["stimuli"])
+    assert "20 trials show 3 eye states." in opening(page)
+    assert "the states have no names" in prose(page)
+    assert "the images of the stimuli are not used" in prose(page)
+    assert {"state_profiles", "state_transitions", "timelines"} <= figures(page)
+    assert not {name for name in figures(page) if "topic" in name or "phase" in name}
+
+
+def test_a_study_without_permutations_or_stimuli_claims_nothing(study):
+    untested = replace(
+        study,
+        summary=study.summary | {"p_permutation": None, "left_out": {"p99": "no label"}},
+        null_scores=np.zeros(0),
+        conditions={},
+        _scanpaths=study._scanpaths.drop("stimulus", "trial"),
+    )
+    page = expertise_report(untested)
+    assert "<h1>No permutation test was run" in page
+    assert "Left out: 1 with no label (p99)." in opening(page)
+    assert "permutation_null" not in figures(page)
+    assert "scanpaths" in figures(page)
+
+
+def test_every_trial_is_listed_with_its_words_until_the_page_would_be_too_large(fit, monkeypatch):
+    listed, count = trials.list_trials(fit)
+    runs = [run for own in listed.values() for trial in own for run in trial.narration]
+    assert count == len(fit.trials)
+    assert [(word, phase) for phase, words in runs for word in words.split()] == fit.words[
+        "word", "phase"
+    ].rows()
+    monkeypatch.setattr(trials, "_MOST_BYTES", 5000)
+    listed, count = trials.list_trials(fit)
+    assert 1 < sum(map(len, listed.values())) == count < len(fit.trials) / 2
+
+
+def test_drawing_neither_reads_nor_changes_matplotlibs_settings(fit):
+    plain = Drawer()(plots.phase_transitions, fit)
+    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black", "savefig.bbox": "tight"}):
+        before, open_figures = dict(dict.items(matplotlib.rcParams)), pyplot.get_fignums()
+        assert Drawer()(plots.phase_transitions, fit) == plain
+        assert dict(dict.items(matplotlib.rcParams)) == before
+        assert pyplot.get_fignums() == open_figures
+
+
+def test_a_figures_warning_becomes_a_note_on_the_page(fit):
+    assert "components are left out" in Drawer()(plots.state_gallery, fit, max_states=1).notes[0]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("no chromium on PATH")
+    driver = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    with driver.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        )
+        yield browser
+        browser.close()
+
+
+@pytest.mark.parametrize(("kind", "typed"), [("phases", AWKWARD), ("expertise", ["<script>", "$x$ 皮疹"])])
+def test_a_browser_shows_the_report_offline_and_without_errors(browser, pages, tmp_path, kind, typed):
+    path, errors, requests = tmp_path / "report.html", [], []
+    path.write_text(pages[kind], encoding="utf-8")
+    page = browser.new_page(offline=True, viewport={"width": 1280, "height": 720})
+    for event in ("console", "pageerror", "requestfailed"):
+        page.on(event, lambda problem: errors.append(problem))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+
+    def each(selector, expression):
+        return page.eval_on_selector_all(selector, f"all => all.map(one => {expression})")
+
+    assert errors == []
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert each("script", "1") == []
+    assert max(each("h1, #verdict", "one.getBoundingClientRect().bottom")) < 720
+    assert min(each("main > figure svg, main > .row svg", "one.getBoundingClientRect().height")) > 50
+    assert all(each("a", "!!document.querySelector(one.hash)"))
+    names = each("[id]", "one.id")
+    assert len(set(names)) == len(names)
+    drawn, written = (
+        " ".join(each("svg text", "one.textContent")),
+        " ".join(each("bdi, .trial span", "one.textContent")),
+    )
+    assert [text for text in typed if text not in drawn or text not in written] == []
+    page.set_viewport_size({"width": 400, "height": 720})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -1,0 +1,169 @@
+"""The stored tiny runs, and other kinds of fit cut from them, so that no test of a figure has to sample."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import gazezoo
+from gazezoo.features._study import describe, encode
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models._phase.variables import Labels
+
+AWKWARD = ["<script>", "$x$", "=1+1", r"$\broken{$", "_under", "皮疹", "طفح", "दाने"]
+_FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1"
+_NONE = np.zeros(0, int)
+
+
+def saved(kind):
+    return gazezoo.load(_FOLDER / kind)
+
+
+def with_draws(fit, change, **fields):
+    kept = {sweep: [change(draw) for draw in draws] for sweep, draws in fit._run.kept.items()}
+    return replace(fit, _run=replace(fit._run, kept=kept), **fields)
+
+
+def _with_tables(fit, tables, dropped=(), **encoding):
+    train = tables.select(~fit.trials["held_out"].to_numpy())
+    data = encode(train, replace(describe(fit.data)[1], **encoding))
+    traces = {name: trace for name, trace in fit._run.traces.items() if not any(d in name for d in dropped)}
+    summary = fit.summary | {"r_hat": {name: fit.summary["r_hat"][name] for name in traces}}
+    return replace(fit, _tables=tables, data=data, _run=replace(fit._run, traces=traces), summary=summary)
+
+
+def without_words(fit):
+    fit = _with_tables(fit, replace(fit._tables, words=fit._tables.words.clear()), ("topic", "word"))
+    return with_draws(
+        fit,
+        lambda draw: Draw(replace(draw.parameters, words=None), draw.labels._replace(topic=_NONE)),
+        words=fit.words.clear(),
+        topics=fit.topics.clear(),
+        summary=fit.summary | {"n_topics": 0, "n_words": 0, "heldout_log_likelihood_per_word": None},
+    )
+
+
+def without_gaze(fit):
+    tables = without_places(fit)._tables
+    tables = replace(tables, gaze=tables.gaze[:, :0], features=(), is_saccade=())
+    fit = _with_tables(fit, tables, ("states", "components"), scaler=None)
+    return with_draws(
+        fit,
+        lambda d: Draw(replace(d.parameters, gaze=None), d.labels._replace(state=_NONE, component=_NONE)),
+        steps=fit.steps.with_columns(state=pl.lit(None, pl.Int64), component=pl.lit(None, pl.Int64)),
+        components=fit.components.clear(),
+        summary=fit.summary | {"n_states": 0, "n_components": 0, "state_agreement": None},
+    )
+
+
+def without_places(fit):
+    """As from bare arrays: no onsets, durations, x or y."""
+    steps = fit._tables.steps.select("sequence", onset_ms=pl.lit(None, pl.Float64))
+    return replace(fit, _tables=replace(fit._tables, steps=steps))
+
+
+def with_one_chain(fit):
+    best = slice(fit.summary["best_chain"] - 1, fit.summary["best_chain"])
+    kept, traces = (
+        {key: value[best] for key, value in part.items()} for part in (fit._run.kept, fit._run.traces)
+    )
+    summary = fit.summary | {"best_chain": 1, "phase_agreement": None, "state_agreement": None}
+    run = replace(fit._run, kept=kept, traces=traces)
+    return replace(fit, _run=run, summary=summary, settings=fit.settings | {"num_chains": 1})
+
+
+def with_one_phase(fit):
+    """Of a fit without words."""
+
+    def flatten(draw):
+        gaze = replace(
+            draw.parameters.gaze, log_transitions=np.asarray(draw.parameters.gaze.log_transitions)[:, :1]
+        )
+        parameters = replace(draw.parameters, log_phase_transitions=np.zeros((2, 1)), gaze=gaze)
+        return Draw(parameters, draw.labels._replace(phase=np.zeros(len(draw.labels.phase), int)))
+
+    steps, summary = fit.steps.with_columns(phase=1, p_phase_1=1.0), fit.summary | {"n_phases": 1}
+    model = replace(fit.model, phases=replace(fit.model.phases, num_phases=1))
+    return with_draws(fit, flatten, model=model, steps=steps, summary=summary)
+
+
+def with_awkward_text(fit):
+    """Its commonest words, and every participant, trial and stimulus, are renamed."""
+    words = dict(
+        zip(fit.topics.sort("rank", "topic")["word"].unique(maintain_order=True), AWKWARD, strict=False)
+    )
+    names = [pl.col("participant") + "<script>", pl.col("trial") + "$x$"]
+    return replace(
+        fit,
+        topics=fit.topics.with_columns(pl.col("word").replace(words)),
+        words=fit.words.with_columns(pl.col("word").replace(words), *names),
+        steps=fit.steps.with_columns(names),
+        trials=fit.trials.with_columns(*names, pl.col("stimulus") + "</details>"),
+    )
+
+
+def with_classes(study, names):
+    old = study._cohort.classes
+    new = dict(zip(old, names, strict=True))
+    columns = {f"p_{name}": f"p_{new[name]}" for name in old}
+    return replace(
+        study,
+        _cohort=replace(study._cohort, classes=list(names)),
+        summary=study.summary | {"classes": {new[name]: n for name, n in study.summary["classes"].items()}},
+        predictions=study.predictions.with_columns(pl.col("label", "predicted").replace(new)).rename(columns),
+    )
+
+
+def with_shuffled_slots(fit, seed):
+    """Every draw of every chain numbers its phases, states, components and topics in its own way."""
+    rng = np.random.default_rng(seed)
+
+    def shuffle(draw):
+        gaze, words = draw.parameters.gaze, draw.parameters.words
+        sizes = (
+            fit.model.num_phases,
+            gaze.shared.max_states,
+            gaze.shared.max_components,
+            words.shared.max_topics,
+        )
+        phase, state, component, topic = orders = [rng.permutation(size) for size in sizes]
+
+        def take(array, *orders):
+            for axis, order in enumerate(orders):
+                array = array if order is None else np.take(np.asarray(array), order, axis)
+            return array
+
+        def rest(order):
+            return np.append(order, len(order))
+
+        def start(order):
+            return np.append(0, order + 1)
+
+        gaze = replace(
+            gaze,
+            shared=replace(
+                gaze.shared,
+                log_weights=take(gaze.shared.log_weights, rest(state)),
+                centres=take(gaze.shared.centres, state),
+            ),
+            log_transitions=take(gaze.log_transitions, None, phase, start(state), rest(state)),
+            log_component_weights=take(gaze.log_component_weights, state, rest(component)),
+            components=type(gaze.components)(*(take(part, state, component) for part in gaze.components)),
+        )
+        words = replace(
+            words,
+            shared=replace(
+                words.shared,
+                log_weights=take(words.shared.log_weights, rest(topic)),
+                log_phase_weights=take(words.shared.log_phase_weights, phase, rest(topic)),
+            ),
+            log_topic_weights=take(words.log_topic_weights, None, phase, rest(topic)),
+            log_words=take(words.log_words, topic),
+        )
+        transitions = take(draw.parameters.log_phase_transitions, start(phase), phase)
+        labels = (np.argsort(order)[np.asarray(old)] for order, old in zip(orders, draw.labels, strict=True))
+        parameters = replace(draw.parameters, log_phase_transitions=transitions, gaze=gaze, words=words)
+        return Draw(parameters, Labels(*labels))
+
+    return with_draws(fit, shuffle)
