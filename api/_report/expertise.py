@@ -8,7 +8,7 @@ from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
 
-_MOST_STIMULI, _MOST_CONDITIONS = 3, 8
+_MOST_STIMULI, _MOST_CONDITIONS = 2, 8
 
 
 def expertise_report(study: ExpertiseStudy, *, stimuli: Stimuli = None) -> str:

@@ -18,6 +18,8 @@ from gazezoo.plots._canvas import IN_PAGE
 _SETTINGS = {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans"]}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _RASTER = re.compile(r'(<image [^>]*?)"data:image/png;base64,([^"]*)"')
+_UNUSED_ID = re.compile(r'(<g|<image [^>]*?) id="[^"]*"')
+"""Nothing refers to these, and they would repeat within a page."""
 
 
 class Drawing(NamedTuple):
@@ -66,7 +68,7 @@ class Drawer:
                 warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
 
         svg = text.getvalue()
-        svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])  # They repeat between figures.
+        svg = _UNUSED_ID.sub(r"\1", svg[svg.index("<svg") :])
         svg = re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)
         svg = re.sub(r"(?<=>)\s*\n\s*(?=<)", "", svg)
         if options.get("stimuli") is not None:  # Photographs are ten times as large as PNG.

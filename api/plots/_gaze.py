@@ -1,7 +1,7 @@
 """Where each group looked."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -137,11 +137,12 @@ def scanpaths(
         path = path.filter(pl.col("trial").eq_missing(pl.col("trial").first())) if "trial" in path else path
         x, y, duration = path.select("x", "y", "duration_ms").to_numpy().astype(float).T
         breaks = np.flatnonzero(path["shift_amplitude"].is_null())
-        one.plot(*(np.insert(v, breaks, np.nan) for v in (x, y)), color=colour, linewidth=0.7, alpha=0.7)
-        areas, crowded = (duration / 10).clip(2, 300), len(x) > 400
-        one.scatter(
-            x, y, areas / (1 + 2 * crowded), colour, alpha=0.55, linewidths=0, rasterized=len(x) > 100
+        one.plot(
+            *(np.insert(v, breaks, np.nan) for v in (x, y)), color=readable(colour), linewidth=0.6, zorder=1
         )
+        areas = (duration / 10).clip(2, 300) / (3 if len(x) > 400 else 1)
+        style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "rasterized": len(x) > 300}
+        one.scatter(x, y, areas, colour, alpha=0.85, zorder=2, **style)
         one.scatter(x[0], y[0], areas[0] + 20, facecolors="none", edgecolors="black", linewidths=1, zorder=3)
         scene.set_up(one, f"{shorten(classes[code], 16)}: {shorten(person, 16)}", code)
     return finish(axes)
@@ -164,6 +165,8 @@ def gaze_density(
     if stimulus is None and (images := find_images(stimuli, stimulus_names(study))):
         stimulus = stimuli_to_show(study, images)[0]
     scene, classes = _scene(study, stimulus, stimuli, unit), study._cohort.classes
+    if scene.pixels is not None:  # In grey, so that all colour is the density's.
+        scene = scene._replace(pixels=np.dstack([scene.pixels.mean(-1).astype(np.uint8)] * 3))
     left, right, bottom, top = scene.extent
     sides = np.array([bottom - top, right - left])
     shape = np.maximum(2, (sides / sides.max() * _CELLS).round().astype(int))

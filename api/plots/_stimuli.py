@@ -26,7 +26,7 @@ class Backdrop(NamedTuple):
     height: float
 
     def pixels(self, left: float, top: float, right: float, bottom: float, most: int) -> np.ndarray:
-        """A window of it, white beyond the edges and a little faded, so that marks stand out."""
+        """A window of it, white beyond the edges and faded, so that marks stand out."""
         across, down = self.image.width / self.width, self.image.height / self.height
         box = left * across, top * down, right * across, bottom * down
         sides = np.array([box[2] - box[0], box[3] - box[1]])
@@ -40,7 +40,7 @@ class Backdrop(NamedTuple):
             Image.Resampling.BILINEAR,
             fillcolor="white",
         )
-        return np.asarray(np.asarray(window) * 0.75 + 63.75, np.uint8)
+        return np.asarray(np.asarray(window) * 0.5 + 127.5, np.uint8)
 
 
 def _stem(name: str) -> str:

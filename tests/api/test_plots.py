@@ -294,7 +294,7 @@ def test_classification_figures_show_the_studys_numbers(study):
     null = plots.permutation_null(study, ax=blank())
     assert sum(bar.get_height() for bar in null.patches) == len(study.null_scores)
     assert null.lines[0].get_xdata()[0] == study.summary["observed_statistic"]
-    rows = study.subsets.sort(pl.int_range(pl.len()).min().over("sources"), maintain_order=True)
+    rows = pl.concat(study.subsets.partition_by("sources", maintain_order=True))
     assert texts(plots.subset_accuracy(study, ax=blank())) == [f"{value:.0%}" for value in rows["accuracy"]]
 
 
@@ -316,7 +316,7 @@ def test_gaze_density_lies_where_each_group_looked_on_the_image(study):
         replace(study, _scanpaths=moved), stimuli={"match": np.zeros((200, 400))}, ax=blank()
     )
     for ax, x in zip(axes, (50, 350), strict=True):
-        picture, density = ax.images
+        picture, density = sorted(ax.images, key=lambda image: image.zorder)
         assert tuple(picture.get_extent()) == tuple(density.get_extent()) == (0, 400, 200, 0)
         opacity = np.asarray(density.get_array())[..., 3]
         centre = (np.argwhere(opacity > 0.5).mean(0) + 0.5) / opacity.shape * [200, 400]
@@ -330,7 +330,7 @@ def test_a_window_on_an_image_is_placed_in_the_units_of_the_gaze():
         window = backdrop({"a": image}, "a", np.array(gaze)).pixels(
             *(unit * [0.6, 0.1]), *(unit * [0.9, 0.4]), most=10
         )
-        assert (window == [255, 63, 63]).all()
+        assert (window == [255, 127, 127]).all()
     with pytest.warns(GazezooWarning, match="lie outside its image of 200 by 100"):
         backdrop({"a": image}, "a", np.array([[900, 500]]))
 
