@@ -11,7 +11,7 @@ from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.summaries import tally
 
-_DRAWS_COMPARED = 4
+_DRAWS_COMPARED, _MOST_LABELS = 4, 50_000
 _FIRST = "log_density", "num_states", "num_components", "num_topics"
 
 
@@ -54,10 +54,14 @@ def _adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) 
 
 
 def agreement_matrix(fit: PhaseFit, kind: str) -> Float[np.ndarray, "chains chains"]:
-    """The mean adjusted Rand index between a few spaced draws of two chains, or of the same chain."""
+    """The mean adjusted Rand index between a few spaced draws of two chains, or of the same chain.
+
+    Of a large study, evenly spaced steps are compared.
+    """
     chains = fit._run.draws
     places = np.unique(np.linspace(0, len(chains[0]) - 1, _DRAWS_COMPARED).round().astype(int))
-    labels = [[np.asarray(getattr(chain[place].labels, kind)) for place in places] for chain in chains]
+    stride = len(getattr(chains[0][0].labels, kind)) // _MOST_LABELS + 1
+    labels = [[np.asarray(getattr(chain[at].labels, kind))[::stride] for at in places] for chain in chains]
     matrix = np.full((len(chains), len(chains)), np.nan)
     for a, b in itertools.combinations_with_replacement(range(len(chains)), 2):
         pairs = list(

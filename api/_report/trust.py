@@ -87,7 +87,7 @@ def judge(fit: PhaseFit) -> Trust:
         for kind, (between, within) in agreements.items()
         if kind in weak or between < min(_CLOSE, within - _GAP)
     ]
-    agreed = [kind for kind in agreements if kind not in apart]
+    agreed = [kind for kind, (between, _) in agreements.items() if kind not in apart and between >= _WEAK]
 
     reasons = []
     if agreements:

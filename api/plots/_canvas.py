@@ -14,12 +14,13 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from gazezoo.models._errors import InputError
-from gazezoo.plots._text import show_as_typed
+from gazezoo.plots._text import show_as_typed, width
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 """As many axes as a figure has panels, or one whose place they share."""
 FULL_WIDTH = 10.0
 FONT_SIZE = 9.0
+LETTER_INCHES = 0.6 * FONT_SIZE / 72
 IN_PAGE: ContextVar[bool] = ContextVar("in_page", default=False)
 """Set while a report draws. Its figures stay out of pyplot, and the browser finds their fonts."""
 _Drawn = TypeVar("_Drawn", Axes, list[Axes])
@@ -94,8 +95,12 @@ def beside(ax: Axes, y: float, text: str, points: float = 8, colour: str = "blac
 
 
 def legend(ax: Axes, entries: Sequence[tuple[str, Artist]], above: bool = False, **options: Any) -> None:
+    """Above the axes, it has as many columns as fit their width, unless `ncols` is given."""
     if above:
-        options = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 6, "borderaxespad": 0.2} | options
+        column = 0.4 + LETTER_INCHES * max(width(name) for name, _ in entries)
+        columns = max(1, int(1.15 * ax.bbox.width / ax.figure.dpi / column))
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+        options = place | {"ncols": columns} | options
     handles = [handle for _, handle in entries]
     options = {
         "frameon": False,

@@ -14,11 +14,11 @@ from gazezoo._expertise.result import Findings
 from gazezoo._phases.summaries import row_shares
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, legend, panel, panels, percent
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, Panels, finish, label, legend, panel, panels, percent
 from gazezoo.plots._colours import ALERT, GREY, INK, group_colour, readable, shades
 from gazezoo.plots._inputs import require_study
 from gazezoo.plots._matrix import colour_ticks, draw_matrix
-from gazezoo.plots._text import shorten
+from gazezoo.plots._text import shorten, width
 
 _SQUARE = 3.25, 3.25
 _LINES, _MARKERS = ("-", "--", "-.", ":"), "os^Dv<>p"
@@ -62,7 +62,7 @@ def confusion_matrix(study: Findings, *, ax: Axes | None = None) -> Axes:
     draw_matrix(ax, shares, names, names, shades(_SLATE), write)
     colours = [readable(group_colour(place)) for place in range(len(names))]
     colour_ticks(ax, colours, colours)
-    if max(map(len, names)) * len(names) > 8 * side:
+    if max(map(width, names)) * len(names) > 8 * side:
         for text in ax.get_xticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
     ax.set_aspect("equal")
@@ -105,7 +105,7 @@ def calibration(study: Findings, *, num_bins: int = 5, ax: Axes | None = None) -
             given, hits / size, 12 + 200 * size / size.sum(), colour, marker=marker, clip_on=False, zorder=3
         )
         entries.append((shorten(classes[place], 16), Line2D([], [], color=colour, marker=marker, ls="")))
-    legend(ax, entries, above=True, ncols=3)
+    legend(ax, entries, above=True)
     label(ax, "Probability given", "Share who belong to the class")
     return finish(ax)
 
@@ -126,7 +126,7 @@ def permutation_null(study: Findings, *, ax: Axes | None = None) -> Axes:
     )
     line = ax.axvline(observed, color=ALERT, linewidth=2)
     key = f"Observed {observed:.2f}, p = {summary['p_permutation']:.2g}"
-    legend(ax, [(f"{len(null):,} shuffles", Patch(color="#aab4be")), (key, line)], above=True)
+    legend(ax, [(f"{len(null):,} shuffles", Patch(color="#aab4be")), (key, line)], above=True, ncols=2)
     ax.set_xlim(0, 1.01)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     label(ax, "AUC" if is_auc else "Best accuracy in the tables", "Shuffles")
@@ -157,7 +157,7 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
     names = [shorten(name, 14) for name in table["participant"].gather(order)]
     ax.set_xticks(places if named else [], names if named else [], rotation=90, fontsize=FONT_SIZE - 1.5)
     ax.set(xlim=(-1, places[-1] + 1), ylim=(0, 1))
-    legend(ax, entries, above=True)
+    legend(ax, entries, above=True, ncols=4)
     label(ax, "Participant", "Probability of own class")
     return finish(ax)
 
@@ -173,7 +173,8 @@ def subset_accuracy(study: Findings, *, ax: Axes | None = None) -> Axes:
         for subset, family, value in study.subsets["sources", "family", "accuracy"].rows()
     }
     values = np.array([[cells[subset, family] for family in families] for subset in subsets])
-    ax = panel(ax, (5.0, 0.8 + 0.28 * len(subsets)))
+    subsets = ["+".join(shorten(name, 20) for name in subset.split("+")) for subset in subsets]
+    ax = panel(ax, (2.9 + LETTER_INCHES * max(map(width, subsets)), 0.8 + 0.28 * len(subsets)))
     limits = study.summary["majority_rate"], 1
     draw_matrix(ax, values, subsets, families, shades(_SLATE), lambda r, c: f"{values[r, c]:.0%}", limits)
     label(ax, "Kernels")

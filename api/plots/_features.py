@@ -94,7 +94,5 @@ def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: P
         (shorten(name, 16), Line2D([], [], color=s["color"], ls=s["ls"]))
         for name, s in zip(cohort.classes, styles, strict=True)
     ]
-    legend(
-        axes[0], key, above=True, ncols=3 if sum(len(name) for name, _ in key[:3]) < 20 else 2, handlelength=2
-    )
+    legend(axes[0], key, above=True, handlelength=2)
     return finish(axes)

@@ -24,6 +24,7 @@ from gazezoo.plots._canvas import (
 )
 from gazezoo.plots._colours import ALERT, GREY, INK
 from gazezoo.plots._inputs import DATA_UNIT, require_fit
+from gazezoo.plots._text import shorten
 
 _SIMULATED = "#9fb4c7"
 
@@ -106,10 +107,10 @@ def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
         observed = number(round(statistic.observed, 4))
         beside(ax, row, observed, colour=ALERT if statistic.is_missed else INK)
         beside(ax, row, f"{low} to {high}", 52, GREY)
-    ax.set_yticks(range(len(statistics)), [statistic.name for statistic in statistics])
+    ax.set_yticks(range(len(statistics)), [shorten(statistic.name, 70) for statistic in statistics])
     ax.set(xlim=(-0.04, 1.04), ylim=(len(statistics) - 0.5, -0.5), xticks=[])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     key = (("Simulated", "|", _SIMULATED), ("Observed", "o", INK), ("Observed, outside", "D", ALERT))
-    legend(ax, [(name, Line2D([], [], ls="", marker=m, color=c, mew=1.3)) for name, m, c in key], above=True)
+    legend(ax, [(name, Line2D([], [], ls="", marker=m, color=c, mew=1.3)) for name, m, c in key], above=True, ncols=3)
     return finish(ax)

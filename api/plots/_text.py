@@ -66,7 +66,10 @@ def width(text: str) -> int:
 
 def shorten(text: str, most: int = 28) -> str:
     """Cut the middle out of a name that would squeeze the figure."""
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    if width(text) <= most:
+        return text
+    half = max(2, most * len(text) // width(text) // 2)
+    return f"{text[:half]}…{text[1 - half :]}"
 
 
 def first_words(words: Iterable[str], room: int) -> str:

@@ -15,14 +15,14 @@ from gazezoo._phases.summaries import how_many
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning, InputError
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, label, legend, panel, percent
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
 from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
 from gazezoo.plots._inputs import require_fit
 from gazezoo.plots._text import shorten, width
 
 _COLUMNS = 900
 _MOST_LINES = 24
-_LINE_INCHES, _LETTER_INCHES = 0.2, 0.6 * FONT_SIZE / 72
+_LINE_INCHES = 0.2
 
 
 def _time_label(timing: Timing) -> str:
@@ -32,7 +32,7 @@ def _time_label(timing: Timing) -> str:
 def _key(ax: Axes, fit: PhaseFit, kind: str) -> None:
     numbers = range(1, how_many(fit, kind) + 1)
     entries = [(f"{kind.title()} {n}", Patch(color=label_colour(kind, n))) for n in numbers]
-    legend(ax, entries, above=True, ncols=4 if kind == "phase" else 7)
+    legend(ax, entries, above=True)
 
 
 def _steps_at(timing: Timing, trial: int, times: np.ndarray) -> np.ndarray:
@@ -145,8 +145,9 @@ def trial_timeline(
     start, end, at = timing.start[rows], timing.end[rows], fit._tables.words["at"].to_numpy()
     said = (at >= rows.start) & (at < rows.stop) & (timing.start[at] >= left) & (timing.start[at] < right)
     words, times = fit.words.filter(said), timing.start[at[said]]
+    words = words.with_columns(word=pl.Series([shorten(word, 40) for word in words["word"]], dtype=pl.String))
     inches = FULL_WIDTH - 1 if not isinstance(ax, Axes) else ax.bbox.width / ax.figure.dpi
-    letter = _LETTER_INCHES / inches * (right - left)
+    letter = LETTER_INCHES / inches * (right - left)
     widths = np.array([width(word) + 1 for word in words["word"]]) * letter
     lines = _lines_of(times, widths)
     if hidden := sum(line >= _MOST_LINES for line in lines):
