@@ -19,10 +19,13 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup --doctest-modules --pyargs gazezoo tests
 
 test-long: setup
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+smoke: $(UV)
+	.ci/smoke
