@@ -19,7 +19,9 @@ def command(*arguments):
     subprocess.run([Path(sys.executable).with_name("gazezoo"), *map(str, arguments)], check=True)
 
 
-inputs = [part for kind in ("fixations", "words") for part in (f"--{kind}", stored / f"phases/new_{kind}.csv")]
+inputs = [
+    part for kind in ("fixations", "words") for part in (f"--{kind}", stored / f"phases/new_{kind}.csv")
+]
 command("phases", *inputs, "--out", "run", "--chains", 2, "--sweeps", 60, "--warmup", 40, "--topics", 4)
 assert gazezoo.load("run").to_arviz().posterior["log_density"].shape == (2, 20)
 assert len(Path("run/report.html").read_text(encoding="utf-8")) > 10_000
@@ -30,5 +32,8 @@ np.testing.assert_allclose(found["p_expert"], pl.read_csv(expected)["p_expert"],
 study.save("again")
 
 rows = np.random.default_rng(0).normal(size=(40, 2)) + np.repeat([[0], [5]], 20, 0)
-assert gazezoo.RVMClassifier().fit(rows, np.repeat(["a", "b"], 20)).predict([[0, 0], [5, 5]]).tolist() == ["a", "b"]
+assert gazezoo.RVMClassifier().fit(rows, np.repeat(["a", "b"], 20)).predict([[0, 0], [5, 5]]).tolist() == [
+    "a",
+    "b",
+]
 print("The installed wheel works.")

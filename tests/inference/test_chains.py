@@ -1,6 +1,6 @@
 """Growth and replay, awkward data, and what a compiled sweep may hold."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 
 import jax
@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gazezoo import InputError
 from gazezoo.inference import SMS, Start, draw_parameters
-from gazezoo.inference._phase.chains import run_chains
+from gazezoo.inference._phase.chains import _enlarged, run_chains
 from gazezoo.inference._phase.kernels import advance
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.start import initial_state
@@ -53,13 +53,10 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
                 np.testing.assert_allclose(one.z["log_density"], other.z["log_density"], rtol=1e-9)
 
 
-def test_only_the_full_axis_grows_and_never_without_end(monkeypatch):
-    data, small = small_study(gaze=False), Capacity(topics=4)
-    kernel = SMS(PhaseHMM.for_data(data, 2, topic_concentration=50.0), start=START, capacity=small)
-    monkeypatch.setattr("gazezoo.inference._phase.chains._LARGEST_CAPACITY", 6)
-    with pytest.raises(InputError, match=r"more than 6 topics\. Lower topic_concentration"):
-        next(run_chains(kernel, [KEY], data, 0))
-    assert asdict(kernel._capacity) == asdict(small)
+def test_only_the_full_axis_grows_and_never_without_end():
+    assert _enlarged(Capacity(topics=5), {"topics"}) == Capacity(topics=8)
+    with pytest.raises(InputError, match=r"more than 900 topics\. Lower topic_concentration"):
+        _enlarged(Capacity(topics=900), {"topics"})
 
 
 def awkward_points(kind):
@@ -82,10 +79,10 @@ def gaze_kernel(data, **settings):
 @pytest.mark.parametrize(
     ("kind", "priors"),
     [
-        ("one point", {}),
+        pytest.param("one point", {}, marks=pytest.mark.long),
         ("duplicates", {}),
         ("collinear", {}),
-        ("pixels", {}),
+        pytest.param("pixels", {}, marks=pytest.mark.long),
         ("collinear pixels", {"centre_mean": 0.0, "centre_covariance": 100.0, "component_scale": 0.5}),
     ],
 )

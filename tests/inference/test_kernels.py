@@ -40,7 +40,10 @@ def require_distinct_finite_chains(mcmc, wide):
 def test_every_chain_method_gives_the_same_four_chains():
     with jax.enable_x64():
         data = small_study(gaze=False)
-        runs = [run(data, num_chains=4, chain_method=how) for how in ("sequential", "parallel", "vectorized")]
+        runs = [
+            run(data, num_chains=4, chain_method=how, jit_model_args=how == "sequential")
+            for how in ("sequential", "parallel", "vectorized")
+        ]
         first, *others = (require_distinct_finite_chains(mcmc, wide=True) for mcmc in runs)
         np.testing.assert_allclose(others, [first, first], rtol=1e-9)
         posterior = load_arviz().from_numpyro(runs[0], log_likelihood=False).posterior

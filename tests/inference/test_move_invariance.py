@@ -36,6 +36,7 @@ def test_split_merge(allocator):
     verdict(with_allocator(allocator)).require_invariance("components")
 
 
+@pytest.mark.long
 def test_split_merge_without_the_proposal_density_is_caught(monkeypatch):
     def careless(*arguments):
         in_b, log_probability = allocators.random(*arguments)

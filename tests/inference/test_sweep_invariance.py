@@ -48,6 +48,7 @@ def test_beam_with_shared_topics_and_no_contexts():
     verdict(Beam(model, slice_cap=0.2), data).require_invariance(*EVERYTHING)
 
 
+@pytest.mark.long
 def test_split_merge_on_gaze_alone():
     data = layout(words=False)
     verdict(SplitMerge(small_model(data), **FEW_MOVES), data).require_invariance("states", "components")
