@@ -14,7 +14,18 @@ from gazezoo._expertise.result import Findings
 from gazezoo._phases.summaries import row_shares
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, Panels, finish, label, legend, panel, panels, percent
+from gazezoo.plots._canvas import (
+    FONT_SIZE,
+    FULL_WIDTH,
+    LETTER_INCHES,
+    Panels,
+    finish,
+    label,
+    legend,
+    panel,
+    panels,
+    percent,
+)
 from gazezoo.plots._colours import ALERT, GREY, INK, group_colour, readable, shades
 from gazezoo.plots._inputs import require_study
 from gazezoo.plots._matrix import colour_ticks, draw_matrix
@@ -53,7 +64,8 @@ def confusion_matrix(study: Findings, *, ax: Axes | None = None) -> Axes:
         np.array(study.summary["confusion_matrix"]),
         [shorten(c, 16) for c in study.summary["classes"]],
     )
-    shares, side = row_shares(counts), max(_SQUARE[0], 1.3 + 0.55 * len(names))
+    shares, longest = row_shares(counts), max(map(width, names))
+    side = max(_SQUARE[0], 0.8 + 0.6 * len(names) + 1.3 * LETTER_INCHES * longest)
     ax = panel(ax, (side, side))
 
     def write(row: int, column: int) -> str:
@@ -62,7 +74,7 @@ def confusion_matrix(study: Findings, *, ax: Axes | None = None) -> Axes:
     draw_matrix(ax, shares, names, names, shades(_SLATE), write)
     colours = [readable(group_colour(place)) for place in range(len(names))]
     colour_ticks(ax, colours, colours)
-    if max(map(width, names)) * len(names) > 8 * side:
+    if longest * len(names) > 7 * side:
         for text in ax.get_xticklabels():
             text.set(rotation=35, ha="right", rotation_mode="anchor")
     ax.set_aspect("equal")
@@ -152,7 +164,7 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
         faces = np.where(right[members], colour, "#ffffff").tolist()
         style: dict[str, Any] = {"marker": marker, "edgecolors": colour, "clip_on": False, "zorder": 3}
         ax.scatter(places[members], own[members], 28 if named else 12, faces, **style)
-        entries.append((shorten(name), Line2D([], [], color=colour, marker=marker, ls="")))
+        entries.append((shorten(name, 20), Line2D([], [], color=colour, marker=marker, ls="")))
     entries.append(("not classified correctly", Line2D([], [], color=GREY, marker="o", mfc="white", ls="")))
     names = [shorten(name, 14) for name in table["participant"].gather(order)]
     ax.set_xticks(places if named else [], names if named else [], rotation=90, fontsize=FONT_SIZE - 1.5)

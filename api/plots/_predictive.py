@@ -112,5 +112,10 @@ def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     key = (("Simulated", "|", _SIMULATED), ("Observed", "o", INK), ("Observed, outside", "D", ALERT))
-    legend(ax, [(name, Line2D([], [], ls="", marker=m, color=c, mew=1.3)) for name, m, c in key], above=True, ncols=3)
+    legend(
+        ax,
+        [(name, Line2D([], [], ls="", marker=m, color=c, mew=1.3)) for name, m, c in key],
+        above=True,
+        ncols=3,
+    )
     return finish(ax)

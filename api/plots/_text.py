@@ -76,7 +76,7 @@ def first_words(words: Iterable[str], room: int) -> str:
     """As many whole words as fit, and at least one."""
     line = ""
     for word in words:
-        longer = f"{line}, {word}" if line else shorten(word, room)
+        longer = f"{line}, {word}" if line else shorten(word, min(room, 40))
         if line and width(longer) > room:
             break
         line = longer

@@ -57,7 +57,10 @@ def topic_words(fit: PhaseFit, *, num_words: int = 10, chains: Chains = None, ax
     label(ax, "Share of all words", "Topic")
     if len(shares) > 1:
         legend(
-            ax, [(f"Phase {n}", Patch(color=phase_colour(n))) for n in range(1, len(shares) + 1)], above=True, ncols=3
+            ax,
+            [(f"Phase {n}", Patch(color=phase_colour(n))) for n in range(1, len(shares) + 1)],
+            above=True,
+            ncols=3,
         )
     return finish(ax)
 
