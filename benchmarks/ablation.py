@@ -5,7 +5,6 @@ Usage: python benchmarks/ablation.py [FIGURE.png]
 """
 
 import sys
-import time
 from itertools import islice
 
 import jax
@@ -53,13 +52,11 @@ def judge(labels, state, component):
 def run(sampler, capacity, chain):
     data, *truth = simulate(np.random.default_rng(chain))
     kernel = sampler(PhaseHMM.for_data(data, 1, preset="published"), start=START, capacity=capacity)
-    history, seconds, clock = [], [], time.perf_counter()
+    history = []
     for (state,), _, _ in islice(run_chains(kernel, [jax.random.key(chain)], data, 0), SWEEPS):
-        seconds.append(time.perf_counter() - clock)
         labels = jax.device_get(state.chain.labels)
         history.append(judge(labels, *truth))
-        clock = time.perf_counter()
-    return np.array(history), np.median(seconds), np.asarray(data.gaze), labels
+    return np.array(history), np.asarray(data.gaze), labels
 
 
 def draw(top, bottom, name, histories, points, labels):
@@ -76,17 +73,13 @@ def draw(top, bottom, name, histories, points, labels):
 
 def main(figure_path=None):
     figure, axes = plt.subplots(2, len(SAMPLERS), figsize=(10, 5), sharey="row", layout="constrained")
-    print("| Sampler | States right | All 4 x 4 right | ARI of states | ARI of components | ms a sweep |")
+    print("| Sampler | States right | All 4 x 4 right | ARI of states | ARI of components |")
     for (name, sampler), column in zip(SAMPLERS.items(), axes.T, strict=True):
-        histories, seconds, points, labels = zip(*(run(*sampler, c) for c in range(CHAINS)), strict=True)
+        histories, points, labels = zip(*(run(*sampler, c) for c in range(CHAINS)), strict=True)
         histories = np.array(histories)
         states, components = np.median(histories[:, -1, :2], 0)
         right, whole = histories[:, -1, 2:].sum(0)
-        print(
-            f"| {name} | {right:.0f} | {whole:.0f} | {states:.2f} | {components:.2f} "
-            f"| {1000 * np.median(seconds):.1f} |",
-            flush=True,
-        )
+        print(f"| {name} | {right:.0f} | {whole:.0f} | {states:.2f} | {components:.2f} |", flush=True)
         draw(*column, name, histories, points[0], labels[0])
     axes[0, 0].set_ylabel(f"First chain at sweep {SWEEPS}:\nstates (colour), components (+)")
     axes[1, 0].set_ylabel(f"Adjusted Rand index\nof the states, {CHAINS} chains")
