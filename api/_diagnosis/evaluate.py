@@ -1,2 +1,167 @@
-def predict_labels(*a, **k):
-    raise NotImplementedError
+"""`predict_labels`: cross-validate the prediction of a label from a phase fit."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
+
+from gazezoo._console import progress_bar
+from gazezoo._diagnosis.classifiers import CLASSIFIERS, Fold, Outcome, tuned_logistic
+from gazezoo._diagnosis.features import expected_shares, modalities, word_counts
+from gazezoo._diagnosis.folds import deal, units_of
+from gazezoo._diagnosis.labels import Target, check_request
+from gazezoo._diagnosis.result import LabelPrediction
+from gazezoo._diagnosis.scores import WORD_COUNTS, score, shortcuts
+from gazezoo._diagnosis.text import verdict
+from gazezoo._diagnosis.uncertainty import p_better
+from gazezoo._phases.result import PhaseFit
+from gazezoo.models._checks import require_count
+from gazezoo.models._errors import InputError
+
+_ROWS = {"words": "words alone", "gaze": "gaze alone", "both": "both"}
+Learner = Callable[[Fold], Outcome]
+OutOfFold = dict[str, Float[np.ndarray, "repeats trials classes"]]
+
+
+def predict_labels(
+    fit: PhaseFit,
+    labels: Any,
+    column: str,
+    *,
+    split: str = "stimulus",
+    classifier: str = "rvm",
+    use_stimulus: bool | None = None,
+    num_repeats: int = 1,
+    seed: int = 0,
+    progress: bool = True,
+) -> LabelPrediction:
+    """Predict a label of each trial from its shares of phases, eye states and topics.
+
+    Five folds each test a fifth of the trials, beside the majority rate and L1 logistic regression on
+    word counts. The phase model is not fitted again; for that, see `PhaseShares`.
+
+    Args:
+        fit: From `fit_phases` or `load`. Its held-out trials take part like the others.
+        labels: Anything that `read_labels` takes, with a row for each participant or for each trial.
+        column: The label to predict. Its values are classes.
+        split: What a fold holds out: whole stimuli ("stimulus"), whole participants ("participant"),
+            or trials ("random", the 80/20 split of Zheng et al.).
+        classifier: "rvm", with a source for each kind of share, or "logistic", with an L1 penalty that
+            is tuned on five inner folds.
+        use_stimulus: Whether to decode a trial with the topic weights of its stimulus, which lets its
+            shares tell the stimulus. By default, only with the random split.
+        num_repeats: How many times to deal the folds. Scores are the mean.
+        seed: Fixes the folds.
+        progress: Whether to show a bar on standard error.
+    """
+    if not isinstance(fit, PhaseFit):
+        raise InputError(f"Expected a PhaseFit, from fit_phases or load, not {type(fit).__name__}.")
+    require_count("The number of repeats", num_repeats)
+    require_count("The seed", seed, 0)
+    if use_stimulus and split == "stimulus":
+        raise InputError("A held-out stimulus must count as new. Drop use_stimulus, or choose another split.")
+    target = check_request(fit.trials, labels, column, split, classifier)
+    use_stimulus = split == "random" if use_stimulus is None else bool(use_stimulus)
+    use_stimulus &= fit.model.has_words and fit.model.topics.context_topic_concentration is not None
+    use_stimulus &= target.trials["stimulus"].count() > 0
+
+    rng, units = np.random.default_rng(seed), units_of(target.trials, split)
+    folds = np.array([deal(rng, units, target.labels) for _ in range(num_repeats)])
+    with progress_bar("Predicting the label", progress) as update, threadpool_limits(1):
+        learners = _learners(fit, classifier, use_stimulus)
+        probabilities, unconverged = _cross_validate(rng, learners, target, units, folds, update)
+
+    correct = {name: (found.argmax(-1) == target.labels).mean(0) for name, found in probabilities.items()}
+    fullest = _ROWS[modalities(fit._tables)[-1]]
+    unseen = fit.trials["held_out"].to_numpy()[target.trials["row"].to_numpy()]
+    scores = score(correct, target.labels, units, seed)
+    gains = [correct[fullest] - correct[name] for name in correct if name not in (fullest, WORD_COUNTS)]
+    summary = {
+        "column": column,
+        "split": split,
+        "classifier": classifier,
+        "use_stimulus": use_stimulus,
+        "seed": int(seed),
+        "n_repeats": int(num_repeats),
+        "n_folds": int(folds.max() + 1),
+        "n_trials": len(units),
+        "n_units": int(units.max() + 1),
+        "classes": dict(zip(target.classes, np.bincount(target.labels).tolist(), strict=True)),
+        "features": fullest,
+        "accuracy": float(correct[fullest].mean()),
+        "scores": {row.pop("features"): row for row in scores.to_dicts()},
+        # Both must beat each of the two alone, so the larger p-value needs no adjustment.
+        "p_both": max((p_better(gain, units, seed) for gain in gains), default=None),
+        "shortcuts": shortcuts(target, folds, split, seed),
+        "fit_saw_test_trials": bool(not unseen.all()),
+        "n_test_trials_seen_by_fit": int((~unseen).sum()),
+        "accuracy_on_unseen_trials": float(correct[fullest][unseen].mean()) if unseen.any() else None,
+        "n_unconverged_fits": unconverged,
+        "unlabelled_trials": target.unlabelled.to_dicts(),
+        "n_unused_labels": target.num_unused_labels,
+    }
+    return LabelPrediction(
+        scores=scores,
+        predictions=_tabulate(target, folds, probabilities, fullest, ~unseen),
+        summary=summary | {"verdict": verdict(summary)},
+    )
+
+
+def _learners(fit: PhaseFit, classifier: str, use_stimulus: bool) -> dict[str, Learner]:
+    tables = fit._tables
+    learners: dict[str, Learner] = {
+        _ROWS[name]: partial(CLASSIFIERS[classifier], expected_shares(fit, tables, name, use_stimulus))
+        for name in modalities(tables)
+    }
+    if len(tables.words):
+        learners[WORD_COUNTS] = partial(tuned_logistic, word_counts(tables))
+    return learners
+
+
+def _cross_validate(
+    rng: np.random.Generator,
+    learners: dict[str, Learner],
+    target: Target,
+    units: Int[np.ndarray, " trials"],
+    folds: Int[np.ndarray, "repeats trials"],
+    update: Callable[[int, int], None],
+) -> tuple[OutOfFold, int]:
+    """Each learner's probabilities, and how many of the fits did not converge."""
+    rows, size = target.trials["row"].to_numpy(), len(target.classes)
+    probabilities = {name: np.zeros((*folds.shape, size)) for name in learners}
+    tests = [(repeat, fold == number) for repeat, fold in enumerate(folds) for number in np.unique(fold)]
+    unconverged = 0
+    update(0, len(tests))
+    for done, (repeat, out) in enumerate(tests, 1):
+        fold = Fold(rows[~out], rows[out], target.labels[~out], units[~out], size, int(rng.integers(2**31)))
+        for name, learner in learners.items():
+            probabilities[name][repeat, out], converged = learner(fold)
+            unconverged += not converged
+        update(done, len(tests))
+    return probabilities, unconverged
+
+
+def _tabulate(
+    target: Target,
+    folds: Int[np.ndarray, "repeats trials"],
+    probabilities: OutOfFold,
+    fullest: str,
+    seen: np.ndarray,
+) -> pl.DataFrame:
+    repeat, trial = (index.ravel() for index in np.indices(folds.shape))
+    classes = pl.Series(target.classes)
+    named = {name: classes.gather(found.argmax(-1).ravel()) for name, found in probabilities.items()}
+    chances = probabilities[fullest].reshape(len(trial), -1).T
+    return target.trials.select("participant", "trial", "stimulus")[trial].with_columns(
+        pl.Series("repeat", repeat + 1),
+        pl.Series("fold", folds.ravel() + 1),
+        pl.Series("seen_by_fit", seen[trial]),
+        target.trials["label"].gather(trial),
+        named.pop(fullest).alias("predicted"),
+        *(pl.Series(f"p_{name}", column) for name, column in zip(target.classes, chances, strict=True)),
+        *(column.alias(f"predicted_{name.replace(' ', '_')}") for name, column in named.items()),
+    )

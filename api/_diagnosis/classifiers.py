@@ -1,0 +1,129 @@
+"""Classifiers of one fold. Each learns and tunes on the training trials, and predicts the others."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from gazezoo._diagnosis.features import Shares
+from gazezoo._diagnosis.folds import deal
+from gazezoo._expertise.classifier import RVMClassifier
+from gazezoo.models._errors import GazezooWarning
+
+Probabilities = Float[np.ndarray, "test classes"]
+
+_STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_NO_SPREAD = 1e-10
+_MAX_ITERATIONS = 1000
+# scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
+_L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
+
+
+class Fold(NamedTuple):
+    """Rows of the features. Only the training rows' labels are here."""
+
+    train: Int[np.ndarray, " train"]
+    test: Int[np.ndarray, " test"]
+    labels: Int[np.ndarray, " train"]
+    units: Int[np.ndarray, " train"]
+    num_classes: int
+    seed: int
+
+    def frequencies(self) -> Probabilities:
+        """The prediction of a classifier that has learned nothing."""
+        counts = np.bincount(self.labels, minlength=self.num_classes)
+        return np.tile(counts / counts.sum(), (len(self.test), 1))
+
+    def inner(self) -> list[tuple["Fold", Int[np.ndarray, " test"]]]:
+        """Folds of the training rows, grouped like the outer ones, each with its test labels."""
+        number = deal(np.random.default_rng(self.seed), self.units, self.labels)
+        return [
+            (
+                self._replace(
+                    train=self.train[~out],
+                    test=self.train[out],
+                    labels=self.labels[~out],
+                    units=self.units[~out],
+                ),
+                self.labels[out],
+            )
+            for out in number == np.unique(number)[:, None]
+            if not out.all()
+        ]
+
+
+class Outcome(NamedTuple):
+    probabilities: Probabilities
+    converged: bool = True
+
+
+def rvm(shares: Shares, fold: Fold) -> Outcome:
+    """mRVM2, with a Gaussian kernel on the Hellinger distance for each kind of share.
+
+    A kernel's scale is 1 / its source's total variance in training. That is the classifier's "auto",
+    without the standardising that would blow up rare topics. There is no penalty to tune.
+    """
+    roots = [np.sqrt(block) for block in shares.values()]
+    roots = [block for block in roots if block[fold.train].var(0).sum() > _NO_SPREAD]
+    probabilities = fold.frequencies()
+    if not roots or len(set(fold.labels)) == 1:
+        return Outcome(probabilities)
+    rows, ends = np.hstack(roots), np.cumsum([block.shape[1] for block in roots])
+    model = RVMClassifier(
+        "mrvm2",
+        sources=[slice(end - block.shape[1], end) for end, block in zip(ends, roots, strict=True)],
+        scale=[1 / block[fold.train].var(0).sum() for block in roots],
+        standardize=False,
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GazezooWarning)  # Both of its warnings are read from the fit below.
+        model.fit(rows[fold.train], fold.labels)
+    if not model.is_empty_:
+        probabilities[:, model.classes_] = model.predict_proba(rows[fold.test])
+    return Outcome(probabilities, model.converged_)
+
+
+def logistic(shares: Shares, fold: Fold) -> Outcome:
+    """L1 logistic regression on the square roots of the shares."""
+    roots = np.sqrt(np.hstack(list(shares.values())))
+    return tuned_logistic(roots - roots[fold.train].mean(0), fold)
+
+
+def tuned_logistic(rows: Any, fold: Fold) -> Outcome:
+    """With the penalty that has the best Brier score over the inner folds, or C = 1 if there are none."""
+    inner, identity = fold.inner(), np.eye(fold.num_classes)
+
+    def brier(strength: float) -> float:
+        errors = (_one_against_rest(rows, part, strength)[0] - identity[truth] for part, truth in inner)
+        return float(sum((error**2).sum() for error in errors))
+
+    return _one_against_rest(rows, fold, min(_STRENGTHS, key=brier) if inner else 1.0)
+
+
+def _one_against_rest(rows: Any, fold: Fold, strength: float) -> Outcome:
+    probabilities, present = fold.frequencies(), np.unique(fold.labels)
+    if len(present) == 1:
+        return Outcome(probabilities)
+    model = LogisticRegression(
+        C=strength, solver="liblinear", tol=1e-3, max_iter=_MAX_ITERATIONS, random_state=fold.seed, **_L1
+    )
+    train, test, chances, converged, learned = rows[fold.train], rows[fold.test], [], True, False
+    for label in present[1:] if len(present) == 2 else present:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # It is read from n_iter_.
+            model.fit(train, fold.labels == label)
+        chances.append(model.predict_proba(test)[:, 1])
+        converged &= bool(model.n_iter_.max() < _MAX_ITERATIONS)
+        learned |= bool(model.coef_.any())
+    # liblinear shrinks the intercepts too, so a model without weights would not name the largest class.
+    if learned:
+        table = np.column_stack([1 - chances[0], *chances] if len(present) == 2 else chances).clip(min=1e-300)
+        probabilities[:, present] = table / table.sum(1, keepdims=True)
+    return Outcome(probabilities, converged)
+
+
+CLASSIFIERS: dict[str, Callable[[Shares, Fold], Outcome]] = {"rvm": rvm, "logistic": logistic}

@@ -1,0 +1,92 @@
+"""What a classifier is told about each trial: its expected shares under a fit, or its word counts."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import polars as pl
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+from gazezoo._phases.result import PhaseFit
+from gazezoo.features._study import Tables, describe, encode, with_new_contexts
+from gazezoo.models._phase.predictive import decode
+
+Shares = dict[str, Float[np.ndarray, "trials _labels"]]
+"""By kind: "phase", "state" or "topic". Column i is the label that the fit numbers i + 1."""
+
+KINDS = {"words": ("phase", "topic"), "gaze": ("phase", "state"), "both": ("phase", "state", "topic")}
+
+
+def modalities(tables: Tables) -> list[str]:
+    """What these trials can be described by. The last is the fullest."""
+    found = [name for name, has in (("words", len(tables.words)), ("gaze", tables.has_gaze.any())) if has]
+    return [*found, "both"] if len(found) == 2 else found
+
+
+def expected_shares(fit: PhaseFit, tables: Tables, modality: str, use_stimulus: bool) -> Shares:
+    """Each trial's posterior mean shares under the representative draw. A kind that it lacks is all 0.
+
+    Every trial is decoded alike, whether the fit saw it or not, and apart from the others. Without
+    `use_stimulus` its stimulus counts as new: a stimulus's own topic weights write its identity into
+    the shares.
+    """
+    labeller = fit._labeller
+    numbering = labeller.numbering
+    shares = {
+        kind: np.zeros((len(tables.trials), getattr(numbering, kind).max())) for kind in KINDS[modality]
+    }
+    if modality != "both":
+        tables = _words_alone(tables) if modality == "words" else _gaze_alone(tables)
+    present: Bool[np.ndarray, " trials"] = np.isin(np.arange(len(tables.trials)), tables.steps["sequence"])
+    if not present.any():
+        return shares
+    data = with_new_contexts(encode(tables.select(present), describe(fit.data)[1]), fit.data)
+    # A trial without a stimulus is its own context, which only the fit's training trials would have.
+    known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
+    data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
+    decoded = jax.device_get(decode(fit.model, numbering.restrict(labeller.draw.parameters), data))
+    trial = np.flatnonzero(present)[np.asarray(data._timeline.sequence)]
+    spoken = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
+    owners = {"phase": trial, "state": trial[np.asarray(data.gaze_step)], "topic": trial[spoken]}
+    for kind, totals in shares.items():
+        if len(owners[kind]):
+            probabilities = getattr(decoded, f"{kind}_probabilities")
+            if kind == "topic":
+                probabilities = probabilities[np.asarray(data.word_phrase)]
+            np.add.at(totals, owners[kind], probabilities[:, _slots(getattr(numbering, kind))])
+            totals /= totals.sum(1, keepdims=True).clip(min=1e-30)
+    return shares
+
+
+def word_counts(tables: Tables) -> sparse.csr_matrix:
+    """Trials by words."""
+    vocabulary, word = np.unique(tables.words["word"].to_numpy(), return_inverse=True)
+    trial = tables.steps["sequence"].to_numpy()[tables.words["at"].to_numpy()]
+    return sparse.csr_matrix((np.ones(len(word)), (trial, word)), (len(tables.trials), len(vocabulary)))
+
+
+def _slots(numbers: Int[np.ndarray, " slots"]) -> Int[np.ndarray, " labels"]:
+    """The slots that have a number, in the order of the numbers."""
+    return np.argsort(numbers)[np.count_nonzero(numbers == 0) :]
+
+
+def _words_alone(tables: Tables) -> Tables:
+    """A step for each word. Were fixations the steps, their number and timing would shape the phases."""
+    return replace(
+        tables,
+        steps=tables.steps[tables.words["at"]],
+        words=tables.words.with_columns(at=pl.int_range(pl.len())),
+        gaze=np.zeros((len(tables.words), 0)),
+        features=(),
+        is_saccade=(),
+    )
+
+
+def _gaze_alone(tables: Tables) -> Tables:
+    """A step for each fixation, and none for a word."""
+    looked = tables.has_gaze | tables.steps["fixation_row"].is_not_null().to_numpy()
+    return replace(
+        tables, steps=tables.steps.filter(looked), words=tables.words.clear(), gaze=tables.gaze[looked]
+    )
