@@ -21,7 +21,7 @@ _NAMES = ["participant", "trial", "stimulus"]
 
 @dataclass(frozen=True)
 class Target:
-    """The trials that have a label, in the order of their names, so that the order of files is nothing."""
+    """The trials that have a label, in the order of their names, so that file order changes nothing."""
 
     trials: pl.DataFrame
     """participant, trial, stimulus, `label` as text, and `row`, the place among all the trials."""
@@ -46,8 +46,8 @@ def check_request(
     labelled = joined.drop_nulls("label")
     if labelled.is_empty():
         raise InputError(
-            f"No trial has a {column!r}. The data have {name_trials(trials.select(keys), 3)}; the labels have "
-            f"{name_trials(given.select(keys), 3)}. Identifiers are text, so 007 is not 7."
+            f"No trial has a {column!r}. The data have {name_trials(trials.select(keys), 3)}; the labels "
+            f"have {name_trials(given.select(keys), 3)}. Identifiers are text, so 007 is not 7."
         )
     classes, codes = np.unique(labelled["label"].to_numpy(), return_inverse=True)
     unlabelled = joined.filter(pl.col("label").is_null()).select("participant", "trial")
@@ -97,8 +97,8 @@ def _problem_of_classes(target: Target, column: str) -> str | None:
         return f"{column!r} has only one class, {classes[0]!r}. A prediction needs two or more."
     if len(lone) > max(3, len(classes) / 2):
         return (
-            f"{column!r} has {len(classes)} different values in {len(target.labels)} trials, so it looks like a "
-            "measurement or a name. Only classes can be predicted: group its values into a few."
+            f"{column!r} has {len(classes)} different values in {len(target.labels)} trials, so it looks "
+            "like a measurement or a name. Only classes can be predicted: group its values into a few."
         )
     if lone:
         return (

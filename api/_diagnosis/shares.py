@@ -106,9 +106,9 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 def _require_modality(tables: Tables, modality: str, subject: str) -> None:
     if modality not in (found := modalities(tables)):
-        raise InputError(
-            f"{subject} {f'only {found[0]}' if found else 'no data'}, and the shares need {modality}."
-        )
+        there = f"only {found[0]}" if found else "no data"
+        needed = "gaze and words" if modality == "both" else modality
+        raise InputError(f"{subject} {there}, and the shares need {needed}.")
 
 
 def _rows(trials: pl.DataFrame, X: Any) -> Int[np.ndarray, " rows"]:
@@ -121,8 +121,8 @@ def _rows(trials: pl.DataFrame, X: Any) -> Int[np.ndarray, " rows"]:
     found = asked.join(trials.with_row_index("row"), on=_KEYS, how="left", maintain_order="left")
     if found["row"].has_nulls():
         raise InputError(
-            f"The study has no {name_trials(asked.filter(found['row'].is_null()))}. Identifiers are text, so 007 "
-            "is not 7. To transform new trials, pass align(..., like=phase_fit_.data)."
+            f"The study has no {name_trials(asked.filter(found['row'].is_null()))}. Identifiers are text, "
+            "so 007 is not 7. To transform new trials, pass align(..., like=phase_fit_.data)."
         )
     return found["row"].to_numpy()
 

@@ -18,15 +18,15 @@ _SHARES = {"words alone": "words alone", "gaze alone": "gaze alone", "both": "ga
 
 
 def verdict(summary: Summary) -> str:
-    parts = _finding, _shortcuts, _modalities, _word_counts, _exposure, _notes
+    parts = _finding, _modalities, _shortcuts, _word_counts, _exposure, _notes
     return " ".join(sentence for part in parts for sentence in part(summary))
 
 
 def describe_prediction(summary: Summary) -> str:
     repeats = f", dealt {summary['n_repeats']} times" if summary["n_repeats"] > 1 else ""
     heading = (
-        f"Predicting {summary['column']!r} ({len(summary['classes'])} classes, {summary['n_trials']:,} trials) by "
-        f"{_CLASSIFIERS[summary['classifier']]}, in {summary['n_folds']} folds of "
+        f"Predicting {summary['column']!r} ({len(summary['classes'])} classes, "
+        f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, in {summary['n_folds']} folds of "
         f"{SPLITS[summary['split']]}{repeats}."
     )
     table = [f"{'':13}  accuracy  95% interval  balanced"] + [
@@ -48,7 +48,8 @@ def _finding(summary: Summary) -> list[str]:
     figures = (
         f"{own['accuracy']:.0%} of {summary['n_trials']:,} trials were right (95% interval "
         f"{own['accuracy_low']:.0%} to {own['accuracy_high']:.0%}), against "
-        f"{scores[MAJORITY]['accuracy']:.0%} from always naming the largest class (p = {own['p_majority']:.2g})."
+        f"{scores[MAJORITY]['accuracy']:.0%} from always naming the largest class "
+        f"(p = {own['p_majority']:.2g})."
     )
     if own["p_majority"] <= LEVEL:
         return [f"On {where}, {shares} predict {column!r} better than the majority rate: {figures}"]
@@ -100,6 +101,10 @@ def _word_counts(summary: Summary) -> list[str]:
     if own["accuracy"] <= counts + 1e-9:
         return [f"Plain word counts get {counts:.0%}, so the shares do no better than they do."]
     lead = "beat them" if own["p_word_counts"] <= LEVEL else "lead by no more than chance could explain"
+    if summary["use_stimulus"]:
+        return [f"Plain word counts, which lack that help, get {counts:.0%}."]
+    if counts < summary["scores"][MAJORITY]["accuracy"] - 1e-9:
+        return [f"Plain word counts get {counts:.0%}, which is below the majority rate."]
     return [f"Plain word counts get {counts:.0%}; the shares {lead} (p = {own['p_word_counts']:.2g})."]
 
 
