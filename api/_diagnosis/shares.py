@@ -84,7 +84,8 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._trials, self._modality, self._shares = tables.trials, modality, np.hstack(list(shares.values()))
         self.sources_, start = {}, 0
         for kind, block in shares.items():
-            self.sources_[kind] = slice(start, start := start + block.shape[1])
+            self.sources_[kind] = slice(start, start + block.shape[1])
+            start += block.shape[1]
         return self
 
     def transform(self, X: Any) -> Float[np.ndarray, "trials shares"]:

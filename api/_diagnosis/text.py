@@ -26,8 +26,8 @@ def describe_prediction(summary: Summary) -> str:
     repeats = f", dealt {summary['n_repeats']} times" if summary["n_repeats"] > 1 else ""
     heading = (
         f"Predicting {summary['column']!r} ({len(summary['classes'])} classes, "
-        f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, in {summary['n_folds']} folds of "
-        f"{SPLITS[summary['split']]}{repeats}."
+        f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, "
+        f"in {summary['n_folds']} folds of {SPLITS[summary['split']]}{repeats}."
     )
     table = [f"{'':13}  accuracy  95% interval  balanced"] + [
         f"{name:13}  {row['accuracy']:8.3f}   {row['accuracy_low']:.3f}-{row['accuracy_high']:.3f}  "
