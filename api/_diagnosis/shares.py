@@ -92,7 +92,7 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A row of shares for each row of `X`, or for each new trial."""
         check_is_fitted(self, "sources_")
         if not isinstance(X, Study):
-            return self._shares[_rows(self._trials, X)]
+            return np.asarray(self._shares[_rows(self._trials, X)])
         tables = describe(self.phase_fit_._prepared(X))[0]
         _require_modality(tables, self._modality, "The new trials have")
         shares = expected_shares(self.phase_fit_, tables, self._modality, bool(self.use_stimulus))

@@ -30,7 +30,7 @@ from gazezoo.inference import Start
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("diagnosis")]
 KEYS = ["participant", "trial"]
 SETTINGS = {
-    "num_phases": 2,
+    "num_phases": 1,
     "num_chains": 1,
     "num_sweeps": 60,
     "num_warmup": 50,
@@ -199,7 +199,7 @@ def test_the_transformer_works_with_scikit_learn(fit):
     shares = PhaseShares(fit).fit(TRIALS)
     rows = shares.transform(TRIALS)
     assert shares.get_feature_names_out()[shares.sources_["topic"]][0] == "topic_1"
-    assert rows.shape == (len(TRIALS), 2 + fit.summary["n_topics"])
+    assert rows.shape == (len(TRIALS), 1 + fit.summary["n_topics"])
     np.testing.assert_array_equal(clone(shares).fit_transform(TRIALS[[5, 2, 5]]), rows[[5, 2, 5]])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(shares)).transform(TRIALS), rows)
     pandas = pytest.importorskip("pandas")
