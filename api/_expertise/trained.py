@@ -86,4 +86,5 @@ class Trained:
     @classmethod
     def unpack(cls, plain: dict[str, Any]) -> Self:
         members = [Member(one["share"], one["scales"], RVMFit(**one["fit"])) for one in plain["members"]]
-        return cls(**plain | {"binnings": [Binning(**one) for one in plain["binnings"]], "members": members})
+        binnings = [Binning(**one) for one in plain["binnings"]]
+        return cls(binnings, plain["features"], members, plain["weight_uncertainty"])
