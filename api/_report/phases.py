@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._phases import checks, mixing, state_names, summaries
 from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.replicates import NUM_REPLICATES
@@ -89,9 +90,13 @@ def _own_features(fit: PhaseFit) -> dict[str, str]:
 
 
 def phases_report(
-    fit: PhaseFit, *, stimuli: Stimuli = None, prediction: Any = None, sensitivity: pl.DataFrame | None = None
+    fit: PhaseFit,
+    *,
+    stimuli: Stimuli = None,
+    prediction: LabelPrediction | None = None,
+    sensitivity: pl.DataFrame | None = None,
 ) -> str:
-    """`prediction` is a result of `predict_labels`, and `sensitivity` one of `topic_sensitivity`."""
+    """`sensitivity` is a result of `topic_sensitivity`."""
     phases, has_gaze, kinds = _phases(fit), how_many(fit, "state") > 0, summaries.label_kinds(fit)
     has_places = "x" in fit._tables.steps
     missing = describe_missing(stimuli, fit.trials["stimulus"])
