@@ -96,7 +96,8 @@ def finishing(out: Path, kind: str, content: Plain, overwrite: bool) -> Iterator
     """
     with claim(out):
         if not overwrite:
-            refuse_a_finished_run(out, "pass overwrite=True")
+            if (out / SUMMARY).exists():
+                refuse_a_finished_run(out, "pass overwrite=True")
             unfinished = Checkpoints(out, kind, content["identity"]).earlier()
             if unfinished is not None and unfinished["done"] > content["progress"]["done"]:
                 raise InputError(f"The unfinished run in {out} has got further than this one. Resume it.")

@@ -111,10 +111,10 @@ class ExpertiseStudy(Findings):
         """
         from gazezoo._report import expertise_report
 
-        out, report = Path(folder), expertise_report(self, stimuli=stimuli)
+        out = Path(folder)
         extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
         with finishing(out, "expertise", self._pack(), overwrite):
-            write_text(out / REPORT, report)
+            write_text(out / REPORT, expertise_report(self, stimuli=stimuli))
             write_run(out, self, self.conditions, extra, self.settings, self.seed)
 
     def _pack(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Int
 
-from gazezoo._phases.labelling import _by_size, match
+from gazezoo._phases.labelling import match, number_by_size
 from gazezoo._phases.result import PhaseFit
 
 
@@ -25,7 +25,7 @@ def phase_numbers(
     slots: Int[np.ndarray, " steps"], reference: Int[np.ndarray, " steps"], size: int
 ) -> Int[np.ndarray, " size"]:
     """The number of each phase slot. Slots are ranked first, so that ties do not depend on their order."""
-    rank = _by_size(slots, size)
+    rank = number_by_size(slots, size)
     rank[rank == 0] = np.arange(rank.max(), size) + 1
     return np.asarray(match(rank[slots] - 1, reference - 1, size)[rank - 1] + 1)
 
@@ -33,7 +33,7 @@ def phase_numbers(
 def _relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
     if not len(slots):
         return np.zeros(0, np.int16)
-    rank = _by_size(slots, slots.max() + 1)[slots] - 1
+    rank = number_by_size(slots, slots.max() + 1)[slots] - 1
     numbers = match(rank, reference - 1, rank.max() + 1) + 1
     shares_a_step = np.bincount(rank, numbers[rank] == reference) > 0
     return np.asarray(np.where(shares_a_step, numbers, 0)[rank], np.int16)

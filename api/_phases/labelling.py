@@ -23,7 +23,7 @@ def match(
     return np.asarray(linear_sum_assignment(overlap, maximize=True)[1])
 
 
-def _by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:
+def number_by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:
     """Number the slots from 1, largest first, and equal ones by first appearance. Empty ones get 0."""
     used, first, sizes = np.unique(slots, return_index=True, return_counts=True)
     numbers = np.zeros(size, int)
@@ -55,14 +55,16 @@ class Numbering(NamedTuple):
     def of(cls, model: PhaseHMM, draw: Draw, train: Sequences) -> "Numbering":
         labels, gaze, words = jax.device_get(draw.labels), draw.parameters.gaze, draw.parameters.words
         states, components = (0, 0) if gaze is None else (gaze.shared.max_states, gaze.shared.max_components)
-        within = [_by_size(labels.component[labels.state == state], components) for state in range(states)]
+        within = [
+            number_by_size(labels.component[labels.state == state], components) for state in range(states)
+        ]
         # Keywords name their phases, so those numbers stand.
         named = model.phases.keyword_phase is not None
         return cls(
             np.arange(model.num_phases) + 1 if named else _by_position(labels.phase, train, model.num_phases),
-            _by_size(labels.state, states),
+            number_by_size(labels.state, states),
             np.array(within, int).reshape(states, components),
-            _by_size(labels.topic, 0 if words is None else words.shared.max_topics),
+            number_by_size(labels.topic, 0 if words is None else words.shared.max_topics),
         )
 
     def restrict(self, parameters: Parameters) -> Parameters:

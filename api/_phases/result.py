@@ -132,13 +132,17 @@ class PhaseFit:
         if prediction is not None:
             tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
             summary = summary | {"prediction": prediction.summary}
-        report = phases_report(self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity)
         with finishing(out, "phases", self._pack(), overwrite):
             for name in dict.fromkeys([*tables, *_OPTIONAL_TABLES]):
                 if (table := tables.get(name)) is not None:
                     write_table(table, out / f"{name}.csv")
-                elif overwrite:
-                    (out / f"{name}.csv").unlink(missing_ok=True)
+                elif overwrite and (out / f"{name}.csv").exists():
+                    kept = (out / f"{name}.csv").replace(out / f"{name}_earlier.csv")
+                    message = (
+                        f"{name}.csv was not asked for again, so it is no part of this run. It is now {kept}."
+                    )
+                    warnings.warn(message, GazezooWarning, stacklevel=2)
+            report = phases_report(self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity)
             write_text(out / REPORT, report)
             write_summary(out, "phases", self.settings, self.seed, summary)
 

@@ -14,15 +14,15 @@ _SHOWN = 8
 _WIDTH = 100
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _more(total: int, noun: str, file: str) -> list[str]:
-    return [f"  ... and {_count(total - _SHOWN, 'smaller ' + noun)} in {file}"] if total > _SHOWN else []
+    return [f"  ... and {counted(total - _SHOWN, 'smaller ' + noun)} in {file}"] if total > _SHOWN else []
 
 
-def _typical_words(words: pl.DataFrame, phase: int) -> list[str]:
+def typical_words(words: pl.DataFrame, phase: int) -> list[str]:
     """Words that are frequent in the phase and rarer outside it."""
     inside = pl.col("phase") == phase
     counts = words.group_by("word").agg(here=inside.sum(), everywhere=pl.len()).filter(pl.col("here") > 0)
@@ -38,7 +38,7 @@ def _phases(fit: "PhaseFit") -> list[str]:
     ):
         states = steps["state"].drop_nulls().value_counts(normalize=True).sort(-pl.col("proportion"), "state")
         parts = [", ".join(f"{state} ({share:.0%})" for state, share in states.head(3).iter_rows())]
-        parts.append(" ".join(_typical_words(fit.words, phase)) if len(fit.words) else "")
+        parts.append(" ".join(typical_words(fit.words, phase)) if len(fit.words) else "")
         share, middle = len(steps) / len(fit.steps), steps.select(pl.col("position").mean()).item()
         lines.append(f"{phase:>5}  {share:>5.0%}  {middle:>8.2f}  {'; '.join(filter(None, parts))}")
     return lines
@@ -68,7 +68,7 @@ def _topics(fit: "PhaseFit") -> list[str]:
     return lines + _more(len(topics), "topic", "topics.csv")
 
 
-def _held_out(fit: "PhaseFit") -> list[str]:
+def held_out_lines(fit: "PhaseFit") -> list[str]:
     summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
     has_gaze = unseen["state"].is_not_null().any()
     has_words = summary.get("heldout_log_likelihood_per_word") is not None
@@ -123,20 +123,20 @@ def _trust(fit: "PhaseFit") -> list[str]:
 
 def describe_fit(fit: "PhaseFit") -> str:
     summary = fit.summary
-    found = [_count(fit.steps["phase"].n_unique(), "phase")]
+    found = [counted(fit.steps["phase"].n_unique(), "phase")]
     if summary["n_states"]:
         found.append(
-            f"{_count(summary['n_states'], 'eye state')} with {_count(summary['n_components'], 'component')}"
+            f"{counted(summary['n_states'], 'eye state')} with {counted(summary['n_components'], 'component')}"
         )
     if summary["n_topics"]:
-        found.append(_count(summary["n_topics"], "topic"))
-    size = f"{_count(summary['n_trials'], 'trial')}, {_count(summary['n_steps'], 'step')}"
+        found.append(counted(summary["n_topics"], "topic"))
+    size = f"{counted(summary['n_trials'], 'trial')}, {counted(summary['n_steps'], 'step')}"
     sections = [
         [f"{size}: {', '.join(found)}."],
         _phases(fit) if summary["n_phases"] > 1 else [],
         _states(fit.components) if summary["n_states"] else [],
         _topics(fit) if summary["n_topics"] else [],
-        _held_out(fit),
+        held_out_lines(fit),
         _trust(fit),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)

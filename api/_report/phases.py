@@ -11,7 +11,7 @@ from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.summaries import how_many
-from gazezoo._phases.text import _count, _held_out, _typical_words
+from gazezoo._phases.text import counted, held_out_lines, typical_words
 from gazezoo._report import trials, trust
 from gazezoo._report.page import listed, render
 from gazezoo.plots._colours import label_colour, mix, readable
@@ -36,7 +36,7 @@ def _phases(fit: PhaseFit) -> list[dict[str, Any]]:
                 "position": own["position"].mean(),
                 "middle": np.quantile(own["position"].to_numpy(), [0.25, 0.75]).tolist(),
                 "states": states.head(2).rows(),
-                "words": _typical_words(fit.words, number) if number in fit.words["phase"] else [],
+                "words": typical_words(fit.words, number) if number in fit.words["phase"] else [],
             }
         )
     return found
@@ -45,10 +45,10 @@ def _phases(fit: PhaseFit) -> list[dict[str, Any]]:
 def _finding(fit: PhaseFit, phases: list[dict[str, Any]]) -> str:
     summary = fit.summary
     parts = [
-        _count(summary[f"n_{kind}s"], noun) for kind, noun in (("state", "eye state"), ("topic", "topic"))
+        counted(summary[f"n_{kind}s"], noun) for kind, noun in (("state", "eye state"), ("topic", "topic"))
     ]
     parts = [part for part in parts if not part.startswith("0")]
-    size, plural = _count(summary["n_trials"], "trial"), summary["n_trials"] > 1
+    size, plural = counted(summary["n_trials"], "trial"), summary["n_trials"] > 1
     if len(phases) == 1:
         return f"{size} show{'' if plural else 's'} {listed(parts)}."
     gaps = np.diff(sorted(phase["position"] for phase in phases))
@@ -60,7 +60,7 @@ def _generalises(fit: PhaseFit) -> str | None:
     ours, plain = (fit.summary.get(f"{whose}_log_likelihood_per_step") for whose in ("heldout", "baseline"))
     if ours is None or plain is None:
         return None
-    held = _count(fit.summary["n_heldout_trials"], "held-out trial")
+    held = counted(fit.summary["n_heldout_trials"], "held-out trial")
     how = "better" if ours > plain else "no better"
     return f"On {held}, the model predicts {how} than a plain one that ignores order."
 
@@ -118,7 +118,7 @@ def phases_report(
         recurrence={kind: values.tolist() for kind, values in recurrence.items() if values is not None},
         has_places=has_places,
         words_meet_gaze=has_gaze and how_many(fit, "topic") > 0 and summaries.state_topics(fit).any(),
-        held_out=_held_out(fit),
+        held_out=held_out_lines(fit),
         generalises=_generalises(fit),
         convergence=mixing.convergence_table(fit).rows(),
         in_words=mixing.in_words,

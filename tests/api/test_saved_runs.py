@@ -90,6 +90,20 @@ def test_a_mistake_in_predict_is_named(saved_runs, tmp_path, kind, inputs, out, 
     assert (result.exit_code, message in result.stderr) == (2, True), result.output
 
 
+def test_a_report_that_fails_costs_no_model_and_no_table_is_dropped_in_silence(
+    saved_runs, tmp_path, monkeypatch
+):
+    fit = gazezoo.load(saved_runs / "phases")
+    with pytest.raises(InputError, match="no images"):
+        fit.save(tmp_path, stimuli=tmp_path / "no images")
+    assert_frame_equal(gazezoo.load(tmp_path).steps, fit.steps)
+    monkeypatch.setattr("gazezoo._report.phases_report", lambda *_, **__: "")
+    fit.save(tmp_path, sensitivity=pl.DataFrame({"starting_topics": [5]}))
+    with pytest.warns(gazezoo.GazezooWarning, match="sensitivity_earlier"):
+        fit.save(tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.glob("sens*")] == ["sensitivity_earlier.csv"]
+
+
 def rewritten(source, target, change):
     with zipfile.ZipFile(source / "model.zip") as old, zipfile.ZipFile(target / "model.zip", "w") as new:
         for name in old.namelist():

@@ -41,7 +41,7 @@ def test_every_chain_method_gives_the_same_four_chains():
     with jax.enable_x64():
         data = small_study(gaze=False)
         runs = [
-            run(data, num_chains=4, chain_method=how, jit_model_args=how == "sequential")
+            run(data, num_chains=4, chain_method=how, progress_bar=how == "sequential")
             for how in ("sequential", "parallel", "vectorized")
         ]
         first, *others = (require_distinct_finite_chains(mcmc, wide=True) for mcmc in runs)
