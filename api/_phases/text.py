@@ -125,9 +125,8 @@ def describe_fit(fit: "PhaseFit") -> str:
     summary = fit.summary
     found = [counted(fit.steps["phase"].n_unique(), "phase")]
     if summary["n_states"]:
-        found.append(
-            f"{counted(summary['n_states'], 'eye state')} with {counted(summary['n_components'], 'component')}"
-        )
+        components = counted(summary["n_components"], "component")
+        found.append(f"{counted(summary['n_states'], 'eye state')} with {components}")
     if summary["n_topics"]:
         found.append(counted(summary["n_topics"], "topic"))
     size = f"{counted(summary['n_trials'], 'trial')}, {counted(summary['n_steps'], 'step')}"
