@@ -121,6 +121,14 @@ def _trust(fit: "PhaseFit") -> list[str]:
     return textwrap.wrap(" ".join(sentences), _WIDTH)
 
 
+def describe_sensitivity(table: pl.DataFrame) -> str:
+    lines = ["Starting topics  Topics found  Agreement on phases  Held-out score of a step"]
+    for start, found, agreement, score in table.iter_rows():
+        shown = "no holdout" if score is None else f"{score:.3f}"
+        lines.append(f"{start:>15}  {found:>12}  {agreement:>19.2f}  {shown:>24}")
+    return "\n".join(lines)
+
+
 def describe_fit(fit: "PhaseFit") -> str:
     summary = fit.summary
     found = [counted(fit.steps["phase"].n_unique(), "phase")]

@@ -236,11 +236,31 @@ def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
 
 
 @shares_a_fit
-def test_the_sensitivity_to_the_starting_topics(fit):
-    table = gazezoo.topic_sensitivity(fit, [2], progress=False)
+def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, inputs):
+    fit.save("run")
+    fit.trials.select("participant", "trial", long=pl.col("phase_1") > 0.47).write_csv("labels.csv")
+    result = phases(
+        *("--words", "words.csv", "--chains", 2, "--sweeps", 60, "--warmup", 40, "--topics", 5),
+        *("--out", "run", "--resume", "--sensitivity", 2),
+        *("--labels", "labels.csv", "--predict", "long", "--classifier", "logistic"),
+    )
+    assert result.exit_code == 0, result.output
+    assert "Starting topics" in result.stdout
+    assert json.loads((inputs / "run/summary.json").read_text())["prediction"]["column"] == "long"
+    assert len(pl.read_csv("run/predictions.csv")) == len(fit.trials)
+    table = pl.read_csv("run/sensitivity.csv")
     assert table["starting_topics"].to_list() == [2, 5]
     assert table["n_topics"][0] < table["n_topics"][1] == fit.summary["n_topics"]
     assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
+
+
+@pytest.mark.long
+def test_the_demo(tmp_path):
+    result = CliRunner().invoke(app, ["demo", "--out", str(tmp_path)])
+    assert result.exit_code == 0, result.output
+    steps, truth = (pl.read_csv(tmp_path / "phases" / name) for name in ("steps.csv", "input_fixations.csv"))
+    assert (steps["phase"] == truth["true_phase"]).mean() > 0.9
+    assert gazezoo.load(tmp_path / "expertise").summary["classes"] == {"expert": 21, "novice": 21}
 
 
 def test_a_collapsed_component_is_noticed():

@@ -70,6 +70,7 @@ def command(
     from gazezoo._diagnosis.labels import check_request
     from gazezoo._phases.config import read_config
     from gazezoo._phases.sensitivity import check_starts
+    from gazezoo._phases.text import describe_sensitivity
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import claim_for_a_run
     from gazezoo.features import align, read_labels
@@ -128,7 +129,7 @@ def command(
         prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
         fit.save(out, stimuli=stimuli, prediction=prediction, sensitivity=compared, overwrite=True)
         shutil.rmtree(out / _REFITS, ignore_errors=True)
-    for part in (fit, compared, prediction):
+    for part in (fit, None if compared is None else describe_sensitivity(compared), prediction):
         if part is not None:
             stdout.print(f"{part}\n")
     stdout.print(f"Open {out / 'report.html'}. The tables are beside it.")
