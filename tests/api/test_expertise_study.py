@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.commands.expertise import demo
 from gazezoo._cli.main import app
-from gazezoo._expertise import cross_validate, text
+from gazezoo._expertise import cross_validate, measures, text
 from gazezoo._expertise.cohort import gather, label_by_participant
 from gazezoo._expertise.protocol import InnerScores, Protocol
 from gazezoo._expertise.settings import resolve_settings
@@ -278,22 +278,35 @@ def test_the_demo(tmp_path):
 
 @long
 def test_at_most_ten_of_a_hundred_null_studies_are_significant():
-    """A valid test at 5% exceeds that once in 87 times."""
-    p_values, scores = [], []
+    """A valid test at 5% exceeds that once in 87 times.
+
+    The planted error is to pick the best cell of the table for the true labels, but not for shuffled ones.
+    """
+    significant, planted, scores = 0, 0, []
     for seed in range(100):
         protocol, labels = protocol_for(*simulate_expertise(effect=0, seed=seed), permutations=19, **QUICK)
         found, statistics = cross_validate.cross_validate(protocol, labels, seed, lambda _: None)
-        p_values.append(cross_validate.measures.permutation_p(statistics[0], statistics[1:]))
-        scores.append(cross_validate.measures.summarize(labels, found.headline[0])["accuracy"])
-    print(f"{np.sum(np.array(p_values) <= 0.05)} significant; accuracy {np.mean(scores):.3f}")
-    assert np.sum(np.array(p_values) <= 0.05) <= 10
+        significant += measures.permutation_p(statistics[0], statistics[1:]) <= 0.05
+        best = max(measures.auc(labels, cell[0]) for cell in found.cells)
+        planted += measures.permutation_p(best, statistics[1:]) <= 0.05
+        scores.append(measures.summarize(labels, found.headline[0])["accuracy"])
+    print(f"{significant} significant, {planted} with the planted error; accuracy {np.mean(scores):.3f}")
+    assert significant <= 10 < planted
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)  # 4 standard errors
 
 
 @long
 def test_adult_and_child_readers_are_told_apart(real_data):
     files = real_data / "readers" / "fixations.csv", real_data / "readers" / "participants.csv"
-    found = [study_expertise(*files, seed=seed, permutations=0 if seed else 19).summary for seed in range(5)]
+    found = [study_expertise(*files, seed=seed, permutations=19).summary for seed in range(5)]
     assert np.mean([one["accuracy"] for one in found]) >= 0.80
     assert np.mean([one["auc"] for one in found]) >= 0.90
-    assert found[0]["p_permutation"] <= 0.05
+    assert max(one["p_permutation"] for one in found) <= 0.05
+
+
+@long
+def test_no_discovery_is_claimed_for_programmers(real_data):
+    files = real_data / "programmers" / "fixations.csv", real_data / "programmers" / "participants.csv"
+    found = study_expertise(*files, permutations=19, **QUICK)
+    assert found.summary["classes"] == {"expert": 108, "novice": 34}
+    assert found.verdict.startswith("No evidence")

@@ -87,6 +87,7 @@ def test_joint_distribution(x64):
 
 
 @long
+@each_precision
 @pytest.mark.parametrize(
     ("name", "plant"),
     [
@@ -97,9 +98,10 @@ def test_joint_distribution(x64):
         ("_collapse", lambda f: lambda *a: (c := f(*a))._replace(log_density=-c.residual / 2)),
     ],
 )
-def test_joint_distribution_catches_a_planted_error(monkeypatch, name, plant):
+def test_joint_distribution_catches_a_planted_error(monkeypatch, x64, name, plant):
     monkeypatch.setattr(gibbs, name, plant(getattr(gibbs, name)))
-    assert np.abs(geweke_z()).max() > 5
+    with jax.enable_x64(x64):
+        assert np.abs(geweke_z()).max() > 5
 
 
 @long
