@@ -5,6 +5,7 @@ python benchmarks/rvm_accuracy.py [MFEAT_NPZ] [--only NAME ...]
 
 import argparse
 import time
+import warnings
 
 import numpy as np
 from sklearn import datasets
@@ -15,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from gazezoo import RVMClassifier
+from gazezoo import GazezooWarning, RVMClassifier
 
 METHODS = {
     "mrvm1": {},
@@ -56,17 +57,20 @@ def main():
     parser.add_argument("mfeat", nargs="?")
     parser.add_argument("--only", nargs="+", default=[*METHODS, "svm"])
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", GazezooWarning)  # Fits that have not converged are counted instead.
     for method in arguments.only:
         for name, X, y, sources, splitter in problems(arguments.mfeat):
-            start, found = time.process_time(), []
+            start, found, unfinished = time.process_time(), [], 0
             for train, test in splitter.split(X, y):
                 model = build(method, sources).fit(X[train], y[train])
+                unfinished += not getattr(model, "converged_", True)
                 p = model.predict_proba(X[test])
                 found.append([np.mean(p.argmax(1) == y[test]), log_loss(y[test], p), vectors(model)])
             accuracy, loss, count = np.mean(found, axis=0)
             seconds = time.process_time() - start
             print(
-                f"{method:10} {name:14} {accuracy:.3f} / {loss:.3f} / {count:.1f}  {seconds:.0f} s of CPU",
+                f"{method:10} {name:14} {accuracy:.3f} / {loss:.3f} / {count:.1f}",
+                f"({seconds:.0f} s of CPU, {unfinished} of {len(found)} fits not converged)",
                 flush=True,
             )
 

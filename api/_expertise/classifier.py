@@ -60,8 +60,8 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         mRVM1 stops when a step gains less than this.
     max_iter : int, optional
         The most steps of mRVM1 (5,000) or mRVM2 (2,000).
-    num_chains, num_warmup, num_samples, random_state
-        Of the Gibbs sampler. The other methods are deterministic.
+    num_chains, num_warmup, num_samples, thinning, random_state
+        Of the Gibbs sampler, which keeps one draw in `thinning` sweeps. The other methods are deterministic.
 
     Attributes
     ----------
@@ -104,6 +104,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         num_chains: int = 2,
         num_warmup: int = 300,
         num_samples: int = 700,
+        thinning: int = 1,
         random_state: Any = 0,
     ) -> None:
         self.method = method
@@ -119,6 +120,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.num_chains = num_chains
         self.num_warmup = num_warmup
         self.num_samples = num_samples
+        self.thinning = thinning
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -192,6 +194,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             num_chains=whole_number("num_chains", self.num_chains, 1),
             num_warmup=whole_number("num_warmup", self.num_warmup, 0),
             num_samples=whole_number("num_samples", self.num_samples, 4),
+            thinning=whole_number("thinning", self.thinning, 1),
         )
 
     def _diagnose(self, X: Float[np.ndarray, "rows columns"]) -> None:
@@ -221,7 +224,12 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         elif self.converged_:
             return
         elif self.method == "gibbs":
-            message = f"The chains have not mixed (R-hat above {_MAX_R_HAT}; see r_hat_). Raise num_samples."
+            worst = max(np.nanmax(values) for values in self.r_hat_.values())
+            message = (
+                f"The chains have not mixed (R-hat is up to {worst:.2f}, above {_MAX_R_HAT}), so "
+                "probabilities will vary with random_state. Raise thinning and num_warmup: classes that "
+                "lie far apart can take tens of thousands of sweeps."
+            )
         else:
             message = f"{self.method} had not converged after {self.n_iter_} steps. Raise max_iter."
         warnings.warn(message, GazezooWarning, stacklevel=3)

@@ -67,13 +67,14 @@ def test_the_attributes_are_the_model():
 )
 def test_three_text_classes_and_the_order_of_their_names(method):
     (X,), y = blobs(60, 3, 1)
-    model = RVMClassifier(method).fit(X, np.array(["a", "b", "c"])[y])
+    sweeps = {"num_warmup": 2000, "thinning": 30}  # Classes this far apart mix slowly.
+    model = RVMClassifier(method, **sweeps).fit(X, np.array(["a", "b", "c"])[y])
     p = model.predict_proba(X)
     assert p.shape == (60, 3)
     np.testing.assert_allclose(p.sum(1), 1)
     np.testing.assert_array_equal(model.classes_[p.argmax(1)], model.predict(X))
     assert (p.argmax(1) == y).mean() > 0.8
-    renamed = RVMClassifier(method).fit(X, np.array(["z", "x", "y"])[y]).predict_proba(X)
+    renamed = RVMClassifier(method, **sweeps).fit(X, np.array(["z", "x", "y"])[y]).predict_proba(X)
     np.testing.assert_allclose(renamed[:, [2, 0, 1]], p, atol=0.08 if method == "gibbs" else 1e-6)
     assert hasattr(model, "relevance_") == (method != "gibbs") != hasattr(model, "r_hat_")
 
@@ -162,6 +163,7 @@ def test_an_unfinished_fit_warns():
         ({"sources": [["a"]]}, "no columns named"),
         ({"method": "gibbs", "learn_scales": True}, "evidence bound"),
         ({"num_samples": 0}, "num_samples"),
+        ({"thinning": None}, "thinning must be a whole number"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

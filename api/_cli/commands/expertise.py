@@ -60,8 +60,8 @@ def command(
     """Find out whether scanpaths tell groups of people apart.
 
     Classifies each person, held out, from histograms of their gaze shifts and fixations, and tests the
-    result against shuffled labels. 48 people take a minute or two. The time grows in proportion to
-    --permutations, and with --search.
+    result against shuffled labels. 48 people take under three minutes of CPU, shared among the cores. The
+    time grows in proportion to --permutations, and with --search.
     """
     from gazezoo._expertise.settings import resolve_settings
     from gazezoo._run_folder import prepare
