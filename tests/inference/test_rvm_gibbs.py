@@ -48,11 +48,15 @@ def test_gamma_draws(x64):
 def geweke_z(num_chains=400, num_sweeps=150):
     """Alternate a sweep with new labels, from exact draws of the prior. Each moment must stay put.
 
-    Chains are independent, so their means give honest standard errors.
+    Chains are independent, so their means give honest standard errors. A sweep that ignored the labels
+    would keep the prior's moments too, so the last two are changes in how well the state fits the labels.
     """
     model, grams = ProbitRVM(3, 3.0, 3.0), problem(5, 3, 3, scale=0.2).grams
     # Sources that differ, or the data would say nothing about their weights.
     grams = grams.at[0].set(jnp.eye(5)).at[1].set(0.9 + 0.1 * grams[1])
+
+    def lead(values, own):
+        return jnp.tanh((values * own).sum(1) - jnp.where(own, -jnp.inf, values).max(1))
 
     def chain(key):
         prior_key, chain_key, data_key = jax.random.split(key, 3)
@@ -65,8 +69,17 @@ def geweke_z(num_chains=400, num_sweeps=150):
             y = scores + jax.random.normal(key, scores.shape)
             state = gibbs.sweep(model, RVMData(grams, y.argmax(1), data.mask), state._replace(auxiliaries=y))
             beta, alpha, w = (state.z[name] for name in ("kernel_weights", "precisions", "weights"))
-            errors = state.auxiliaries - composite_kernel(grams, beta) @ w
-            means = [alpha, alpha**2, w**2, alpha[:, None] * w**2, errors**2]
+            new_scores = composite_kernel(grams, beta) @ w
+            own = jax.nn.one_hot(y.argmax(1), 3, dtype=bool)
+            means = [
+                jnp.log(beta),
+                alpha,
+                alpha**2,
+                w**2,
+                alpha[:, None] * w**2,
+                (state.auxiliaries - new_scores) ** 2,
+            ]
+            means += [lead(state.auxiliaries, own) - lead(y, own), lead(new_scores, own) - lead(scores, own)]
             return state, jnp.array([*beta, *beta**2, *(x.mean() for x in means)])
 
         return jax.lax.scan(step, state, jax.random.split(data_key, num_sweeps))[1].mean(0)
@@ -75,13 +88,13 @@ def geweke_z(num_chains=400, num_sweeps=150):
         jax.jit(lambda k: jax.lax.map(chain, k))(jax.random.split(jax.random.key(0), num_chains))
     )
     assert means.dtype == grams.dtype
-    expected = [*[1 / 3] * 3, *[1 / 6] * 3, 1, 4 / 3, 1.5, 1, 1]
+    expected = [*[1 / 3] * 3, *[1 / 6] * 3, -1.5, 1, 4 / 3, 1.5, 1, 1, 0, 0]
     return (means.mean(0, dtype=float) - expected) / stats.sem(means)
 
 
 @each_precision
 def test_joint_distribution(x64):
-    """Eleven moments, each within 4 standard errors."""
+    """Fourteen moments, each within 4 standard errors."""
     with jax.enable_x64(x64):
         assert np.abs(geweke_z()).max() < 4
 
