@@ -115,9 +115,23 @@ class ProbitRVM(eqx.Module):
         """The joint log density of the sites and the labels."""
         return jnp.asarray(log_density(self, (data,), {}, dict(sites))[0])
 
-    def predict(self, draws: Sites, grams: Float[Array, "sources new rows"]) -> Float[Array, "new classes"]:
-        """Class probabilities, averaged over `mcmc.get_samples()`, from kernels of new by training rows."""
-        return jnp.exp(mean_log_probabilities(draws, jnp.asarray(grams)))
+    def predict(self, draws: Sites, grams: ArrayLike | list[ArrayLike]) -> Float[Array, "new classes"]:
+        """Class probabilities, averaged over `mcmc.get_samples()`.
+
+        `grams` is one kernel matrix of new by training rows, or a list with one for each source.
+        """
+        stack = jnp.asarray(grams)
+        stack = stack[None] if stack.ndim == 2 else stack
+        if draws["weights"].ndim != 3:
+            raise InputError("Draws must have one leading axis, as from get_samples(group_by_chain=False).")
+        num_sources = draws["kernel_weights"].shape[1] if "kernel_weights" in draws else 1
+        num_rows = draws["weights"].shape[1]
+        if stack.ndim != 3 or stack.shape[::2] != (num_sources, num_rows):
+            raise InputError(
+                f"These draws need kernels of shape ({num_sources}, new rows, {num_rows}): "
+                f"sources, new rows and training rows. The kernels have shape {stack.shape}."
+            )
+        return jnp.exp(mean_log_probabilities(draws, stack))
 
 
 def _scores(sites: Sites, grams: Float[Array, "sources new rows"]) -> Float[Array, "new classes"]:

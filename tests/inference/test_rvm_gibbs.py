@@ -144,9 +144,18 @@ def run(data, num_samples=20, **options):
     return mcmc
 
 
+# NumPyro's collection loop donates its buffers, which JAX cannot honour under `vmap`.
+donation = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
+
+
 @pytest.mark.parametrize(
     "chain_method",
-    ["vectorized", "parallel", pytest.param("sequential", marks=long), pytest.param(jax.vmap, marks=long)],
+    [
+        "vectorized",
+        "parallel",
+        pytest.param("sequential", marks=long),
+        pytest.param(jax.vmap, marks=[long, donation]),
+    ],
 )
 def test_four_chains_run_and_differ(chain_method):
     data = problem(10, 2, 2)

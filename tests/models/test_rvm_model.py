@@ -140,6 +140,15 @@ def test_simulated_labels_have_the_probabilities_that_the_model_gives_them():
         (lambda: RVMData.from_kernels(np.eye(3), [0, 1]), "2 labels need"),
         (lambda: RVMData.from_kernels(np.eye(2), ["a", "b"]), "class numbers"),
         (lambda: RVMData.from_kernels(np.full((2, 2), np.nan), [0, 1]), "NaN"),
+        (
+            lambda: ProbitRVM(2).predict({"weights": np.ones((5, 3, 2))}, np.ones((3, 4))),
+            r"\(1, new rows, 3\)",
+        ),
+        (
+            lambda: ProbitRVM(2).predict({"weights": np.ones((5, 3, 2))}, [np.eye(3)] * 2),
+            r"shape \(2, 3, 3\)",
+        ),
+        (lambda: ProbitRVM(2).predict({"weights": np.ones((2, 5, 3, 2))}, np.eye(3)), "one leading axis"),
     ],
 )
 def test_bad_input_is_named(build, message):
