@@ -105,7 +105,10 @@ def demo(out: Path) -> None:
     fixations, labels = simulate_expertise(21, 21)
     write_table(fixations, out / "fixations.csv")
     write_table(labels, out / "labels.csv")
-    stdout.print(f"Simulated {len(fixations):,} fixations by 21 experts and 21 novices.\n")
+    stdout.print(
+        f"Simulated {len(fixations):,} fixations by 21 experts and 21 novices.\n"
+        "For speed this uses --method mrvm1 --search small. The default usually predicts better.\n"
+    )
     _run(fixations, labels, out, notes={"simulated": True}, method="mrvm1", search="small")
 
 
