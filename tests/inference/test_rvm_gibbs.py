@@ -48,11 +48,15 @@ def test_gamma_draws(x64):
 def geweke_z(num_chains=400, num_sweeps=150):
     """Alternate a sweep with new labels, from exact draws of the prior. Each moment must stay put.
 
-    Chains are independent, so their means give honest standard errors.
+    Chains are independent, so their means give honest standard errors. A sweep that ignored the labels
+    would keep the prior's moments too, so the last two are changes in how well the state fits the labels.
     """
     model, grams = ProbitRVM(3, 3.0, 3.0), problem(5, 3, 3, scale=0.2).grams
     # Sources that differ, or the data would say nothing about their weights.
     grams = grams.at[0].set(jnp.eye(5)).at[1].set(0.9 + 0.1 * grams[1])
+
+    def lead(values, own):
+        return jnp.tanh((values * own).sum(1) - jnp.where(own, -jnp.inf, values).max(1))
 
     def chain(key):
         prior_key, chain_key, data_key = jax.random.split(key, 3)
@@ -65,8 +69,17 @@ def geweke_z(num_chains=400, num_sweeps=150):
             y = scores + jax.random.normal(key, scores.shape)
             state = gibbs.sweep(model, RVMData(grams, y.argmax(1), data.mask), state._replace(auxiliaries=y))
             beta, alpha, w = (state.z[name] for name in ("kernel_weights", "precisions", "weights"))
-            errors = state.auxiliaries - composite_kernel(grams, beta) @ w
-            means = [alpha, alpha**2, w**2, alpha[:, None] * w**2, errors**2]
+            new_scores = composite_kernel(grams, beta) @ w
+            own = jax.nn.one_hot(y.argmax(1), 3, dtype=bool)
+            means = [
+                jnp.log(beta),
+                alpha,
+                alpha**2,
+                w**2,
+                alpha[:, None] * w**2,
+                (state.auxiliaries - new_scores) ** 2,
+            ]
+            means += [lead(state.auxiliaries, own) - lead(y, own), lead(new_scores, own) - lead(scores, own)]
             return state, jnp.array([*beta, *beta**2, *(x.mean() for x in means)])
 
         return jax.lax.scan(step, state, jax.random.split(data_key, num_sweeps))[1].mean(0)
@@ -75,18 +88,19 @@ def geweke_z(num_chains=400, num_sweeps=150):
         jax.jit(lambda k: jax.lax.map(chain, k))(jax.random.split(jax.random.key(0), num_chains))
     )
     assert means.dtype == grams.dtype
-    expected = [*[1 / 3] * 3, *[1 / 6] * 3, 1, 4 / 3, 1.5, 1, 1]
+    expected = [*[1 / 3] * 3, *[1 / 6] * 3, -1.5, 1, 4 / 3, 1.5, 1, 1, 0, 0]
     return (means.mean(0, dtype=float) - expected) / stats.sem(means)
 
 
 @each_precision
 def test_joint_distribution(x64):
-    """Eleven moments, each within 4 standard errors."""
+    """Fourteen moments, each within 4 standard errors."""
     with jax.enable_x64(x64):
         assert np.abs(geweke_z()).max() < 4
 
 
 @long
+@each_precision
 @pytest.mark.parametrize(
     ("name", "plant"),
     [
@@ -97,9 +111,10 @@ def test_joint_distribution(x64):
         ("_collapse", lambda f: lambda *a: (c := f(*a))._replace(log_density=-c.residual / 2)),
     ],
 )
-def test_joint_distribution_catches_a_planted_error(monkeypatch, name, plant):
+def test_joint_distribution_catches_a_planted_error(monkeypatch, x64, name, plant):
     monkeypatch.setattr(gibbs, name, plant(getattr(gibbs, name)))
-    assert np.abs(geweke_z()).max() > 5
+    with jax.enable_x64(x64):
+        assert np.abs(geweke_z()).max() > 5
 
 
 @long
@@ -129,9 +144,18 @@ def run(data, num_samples=20, **options):
     return mcmc
 
 
+# NumPyro's collection loop donates its buffers, which JAX cannot honour under `vmap`.
+donation = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
+
+
 @pytest.mark.parametrize(
     "chain_method",
-    ["vectorized", "parallel", pytest.param("sequential", marks=long), pytest.param(jax.vmap, marks=long)],
+    [
+        "vectorized",
+        "parallel",
+        pytest.param("sequential", marks=long),
+        pytest.param(jax.vmap, marks=[long, donation]),
+    ],
 )
 def test_four_chains_run_and_differ(chain_method):
     data = problem(10, 2, 2)
