@@ -4,6 +4,7 @@ import json
 import math
 import os
 import platform
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
@@ -16,6 +17,11 @@ from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 1
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
+_RESULT = re.compile(
+    r"report\.html|(steps|words|trials|topics|components|sensitivity|prediction_scores"
+    r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
+    re.IGNORECASE,
+)
 
 
 @contextmanager
@@ -44,6 +50,9 @@ def holds_a_run(folder: Path) -> bool:
 def refuse_a_finished_run(out: Path, remedy: str) -> None:
     if (out / SUMMARY).exists() or (out / MODEL).exists():
         raise InputError(f"{out} already holds a run. Choose another folder, delete that one, or {remedy}.")
+    # Such a file may well be the study's input.
+    if taken := sorted(path.name for path in out.iterdir() if _RESULT.fullmatch(path.name)):
+        raise InputError(f"A run would replace {', '.join(taken)} in {out}. Choose another folder.")
 
 
 @contextmanager

@@ -101,6 +101,8 @@ def test_the_command_recovers_a_simulated_study(inputs):
         ("--words words.csv --holdout 20", None, "such as 0.2"),
         ("--words words.csv --holdout 0.01 --holdout-by participant", None, "0 of the 5"),
         ("--words words.csv --holdout-by trial", None, "needs --holdout"),
+        ("--words words.csv --out .", None, "would replace words.csv"),
+        ("--words words.csv --out . --resume", None, "would replace words.csv"),
         ("--words words.csv --out words.csv", None, "is a file"),
         ("--words words.csv --predict kind", None, "both --labels"),
         ("--words words.csv --sensitivity 4,many", None, "'many'"),
