@@ -55,10 +55,10 @@ def _matrix():
     for sampler in (SMS, SplitMerge, Beam, BlockedGibbs):
         for index, method in enumerate(("vectorized", "parallel", "sequential")):
             # Each sampler meets each method, and both precisions.
-            quick = (sampler, method) == (SMS, "vectorized")
-            yield pytest.param(sampler, method, index == 1, marks=() if quick else pytest.mark.long)
+            yield sampler, method, index == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("sampler", "method", "wide"), list(_matrix()))
 def test_gaze_and_words_together(sampler, method, wide):
     with jax.enable_x64(wide):
@@ -80,6 +80,7 @@ pickle.dump(jax.device_get((mcmc.get_samples(), mcmc.last_state.chain)), open(sy
 """
 
 
+@pytest.mark.long
 def test_fifty_sweeps_and_fifty_more_in_a_new_process_equal_a_hundred(tmp_path):
     data, path = small_study(gaze=False), tmp_path / "saved"
     whole, half = (run(data, num_warmup=10, num_samples=n, progress_bar=True) for n in (90, 40))

@@ -42,6 +42,7 @@ def test_blocked_gibbs_with_two_groups_of_people():
     verdict(BlockedGibbs(model), data, size=30_000).require_invariance(*EVERYTHING)
 
 
+@pytest.mark.long
 def test_beam_with_shared_topics_and_no_contexts():
     data = layout(topic_per="step")
     model = small_model(data, context_topic_concentration=None)
@@ -60,6 +61,7 @@ def test_sms_with_every_concentration_learned():
     verdict(kernel, data).require_invariance(*EVERYTHING, *CONCENTRATIONS)
 
 
+@pytest.mark.long
 def test_words_alone_with_anchors():
     data = layout(gaze=False)
     model = small_model(data, anchor_ends=True, keywords={0: 2}, keyword_strength=3.0)
