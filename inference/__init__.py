@@ -1,9 +1,11 @@
 """Moves as pure functions, and samplers as NumPyro kernels."""
 
+from gazezoo.inference._metropolis import MoveInfo, metropolis
+from gazezoo.inference._moves import Move
 from gazezoo.inference._phase.concentrations import update_concentrations
-from gazezoo.inference._phase.kernels import SMS, Beam, BlockedGibbs, SplitMerge
 from gazezoo.inference._phase.parameters import draw_parameters
 from gazezoo.inference._phase.relocate import relocate
+from gazezoo.inference._phase.samplers import SMS, Beam, BlockedGibbs, SplitMerge
 from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
 from gazezoo.inference._phase.switch import switch
@@ -13,10 +15,13 @@ __all__ = [
     "SMS",
     "Beam",
     "BlockedGibbs",
+    "Move",
+    "MoveInfo",
     "RVMGibbs",
     "SplitMerge",
     "Start",
     "draw_parameters",
+    "metropolis",
     "relocate",
     "split_merge",
     "switch",

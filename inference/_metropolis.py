@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from gazezoo.models import SequenceModel
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.variables import ChainState, Overflow
 from gazezoo.models._random import uniform
@@ -30,6 +31,7 @@ class MoveInfo(NamedTuple):
         log_ratio: Float[Array, "..."] | float = 0.0,
         **overflow: Bool[Array, ""],
     ) -> "MoveInfo":
+        """From one flag for each proposal. With no arguments, that of a move which always succeeds."""
         totals = (jnp.sum(flags, dtype=jnp.int32) for flags in (proposed, accepted))
         return cls(
             next(totals), next(totals), Overflow.of(**overflow), (jnp.isnan(log_ratio) & proposed).any()
@@ -44,9 +46,28 @@ class MoveInfo(NamedTuple):
         )
 
 
-def require_infinite(state: ChainState) -> None:
+def require_mixtures(model: SequenceModel, state: ChainState, states: bool = False) -> None:
+    """Refuse what a move on components, or with `states` on their owners, is not valid for."""
     if state.finite:
         raise InputError("This move is for the infinite model, and the state is one of BlockedGibbs.")
+    if state.gaze is not None and model.states.component_concentration is None:
+        raise InputError(
+            f"This {type(model).__name__} has one component a state, so there is nothing to split, merge or "
+            "switch. Use the beam or the blocked sampler, or NestedHMM."
+        )
+    if state.gaze is not None and states and model.states.state_concentration is None:
+        raise InputError(
+            f"This {type(model).__name__} has one state, so there is nothing to switch. Use SplitMerge."
+        )
+
+
+def metropolis(
+    key: PRNGKeyArray, log_ratio: Float[Array, ""], proposal: ChainState, state: ChainState
+) -> tuple[ChainState, MoveInfo]:
+    """End a move: accept the proposal with probability min(1, exp(log_ratio)), and report it."""
+    log_ratio = jnp.asarray(log_ratio)
+    accepted = accepts(key, log_ratio)
+    return choose(accepted, proposal, state), MoveInfo.of(True, accepted, log_ratio)
 
 
 def accepts(key: PRNGKeyArray, log_ratio: Float[Array, "*batch"]) -> Bool[Array, "*batch"]:
@@ -63,7 +84,7 @@ def choose(flag: Bool[Array, "*batch"], if_true: _Tree, if_false: _Tree) -> _Tre
     return chosen
 
 
-def take(tree: _Tree, index: Array | int) -> _Tree:
+def take(tree: _Tree, index: Array | int | slice) -> _Tree:
     """Index the leading axis of every leaf."""
     taken: _Tree = jax.tree.map(lambda x: x[index], tree)
     return taken

@@ -33,6 +33,14 @@ def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
         raise InputError(f"{name} must be a finite number {'from' if or_zero else 'above'} 0, not {value!r}.")
 
 
+def require_number(name: str, value: Any, or_zero: bool = False) -> Any:
+    """A single positive number, as a float. It may be traced."""
+    require_positive(name, value, or_zero)
+    if np.ndim(value):
+        raise InputError(f"{name} must be a single number.")
+    return value * 1.0
+
+
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         close = get_close_matches(str(value), choices, 1)

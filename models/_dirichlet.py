@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models._numerics import log_rise, log_rise_change, logsumexp
-from gazezoo.models._random import log_gamma, subkey, uniform
+from gazezoo.models._random import SMALLEST_SHAPE, log_gamma, subkey, uniform
 
 
 def _append(slots: Array, rest: Array) -> Array:
@@ -40,8 +41,7 @@ def draw_weights(
     the weak limit Dirichlet(concentration / k), and the rest is empty.
     """
     if finite:
-        slots = draw_dirichlet(key, counts + concentration / jnp.asarray(counts.shape[-1]))
-        return _append(slots, jnp.full_like(slots[..., 0], -jnp.inf))
+        return with_no_rest(draw_dirichlet(key, counts + concentration / jnp.asarray(counts.shape[-1])))
     occupied = counts > 0
     # The leftover comes first, so that its index does not depend on the number of slots.
     shapes = jnp.concatenate([jnp.full(counts[..., :1].shape, concentration, float), counts], -1)
@@ -53,12 +53,25 @@ def draw_weights(
     return _append(jnp.where(occupied, draws[..., 1:], free), left[..., -1])
 
 
+def stick_shapes(shapes: Float[Array, "*batch k+1"]) -> Float[Array, "2 *batch k"]:
+    """The Beta shapes of each stick of a Dirichlet distribution: its own, and that of all later ones."""
+    return jnp.stack([shapes[..., :-1], jnp.flip(jnp.cumsum(jnp.flip(shapes[..., 1:], -1), -1), -1)])
+
+
+def join_sticks(logits: Float[Array, "*batch k"]) -> Float[Array, "*batch k+1"]:
+    """Log weights, from the logit of the share that each stick takes of what is left."""
+    remaining = _cumulative_before(-jax.nn.softplus(logits))
+    return _append(remaining[..., :-1] - jax.nn.softplus(-logits), remaining[..., -1])
+
+
 def draw_rows(key: PRNGKeyArray, shapes: Float[Array, "*batch k+1"]) -> Float[Array, "*batch k+1"]:
     """Log Dirichlet draws made as sticks, so that a slot does not depend on how the rest is cut."""
-    later = jnp.flip(jnp.cumsum(jnp.flip(shapes[..., 1:], -1), -1), -1)
-    taken, left = log_gamma(key, jnp.stack([shapes[..., :-1], later]))
-    remaining = _cumulative_before(-jax.nn.softplus(taken - left))
-    return _append(remaining[..., :-1] - jax.nn.softplus(left - taken), remaining[..., -1])
+    taken, left = log_gamma(key, stick_shapes(shapes))
+    return join_sticks(taken - left)
+
+
+def with_no_rest(log_weights: Float[Array, "*batch k"]) -> Float[Array, "*batch k+1"]:
+    return _append(log_weights, jnp.full_like(log_weights[..., 0], -jnp.inf))
 
 
 def draw_tables(
@@ -95,12 +108,26 @@ def widen(log_weights: Float[Array, "*batch k+1"], size: int) -> Float[Array, "*
     return jnp.concatenate([log_weights[..., :-1], extra, log_weights[..., -1:]], -1)
 
 
-def log_stick_prior(
-    log_weights: Float[Array, " k+1"], occupied: Bool[Array, " k"], concentration: ArrayLike
+def log_dirichlet(log_weights: Float[Array, "*batch k"], shapes: Float[Array, " k"]) -> Float[Array, ""]:
+    """The Dirichlet density of rows of log weights. Slots of weight 0 are not there.
+
+    It is the density of the logs. That of the weights would hold a term too large for float32.
+    """
+    there = log_weights > -jnp.inf
+    shapes = jnp.maximum(shapes, SMALLEST_SHAPE)
+    cells = jnp.where(there, shapes * jnp.where(there, log_weights, 0) - gammaln(shapes), 0)
+    return (cells.sum(-1) + gammaln(shapes.sum())).sum()
+
+
+def log_weights_prior(
+    log_weights: Float[Array, " k+1"], concentration: ArrayLike, finite: bool
 ) -> Float[Array, ""]:
-    """The density of the occupied items' weights under a stick-breaking prior."""
-    items = jnp.where(occupied, jnp.log(concentration) - log_weights[:-1], 0).sum()
-    return items + (concentration - 1) * lump(log_weights, occupied)[-1]
+    """The density of the weights that a stick-breaking prior has shown, or of all in its weak limit."""
+    slots = log_weights[:-1]
+    if finite:
+        return log_dirichlet(slots, jnp.full_like(slots, concentration) / len(slots))
+    items = jnp.where(slots > -jnp.inf, jnp.log(concentration) - slots, 0).sum()
+    return items + (concentration - 1) * log_weights[-1]
 
 
 class Urns(NamedTuple):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
 
 from gazezoo.models._numerics import logsumexp
@@ -22,7 +21,7 @@ class Slice(NamedTuple):
 
     The height is uniform below min(current weight, cap). A candidate of weight w then counts as
     max(w, cap) if it reaches the height, and as 0 otherwise. A cap of 1 is the beam sampler of
-    Van Gael et al. (2008), and a cap of 0 leaves every weight as it is.
+    Van Gael et al. (2008).
     """
 
     log_height: Float[Array, "*steps"]
@@ -39,25 +38,9 @@ class Slice(NamedTuple):
         height = jnp.expand_dims(self.log_height, range(self.log_height.ndim, log_weights.ndim))
         return jnp.where(log_weights >= height, jnp.maximum(log_weights, self.log_cap), -jnp.inf)
 
-    def reaches(self, log_rest: Float[Array, "#steps"]) -> Bool[Array, ""]:
-        """Whether an item beyond the arrays could be a candidate at some step."""
-        return ((log_rest > self.log_height) & jnp.isfinite(self.log_cap)).any()
-
-
-def _scan_steps(
-    timeline: Timeline,
-    step: Callable[[Array, Any], tuple[Array, Any]],
-    carry: Array,
-    inputs: PyTree[Array],
-    reverse: bool = False,
-) -> Any:
-    lanes = jnp.broadcast_to(carry, (timeline.lanes.shape[1], *carry.shape))
-
-    def every_lane(carry: Array, steps: Int[Array, " lanes"]) -> tuple[Array, Any]:
-        return jax.vmap(step)(carry, jax.tree.map(lambda x: x[steps], inputs))
-
-    _, outputs = lax.scan(every_lane, lanes, timeline.lanes, reverse=reverse)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[timeline.cell], outputs)
+    def reaches(self, log_rest: Float[Array, "#steps"]) -> Bool[Array, " steps"]:
+        """The steps at which an item beyond the arrays could be a candidate."""
+        return log_rest > self.log_height
 
 
 def filter_forward(
@@ -78,7 +61,7 @@ def filter_forward(
         message = message - jnp.where(jnp.isneginf(log_total), 0, log_total)
         return message, (message, log_total)
 
-    messages, log_predictive = _scan_steps(timeline, step, start, (timeline.is_first, inputs))
+    messages, log_predictive = timeline.scan(step, start, (timeline.is_first, inputs))
     return messages, log_predictive
 
 
@@ -92,22 +75,16 @@ def at_start(*shape: int) -> Float[Array, "..."]:
     return jnp.full(shape, -jnp.inf, float).at[(0,) * len(shape)].set(0)
 
 
-def sample_paths(
+def sample_in_logs(
     chance: Float[Array, " steps"],
     timeline: Timeline,
     log_evidence: Float[Array, "steps k"],
-    log_transitions: Float[Array, "*regimes k+1 k"],
-    regime: Int[Array, " steps"] | None = None,
+    log_transitions: Float[Array, "regimes k+1 k"],
+    regime: Int[Array, " steps"],
     cut: Slice | None = None,
 ) -> Int[Array, " steps"]:
-    """Draw every sequence's path from its posterior, using one uniform a step.
-
-    Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
-    it, and its slice applies to that matrix.
-    """
+    """`sample_paths` by the exact filter alone, using one uniform a step."""
     size = log_evidence.shape[1]
-    log_transitions = log_transitions.reshape(-1, size + 1, size)
-    regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
     height = None if cut is None else cut.log_height
 
     def weigh(log_weights: Array, height: Array) -> Array:
@@ -126,5 +103,5 @@ def sample_paths(
     messages, _ = filter_forward(timeline, at_start(size + 1), advance, (log_evidence, regime, height))
     of_next_step = jax.tree.map(lambda x: jnp.roll(x, -1), (regime, height))
     inputs = chance, messages, timeline.is_last, of_next_step
-    paths: Array = _scan_steps(timeline, retreat, jnp.int32(0), inputs, reverse=True)
+    paths: Array = timeline.scan(retreat, jnp.int32(0), inputs, reverse=True)
     return paths

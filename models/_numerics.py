@@ -1,10 +1,14 @@
 """Log-space arithmetic that stays accurate in float32."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 _SHIFT = 8
+_BUCKET = 4096
 
 
 def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..."]:
@@ -69,5 +73,20 @@ def log_rise_change(
 
 
 def count(shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:
-    """How often each cell of an array is named by the indices."""
-    return jnp.zeros(shape, jnp.int32).at[indices].add(1)
+    """How often each cell of an array is named by the indices. A first index that is too high drops out."""
+    flat = indices[0]
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        flat = flat * size + index
+    return jax.ops.segment_sum(jnp.ones(len(flat), jnp.int32), flat, math.prod(shape)).reshape(shape)
+
+
+def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
+    """Sums by segment, first within buckets: added one by one, a million float32 values lose four digits.
+
+    Values of a segment beyond `size` drop out.
+    """
+    buckets = -(-len(values) // _BUCKET)
+    if buckets <= 1:
+        return jax.ops.segment_sum(values, segment, size)
+    cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
+    return jax.ops.segment_sum(values, cell, buckets * size).reshape(buckets, size, *values.shape[1:]).sum(0)

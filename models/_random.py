@@ -18,7 +18,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
-_SMALLEST_SHAPE = 1e-30
+SMALLEST_SHAPE = 1e-30
 
 
 def threefry(key: _Words, counter: _Words) -> _Words:
@@ -57,6 +57,19 @@ def subkey(key: PRNGKeyArray, name: str | Int[ArrayLike, ""]) -> PRNGKeyArray:
         tag = (jnp.asarray(name).astype(jnp.uint32),) * 2
     child: PRNGKeyArray = jax.random.wrap_key_data(jnp.stack(_derive(_words(key), tag)), impl="threefry2x32")
     return child
+
+
+def numbered_keys(key: PRNGKeyArray, size: int) -> PRNGKeyArray:
+    """A key for each slot, which does not depend on how many there are."""
+    return jax.vmap(subkey, (None, 0))(key, jnp.arange(size))
+
+
+def keys_at(key: PRNGKeyArray, sequence: Int[Array, " n"], position: Int[Array, " n"]) -> PRNGKeyArray:
+    """A key for each (sequence, position)."""
+    keys: PRNGKeyArray = jax.random.wrap_key_data(
+        jnp.stack(_bits_at(key, sequence, position), -1), impl="threefry2x32"
+    )
+    return keys
 
 
 def _bits_at(key: PRNGKeyArray, *identity: Int[Array, "..."]) -> _Words:
@@ -121,15 +134,19 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, 
     start = jnp.int32(0), jnp.full_like(d, jnp.inf)
     _, log_cube = lax.while_loop(lambda carry: jnp.isposinf(carry[1]).any(), try_again, start)
     log_boost = jnp.log(uniform(subkey(key, "boost"), shape.shape))
-    return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, _SMALLEST_SHAPE)
+    return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, SMALLEST_SHAPE)
 
 
 def categorical(
     chance: Float[Array, "*batch"], log_weights: Float[Array, "*batch k"]
 ) -> Int[Array, "*batch"]:
     """Invert the CDF of unnormalised weights at a uniform draw. A weight of 0 is never chosen."""
-    size = log_weights.shape[-1]
-    weights = jnp.exp(log_weights - log_weights.max(-1, keepdims=True))
+    return invert_cdf(chance, jnp.exp(log_weights - log_weights.max(-1, keepdims=True)))
+
+
+def invert_cdf(chance: Float[Array, "*batch"], weights: Float[Array, "*batch k"]) -> Int[Array, "*batch"]:
+    """`categorical` for weights that are not logs."""
+    size = weights.shape[-1]
     running = jnp.matmul(weights, jnp.tri(size, dtype=weights.dtype).T, precision="highest")
     running = jnp.where(weights > 0, running, 0)
     target = chance[..., None] * running.max(-1, keepdims=True)

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self, TypeVar
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from gazezoo.models._errors import InputError
 from gazezoo.models._random import uniform_at
+from gazezoo.models._tally import Tally
 from gazezoo.models._timeline import Timeline
 
 _T = TypeVar("_T")
@@ -28,6 +30,18 @@ def data_pytree(cls: type[_T]) -> type[_T]:
     static = [f.name for f in every if f.metadata.get("static")]
     arrays = [f.name for f in every if f.name not in host + static]
     return jax.tree_util.register_dataclass(cls, arrays, static, host)
+
+
+class Shard(eqx.Module):
+    """What one device knows of a data set whose sequences are spread over several."""
+
+    real: Bool[Array, " steps"]
+    """False for padding. Padded gaze vectors, phrases and words belong to such a step."""
+    first_point: Int[Array, ""]
+    """How many gaze vectors are on earlier devices."""
+    axis: str = eqx.field(static=True)
+    sizes: tuple[int, int, int, int] = eqx.field(static=True)
+    """The steps, gaze vectors, phrases and words on all devices."""
 
 
 @data_pytree
@@ -48,6 +62,7 @@ class Sequences:
     context: Int[Array, " sequences"]
     """Usually the stimulus. -1 marks one that was not seen in training."""
     group: Int[Array, " sequences"]
+    """Each group has its own transitions between states. -1 marks a sequence of unknown group."""
     _timeline: Timeline
     gaze: Float[Array, "gaze features"]
     gaze_step: Int[Array, " gaze"]
@@ -61,7 +76,9 @@ class Sequences:
     _phrase_position: Int[Array, " phrases"]
     vocabulary_size: int = field(metadata=_STATIC)
     num_contexts: int = field(metadata=_STATIC)
+    num_groups: int = field(metadata=_STATIC)
     vocabulary: tuple[str, ...] = field(default=(), compare=False)
+    _shard: Shard | None = None
 
     @classmethod
     def from_arrays(
@@ -72,6 +89,7 @@ class Sequences:
         lengths: ArrayLike | None = None,
         has_gaze: Sequence[ArrayLike] | ArrayLike | None = None,
         context: ArrayLike | None = None,
+        group: ArrayLike | None = None,
         vocabulary_size: int | None = None,
         topic_per: str = "word",
     ) -> Self:
@@ -84,6 +102,8 @@ class Sequences:
             lengths: The real steps of each sequence. Whatever stands beyond them is never read.
             has_gaze: For each sequence, False at the steps whose gaze is to be ignored.
             context: Each sequence's stimulus, numbered from 0. By default they all share one.
+            group: Each sequence's group or participant, numbered from 0, for transitions between
+                states that differ by group. By default they all share one.
             vocabulary_size: By default, one more than the largest word number.
             topic_per: "word", or "step" for one topic shared by all of a step's words.
         """
@@ -106,6 +126,7 @@ class Sequences:
             words=table[table >= 0],
             word_step=np.nonzero(table >= 0)[0],
             context=np.zeros(len(sizes), int) if context is None else np.asarray(context),
+            group=None if group is None else np.asarray(group),
             vocabulary_size=int(table.max(initial=-1)) + 1 if vocabulary_size is None else vocabulary_size,
             topic_per=topic_per,
         )
@@ -122,13 +143,18 @@ class Sequences:
         context: np.ndarray,
         vocabulary_size: int,
         topic_per: str,
+        group: np.ndarray | None = None,
         **host: Any,
     ) -> Self:
         sequence = np.repeat(np.arange(len(lengths)), lengths)
         if topic_per not in ("word", "step"):
             raise InputError(f'topic_per must be "word" or "step", not {topic_per!r}.')
-        if context.shape != lengths.shape or context.dtype.kind not in "iu" or context.min() < -1:
-            raise InputError(f"context needs one whole number from 0 for each of {len(lengths)} sequences.")
+        group = np.zeros_like(lengths) if group is None else group
+        for name, numbers in (("context", context), ("group", group)):
+            if numbers.shape != lengths.shape or numbers.dtype.kind not in "iu" or numbers.min() < -1:
+                raise InputError(
+                    f"{name} needs one whole number from 0 for each of {len(lengths)} sequences."
+                )
         if words.max(initial=-1) >= vocabulary_size:
             raise InputError(f"Word {words.max()} does not fit a vocabulary_size of {vocabulary_size}.")
         # Sums of squares must fit float32.
@@ -144,7 +170,7 @@ class Sequences:
         integers = {
             "lengths": lengths,
             "context": context,
-            "group": np.zeros_like(lengths),
+            "group": group,
             "gaze_step": gaze_step,
             "words": words,
             "word_phrase": np.cumsum(opens) - 1,
@@ -158,6 +184,7 @@ class Sequences:
             _gaze_timeline=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
             vocabulary_size=vocabulary_size,
             num_contexts=max(1, int(context.max()) + 1),
+            num_groups=max(1, int(group.max()) + 1),
             **arrays,
             **host,
         )
@@ -178,6 +205,28 @@ class Sequences:
     def num_words(self) -> int:
         return self.words.shape[-1]
 
+    def _tally(self, kind: int, step: Int[Array, " n"] | slice, size: int) -> Tally:
+        shard = self._shard
+        return Tally(size) if shard is None else Tally(shard.sizes[kind], shard.real[step], shard.axis)
+
+    @property
+    def _all_steps(self) -> Tally:
+        return self._tally(0, slice(None), self.num_steps)
+
+    @property
+    def _all_points(self) -> Tally:
+        return self._tally(1, self.gaze_step, self._gaze_timeline.size)
+
+    @property
+    def _all_phrases(self) -> Tally:
+        return self._tally(2, self.phrase_step, len(self.phrase_step))
+
+    @property
+    def _all_words(self) -> Tally:
+        if self._shard is None:
+            return Tally(self.num_words)
+        return self._tally(3, self.phrase_step[self.word_phrase], self.num_words)
+
     def _phrase_uniform(self, key: PRNGKeyArray) -> Float[Array, " phrases"]:
         return uniform_at(key, self._timeline.sequence[self.phrase_step], self._phrase_position)
 
@@ -189,6 +238,8 @@ class Sequences:
             parts.append(f"{self._gaze_timeline.size} gaze vectors of {self.num_features} features")
         if self.vocabulary_size:
             parts.append(f"{self.num_words} words from a vocabulary of {self.vocabulary_size}")
+        if self.num_groups > 1:
+            parts.append(f"{self.num_groups} groups")
         return f"{type(self).__name__}({', '.join(parts)})"
 
 

@@ -1,10 +1,14 @@
 """Ragged sequences stored end to end, with a plan for scanning them side by side."""
 
 import heapq
+from collections.abc import Callable
+from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models._random import uniform_at
@@ -13,7 +17,7 @@ from gazezoo.models._random import uniform_at
 class Timeline(eqx.Module):
     """Which sequence each step belongs to, and where in it the step stands.
 
-    No step is padding. For scans, whole sequences are packed one after another into lanes of about
+    For scans, whole sequences are packed one after another into lanes of about
     equal length, so that one long sequence does not make the short ones expensive.
     """
 
@@ -52,9 +56,30 @@ class Timeline(eqx.Module):
     def is_last(self) -> Bool[Array, " steps"]:
         return jnp.roll(self.is_first, -1)
 
+    @property
+    def is_scanned(self) -> Bool[Array, " steps"]:
+        """False for a device's padding, which is in no lane."""
+        return self.lanes.ravel()[self.cell] == jnp.arange(self.size)
+
     def source_row(self, labels: Int[Array, " steps"]) -> Int[Array, " steps"]:
         """The row of a transition matrix that each step leaves: 0 is the start, k + 1 is label k."""
         return jnp.where(self.is_first, 0, jnp.roll(labels, 1) + 1)
+
+    def scan(
+        self,
+        step: Callable[[Array, Any], tuple[Array, Any]],
+        carry: Array,
+        inputs: Any,
+        reverse: bool = False,
+    ) -> Any:
+        """`lax.scan` along every lane at once. Inputs and outputs are in the order of the steps."""
+
+        def every_lane(carry: Array, steps: Int[Array, " lanes"]) -> tuple[Array, Any]:
+            return jax.vmap(step)(carry, jax.tree.map(lambda x: x[steps], inputs))
+
+        lanes = jnp.broadcast_to(carry, (self.lanes.shape[1], *carry.shape))
+        _, outputs = lax.scan(every_lane, lanes, self.lanes, reverse=reverse)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[self.cell], outputs)
 
     def uniform(self, key: PRNGKeyArray) -> Float[Array, " steps"]:
         return uniform_at(key, self.sequence, self.position)

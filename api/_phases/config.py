@@ -30,6 +30,7 @@ def read_config(path: Path) -> dict[str, Any]:
         else:
             arguments[f"{name}_settings"] = table
     # TOML has no null.
-    if arguments.get("model_settings", {}).get("context_topic_concentration") is False:
-        arguments["model_settings"]["context_topic_concentration"] = None
+    for name in ("component_concentration", "context_topic_concentration"):
+        if arguments.get("model_settings", {}).get(name) is False:
+            arguments["model_settings"][name] = None
     return arguments

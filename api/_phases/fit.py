@@ -95,7 +95,13 @@ def fit_phases(
             "Run more sweeps, or shorten the warm-up (--warmup, num_warmup)."
         )
     model_settings, sampler_settings = dict(model_settings or {}), dict(sampler_settings or {})
-    options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {"model", "start", "capacity"}
+    options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {
+        "model",
+        "start",
+        "capacity",
+        "extra_moves",
+        "keep_state",
+    }
     for name in sampler_settings:
         require_choice(f"setting of the {sampler} sampler", name, sorted(options))
     if misplaced := {"preset", "num_phases", "data"} & set(model_settings):

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Shaped
 
 from gazezoo.inference._phase.chains import Progress, run_chains
-from gazezoo.inference._phase.kernels import PhaseKernel, public_sites
+from gazezoo.inference._phase.kernel_state import public_sites
+from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Capacity, Sequences
 

@@ -16,7 +16,7 @@ from gazezoo.features._study import Encoding, Tables
 from gazezoo.inference._phase.chains import Progress
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Capacity, ChainState, Parameters, Sequences
-from gazezoo.models._phase.gaussian import Component
+from gazezoo.models._families.gaussian import Component
 from gazezoo.models._phase.variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
 
 Plain = dict[str, Any]

@@ -13,9 +13,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import choose, take
-from gazezoo.models import Sequences
-from gazezoo.models._numerics import count, log_beta
-from gazezoo.models._phase.emissions import Emissions
+from gazezoo.models import Family, Sequences
+from gazezoo.models._errors import InputError
+from gazezoo.models._linalg import total
+from gazezoo.models._numerics import log_beta
+from gazezoo.models._phase.emissions import segment_statistics
 from gazezoo.models._random import subkey, uniform
 
 _FITTING_ROUNDS = 8
@@ -27,8 +29,8 @@ class Division(NamedTuple):
 
     state: Int[Array, " gaze"]
     member: Bool[Array, " gaze"]
-    anchors: Int[Array, "2 states"]
-    centres: Any
+    anchors: Float[Array, "2 states features"]
+    centres: Array
     free: Bool[Array, " gaze"]
     """The members other than the anchors."""
     forced: Bool[Array, " gaze"]
@@ -42,23 +44,25 @@ class Division(NamedTuple):
     def side(self, drawn: Bool[Array, " gaze"]) -> Bool[Array, " gaze"]:
         return self.member & jnp.where(self.forced, self.forced_to_b, drawn)
 
-    def sizes(self, in_b: Bool[Array, " gaze"]) -> Int[Array, "2 states"]:
-        return count((3, self.num_states), jnp.where(self.member, in_b.astype(jnp.int32), 2), self.state)[:2]
+    def sizes(self, in_b: Bool[Array, " gaze"], data: Sequences) -> Int[Array, "2 states"]:
+        side = jnp.where(self.member, in_b.astype(jnp.int32), 2)
+        return data._all_points.count((2, self.num_states), side, self.state)
 
 
 Allocation = tuple[Bool[Array, " gaze"], Float[Array, " states"]]
 """Which points are on side B, and the log probability of each state's division."""
 
 
-def fitted(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequences) -> Allocation:
+def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
     """Fit two components softly, then let each point choose by itself. This one finds splits."""
-    points, size = data.gaze, task.num_states
-    to_a, to_b = (emissions.distance(points, points[anchor[task.state]]) for anchor in task.anchors)
+    size, every, place = task.num_states, data._all_points, family._coordinates(data.gaze)
+    to_a, to_b = (total((place - family._coordinates(anchor)[task.state]) ** 2) for anchor in task.anchors)
 
     def score(weights: Array) -> Array:
-        statistics = emissions.statistics(points, task.state, size, weights)
-        log_size = jnp.log(jax.ops.segment_sum(weights, task.state, size))
-        return log_size[task.state] + emissions.allocation_score(statistics, task.centres, points, task.state)
+        statistics = segment_statistics(family, data, task.state, size, weights)
+        predictors = take(jax.vmap(family._predictor)(statistics, task.centres), task.state)
+        log_size = jnp.log(every.segment_sum(weights, task.state, size))
+        return log_size[task.state] + jax.vmap(family._log_predictive)(predictors, data.gaze)
 
     def refit(_: int, log_odds: Array) -> Array:
         share = jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
@@ -70,44 +74,51 @@ def fitted(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequen
     )
     in_b = task.side(data._gaze_timeline.uniform(key) < jax.nn.sigmoid(log_odds))
     log_choice = jnp.where(task.free, jax.nn.log_sigmoid(jnp.where(in_b, log_odds, -log_odds)), 0)
-    return in_b, jax.ops.segment_sum(log_choice, task.state, size)
+    return in_b, every.segment_sum(log_choice, task.state, size)
 
 
-def random(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequences) -> Allocation:
+def random(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
     """Send a uniformly drawn share of the points to B. This one merges near-duplicates."""
     share = uniform(subkey(key, "share"), (task.num_states,))
     in_b = task.side(data._gaze_timeline.uniform(subkey(key, "side")) < share[task.state])
-    return in_b, log_beta(*jnp.maximum(task.sizes(in_b), 1))
+    return in_b, log_beta(*jnp.maximum(task.sizes(in_b, data), 1))
 
 
-def sequential(key: PRNGKeyArray, emissions: Emissions, task: Division, data: Sequences) -> Allocation:
+def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
     """The published one: seat the points one by one in random order, by their predictive density."""
-    timeline = data._gaze_timeline
-    singles = emissions.statistics(data.gaze, jnp.arange(timeline.size), timeline.size)
+    if data._shard is not None:
+        raise InputError('The "sequential" allocator cannot run on sequences that are spread over devices.')
+    timeline, single_of = data._gaze_timeline, jax.vmap(family.summarise)
     chance = timeline.uniform(subkey(key, "side"))
 
     def seat(carry: tuple[Any, Array, Array], point: Array) -> tuple[tuple[Any, Array, Array], Array]:
         statistics, sizes, log_probability = carry
         state, free = task.state[point], task.free[point]
-        sides, single = take(statistics, state), take(singles, jnp.stack([point, point]))
-        score = jnp.log(sizes[state]) - emissions.log_split_ratio(sides, single, take(task.centres, state))
+        sides, single = take(statistics, state), single_of(data.gaze[jnp.stack([point, point]), None])
+        score = jnp.log(sizes[state]) - jax.vmap(family._log_split_ratio, (0, 0, None))(
+            sides, single, task.centres[state]
+        )
         log_odds = score[1] - score[0]
         to_b = jnp.where(
             task.forced[point], task.forced_to_b[point], chance[point] < jax.nn.sigmoid(log_odds)
         )
         joins = free & jnp.stack([~to_b, to_b])
-        sides = choose(joins, emissions.combine(sides, single), sides)
+        sides = choose(joins, jax.vmap(family._combine)(sides, single), sides)
         log_choice = jnp.where(free, jax.nn.log_sigmoid(jnp.where(to_b, log_odds, -log_odds)), 0)
         statistics = jax.tree.map(lambda every, one: every.at[state].set(one), statistics, sides)
         return (statistics, sizes.at[state].add(joins), log_probability.at[state].add(log_choice)), to_b
 
     order = jnp.argsort(timeline.uniform(subkey(key, "order")))
-    start = take(singles, task.anchors.T), jnp.ones((task.num_states, 2)), jnp.zeros(task.num_states)
+    start = (
+        jax.vmap(single_of, 1)(task.anchors[:, :, None]),
+        jnp.ones((task.num_states, 2)),
+        jnp.zeros(task.num_states),
+    )
     (_, _, log_probability), to_b = lax.scan(seat, start, order)
     return task.side(jnp.zeros_like(to_b).at[order].set(to_b)), log_probability
 
 
-ALLOCATORS: dict[str, Callable[[PRNGKeyArray, Emissions, Division, Sequences], Allocation]] = {
+ALLOCATORS: dict[str, Callable[[PRNGKeyArray, Family, Division, Sequences], Allocation]] = {
     "fitted": fitted,
     "random": random,
     "sequential": sequential,

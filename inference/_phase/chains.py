@@ -10,7 +10,8 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Array, Int, PRNGKeyArray, UInt32
 
-from gazezoo.inference._phase.kernels import KernelState, PhaseKernel, advance
+from gazezoo.inference._phase.kernel_state import KernelState, advance
+from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.restart import capacity_of, grow
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Capacity, ChainState, Sequences
@@ -98,5 +99,5 @@ def run_chains(
             states = [new for new, _ in results]
             for state in states:
                 if int(state.failure.block) >= 0:
-                    raise InputError(state.failure.message())
+                    raise InputError(state.failure.message(kernel._plan))
             yield states, [draw for _, draw in results], capacity

@@ -7,20 +7,19 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, accepts
-from gazezoo.models import ChainState, PhaseHMM, Sequences
-from gazezoo.models._dirichlet import Urns, log_stick_prior
+from gazezoo.models import ChainState, SequenceModel, Sequences
+from gazezoo.models._compile import compiled
+from gazezoo.models._dirichlet import Urns, log_weights_prior
 from gazezoo.models._numerics import log_rise_change
 from gazezoo.models._random import normal, subkey
 
-# These three have another density in the weak limit, so only the infinite samplers learn them.
-STICK_BREAKING = "state_concentration", "component_concentration", "topic_concentration"
 # Thousands of words pin these down, so they take short steps.
 _WELL_DETERMINED = "phase_topic_concentration", "context_topic_concentration", "word_concentration"
 
-Target = Callable[[PhaseHMM], Urns | Float[Array, ""]]
+Target = Callable[[SequenceModel], Urns | Float[Array, ""]]
 
 
-def random_walk(key: PRNGKeyArray, model: PhaseHMM, name: str, target: Target) -> tuple[Array, MoveInfo]:
+def random_walk(key: PRNGKeyArray, model: SequenceModel, name: str, target: Target) -> tuple[Array, MoveInfo]:
     """One step on the log of a concentration. `target` gives the terms that depend on it."""
     old, (shape, rate) = model._learned()[name], model.hyperpriors[name]
     step = (0.1 if name in _WELL_DETERMINED else 0.5) * normal(subkey(key, "step"))
@@ -36,21 +35,23 @@ def random_walk(key: PRNGKeyArray, model: PhaseHMM, name: str, target: Target) -
     return jnp.where(accepted, new, old), MoveInfo.of(True, accepted, log_ratio)
 
 
-def _targets(model: PhaseHMM, state: ChainState, data: Sequences) -> dict[str, Target]:
+def _targets(model: SequenceModel, state: ChainState, data: Sequences) -> dict[str, Target]:
     labels, gaze, words = state.labels, state.gaze, state.words
     targets: dict[str, Target] = {}
     if gaze is not None:
-        sizes = gaze.component_sizes(labels)
+        sizes = gaze.component_sizes(labels, data)
         moves = model.states.counts(labels.phase, labels.state, data, model.num_phases, gaze.max_states)
 
-        def partition(at: PhaseHMM) -> Array:
-            here, there = (jnp.log(m.states.component_concentration) for m in (model, at))
+        def partition(at: SequenceModel) -> Urns | Array:
+            if state.finite:
+                return at.states.finite_urns(sizes)
+            here, there = (jnp.log(m.states.mixing()) for m in (model, at))
             steps = sizes.sum(-1)
             return (sizes > 0).sum() * there - log_rise_change(here, steps, there, steps).sum()
 
         targets |= {
-            "state_concentration": lambda at: log_stick_prior(
-                gaze.log_weights, sizes.any(-1), at.states.state_concentration
+            "state_concentration": lambda at: log_weights_prior(
+                gaze.log_weights, at._learned()["state_concentration"], state.finite
             ),
             "transition_concentration": lambda at: at.states.urns(moves, gaze.log_weights),
             "component_concentration": partition,
@@ -59,8 +60,8 @@ def _targets(model: PhaseHMM, state: ChainState, data: Sequences) -> dict[str, T
         counts = model.topics.counts(labels, data, model.num_phases, words.max_topics)
         word_counts = model.topics.word_counts(labels, data, words.max_topics)
         targets |= {
-            "topic_concentration": lambda at: log_stick_prior(
-                words.log_weights, counts.any((0, 1)), at.topics.topic_concentration
+            "topic_concentration": lambda at: log_weights_prior(
+                words.log_weights, at.topics.topic_concentration, state.finite
             ),
             "context_topic_concentration": lambda at: at.topics.urns(counts, words),
             "word_concentration": lambda at: at.topics.word_urns(word_counts),
@@ -68,8 +69,9 @@ def _targets(model: PhaseHMM, state: ChainState, data: Sequences) -> dict[str, T
     return targets
 
 
+@compiled()
 def update_concentrations(
-    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences
+    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
 ) -> tuple[ChainState, MoveInfo]:
     """Update the concentrations that the model learns, which are independent given the rest.
 

@@ -8,63 +8,82 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._metropolis import MoveInfo
-from gazezoo.models import Parameters, PhaseHMM, Sequences
-from gazezoo.models._messages import Slice, sample_paths
+from gazezoo.inference._metropolis import MoveInfo, take
+from gazezoo.models import Parameters, SequenceModel, Sequences
+from gazezoo.models._messages import Slice
 from gazezoo.models._numerics import logsumexp
+from gazezoo.models._paths import sample_paths
+from gazezoo.models._phase.emissions import log_densities
 from gazezoo.models._phase.topics import phrase_log_likelihood
 from gazezoo.models._phase.variables import GazeParameters, Labels
 from gazezoo.models._random import categorical, subkey
+from gazezoo.models._tally import Tally
 
 
-def _broken(log_evidence: Float[Array, "n k"]) -> Bool[Array, ""]:
+def _slice(every: Tally, current: Float[Array, " n"], chance: Float[Array, " n"], cap: float) -> Slice | None:
+    """The weak limit, with a cap of 0, has none."""
+    return Slice.under(every.only_real(current, 0), every.only_real(chance, 1), cap) if cap else None
+
+
+def _weigh(cut: Slice | None, log_weights: Array) -> Array:
+    return log_weights if cut is None else cut.weigh(log_weights)
+
+
+def _overflows(every: Tally, cut: Slice | None, log_rest: Array) -> Bool[Array, ""]:
+    return jnp.array(False) if cut is None else every.any(cut.reaches(log_rest))
+
+
+def _broken(every: Tally, log_evidence: Float[Array, "n k"]) -> Bool[Array, ""]:
     """The current label always has a finite score, unless the arithmetic has failed."""
-    return ~jnp.isfinite(log_evidence.max(-1)).all() | jnp.isnan(log_evidence).any()
+    return every.any(~jnp.isfinite(log_evidence.max(-1)) | jnp.isnan(jnp.maximum(log_evidence, 0).sum(-1)))
 
 
 def draw_phases_and_topics(
     key: PRNGKeyArray,
-    model: PhaseHMM,
+    model: SequenceModel,
     parameters: Parameters,
     labels: Labels,
     data: Sequences,
-    slice_cap: ArrayLike,
+    slice_cap: float,
     hold_phases: ArrayLike = False,
 ) -> tuple[Labels, MoveInfo]:
     """Draw the phases with the topics summed out, then the topics.
 
     A topic all but dictates its phase, so phases drawn with the topics fixed would hardly move.
     """
-    evidence, overflow = model.phases.log_anchors(data), {}
-    if parameters.gaze is not None:
-        timeline = data._gaze_timeline
-        group, source = data.group[timeline.sequence], timeline.source_row(labels.state)
-        evidence = evidence.at[data.gaze_step].add(
-            parameters.gaze.log_transitions[group, :, source, labels.state]
-        )
-    if parameters.words is not None:
-        table, context = parameters.words.log_topic_weights, model.topics.phrase_context(data)
+    info, words, phrases = MoveInfo.of(), parameters.words, data._all_phrases
+    if words is not None:
+        table, context = words.log_topic_weights, model.topics.phrase_context(data)
         current = table[context, labels.phase[data.phrase_step], labels.topic]
-        cut = Slice.under(current, data._phrase_uniform(subkey(key, "slice")), slice_cap)
-        overflow["topics"] = cut.reaches(table[..., -1].max(-1)[context])
-        fit = phrase_log_likelihood(parameters.words, data)
-        by_phase = logsumexp(cut.weigh(table[context, :, :-1]) + fit[:, None])
-        evidence = evidence.at[data.phrase_step].add(by_phase)
+        cut = _slice(phrases, current, data._phrase_uniform(subkey(key, "slice")), slice_cap)
+        info = MoveInfo.of(topics=_overflows(phrases, cut, table[..., -1].max(-1)[context]))
+        fit = phrase_log_likelihood(words, data)
 
     if model.num_phases > 1:
-        chance = data._timeline.uniform(subkey(key, "phase"))
-        phase = sample_paths(chance, data._timeline, evidence, parameters.log_phase_transitions)
+        evidence = model.phases.log_anchors(data)
+        if parameters.gaze is not None:
+            timeline = data._gaze_timeline
+            group, source = model.states.group(data)[timeline.sequence], timeline.source_row(labels.state)
+            evidence = evidence.at[data.gaze_step].add(
+                parameters.gaze.log_transitions[group, :, source, labels.state]
+            )
+        if words is not None:
+            by_phase = logsumexp(_weigh(cut, table[context, :, :-1]) + fit[:, None])
+            evidence = evidence.at[data.phrase_step].add(by_phase)
+        phase = sample_paths(subkey(key, "phase"), data._timeline, evidence, parameters.log_phase_transitions)
         labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, phase))
-    if parameters.words is not None:
-        terms = cut.weigh(table[context, labels.phase[data.phrase_step], :-1]) + fit
+        info = info._replace(failed=_broken(data._all_steps, evidence))
+
+    if words is not None:
+        terms = _weigh(cut, table[context, labels.phase[data.phrase_step], :-1]) + fit
         labels = labels._replace(topic=categorical(data._phrase_uniform(subkey(key, "topic")), terms))
-    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(failed=_broken(evidence))
+    return labels, info
 
 
 def _fold_components(
-    model: PhaseHMM,
+    model: SequenceModel,
     gaze: GazeParameters,
-    cut: Slice,
+    cut: Slice | None,
     data: Sequences,
     visit: Callable[[Any, Int[Array, ""], Int[Array, ""], Float[Array, " gaze"]], Any],
     start: Any,
@@ -74,54 +93,90 @@ def _fold_components(
     Most slots weigh too little to pass any step's slice, and are never scored.
     """
     log_weights = gaze.log_component_weights[:, :-1]
-    passes = log_weights >= cut.log_height.min()
+    passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
     states, components = (index.astype(jnp.int32) for index in jnp.nonzero(passes, size=passes.size))
 
     def one(rank: Array, carry: Any) -> Any:
         at = states[rank], components[rank]
-        log_density = model.emissions.log_density(jax.tree.map(lambda x: x[at], gaze.components), data.gaze)
-        return visit(carry, *at, cut.weigh(jnp.full_like(log_density, log_weights[at])) + log_density)
+        log_density = log_densities(model.emissions, jax.tree.map(lambda x: x[at], gaze.components), data)
+        return visit(carry, *at, _weigh(cut, jnp.full_like(log_density, log_weights[at])) + log_density)
 
     return lax.fori_loop(0, passes.sum(), one, start)
 
 
-def draw_states_and_components(
-    key: PRNGKeyArray,
-    model: PhaseHMM,
-    gaze: GazeParameters,
-    labels: Labels,
-    data: Sequences,
-    slice_cap: ArrayLike,
-) -> tuple[Labels, MoveInfo]:
-    """Draw the states with the components summed out, then the components."""
-    timeline, size = data._gaze_timeline, gaze.shared.max_states
-    table = gaze.log_transitions.reshape(-1, size + 1, size + 1)
-    regime = data.group[timeline.sequence] * model.num_phases + labels.phase[data.gaze_step]
-    current = table[regime, timeline.source_row(labels.state), labels.state]
-    state_cut = Slice.under(current, timeline.uniform(subkey(key, "state slice")), slice_cap)
-    current = gaze.log_component_weights[labels.state, labels.component]
-    component_cut = Slice.under(current, timeline.uniform(subkey(key, "component slice")), slice_cap)
+def _state_evidence(
+    model: SequenceModel, gaze: GazeParameters, cut: Slice | None, data: Sequences
+) -> Float[Array, "gaze states"]:
+    if gaze.shared.max_components == 1 and cut is None:
+        only = jax.tree.map(lambda x: x[:, 0], gaze.components)
+        return jax.vmap(lambda one: log_densities(model.emissions, one, data), out_axes=1)(only)
 
     def add_to_state(evidence: Array, state: Array, component: Array, score: Array) -> Array:
         return evidence.at[state].set(jnp.logaddexp(evidence[state], score))
 
-    nothing = jnp.full((size, timeline.size), -jnp.inf)
-    evidence = _fold_components(model, gaze, component_cut, data, add_to_state, nothing).T
-    chance = timeline.uniform(subkey(key, "state"))
-    new_state = sample_paths(chance, timeline, evidence, table[..., :-1], regime, state_cut)
-    log_total = jnp.take_along_axis(evidence, new_state[:, None], 1)[:, 0]
+    nothing = jnp.full((gaze.shared.max_states, len(data.gaze)), -jnp.inf)
+    evidence: Array = _fold_components(model, gaze, cut, data, add_to_state, nothing).T
+    return evidence
 
-    def invert_cdf(
-        carry: tuple[Array, Array], state: Array, component: Array, score: Array
-    ) -> tuple[Array, Array]:
-        left, chosen = carry
-        share = jnp.where(new_state == state, jnp.exp(score - log_total), 0)
-        return left - share, jnp.where((left > 0) & (share > 0), component, chosen)
 
-    start = timeline.uniform(subkey(key, "component")), labels.component
-    _, new_component = _fold_components(model, gaze, component_cut, data, invert_cdf, start)
-    info = MoveInfo.of(
-        states=state_cut.reaches(table[..., -1].max(-1)[regime]),
-        components=component_cut.reaches(gaze.log_component_weights[:, -1].max()),
-    )
-    return labels._replace(state=new_state, component=new_component), info._replace(failed=_broken(evidence))
+def _draw_components(
+    chance: Float[Array, " gaze"],
+    model: SequenceModel,
+    gaze: GazeParameters,
+    cut: Slice | None,
+    labels: Labels,
+    log_total: Float[Array, " gaze"],
+    data: Sequences,
+) -> Int[Array, " gaze"]:
+    """Invert each point's CDF over the components of its own state, lightest slots skipped."""
+    log_weights = gaze.log_component_weights[:, :-1]
+    passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
+    order = jnp.argsort(~passes, stable=True).astype(jnp.int32)
+    every = jnp.arange(len(order))
+
+    def one(rank: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (left, chosen), slot = carry, order[:, rank]
+        own = take(jax.tree.map(lambda x: x[every, slot], (log_weights, gaze.components)), labels.state)
+        share = jnp.exp(
+            _weigh(cut, own[0]) + jax.vmap(model.emissions.log_density)(own[1], data.gaze) - log_total
+        )
+        return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
+
+    drawn: Array = lax.fori_loop(0, passes.sum(-1).max(), one, (chance, labels.component))[1]
+    return drawn
+
+
+def draw_states_and_components(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    gaze: GazeParameters,
+    labels: Labels,
+    data: Sequences,
+    slice_cap: float,
+) -> tuple[Labels, MoveInfo]:
+    """Draw the states with the components summed out, then the components."""
+    timeline, points, size = data._gaze_timeline, data._all_points, gaze.shared.max_states
+    component_cut, overflow = None, {}
+    if model.states.component_concentration is not None:
+        current = gaze.log_component_weights[labels.state, labels.component]
+        component_cut = _slice(points, current, timeline.uniform(subkey(key, "component slice")), slice_cap)
+        overflow["components"] = _overflows(points, component_cut, gaze.log_component_weights[:, -1].max())
+    evidence = _state_evidence(model, gaze, component_cut, data)
+
+    if model.states.state_concentration is not None:
+        table = gaze.log_transitions.reshape(-1, size + 1, size + 1)
+        regime = model.states.regime(labels.phase, data, model.num_phases)
+        current = table[regime, timeline.source_row(labels.state), labels.state]
+        cut = _slice(points, current, timeline.uniform(subkey(key, "state slice")), slice_cap)
+        overflow["states"] = _overflows(points, cut, table[..., -1].max(-1)[regime])
+        labels = labels._replace(
+            state=sample_paths(subkey(key, "state"), timeline, evidence, table[..., :-1], regime, cut)
+        )
+
+    if gaze.shared.max_components > 1:
+        log_total = jnp.take_along_axis(evidence, labels.state[:, None], 1)[:, 0]
+        chance = timeline.uniform(subkey(key, "component"))
+        labels = labels._replace(
+            component=_draw_components(chance, model, gaze, component_cut, labels, log_total, data)
+        )
+    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(failed=_broken(points, evidence))

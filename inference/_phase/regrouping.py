@@ -13,10 +13,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._metropolis import MoveInfo, choose, require_infinite
-from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.inference._metropolis import MoveInfo, choose, require_mixtures
+from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
-from gazezoo.models._phase.density import component_statistics
+from gazezoo.models._phase.emissions import component_statistics
 from gazezoo.models._phase.states import TransitionCounts
 from gazezoo.models._phase.variables import SharedStates
 from gazezoo.models._random import subkey, uniform
@@ -27,14 +27,14 @@ class Grouping(NamedTuple):
 
     owner: Int[Array, " components"]
     log_weights: Float[Array, " states+1"]
-    centres: Any
+    centres: Array
     counts: TransitionCounts
 
 
 class Catalogue(NamedTuple):
     """What they leave alone. Components are listed in the order of their slots."""
 
-    model: PhaseHMM
+    model: SequenceModel
     data: Sequences
     phase: Int[Array, " steps"]
     component: Int[Array, " gaze"]
@@ -58,7 +58,7 @@ class Catalogue(NamedTuple):
         return (jnp.cumsum(among) > rank).argmax()
 
     def group(
-        self, owner: Int[Array, " components"], log_weights: Float[Array, " states+1"], centres: Any
+        self, owner: Int[Array, " components"], log_weights: Float[Array, " states+1"], centres: Array
     ) -> Grouping:
         owner = owner.astype(jnp.int32)
         counts = self.model.states.counts(
@@ -76,21 +76,22 @@ Attempt = Callable[[PRNGKeyArray, Catalogue, Grouping], tuple[Grouping, MoveInfo
 
 def regroup(
     key: PRNGKeyArray,
-    model: PhaseHMM,
+    model: SequenceModel,
     state: ChainState,
     data: Sequences,
     plan: Sequence[tuple[Attempt, int]],
 ) -> tuple[ChainState, list[MoveInfo]]:
     """Repeat each kind of attempt so many times, then give the components their new slots."""
-    require_infinite(state)
+    require_mixtures(model, state, states=True)
     for _, attempts in plan:
         require_count("attempts", attempts, 0)
     model, shared, labels = model._given(state.concentrations), state.gaze, state.labels
     if shared is None:
         return state, [MoveInfo.of() for _ in plan]
-    slots, width = shared.component_sizes(labels), shared.max_components
+    slots, width = shared.component_sizes(labels, data), shared.max_components
     statistics = jax.tree.map(
-        lambda x: x.reshape(-1, *x.shape[2:]), component_statistics(model, shared, labels, data)
+        lambda x: x.reshape(-1, *x.shape[2:]),
+        component_statistics(model.emissions, data, labels.state, labels.component, shared.grid),
     )
     catalogue = Catalogue(
         model, data, labels.phase, labels.state * width + labels.component, slots, statistics

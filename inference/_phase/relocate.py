@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, accepts, choose, take
 from gazezoo.inference._phase.regrouping import Catalogue, Grouping, regroup
-from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._numerics import log_gamma_ratio, logsumexp
 from gazezoo.models._random import categorical, subkey, uniform
 
@@ -25,7 +25,7 @@ def attempt_relocation(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -
     source, size, state_sizes = now.owner[component], catalogue.sizes[component], catalogue.state_sizes(now)
     possible = (state_sizes[source] > size) & ((state_sizes > 0).sum() > 1)
 
-    fits = jax.vmap(model.emissions.log_centre_fit, (None, 0))(
+    fits = jax.vmap(model.emissions._log_centre_fit, (None, 0))(
         take(catalogue.statistics, component), now.centres
     )
     fits = jnp.where(state_sizes > 0, fits, -jnp.inf)
@@ -33,7 +33,7 @@ def attempt_relocation(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -
     new = catalogue.group(now.owner.at[component].set(target), now.log_weights, now.centres)
 
     others = jnp.stack([state_sizes[source] - size, state_sizes[target]])
-    leaves, joins = log_gamma_ratio(model.states.component_concentration + others, size)
+    leaves, joins = log_gamma_ratio(model.states.mixing() + others, size)
     log_ratio = (
         catalogue.log_transition_change(now, new) + leaves - joins + _log_fit_ratio(fits, source, target)
     )
@@ -42,7 +42,7 @@ def attempt_relocation(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -
 
 
 def relocate(
-    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences, *, attempts: int = 1
+    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences, *, attempts: int = 1
 ) -> tuple[ChainState, MoveInfo]:
     """Propose to move one component to another state. The move is its own reverse."""
     state, (info,) = regroup(key, model, state, data, [(attempt_relocation, attempts)])

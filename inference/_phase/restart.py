@@ -5,7 +5,7 @@ from dataclasses import astuple, fields, replace
 import jax
 import jax.numpy as jnp
 
-from gazezoo.models import Capacity, ChainState, PhaseHMM, Sequences
+from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._dirichlet import widen
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.variables import SharedStates
@@ -24,14 +24,14 @@ def grow(chain: ChainState, capacity: Capacity) -> ChainState:
     if gaze is not None:
         extra = capacity.states - gaze.max_states
         # A free state's centre is redrawn before use, so any valid one will do.
-        centres = jax.tree.map(lambda x: jnp.concatenate([x, jnp.repeat(x[-1:], extra, 0)]), gaze.centres)
+        centres = jnp.concatenate([gaze.centres, jnp.repeat(gaze.centres[-1:], extra, 0)])
         gaze = SharedStates(widen(gaze.log_weights, capacity.states), centres, capacity.components)
     words = jax.tree.map(lambda log_weights: widen(log_weights, capacity.topics), words)
     return replace(chain, gaze=gaze, words=words)
 
 
 def adopt(
-    chain: ChainState, model: PhaseHMM, data: Sequences, capacity: Capacity, finite: bool
+    chain: ChainState, model: SequenceModel, data: Sequences, capacity: Capacity, finite: bool
 ) -> ChainState:
     """Fit a user's starting state to a kernel: at least its capacity, and just what its model learns."""
     if chain.finite != finite:
@@ -49,6 +49,11 @@ def adopt(
     if too_high or (chain.words is not None and len(chain.words.log_phase_weights) != model.num_phases):
         raise InputError(
             f"init_params is from a model with another number of phases than {model.num_phases}."
+        )
+    own = capacity_of(chain, capacity)
+    if model._sized(own) != own:
+        raise InputError(
+            f"init_params is from a model with more states or components than a {type(model).__name__}."
         )
     if not finite:
         sizes = map(max, astuple(capacity), astuple(capacity_of(chain, capacity)))

@@ -7,36 +7,37 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from gazezoo.inference._metropolis import MoveInfo, accepts, require_infinite, take
+from gazezoo.inference._metropolis import MoveInfo, accepts, require_mixtures, take
 from gazezoo.inference._phase.allocators import ALLOCATORS, Division
-from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._numerics import log_beta
+from gazezoo.models._phase.emissions import segment_statistics
 from gazezoo.models._phase.variables import Labels, SharedStates
 from gazezoo.models._random import subkey
 
 
 def _pick_anchors(
-    chance: Float[Array, " gaze"], state: Int[Array, " gaze"], size: int
-) -> Int[Array, "2 states"]:
+    key: PRNGKeyArray, state: Int[Array, " gaze"], size: int, data: Sequences
+) -> Bool[Array, "2 gaze"]:
     """The two points of each state with the lowest draws: an ordered pair, chosen uniformly."""
-    index = jnp.arange(len(chance))
+    every, chance = data._all_points, data._gaze_timeline.uniform(key)
+    index = jnp.arange(len(chance)) + (0 if data._shard is None else data._shard.first_point)
 
     def lowest(chance: Array) -> Array:
-        wins = chance == jax.ops.segment_min(chance, state, size)[state]
-        return jnp.minimum(
-            jax.ops.segment_min(jnp.where(wins, index, len(index)), state, size), len(index) - 1
-        )
+        wins = chance == every.segment_min(chance, state, size)[state]
+        first = every.segment_min(index, jnp.where(wins, state, size), size)
+        return every.only_real(index == first[state], False)
 
-    first = lowest(chance)
-    return jnp.stack([first, lowest(jnp.where(index == first[state], 2, chance))])
+    is_a = lowest(chance)
+    return jnp.stack([is_a, lowest(jnp.where(is_a, 2, chance))])
 
 
 def _round(
     key: PRNGKeyArray,
-    model: PhaseHMM,
+    model: SequenceModel,
     shared: SharedStates,
     labels: Labels,
     data: Sequences,
@@ -49,18 +50,20 @@ def _round(
                         + log m(A) + log m(B) - log m(A and B) - log q(A, B)
     """
     state, component, size = labels.state, labels.component, shared.max_states
-    sizes = shared.component_sizes(labels)
+    sizes = shared.component_sizes(labels, data)
     active = sizes.sum(-1) >= 2
-    anchors = _pick_anchors(data._gaze_timeline.uniform(subkey(key, "anchors")), state, size)
-    slot_a, slot_b = component[anchors]
-    splits = slot_a == slot_b
+    is_anchor = _pick_anchors(subkey(key, "anchors"), state, size, data)
 
-    is_a, is_b = jnp.arange(len(state)) == anchors[:, state]
+    def at_anchors(values: Array) -> Array:
+        return jax.vmap(lambda marked: data._all_points.pick(values, marked, state, size))(is_anchor)
+
+    (is_a, is_b), (slot_a, slot_b) = is_anchor, at_anchors(component)
+    splits = slot_a == slot_b
     member = active[state] & ((component == slot_a[state]) | (component == slot_b[state]))
     task = Division(
         state=state,
         member=member,
-        anchors=anchors,
+        anchors=at_anchors(data.gaze),
         centres=shared.centres,
         free=member & ~is_a & ~is_b,
         forced=is_a | is_b | ~splits[state],
@@ -71,14 +74,14 @@ def _round(
     ]
     in_b, log_proposal = lax.switch(which, branches)
 
-    sides = model.emissions.statistics(
-        data.gaze, jnp.where(member, state + size * in_b, 2 * size), 2 * size + 1
+    sides = segment_statistics(
+        model.emissions, data, jnp.where(member, state + size * in_b, 2 * size), 2 * size
     )
-    fit = model.emissions.log_split_ratio(
-        take(sides, jnp.arange(size)), take(sides, size + jnp.arange(size)), shared.centres
+    fit = jax.vmap(model.emissions._log_split_ratio)(
+        take(sides, slice(size)), take(sides, slice(size, None)), shared.centres
     )
-    partition = log_beta(*jnp.maximum(task.sizes(in_b), 1)) - log_proposal
-    log_ratio = jnp.log(model.states.component_concentration) + partition + fit
+    partition = log_beta(*jnp.maximum(task.sizes(in_b, data), 1)) - log_proposal
+    log_ratio = jnp.log(model.states.mixing()) + partition + fit
     accepted = active & accepts(subkey(key, "accept"), jnp.where(splits, log_ratio, -log_ratio))
 
     no_room = accepted & splits & (sizes > 0).all(-1)
@@ -91,7 +94,7 @@ def _round(
 
 def split_merge(
     key: PRNGKeyArray,
-    model: PhaseHMM,
+    model: SequenceModel,
     state: ChainState,
     data: Sequences,
     *,
@@ -104,7 +107,7 @@ def split_merge(
     near-duplicates, and "sequential" is the paper's, which scans the points one at a time.
     """
     allocators = check_allocators(allocators)
-    require_infinite(state)
+    require_mixtures(model, state)
     require_count("rounds", rounds, 0)
     model, shared = model._given(state.concentrations), state.gaze
     if shared is None:

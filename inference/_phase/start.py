@@ -1,6 +1,6 @@
 """Where a chain begins."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 
 import jax
 import jax.numpy as jnp
@@ -8,16 +8,15 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._phase.run_clusters import cluster_runs
-from gazezoo.models import Capacity, ChainState, PhaseHMM, Sequences
+from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
+from gazezoo.models._linalg import total
 from gazezoo.models._numerics import count
-from gazezoo.models._phase.emissions import Emissions
 from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
-from gazezoo.models._random import subkey, uniform, uniform_at
+from gazezoo.models._random import numbered_keys, subkey, uniform, uniform_at
 
 _KMEANS_ROUNDS = 20
-_SPARE_SLOTS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +24,8 @@ class Start:
     """How the labels are set before the first sweep.
 
     Attributes:
-        states: How many states there are at first.
-        components: How many components each has, assigned at random.
+        states: How many states there are at first. For a `DPMixture`, how many clusters.
+        components: How many components each has, assigned at random. A model without mixtures has 1.
         topics: How many topics there are, assigned at random. The fitted number depends on it.
         states_by: "kmeans" or "random".
         phases_by: "stretches" cuts each sequence into equal parts, one for each phase in order.
@@ -48,30 +47,38 @@ class Start:
         require_choice("states_by", self.states_by, ("kmeans", "random"))
         require_choice("phases_by", self.phases_by, ("stretches", "clusters", "random"))
 
-    def _room(self, capacity: Capacity | None) -> Capacity:
-        """The given capacity, or by default one with slots to spare."""
-        if capacity is None:
-            sizes = (max(16, size + _SPARE_SLOTS - 2) for size in (self.states, self.components))
-            return Capacity(states=next(sizes), components=next(sizes), topics=self.topics + _SPARE_SLOTS)
-        return capacity
+    def _room(self, model: SequenceModel, capacity: Capacity | None = None) -> Capacity:
+        """The given capacity. By default the model's, plus what the start has beyond the usual one."""
+        if capacity is not None:
+            return model._sized(capacity)
+        usual = Start(components=10)._sizes(None)
+        sizes = zip(fields(Capacity), astuple(model._roomy), self._sizes(model), usual, strict=True)
+        spare = {axis.name: (room, size + room - typical) for axis, room, size, typical in sizes}
+        # Topics follow their start downwards too, because each slot costs a whole vocabulary.
+        return model._sized(Capacity(**{k: v[1] if k == "topics" else max(v) for k, v in spare.items()}))
+
+    def _sizes(self, model: SequenceModel | None) -> tuple[int, int, int]:
+        """How many states, components in each, and topics."""
+        if model is not None and model.states.state_concentration is None:
+            return 1, self.states * self.components, self.topics
+        single = model is not None and model.states.component_concentration is None
+        return self.states, 1 if single else self.components, self.topics
 
 
 def _below(chance: Float[Array, " n"], size: int) -> Int[Array, " n"]:
     return jnp.minimum(chance * size, size - 1).astype(jnp.int32)
 
 
-def _kmeans(
-    key: PRNGKeyArray, emissions: Emissions, points: Float[Array, "n features"], size: int
-) -> Int[Array, " n"]:
+def _kmeans(key: PRNGKeyArray, points: Float[Array, "n coordinates"], size: int) -> Int[Array, " n"]:
     """Lloyd's rounds from k-means++ seeds (Arthur and Vassilvitskii 2007)."""
 
     def add_seed(nearest: Array, chance: Array) -> tuple[Array, Array]:
         running = jnp.cumsum(jnp.where(jnp.isinf(nearest), 1, nearest))
         seed = points[jnp.minimum(jnp.searchsorted(running, chance * running[-1]), len(points) - 1)]
-        return jnp.minimum(nearest, emissions.distance(points, seed)), seed
+        return jnp.minimum(nearest, total((points - seed) ** 2)), seed
 
     def assign(means: Array) -> Array:
-        return emissions.distance(points[:, None], means).argmin(-1).astype(jnp.int32)
+        return total((points[:, None] - means) ** 2).argmin(-1).astype(jnp.int32)
 
     def refine(_: int, means: Array) -> Array:
         cluster = assign(means)
@@ -83,7 +90,7 @@ def _kmeans(
 
 
 def _phases(
-    key: PRNGKeyArray, model: PhaseHMM, data: Sequences, start: Start, state: Int[Array, " gaze"]
+    key: PRNGKeyArray, model: SequenceModel, data: Sequences, start: Start, state: Int[Array, " gaze"]
 ) -> Int[Array, " steps"]:
     steps, size = data._timeline, model.num_phases
     if start.phases_by == "stretches":
@@ -103,34 +110,37 @@ def _even_weights(sizes: Int[Array, " k"], finite: bool) -> Float[Array, " k+1"]
 
 
 def initial_state(
-    key: PRNGKeyArray, model: PhaseHMM, data: Sequences, start: Start, capacity: Capacity, finite: bool
+    key: PRNGKeyArray, model: SequenceModel, data: Sequences, start: Start, capacity: Capacity, finite: bool
 ) -> ChainState:
     """Labels as `start` asks, even weights, and each state's centre among its points."""
-    model._check(data)
-    for name, modelled, present in (
-        ("gaze", model.num_features, data._gaze_timeline.size),
-        ("words", model.has_words, data.num_words),
+    model._check(data, whole=True)
+    present = bool(model.num_features), bool(model.num_features), model.has_words
+    for axis, size, room, matters in zip(
+        fields(Capacity), start._sizes(model), astuple(capacity), present, strict=True
     ):
-        if modelled and not present:
-            raise InputError(f"The model has {name}, and these data have none. Use PhaseHMM.for_data(data).")
-    for axis in ("states", "components") * bool(model.num_features) + ("topics",) * model.has_words:
-        if getattr(start, axis) > getattr(capacity, axis):
+        if matters and size > room:
             raise InputError(
-                f"A start with {getattr(start, axis)} {axis} does not fit a capacity of "
-                f"{getattr(capacity, axis)}. Lower Start({axis}=...) or raise Capacity({axis}=...)."
+                f"A start with {size} {axis.name} does not fit a capacity of {room}. "
+                f"Lower the Start or raise Capacity({axis.name}=...)."
             )
     state = component = topic = jnp.zeros(0, jnp.int32)
     gaze = words = None
     if model.num_features:
-        points = data.gaze.astype(float)
+        family, points, chance = model.emissions, data.gaze.astype(float), data._gaze_timeline.uniform
         if start.states_by == "kmeans":
-            state = _kmeans(subkey(key, "state"), model.emissions, points, start.states)
+            state = _kmeans(subkey(key, "state"), family._coordinates(points), start.states)
         else:
-            state = _below(data._gaze_timeline.uniform(subkey(key, "state")), start.states)
-        component = _below(data._gaze_timeline.uniform(subkey(key, "component")), start.components)
-        centres = model.emissions.starting_centre(model.emissions.statistics(points, state, capacity.states))
+            state = _below(chance(subkey(key, "state")), start.states)
+        component = _below(chance(subkey(key, "component")), min(start.components, start._sizes(model)[1]))
+        if model.states.state_concentration is None:
+            state, component = jnp.zeros_like(state), state * start.components + component
+        keys = numbered_keys(subkey(key, "centres"), capacity.states)
+        centres = jax.vmap(family._starting_centre)(
+            keys, family._gather(points, state, capacity.states)
+        ).astype(float)
+        closed = finite or model.states.state_concentration is None
         gaze = SharedStates(
-            _even_weights(count((capacity.states,), state), finite), centres, capacity.components
+            _even_weights(count((capacity.states,), state), closed), centres, capacity.components
         )
     if model.has_words:
         topic = _below(data._phrase_uniform(subkey(key, "topic")), start.topics)

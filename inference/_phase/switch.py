@@ -6,21 +6,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, accepts, choose, take
 from gazezoo.inference._phase.regrouping import Catalogue, Grouping, regroup
-from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._numerics import log_gamma_ratio, log_rise
-from gazezoo.models._random import subkey, uniform
+from gazezoo.models._random import numbered_keys, subkey, uniform
 
 
-def _log_weight_ratio(model: PhaseHMM, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
+def _log_weight_ratio(model: SequenceModel, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
     """For the weights of (A, B, both): the ratio of their priors, times the Jacobian of the split."""
     a, b, both = jnp.unstack(log_weights)
+    assert model.states.state_concentration is not None
     log_prior, log_jacobian = jnp.log(model.states.state_concentration) + both - a - b, both
     return log_prior + log_jacobian
 
 
-def _log_partition_ratio(model: PhaseHMM, sizes: Int[Array, "2"]) -> Float[Array, ""]:
+def _log_partition_ratio(model: SequenceModel, sizes: Int[Array, "2"]) -> Float[Array, ""]:
     """The urns of components in two states, against one urn for them all."""
-    concentration, small, large = model.states.component_concentration, sizes.min(), sizes.max()
+    concentration, small, large = model.states.mixing(), sizes.min(), sizes.max()
     return log_gamma_ratio(concentration + large, small) - log_rise(jnp.log(concentration), small)
 
 
@@ -31,8 +32,8 @@ def _divide(
     first, second = now.owner[pair]
     both = (catalogue.sizes > 0) & ((now.owner == first) | (now.owner == second))
     is_first, is_second = jnp.arange(len(both)) == pair[:, None]
-    anchors = take(catalogue.statistics, pair[:, None])
-    to_first, to_second = catalogue.model.emissions.log_affinity(catalogue.statistics, anchors)
+    affinity = jax.vmap(jax.vmap(catalogue.model.emissions._log_affinity, (0, None)), (None, 0))
+    to_first, to_second = affinity(catalogue.statistics, take(catalogue.statistics, pair))
     chance_of_b = 0.02 + 0.96 * jax.nn.sigmoid(to_second - to_first)
     drawn = is_second | (~is_first & (catalogue.uniform(key) < chance_of_b))
     in_b = both & jnp.where(first == second, drawn, now.owner == second)
@@ -48,7 +49,7 @@ def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tu
     Arrays of length 3 run over the states A, B and both. A split knows the last and proposes the
     first two, and a merge the reverse, so one ratio serves the two directions.
     """
-    model, emissions, occupied = catalogue.model, catalogue.model.emissions, catalogue.sizes > 0
+    model, family, occupied = catalogue.model, catalogue.model.emissions, catalogue.sizes > 0
     chances = uniform(subkey(key, "choices"), (3,))
     first = catalogue.pick(chances[0], occupied)
     pair = jnp.stack([first, catalogue.pick(chances[1], occupied.at[first].set(False))])
@@ -66,8 +67,9 @@ def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tu
     held = now.log_weights[homes]
     divided = held[0] + jnp.stack([jnp.log(chances[2]), jnp.log1p(-chances[2]), 0.0])
     log_weights = jnp.where(splits, divided, jnp.append(held, jnp.logaddexp(*held)))
-    proposal = emissions.centre_proposal(catalogue.statistics, members)
-    centres = choose(proposed, proposal.draw(subkey(key, "centres")), take(now.centres, slots))
+    centres, of_centres = jax.vmap(family._offer_centre, (0, None, 0, 0, 0))(
+        numbered_keys(subkey(key, "centres"), 3), catalogue.statistics, members, now.centres[slots], proposed
+    )
 
     # Only the proposed states are written. A merge first empties the two slots that it joins.
     written = jnp.where(proposed, slots, len(now.log_weights))
@@ -76,11 +78,11 @@ def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tu
             members[2], jnp.where(splits, jnp.where(members[1], slots[1], slots[0]), slots[2]), now.owner
         ),
         now.log_weights.at[slots].set(-jnp.inf).at[written].set(log_weights, mode="drop"),
-        jax.tree.map(lambda old, three: old.at[written].set(three, mode="drop"), now.centres, centres),
+        now.centres.at[written].set(centres, mode="drop"),
     )
 
-    fits = jnp.where(members, jax.vmap(emissions.log_centre_fit, (None, 0))(catalogue.statistics, centres), 0)
-    of_centres = emissions.log_centre_prior(centres) - proposal.log_density(centres)
+    fit_each = jax.vmap(jax.vmap(family._log_centre_fit, (0, None)), (None, 0))
+    fits = jnp.where(members, fit_each(catalogue.statistics, centres), 0)
     for_split = (
         _log_weight_ratio(model, log_weights)
         + _log_partition_ratio(model, sizes)
@@ -96,7 +98,7 @@ def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tu
 
 
 def switch(
-    key: PRNGKeyArray, model: PhaseHMM, state: ChainState, data: Sequences, *, attempts: int = 1
+    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences, *, attempts: int = 1
 ) -> tuple[ChainState, MoveInfo]:
     """Propose to divide one state's components between two states, or to join two states."""
     state, (info,) = regroup(key, model, state, data, [(attempt_switch, attempts)])

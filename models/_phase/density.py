@@ -1,78 +1,95 @@
-"""The collapsed joint density, which every move leaves invariant."""
+"""The collapsed joint density, which every move leaves invariant, one variable at a time."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.scipy.special import gammaln
 from jax.scipy.stats import gamma
 from jaxtyping import Array, Float
 
-from gazezoo.models._dirichlet import log_stick_prior, lump
-from gazezoo.models._phase.variables import ChainState, Labels, SharedStates, SharedTopics
+from gazezoo.models._dirichlet import log_dirichlet, log_weights_prior
+from gazezoo.models._phase.emissions import component_statistics, log_marginals
+from gazezoo.models._phase.variables import ChainState, SharedStates, SharedTopics, tidy
 from gazezoo.models._sequences import Sequences
 
 if TYPE_CHECKING:
-    from gazezoo.models._phase.model import PhaseHMM
+    from gazezoo.models._phase.model import SequenceModel
+
+Term = Callable[[], Float[Array, ""]]
+WEIGHTS = "log_state_weights", "log_topic_weights", "log_phase_topic_weights"
 
 
-def component_statistics(model: "PhaseHMM", shared: SharedStates, labels: Labels, data: Sequences) -> Any:
-    """The emission family's statistics, with states and components as the first two axes."""
-    shape = shared.max_states, shared.max_components
-    flat = model.emissions.statistics(
-        data.gaze, labels.state * shape[1] + labels.component, shape[0] * shape[1]
-    )
-    return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
+def _of_gaze(
+    model: "SequenceModel", state: ChainState, gaze: SharedStates, data: Sequences
+) -> dict[str, Term]:
+    states, family, labels = model.states, model.emissions, state.labels
+
+    def of_states() -> Array:
+        counts = states.counts(labels.phase, labels.state, data, model.num_phases, gaze.max_states)
+        return states.urns(counts, gaze.log_weights).log_probability()
+
+    def of_centres() -> Array:
+        occupied = gaze.component_sizes(labels, data).any(-1)
+        return jnp.where(occupied, jax.vmap(family._log_centre_prior)(gaze.centres), 0).sum()
+
+    def of_points() -> Array:
+        statistics = component_statistics(family, data, labels.state, labels.component, gaze.grid)
+        fits = log_marginals(family, statistics, gaze.centres)
+        return jnp.where(gaze.component_sizes(labels, data) > 0, fits, 0).sum()
+
+    terms: dict[str, Term] = {}
+    if (concentration := states.state_concentration) is not None:
+        terms["log_state_weights"] = lambda: log_weights_prior(gaze.log_weights, concentration, state.finite)
+        terms["state"] = of_states
+    if states.component_concentration is not None:
+        terms["component"] = lambda: states.log_partition(gaze.component_sizes(labels, data), state.finite)
+    if gaze.centres.size:
+        terms["centres"] = of_centres
+    return terms | {"gaze": of_points}
 
 
-def _log_gaze(
-    model: "PhaseHMM", shared: SharedStates, labels: Labels, data: Sequences, weights: bool
-) -> Array:
-    states, sizes = model.states, shared.component_sizes(labels)
-    occupied = sizes.any(-1)
-    counts = states.counts(labels.phase, labels.state, data, model.num_phases, shared.max_states)
-    centres = jax.tree.map(lambda x: x[:, None], shared.centres)
-    total = (
-        states.urns(counts, shared.log_weights).log_probability()
-        + states.log_partition(sizes)
-        + jnp.where(occupied, model.emissions.log_centre_prior(shared.centres), 0).sum()
-        + model.emissions.log_marginal(component_statistics(model, shared, labels, data), centres).sum()
-    )
-    return total + (
-        log_stick_prior(shared.log_weights, occupied, states.state_concentration) if weights else 0
-    )
+def _of_words(
+    model: "SequenceModel", state: ChainState, words: SharedTopics, data: Sequences
+) -> dict[str, Term]:
+    topics, labels, size = model.topics, state.labels, words.max_topics
+
+    def of_topics() -> Array:
+        counts = topics.counts(labels, data, model.num_phases, size)
+        total = topics.urns(counts, words).log_probability()
+        if topics.context_topic_concentration is None:
+            return total
+        return total + jnp.where(counts[-1] > 0, counts[-1] * topics.by_phase(words)[:, :-1], 0).sum()
+
+    terms: dict[str, Term] = {
+        "log_topic_weights": lambda: log_weights_prior(
+            words.log_weights, topics.topic_concentration, state.finite
+        )
+    }
+    if topics.context_topic_concentration is not None and topics.phase_topic_concentration is not None:
+        shapes = jnp.exp(words.log_weights) * topics.phase_topic_concentration
+        terms["log_phase_topic_weights"] = lambda: log_dirichlet(words.log_phase_weights, shapes)
+    return terms | {
+        "topic": of_topics,
+        "words": lambda: topics.word_urns(topics.word_counts(labels, data, size)).log_probability(),
+    }
 
 
-def _log_words(
-    model: "PhaseHMM", shared: SharedTopics, labels: Labels, data: Sequences, weights: bool
-) -> Array:
-    topics = model.topics
-    counts = topics.counts(labels, data, model.num_phases, shared.max_topics)
-    occupied = counts.any((0, 1))
-    total = topics.urns(counts, shared).log_probability()
-    total += topics.word_urns(topics.word_counts(labels, data, shared.max_topics)).log_probability()
-    if weights:
-        total += log_stick_prior(shared.log_weights, occupied, topics.topic_concentration)
-    if topics.context_topic_concentration is not None:
-        total += jnp.where(counts[-1] > 0, counts[-1] * shared.log_phase_weights[:, :-1], 0).sum()
-        if weights:
-            shapes = topics.phase_topic_concentration * jnp.exp(lump(shared.log_weights, occupied))
-            shapes = jnp.maximum(shapes, np.finfo(shapes.dtype).tiny)
-            cells = (shapes - 1) * lump(shared.log_phase_weights, occupied) - gammaln(shapes)
-            rows = jnp.where(jnp.append(occupied, True), cells, 0).sum(-1)
-            total += (rows + gammaln(topics.phase_topic_concentration)).sum()
-    return total
-
-
-def log_joint(model: "PhaseHMM", state: ChainState, data: Sequences, weights: bool) -> Float[Array, ""]:
-    labels = state.labels
-    total = model.phases.urns(model.phases.counts(labels.phase, data)).log_probability()
-    total += jnp.take_along_axis(model.phases.log_anchors(data), labels.phase[:, None], 1).sum()
+def terms(model: "SequenceModel", state: ChainState, data: Sequences) -> dict[str, Term]:
+    """Each variable that the model has, in the order of drawing, with its density given the earlier ones."""
+    found: dict[str, Term] = {}
+    if model.num_phases > 1:
+        found["phase"] = lambda: model.phases.log_probability(state.labels.phase, data)
     if state.gaze is not None:
-        total += _log_gaze(model, state.gaze, labels, data, weights)
+        found |= _of_gaze(model, state, state.gaze, data)
     if state.words is not None:
-        total += _log_words(model, state.words, labels, data, weights)
+        found |= _of_words(model, state, state.words, data)
+    return found
+
+
+def log_joint(model: "SequenceModel", state: ChainState, data: Sequences, weights: bool) -> Float[Array, ""]:
+    every = terms(model, tidy(state, data) if weights else state, data)
+    total = sum((term() for name, term in every.items() if weights or name not in WEIGHTS), jnp.zeros(()))
     if weights:
         for name, (shape, rate) in model.hyperpriors.items():
             total += gamma.logpdf(state.concentrations[name], shape, scale=1 / rate)

@@ -1,94 +1,70 @@
-"""What the phase model and its samplers ask of an emission family."""
+"""An emission family over the whole grid of states and components."""
 
-import abc
 from typing import Any
 
-import equinox as eqx
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-
-class Emissions(eqx.Module):
-    """A conjugate family whose components gather around the centre of their state.
-
-    Statistics, centres and components are pytrees of the family's own choosing. Their leading axes
-    are batch axes, which broadcast against each other.
-    """
-
-    @abc.abstractmethod
-    def statistics(
-        self,
-        points: Float[Array, "n features"],
-        segment: Int[Array, " n"],
-        num_segments: int,
-        weights: Float[Array, " n"] | None = None,
-    ) -> Any:
-        """Sufficient statistics of each segment's points."""
-
-    @abc.abstractmethod
-    def combine(self, a: Any, b: Any) -> Any:
-        """The statistics of two sets of points together."""
-
-    @abc.abstractmethod
-    def log_marginal(self, statistics: Any, centre: Any) -> Float[Array, "..."]:
-        """The points' log probability, with their component integrated out."""
-
-    @abc.abstractmethod
-    def log_split_ratio(self, a: Any, b: Any, centre: Any) -> Float[Array, "..."]:
-        """log_marginal(a) + log_marginal(b) - log_marginal(both), free of cancellation."""
-
-    @abc.abstractmethod
-    def draw(
-        self, key: PRNGKeyArray, statistics: Any, occupied: Bool[Array, "states components"], centres: Any
-    ) -> tuple[Any, Any]:
-        """New centres and components, given the statistics and the old centres.
-
-        Empty states and components get draws from the prior.
-        """
-
-    @abc.abstractmethod
-    def log_density(self, component: Any, points: Float[Array, "n features"]) -> Float[Array, " n"]:
-        """The log density of the points under one component."""
-
-    @abc.abstractmethod
-    def simulate(self, key: PRNGKeyArray, components: Any) -> Float[Array, "n features"]:
-        """One point from each of n components."""
-
-    @abc.abstractmethod
-    def distance(
-        self, a: Float[Array, "*batch features"], b: Float[Array, "*batch features"]
-    ) -> Float[Array, "*batch"]:
-        """Any measure of how unlike two points are. It only guides starts and proposals."""
-
-    @abc.abstractmethod
-    def allocation_score(
-        self, statistics: Any, centre: Any, points: Float[Array, "n features"], segment: Int[Array, " n"]
-    ) -> Float[Array, " n"]:
-        """A cheap approximation of each point's log predictive in its segment."""
-
-    @abc.abstractmethod
-    def starting_centre(self, statistics: Any) -> Any:
-        """A centre for a state that holds these points, which may be none."""
-
-    @abc.abstractmethod
-    def log_centre_prior(self, centre: Any) -> Float[Array, "..."]:
-        """The prior density of a state's centre."""
-
-    @abc.abstractmethod
-    def log_centre_fit(self, statistics: Any, centre: Any) -> Float[Array, "..."]:
-        """`log_marginal` up to a term that does not depend on the centre."""
-
-    @abc.abstractmethod
-    def log_affinity(self, statistics: Any, other: Any) -> Float[Array, "..."]:
-        """How plausible it is that two components share a centre."""
-
-    @abc.abstractmethod
-    def centre_proposal(self, statistics: Any, members: Bool[Array, "sets components"]) -> "CentreProposal":
-        """A proposal for the centre of each set of components."""
+from gazezoo.models._families.family import Family
+from gazezoo.models._random import numbered_keys
+from gazezoo.models._sequences import Sequences
 
 
-class CentreProposal(eqx.Module):
-    @abc.abstractmethod
-    def draw(self, key: PRNGKeyArray) -> Any: ...
+def segment_statistics(
+    family: Family,
+    data: Sequences,
+    segment: Int[Array, " gaze"],
+    size: int,
+    weights: Float[Array, " gaze"] | None = None,
+) -> Any:
+    """The statistics of each segment's points, on all devices together."""
+    points = data._all_points
+    own = family._gather(data.gaze, points.only_real(segment, size), size, weights)
+    return points.merge(own, jax.vmap(family._combine))
 
-    @abc.abstractmethod
-    def log_density(self, centres: Any) -> Float[Array, " sets"]: ...
+
+def component_statistics(
+    family: Family,
+    data: Sequences,
+    state: Int[Array, " gaze"],
+    component: Int[Array, " gaze"],
+    grid: tuple[int, int],
+) -> Any:
+    """With states and components as the first two axes."""
+    flat = segment_statistics(family, data, state * grid[1] + component, grid[0] * grid[1])
+    return jax.tree.map(lambda x: x.reshape(*grid, *x.shape[1:]), flat)
+
+
+def no_statistics(family: Family, num_features: int, grid: tuple[int, int]) -> Any:
+    shapes = jax.eval_shape(family.summarise, jnp.zeros((1, num_features)))
+    return jax.tree.map(lambda x: jnp.zeros(grid + x.shape, x.dtype), shapes)
+
+
+def draw_centres(key: PRNGKeyArray, family: Family, size: int) -> Float[Array, "states ..."]:
+    """From the prior."""
+    return jax.vmap(family._prior_centre)(numbered_keys(key, size)).astype(float)
+
+
+def draw_components(key: PRNGKeyArray, family: Family, statistics: Any, centres: Array) -> Any:
+    """From their posterior around these centres."""
+    return jax.vmap(family._draw_each)(numbered_keys(key, len(centres)), statistics, centres)
+
+
+def draw_centres_and_components(
+    key: PRNGKeyArray,
+    family: Family,
+    statistics: Any,
+    occupied: Bool[Array, "states components"],
+    centres: Array,
+) -> tuple[Array, Any]:
+    return jax.vmap(family._draw_state)(numbered_keys(key, len(centres)), statistics, occupied, centres)
+
+
+def log_marginals(family: Family, statistics: Any, centres: Array) -> Float[Array, "states components"]:
+    return jax.vmap(jax.vmap(family._log_marginal, (0, None)))(statistics, centres)
+
+
+def log_densities(family: Family, component: Any, data: Sequences) -> Float[Array, " gaze"]:
+    """Of every point, under one component."""
+    return jax.vmap(family.log_density, (None, 0))(component, data.gaze)

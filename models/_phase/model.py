@@ -1,40 +1,36 @@
-"""`PhaseHMM`: the blocks put together."""
+"""`SequenceModel`: the blocks put together."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase import density, predictive, simulation
-from gazezoo.models._phase.emissions import Emissions
+from gazezoo.models._families.family import Family
+from gazezoo.models._phase import density, predictive, settings, simulation, sites, summed_out
 from gazezoo.models._phase.phases import Phases
-from gazezoo.models._phase.settings import GAZE_CONCENTRATIONS, PRESETS, Hyperpriors, build_blocks
+from gazezoo.models._phase.settings import GAZE_CONCENTRATIONS, Hyperpriors
 from gazezoo.models._phase.states import States
 from gazezoo.models._phase.topics import Topics
 from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
 from gazezoo.models._sequences import Sequences
 
 
-class PhaseHMM(eqx.Module):
-    """Phases of a decision that drive eye-movement states and spoken topics (Zheng et al. 2020).
+class SequenceModel(eqx.Module):
+    """What `PhaseHMM` and its special cases share. Make one with a subclass's `for_data`.
 
-    Make one with `PhaseHMM.for_data`. It is a pytree of hyperparameters, and its methods are pure.
-
-    >>> import jax, numpy as np
-    >>> from gazezoo.models import Sequences
-    >>> layout = Sequences.from_arrays(gaze=np.zeros((5, 20, 2)))
-    >>> model = PhaseHMM.for_data(layout, num_phases=2, state_stickiness=5.0)
-    >>> drawn = model.simulate(jax.random.key(0), layout)
-    >>> model.log_likelihood(drawn.parameters, drawn.data).shape
-    (5,)
+    A model is a pytree of hyperparameters, and its methods are pure. Called with data, it is a
+    NumPyro model.
     """
 
     phases: Phases
     states: States
-    emissions: Emissions
+    emissions: Family
     topics: Topics
     hyperpriors: Hyperpriors
     """The Gamma (shape, rate) of each learned concentration."""
@@ -42,37 +38,21 @@ class PhaseHMM(eqx.Module):
     """0 without gaze."""
     has_words: bool = eqx.field(static=True)
 
-    @classmethod
-    def for_data(
-        cls, data: Sequences, num_phases: int = 3, *, preset: str = "default", **settings: Any
-    ) -> Self:
-        """The model for these data: with eye states if they have gaze, and topics if they have words.
-
-        Args:
-            num_phases: How many phases there are. The numbers of states, components and topics
-                are inferred.
-            preset: "default" suits real data. "published" has the paper's hyperparameters.
-            **settings: Values that replace the preset's.
-                Phases: `phase_concentration`, `phase_stickiness`, `anchor_ends`, `keywords` (word to
-                phase, from 1), `keyword_strength`.
-                States: `state_concentration`, `transition_concentration`, `component_concentration`,
-                `state_stickiness`.
-                Emissions: `centre_mean`, `centre_covariance`, `component_scale`,
-                `degrees_of_freedom`, `mean_precision`.
-                Topics: `topic_concentration`, `phase_topic_concentration`,
-                `context_topic_concentration` (None for no contexts), `word_concentration`.
-                `learn` lists the concentrations to infer under a Gamma(1, 1) prior, or maps each to
-                its own (shape, rate). The values above are then where they start.
-        """
-        require_sequences(data)
-        if not data._gaze_timeline.size and not data.num_words:
-            raise InputError("The data have neither gaze nor words.")
-        num_features = data.num_features if data._gaze_timeline.size else 0
-        return cls(*build_blocks(data, num_phases, preset, settings), num_features, data.num_words > 0)
+    _roomy: ClassVar[Capacity] = Capacity()
+    """Enough for the class's default concentrations and the default start."""
 
     @property
     def num_phases(self) -> int:
         return self.phases.num_phases
+
+    def with_settings(self, **values: Any) -> Self:
+        """The model with other hyperparameters, which may be the values of NumPyro sites.
+
+        They are the concentrations, the stickinesses, and the fields of the emission family, each
+        in the shape that it has. `state_stickiness` is one number, or one for each group. A
+        concentration that is set here is no longer learned.
+        """
+        return settings.replaced(self, values)
 
     def simulate(
         self,
@@ -81,22 +61,26 @@ class PhaseHMM(eqx.Module):
         parameters: Parameters | None = None,
         *,
         capacity: Capacity | None = None,
+        finite: bool = False,
     ) -> simulation.Simulation:
         """New gaze and words in the places where `like` has them.
 
         Parameters come from the prior, at the model's own concentrations, unless they are given.
+        With `finite`, that is the prior of the weak limit whose size is the capacity.
         The result has `data`, the true `state`, `parameters` and `overflow`. Outside `jit`, an
         overflow is an error. The phases obey end anchors and not keywords, and the parameters
         neither, so only a model without anchors draws from the density of `log_joint`.
         """
-        self._check(like)
-        return simulation.simulate(key, self, like, parameters, capacity or Capacity())
+        self._check(like, values=False)
+        return simulation.simulate(key, self, like, parameters, self._sized(capacity), finite)
 
     def log_joint(self, state: ChainState, data: Sequences, *, weights: bool = True) -> Float[Array, ""]:
         """The log density of the data and a chain's state, anchors included.
 
         With `weights=False` it is conditional on the shared weights and the concentrations. That is
         the one to plot: the log of the unoccupied weight is noisy enough to hide everything else.
+        Weights with a Dirichlet prior (each phase's topic weights, and those of the weak limit)
+        count by the density of their logs.
         """
         self._check(data)
         return density.log_joint(self._given(state.concentrations), state, data, weights)
@@ -105,11 +89,57 @@ class PhaseHMM(eqx.Module):
         """Each sequence's log probability with all labels summed out: the held-out score of a draw.
 
         Anchors play no part, because they are not normalised. Paths through states or components
-        beyond the arrays are left out, so this is a lower bound, and a tight one after a fit.
+        beyond the arrays are left out, so this is a lower bound, and a tight one after a fit. A
+        sequence of group -1 belongs to each of the model's groups with equal probability.
         """
-        self._check(data)
+        self._check(data, unknown_groups=True)
         scores: Array = predictive.log_likelihood(self._given(parameters.concentrations), parameters, data)
         return scores
+
+    def __call__(
+        self,
+        data: Sequences,
+        *,
+        capacity: Capacity | None = None,
+        finite: bool = False,
+        predict: str | None = None,
+    ) -> None:
+        """The NumPyro model, whose log density is `log_joint`.
+
+        Its sites are the learned concentrations, those that it has of `phase`, `log_state_weights`,
+        `state`, `component`, `centres`, `log_topic_weights`, `log_phase_topic_weights` and `topic`,
+        and the observed `gaze` and `words`.
+
+        Args:
+            capacity: The sizes of the sites' arrays.
+            finite: Use the weak limit of that size, as `BlockedGibbs` does.
+            predict: For `Predictive`. "prior" draws the gaze and words without looking at those
+                of `data`. "posterior" draws replicas of them, and needs posterior draws of all
+                other sites.
+        """
+        if predict is not None:
+            require_choice("predict", predict, ("prior", "posterior"))
+        self._check(data, values=predict != "prior", whole=True)
+        sites.sample_sites(self, data, self._sized(capacity), finite, predict)
+
+    def summed_out(self, data: Sequences, capacity: Capacity) -> Parameters:
+        """A NumPyro model with continuous sites only: the weak limit, with its labels summed out.
+
+        It runs under NUTS and SVI, and has the posterior that `BlockedGibbs` samples at the same
+        capacity. It returns its parameters, for `log_likelihood` and `simulate`.
+        """
+        self._check(data)
+        return summed_out.sample_parameters(self, data, self._sized(capacity))
+
+    def _sized(self, capacity: Capacity | None) -> Capacity:
+        """The capacity, or the default one, with a single slot where the model has a single item."""
+        if capacity is not None and not isinstance(capacity, Capacity):
+            raise InputError(f"capacity must be a Capacity, such as Capacity(states=20), not {capacity!r}.")
+        levels = {
+            "states": self.states.state_concentration,
+            "components": self.states.component_concentration,
+        }
+        return replace(capacity or self._roomy, **{axis: 1 for axis, x in levels.items() if x is None})
 
     def _given(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model with these concentrations in place of its own."""
@@ -123,16 +153,10 @@ class PhaseHMM(eqx.Module):
             for name in self.hyperpriors
         }
 
-    def _settings(self) -> dict[str, Any]:
-        """Every argument of `for_data`, such that no default or preset plays a part."""
-        blocks = self.phases, self.states, self.emissions, self.topics
-        found = {name: value for block in blocks for name, value in vars(block).items()}
-        named = [] if self.phases.keyword_phase is None else self.phases.keyword_phase.tolist()
-        found["keywords"] = {word: phase + 1 for word, phase in enumerate(named) if phase >= 0}
-        found |= {"state_stickiness": float(self.states.stickiness[0]), "learn": self.hyperpriors}
-        return {name: found[name] for name in ("num_phases", *PRESETS["published"])}
-
-    def _check(self, data: Sequences) -> None:
+    def _check(
+        self, data: Sequences, *, values: bool = True, unknown_groups: bool = False, whole: bool = False
+    ) -> None:
+        """Refuse data that the model cannot describe, or with `whole`, that lack a part of it."""
         require_sequences(data)
         if data._gaze_timeline.size and data.num_features != self.num_features:
             raise InputError(
@@ -143,6 +167,23 @@ class PhaseHMM(eqx.Module):
             raise InputError(
                 f"The model knows {known} words, and the data's vocabulary has {data.vocabulary_size}."
             )
+        parts = (
+            ("gaze", self.num_features, data._gaze_timeline.size),
+            ("words", self.has_words, data.num_words),
+        )
+        for name, modelled, present in parts:
+            if whole and modelled and not present:
+                raise InputError(
+                    f"The model has {name}, and these data have none. "
+                    f"Use {type(self).__name__}.for_data(data)."
+                )
+        if values and data._gaze_timeline.size and not isinstance(data.gaze, jax.core.Tracer):
+            self.emissions.check(np.asarray(data.gaze))
+        if (groups := self.states.num_groups) > 1:
+            if data.num_groups > groups:
+                raise InputError(f"The model has {groups} groups, and the data have {data.num_groups}.")
+            if not unknown_groups and not isinstance(data.group, jax.core.Tracer) and np.min(data.group) < 0:
+                raise InputError("Some sequences have the unknown group, -1. They can only be scored.")
 
 
 def require_sequences(data: object) -> None:

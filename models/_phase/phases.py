@@ -20,20 +20,30 @@ class Phases(eqx.Module):
     """The phase that each word names, or -1."""
     keyword_strength: Float[ArrayLike, ""]
 
-    def _shapes(self) -> Float[Array, "phases+1 phases"]:
+    def shapes(self) -> Float[Array, "phases+1 phases"]:
         itself = jnp.eye(self.num_phases + 1, self.num_phases, -1)
         return itself * self.phase_stickiness + self.phase_concentration
 
     def counts(self, phase: Int[Array, " steps"], data: Sequences) -> Int[Array, "phases+1 phases"]:
-        return count((self.num_phases + 1, self.num_phases), data._timeline.source_row(phase), phase)
+        shape = self.num_phases + 1, self.num_phases
+        return data._all_steps.count(shape, data._timeline.source_row(phase), phase)
 
-    def urns(self, counts: Int[Array, "phases+1 phases"]) -> Urns:
-        return Urns(counts, jnp.log(self._shapes()), jnp.log(self._shapes().sum(-1)))
+    def log_probability(self, phase: Int[Array, " steps"], data: Sequences) -> Float[Array, ""]:
+        """With the transitions integrated out, and the anchors included."""
+        urns = Urns(self.counts(phase, data), jnp.log(self.shapes()), jnp.log(self.shapes().sum(-1)))
+        anchors = jnp.take_along_axis(self.log_anchors(data), phase[:, None], 1)[:, 0]
+        return urns.log_probability() + data._all_steps.sum(anchors)
+
+    @property
+    def is_anchored(self) -> bool:
+        return self.num_phases > 1 and (self.anchor_ends or self.keyword_phase is not None)
 
     def draw_transitions(
         self, key: PRNGKeyArray, counts: Int[ArrayLike, "#phases+1 #phases"]
     ) -> Float[Array, "phases+1 phases"]:
-        return draw_dirichlet(key, self._shapes() + counts)
+        if self.num_phases == 1:
+            return jnp.zeros((2, 1))
+        return draw_dirichlet(key, self.shapes() + counts)
 
     def log_anchors(self, data: Sequences, keywords: bool = True) -> Float[Array, "steps phases"]:
         """Log factors on each step's phase. At least one phase always keeps a factor of 1.

@@ -7,14 +7,16 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from gazezoo.models._compile import compiled
 from gazezoo.models._messages import at_start, filter_forward, with_start
-from gazezoo.models._numerics import logsumexp
+from gazezoo.models._numerics import logsumexp, segment_sum
+from gazezoo.models._phase.emissions import log_densities
 from gazezoo.models._phase.topics import phrase_log_likelihood
 from gazezoo.models._phase.variables import GazeParameters, Labels, Parameters, WordParameters
 from gazezoo.models._sequences import Sequences
 
 if TYPE_CHECKING:
-    from gazezoo.models._phase.model import PhaseHMM
+    from gazezoo.models._phase.model import SequenceModel
 
 
 class Decoded(NamedTuple):
@@ -26,14 +28,14 @@ class Decoded(NamedTuple):
 
 
 def _score_states(
-    model: "PhaseHMM", gaze: GazeParameters, data: Sequences
+    model: "SequenceModel", gaze: GazeParameters, data: Sequences
 ) -> tuple[Float[Array, "gaze states"], Int[Array, "gaze states"]]:
     """Each point's log density in each state, and its best component there."""
 
     def one_state(given: tuple[Array, Any]) -> tuple[Array, Array]:
         log_weights, components = given
-        terms = log_weights[:-1, None] + jax.vmap(model.emissions.log_density, (0, None))(
-            components, data.gaze
+        terms = log_weights[:-1, None] + jax.vmap(lambda one: log_densities(model.emissions, one, data))(
+            components
         )
         return logsumexp(terms, 0), terms.argmax(0).astype(jnp.int32)
 
@@ -41,7 +43,7 @@ def _score_states(
     return log_density.T, best.T
 
 
-def _log_new_topic(model: "PhaseHMM", data: Sequences) -> Float[Array, " phrases"]:
+def _log_new_topic(model: "SequenceModel", data: Sequences) -> Float[Array, " phrases"]:
     """Each phrase's probability under a topic that is integrated over its prior."""
     size, concentration = model.topics.vocabulary_size, model.topics.word_concentration
     order = jnp.lexsort((data.words, data.word_phrase))
@@ -53,21 +55,49 @@ def _log_new_topic(model: "PhaseHMM", data: Sequences) -> Float[Array, " phrases
     return jax.ops.segment_sum(terms, phrase, len(data.phrase_step))
 
 
+def _phrase_fits(
+    model: "SequenceModel", words: WordParameters, data: Sequences
+) -> Float[Array, "phrases topics+1"]:
+    return jnp.column_stack([phrase_log_likelihood(words, data), _log_new_topic(model, data)])
+
+
 def _score_topics(
-    model: "PhaseHMM", words: WordParameters, data: Sequences
+    model: "SequenceModel", words: WordParameters, data: Sequences
 ) -> Float[Array, "phrases phases topics+1"]:
-    fit = jnp.column_stack([phrase_log_likelihood(words, data), _log_new_topic(model, data)])
-    return words.log_topic_weights[model.topics.phrase_context(data)] + fit[:, None]
+    return (
+        words.log_topic_weights[model.topics.phrase_context(data)] + _phrase_fits(model, words, data)[:, None]
+    )
+
+
+def _score_documents(
+    model: "SequenceModel", words: WordParameters, data: Sequences
+) -> Float[Array, " sequences"]:
+    """Each phrase given the earlier ones of its sequence, whose topics count by their probabilities."""
+    assert model.topics.context_topic_concentration is not None
+    base = jnp.exp(words.shared.log_weights) * model.topics.context_topic_concentration
+
+    def read(urn: Array, here: tuple[Array, Array]) -> tuple[Array, Array]:
+        position, fit = here
+        urn = jnp.where(position == 0, base, urn)
+        terms = jnp.log(urn / urn.sum()) + fit
+        return urn + jax.nn.softmax(terms), logsumexp(terms)
+
+    _, scores = lax.scan(read, base, (data._phrase_position, _phrase_fits(model, words, data)))
+    return jax.ops.segment_sum(scores, data._timeline.sequence[data.phrase_step], data.num_sequences)
 
 
 def _log_predictive(
     parameters: Parameters,
     data: Sequences,
+    group: Int[Array, " sequences"],
     phase_evidence: Float[Array, "steps phases"],
     state_evidence: Float[Array, "gaze states"] | None,
 ) -> Float[Array, " steps"]:
     """Messages run over (start or phase, start or state). A step without gaze keeps its state."""
     num_steps, num_phases = phase_evidence.shape
+    if num_phases == 1 and (state_evidence is None or state_evidence.shape[1] == 1):
+        alone = phase_evidence[:, 0]
+        return alone if state_evidence is None else alone.at[data.gaze_step].add(state_evidence[:, 0])
 
     def change_phase(message: Array, evidence: Array) -> Array:
         return evidence[:, None] + logsumexp(
@@ -92,7 +122,7 @@ def _log_predictive(
         phase_evidence,
         jnp.zeros((num_steps, size)).at[data.gaze_step].set(state_evidence),
         jnp.zeros(num_steps, bool).at[data.gaze_step].set(True),
-        data.group[data._timeline.sequence],
+        group[data._timeline.sequence],
     )
     # Without the checkpoint, decoding would store a states x states array for every step.
     return filter_forward(
@@ -101,7 +131,7 @@ def _log_predictive(
 
 
 def _evidence(
-    model: "PhaseHMM", parameters: Parameters, data: Sequences
+    model: "SequenceModel", parameters: Parameters, data: Sequences
 ) -> tuple[Array, Array | None, Array | None, Array | None]:
     """Evidence on phases and on states, then the topics' terms and the best components."""
     of_phases = jnp.zeros((data.num_steps, model.num_phases))
@@ -114,20 +144,48 @@ def _evidence(
     return of_phases, of_states, topic_terms, best_components
 
 
-@jax.jit
-def log_likelihood(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
-    steps = _log_predictive(parameters, data, *_evidence(model, parameters, data)[:2])
-    return jax.ops.segment_sum(steps, data._timeline.sequence, data.num_sequences)
+def log_evidence(
+    model: "SequenceModel", parameters: Parameters, data: Sequences, anchored: bool = False
+) -> Float[Array, " sequences"]:
+    """Each sequence's log probability. One of unknown group is averaged over the groups."""
+    of_phases, of_states = _evidence(model, parameters, data)[:2]
+    of_phases += model.phases.log_anchors(data) if anchored else 0
+
+    def in_group(group: Int[Array, " sequences"]) -> Array:
+        steps = _log_predictive(parameters, data, group, of_phases, of_states)
+        return segment_sum(steps, data._timeline.sequence, data.num_sequences)
+
+    group, size = model.states.group(data), model.states.num_groups
+    if size == 1 or anchored:
+        return in_group(group)
+
+    def averaged() -> Array:
+        scores = lax.map(
+            lambda other: in_group(jnp.where(group < 0, other, group)), jnp.arange(size, dtype=group.dtype)
+        )
+        return logsumexp(scores, 0) - jnp.log(size)
+
+    scores: Array = lax.cond((group < 0).any(), averaged, lambda: in_group(group))
+    return scores
 
 
-@jax.jit
-def decode(model: "PhaseHMM", parameters: Parameters, data: Sequences) -> Decoded:
+@compiled()
+def log_likelihood(
+    model: "SequenceModel", parameters: Parameters, data: Sequences
+) -> Float[Array, " sequences"]:
+    if model.topics.by_sequence and parameters.words is not None:
+        return _score_documents(model, parameters.words, data)
+    return log_evidence(model, parameters, data)
+
+
+@compiled()
+def decode(model: "SequenceModel", parameters: Parameters, data: Sequences) -> Decoded:
     """Posterior marginals, anchors included: the log-likelihood's gradient in the evidence."""
     model = model._given(parameters.concentrations)
     of_phases, of_states, topic_terms, best_components = _evidence(model, parameters, data)
-    phases, states = jax.grad(lambda evidence: _log_predictive(parameters, data, *evidence).sum())(
-        (of_phases + model.phases.log_anchors(data), of_states)
-    )
+    phases, states = jax.grad(
+        lambda evidence: _log_predictive(parameters, data, model.states.group(data), *evidence).sum()
+    )((of_phases + model.phases.log_anchors(data), of_states))
     phase = phases.argmax(-1).astype(jnp.int32)
     state = component = topic = jnp.zeros(0, jnp.int32)
     if best_components is not None:

@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models._checks import as_numbers, require_choice, require_count, require_positive
+from gazezoo.models._checks import require_choice, require_number, require_positive
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.gaussian import Gaussian
+from gazezoo.models._families.family import Family
+from gazezoo.models._phase.family_settings import build_family
 from gazezoo.models._phase.phases import Phases
 from gazezoo.models._phase.states import States
 from gazezoo.models._phase.topics import Topics
 from gazezoo.models._sequences import Sequences
+
+if TYPE_CHECKING:
+    from gazezoo.models._phase.model import SequenceModel
+
+_Model = TypeVar("_Model", bound="SequenceModel")
 
 GAZE_CONCENTRATIONS = "state_concentration", "transition_concentration", "component_concentration"
 WORD_CONCENTRATIONS = (
@@ -35,11 +42,14 @@ _PUBLISHED: dict[str, Any] = {
     "transition_concentration": 1 / 16,
     "component_concentration": 1 / 100,
     "state_stickiness": 0.0,
+    "emissions": "gaussian",
     "centre_mean": 0.0,
     "centre_covariance": 100.0,
     "component_scale": 0.5,
     "degrees_of_freedom": None,
     "mean_precision": 0.8,
+    "num_categories": None,
+    "category_concentration": 0.3,
     "topic_concentration": 1 / 8,
     "phase_topic_concentration": 1 / 16,
     "context_topic_concentration": None,
@@ -56,23 +66,19 @@ PRESETS = {
     },
     "published": _PUBLISHED,
 }
+_OPTIONAL = "component_concentration", "context_topic_concentration"
 Hyperpriors = dict[str, tuple[float, float]]
 
 
-def build_blocks(
-    data: Sequences, num_phases: int, preset: str, overrides: Mapping[str, Any]
-) -> tuple[Phases, States, Gaussian, Topics, Hyperpriors]:
-    require_count("num_phases", num_phases)
-    require_choice("preset", preset, PRESETS)
-    for name in overrides:
-        require_choice("model setting", name, _PUBLISHED)
-    settings = {**PRESETS[preset], **overrides}
+def build(
+    data: Sequences, num_phases: int, defaults: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> tuple[Phases, States, Family, Topics, Hyperpriors, int, bool]:
+    """The fields of a model."""
+    settings = {**defaults, **overrides}
 
     def number(name: str, or_zero: bool = False) -> Any:
-        require_positive(name, settings[name], or_zero)
-        if np.ndim(settings[name]):
-            raise InputError(f"{name} must be a single number.")
-        return settings[name] * 1.0
+        optional = name in _OPTIONAL or (name in defaults and defaults[name] is None)
+        return None if optional and settings[name] is None else require_number(name, settings[name], or_zero)
 
     anchor_ends, strength = settings["anchor_ends"], settings["keyword_strength"]
     if anchor_ends not in (None, True, False):
@@ -87,26 +93,67 @@ def build_blocks(
         keyword_phase=_keyword_phase(settings["keywords"], data, num_phases),
         keyword_strength=float(strength),
     )
-    states = States(
-        **{name: number(name) for name in GAZE_CONCENTRATIONS},
-        stickiness=jnp.full(1, number("state_stickiness", or_zero=True), float),
-    )
-    absent = [name for name in ["context_topic_concentration"] if settings[name] is None]
+    stickiness = _stickiness(settings["state_stickiness"], data.num_groups)
+    states = States(**{name: number(name) for name in GAZE_CONCENTRATIONS}, stickiness=stickiness)
     topics = Topics(
-        data.vocabulary_size,
-        data.num_contexts,
-        *(None if name in absent else number(name) for name in WORD_CONCENTRATIONS),  # type: ignore[arg-type]
+        data.vocabulary_size, data.num_contexts, **{name: number(name) for name in WORD_CONCENTRATIONS}
     )
-    if settings["degrees_of_freedom"] is None:
-        settings["degrees_of_freedom"] = data.num_features + 2
-    emissions = _gaussian(data, settings, number("degrees_of_freedom"), number("mean_precision"))
+    family = build_family(data, settings, overrides)
+    num_features = data.num_features if data._gaze_timeline.size else 0
+    if num_features:
+        family.check(np.asarray(data.gaze))
 
-    absent += [] if data._gaze_timeline.size else GAZE_CONCENTRATIONS
-    absent += [] if data.num_words else WORD_CONCENTRATIONS
+    present = _concentrations(states, topics, bool(num_features), data.num_words > 0)
     hyperpriors = _hyperpriors(settings["learn"])
-    if "learn" in overrides and (missing := [name for name in hyperpriors if name in absent]):
+    if "learn" in overrides and (missing := [name for name in hyperpriors if name not in present]):
         raise InputError(f"Cannot learn {missing[0]}: the model for these data does not have it.")
-    return phases, states, emissions, topics, {k: v for k, v in hyperpriors.items() if k not in absent}
+    learned = {name: prior for name, prior in hyperpriors.items() if name in present}
+    return phases, states, family, topics, learned, num_features, data.num_words > 0
+
+
+def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
+    """The model with these hyperparameters, which may be traced."""
+    family, has_gaze = model.emissions, bool(model.num_features)
+    concentrations = _concentrations(model.states, model.topics, has_gaze, model.has_words)
+    of_phases = ["phase_concentration", "phase_stickiness"] * (model.num_phases > 1)
+    of_family = [field.name for field in fields(family) if has_gaze and not field.metadata.get("static")]
+    sticks = ["state_stickiness"] * ("state_concentration" in concentrations)
+    for name, value in values.items():
+        require_choice(
+            f"setting of this {type(model).__name__}:",
+            name,
+            [*concentrations, *sticks, *of_phases, *of_family],
+        )
+        if name in concentrations:
+            unlearned = {other: prior for other, prior in model.hyperpriors.items() if other != name}
+            model = replace(model._given({name: require_number(name, value)}), hyperpriors=unlearned)
+        elif name in sticks:
+            model = replace(
+                model, states=replace(model.states, stickiness=_stickiness(value, model.states.num_groups))
+            )
+        elif name in of_phases:
+            number = require_number(name, value, or_zero=name == "phase_stickiness")
+            model = replace(model, phases=replace(model.phases, **{name: number}))
+        elif np.shape(value) != (shape := np.shape(getattr(family, name))):
+            raise InputError(f"{name} has the shape {shape}, not {np.shape(value)}.")
+        else:
+            model = replace(model, emissions=replace(model.emissions, **{name: jnp.asarray(value, float)}))
+    return model
+
+
+def _concentrations(states: States, topics: Topics, has_gaze: bool, has_words: bool) -> list[str]:
+    """The names of those that a model has."""
+    names = [name for name in GAZE_CONCENTRATIONS if has_gaze and getattr(states, name) is not None]
+    if "state_concentration" not in names:
+        names = [name for name in names if name != "transition_concentration"]
+    return names + [name for name in WORD_CONCENTRATIONS if has_words and getattr(topics, name) is not None]
+
+
+def _stickiness(value: Any, num_groups: int) -> Float[Array, " groups"]:
+    require_positive("state_stickiness", value, or_zero=True)
+    if np.shape(value) not in ((), (num_groups,)):
+        raise InputError(f"state_stickiness must be a single number, or one for each of {num_groups} groups.")
+    return jnp.broadcast_to(jnp.asarray(value, float), (num_groups,))
 
 
 def _hyperpriors(learn: Any) -> Hyperpriors:
@@ -137,38 +184,3 @@ def _keyword_phase(keywords: Any, data: Sequences, num_phases: int) -> Int[Array
             )
         table[index] = int(phase) - 1
     return jnp.asarray(table)
-
-
-def _gaussian(
-    data: Sequences, settings: Mapping[str, Any], freedom: float, mean_precision: float
-) -> Gaussian:
-    size = data.num_features
-    if freedom <= size - 1:
-        raise InputError(f"degrees_of_freedom must be above {size - 1} for {size} features, not {freedom}.")
-
-    def from_data() -> tuple[np.ndarray, np.ndarray]:
-        points = np.asarray(data.gaze, float) if data._gaze_timeline.size else np.zeros((1, size))
-        mean, variance = points.mean(0), points.var(0)
-        return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
-
-    def given(name: str, *shapes: tuple[int, ...]) -> np.ndarray:
-        value = as_numbers(settings[name])
-        if value.shape not in shapes or not np.isfinite(value).all():
-            raise InputError(
-                f"{name} must be a finite number or fit {size} features, not {settings[name]!r}."
-            )
-        return value
-
-    def matrix(name: str, share_of_variance: float) -> Float[Array, "features features"]:
-        if settings[name] is None:
-            value = share_of_variance * from_data()[1]
-        else:
-            value = given(name, (), (size,), (size, size))
-        value = value if value.ndim == 2 else np.eye(size) * value
-        if not np.allclose(value, value.T) or (np.linalg.eigvalsh(value) <= 0).any():
-            raise InputError(f"{name} must be positive, or a symmetric positive-definite matrix.")
-        return jnp.asarray(value, float)
-
-    mean = from_data()[0] if settings["centre_mean"] is None else given("centre_mean", (), (size,))
-    covariances = matrix("centre_covariance", 1), matrix("component_scale", 0.1)
-    return Gaussian(jnp.full(size, mean, float), *covariances, freedom, mean_precision)

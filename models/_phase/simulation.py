@@ -1,16 +1,17 @@
 """Drawing parameters, labels and data from the model."""
 
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from gazezoo.models._compile import compiled
 from gazezoo.models._dirichlet import draw_weights
 from gazezoo.models._errors import InputError
-from gazezoo.models._messages import sample_paths
+from gazezoo.models._messages import sample_in_logs
+from gazezoo.models._phase import emissions
 from gazezoo.models._phase.variables import (
     Capacity,
     ChainState,
@@ -19,13 +20,14 @@ from gazezoo.models._phase.variables import (
     Overflow,
     Parameters,
     SharedStates,
+    WordParameters,
     collapse,
 )
-from gazezoo.models._random import categorical, subkey, uniform
+from gazezoo.models._random import categorical, keys_at, subkey, uniform
 from gazezoo.models._sequences import Sequences
 
 if TYPE_CHECKING:
-    from gazezoo.models._phase.model import PhaseHMM
+    from gazezoo.models._phase.model import SequenceModel
 
 
 class Simulation(NamedTuple):
@@ -36,85 +38,205 @@ class Simulation(NamedTuple):
     """Raised where a draw fell beyond the arrays. The simulation is then not the model's."""
 
 
-def _draw_prior(key: PRNGKeyArray, model: "PhaseHMM", capacity: Capacity) -> Parameters:
-    """Each block's conditional, given no data."""
+def _none(*shape: int) -> Int[Array, "..."]:
+    return jnp.zeros(shape, jnp.int32)
 
-    def none(*shape: int) -> jax.Array:
-        return jnp.zeros(shape, jnp.int32)
 
+# Each prior is its block's conditional, given no data.
+
+
+def prior_state_weights(key: PRNGKeyArray, model: "SequenceModel", size: int, finite: bool) -> Array:
+    return model.states.draw_weights(key, _none(1, 1, size + 1, size), jnp.zeros(size + 1), 0, finite)
+
+
+def prior_gaze(
+    key: PRNGKeyArray, model: "SequenceModel", shared: SharedStates, finite: bool
+) -> GazeParameters:
+    states, size = model.states, shared.max_states
+    counts = _none(states.num_groups, model.num_phases, size + 1, size)
+    empty = emissions.no_statistics(model.emissions, model.num_features, shared.grid)
+    return GazeParameters(
+        shared,
+        states.draw_transitions(subkey(key, "transitions"), counts, shared.log_weights),
+        states.draw_component_weights(subkey(key, "component weights"), _none(*shared.grid), finite),
+        emissions.draw_components(subkey(key, "components"), model.emissions, empty, shared.centres),
+    )
+
+
+def prior_topic_weights(key: PRNGKeyArray, model: "SequenceModel", size: int, finite: bool) -> Array:
+    return draw_weights(key, _none(size), model.topics.topic_concentration, finite)
+
+
+def prior_words(
+    key: PRNGKeyArray,
+    model: "SequenceModel",
+    data: Sequences,
+    log_weights: Array,
+    by_phase: Array | None = None,
+) -> WordParameters:
+    topics, size = model.topics, len(log_weights) - 1
+    counts = _none(topics.num_rows(data), model.num_phases, size)
+    if by_phase is None:
+        by_phase = topics.draw_phase_weights(subkey(key, "phases"), log_weights, counts[0])
+    return topics.draw(key, log_weights, by_phase, counts, _none(size, topics.vocabulary_size))
+
+
+def _prior(
+    key: PRNGKeyArray, model: "SequenceModel", data: Sequences, capacity: Capacity, finite: bool
+) -> Parameters:
     gaze = words = None
     if model.num_features:
-        states, size, grid = model.states, capacity.states, (capacity.states, capacity.components)
-        log_weights = draw_weights(subkey(key, "state weights"), none(size), states.state_concentration)
-        counts = none(len(states.stickiness), model.num_phases, size + 1, size)
-        empty = model.emissions.statistics(jnp.zeros((0, model.num_features)), none(0), 1)
-        empty = jax.tree.map(lambda x: jnp.broadcast_to(x, grid + x.shape[1:]), empty)
-        centres = model.emissions.starting_centre(jax.tree.map(lambda x: x[:, 0], empty))
-        centres, components = model.emissions.draw(subkey(key, "emissions"), empty, none(*grid) > 0, centres)
-        gaze = GazeParameters(
-            SharedStates(log_weights, centres, capacity.components),
-            states.draw_transitions(subkey(key, "transitions"), counts, log_weights),
-            draw_weights(subkey(key, "component weights"), none(*grid), states.component_concentration),
-            components,
-        )
+        log_weights = prior_state_weights(subkey(key, "state weights"), model, capacity.states, finite)
+        centres = emissions.draw_centres(subkey(key, "centres"), model.emissions, capacity.states)
+        shared = SharedStates(log_weights, centres, capacity.components)
+        gaze = prior_gaze(subkey(key, "gaze"), model, shared, finite)
     if model.has_words:
-        topics, size = model.topics, capacity.topics
-        log_weights = draw_weights(subkey(key, "topic weights"), none(size), topics.topic_concentration)
-        counts = none(topics.num_contexts + 1, model.num_phases, size)
-        words = topics.draw(
-            subkey(key, "topics"), log_weights, counts[0], counts, none(size, topics.vocabulary_size)
-        )
+        log_weights = prior_topic_weights(subkey(key, "topic weights"), model, capacity.topics, finite)
+        words = prior_words(subkey(key, "words"), model, data, log_weights)
     concentrations = {name: jnp.asarray(value, float) for name, value in model._learned().items()}
     return Parameters(model.phases.draw_transitions(subkey(key, "phases"), 0), gaze, words, concentrations)
 
 
-@partial(jax.jit, static_argnames="capacity")
+# A label equal to the capacity has fallen beyond the arrays.
+
+
+def draw_phases(
+    key: PRNGKeyArray, model: "SequenceModel", log_transitions: Array, data: Sequences
+) -> Int[Array, " steps"]:
+    nothing = _none(data.num_steps)
+    if model.num_phases == 1:
+        return nothing
+    anchors = model.phases.log_anchors(data, keywords=False)
+    return sample_in_logs(
+        data._timeline.uniform(key), data._timeline, anchors, log_transitions[None], nothing
+    )
+
+
+def draw_states(
+    key: PRNGKeyArray,
+    model: "SequenceModel",
+    gaze: GazeParameters,
+    phase: Int[Array, " steps"],
+    data: Sequences,
+) -> Int[Array, " gaze"]:
+    timeline, size = data._gaze_timeline, gaze.shared.max_states
+    if model.states.state_concentration is None:
+        return _none(timeline.size)
+    table, regime = (
+        gaze.log_transitions.reshape(-1, size + 1, size + 1),
+        model.states.regime(phase, data, model.num_phases),
+    )
+
+    def step(state: Array, here: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        is_first, regime, chance = here
+        return (categorical(chance, table[regime, jnp.where(is_first, 0, state + 1)]),) * 2
+
+    states: Array = timeline.scan(step, jnp.int32(0), (timeline.is_first, regime, timeline.uniform(key)))
+    return states
+
+
+def draw_components(
+    key: PRNGKeyArray, gaze: GazeParameters, state: Int[Array, " gaze"], data: Sequences
+) -> Int[Array, " gaze"]:
+    return categorical(data._gaze_timeline.uniform(key), gaze.log_component_weights[state])
+
+
+def draw_points(
+    key: PRNGKeyArray, model: "SequenceModel", components: Any, labels: Labels, data: Sequences
+) -> Float[Array, "gaze features"]:
+    chosen = jax.tree.map(lambda x: x[labels.state, labels.component], components)
+    keys = keys_at(key, data._gaze_timeline.sequence, data._gaze_timeline.position)
+    return jax.vmap(model.emissions.simulate)(keys, chosen).astype(float).reshape(data.gaze.shape)
+
+
+def draw_topics(
+    key: PRNGKeyArray,
+    model: "SequenceModel",
+    words: WordParameters,
+    phase: Int[Array, " steps"],
+    data: Sequences,
+) -> Int[Array, " phrases"]:
+    log_weights = words.log_topic_weights[model.topics.phrase_context(data), phase[data.phrase_step]]
+    return categorical(data._phrase_uniform(key), log_weights)
+
+
+def draw_words(
+    key: PRNGKeyArray,
+    log_words: Float[Array, "topics vocabulary"],
+    topic: Int[Array, " phrases"],
+    data: Sequences,
+) -> Int[Array, " words"]:
+    running, chance = jnp.cumsum(jnp.exp(log_words), -1), uniform(key, (data.num_words,))
+    spoken = jax.vmap(lambda row: jnp.searchsorted(row, chance * row[-1]))(running)
+    return spoken[topic[data.word_phrase], jnp.arange(data.num_words)].astype(jnp.int32)
+
+
+def redraw(
+    key: PRNGKeyArray, model: "SequenceModel", state: ChainState, data: Sequences, posterior: bool = False
+) -> Sequences:
+    """New data under the same labels, with components and topics from their prior or `posterior`."""
+    model, labels, new = model._given(state.concentrations), state.labels, data
+    if (gaze := state.gaze) is not None:
+        statistics = emissions.no_statistics(model.emissions, model.num_features, gaze.grid)
+        if posterior:
+            statistics = emissions.component_statistics(
+                model.emissions, data, labels.state, labels.component, gaze.grid
+            )
+        components = emissions.draw_components(
+            subkey(key, "components"), model.emissions, statistics, gaze.centres
+        )
+        new = replace(new, gaze=draw_points(subkey(key, "gaze"), model, components, labels, data))
+    if state.words is not None:
+        counts = posterior * model.topics.word_counts(labels, data, state.words.max_topics)
+        log_words = model.topics.draw_words(subkey(key, "topics"), counts)
+        new = replace(new, words=draw_words(subkey(key, "words"), log_words, labels.topic, data))
+    return new
+
+
+@compiled("capacity", "finite")
 def _simulate(
-    key: PRNGKeyArray, model: "PhaseHMM", data: Sequences, parameters: Parameters | None, capacity: Capacity
+    key: PRNGKeyArray,
+    model: "SequenceModel",
+    data: Sequences,
+    parameters: Parameters | None,
+    capacity: Capacity,
+    finite: bool,
 ) -> Simulation:
     if parameters is None:
-        parameters = _draw_prior(subkey(key, "prior"), model, capacity)
-    anchors = model.phases.log_anchors(data, keywords=False)
-    phase = sample_paths(
-        data._timeline.uniform(subkey(key, "phase")),
-        data._timeline,
-        anchors,
-        parameters.log_phase_transitions,
-    )
-    state = component = topic = jnp.zeros(0, jnp.int32)
-    beyond: dict[str, jax.Array] = {}
+        parameters = _prior(subkey(key, "prior"), model, data, capacity, finite)
+    elif parameters.words is not None and model.topics.by_sequence:
+        shared, given = parameters.words.shared, model._given(parameters.concentrations)
+        fresh = prior_words(
+            subkey(key, "documents"), given, data, shared.log_weights, shared.log_phase_weights
+        )
+        parameters = replace(parameters, words=replace(fresh, log_words=parameters.words.log_words))
+    phase = draw_phases(subkey(key, "phase"), model, parameters.log_phase_transitions, data)
+    labels, beyond = Labels(phase, *[_none(0)] * 3), {}
     if (gaze := parameters.gaze) is not None and data._gaze_timeline.size:
-        timeline, size = data._gaze_timeline, gaze.shared.max_states
-        # The rest acts as one more state, so that landing there is seen.
-        table = jnp.concatenate([gaze.log_transitions, gaze.log_transitions[..., :1, :]], -2)
-        regime = data.group[timeline.sequence] * model.num_phases + phase[data.gaze_step]
-        no_evidence = jnp.zeros((timeline.size, size + 1))
-        chance = timeline.uniform(subkey(key, "state"))
-        state = sample_paths(chance, timeline, no_evidence, table.reshape(-1, size + 2, size + 1), regime)
-        component = categorical(timeline.uniform(subkey(key, "component")), gaze.log_component_weights[state])
-        beyond |= {
-            "states": (state == size).any(),
-            "components": (component == gaze.shared.max_components).any(),
-        }
-        chosen = jax.tree.map(lambda x: x[state, component], gaze.components)
-        data = replace(data, gaze=model.emissions.simulate(subkey(key, "gaze"), chosen))
+        state = draw_states(subkey(key, "state"), model, gaze, phase, data)
+        labels = labels._replace(
+            state=state, component=draw_components(subkey(key, "component"), gaze, state, data)
+        )
+        beyond["states"] = (state == gaze.shared.max_states).any()
+        beyond["components"] = (labels.component == gaze.shared.max_components).any()
+        data = replace(data, gaze=draw_points(subkey(key, "gaze"), model, gaze.components, labels, data))
     if (words := parameters.words) is not None and data.num_words:
-        log_weights = words.log_topic_weights[model.topics.phrase_context(data), phase[data.phrase_step]]
-        topic = categorical(data._phrase_uniform(subkey(key, "topic")), log_weights)
-        beyond |= {"topics": (topic == words.shared.max_topics).any()}
-        running = jnp.cumsum(jnp.exp(words.log_words), -1)
-        chance = uniform(subkey(key, "words"), (data.num_words,))
-        spoken = jax.vmap(lambda row: jnp.searchsorted(row, chance * row[-1]))(running)
-        spoken = spoken[topic[data.word_phrase], jnp.arange(data.num_words)].astype(jnp.int32)
+        labels = labels._replace(topic=draw_topics(subkey(key, "topic"), model, words, phase, data))
+        beyond["topics"] = (labels.topic == words.shared.max_topics).any()
+        spoken = draw_words(subkey(key, "words"), words.log_words, labels.topic, data)
         data = replace(data, words=spoken, vocabulary_size=model.topics.vocabulary_size)
-    labels = Labels(phase, state, component, topic)
-    return Simulation(data, collapse(parameters, labels), parameters, Overflow.of(**beyond))
+    return Simulation(data, collapse(parameters, labels, data, finite), parameters, Overflow.of(**beyond))
 
 
 def simulate(
-    key: PRNGKeyArray, model: "PhaseHMM", like: Sequences, parameters: Parameters | None, capacity: Capacity
+    key: PRNGKeyArray,
+    model: "SequenceModel",
+    like: Sequences,
+    parameters: Parameters | None,
+    capacity: Capacity,
+    finite: bool,
 ) -> Simulation:
-    result: Simulation = _simulate(key, model, like, parameters, capacity)
+    result: Simulation = _simulate(key, model, like, parameters, capacity, finite)
     for axis, raised in result.overflow._asdict().items():
         if not isinstance(raised, jax.core.Tracer) and raised:
             raise InputError(

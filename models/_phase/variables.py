@@ -1,6 +1,6 @@
 """The model's unknowns: labels, the collapsed state of a chain, and explicit parameters."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from gazezoo.models._checks import require_count
 from gazezoo.models._dirichlet import lump
-from gazezoo.models._numerics import count
+from gazezoo.models._sequences import Sequences
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,16 +57,20 @@ class SharedStates(eqx.Module):
     """What all phases share about the eye states."""
 
     log_weights: Float[Array, " states+1"]
-    centres: Any
-    """The emission family's centre of each state, along the first axis."""
+    centres: Float[Array, "states ..."]
+    """Of size 0 for an emission family that has none."""
     max_components: int = eqx.field(static=True)
 
     @property
     def max_states(self) -> int:
         return self.log_weights.shape[-1] - 1
 
-    def component_sizes(self, labels: Labels) -> Int[Array, "states components"]:
-        return count((self.max_states, self.max_components), labels.state, labels.component)
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.max_states, self.max_components
+
+    def component_sizes(self, labels: Labels, data: Sequences) -> Int[Array, "states components"]:
+        return data._all_points.count(self.grid, labels.state, labels.component)
 
 
 class SharedTopics(eqx.Module):
@@ -79,8 +83,8 @@ class SharedTopics(eqx.Module):
     def max_topics(self) -> int:
         return self.log_weights.shape[-1] - 1
 
-    def topic_sizes(self, labels: Labels) -> Int[Array, " topics"]:
-        return count((self.max_topics,), labels.topic)
+    def topic_sizes(self, labels: Labels, data: Sequences) -> Int[Array, " topics"]:
+        return data._all_phrases.count((self.max_topics,), labels.topic)
 
 
 class ChainState(eqx.Module):
@@ -135,14 +139,32 @@ class Parameters(eqx.Module):
     concentrations: dict[str, Float[Array, ""]]
 
 
-def collapse(parameters: Parameters, labels: Labels, finite: bool = False) -> ChainState:
-    """Drop what is integrated out. The infinite model also forgets its empty slots."""
+def tidy(state: ChainState, data: Sequences) -> ChainState:
+    """The infinite model forgets its empty slots, and keeps only their total weight."""
+    labels, gaze, words = state.labels, state.gaze, state.words
+    if state.finite:
+        return state
+    if gaze is not None:
+        gaze = replace(gaze, log_weights=lump(gaze.log_weights, gaze.component_sizes(labels, data).any(-1)))
+    if words is not None:
+        occupied = words.topic_sizes(labels, data) > 0
+        words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
+    return replace(state, gaze=gaze, words=words)
+
+
+def collapse(parameters: Parameters, labels: Labels, data: Sequences, finite: bool = False) -> ChainState:
+    """Drop what is integrated out."""
     gaze = None if parameters.gaze is None else parameters.gaze.shared
     words = None if parameters.words is None else parameters.words.shared
-    if gaze is not None and not finite:
-        log_weights = lump(gaze.log_weights, count((gaze.max_states,), labels.state) > 0)
-        gaze = SharedStates(log_weights, gaze.centres, gaze.max_components)
-    if words is not None and not finite:
-        occupied = words.topic_sizes(labels) > 0
-        words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
-    return ChainState(labels, gaze, words, parameters.concentrations, finite)
+    return tidy(ChainState(labels, gaze, words, parameters.concentrations, finite), data)
+
+
+def census(state: ChainState, data: Sequences) -> dict[str, Int[Array, ""]]:
+    """How many states, components and topics are in use."""
+    numbers: dict[str, Array] = {}
+    if state.gaze is not None:
+        occupied = state.gaze.component_sizes(state.labels, data) > 0
+        numbers |= {"num_states": occupied.any(-1).sum(), "num_components": occupied.sum()}
+    if state.words is not None:
+        numbers |= {"num_topics": (state.words.topic_sizes(state.labels, data) > 0).sum()}
+    return numbers

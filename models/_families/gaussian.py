@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from numpyro import distributions
+from numpyro.primitives import deterministic, sample
 
 from gazezoo.models import _linalg as linalg
+from gazezoo.models._errors import InputError
+from gazezoo.models._families.family import CentredFamily, Point, Scalar
 from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
-from gazezoo.models._numerics import stirling_remainder
-from gazezoo.models._phase.emissions import CentreProposal, Emissions
+from gazezoo.models._numerics import segment_sum, stirling_remainder
 from gazezoo.models._random import log_gamma, normal, subkey
 
 
@@ -32,29 +36,37 @@ class Component(NamedTuple):
         return product(factor, factor.mT)
 
 
-class _Normal(CentreProposal):
+class _Normal(NamedTuple):
     mean: Vector
-    lower: Matrix
-    """The Cholesky factor of the precision."""
+    factor: Matrix
+    """Triangular. The precision is itself times its transpose."""
     inverse: Matrix
 
-    def draw(self, key: PRNGKeyArray) -> Vector:
+    def sample(self, key: PRNGKeyArray) -> Vector:
         return self.mean + apply(self.inverse.mT, normal(key, self.mean.shape))
 
-    def log_density(self, centres: Vector) -> Float[Array, " sets"]:
-        return linalg.log_normal(centres - self.mean, self.lower.mT)
+    def log_prob(self, value: Vector) -> Scalar:
+        return linalg.log_normal(value - self.mean, self.factor.mT)
+
+
+def _or_one(size: Array) -> Array:
+    return jnp.where(size > 0, size, 1)
 
 
 def _times(factor: Float[Array, "*batch"], matrix: Matrix) -> Matrix:
     return factor[..., None, None] * matrix
 
 
-class Gaussian(Emissions):
+class Gaussian(CentredFamily):
     """Components that lie around their state's centre.
 
     centre ~ N(centre_mean, centre_covariance)
     covariance ~ InverseWishart(degrees_of_freedom, component_scale)
     mean ~ N(centre, covariance / mean_precision)
+
+    A component has a `mean`, a `covariance` and a `precision_root`. The statistics are a size, a
+    mean and a scatter about it, which stay accurate where raw sums would not; they do not add, so
+    use `summarise` for several points. A centre of None is `centre_mean`.
     """
 
     centre_mean: Float[Array, " features"]
@@ -63,21 +75,30 @@ class Gaussian(Emissions):
     degrees_of_freedom: Float[ArrayLike, ""]
     mean_precision: Float[ArrayLike, ""]
 
-    def statistics(
+    def statistics(self, point: Point) -> Moments:
+        return Moments(jnp.ones(()), point, jnp.zeros((len(point), len(point))))
+
+    def check(self, points: Float[np.ndarray, "n features"]) -> None:
+        if points.shape[1] != len(self.centre_mean):
+            raise InputError(
+                f"The family has {len(self.centre_mean)} features, and the data {points.shape[1]}."
+            )
+
+    def _gather(
         self,
         points: Float[Array, "n features"],
         segment: Int[Array, " n"],
-        num_segments: int,
+        size: int,
         weights: Float[Array, " n"] | None = None,
     ) -> Moments:
         def totals(*columns: Array) -> list[Array]:
-            sums = jax.ops.segment_sum(jnp.column_stack(columns), segment, num_segments)
+            sums = segment_sum(jnp.column_stack(columns), segment, size)
             return jnp.split(sums, [columns[0].shape[1]], -1)
 
         number, dimension = points.shape
         weight = jnp.ones((number, 1)) if weights is None else weights[:, None]
-        size, total = totals(weight, weight * points)
-        divisor = jnp.where(size > 0, size, 1)
+        sizes, total = totals(weight, weight * points)
+        divisor = _or_one(sizes)
         rough = total / divisor
         # The second pass also corrects the rounding of the first.
         deviation = points - rough[segment]
@@ -85,15 +106,15 @@ class Gaussian(Emissions):
         total, squares = totals(weighted, outer(weighted, deviation).reshape(number, dimension**2))
         shift = total / divisor
         scatter = squares.reshape(-1, dimension, dimension) - outer(total, shift)
-        return Moments(size[:, 0], rough + shift, scatter)
+        return Moments(sizes[:, 0], rough + shift, scatter)
 
     def _between(self, a: Moments, b: Moments) -> Matrix:
         gap = b.mean - a.mean
-        return _times(a.size * b.size / jnp.maximum(a.size + b.size, 1), outer(gap, gap))
+        return _times(a.size * b.size / _or_one(a.size + b.size), outer(gap, gap))
 
-    def combine(self, a: Moments, b: Moments) -> Moments:
+    def _combine(self, a: Moments, b: Moments) -> Moments:
         size = a.size + b.size
-        mean = a.mean + (b.size / jnp.maximum(size, 1))[..., None] * (b.mean - a.mean)
+        mean = a.mean + (b.size / _or_one(size))[..., None] * (b.mean - a.mean)
         return Moments(size, mean, a.scatter + b.scatter + self._between(a, b))
 
     def _shrinkage(self, size: Array) -> Array:
@@ -126,20 +147,21 @@ class Gaussian(Emissions):
     def _prior_half_log_det(self) -> Array:
         return linalg.half_log_det(linalg.cholesky(self.component_scale / self.degrees_of_freedom))
 
-    def log_marginal(self, statistics: Moments, centre: Vector) -> Float[Array, "..."]:
+    def log_marginal(self, statistics: Moments, centre: Vector | None = None) -> Scalar:
         size, freedom = statistics.size, self.degrees_of_freedom
+        centre = self.centre_mean if centre is None else centre
         spread = linalg.half_log_det(linalg.cholesky(self._typical_covariance(statistics, centre)))
         per_point = len(self.centre_mean) * (math.log(2 * math.pi) + 1) / 2 + spread
         value = freedom * (self._prior_half_log_det() - spread) - size * per_point + self._slow_terms(size)
         return jnp.where(size > 0, value, 0)
 
-    def log_split_ratio(self, a: Moments, b: Moments, centre: Vector) -> Float[Array, "..."]:
+    def _log_split_ratio(self, a: Moments, b: Moments, centre: Vector) -> Scalar:
         """Measure each part's covariance M against the whole's.
 
         log det M is trace(M - I) less a second-order divergence. The traces of the two parts are
         summed algebraically, which removes the terms that grow with the number of points.
         """
-        whole, freedom = self.combine(a, b), self.degrees_of_freedom
+        whole, freedom = self._combine(a, b), self.degrees_of_freedom
         parts = jax.tree.map(lambda x, y: jnp.stack(jnp.broadcast_arrays(x, y)), a, b)
         root = linalg.whitener(self._typical_covariance(whole, centre))
         # Factored before it is whitened, so that rounding cannot make it indefinite.
@@ -154,7 +176,7 @@ class Gaussian(Emissions):
         ratio: Array = fit / 2 + prior + slow[0] + slow[1] - slow[2]
         return ratio
 
-    def _centre_given(self, precisions: Matrix, means: Vector, members: Bool[Array, "sets n"]) -> _Normal:
+    def _centre_given(self, precisions: Matrix, means: Vector, members: Bool[Array, " n"]) -> _Normal:
         """The centre's posterior after Gaussian observations of it."""
         root = linalg.whitener(self.centre_covariance)
         precisions = jnp.where(members[..., None, None], precisions, 0)
@@ -163,55 +185,76 @@ class Gaussian(Emissions):
         pull = apply(precisions, means - self.centre_mean).sum(-2)
         return _Normal(self.centre_mean + apply(inverse.mT, apply(inverse, pull)), lower, inverse)
 
-    def draw(
-        self,
-        key: PRNGKeyArray,
-        statistics: Moments,
-        occupied: Bool[Array, "states components"],
-        centres: Float[Array, "states features"],
-    ) -> tuple[Float[Array, "states features"], Component]:
-        size, dimension = statistics.size[..., None], len(self.centre_mean)
-        # Bartlett's decomposition, ordered so that the precision's root is lower triangular.
-        freedom = self.degrees_of_freedom + size - jnp.arange(dimension)[::-1]
-        chi = jnp.exp((math.log(2) + log_gamma(subkey(key, "chi"), freedom / 2)) / 2)
-        noise = normal(subkey(key, "noise"), (*occupied.shape, dimension + 1, dimension))
-        bartlett = jnp.tril(noise[..., 1:, :], -1) + chi[..., None] * jnp.eye(dimension)
-        root = product(bartlett, linalg.whitener(self._scale(statistics, centres[:, None])))
-        offset = apply(linalg.invert_lower(root), noise[..., 0, :]) / jnp.sqrt(self.mean_precision + size)
-        means = self._posterior_mean(statistics, centres[:, None]) + offset
+    def _root(self, squares: Vector, noise: Matrix, scale: Matrix) -> Matrix:
+        """Bartlett's decomposition, ordered so that the precision's root is lower triangular."""
+        bartlett = jnp.tril(noise, -1) + jnp.sqrt(squares)[..., None] * jnp.eye(squares.shape[-1])
+        return product(bartlett, linalg.whitener(scale))
+
+    def _freedom(self, size: Array) -> Vector:
+        return self.degrees_of_freedom + size[..., None] - jnp.arange(len(self.centre_mean))[::-1]
+
+    def draw(self, key: PRNGKeyArray, statistics: Moments, centre: Vector | None = None) -> Component:
+        centre = self.centre_mean if centre is None else centre
+        size, dimension = statistics.size, len(centre)
+        squares = 2 * jnp.exp(log_gamma(subkey(key, "chi"), self._freedom(size) / 2))
+        noise = normal(subkey(key, "noise"), (*size.shape, dimension + 1, dimension))
+        squares = jnp.maximum(squares, np.finfo(squares.dtype).tiny)
+        root = self._root(squares, noise[..., 1:, :], self._scale(statistics, centre))
+        offset = apply(linalg.invert_lower(root), noise[..., 0, :])
+        spread = (self.mean_precision + size[..., None]) ** -0.5
+        return Component(self._posterior_mean(statistics, centre) + spread * offset, root)
+
+    def _draw_state(
+        self, key: PRNGKeyArray, statistics: Moments, occupied: Bool[Array, " slots"], centre: Vector
+    ) -> tuple[Vector, Component]:
+        means, root = self.draw(key, statistics, centre)
         precisions = product(root.mT, root) * self.mean_precision
-        centres = self._centre_given(precisions, means, occupied).draw(subkey(key, "centres"))
+        new = self._centre_given(precisions, means, occupied).sample(subkey(key, "centre"))
         # Free components must lie around the new centre, not the old one.
-        return centres, Component(jnp.where(occupied[..., None], means, centres[:, None] + offset), root)
+        return new, Component(jnp.where(occupied[:, None], means, means - centre + new), root)
 
-    def log_density(self, component: Component, points: Float[Array, "n features"]) -> Float[Array, " n"]:
-        return linalg.log_normal(points - component.mean, component.precision_root)
+    def log_density(self, component: Component, point: Point) -> Scalar:
+        return linalg.log_normal(point - component.mean, component.precision_root)
 
-    def simulate(self, key: PRNGKeyArray, components: Component) -> Float[Array, "n features"]:
-        noise = normal(key, components.mean.shape)
-        return components.mean + apply(linalg.invert_lower(components.precision_root), noise)
+    def simulate(self, key: PRNGKeyArray, component: Component) -> Point:
+        noise = normal(key, component.mean.shape)
+        return component.mean + apply(linalg.invert_lower(component.precision_root), noise)
 
-    def distance(self, a: Vector, b: Vector) -> Float[Array, "*batch"]:
-        return linalg.total((a - b) ** 2 / linalg.diagonal(self.component_scale))
+    def numpyro_prior(self, shape: tuple[int, int]) -> Component:
+        size = len(self.centre_mean)
+        law = distributions.MultivariateNormal(self.centre_mean, self.centre_covariance)
+        centres = sample("centres", law.expand(shape[:1]).to_event())
+        squares = sample("bartlett_squares", distributions.Chi2(self._freedom(jnp.zeros(shape))).to_event())
+        noise, (rows, columns) = jnp.zeros((*shape, size, size)), np.tril_indices(size, -1)
+        if size > 1:
+            law = distributions.Normal().expand((*shape, len(rows))).to_event()
+            noise = noise.at[..., rows, columns].set(sample("bartlett_noise", law))
+        root = self._root(squares, noise, self.component_scale)
+        factor = linalg.invert_lower(root) / jnp.sqrt(self.mean_precision)
+        law = distributions.MultivariateNormal(centres[:, None], scale_tril=factor, validate_args=False)
+        components = Component(sample("means", law.to_event()), root)
+        deterministic("covariances", components.covariance)
+        return components
 
-    def allocation_score(
-        self,
-        statistics: Moments,
-        centre: Vector,
-        points: Float[Array, "n features"],
-        segment: Int[Array, " n"],
-    ) -> Float[Array, " n"]:
+    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
+        return points * linalg.diagonal(self.component_scale) ** -0.5
+
+    def _predictor(self, statistics: Moments, centre: Vector) -> tuple[Vector, Matrix, Scalar]:
         root = linalg.whitener(self._typical_covariance(statistics, centre))
-        deviation = points - self._posterior_mean(statistics, centre)[segment]
-        return linalg.half_log_det(root)[segment] - linalg.squared_length(root[segment], deviation) / 2
+        return self._posterior_mean(statistics, centre), root, linalg.half_log_det(root)
 
-    def starting_centre(self, statistics: Moments) -> Vector:
-        return jnp.where(statistics.size[..., None] > 0, statistics.mean, self.centre_mean)
+    def _log_predictive(self, predictor: tuple[Vector, Matrix, Scalar], point: Point) -> Scalar:
+        mean, root, height = predictor
+        return height - linalg.squared_length(root, point - mean) / 2
 
-    def log_centre_prior(self, centre: Vector) -> Float[Array, "..."]:
-        return linalg.log_normal(centre - self.centre_mean, linalg.whitener(self.centre_covariance))
+    def _starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Vector:
+        return jnp.where(statistics.size > 0, statistics.mean, self.centre_mean)
 
-    def log_centre_fit(self, statistics: Moments, centre: Vector) -> Float[Array, "..."]:
+    def centre_prior(self) -> _Normal:
+        factor = linalg.cholesky(self.centre_covariance)
+        return _Normal(self.centre_mean, linalg.invert_lower(factor).mT, factor.mT)
+
+    def _log_centre_fit(self, statistics: Moments, centre: Vector) -> Scalar:
         root = linalg.whitener(self.component_scale + statistics.scatter)
         distance = linalg.squared_length(root, statistics.mean - centre)
         freedom = self.degrees_of_freedom + statistics.size
@@ -223,10 +266,10 @@ class Gaussian(Emissions):
         divisor = self._shrinkage(size) * (self.degrees_of_freedom + size)
         return _times(1 / divisor, self.component_scale + moments.scatter)
 
-    def log_affinity(self, statistics: Moments, other: Moments) -> Float[Array, "..."]:
+    def _log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
         covariance = self._centre_uncertainty(statistics) + self._centre_uncertainty(other)
         return linalg.log_normal(statistics.mean - other.mean, linalg.whitener(covariance))
 
-    def centre_proposal(self, statistics: Moments, members: Bool[Array, "sets components"]) -> CentreProposal:
+    def centre_proposal(self, statistics: Moments, members: Bool[Array, " components"]) -> _Normal:
         root = linalg.whitener(self._centre_uncertainty(statistics))
         return self._centre_given(product(root.mT, root), statistics.mean, members)

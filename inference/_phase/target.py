@@ -1,0 +1,100 @@
+"""What a kernel is to sample: read from a model and its data, or found inside a NumPyro model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from numpyro.primitives import Messenger
+
+from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.sites import OBSERVED, TAG, Role
+
+
+class Target(NamedTuple):
+    model: SequenceModel
+    """At the present values of the other blocks' sites. It learns only what this kernel owns."""
+    data: Sequences
+    capacity: Capacity | None
+    site_names: dict[str, str]
+    """Where a handler such as `scope` may have renamed the variables."""
+
+
+def only_argument(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Sequences:
+    given = [*args, *kwargs.values()]
+    if len(given) != 1:
+        raise InputError("Pass the data, and nothing else, after the key: mcmc.run(key, data).")
+    data: Sequences = given[0]
+    return data
+
+
+class _Survey(Messenger):  # type: ignore[misc]
+    """Runs a NumPyro model without drawing anything, and notes our sites."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.roles: dict[str, tuple[str, Role]] = {}
+        self.fixed: dict[str, Any] = {}
+
+    def process_message(self, msg: dict[str, Any]) -> None:
+        if msg["type"] != "sample":
+            return
+        name, role = msg["name"], (msg.get("infer") or {}).get(TAG)
+        if role is None:
+            if msg["value"] is None:
+                raise InputError(
+                    f"The site {name!r} is not part of a gazezoo model, so this kernel cannot sample it. "
+                    f"Give it to another block of numpyro.infer.Gibbs, such as (NUTS(model), [{name!r}])."
+                )
+            return
+        if role.variable in self.roles:
+            raise InputError("A kernel samples one gazezoo model, and this NumPyro model calls several.")
+        if (
+            msg["scale"] is not None
+            or msg["cond_indep_stack"]
+            or type(msg["fn"]).__name__ == "MaskedDistribution"
+        ):
+            raise InputError(
+                f"The site {name!r} is scaled, masked or in a plate, which this kernel cannot honour."
+            )
+        self.roles[role.variable] = name, role
+        if msg["value"] is None:
+            msg["value"] = role.placeholder
+        else:
+            self.fixed[role.variable] = msg["value"]
+
+
+def find_target(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any], finite: bool
+) -> Target:
+    with _Survey() as survey:
+        function(*args, **kwargs)
+    if not survey.roles:
+        raise InputError("This NumPyro model never calls a gazezoo model. Put model(data) in it.")
+    *_, (_, role) = survey.roles.values()
+    if role.finite != finite:
+        raise InputError(
+            "BlockedGibbs samples the weak limit, and the other kernels the infinite model. "
+            f"For this one, call model(data, finite={finite})."
+        )
+    model, fixed = role.model, survey.fixed
+    for variable, (name, _) in survey.roles.items():
+        if variable not in model.hyperpriors and (variable in fixed) != (variable in OBSERVED):
+            problem = (
+                "must be observed"
+                if variable in OBSERVED
+                else "must belong to this kernel, with no given value"
+            )
+            raise InputError(f"The site {name!r} {problem}.")
+    observed = {
+        name: jnp.asarray(fixed[name], getattr(role.data, name).dtype) for name in OBSERVED if name in fixed
+    }
+    return Target(
+        replace(
+            model, hyperpriors={name: prior for name, prior in model.hyperpriors.items() if name not in fixed}
+        ),
+        replace(role.data, **observed),
+        role.capacity,
+        {variable: name for variable, (name, _) in survey.roles.items() if variable not in fixed},
+    )

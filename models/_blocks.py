@@ -1,0 +1,106 @@
+"""A forward and a backward pass over lanes: step by step, or in blocks of time that run in parallel.
+
+In blocks, each one first finds what it does to every possible input. An associative scan joins those,
+which gives every block its true input, and the blocks then run side by side as lanes of their own.
+That is k times the work, in a depth that grows only as the log of the length.
+"""
+
+from functools import partial
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from gazezoo.models._numerics import logsumexp
+
+BLOCK = 128
+_FEW_LANES, _FEWEST_BLOCKS = 64, 8
+
+
+class Steps(Protocol):
+    def advance(self, message: Float[Array, "k lanes"], here: Any) -> tuple[Array, Array]: ...
+
+    def retreat(self, following: Int[Array, " lanes"], here: Any) -> Int[Array, " lanes"]: ...
+
+
+def _forward(steps: Steps, message: Float[Array, "k lanes"], inputs: Any) -> Float[Array, "time k lanes"]:
+    messages: Array = lax.scan(lambda m, here: (steps.advance(m, here)[0],) * 2, message, inputs)[1]
+    return messages
+
+
+def _backward(steps: Steps, following: Int[Array, " lanes"], inputs: Any) -> Int[Array, "time lanes"]:
+    labels: Array = lax.scan(lambda z, here: (steps.retreat(z, here),) * 2, following, inputs, reverse=True)[
+        1
+    ]
+    return labels
+
+
+def _step_by_step(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:
+    lanes = jax.tree.leaves(forward)[0].shape[-1]
+    messages = _forward(steps, jnp.ones((size, lanes)), forward)
+    return _backward(steps, jnp.zeros(lanes, jnp.int32), (messages, *backward))
+
+
+def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, "k blocks*lanes"]:
+    """The message with which each block begins."""
+    width = jax.tree.leaves(inputs)[0].shape[-1]
+
+    def from_every_state(carry: tuple[Array, Array], here: Any) -> tuple[tuple[Array, Array], None]:
+        rows, totals = jax.vmap(steps.advance, (0, None))(carry[0], here)
+        scales = carry[1] * totals
+        return (rows, scales / scales.max(0)), None
+
+    def join(a: Array, b: Array) -> Array:
+        both = logsumexp(a[:, :, :, None] + b[:, None], 2)
+        return both - both.max((1, 2), keepdims=True)
+
+    start = jnp.broadcast_to(jnp.eye(size)[..., None], (size, size, width)), jnp.ones((size, width))
+    rows, scales = lax.scan(from_every_state, start, inputs)[0]
+    transfer = (jnp.log(rows) + jnp.log(scales)[:, None]).reshape(size, size, -1, lanes)
+    # A lane begins with a sequence, which forgets what came before, so any row will do.
+    leaving = jax.nn.softmax(lax.associative_scan(join, jnp.moveaxis(transfer, 2, 0))[:, 0], 1)
+    return jnp.moveaxis(jnp.roll(leaving, 1, 0), 0, 1).reshape(size, width)
+
+
+def _following(steps: Steps, size: int, lanes: int, inputs: Any) -> Int[Array, " blocks*lanes"]:
+    """The label that follows each block."""
+    width = jax.tree.leaves(inputs)[0].shape[-1]
+    every = jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32)[:, None], (size, width))
+    first_label = lax.scan(
+        lambda labels, here: (jax.vmap(steps.retreat, (0, None))(labels, here), None),
+        every,
+        inputs,
+        reverse=True,
+    )[0]
+    maps = jnp.moveaxis(first_label.reshape(size, -1, lanes), 1, 0)
+    joined = lax.associative_scan(lambda later, own: jnp.take_along_axis(own, later, 1), maps, reverse=True)
+    return jnp.roll(joined[:, 0], -1, 0).ravel()
+
+
+def _in_blocks(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:
+    time, *_, lanes = jax.tree.leaves(forward)[0].shape
+
+    def as_lanes(values: Array) -> Array:
+        # What follows a lane's last sequence is never read.
+        whole = jnp.pad(values, [(0, -time % BLOCK), *[(0, 0)] * (values.ndim - 1)], mode="edge")
+        cut = jnp.moveaxis(whole.reshape(-1, BLOCK, *values.shape[1:]), 0, -2)
+        return cut.reshape(*cut.shape[:-2], -1)
+
+    forward, backward = jax.tree.map(as_lanes, (forward, backward))
+    backward = _forward(steps, _entering(steps, size, lanes, forward), forward), *backward
+    labels = _backward(steps, _following(steps, size, lanes, backward), backward)
+    return labels.reshape(BLOCK, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
+
+
+def walk(
+    steps: Steps, size: int, forward: Any, backward: Any, in_blocks: bool | None = None
+) -> Int[Array, "time lanes"]:
+    """Filter over the `forward` inputs, then draw labels over the messages and the `backward` ones."""
+    time, *_, lanes = jax.tree.leaves(forward)[0].shape
+    ways = [partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_blocks)]
+    if in_blocks is None and lanes < _FEW_LANES and time >= _FEWEST_BLOCKS * BLOCK:
+        labels: Array = lax.platform_dependent(cpu=ways[0], default=ways[1])
+        return labels
+    return ways[bool(in_blocks)]()

@@ -1,0 +1,49 @@
+"""`jax.jit`, with the options under which a CPU compiles our large programs fastest."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+# A sweep has about a thousand small kernels, and XLA's newer emitters take twice as long over each.
+_WANTED = {"xla_cpu_use_fusion_emitters": False}
+
+
+@cache
+def options() -> dict[str, Any]:
+    """Those that this version of XLA knows."""
+    known = {}
+    for name, value in _WANTED.items():
+        try:
+            jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
+        except jax.errors.JaxRuntimeError:
+            continue
+        known[name] = value
+    return known
+
+
+def _is_outermost(arguments: Any) -> bool:
+    """Only the outermost `jit` may have options. Inside another, even a constant is traced."""
+    probed = jax.lax.stop_gradient(jax.lax.iota("int32", 1))
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probed, arguments)))
+
+
+def compiled(*static: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """A decorator. The function's `inner` is the plain `jit`, for lowering and inspection."""
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        inner = jax.jit(function, static_argnames=static)
+        outer = cache(lambda: jax.jit(function, static_argnames=static, compiler_options=options()))
+
+        @wraps(function)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            result: _R = (outer() if _is_outermost((args, kwargs)) else inner)(*args, **kwargs)
+            return result
+
+        call.inner = inner  # type: ignore[attr-defined]
+        return call
+
+    return decorate

@@ -1,0 +1,74 @@
+"""NumPyro distributions for what its own do not cover."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from jax.scipy.special import betaln
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpyro.distributions import Distribution, constraints
+
+from gazezoo.models._dirichlet import join_sticks, stick_shapes
+from gazezoo.models._random import log_gamma
+
+
+class Conditional(Distribution):  # type: ignore[misc]
+    """One whole array of a model, given by two functions."""
+
+    def __init__(
+        self,
+        draw: Callable[[PRNGKeyArray], Array],
+        score: Callable[[Array], Float[Array, ""]],
+        shape: tuple[int, ...],
+        discrete: bool,
+    ) -> None:
+        self._draw, self._score = draw, score
+        self.dtype = jnp.result_type(jnp.int32 if discrete else float)
+        self.support = constraints.dependent(is_discrete=discrete, event_dim=len(shape))
+        super().__init__(event_shape=shape, validate_args=False)
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
+        keys = jax.random.split(key, sample_shape)
+        return _mapped(self._draw, len(sample_shape))(keys)
+
+    def log_prob(self, value: Array) -> Array:
+        value = jnp.asarray(value, self.dtype)
+        return _mapped(self._score, value.ndim - len(self.event_shape))(value)
+
+
+def _mapped(function: Callable[[Any], Array], times: int) -> Callable[[Any], Array]:
+    return _mapped(jax.vmap(function), times - 1) if times else function
+
+
+class _LogitBeta(Distribution):  # type: ignore[misc]
+    """The logit of a Beta variable."""
+
+    support = constraints.real
+    pytree_data_fields = ("shapes",)
+
+    def __init__(self, shapes: Float[Array, "2 *batch"]) -> None:
+        self.shapes = shapes
+        super().__init__(shapes.shape[1:], validate_args=False)
+
+    def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
+        draws = log_gamma(key, jnp.broadcast_to(self.shapes, sample_shape + self.shapes.shape))
+        return jnp.subtract(*jnp.unstack(draws, axis=len(sample_shape)))
+
+    def log_prob(self, value: Array) -> Array:
+        a, b = self.shapes
+        density: Array = -a * jax.nn.softplus(-value) - b * jax.nn.softplus(value) - betaln(a, b)
+        return density
+
+
+def dirichlet_site(name: str, shapes: Float[Array, "*batch k"]) -> Float[Array, "*batch k"]:
+    """Log Dirichlet weights for NUTS and SVI, which move the logits of their sticks.
+
+    NumPyro's own Dirichlet works on the weights themselves, and those underflow at small shapes.
+    """
+    if shapes.shape[-1] == 1:
+        return jnp.zeros_like(shapes)
+    log_weights = join_sticks(numpyro.sample(f"{name}_logits", _LogitBeta(stick_shapes(shapes)).to_event()))
+    numpyro.deterministic(name, jnp.exp(log_weights))
+    return log_weights

@@ -1,0 +1,1 @@
+"""Conjugate emission families."""

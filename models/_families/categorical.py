@@ -1,0 +1,93 @@
+"""Categorical emissions, for areas of interest and other symbols."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from gazezoo.models._checks import require_count, require_positive
+from gazezoo.models._dirichlet import draw_dirichlet
+from gazezoo.models._distributions import dirichlet_site
+from gazezoo.models._errors import InputError
+from gazezoo.models._families.family import Family, Point, Scalar
+from gazezoo.models._numerics import count, log_gamma_ratio, segment_sum
+from gazezoo.models._random import categorical, uniform
+
+PerCategory = Float[Array, " categories"]
+
+
+class Categorical(Family):
+    """One feature, whose values are the whole numbers below `num_categories`.
+
+    A component is the log of a draw from Dirichlet(category_concentration), and the statistics
+    are counts.
+    """
+
+    num_categories: int = eqx.field(static=True)
+    category_concentration: Float[ArrayLike, ""] = 0.3
+
+    def __check_init__(self) -> None:
+        require_count("num_categories", self.num_categories)
+        require_positive("category_concentration", self.category_concentration)
+
+    def statistics(self, point: Point) -> PerCategory:
+        return jax.nn.one_hot(point[0].astype(jnp.int32), self.num_categories)
+
+    def log_marginal(self, statistics: PerCategory) -> Scalar:
+        return self._log_urn(jnp.zeros_like(statistics), statistics)
+
+    def draw(self, key: PRNGKeyArray, statistics: PerCategory) -> PerCategory:
+        return draw_dirichlet(key, statistics + self.category_concentration)
+
+    def log_density(self, component: PerCategory, point: Point) -> Scalar:
+        return component[point[0].astype(jnp.int32)]
+
+    def simulate(self, key: PRNGKeyArray, component: PerCategory) -> Point:
+        return categorical(uniform(key), component).astype(float)[None]
+
+    def check(self, points: Float[np.ndarray, "n features"]) -> None:
+        if points.shape[1] != 1:
+            raise InputError(f"Categorical emissions have one feature, and the data have {points.shape[1]}.")
+        wrong = points[(points != np.floor(points)) | (points < 0) | (points >= self.num_categories)]
+        if len(wrong):
+            raise InputError(
+                f"Categories are whole numbers from 0 to {self.num_categories - 1}, "
+                f"and the data have {wrong[0]:g}."
+            )
+
+    def numpyro_prior(self, shape: tuple[int, int]) -> Float[Array, "states components categories"]:
+        shapes = jnp.full((*shape, self.num_categories), self.category_concentration)
+        return dirichlet_site("category_probabilities", shapes)
+
+    def _log_urn(self, earlier: PerCategory, later: PerCategory) -> Scalar:
+        """The probability of the later draws, given the earlier."""
+        shapes = earlier + self.category_concentration
+        return log_gamma_ratio(shapes, later).sum() - log_gamma_ratio(shapes.sum(), later.sum())
+
+    def _gather(
+        self,
+        points: Float[Array, "n features"],
+        segment: Int[Array, " n"],
+        size: int,
+        weights: Float[Array, " n"] | None = None,
+    ) -> Float[Array, "size categories"]:
+        category, shape = points[:, 0].astype(jnp.int32), (size, self.num_categories)
+        if weights is None:
+            return count(shape, segment, category).astype(float)
+        return segment_sum(weights, segment * shape[1] + category, size * shape[1]).reshape(shape)
+
+    def _log_split_ratio(self, a: PerCategory, b: PerCategory, centre: Array) -> Scalar:
+        # The terms of the larger set cancel, and so are never formed.
+        small, large = jnp.where(a.sum() < b.sum(), jnp.stack([a, b]), jnp.stack([b, a]))
+        return self.log_marginal(small) - self._log_urn(large, small)
+
+    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n categories"]:
+        return jax.vmap(self.statistics)(points)
+
+    def _predictor(self, statistics: PerCategory, centre: Array) -> PerCategory:
+        shapes = statistics + self.category_concentration
+        return jnp.log(shapes / shapes.sum())
+
+    def _log_predictive(self, predictor: PerCategory, point: Point) -> Scalar:
+        return self.log_density(predictor, point)

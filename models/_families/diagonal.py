@@ -1,0 +1,146 @@
+"""Gaussian emissions with independent features: the full Gaussian, once for each."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from numpyro.distributions import Gamma, Normal
+from numpyro.primitives import sample
+
+from gazezoo.models._errors import InputError
+from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar
+from gazezoo.models._families.gaussian import Component, Gaussian, Moments
+from gazezoo.models._random import normal, numbered_keys
+
+
+class DiagonalComponent(NamedTuple):
+    mean: Float[Array, "*batch features"]
+    precision_root: Float[Array, "*batch features"]
+
+    @property
+    def variance(self) -> Float[Array, "*batch features"]:
+        return self.precision_root**-2
+
+
+def _joined(each: Component) -> DiagonalComponent:
+    return DiagonalComponent(each.mean[..., 0, :], each.precision_root[..., 0, 0, :])
+
+
+class DiagonalGaussian(CentredFamily):
+    """`Gaussian` with no correlations, at a cost that is linear in the number of features.
+
+    Each feature has its own normal-inverse-gamma prior: that of a `Gaussian` of one feature.
+    `centre_covariance` and `component_scale` are the diagonals.
+    """
+
+    centre_mean: Float[Array, " features"]
+    centre_covariance: Float[Array, " features"]
+    component_scale: Float[Array, " features"]
+    degrees_of_freedom: Float[ArrayLike, ""]
+    mean_precision: Float[ArrayLike, ""]
+
+    def _each(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a method of `Gaussian` for each feature. Arguments and results have features last."""
+
+        def one(mean: Array, covariance: Array, scale: Array, *own: Any) -> Any:
+            hyperparameters = mean[None], covariance[None, None], scale[None, None]
+            return method(Gaussian(*hyperparameters, self.degrees_of_freedom, self.mean_precision), *own)
+
+        return jax.vmap(one, -1, -1)(
+            self.centre_mean, self.centre_covariance, self.component_scale, *arguments
+        )
+
+    def _keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
+        return numbered_keys(key, len(self.centre_mean))
+
+    def _column(self, centre: Point | None) -> Float[Array, "1 features"]:
+        return (self.centre_mean if centre is None else centre)[None]
+
+    def statistics(self, point: Point) -> Moments:
+        moments: Moments = self._each(Gaussian.statistics, point[None])
+        return moments
+
+    def log_marginal(self, statistics: Moments, centre: Point | None = None) -> Scalar:
+        return jnp.sum(self._each(Gaussian.log_marginal, statistics, self._column(centre)))
+
+    def draw(self, key: PRNGKeyArray, statistics: Moments, centre: Point | None = None) -> DiagonalComponent:
+        return _joined(self._each(Gaussian.draw, self._keys(key), statistics, self._column(centre)))
+
+    def log_density(self, component: DiagonalComponent, point: Point) -> Scalar:
+        root = component.precision_root
+        return jnp.sum(jnp.log(root) - (math.log(2 * math.pi) + ((point - component.mean) * root) ** 2) / 2)
+
+    def simulate(self, key: PRNGKeyArray, component: DiagonalComponent) -> Point:
+        return component.mean + normal(key, component.mean.shape) / component.precision_root
+
+    def check(self, points: Float[np.ndarray, "n features"]) -> None:
+        if points.shape[1] != len(self.centre_mean):
+            raise InputError(
+                f"The family has {len(self.centre_mean)} features, and the data {points.shape[1]}."
+            )
+
+    def centre_prior(self) -> CentreLaw:
+        law: CentreLaw = Normal(self.centre_mean, jnp.sqrt(self.centre_covariance))
+        return law
+
+    def centre_proposal(self, statistics: Moments, members: Bool[Array, " components"]) -> CentreLaw:
+        each = self._each(lambda one, own: one.centre_proposal(own, members), statistics)
+        law: CentreLaw = Normal(each.mean[0], each.inverse[0, 0])
+        return law
+
+    def numpyro_prior(self, shape: tuple[int, int]) -> DiagonalComponent:
+        size = len(self.centre_mean)
+        spread = Normal(self.centre_mean, jnp.sqrt(self.centre_covariance))
+        centres = sample("centres", spread.expand((shape[0], size)).to_event())
+        law = Gamma(self.degrees_of_freedom / 2, self.component_scale / 2)
+        precisions = sample("precisions", law.expand((*shape, size)).to_event())
+        law = Normal(centres[:, None], (precisions * self.mean_precision) ** -0.5)
+        return DiagonalComponent(sample("means", law.to_event()), jnp.sqrt(precisions))
+
+    def _gather(
+        self,
+        points: Float[Array, "n features"],
+        segment: Int[Array, " n"],
+        size: int,
+        weights: Float[Array, " n"] | None = None,
+    ) -> Any:
+        return self._each(lambda one, own: one._gather(own, segment, size, weights), points[:, None])
+
+    def _combine(self, a: Moments, b: Moments) -> Any:
+        return self._each(Gaussian._combine, a, b)
+
+    def _draw_state(
+        self, key: PRNGKeyArray, statistics: Moments, occupied: Bool[Array, " slots"], centre: Point
+    ) -> tuple[Point, DiagonalComponent]:
+        centres, components = self._each(
+            lambda one, key, own, centre: one._draw_state(key, own, occupied, centre),
+            self._keys(key),
+            statistics,
+            centre[None],
+        )
+        return centres[0], _joined(components)
+
+    def _log_split_ratio(self, a: Moments, b: Moments, centre: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian._log_split_ratio, a, b, centre[None]))
+
+    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
+        return points / jnp.sqrt(self.component_scale)
+
+    def _predictor(self, statistics: Moments, centre: Point) -> Any:
+        return self._each(Gaussian._predictor, statistics, centre[None])
+
+    def _log_predictive(self, predictor: Any, point: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian._log_predictive, predictor, point[None]))
+
+    def _log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
+        return jnp.sum(self._each(Gaussian._log_affinity, statistics, other))
+
+    def _log_centre_fit(self, statistics: Moments, centre: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian._log_centre_fit, statistics, centre[None]))
+
+    def _starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Point:
+        return jnp.where(statistics.size > 0, statistics.mean[0], self.centre_mean)

@@ -1,0 +1,226 @@
+"""What a model and its samplers ask of an emission family."""
+
+import abc
+from typing import Any, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.models._errors import InputError
+from gazezoo.models._numerics import segment_sum
+from gazezoo.models._random import numbered_keys, subkey, uniform
+
+Point = Float[Array, " features"]
+Scalar = Float[Array, ""]
+
+
+class CentreLaw(Protocol):
+    """As much of a NumPyro distribution as a centre needs."""
+
+    def sample(self, key: PRNGKeyArray) -> Array: ...
+
+    def log_prob(self, value: Array) -> Array: ...
+
+
+class Family(eqx.Module):
+    """A likelihood of one step's gaze vector, with a conjugate prior on its parameters.
+
+    Subclass it and write the five abstract methods, each for one point or one component. The
+    samplers map them. Hyperparameters are the subclass's fields. Statistics and components are
+    arrays or any pytree of them.
+    """
+
+    @abc.abstractmethod
+    def statistics(self, point: Point) -> Any:
+        """The sufficient statistics of one point. Those of several are their sum, perhaps weighted."""
+
+    @abc.abstractmethod
+    def log_marginal(self, statistics: Any) -> Scalar:
+        """The log probability of points with these statistics, with their component integrated out."""
+
+    @abc.abstractmethod
+    def draw(self, key: PRNGKeyArray, statistics: Any) -> Any:
+        """A component from its posterior. The statistics of no points must give the prior."""
+
+    @abc.abstractmethod
+    def log_density(self, component: Any, point: Point) -> Scalar:
+        """The log density of a point under a component."""
+
+    @abc.abstractmethod
+    def simulate(self, key: PRNGKeyArray, component: Any) -> Point:
+        """A point from a component."""
+
+    def summarise(self, points: Float[Array, "n features"]) -> Any:
+        """The statistics of these points together."""
+        return jax.tree.map(lambda x: x[0], self._gather(points, jnp.zeros(len(points), jnp.int32), 1))
+
+    def check(self, points: Float[np.ndarray, "n features"]) -> None:
+        """Optional: raise an error for points that the family cannot describe."""
+
+    def numpyro_prior(self, shape: tuple[int, int]) -> Any:
+        """Optional, for `summed_out`: (states, components) components from `numpyro.sample` sites."""
+        raise InputError(f"To sum the labels out, {type(self).__name__} needs a numpyro_prior method.")
+
+    # The samplers call what follows. Our own families replace some of it, for speed and for
+    # accuracy in float32. A family without centres has centres of size 0.
+
+    def _gather(
+        self,
+        points: Float[Array, "n features"],
+        segment: Int[Array, " n"],
+        size: int,
+        weights: Float[Array, " n"] | None = None,
+    ) -> Any:
+        """The statistics of each segment. Points of a segment beyond `size` are left out."""
+
+        def weighted(point: Point, weight: Scalar) -> Any:
+            return jax.tree.map(lambda x: weight * x, self.statistics(point))
+
+        each = jax.vmap(weighted)(points, jnp.ones(len(points)) if weights is None else weights)
+        return jax.tree.map(lambda x: segment_sum(x, segment, size), each)
+
+    def _combine(self, a: Any, b: Any) -> Any:
+        return jax.tree.map(jnp.add, a, b)
+
+    def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
+        return self.log_marginal(statistics)
+
+    def _draw(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+        return self.draw(key, statistics)
+
+    def _draw_each(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+        """A component for each of a state's slots."""
+        keys = numbered_keys(key, len(jax.tree.leaves(statistics)[0]))
+        return jax.vmap(self._draw, (0, 0, None))(keys, statistics, centre)
+
+    def _draw_state(
+        self, key: PRNGKeyArray, statistics: Any, occupied: Bool[Array, " slots"], centre: Array
+    ) -> tuple[Array, Any]:
+        """A state's next centre and components. Whatever is empty is drawn from the prior."""
+        return centre, self._draw_each(key, statistics, centre)
+
+    def _log_split_ratio(self, a: Any, b: Any, centre: Array) -> Scalar:
+        """The marginal likelihood of two sets of points apart, against together."""
+        parts = self._log_marginal(a, centre) + self._log_marginal(b, centre)
+        return parts - self._log_marginal(self._combine(a, b), centre)
+
+    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n coordinates"]:
+        """A space in which near points are alike. It only guides starts and proposals."""
+        return points
+
+    def _predictor(self, statistics: Any, centre: Array) -> Any:
+        """What `_log_predictive` needs of a set of points."""
+        return statistics, centre, self._log_marginal(statistics, centre)
+
+    def _log_predictive(self, predictor: Any, point: Point) -> Scalar:
+        """How well a point fits a set. It only guides proposals, so it may be approximate."""
+        statistics, centre, before = predictor
+        after = self._log_marginal(self._combine(statistics, self.statistics(point)), centre)
+        return jnp.subtract(after, before)
+
+    def _log_affinity(self, statistics: Any, other: Any) -> Scalar:
+        """How plausible it is that two components share a state. It only guides proposals."""
+        return jnp.zeros(())
+
+    def _log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
+        """`_log_marginal`, up to a term that does not depend on the centre."""
+        return jnp.zeros(())
+
+    def _log_centre_prior(self, centre: Array) -> Scalar:
+        return jnp.zeros(())
+
+    def _prior_centre(self, key: PRNGKeyArray) -> Array:
+        return jnp.zeros(0)
+
+    def _starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
+        """A centre for a state that holds these points, which may be none."""
+        return jnp.zeros(0)
+
+    def _offer_centre(
+        self,
+        key: PRNGKeyArray,
+        statistics: Any,
+        members: Bool[Array, " components"],
+        kept: Array,
+        fresh: Bool[Array, ""],
+    ) -> tuple[Array, Scalar]:
+        """A `fresh` centre for the members or else the `kept` one, and its log prior less log proposal."""
+        return kept, jnp.zeros(())
+
+
+class CentredFamily(Family):
+    """A family whose components gather around a centre that each state has.
+
+    The centre, an array, is the parameter of the components' prior that differs between states.
+    `log_marginal` and `draw` take it as their last argument. With it, switch moves can tell which
+    components belong together by where they lie, and not only by when they occur.
+    """
+
+    @abc.abstractmethod
+    def log_marginal(self, statistics: Any, centre: Any = None) -> Scalar:
+        """As `Family.log_marginal`, in a state with this centre."""
+
+    @abc.abstractmethod
+    def draw(self, key: PRNGKeyArray, statistics: Any, centre: Any = None) -> Any:
+        """As `Family.draw`, in a state with this centre."""
+
+    @abc.abstractmethod
+    def centre_prior(self) -> CentreLaw:
+        """The prior of a centre, as a NumPyro distribution."""
+
+    def centre_proposal(self, statistics: Any, members: Bool[Array, " components"]) -> CentreLaw:
+        """Optional: a guess at the posterior of the centre of the components marked in `members`.
+
+        The statistics have a leading axis of components. Any distribution that covers the
+        posterior is valid, and a close one is accepted more often. The default is the prior.
+        """
+        return self.centre_prior()
+
+    def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
+        return self.log_marginal(statistics, centre)
+
+    def _draw(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+        return self.draw(key, statistics, centre)
+
+    def _draw_state(
+        self, key: PRNGKeyArray, statistics: Any, occupied: Bool[Array, " slots"], centre: Array
+    ) -> tuple[Array, Any]:
+        """A Metropolis step on the centre with the components integrated out, then the components."""
+
+        def weigh(fresh: Array) -> tuple[Array, Array]:
+            at, log_weight = self._offer_centre(subkey(key, "offer"), statistics, occupied, centre, fresh)
+            fits = jax.vmap(self._log_centre_fit, (0, None))(statistics, at)
+            return at, log_weight + jnp.where(occupied, fits, 0).sum()
+
+        centres, log_weights = jax.vmap(weigh)(jnp.array([False, True]))
+        accepted = jnp.log(uniform(subkey(key, "accept"))) < log_weights[1] - log_weights[0]
+        moved = jnp.where(accepted, centres[1], centre)
+        centre = jnp.where(occupied.any(), moved, self._prior_centre(subkey(key, "prior")))
+        return centre, self._draw_each(subkey(key, "components"), statistics, centre)
+
+    def _log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
+        return self.log_marginal(statistics, centre)
+
+    def _log_centre_prior(self, centre: Array) -> Scalar:
+        return self.centre_prior().log_prob(centre).sum()
+
+    def _prior_centre(self, key: PRNGKeyArray) -> Array:
+        return self.centre_prior().sample(key)
+
+    def _starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
+        return self._prior_centre(key)
+
+    def _offer_centre(
+        self,
+        key: PRNGKeyArray,
+        statistics: Any,
+        members: Bool[Array, " components"],
+        kept: Array,
+        fresh: Bool[Array, ""],
+    ) -> tuple[Array, Scalar]:
+        proposal = self.centre_proposal(statistics, members)
+        centre = jnp.where(fresh, proposal.sample(key), kept)
+        return centre, self._log_centre_prior(centre) - proposal.log_prob(centre).sum()

@@ -1,0 +1,151 @@
+"""Drawing the hidden paths of many sequences at once.
+
+A path is proposed in plain probabilities, which is several times faster than in logs. To keep those
+from underflowing, the proposal adds a floor to every transition. Each step of a proposed path then
+took the floor with a known probability, and is tested for it. A path that did not is an exact draw.
+A sequence whose path did is drawn again in logs. At equilibrium that all but never happens.
+"""
+
+from functools import reduce
+from itertools import accumulate
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.models import _blocks as blocks
+from gazezoo.models._messages import Slice, sample_in_logs
+from gazezoo.models._random import invert_cdf, subkey
+from gazezoo.models._timeline import Timeline
+
+_FLOOR = 1e-15
+"""Above the square root of the smallest float32, so that what underflows is lost far below it."""
+_LOWEST_LOG_HEIGHT = -80
+# Sums over up to so many states, and choices among so many regimes, are written out term by term.
+# They then fuse into one vectorised loop over the lanes.
+_WRITTEN_OUT, _FEW_REGIMES, _CHUNK = 32, 4, 8
+
+
+class _Into(NamedTuple):
+    """What decides the transition into a step."""
+
+    is_first: Bool[Array, "..."]
+    regime: Int[Array, "..."]
+    height: Float[Array, "..."] | None
+
+
+class _Proposal(NamedTuple):
+    """One step of the filter or of the backward draw, in every lane. Lanes are the last axis."""
+
+    table: Float[Array, "k+1 k regimes"]
+    cap: Float[Array, ""] | None
+    reachable: Bool[Array, " k"] | None
+    """With many slots, the few that can pass a slice."""
+
+    def weigh(self, weights: Array, into: _Into) -> Array:
+        if into.height is not None:
+            weights = jnp.where(weights >= into.height, jnp.maximum(weights, self.cap), 0)  # type: ignore[arg-type]
+        return weights + _FLOOR
+
+    def _row(self, source: int | Array, into: _Into) -> Float[Array, "k #lanes"]:
+        row = self.table[source]
+        if row.shape[-1] > _FEW_REGIMES:
+            return self.weigh(row[:, into.regime], into)
+        chosen = row[:, :1]
+        for regime in range(1, row.shape[-1]):
+            chosen = jnp.where(into.regime == regime, row[:, regime, None], chosen)
+        return self.weigh(chosen, into)
+
+    def _predict(self, message: Float[Array, "k lanes"], into: _Into) -> Float[Array, "k lanes"]:
+        size = len(message)
+        if into.height is None and self.table.shape[-1] == 1:
+            return jnp.matmul(self.table[1:, :, 0].T + _FLOOR, message, precision="highest")
+        if size <= _WRITTEN_OUT:
+            return reduce(jnp.add, (message[j] * self._row(j + 1, into) for j in range(size)))
+        reachable = jnp.ones(size, bool) if self.reachable is None else self.reachable
+        (sources,) = jnp.nonzero(reachable, size=size + _CHUNK, fill_value=size)
+
+        def add_chunk(chunk: Array, total: Array) -> Array:
+            for offset in range(_CHUNK):
+                j = sources[chunk * _CHUNK + offset]
+                total += jnp.where(j < size, message[j], 0) * self._row(j + 1, into)
+            return total
+
+        total: Array = lax.fori_loop(0, -(-reachable.sum() // _CHUNK), add_chunk, jnp.zeros_like(message))
+        return total
+
+    def advance(self, message: Array, here: tuple[Array, _Into]) -> tuple[Array, Float[Array, " lanes"]]:
+        """The next message, normalised, and what it summed to."""
+        likelihood, into = here
+        message = likelihood * jnp.where(into.is_first, self._row(0, into), self._predict(message, into))
+        total = reduce(jnp.add, message) if len(message) <= _WRITTEN_OUT else message.sum(0)
+        return message * (1 / total), total
+
+    def retreat(self, following: Int[Array, " lanes"], here: tuple[Array, Array, _Into]) -> Array:
+        message, chance, onward = here
+        size, regimes = self.table.shape[1:]
+        columns = self.table[1:].reshape(size, -1)
+        column = columns.at[:, following * regimes + onward.regime].get(mode="promise_in_bounds")
+        weights = message * jnp.where(onward.is_first, 1, self.weigh(column, onward))
+        if size > _WRITTEN_OUT:
+            return invert_cdf(chance, weights.T)
+        *running, total = accumulate(weights)
+        # Short of the total by more than rounding, so that no weight of 0 is ever chosen.
+        target = chance * total * (1 - 4 * float(np.finfo(total.dtype).eps))
+        return sum(((part < target).astype(jnp.int32) for part in running), jnp.zeros_like(following))
+
+
+def sample_paths(
+    key: PRNGKeyArray,
+    timeline: Timeline,
+    log_evidence: Float[Array, "steps k"],
+    log_transitions: Float[Array, "*regimes k+1 k"],
+    regime: Int[Array, " steps"] | None = None,
+    cut: Slice | None = None,
+    in_blocks: bool | None = None,
+) -> Int[Array, " steps"]:
+    """Draw every sequence's path from its posterior.
+
+    Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
+    it, and its slice applies to that matrix. `in_blocks` scans over time in parallel, which by
+    default is done for a few long sequences on an accelerator.
+    """
+    size = log_evidence.shape[1]
+    log_transitions = log_transitions.reshape(-1, size + 1, size)
+    regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
+    reachable = None
+    if cut is not None and size > _WRITTEN_OUT:
+        reachable = log_transitions.max((0, 1)) >= cut.log_height.min()
+        log_evidence = jnp.where(reachable, log_evidence, -jnp.inf)
+    proposal = _Proposal(
+        jnp.exp(log_transitions).transpose(1, 2, 0), None if cut is None else jnp.exp(cut.log_cap), reachable
+    )
+    into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
+    likelihood = jnp.exp(log_evidence - log_evidence.max(-1, keepdims=True))
+
+    def in_lanes(values: Array) -> Array:
+        return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)
+
+    onward = jax.tree.map(lambda x: jnp.roll(x, -1), into)
+    forward, backward = jax.tree.map(in_lanes, ((likelihood, into), (timeline.uniform(key), onward)))
+    paths = blocks.walk(proposal, size, forward, backward, in_blocks).ravel()[timeline.cell]
+
+    weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)
+    spoilt = timeline.uniform(subkey(key, "floor")) * weights < _FLOOR
+    if cut is not None:
+        spoilt |= cut.log_height < _LOWEST_LOG_HEIGHT
+    spoilt &= timeline.is_scanned
+
+    def again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        paths, spoilt = carry
+        chance, first = timeline.uniform(subkey(key, "again")), jnp.arange(timeline.size) - timeline.position
+        exact = sample_in_logs(chance, timeline, log_evidence, log_transitions, regime, cut)
+        redrawn = jnp.zeros_like(spoilt).at[first].max(spoilt)[first]
+        return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)
+
+    # A loop and not a branch, which `vmap` would always take.
+    drawn: Array = lax.while_loop(lambda carry: carry[1].any(), again, (paths, spoilt))[0]
+    return drawn

@@ -1,0 +1,67 @@
+"""Sums over items that may be spread over devices. Nothing else in a sweep crosses between them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, Shaped
+
+from gazezoo.models._numerics import count, segment_sum
+
+_Tree = TypeVar("_Tree")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The steps, gaze vectors, phrases or words of a data set."""
+
+    size: int
+    """How many there are on all devices together."""
+    real: Bool[Array, " n"] | None = None
+    """False for the padding that gives every device arrays of one shape."""
+    axis: str | None = None
+    """The mesh axis that they are spread over."""
+
+    def only_real(self, values: Shaped[Array, "n ..."], otherwise: float) -> Shaped[Array, "n ..."]:
+        if self.real is None:
+            return values
+        return jnp.where(jnp.expand_dims(self.real, range(1, values.ndim)), values, otherwise)
+
+    def _total(self, part: Array) -> Array:
+        return part if self.axis is None else lax.psum(part, self.axis)
+
+    def count(self, shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:
+        return self._total(count(shape, self.only_real(indices[0], shape[0]), *indices[1:]))
+
+    def sum(self, values: Float[Array, " n"]) -> Float[Array, ""]:
+        return self._total(self.only_real(values, 0).sum())
+
+    def any(self, flags: Bool[Array, " n"]) -> Bool[Array, ""]:
+        return self._total(self.only_real(flags, False).any().astype(jnp.int32)) > 0
+
+    def segment_sum(self, values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
+        return self._total(segment_sum(values, self.only_real(segment, size), size))
+
+    def segment_min(self, values: Shaped[Array, " n"], segment: Int[Array, " n"], size: int) -> Array:
+        part = jax.ops.segment_min(values, self.only_real(segment, size), size)
+        return part if self.axis is None else lax.pmin(part, self.axis)
+
+    def pick(
+        self, values: Shaped[Array, "n ..."], marked: Bool[Array, " n"], segment: Int[Array, " n"], size: int
+    ) -> Shaped[Array, "size ..."]:
+        """The value of the one marked item of each segment, or 0 where there is none."""
+        place = jax.ops.segment_max(jnp.arange(len(values)), jnp.where(marked, segment, size), size)
+        return self._total(values.at[jnp.where(place < 0, len(values), place)].get(mode="fill", fill_value=0))
+
+    def merge(self, part: _Tree, combine: Callable[[_Tree, _Tree], _Tree]) -> _Tree:
+        """Combine every device's part, in the same order on all."""
+        if self.axis is None:
+            return part
+        parts = lax.all_gather(part, self.axis)
+        each = (jax.tree.map(lambda x, i=i: x[i], parts) for i in range(lax.axis_size(self.axis)))
+        merged: _Tree = reduce(combine, each)
+        return merged
