@@ -103,7 +103,7 @@ def build(
     if num_features:
         family.check(np.asarray(data.gaze))
 
-    present = _concentrations(states, topics, bool(num_features), data.num_words > 0)
+    present = concentration_names(states, topics, bool(num_features), data.num_words > 0)
     hyperpriors = _hyperpriors(settings["learn"])
     if "learn" in overrides and (missing := [name for name in hyperpriors if name not in present]):
         raise InputError(f"Cannot learn {missing[0]}: the model for these data does not have it.")
@@ -114,7 +114,7 @@ def build(
 def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
     """The model with these hyperparameters, which may be traced."""
     family, has_gaze = model.emissions, bool(model.num_features)
-    concentrations = _concentrations(model.states, model.topics, has_gaze, model.has_words)
+    concentrations = concentration_names(model.states, model.topics, has_gaze, model.has_words)
     of_phases = ["phase_concentration", "phase_stickiness"] * (model.num_phases > 1)
     of_family = [field.name for field in fields(family) if has_gaze and not field.metadata.get("static")]
     sticks = ["state_stickiness"] * ("state_concentration" in concentrations)
@@ -141,7 +141,7 @@ def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
     return model
 
 
-def _concentrations(states: States, topics: Topics, has_gaze: bool, has_words: bool) -> list[str]:
+def concentration_names(states: States, topics: Topics, has_gaze: bool, has_words: bool) -> list[str]:
     """The names of those that a model has."""
     names = [name for name in GAZE_CONCENTRATIONS if has_gaze and getattr(states, name) is not None]
     if "state_concentration" not in names:

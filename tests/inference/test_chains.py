@@ -14,7 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 from gazezoo import InputError
 from gazezoo.inference import SMS, Start, draw_parameters
 from gazezoo.inference._phase.chains import _enlarged, run_chains
-from gazezoo.inference._phase.kernels import advance
+from gazezoo.inference._phase.kernel_state import advance
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.start import initial_state
 from gazezoo.models import Capacity, PhaseHMM, Sequences

@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -140,7 +139,7 @@ def test_an_overflow_is_a_field_and_a_warning_that_names_the_capacity():
         (lambda model: SMS(model, held_sweeps=5), "the warm-up has only 4"),
         (lambda model: SMS(model, capacity=Capacity(topics=3)), r"Capacity\(topics="),
         (lambda model: SMS(small_study()), "PhaseHMM.for_data"),
-        (lambda model: BlockedGibbs(replace(model, hyperpriors={"topic_concentration": (1, 1)})), "learn"),
+        (lambda model: SMS(model, extra_moves=[3]), "A move is a function"),
     ],
 )
 def test_an_impossible_setting_is_named(make, message):

@@ -4,27 +4,23 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
-import jax.numpy as jnp
 import pytest
 
 from gazezoo.inference import relocate, split_merge, switch, update_concentrations
 from gazezoo.inference._phase import allocators
-from gazezoo.models import Capacity
-from gazezoo.models._phase import gaussian
-from support.invariance import LIMIT, paired_test
-from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model
+from gazezoo.inference.testing import invariance_test
+from gazezoo.inference.testing._verdict import LIMIT
+from gazezoo.models import Capacity, Gaussian
+from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model, urn_prior
 
 switching, relocating = (import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate"))
 
 
 def verdict(move, *, size=20_000, words=False, **changes):
-    def kernel(*arguments):
-        state, info = move(*arguments)
-        return state, {"move": info}
-
     data = layout(words=words)
     model = small_model(data, **{"state_concentration": 0.8, "component_concentration": 0.7} | changes)
-    return paired_test(kernel, model, data, Capacity(states=8, components=8, topics=9), size=size, repeats=2)
+    prior = urn_prior(model, data, Capacity(states=8, components=8, topics=9))
+    return invariance_test(move, model, data, num_chains=size, num_steps=2, **prior)
 
 
 def with_allocator(name):
@@ -33,7 +29,7 @@ def with_allocator(name):
 
 @pytest.mark.parametrize("allocator", ["fitted", "random", "sequential"])
 def test_split_merge(allocator):
-    verdict(with_allocator(allocator)).require_invariance("components")
+    verdict(with_allocator(allocator)).check("components")
 
 
 @pytest.mark.long
@@ -48,7 +44,7 @@ def test_split_merge_without_the_proposal_density_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("stickiness", [0.7, pytest.param(0.0, marks=pytest.mark.long)])
 def test_switch(stickiness):
-    verdict(partial(switch, attempts=4), state_stickiness=stickiness).require_invariance("states", "centres")
+    verdict(partial(switch, attempts=4), state_stickiness=stickiness).check("states", "centres")
 
 
 def test_switch_without_the_jacobian_is_caught(monkeypatch):
@@ -68,12 +64,18 @@ def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
 
 @pytest.mark.long
 def test_switch_without_the_centres_proposal_density_is_caught(monkeypatch):
-    monkeypatch.setattr(gaussian._Normal, "log_density", lambda self, centres: jnp.zeros(len(centres)))
+    right = Gaussian._offer_centre
+
+    def careless(self, *arguments):
+        centre, _ = right(self, *arguments)
+        return centre, self._log_centre_prior(centre)
+
+    monkeypatch.setattr(Gaussian, "_offer_centre", careless)
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
 def test_relocate():
-    verdict(partial(relocate, attempts=5), size=40_000).require_invariance("pairs in a state")
+    verdict(partial(relocate, attempts=5), size=40_000).check("pairs in a state")
 
 
 @pytest.mark.long
@@ -89,7 +91,7 @@ UPDATED = [name for name in CONCENTRATIONS if name != "phase_topic_concentration
 
 def test_concentrations():
     result = verdict(update_concentrations, words=True, learn=priors_around_settings(*UPDATED))
-    result.require_invariance(*UPDATED)
+    result.check(*UPDATED)
 
 
 def test_concentrations_without_the_jacobian_are_caught():

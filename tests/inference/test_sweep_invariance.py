@@ -8,13 +8,21 @@ import numpy as np
 import pytest
 
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
-from gazezoo.inference._phase import parameters
 from gazezoo.inference._phase.sweep import sweep
-from gazezoo.models import Capacity
+from gazezoo.inference.testing import geweke_test, invariance_test
+from gazezoo.inference.testing._verdict import LIMIT
+from gazezoo.models import Capacity, Gaussian
 from gazezoo.models._messages import Slice
-from gazezoo.models._phase.gaussian import Gaussian
-from support.invariance import LIMIT, paired_test
-from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model
+from gazezoo.models._paths import _Proposal
+from gazezoo.models._phase import states
+from support.prior import (
+    CONCENTRATIONS,
+    draw_observations,
+    draw_prior,
+    layout,
+    priors_around_settings,
+    small_model,
+)
 
 ROOMY = Capacity(states=20, components=16, topics=16)
 # Learned concentrations wander up to twice their settings, and then ask for more slots.
@@ -24,41 +32,42 @@ EVERYTHING = "pairs in a phase", "states", "components", "centres", "topics", "s
 FEW_MOVES = {"slice_cap": 0.2, "split_merge_rounds": 1}
 
 
-def verdict(kernel, data, hold_phases=False, **options):
-    def one_sweep(key, model, state, data):
-        state, info = sweep(key, model, state, data, kernel._plan, hold_phases)
-        return state, info.moves
+def verdict(kernel, data, size=4000, repeats=3, test=invariance_test, subject=None, keep=None, **options):
+    """On draws from urns. `keep` gives each draw's probability of being kept, which tilts the prior."""
+    model, finite = kernel._model, kernel._plan.finite
+    capacity = WEAK_LIMIT if finite else ROOMIER if model.hyperpriors else ROOMY
 
-    finite = kernel._plan.finite
-    options = {"size": 4000, "repeats": 3} | options
-    capacity = WEAK_LIMIT if finite else ROOMIER if kernel._model.hyperpriors else ROOMY
-    return paired_test(one_sweep, kernel._model, data, capacity, finite=finite, **options)
+    def prior(rng, size):
+        drawn = jax.device_get(draw_prior(rng, model, data, size, capacity, finite))
+        kept = rng.random(size) < (1 if keep is None else keep(drawn[0].labels.phase, drawn[2]))
+        return jax.tree.map(lambda x: x[kept], drawn)
+
+    return test(subject or kernel, model, data, num_chains=size, num_steps=repeats, prior=prior, **options)
 
 
 def test_blocked_gibbs_with_two_groups_of_people():
-    data = replace(layout(), group=jnp.array([0, 1], jnp.int32))
-    model = small_model(data, learn=priors_around_settings("transition_concentration", *CONCENTRATIONS[-3:]))
-    model = replace(model, states=replace(model.states, stickiness=jnp.array([2.0, 0.0])))
-    verdict(BlockedGibbs(model), data, size=30_000).require_invariance(*EVERYTHING)
+    data = replace(layout(), group=jnp.array([0, 1], jnp.int32), num_groups=2)
+    model = small_model(data, learn=priors_around_settings(*CONCENTRATIONS), state_stickiness=[2.0, 0.0])
+    verdict(BlockedGibbs(model), data, size=30_000).check(*EVERYTHING, *CONCENTRATIONS)
 
 
 @pytest.mark.long
 def test_beam_with_shared_topics_and_no_contexts():
     data = layout(topic_per="step")
     model = small_model(data, context_topic_concentration=None)
-    verdict(Beam(model, slice_cap=0.2), data).require_invariance(*EVERYTHING)
+    verdict(Beam(model, slice_cap=0.2), data).check(*EVERYTHING)
 
 
 @pytest.mark.long
 def test_split_merge_on_gaze_alone():
     data = layout(words=False)
-    verdict(SplitMerge(small_model(data), **FEW_MOVES), data).require_invariance("states", "components")
+    verdict(SplitMerge(small_model(data), **FEW_MOVES), data).check("states", "components")
 
 
 def test_sms_with_every_concentration_learned():
     data = layout()
     kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
-    verdict(kernel, data).require_invariance(*EVERYTHING, *CONCENTRATIONS)
+    verdict(kernel, data).check(*EVERYTHING, *CONCENTRATIONS)
 
 
 @pytest.mark.long
@@ -73,7 +82,7 @@ def test_words_alone_with_anchors():
         return ends * 3.0 ** -against.sum(-1)
 
     result = verdict(Beam(model, slice_cap=0.2), data, size=200_000, keep=keep)
-    result.require_invariance("phase changes", "topics")
+    result.check("phase changes", "topics")
 
 
 class Equation25(Gaussian):
@@ -94,15 +103,17 @@ def test_the_published_equation_25_is_caught():
 def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
     right = Slice.weigh
     monkeypatch.setattr(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
+    plain = _Proposal.weigh
+    monkeypatch.setattr(_Proposal, "weigh", lambda self, *given: plain(self._replace(cap=0.0), *given))
     data = layout()
     assert verdict(Beam(small_model(data), slice_cap=0.2), data).worst > LIMIT
 
 
 @pytest.mark.long
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
-    right = parameters.draw_tables
+    right = states.draw_tables
     monkeypatch.setattr(
-        parameters, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
+        states, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
     )
     data = layout(words=False)
     assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
@@ -111,14 +122,20 @@ def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
 @pytest.mark.long
 def test_the_classical_beam_sampler():
     data = layout()
-    verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000).require_invariance(*EVERYTHING)
+    verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000).check(*EVERYTHING)
 
 
 @pytest.mark.long
 def test_held_phases_stay_and_the_rest_is_invariant():
     data = layout(gaze=False)
-    result = verdict(Beam(small_model(data), slice_cap=0.2), data, hold_phases=True, size=20_000)
-    result.require_invariance("topics")
+    kernel = Beam(small_model(data), slice_cap=0.2)
+
+    def held(*arguments):
+        state, info = sweep(*arguments, kernel._plan, hold_phases=True)
+        return state, info.moves["phases"]
+
+    result = verdict(kernel, data, subject=held, size=20_000)
+    result.check("topics")
     assert result.moved["phase changes"] == 0
 
 
@@ -130,4 +147,8 @@ def test_sms_with_the_data_redrawn_between_sweeps(wide):
         kernel = SMS(
             small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=3
         )
-        verdict(kernel, data, size=10_000, repeats=8, redraw=True).require_invariance(*EVERYTHING)
+
+        def observe(rng, states):
+            return draw_observations(rng, kernel._model, data, states)
+
+        verdict(kernel, data, size=10_000, repeats=8, test=geweke_test, observe=observe).check(*EVERYTHING)

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from gazezoo import InputError
+from gazezoo.inference.testing._statistics import standard_statistics
+from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from gazezoo.models._phase.predictive import decode
-from support.invariance import LIMIT, statistics
 from support.prior import SETTINGS, draw_prior, layout, small_model, with_observations
 
 pytestmark = [pytest.mark.xdist_group("phase model"), pytest.mark.usefixtures("quick_compile")]
@@ -143,7 +144,7 @@ def test_scoring_memory_does_not_grow_as_steps_by_states_squared():
         data = Sequences.from_arrays(np.zeros((4, 1000, 2)))
         model, capacity = PhaseHMM.for_data(data, 1), Capacity(states=states, components=2)
         parameters = jax.eval_shape(lambda: model.simulate(KEY, data, capacity=capacity).parameters)
-        return decode.lower(model, parameters, data).compile().memory_analysis().temp_size_in_bytes
+        return decode.inner.lower(model, parameters, data).compile().memory_analysis().temp_size_in_bytes
 
     assert working_memory(100) < 4000 * 100 * 100 * 4 / 4
 
@@ -208,7 +209,7 @@ def seated_one_by_one(state, data):
 
 
 def density_of_the_weights(state):
-    """The occupied items' weights under their stick-breaking priors, and the phases' around the topics'."""
+    """The occupied items' weights under their stick-breaking priors, and the logs of the phases'."""
     total = 0.0
     for shared, concentration in ((state.gaze, 0.6), (state.words, 0.5)):
         *items, rest = np.asarray(shared.log_weights, float)
@@ -219,7 +220,7 @@ def density_of_the_weights(state):
     held = np.isfinite(state.words.log_weights)
     shapes = 1.2 * np.exp(np.asarray(state.words.log_weights, float)[held])
     for row in np.asarray(state.words.log_phase_weights, float):
-        total += special.gammaln(1.2) + ((shapes - 1) * row[held] - special.gammaln(shapes)).sum()
+        total += special.gammaln(1.2) + (shapes * row[held] - special.gammaln(shapes)).sum()
     return total
 
 
@@ -272,10 +273,12 @@ def test_the_simulator_agrees_with_independent_urns():
         drawn = model.simulate(key, data, capacity=capacity)
         return drawn.state, drawn.data.gaze, drawn.data.words
 
-    ours = statistics(model, data, *simulate(jax.random.split(KEY, size)))
+    ours = standard_statistics(model, data, simulate(jax.random.split(KEY, size)))
 
     def largest_score(model):
-        theirs = statistics(model, data, *draw_prior(np.random.default_rng(0), model, data, size, capacity))
+        theirs = standard_statistics(
+            model, data, draw_prior(np.random.default_rng(0), model, data, size, capacity)
+        )
         return max(abs(stats.ttest_ind(ours[name], theirs[name]).statistic) for name in ours)
 
     assert largest_score(model) < LIMIT

@@ -216,5 +216,13 @@ def draw_prior(rng, model, data, size, capacity, finite=False):
     return states, *draw_observations(rng, model, data, states)
 
 
+def urn_prior(model, data, capacity, finite=False):
+    """The options that make the testing kit use these draws."""
+    return {
+        "capacity": capacity,
+        "prior": lambda rng, size: draw_prior(rng, model, data, size, capacity, finite),
+    }
+
+
 def with_observations(data, gaze, words):
     return replace(data, gaze=gaze, words=words)

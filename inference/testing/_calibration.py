@@ -1,0 +1,60 @@
+"""Simulation-based calibration."""
+
+import numpy as np
+
+from gazezoo.inference._metropolis import take
+from gazezoo.inference.testing._pairs import Bench, Prior, Subject
+from gazezoo.inference.testing._statistics import Statistics, difference, measurer
+from gazezoo.inference.testing._verdict import Verdict
+from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.models._checks import require_count
+
+
+def calibration_test(
+    kernel: Subject,
+    model: SequenceModel,
+    like: Sequences,
+    *,
+    num_chains: int = 600,
+    num_warmup: int = 60,
+    num_draws: int = 3,
+    thinning: int = 30,
+    capacity: Capacity | None = None,
+    statistics: Statistics | None = None,
+    prior: Prior | None = None,
+    seed: int = 0,
+) -> Verdict:
+    """Whether chains that begin elsewhere reach the posterior (Talts et al. 2018).
+
+    Each chain gets data simulated from a true state, and starts at an unrelated draw from the
+    prior. The truth's rank among the chain's draws is then uniform, for every statistic. Each has
+    two scores: the `rank`, which finds a bias, and the `spread`, which finds draws that are too
+    narrow or too wide.
+
+    Unlike `invariance_test`, this fails a kernel that is valid but cannot reach everything, and one
+    that has not forgotten its start within `num_warmup` steps, or its last draw within `thinning`.
+    The other arguments are that test's.
+    """
+    for name, value in (("num_warmup", num_warmup), ("num_draws", num_draws), ("thinning", thinning)):
+        require_count(name, value)
+    bench = Bench(kernel, model, like, capacity, prior, seed)
+    measure, truth, starts = measurer(bench, statistics), bench.draw(num_chains), bench.draw(num_chains)
+    truth, starts = (take(pairs, slice(min(truth.size, starts.size))) for pairs in (truth, starts))
+    pairs = truth._replace(states=starts.states)
+    first, draws = measure(pairs), []
+    for steps in (num_warmup, *[thinning] * (num_draws - 1)):
+        for _ in range(steps):
+            pairs = bench.advance(pairs)
+        draws.append(measure(pairs))
+
+    scores = {}
+    for name, true in measure(truth).items():
+        gaps = difference(np.stack([draw[name] for draw in draws]), true)
+        if gaps.any():
+            # Ties are broken at random, which makes the rank continuous and uniform on (-1, 1).
+            rank = (gaps < 0).sum(0) + bench.rng.random(truth.size) * ((gaps == 0).sum(0) + 1)
+            rank = np.where(np.isnan(gaps).any(0), np.nan, 2 * rank / (num_draws + 1) - 1)
+            scores[f"{name}: rank"] = float(rank.mean() * (3 * truth.size) ** 0.5)
+            scores[f"{name}: spread"] = float((1.5 * rank**2 - 0.5).mean() * (5 * truth.size) ** 0.5)
+    moved = {name: float((difference(draws[-1][name], x) != 0).mean()) for name, x in first.items()}
+    return Verdict._of(scores, moved, bench.infos, bench.lost)

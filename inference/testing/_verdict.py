@@ -1,0 +1,87 @@
+"""What a test of a kernel found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from gazezoo.inference._metropolis import MoveInfo
+from gazezoo.models._checks import require_choice
+
+LIMIT = 4.5
+"""A correct kernel exceeds it on one of 40 statistics about once in 4,000 tests."""
+_LEAST_MOVEMENT, _MOST_OVERFLOW = 0.05, 1e-3
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """The result of a test. Print it, or call `check` in a test suite.
+
+    Attributes:
+        scores: A z-score for each statistic. They are standard normal if the kernel is right.
+        moved: For each statistic, the share of the chains in which it changed.
+        acceptance: For each Metropolis move, the share of its proposals that it accepted.
+        overflow: The share of the steps that needed more room than the arrays had.
+        failures: How many steps met a NaN.
+    """
+
+    scores: dict[str, float]
+    moved: dict[str, float]
+    acceptance: dict[str, float]
+    overflow: float
+    failures: int
+
+    @classmethod
+    def _of(
+        cls,
+        scores: dict[str, float],
+        moved: dict[str, float],
+        infos: Sequence[Mapping[str, MoveInfo]],
+        lost: float,
+    ) -> "Verdict":
+        moves: dict[str, MoveInfo] = jax.tree.map(lambda *parts: np.concatenate(parts), *infos)
+        rates = {n: float(m.accepted.sum() / m.proposed.sum()) for n, m in moves.items() if m.proposed.any()}
+        overflow = float(np.any([move.overflow for move in moves.values()], (0, 1)).mean())
+        return cls(
+            scores, moved, rates, overflow + lost, int(sum(move.failed.sum() for move in moves.values()))
+        )
+
+    @property
+    def worst(self) -> float:
+        """The largest score in size. Above 4.5, the kernel is wrong."""
+        return float(np.abs(list(self.scores.values())).max(initial=0))
+
+    @property
+    def problems(self) -> list[str]:
+        """Evidence that the kernel is wrong, and reasons why the test could not have told."""
+        wrong = sorted((-abs(z), name, z) for name, z in self.scores.items() if not abs(z) < LIMIT)
+        found = [f"{name!r} is off by {z:+.1f} standard errors." for _, name, z in wrong]
+        if self.failures:
+            found.append(f"{self.failures} steps met a NaN.")
+        if self.overflow >= _MOST_OVERFLOW:
+            found.append(f"{self.overflow:.1%} of the steps overflowed. Raise the capacity.")
+        if max(self.moved.values()) <= _LEAST_MOVEMENT:
+            found.append("The statistics hardly moved. Add one that this kernel changes.")
+        return found + [
+            f"{name} accepted only {rate:.1%}, which shows little. Test at concentrations near 1."
+            for name, rate in self.acceptance.items()
+            if rate <= _LEAST_MOVEMENT
+        ]
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    def check(self, *must_move: str) -> None:
+        """Raise `AssertionError` unless the kernel passed, and changed these statistics in over 5% of chains."""
+        for name in must_move:
+            require_choice("statistic", name, self.moved)
+        still = [f"{name!r} hardly moved." for name in must_move if self.moved[name] <= _LEAST_MOVEMENT]
+        if self.problems or still:
+            raise AssertionError("\n  ".join([repr(self), *still]))
+
+    def __repr__(self) -> str:
+        rates = "".join(f", {name} accepts {rate:.0%}" for name, rate in self.acceptance.items())
+        head = f"{'Passed' if self.passed else 'FAILED'}: largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
+        return "\n  ".join([head, *self.problems])

@@ -1,0 +1,115 @@
+"""Hypothesis strategies for ragged data, models and states. They need `pip install hypothesis`.
+
+JAX compiles afresh for every shape. Give such tests `deadline=None`, and for many examples of a
+jitted function, fix the data and draw only models and states.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gazezoo.models import (
+    Capacity,
+    ChainState,
+    DPMixture,
+    HDPTopics,
+    InfiniteHMM,
+    NestedHMM,
+    PhaseHMM,
+    SequenceModel,
+    Sequences,
+    StickyHMM,
+)
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.emissions import draw_centres
+from gazezoo.models._phase.settings import concentration_names
+from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics, tidy
+
+__all__ = ["models", "ragged_data", "states"]
+
+_POSITIVE = st.sampled_from([1.0, 0.3, 3.0, 0.01, 20.0])
+
+
+def _whole(shape: int | tuple[int, ...], below: int, least: int = 0) -> st.SearchStrategy[np.ndarray]:
+    return arrays(np.int32, shape, elements=st.integers(least, below - 1))
+
+
+@st.composite
+def ragged_data(
+    draw: st.DrawFn,
+    *,
+    num_features: int = 2,
+    vocabulary_size: int = 0,
+    max_sequences: int = 4,
+    max_steps: int = 6,
+    max_groups: int = 1,
+) -> Sequences:
+    """Sequences of unequal lengths, whose steps have gaze, words, both or neither. Points often repeat."""
+    if not num_features and not vocabulary_size:
+        raise InputError("Give num_features, vocabulary_size or both above 0.")
+    lengths = draw(st.lists(st.integers(1, max_steps), min_size=1, max_size=max_sequences))
+    shape, parts = (len(lengths), max(lengths)), {}
+    if num_features:
+        parts["gaze"] = draw(_whole((*shape, num_features), 41, -40)) / 4
+        parts["has_gaze"] = draw(_whole(shape, 4)) < 3
+        parts["has_gaze"][0, 0] = True
+    if vocabulary_size:
+        parts["words"] = draw(_whole((*shape, 2), vocabulary_size, -1)).copy()
+        parts["words"][0, 0, 0] = max(parts["words"][0, 0, 0], 0)
+    return Sequences.from_arrays(
+        **parts,
+        lengths=lengths,
+        context=draw(_whole(len(lengths), 2)),
+        group=draw(_whole(len(lengths), max_groups)),
+        vocabulary_size=vocabulary_size or None,
+        topic_per=draw(st.sampled_from(["word", "step"])),
+    )
+
+
+@st.composite
+def models(draw: st.DrawFn, data: Sequences, *, kinds: Sequence[Any] | None = None) -> SequenceModel:
+    """A model of the zoo that suits these data, or one of these `kinds`, with mild and extreme settings."""
+    of_gaze, of_words = [DPMixture, InfiniteHMM, StickyHMM, NestedHMM], [HDPTopics]
+    suitable = of_gaze * (not data.num_words) + of_words * (not len(data.gaze)) + [PhaseHMM]
+    kind, settings = draw(st.sampled_from(kinds or suitable)), {}
+    if kind is PhaseHMM:
+        settings |= {"num_phases": draw(st.integers(1, 3)), "anchor_ends": False}
+    if len(data.gaze):
+        settings |= {"emissions": draw(st.sampled_from(["gaussian", "diagonal"]))}
+    model = kind.for_data(data, **settings)
+    names = concentration_names(model.states, model.topics, bool(model.num_features), model.has_words)
+    settings |= {name: draw(_POSITIVE) for name in names}
+    if "state_concentration" in names:
+        settings["state_stickiness"] = draw(st.just(0.0) | _POSITIVE)
+    drawn: SequenceModel = kind.for_data(data, **settings, learn=[n for n in names if draw(st.booleans())])
+    return drawn
+
+
+@st.composite
+def states(
+    draw: st.DrawFn, model: SequenceModel, data: Sequences, *, capacity: Capacity | None = None
+) -> ChainState:
+    """Any valid state of an unanchored model, however unlikely. By default the arrays are small, and may be full."""
+    room = model._sized(capacity or Capacity(states=4, components=4, topics=4))
+
+    def log_weights(*shape: int) -> jax.Array:
+        return jax.nn.log_softmax(jnp.asarray(draw(_whole(shape, 1, -8)), float))
+
+    gaze = words = None
+    if model.num_features:
+        centres = draw_centres(jax.random.key(draw(st.integers(0, 999))), model.emissions, room.states)
+        alone = model.states.state_concentration is None
+        weights = jnp.array([0, -jnp.inf], float) if alone else log_weights(room.states + 1)
+        gaze = SharedStates(weights, centres, room.components)
+    if model.has_words:
+        words = SharedTopics(log_weights(room.topics + 1), log_weights(model.num_phases, room.topics + 1))
+    sizes = data.num_steps, len(data.gaze), len(data.gaze), len(data.phrase_step)
+    limits = model.num_phases, room.states, room.components, room.topics
+    labels = Labels(*(jnp.asarray(draw(_whole(*pair))) for pair in zip(sizes, limits, strict=True)))
+    learned = {name: jnp.asarray(draw(_POSITIVE), float) for name in model.hyperpriors}
+    return tidy(ChainState(labels, gaze, words, learned), data)
