@@ -1,6 +1,8 @@
 """Log-space arithmetic that stays accurate in float32."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
 _SHIFT = 8
-_BUCKET = 4096
+_BUCKET, _PIECE = 4096, 1024
 
 
 def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..."]:
@@ -90,3 +92,18 @@ def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size:
         return jax.ops.segment_sum(values, segment, size)
     cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
     return jax.ops.segment_sum(values, cell, buckets * size).reshape(buckets, size, *values.shape[1:]).sum(0)
+
+
+def map_in_pieces(function: Callable[..., Array], *arguments: Any) -> Array:
+    """`vmap`. A CPU takes a piece at a time, so that the intermediates stay in its cache."""
+    size, mapped = len(arguments[0]), jax.vmap(function)
+    if size <= _PIECE:
+        return mapped(*arguments)
+
+    def in_pieces() -> Array:
+        pieces = jax.tree.map(lambda x: jnp.pad(x, (0, -size % _PIECE)).reshape(-1, _PIECE), arguments)
+        results: Array = lax.map(lambda piece: mapped(*piece), pieces)
+        return results.reshape(-1, *results.shape[2:])[:size]
+
+    results: Array = lax.platform_dependent(cpu=in_pieces, default=lambda: mapped(*arguments))
+    return results

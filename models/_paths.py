@@ -124,14 +124,16 @@ def sample_paths(
         jnp.exp(log_transitions).transpose(1, 2, 0), None if cut is None else jnp.exp(cut.log_cap), reachable
     )
     into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
-    likelihood = jnp.exp(log_evidence - log_evidence.max(-1, keepdims=True))
 
     def in_lanes(values: Array) -> Array:
         return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)
 
     onward = jax.tree.map(lambda x: jnp.roll(x, -1), into)
-    forward, backward = jax.tree.map(in_lanes, ((likelihood, into), (timeline.uniform(key), onward)))
-    paths = blocks.walk(proposal, size, forward, backward, in_blocks).ravel()[timeline.cell]
+    (laid, forward), backward = jax.tree.map(
+        in_lanes, ((log_evidence, into), (timeline.uniform(key), onward))
+    )
+    likelihood = jnp.exp(laid - laid.max(1, keepdims=True))
+    paths = blocks.walk(proposal, size, (likelihood, forward), backward, in_blocks).ravel()[timeline.cell]
 
     weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)
     spoilt = timeline.uniform(subkey(key, "floor")) * weights < _FLOOR
@@ -140,9 +142,12 @@ def sample_paths(
     spoilt &= timeline.is_scanned
 
     def again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        paths, spoilt = carry
-        chance, first = timeline.uniform(subkey(key, "again")), jnp.arange(timeline.size) - timeline.position
-        exact = sample_in_logs(chance, timeline, log_evidence, log_transitions, regime, cut)
+        # Tied to the carry, or XLA would lift the draw out of the loop and always make it.
+        (paths, spoilt), (lanes, *given) = lax.optimization_barrier(
+            (carry, (timeline, log_evidence, log_transitions, regime, cut))
+        )
+        exact = sample_in_logs(lanes.uniform(subkey(key, "again")), lanes, *given)
+        first = jnp.arange(lanes.size) - lanes.position
         redrawn = jnp.zeros_like(spoilt).at[first].max(spoilt)[first]
         return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)
 

@@ -18,6 +18,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_OF_KEY, _OF_TAG = np.array([[0x9E3779B1, 0xC2B2AE3D], [0x85EBCA77, 0x27D4EB2F]], np.uint32)
 SMALLEST_SHAPE = 1e-30
 
 
@@ -39,23 +40,22 @@ def _words(key: PRNGKeyArray) -> _Words:
     return data[0], data[1]
 
 
-def _derive(key: _Words, tag: _Words) -> _Words:
+def _derive(word: UInt32[Array, "..."], tag: UInt32[Array, "..."], which: int | slice) -> Array:
     # Threefry's streams are independent for any two distinct keys, so a child key has only to
     # differ from its relatives. Odd multipliers keep this step one-to-one in the key and the tag.
-    return (
-        key[0] * np.uint32(0x9E3779B1) + (tag[0] + np.uint32(1)) * np.uint32(0x85EBCA77),
-        key[1] * np.uint32(0xC2B2AE3D) + (tag[1] + np.uint32(1)) * np.uint32(0x27D4EB2F),
-    )
+    child: Array = word * _OF_KEY[which] + (tag + np.uint32(1)) * _OF_TAG[which]
+    return child
 
 
 def subkey(key: PRNGKeyArray, name: str | Int[ArrayLike, ""]) -> PRNGKeyArray:
     """The key of a named block, or of a numbered attempt."""
     if isinstance(name, str):
-        digest = np.frombuffer(hashlib.blake2b(name.encode(), digest_size=8).digest(), "<u4")
-        tag = jnp.asarray(digest[0]), jnp.asarray(digest[1])
+        tag = jnp.asarray(np.frombuffer(hashlib.blake2b(name.encode(), digest_size=8).digest(), "<u4"))
     else:
-        tag = (jnp.asarray(name).astype(jnp.uint32),) * 2
-    child: PRNGKeyArray = jax.random.wrap_key_data(jnp.stack(_derive(_words(key), tag)), impl="threefry2x32")
+        tag = jnp.asarray(name).astype(jnp.uint32)
+    # Both words at once: a loop that has a `stack` fused into it is not vectorised.
+    words = _derive(jax.random.key_data(key), tag, slice(None))
+    child: PRNGKeyArray = jax.random.wrap_key_data(words, impl="threefry2x32")
     return child
 
 
@@ -77,7 +77,7 @@ def _bits_at(key: PRNGKeyArray, *identity: Int[Array, "..."]) -> _Words:
     *leading, row, column = zero, zero, *(index.astype(jnp.uint32) for index in identity)
     words = _words(key)
     for index in leading[2:]:
-        words = _derive(words, (index, index))
+        words = _derive(words[0], index, 0), _derive(words[1], index, 1)
     return threefry(words, (row, column))
 
 
@@ -148,6 +148,7 @@ def invert_cdf(chance: Float[Array, "*batch"], weights: Float[Array, "*batch k"]
     """`categorical` for weights that are not logs."""
     size = weights.shape[-1]
     running = jnp.matmul(weights, jnp.tri(size, dtype=weights.dtype).T, precision="highest")
-    running = jnp.where(weights > 0, running, 0)
-    target = chance[..., None] * running.max(-1, keepdims=True)
-    return jnp.where(running >= target, jnp.arange(size, dtype=jnp.int32), size - 1).min(-1)
+    # Short of the total by more than rounding, so that the last weight above 0 always reaches it.
+    target = chance[..., None] * running[..., -1:] * (1 - 4 * float(np.finfo(running.dtype).eps))
+    reached = (running >= target) & (weights > 0)
+    return jnp.where(reached, jnp.arange(size, dtype=running.dtype), size - 1).min(-1).astype(jnp.int32)

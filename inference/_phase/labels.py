@@ -1,22 +1,23 @@
 """Conditionals of the labels, given the parameters: two forward filters with backward sampling."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, take
 from gazezoo.models import Parameters, SequenceModel, Sequences
 from gazezoo.models._messages import Slice
-from gazezoo.models._numerics import logsumexp
+from gazezoo.models._numerics import map_in_pieces
 from gazezoo.models._paths import sample_paths
 from gazezoo.models._phase.emissions import log_densities
 from gazezoo.models._phase.topics import phrase_log_likelihood
-from gazezoo.models._phase.variables import GazeParameters, Labels
-from gazezoo.models._random import categorical, subkey
+from gazezoo.models._phase.variables import GazeParameters, Labels, WordParameters
+from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._tally import Tally
 
 
@@ -33,9 +34,72 @@ def _overflows(every: Tally, cut: Slice | None, log_rest: Array) -> Bool[Array, 
     return jnp.array(False) if cut is None else every.any(cut.reaches(log_rest))
 
 
-def _broken(every: Tally, log_evidence: Float[Array, "n k"]) -> Bool[Array, ""]:
-    """The current label always has a finite score, unless the arithmetic has failed."""
-    return every.any(~jnp.isfinite(log_evidence.max(-1)) | jnp.isnan(jnp.maximum(log_evidence, 0).sum(-1)))
+def _broken(every: Tally, log_evidence: Float[Array, " n"]) -> Bool[Array, ""]:
+    """Some label always has finite evidence, unless the arithmetic has failed."""
+    return every.any(~jnp.isfinite(log_evidence))
+
+
+class _Topics(NamedTuple):
+    """Each phrase's weight under each topic in each phase: its slice of the prior, times its words'."""
+
+    table: Float[Array, "contexts phases topics"]
+    fits: Float[Array, "rows topics"]
+    """A phrase's words under each topic. With a word a phrase, rows are the vocabulary's."""
+    cap: float
+    in_logs: bool
+    phrases: tuple[Int[Array, " phrases"], Int[Array, " phrases"], Float[Array, " phrases"] | None]
+    """The context, the row of `fits` and the height of the slice."""
+
+    @classmethod
+    def of(
+        cls,
+        words: WordParameters,
+        context: Int[Array, " phrases"],
+        cut: Slice | None,
+        cap: float,
+        data: Sequences,
+    ) -> "_Topics":
+        table, height = words.log_topic_weights[..., :-1], None if cut is None else cut.log_height
+        if len(data.phrase_step) != data.num_words:
+            return cls(
+                table,
+                phrase_log_likelihood(words, data),
+                cap,
+                True,
+                (context, jnp.arange(len(context)), height),
+            )
+        # A word's present topic and phase have drawn it at least once, so their weight cannot underflow.
+        return cls(
+            jnp.exp(table),
+            jnp.exp(words.log_words.T),
+            cap,
+            False,
+            (context, data.words, jax.tree.map(jnp.exp, height)),
+        )
+
+    def _weights(self, prior: Array, row: Array, height: Array | None) -> tuple[Array, Array | float]:
+        """Over the last axis, with the log of the factor that they were divided by."""
+        if self.in_logs:
+            terms = (
+                _weigh(None if height is None else Slice(height, jnp.log(self.cap)), prior) + self.fits[row]
+            )
+            top = jnp.maximum(terms.max(-1), np.finfo(terms.dtype).min)
+            return jnp.exp(terms - top[..., None]), top
+        sliced = prior if height is None else jnp.where(prior >= height, jnp.maximum(prior, self.cap), 0)
+        return sliced * self.fits[row], 0.0
+
+    def log_evidence(self) -> Float[Array, "phrases phases"]:
+        def one(context: Array, row: Array, height: Array | None) -> Array:
+            weights, log_scale = self._weights(self.table[context], row, height)
+            return jnp.log(jnp.matmul(weights, jnp.ones(weights.shape[-1]), precision="highest")) + log_scale
+
+        return map_in_pieces(one, *self.phrases)
+
+    def draw(self, chance: Float[Array, " phrases"], phase: Int[Array, " phrases"]) -> Int[Array, " phrases"]:
+        def one(chance: Array, phase: Array, context: Array, row: Array, height: Array | None) -> Array:
+            return invert_cdf(chance, self._weights(self.table[context, phase], row, height)[0])
+
+        return map_in_pieces(one, chance, phase, *self.phrases)
 
 
 def draw_phases_and_topics(
@@ -57,7 +121,7 @@ def draw_phases_and_topics(
         current = table[context, labels.phase[data.phrase_step], labels.topic]
         cut = _slice(phrases, current, data._phrase_uniform(subkey(key, "slice")), slice_cap)
         info = MoveInfo.of(topics=_overflows(phrases, cut, table[..., -1].max(-1)[context]))
-        fit = phrase_log_likelihood(words, data)
+        topics = _Topics.of(words, context, cut, slice_cap, data)
 
     if model.num_phases > 1:
         evidence = model.phases.log_anchors(data)
@@ -68,15 +132,14 @@ def draw_phases_and_topics(
                 parameters.gaze.log_transitions[group, :, source, labels.state]
             )
         if words is not None:
-            by_phase = logsumexp(_weigh(cut, table[context, :, :-1]) + fit[:, None])
-            evidence = evidence.at[data.phrase_step].add(by_phase)
+            evidence = evidence.at[data.phrase_step].add(topics.log_evidence())
         phase = sample_paths(subkey(key, "phase"), data._timeline, evidence, parameters.log_phase_transitions)
         labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, phase))
-        info = info._replace(failed=_broken(data._all_steps, evidence))
+        info = info._replace(failed=_broken(data._all_steps, evidence.max(-1)))
 
     if words is not None:
-        terms = _weigh(cut, table[context, labels.phase[data.phrase_step], :-1]) + fit
-        labels = labels._replace(topic=categorical(data._phrase_uniform(subkey(key, "topic")), terms))
+        chance = data._phrase_uniform(subkey(key, "topic"))
+        labels = labels._replace(topic=topics.draw(chance, labels.phase[data.phrase_step]))
     return labels, info
 
 
@@ -109,7 +172,9 @@ def _state_evidence(
 ) -> Float[Array, "gaze states"]:
     if gaze.shared.max_components == 1 and cut is None:
         only = jax.tree.map(lambda x: x[:, 0], gaze.components)
-        return jax.vmap(lambda one: log_densities(model.emissions, one, data), out_axes=1)(only)
+        # One by one, so that the densities are vectorised over the points and not fused into a gather.
+        alone: Array = lax.map(lambda one: log_densities(model.emissions, one, data), only)
+        return alone.T
 
     def add_to_state(evidence: Array, state: Array, component: Array, score: Array) -> Array:
         return evidence.at[state].set(jnp.logaddexp(evidence[state], score))
@@ -174,9 +239,11 @@ def draw_states_and_components(
         )
 
     if gaze.shared.max_components > 1:
-        log_total = jnp.take_along_axis(evidence, labels.state[:, None], 1)[:, 0]
+        log_total = jnp.take_along_axis(evidence.T, labels.state[None], 0)[0]
         chance = timeline.uniform(subkey(key, "component"))
         labels = labels._replace(
             component=_draw_components(chance, model, gaze, component_cut, labels, log_total, data)
         )
-    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(failed=_broken(points, evidence))
+    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(
+        failed=_broken(points, evidence.T.max(0))
+    )
