@@ -6,19 +6,20 @@ import os
 import platform
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
+from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 1
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
 _RESULT = re.compile(
-    r"report\.html|(steps|words|trials|topics|components|sensitivity|prediction_scores"
+    r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )
@@ -50,7 +51,11 @@ def holds_a_run(folder: Path) -> bool:
 def refuse_a_finished_run(out: Path, remedy: str) -> None:
     if (out / SUMMARY).exists() or (out / MODEL).exists():
         raise InputError(f"{out} already holds a run. Choose another folder, delete that one, or {remedy}.")
-    # Such a file may well be the study's input.
+    refuse_to_replace_own_files(out)
+
+
+def refuse_to_replace_own_files(out: Path) -> None:
+    """In a folder that holds no run, a file with a result's name may well be the study's input."""
     if taken := sorted(path.name for path in out.iterdir() if _RESULT.fullmatch(path.name)):
         raise InputError(f"A run would replace {', '.join(taken)} in {out}. Choose another folder.")
 
@@ -68,23 +73,10 @@ def claim_for_a_run(out: Path, resume: bool = False) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of `path` only once it is whole and on the disk."""
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written ({error.strerror or error}). Whatever was saved before is intact: "
-            "make room, and run again with --resume."
-        ) from error
-    finally:
-        draft.unlink(missing_ok=True)
+def replacing(path: Path) -> AbstractContextManager[IO[bytes]]:
+    """Open a file of a claimed folder, which appears whole or not at all."""
+    remedy = "Whatever was saved before is intact: make room, and run again with --resume."
+    return whole_file(path, remedy, exclusive=True)
 
 
 def write_text(path: Path, text: str) -> None:

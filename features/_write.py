@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from gazezoo.features._read.cells import FORMULA
+from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
 
@@ -23,28 +24,15 @@ def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
             f"{path} cannot be written as a table. Give the name of a .csv, .tsv or .parquet file."
         )
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A device such as standard output is written to, never replaced.
-    is_device = path.exists() and not path.is_file()
-    target = path if is_device else path.resolve()
-    draft = path if is_device else target.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with draft.open("wb") as file:
+        with whole_file(path, "Choose another place.") as file:
             if name.endswith(".parquet"):
                 table.write_parquet(file)
             else:
                 text = _without_formulas(table).write_csv(separator="\t" if ".tsv" in name else ",").encode()
                 file.write(gzip.compress(text, mtime=0) if name.endswith(".gz") else text)
-        if not is_device:
-            draft.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written ({error.strerror or error}). Choose another place."
-        ) from None
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{path} cannot hold this table ({error}). Write a .parquet file.") from None
-    finally:
-        if not is_device:
-            draft.unlink(missing_ok=True)
 
 
 def _without_formulas(table: pl.DataFrame) -> pl.DataFrame:

@@ -5,15 +5,15 @@ from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
 
-import jax
 import numpy as np
 
 from gazezoo.models._errors import InputError
 
 
-def require_count(name: str, value: Any, least: int = 1) -> None:
+def require_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
 
 
 def as_numbers(value: Any) -> np.ndarray:
@@ -26,7 +26,9 @@ def as_numbers(value: Any) -> np.ndarray:
 
 
 def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
-    if isinstance(value, jax.core.Tracer):
+    from jax.core import Tracer  # The readers use this module, and need no JAX.
+
+    if isinstance(value, Tracer):
         return
     array = as_numbers(value)
     if not (np.isfinite(array) & (array >= 0 if or_zero else array > 0)).all():

@@ -2,7 +2,7 @@
 
 import codecs
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from gazezoo.features._detect import Detector, DispersionDetector, VelocityDetector
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.headers import MS_PER_UNIT, parse_header
+from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
 
 IDENTIFIERS = ("participant", "trial", "stimulus")
@@ -40,8 +41,10 @@ class Options:
 
     def __post_init__(self) -> None:
         self.columns = self._parse_columns(self.columns)
-        _check_choice("--time-unit", self.time_unit, MS_PER_UNIT)
-        _check_choice("--decimal", self.decimal, ("point", "comma"))
+        if self.time_unit is not None:
+            require_choice("--time-unit", self.time_unit, MS_PER_UNIT)
+        if self.decimal is not None:
+            require_choice("--decimal", self.decimal, ("point", "comma"))
         if self.encoding is not None:
             try:
                 b"a".decode(self.encoding, "replace")
@@ -85,8 +88,10 @@ class GazeOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_choice("--detect", self.detect, ("vendor", "idt", "ivt"))
-        _check_choice("--eye", self.eye, ("left", "right"))
+        if self.detect is not None:
+            require_choice("--detect", self.detect, ("vendor", "idt", "ivt"))
+        if self.eye is not None:
+            require_choice("--eye", self.eye, ("left", "right"))
         _check_number("--px-per-deg", self.px_per_deg)
         _check_number("--distance-cm", self.distance_cm)
         _check_number("--dispersion", self.dispersion_deg)
@@ -142,11 +147,6 @@ class SpeechOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         _check_number("--min-count", self.min_count)
-
-
-def _check_choice(option: str, value: str | None, choices: Collection[str]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{option} is one of {listed(choices)}, and got {value!r}.")
 
 
 def _check_number(option: str, value: object, *, zero: bool = False) -> None:

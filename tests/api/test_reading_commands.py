@@ -4,6 +4,7 @@ import inspect
 import subprocess
 import sys
 from dataclasses import fields
+from importlib import import_module
 
 import pytest
 import typer
@@ -124,6 +125,28 @@ def test_every_argument_of_the_readers_is_an_option():
     for reading, read in ((GazeReading, read_fixations), (SpeechReading, read_words)):
         options = {renamed.get(field.name, field.name) for field in fields(reading)}
         assert options == set(inspect.signature(read).parameters) - {"source", "report"}
+
+
+def test_reading_files_loads_no_jax_and_makes_no_cache(tmp_path):
+    (tmp_path / "f.csv").write_text("participant,duration_ms,x,y\np,200,1,2\n")
+    (tmp_path / "w.csv").write_text("participant,onset_ms,word\np,0,red\n")
+    code = """
+import sys
+from gazezoo._cli.main import app
+app(["fixations", "f.csv", "--out", "fixations.csv"], standalone_mode=False)
+app(["words", "w.csv", "--out", "words.csv"], standalone_mode=False)
+sys.exit("jax" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env={"HOME": str(tmp_path)}, check=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"f.csv", "w.csv", "fixations.csv", "words.csv"}
+
+
+@pytest.mark.parametrize("package", ["gazezoo.models", "gazezoo.features"])
+def test_every_public_name_loads_on_first_use(package):
+    module = import_module(package)
+    assert [getattr(module, name).__name__ for name in module.__all__] == module.__all__
+    assert set(module.__all__) <= set(dir(module))
+    assert not hasattr(module, "absent")
 
 
 def test_the_options_load_nothing_heavy():
