@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from gazezoo._cli import commands
+from gazezoo._cli.cache import keep_compilations
 from gazezoo._console import stderr
 
 app = typer.Typer(
@@ -29,11 +30,13 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand not in ("fixations", "words"):
+        keep_compilations()
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
