@@ -15,11 +15,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
-from gazezoo._expertise.settings import whole_number
+from gazezoo.inference._rvm.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
+from gazezoo.models._checks import require_count
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
@@ -158,7 +159,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "is_empty_")
         X = validate_data(self, X, dtype=np.float64, reset=False)
         parts = []
-        with jax.enable_x64(True):
+        with in_float64():
             fit = jax.device_put(self._fit)
             for start in range(0, len(X), _ROWS_PER_CALL):
                 rows = X[start : start + _ROWS_PER_CALL]
@@ -186,15 +187,15 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Method(
             self.method,
             ProbitRVM(len(self.classes_)),
-            num_slots=default_slots(num_rows),
+            num_slots=default_slots(num_rows, len(self.classes_)),
             published=self.variant == "published",
             learn_scales=bool(self.learn_scales),
             tolerance=float(self.tol),
-            max_steps=None if self.max_iter is None else whole_number("max_iter", self.max_iter, 1),
-            num_chains=whole_number("num_chains", self.num_chains, 1),
-            num_warmup=whole_number("num_warmup", self.num_warmup, 0),
-            num_samples=whole_number("num_samples", self.num_samples, 4),
-            thinning=whole_number("thinning", self.thinning, 1),
+            max_steps=None if self.max_iter is None else require_count("max_iter", self.max_iter, 1),
+            num_chains=require_count("num_chains", self.num_chains, 1),
+            num_warmup=require_count("num_warmup", self.num_warmup, 0),
+            num_samples=require_count("num_samples", self.num_samples, 4),
+            thinning=require_count("thinning", self.thinning, 1),
         )
 
     def _diagnose(self, X: Float[np.ndarray, "rows columns"]) -> None:
@@ -247,19 +248,19 @@ def _fit_with_room(
     rows: Float[np.ndarray, "rows columns"],
     labels: Int[np.ndarray, " rows"],
 ) -> tuple[RVMFit, Float[np.ndarray, " sources"]]:
-    """Fit in float64, and again with twice the slots for as long as they run out."""
+    """Fit in float64, and again with four times the slots for as long as they run out."""
     padded = np.arange(_rounded_up(len(rows))) % len(rows)
     exponents = groups.exponents(rows[padded], rows[padded])
     if not np.isfinite(exponents).all():
         raise InputError("X holds numbers too large to square. Use standardize=True.")
-    with jax.enable_x64(True):
+    with in_float64():
         data = RVMData(*jax.device_put((exponents, labels[padded], np.arange(len(padded)) < len(rows))))
         while True:
             result = _fit(jax.random.key(seed), method, data, groups.gaussian, np.ones_like(groups.gaussian))
             fit, factors = jax.device_get(result)
             if not fit.saturated:
                 return fit, factors
-            method = dataclasses.replace(method, num_slots=2 * method.num_slots)
+            method = dataclasses.replace(method, num_slots=4 * method.num_slots)
 
 
 def _compact(fit: RVMFit, active: Bool[np.ndarray, " slots"]) -> RVMFit:

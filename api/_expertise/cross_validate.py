@@ -1,4 +1,4 @@
-"""Run a protocol on the true labels and on shuffled ones, spread over the processor's cores."""
+"""Run a protocol on the true labels and on shuffled ones, spread over the cores and devices."""
 
 import itertools
 import os
@@ -14,7 +14,8 @@ from threadpoolctl import threadpool_limits
 from gazezoo._expertise import measures
 from gazezoo._expertise.baselines import baseline_scores
 from gazezoo._expertise.folds import Split
-from gazezoo._expertise.protocol import Protocol
+from gazezoo._expertise.many_fits import fits_at_once
+from gazezoo._expertise.protocol import Protocol, Question
 
 SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
 
@@ -74,17 +75,20 @@ def cross_validate(
     """
     settings, num_classes = protocol.settings, int(labels.max()) + 1
     ledger = ledger or Ledger()
-    finished = range(1, len(ledger.statistics))
+    finished, known = range(1, len(ledger.statistics)), dict(ledger.folds)
     folds = [fold for fold in _folds(protocol, labels, seed) if fold.run not in finished]
     advance(len(finished) * _cost(protocol, 1) * protocol.num_folds * settings.repeats)
 
-    def work(fold: _Fold) -> np.ndarray:
-        return ledger.folds[fold.name] if fold.name in ledger.folds else _predict(protocol, seed, fold)
+    def work(group: list[_Fold]) -> list[np.ndarray]:
+        missing = [fold for fold in group if fold.name not in known]
+        found = dict(zip((fold.name for fold in missing), _predict(protocol, seed, missing), strict=True))
+        return [found[fold.name] if fold.name in found else known[fold.name] for fold in group]
 
     # Compiled code releases the GIL. BLAS's own threads only get in the way on matrices this small.
     with threadpool_limits(1), ThreadPoolExecutor(_num_cores()) as pool:
         try:
-            done = zip(folds, pool.map(work, folds), strict=True)
+            worked = itertools.chain.from_iterable(pool.map(work, _groups(protocol, folds)))
+            done = zip(folds, worked, strict=True)
             for run, results in itertools.groupby(done, key=lambda pair: pair[0].run):
                 rows = 1 + len(protocol.cells) + 2
                 found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
@@ -123,19 +127,41 @@ def _needs_table(protocol: Protocol, run: int) -> bool:
 
 
 def _cost(protocol: Protocol, run: int) -> int:
-    table = {one for pool in protocol.cells.values() for one in pool}
-    return len(table if _needs_table(protocol, run) else protocol.headline)
+    return protocol.num_candidates if _needs_table(protocol, run) else len(protocol.headline)
 
 
-def _predict(protocol: Protocol, seed: int, fold: _Fold) -> Float[np.ndarray, "rows test classes"]:
-    identity = INNER, fold.run, fold.repeat, fold.number
-    train, labels = fold.split.train, fold.labels
-    pools = [protocol.headline, *(protocol.cells.values() if _needs_table(protocol, fold.run) else ())]
-    predicted = protocol.predict(stream(seed, *identity), pools, train, labels)
-    if fold.run == 0:
-        inner = protocol.inner_splits(stream(seed, *identity), train, labels)
-        predicted = np.concatenate([predicted, baseline_scores(protocol.fitter, train, inner, labels)])
-    return predicted[:, fold.split.test]
+def _groups(protocol: Protocol, folds: list[_Fold]) -> Iterator[list[_Fold]]:
+    """Successive folds, as many as have outer fits to fill the devices. On a CPU that is one."""
+    room, used = fits_at_once(protocol.settings.batch_size), 0
+    group: list[_Fold] = []
+    for fold in folds:
+        cost = _cost(protocol, fold.run)
+        if group and used + cost > room:
+            yield group
+            group, used = [], 0
+        group.append(fold)
+        used += cost
+    yield group
+
+
+def _predict(
+    protocol: Protocol, seed: int, folds: list[_Fold]
+) -> list[Float[np.ndarray, "rows test classes"]]:
+    def rng(fold: _Fold) -> np.random.Generator:
+        return stream(seed, INNER, fold.run, fold.repeat, fold.number)
+
+    questions = []
+    for fold in folds:
+        pools = [protocol.headline, *(protocol.cells.values() if _needs_table(protocol, fold.run) else ())]
+        questions.append(Question(rng(fold), pools, fold.split.train, fold.labels))
+    found = []
+    for fold, predicted in zip(folds, protocol.predict(questions) if folds else (), strict=True):
+        train, labels = fold.split.train, fold.labels
+        if fold.run == 0:
+            inner = protocol.inner_splits(rng(fold), train, labels)
+            predicted = np.concatenate([predicted, baseline_scores(protocol.fitter, train, inner, labels)])
+        found.append(predicted[:, fold.split.test])
+    return found
 
 
 def _statistic(protocol: Protocol, labels: Int[np.ndarray, " observers"], found: OutOfFold) -> float:

@@ -1,6 +1,6 @@
 """One outer fold of a protocol: compare candidates on the training set alone, then predict everyone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from gazezoo._expertise.candidates import FAMILIES, Candidate, Cell, candidates_of, subsets
-from gazezoo._expertise.fitter import Fitter
+from gazezoo._expertise.fitter import Fitter, Task
 from gazezoo._expertise.folds import Split, largest_training_counts, leave_one_out, stratified_splits
 from gazezoo._expertise.measures import votes
 from gazezoo._expertise.settings import Settings
@@ -35,6 +35,15 @@ class InnerScores(NamedTuple):
 
     correct: Float[np.ndarray, " candidates"]
     log_loss: Float[np.ndarray, " candidates"]
+
+
+class Question(NamedTuple):
+    """What one outer fold asks. Only the labels of `train` are read, and `rng` draws the inner folds."""
+
+    rng: np.random.Generator
+    pools: Sequence[Sequence[Candidate]]
+    train: Int[np.ndarray, " train"]
+    labels: Int[np.ndarray, " observers"]
 
 
 class Protocol:
@@ -76,7 +85,8 @@ class Protocol:
             cells = [Cell(everything, "mixed" if paper else "gaussian")]
         elif settings.search != "full":
             cells = [cell for cell in cells if cell.family != "mixed"]
-        self.headline = list(dict.fromkeys(one for cell in cells for one in self.cells[cell]))
+        self.headline = _distinct(self.cells[cell] for cell in cells)
+        self.num_candidates = len(_distinct(self.cells.values()))
 
         self.num_folds = int(counts.sum() if settings.folds is None else min(settings.folds, counts.min()))
         outer = counts if paper else largest_training_counts(counts, self.num_folds)
@@ -98,39 +108,34 @@ class Protocol:
     ) -> list[Split]:
         return stratified_splits(rng, train, labels, self.settings.inner_folds)
 
-    def predict(
-        self,
-        rng: np.random.Generator,
-        pools: Sequence[Sequence[Candidate]],
-        train: Int[np.ndarray, " train"],
-        labels: Int[np.ndarray, " observers"],
-    ) -> Float[np.ndarray, "pools observers classes"]:
-        """Each pool's probabilities for everyone. Only the labels of `train` are read."""
-        inner_rng, outer_rng = rng.spawn(2)
-        shares = self.shares(rng, inner_rng, pools, train, labels)
-        needed = _numbered([one for share in shares for one in share])
-        capacity = max(self._outer_capacity, len(train))
-        found = np.exp(self.fitter.log_probabilities(outer_rng, list(needed), train, labels[train], capacity))
-        return np.array([sum(weight * found[needed[one]] for one, weight in s.items()) for s in shares])
+    def predict(self, questions: Sequence[Question]) -> list[Float[np.ndarray, "pools observers classes"]]:
+        """Each pool's probabilities for everyone. Questions asked together share batches, and no more."""
+        inner_rngs, outer_rngs = zip(*(question.rng.spawn(2) for question in questions), strict=True)
+        all_shares, tasks = self.shares(questions, inner_rngs), []
+        for (_, _, train, labels), rng, shares in zip(questions, outer_rngs, all_shares, strict=True):
+            tasks.append(Task(_seed(rng), _distinct(shares), train, labels[train]))
+        capacity = max(self._outer_capacity, *(len(task.train) for task in tasks))
+        answers, fitted = [], self.fitter.log_probabilities(tasks, capacity)
+        for task, shares, logs in zip(tasks, all_shares, fitted, strict=True):
+            found = dict(zip(task.candidates, np.exp(logs), strict=True))
+            answers.append(np.array([sum(weight * found[one] for one, weight in s.items()) for s in shares]))
+        return answers
 
     def shares(
-        self,
-        rng: np.random.Generator,
-        inner_rng: np.random.Generator,
-        pools: Sequence[Sequence[Candidate]],
-        train: Int[np.ndarray, " train"],
-        labels: Int[np.ndarray, " observers"],
-    ) -> list[dict[Candidate, float]]:
-        """The weight that the inner loop gives each pool's candidates. `rng` draws its folds."""
-        splits = self.inner_splits(rng, train, labels)
-        rivals = _numbered([one for pool in pools if len(pool) > 1 for one in pool])
-        scores = self._inner_scores(inner_rng, list(rivals), splits, labels)
-        shares = []
-        for pool in pools:
-            places = [rivals[one] for one in pool] if len(pool) > 1 else []
-            weights = self.weigh(InnerScores(*(s[places] for s in scores))) if places else np.ones(1)
-            shares.append({one: weight for one, weight in zip(pool, weights, strict=True) if weight > 0})
-        return shares
+        self, questions: Sequence[Question], inner_rngs: Sequence[np.random.Generator]
+    ) -> list[list[dict[Candidate, float]]]:
+        """The weight that the inner loop gives each pool's candidates. `inner_rngs` seed its fits."""
+        rivals = [_distinct([pool for pool in one.pools if len(pool) > 1]) for one in questions]
+        all_scores = self._inner_scores(questions, inner_rngs, rivals)
+        all_shares = []
+        for question, candidates, scores in zip(questions, rivals, all_scores, strict=True):
+            numbers, shares = {one: number for number, one in enumerate(candidates)}, []
+            for pool in question.pools:
+                places = [numbers[one] for one in pool] if len(pool) > 1 else []
+                weights = self.weigh(InnerScores(*(s[places] for s in scores))) if places else np.ones(1)
+                shares.append({one: weight for one, weight in zip(pool, weights, strict=True) if weight > 0})
+            all_shares.append(shares)
+        return all_shares
 
     def weigh(self, scores: InnerScores) -> Float[np.ndarray, " candidates"]:
         """Average by held-out likelihood, or pick one. Of equals the first wins, whose kernel is widest."""
@@ -142,19 +147,29 @@ class Protocol:
 
     def _inner_scores(
         self,
-        rng: np.random.Generator,
-        candidates: Sequence[Candidate],
-        splits: Sequence[Split],
-        labels: Int[np.ndarray, " observers"],
-    ) -> InnerScores:
-        correct, log_loss = np.zeros((2, len(candidates)))
-        capacity = max([self._inner_capacity, *(len(split.train) for split in splits)])
-        for train, test in splits if candidates else ():
-            found = self._inner_fitter.log_probabilities(rng, candidates, train, labels[train], capacity)
-            correct += votes(np.exp(found))[:, test, labels[test]].sum(1)
-            log_loss -= found[:, test, labels[test]].sum(1)
-        return InnerScores(correct, log_loss)
+        questions: Sequence[Question],
+        rngs: Sequence[np.random.Generator],
+        rivals: Sequence[Sequence[Candidate]],
+    ) -> list[InnerScores]:
+        totals = [InnerScores(*np.zeros((2, len(candidates)))) for candidates in rivals]
+        tasks, tests = [], []
+        for question, rng, candidates, total in zip(questions, rngs, rivals, totals, strict=True):
+            splits = self.inner_splits(question.rng, question.train, question.labels)
+            for train, test in splits if candidates else ():
+                tasks.append(Task(_seed(rng), candidates, train, question.labels[train]))
+                tests.append((test, question.labels[test], total))
+        if tasks:
+            capacity = max(self._inner_capacity, *(len(task.train) for task in tasks))
+            fitted = self._inner_fitter.log_probabilities(tasks, capacity)
+            for found, (test, labels, (correct, log_loss)) in zip(fitted, tests, strict=True):
+                correct += votes(np.exp(found))[:, test, labels].sum(1)
+                log_loss -= found[:, test, labels].sum(1)
+        return totals
 
 
-def _numbered(candidates: Sequence[Candidate]) -> dict[Candidate, int]:
-    return {one: number for number, one in enumerate(dict.fromkeys(candidates))}
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))
+
+
+def _distinct(pools: Iterable[Iterable[Candidate]]) -> list[Candidate]:
+    return list(dict.fromkeys(one for pool in pools for one in pool))

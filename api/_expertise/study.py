@@ -24,7 +24,7 @@ from gazezoo._expertise.distributions import distribution_tests
 from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
-from gazezoo._expertise.settings import Settings, resolve_settings, whole_number
+from gazezoo._expertise.settings import Settings, resolve_settings
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import (
     BUILT_IN,
@@ -33,6 +33,7 @@ from gazezoo.features._scanpath_events import (
     resolve_sources,
     with_gaze_shifts,
 )
+from gazezoo.models._checks import require_count
 from gazezoo.models._errors import GazezooWarning, InputError
 
 _SMALL_CLASS = 5
@@ -51,7 +52,7 @@ def study_expertise(
     permutations: int | None = None,
     folds: int | None = None,
     repeats: int | None = None,
-    batch_size: int = 1,
+    batch_size: int | None = None,
     by: str | None = None,
     max_pause_ms: float = MAX_PAUSE_MS,
     seed: int = 0,
@@ -80,7 +81,8 @@ def study_expertise(
     permutations, folds, repeats
         By default 99, 10 and 1. In the paper protocol, 0 permutations and 5 repeats.
     batch_size
-        How many candidates are fitted side by side. On a CPU, 1 is fastest: a batch waits for its slowest.
+        How many fits run side by side on each device: by default 256 on a GPU, and 1 on a CPU, where
+        a batch would only wait for its slowest.
     by
         A column of the fixations or the labels. The study is then also run for each of its values.
     max_pause_ms
@@ -92,7 +94,7 @@ def study_expertise(
         Called with the work done so far, and the work in all.
     """
     settings = resolve_settings(protocol, method, search, combine, permutations, folds, repeats, batch_size)
-    seed = whole_number("seed", seed, 0, default=0)
+    seed = require_count("seed", 0 if seed is None else seed, 0)
     if not max_pause_ms >= 0:
         raise InputError(f"max_pause_ms must be 0 or more, not {max_pause_ms}.")
     table, label_table = read_fixations(fixations), read_labels(labels)

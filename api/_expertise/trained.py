@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo._expertise.fitter import Binning, binned, kernel_exponents
-from gazezoo._expertise.protocol import Protocol
+from gazezoo._expertise.fitter import Binning, binned
+from gazezoo._expertise.many_fits import kernel_exponents
+from gazezoo._expertise.protocol import Protocol, Question
 from gazezoo.features._histograms import ObserverEvents
+from gazezoo.inference._rvm.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm
@@ -59,11 +61,11 @@ class Trained:
     @classmethod
     def by(cls, protocol: Protocol, rng: np.random.Generator, labels: Int[np.ndarray, " observers"]) -> Self:
         fitter, everyone = protocol.fitter, np.arange(len(labels))
-        (shares,) = protocol.shares(rng, rng, [protocol.headline], everyone, labels)
+        ((shares,),) = protocol.shares([Question(rng, [protocol.headline], everyone, labels)], [rng])
         features, members = fitter.features(everyone), []
         # One model is kept, so it can afford longer chains than the thousands that were evaluated.
         longer = replace(fitter.method, num_chains=NUM_CHAINS, num_warmup=300, num_samples=100, thinning=10)
-        with jax.enable_x64(True):
+        with in_float64():
             key = jax.random.key(rng.integers(2**31))
             for candidate, share in shares.items():
                 method, arguments = longer, (features, labels, *map(np.array, candidate))
@@ -74,7 +76,7 @@ class Trained:
 
     def probabilities(self, events: Sequence[ObserverEvents]) -> Float[np.ndarray, "observers classes"]:
         new = binned(events, self.binnings)
-        with jax.enable_x64(True):
+        with in_float64():
             each = [_predict(member, new, self.features, self.weight_uncertainty) for member in self.members]
             return np.asarray(np.sum(each, 0))
 

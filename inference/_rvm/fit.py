@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import mean_log_probabilities
+from gazezoo.models._rvm.precision import full_precision
 
 
 class RVMFit(NamedTuple):
@@ -28,6 +29,7 @@ class RVMFit(NamedTuple):
     """The best step was an addition, and no slot was free for it: fit again with more."""
 
 
+@full_precision()
 def predict_log_probabilities(
     fit: RVMFit, grams: Float[Array, "sources new slots"], weight_uncertainty: bool = False
 ) -> Float[Array, "new classes"]:

@@ -16,6 +16,7 @@ from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.noise import Noise, draw_noise
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
+from gazezoo.models._rvm.precision import full_precision
 from gazezoo.models._rvm.probit import tail_start
 
 _FIRST_STEP_SIZE = 0.8
@@ -69,15 +70,15 @@ def initial_state(key: PRNGKeyArray, model: ProbitRVM, data: RVMData, num_warmup
     )
 
 
+@full_precision()
 def sweep(model: ProbitRVM, data: RVMData, state: RVMGibbsState) -> RVMGibbsState:
     """One sweep, on data whose padding is blank."""
     noise = draw_noise(jax.random.fold_in(state.rng_key, state.i), model, data)
-    with jax.default_matmul_precision("highest"):
-        scores = composite_kernel(data.grams, jax.nn.softmax(state.logits)) @ state.z["weights"]
-        state = state._replace(auxiliaries=draw_auxiliaries(noise, scores, state.auxiliaries, data))
-        state, collapsed = move_kernel_weights(noise, model, data, state)
-        stretch = draw_stretch(noise, collapsed.residual)
-        whitened = stretch * collapsed.mean + solve_triangular(collapsed.factor, noise.weights)
+    scores = composite_kernel(data.grams, jax.nn.softmax(state.logits)) @ state.z["weights"]
+    state = state._replace(auxiliaries=draw_auxiliaries(noise, scores, state.auxiliaries, data))
+    state, collapsed = move_kernel_weights(noise, model, data, state)
+    stretch = draw_stretch(noise, collapsed.residual)
+    whitened = stretch * collapsed.mean + solve_triangular(collapsed.factor, noise.weights)
     weights = whitened / jnp.sqrt(state.z["precisions"])[:, None]
     rate = jnp.where(state.i < state.num_warmup, (state.i + 5).astype(scores.dtype) ** -0.6, 0)
     step_size = state.step_size * jnp.exp(rate * (state.accept_prob - _TARGET_ACCEPTANCE))

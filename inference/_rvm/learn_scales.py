@@ -12,6 +12,7 @@ from gazezoo.inference._rvm import mrvm1
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import RVMData
+from gazezoo.models._rvm.precision import full_precision
 
 _ADAM_STEPS = 10
 _FIRST_LEARNING_RATE = 0.1
@@ -49,11 +50,12 @@ def collapsed_bound(
     """The bound up to a constant, with the targets held fixed and the weights at their optimum."""
     gram = composite_kernel(rescale(exponents, gaussian, jnp.exp(log_factors)), state.kernel_weights)
     basis = jnp.where((state.variances > 0)[:, None] & problem.data.mask[None, :], gram.T, 0)
-    covariance, log_volume = mrvm1.posterior(basis, state.variances)
+    covariance, log_volume = mrvm1.posterior(basis @ basis.T, state.variances)
     projected = basis @ state.targets
     return 0.5 * (projected * (covariance @ projected)).sum() + problem.degrees * log_volume
 
 
+@full_precision()
 def mrvm1_with_learned_scales(
     exponents: RVMData,
     gaussian: Bool[Array, " sources"],

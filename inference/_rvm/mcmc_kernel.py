@@ -1,19 +1,26 @@
 """The Gibbs sweep as a NumPyro kernel."""
 
+import copy
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from numpyro.infer.gibbs import GIBBS_SITES_KWARG
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
+from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
+from gazezoo.inference._rvm.conditional import Conditional, find_conditional
 from gazezoo.inference._rvm.gibbs import RVMGibbsState, initial_state, sweep
 from gazezoo.models._errors import GazezooWarning, InputError
-from gazezoo.models._rvm.model import ProbitRVM, RVMData
+from gazezoo.models._rvm.model import ProbitRVM, RVMData, class_scores
+
+# A sweep splits its key in two, and those are the keys that 0 and 1 would give.
+_FRESH_AUXILIARIES = 2
 
 
 class RVMGibbs(MCMCKernel):  # type: ignore[misc]
@@ -21,6 +28,10 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
 
     Its sites are `weights`, `precisions` and, with several sources, `kernel_weights`. A sweep costs
     O(rows^3). It works in the precision of the data, float32 or float64.
+
+    `model` may also be a NumPyro model that calls a `ProbitRVM` once, and uses its sites for nothing else.
+    The kernel is then a block of `numpyro.infer.Gibbs`, and other blocks can sample the kernels' scales,
+    the hyperparameters, the precisions or the kernel weights.
 
     >>> from numpyro.infer import MCMC
     >>> from gazezoo.models import gaussian_kernel
@@ -36,16 +47,13 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
     sample_field = "z"
     default_fields = ("z", "accept_prob")
 
-    def __init__(self, model: ProbitRVM) -> None:
-        if not isinstance(model, ProbitRVM):
-            raise InputError(f"RVMGibbs samples a ProbitRVM, not a {type(model).__name__}.")
-        if model.precision_shape < 0.5:
-            warnings.warn(
-                f"With precision_shape = {model.precision_shape} the prior is nearly improper, and separable "
-                "data do not bound the weights: chains can drift to infinity. Use 0.5 or more.",
-                GazezooWarning,
-                stacklevel=2,
+    def __init__(self, model: ProbitRVM | Callable[..., Any]) -> None:
+        if not callable(model):
+            raise InputError(
+                f"RVMGibbs samples a ProbitRVM, or a model that calls one, not a {type(model).__name__}."
             )
+        if isinstance(model, ProbitRVM):
+            _warn_of_a_vague_prior(model)
         self.model = model
 
     def init(
@@ -56,11 +64,13 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
         model_args: tuple[Any, ...],
         model_kwargs: Mapping[str, Any],
     ) -> RVMGibbsState:
-        data = _data_from(model_args, model_kwargs)
-        _check_labels(self.model, data)
+        target = find_conditional(self.model, model_args, model_kwargs)
+        _check_labels(target.rvm, target.data)
+        if target.rvm is not self.model:
+            _warn_of_a_vague_prior(target.rvm)
 
         def one_chain(key: PRNGKeyArray, given: Mapping[str, Array]) -> RVMGibbsState:
-            state = initial_state(key, self.model, data.blanked(), num_warmup)
+            state = _own_sites(target, initial_state(key, target.rvm, target.data, num_warmup))
             for name, value in given.items():
                 if name not in state.z or jnp.shape(value) != state.z[name].shape:
                     shapes = {site: values.shape for site, values in state.z.items()}
@@ -68,19 +78,41 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
                         f"init_params has {name} of shape {jnp.shape(value)}; expected {shapes}."
                     )
             sites = {name: jnp.asarray(given.get(name, z), z.dtype) for name, z in state.z.items()}
-            logits = jnp.log(sites["kernel_weights"]) if "kernel_weights" in sites else state.logits
-            return state._replace(z=sites, logits=logits)
+            shares = sites.get(target.prefix + "kernel_weights")
+            return state._replace(z=sites, logits=state.logits if shares is None else jnp.log(shares))
 
         return _for_each_chain(one_chain, rng_key)(rng_key, init_params or {})
 
     def sample(
         self, state: RVMGibbsState, model_args: tuple[Any, ...], model_kwargs: Mapping[str, Any]
     ) -> RVMGibbsState:
-        data = _data_from(model_args, model_kwargs).blanked()
-        return _for_each_chain(lambda state: sweep(self.model, data, state), state.rng_key)(state)
+        target = find_conditional(self.model, model_args, model_kwargs)
+
+        def one_chain(state: RVMGibbsState) -> RVMGibbsState:
+            sites = {name.removeprefix(target.prefix): z for name, z in state.z.items()} | target.given
+            state = state._replace(z=sites)
+            if model_kwargs.get(GIBBS_SITES_KWARG):
+                # The other blocks move with the auxiliaries integrated out, which makes the old ones void.
+                key = jax.random.fold_in(jax.random.fold_in(state.rng_key, state.i), _FRESH_AUXILIARIES)
+                scores = class_scores(sites, target.data.grams)
+                state = state._replace(auxiliaries=fresh_auxiliaries(key, scores, target.data))
+            return _own_sites(target, sweep(target.rvm, target.data, state))
+
+        return _for_each_chain(one_chain, state.rng_key)(state)
+
+    def refresh(
+        self, state: RVMGibbsState, model_args: tuple[Any, ...], model_kwargs: Mapping[str, Any]
+    ) -> RVMGibbsState:
+        """Nothing is cached: every sweep reads the other blocks' values anew."""
+        return state
+
+    def wrap_model(self, wrapper: Callable[[Callable[..., Any]], Callable[..., Any]]) -> Self:
+        kernel = copy.copy(self)
+        kernel.model = wrapper(self.model)
+        return kernel
 
     def get_diagnostics_str(self, state: RVMGibbsState) -> str:
-        return f"step size {state.step_size:.2f}" if "kernel_weights" in state.z else ""
+        return f"step size {state.step_size:.2f}" if state.logits.shape[-1] > 1 else ""
 
 
 def _for_each_chain(
@@ -90,13 +122,21 @@ def _for_each_chain(
     return function if is_prng_key(key) else jax.vmap(function)
 
 
-def _data_from(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> RVMData:
-    given = [*args, *kwargs.values()]
-    if len(given) != 1 or not isinstance(given[0], RVMData):
-        raise InputError(
-            "Run the sampler on one RVMData: mcmc.run(key, RVMData.from_kernels(grams, labels))."
+def _own_sites(target: Conditional, state: RVMGibbsState) -> RVMGibbsState:
+    """The precisions are a sweep's last draw, so where they are given it is enough to forget it."""
+    sites = {target.prefix + name: z for name, z in state.z.items() if name not in target.given}
+    return state._replace(z=sites)
+
+
+def _warn_of_a_vague_prior(model: ProbitRVM) -> None:
+    # A shape that is an array is another block's draw, not a choice.
+    if isinstance(model.precision_shape, int | float) and model.precision_shape < 0.5:
+        warnings.warn(
+            f"With precision_shape = {model.precision_shape} the prior is nearly improper, and separable "
+            "data do not bound the weights: chains can drift to infinity. Use 0.5 or more.",
+            GazezooWarning,
+            stacklevel=3,
         )
-    return given[0]
 
 
 def _check_labels(model: ProbitRVM, data: RVMData) -> None:

@@ -20,6 +20,7 @@ from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.simplex import uniform_weights, update_kernel_weights
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import RVMData
+from gazezoo.models._rvm.precision import full_precision
 from gazezoo.models._rvm.probit import from_contrast, label_moments, to_contrast
 
 TOLERANCE = 1e-3
@@ -50,8 +51,8 @@ class State(NamedTuple):
     kernel_weights: Float[Array, " sources"]
     targets: Float[Array, "rows columns"]
     """The expected auxiliaries Y."""
-    functions: Float[Array, "rows rows"]
-    """Every basis function, one a row: the composite kernel, transposed."""
+    gram: Float[Array, "rows rows"]
+    """The composite kernel. Each column is a basis function."""
     norms: Float[Array, " rows"]
     basis: Float[Array, "slots rows"]
     overlaps: Float[Array, "slots rows"]
@@ -65,10 +66,12 @@ class State(NamedTuple):
     saturated: Bool[Array, ""]
 
 
-def default_slots(num_rows: int) -> int:
-    return min(num_rows, 16 if num_rows <= 64 else 64)
+def default_slots(num_rows: int, num_classes: int) -> int:
+    """Free slots cost as much as full ones, and a fit of a few classes seldom keeps ten vectors."""
+    return min(num_rows, 16 if num_rows <= 64 or num_classes <= 4 else 64)
 
 
+@full_precision()
 def mrvm1(
     data: RVMData,
     num_classes: int,
@@ -89,15 +92,15 @@ def start(problem: Problem, num_slots: int) -> State:
     targets = 5 * (jax.nn.one_hot(data.labels, problem.num_classes, dtype=dtype) - 1 / problem.num_classes)
     targets = to_contrast(targets) if problem.num_classes == 2 else targets
     kernel_weights = uniform_weights(problem.allowed, targets)
-    functions = composite_kernel(data.grams, kernel_weights).T
+    gram = composite_kernel(data.grams, kernel_weights)
     blank = jnp.zeros((num_slots, data.mask.shape[0]), dtype)
     return State(
         indices=jnp.zeros(num_slots, jnp.int32),
         variances=jnp.zeros(num_slots, dtype),
         kernel_weights=kernel_weights,
         targets=jnp.where(data.mask[:, None], targets, 0),
-        functions=functions,
-        norms=(functions**2).sum(1),
+        gram=gram,
+        norms=(gram**2).sum(0),
         basis=blank,
         overlaps=blank,
         covariance=jnp.eye(num_slots, dtype=dtype),
@@ -147,7 +150,7 @@ def best_variances(
     own = [state.variances, 1 / diagonal - _precisions(state.variances), (weights**2).sum(1) / diagonal**2]
     variance, own_sparsity, own_quality = jnp.stack(own) @ holds.astype(weights.dtype)
     explained = (state.overlaps * (state.covariance @ state.overlaps)).sum(0)
-    unexplained = ((state.functions @ (state.targets - state.basis.T @ weights)) ** 2).sum(1)
+    unexplained = (((state.targets.T - weights.T @ state.basis) @ state.gram) ** 2).sum(0)
     sparsity = jnp.where(variance > 0, own_sparsity, state.norms - explained).clip(min=1e-12)
     quality = jnp.where(variance > 0, own_quality, unexplained)
 
@@ -166,12 +169,15 @@ def step(problem: Problem, state: State) -> State:
     index = jnp.argmax(possible).astype(jnp.int32)
     slot = jnp.argmax(jnp.where(holds[:, index], 2, free.astype(jnp.int32)))
     here = jnp.arange(free.shape[0]) == slot
-    function = jnp.where(best[index] > 0, state.functions[index], 0)
+    function = jnp.where(best[index] > 0, state.gram[:, index], 0)
+    # Most steps re-estimate, and then a pass over the kernel is saved.
+    known = holds[slot, index] & (best[index] > 0)
+    overlap = jax.lax.cond(known, lambda: state.overlaps[slot], lambda: function @ state.gram)
     state = state._replace(
         indices=jnp.where(here, index, state.indices),
         variances=jnp.where(here, best[index], state.variances),
         basis=jnp.where(here[:, None], function[None, :], state.basis),
-        overlaps=jnp.where(here[:, None], (state.functions @ function)[None, :], state.overlaps),
+        overlaps=jnp.where(here[:, None], overlap[None, :], state.overlaps),
         gain=possible[index],
         saturated=state.saturated | (gains.max() > possible[index]),
     )
@@ -180,7 +186,8 @@ def step(problem: Problem, state: State) -> State:
 
 def expect(problem: Problem, state: State) -> State:
     """Refactor, then set the targets to their mean under the new weights and record the bound there."""
-    covariance, log_volume = posterior(state.basis, state.variances)
+    products = jnp.where(state.variances[None, :] > 0, state.overlaps[:, state.indices], 0)
+    covariance, log_volume = posterior(products, state.variances)
     state = state._replace(covariance=covariance)
     weights = _weights(state)
     log_probability, targets = label_moments(state.basis.T @ weights, problem.data.labels)
@@ -194,12 +201,12 @@ def expect(problem: Problem, state: State) -> State:
 
 
 def posterior(
-    basis: Float[Array, "slots rows"], variances: Float[Array, " slots"]
+    products: Float[Array, "slots slots"], variances: Float[Array, " slots"]
 ) -> tuple[Float[Array, "slots slots"], Float[Array, ""]]:
-    """Sigma, and (log det A + log det Sigma) / 2."""
+    """Sigma, and (log det A + log det Sigma) / 2, from P'P."""
     precisions = _precisions(variances)
-    factor = jax.lax.linalg.cholesky(basis @ basis.T + jnp.diag(precisions), symmetrize_input=False)
-    inverse = solve_triangular(factor, jnp.eye(len(variances), dtype=basis.dtype), lower=True)
+    factor = jax.lax.linalg.cholesky(products + jnp.diag(precisions), symmetrize_input=False)
+    inverse = solve_triangular(factor, jnp.eye(len(variances), dtype=factor.dtype), lower=True)
     return inverse.T @ inverse, 0.5 * jnp.log(precisions / jnp.diag(factor) ** 2).sum()
 
 
@@ -227,14 +234,14 @@ def _reweigh(problem: Problem, state: State) -> State:
 
 def rebuild(problem: Problem, state: State) -> State:
     """Bring everything that is cached up to date with the kernels and their weights."""
-    functions = composite_kernel(problem.data.grams, state.kernel_weights).T
-    basis = jnp.where(state.variances[:, None] > 0, functions[state.indices], 0)
+    gram = composite_kernel(problem.data.grams, state.kernel_weights)
+    basis = jnp.where(state.variances[:, None] > 0, gram[:, state.indices].T, 0)
     return state._replace(
-        functions=functions,
-        norms=(functions**2).sum(1),
+        gram=gram,
+        norms=(gram**2).sum(0),
         basis=basis,
-        overlaps=basis @ functions.T,
-        covariance=posterior(basis, state.variances)[0],
+        overlaps=basis @ gram,
+        covariance=posterior(basis @ basis.T, state.variances)[0],
     )
 
 

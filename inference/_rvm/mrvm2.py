@@ -17,6 +17,7 @@ from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.simplex import uniform_weights, update_kernel_weights
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import RVMData
+from gazezoo.models._rvm.precision import full_precision
 from gazezoo.models._rvm.probit import label_moments
 
 MAX_ITERATIONS = 2000
@@ -41,6 +42,7 @@ class State(NamedTuple):
     converged: Bool[Array, ""]
 
 
+@full_precision()
 def mrvm2(
     data: RVMData,
     num_classes: int,

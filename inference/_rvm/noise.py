@@ -34,15 +34,15 @@ def draw_noise(key: PRNGKeyArray, model: ProbitRVM, data: RVMData) -> Noise:
     num_sources, num_rows, _ = data.grams.shape
     dtype, classes = data.grams.dtype, model.num_classes
     uniform_key, gamma_key = jax.random.split(key)
-    uniform = _open_uniform(uniform_key, (num_sources + 1 + num_rows * 2 * classes,), dtype)
+    uniform = open_uniform(uniform_key, (num_sources + 1 + num_rows * 2 * classes,), dtype)
     rows = uniform[num_sources + 1 :].reshape(num_rows, 2, classes)
     shapes = jnp.full(num_rows + 1, model.precision_shape + classes / 2, dtype)
     gammas = standard_gamma(gamma_key, shapes.at[0].set(data.mask.sum().astype(dtype) * classes / 2))
     return Noise(
-        walk=_normal(uniform[:num_sources]),
+        walk=normal_quantile(uniform[:num_sources]),
         accept=uniform[num_sources],
         auxiliaries=rows[:, 0],
-        weights=_normal(rows[:, 1]),
+        weights=normal_quantile(rows[:, 1]),
         stretch=gammas[0],
         precisions=gammas[1:],
     )
@@ -54,8 +54,8 @@ def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[A
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         number, draws = carry
-        uniform = _open_uniform(jax.random.fold_in(key, number), (len(shapes), 2), shapes.dtype)
-        x = _normal(uniform[:, 0])
+        uniform = open_uniform(jax.random.fold_in(key, number), (len(shapes), 2), shapes.dtype)
+        x = normal_quantile(uniform[:, 0])
         t = x / jnp.sqrt(9 * d)
         # 1 - v + log v for v = (1 + t)^3, written so that large shapes do not cancel.
         log_ratio = x**2 / 2 + d * (3 * (jnp.log1p(t) - t) - t**2 * (3 + t))
@@ -66,12 +66,12 @@ def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[A
     return jax.lax.while_loop(lambda carry: ((carry[1] == 0) & (d > 0)).any(), attempt, start)[1]
 
 
-def _open_uniform(
+def open_uniform(
     key: PRNGKeyArray, shape: tuple[int, ...], dtype: np.dtype[np.floating]
 ) -> Float[Array, "..."]:
     """JAX draws multiples of eps from [0, 1). Half a step up, they avoid both ends and are symmetric."""
     return jax.random.uniform(key, shape, dtype) + float(np.finfo(dtype).eps) / 2
 
 
-def _normal(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def normal_quantile(uniform: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 2**0.5 * erfinv(2 * uniform - 1)

@@ -11,6 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
+from gazezoo.models._rvm.precision import full_precision
+
 Rows = TypeVar("Rows", Array, NDArray[Any])
 
 
@@ -26,6 +28,7 @@ def column_scales(
     return mean, np.where(constant, 1.0, reach * spread)
 
 
+@full_precision()
 def squared_distances(rows: Rows, centers: Rows) -> Rows:
     """|x - z|^2 for every row x and center z."""
     squares = (rows**2).sum(1)[:, None] + (centers**2).sum(1)[None, :]
@@ -44,6 +47,7 @@ def gaussian_kernel(rows: Rows, centers: Rows, scale: float | None = None) -> Ro
     return gram
 
 
+@full_precision()
 def linear_kernel(rows: Rows, centers: Rows) -> Rows:
     """x'z / (|x| |z|) for every row x and center z, and 0 for a zero vector.
 

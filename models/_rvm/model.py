@@ -14,9 +14,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
+from gazezoo.models._checks import require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._rvm.kernels import composite_kernel
-from gazezoo.models._rvm.probit import PREDICT_NODES, class_log_probabilities, label_moments
+from gazezoo.models._rvm.labels import MultinomialProbit
+from gazezoo.models._rvm.probit import class_log_probabilities
 
 Sites = Mapping[str, Array]
 
@@ -34,17 +36,20 @@ class RVMData(eqx.Module):
 
     @classmethod
     def from_kernels(cls, grams: ArrayLike | list[ArrayLike], labels: ArrayLike) -> Self:
-        """From one square kernel matrix, or a list with one for each source."""
-        stack, codes = np.asarray(grams, dtype=float), np.asarray(labels)
+        """From one square kernel matrix, or a list with one for each source. They may be traced."""
+        traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(grams))
+        stack = jnp.asarray(grams, float) if traced else np.asarray(grams, float)
         stack = stack[None] if stack.ndim == 2 else stack
-        if codes.ndim != 1 or codes.size == 0 or codes.dtype.kind not in "iub" or codes.min() < 0:
+        codes = labels if isinstance(labels, jax.core.Tracer) else np.asarray(labels)
+        whole = codes.ndim == 1 and codes.size > 0 and codes.dtype.kind in "iub"
+        if not whole or (isinstance(codes, np.ndarray) and codes.min() < 0):
             raise InputError("Labels must be a list of class numbers, counted from 0.")
         if stack.ndim != 3 or stack.shape[1:] != (codes.size, codes.size):
             raise InputError(
                 f"{codes.size} labels need kernel matrices of {codes.size} x {codes.size}, "
                 f"but the kernels have shape {stack.shape}."
             )
-        if not np.isfinite(stack).all():
+        if not traced and not np.isfinite(stack).all():
             raise InputError("A kernel matrix holds NaN or infinity. Look for missing feature values.")
         return cls(jnp.asarray(stack), jnp.asarray(codes, jnp.int32), jnp.ones(codes.size, bool))
 
@@ -64,27 +69,36 @@ class ProbitRVM(eqx.Module):
         weights[j, c]  ~ Normal(0, variance 1 / precisions[j])
         label[n]       = argmax_c (sum_s kernel_weights[s] * grams[s] @ weights + noise)[n, c]
 
-    An instance is also a NumPyro model of an `RVMData`, with those three sites, so NUTS and SVI run on it.
+    An instance is also a NumPyro model with those three sites and `labels`, and may be called inside a
+    larger one, which can give its three hyperparameters priors. On an `RVMData` the labels are observed.
+    On bare kernels of new by training rows they are drawn, as `Predictive` needs.
     """
 
     num_classes: int = eqx.field(static=True)
-    precision_shape: float = eqx.field(static=True, default=2.0)
-    precision_rate: float = eqx.field(static=True, default=2.0)
-    kernel_concentration: float = eqx.field(static=True, default=1.0)
+    precision_shape: float | Float[Array, ""] = 2.0
+    precision_rate: float | Float[Array, ""] = 2.0
+    kernel_concentration: float | Float[Array, ""] = 1.0
 
     def __check_init__(self) -> None:
         if self.num_classes < 2:
             raise InputError(f"A classifier needs at least 2 classes, not {self.num_classes}.")
         for name in ("precision_shape", "precision_rate", "kernel_concentration"):
-            if not 0 < getattr(self, name) < np.inf:
-                raise InputError(f"{name} must be a positive number, not {getattr(self, name)}.")
+            require_positive(name, getattr(self, name))
+            if np.ndim(getattr(self, name)):
+                raise InputError(f"{name} must be one number, not an array.")
 
-    def __call__(self, data: RVMData) -> None:
-        sites = self._prior(data.grams)
-        numpyro.factor("labels", self.log_likelihood(sites, data))
+    def __call__(self, data: RVMData | ArrayLike | list[ArrayLike]) -> None:
+        if not isinstance(data, RVMData):
+            grams = _stacked(data)
+            numpyro.sample("labels", MultinomialProbit(class_scores(self._prior(grams), grams)))
+            return
+        data = data.blanked()
+        likelihood = MultinomialProbit(class_scores(self._prior(data.grams), data.grams)).mask(data.mask)
+        # The note is how RVMGibbs finds this call in a larger model.
+        numpyro.sample("labels", likelihood, obs=data.labels, infer={"probit_rvm": (self, data, likelihood)})
 
-    def _prior(self, grams: Float[Array, "sources rows rows"]) -> dict[str, Array]:
-        num_sources, num_rows, _ = grams.shape
+    def _prior(self, grams: Float[Array, "sources new rows"]) -> dict[str, Array]:
+        num_sources, _, num_rows = grams.shape
         kernel_weights = jnp.ones(1, grams.dtype)
         if num_sources > 1:
             concentration = jnp.full(num_sources, self.kernel_concentration, grams.dtype)
@@ -101,14 +115,13 @@ class ProbitRVM(eqx.Module):
         """Draw the sites from the prior, and a label for each row."""
         prior_key, noise_key = jax.random.split(key)
         sites = handlers.seed(self._prior, prior_key)(grams)
-        scores = _scores(sites, grams)
-        labels = jnp.argmax(scores + jax.random.normal(noise_key, scores.shape, scores.dtype), axis=1)
+        labels = MultinomialProbit(class_scores(sites, grams)).sample(noise_key)
         return sites, RVMData(grams, labels, jnp.ones(labels.shape, bool))
 
     def log_likelihood(self, sites: Sites, data: RVMData) -> Float[Array, ""]:
         """The log probability of the labels, with the noise integrated out."""
         data = data.blanked()
-        per_row, _ = label_moments(_scores(sites, data.grams), data.labels, PREDICT_NODES)
+        per_row = MultinomialProbit(class_scores(sites, data.grams)).log_prob(data.labels)
         return jnp.where(data.mask, per_row, 0).sum()
 
     def log_density(self, sites: Sites, data: RVMData) -> Float[Array, ""]:
@@ -120,13 +133,12 @@ class ProbitRVM(eqx.Module):
 
         `grams` is one kernel matrix of new by training rows, or a list with one for each source.
         """
-        stack = jnp.asarray(grams)
-        stack = stack[None] if stack.ndim == 2 else stack
+        stack = _stacked(grams)
         if draws["weights"].ndim != 3:
             raise InputError("Draws must have one leading axis, as from get_samples(group_by_chain=False).")
         num_sources = draws["kernel_weights"].shape[1] if "kernel_weights" in draws else 1
         num_rows = draws["weights"].shape[1]
-        if stack.ndim != 3 or stack.shape[::2] != (num_sources, num_rows):
+        if stack.shape[::2] != (num_sources, num_rows):
             raise InputError(
                 f"These draws need kernels of shape ({num_sources}, new rows, {num_rows}): "
                 f"sources, new rows and training rows. The kernels have shape {stack.shape}."
@@ -134,7 +146,18 @@ class ProbitRVM(eqx.Module):
         return jnp.exp(mean_log_probabilities(draws, stack))
 
 
-def _scores(sites: Sites, grams: Float[Array, "sources new rows"]) -> Float[Array, "new classes"]:
+def _stacked(grams: ArrayLike | list[ArrayLike]) -> Float[Array, "sources new rows"]:
+    stack = jnp.asarray(grams)
+    if stack.ndim not in (2, 3):
+        raise InputError(
+            "Give one kernel matrix of new by training rows, or a list with one for each source. "
+            f"The kernels have shape {stack.shape}."
+        )
+    stack = stack if jnp.issubdtype(stack.dtype, jnp.floating) else stack.astype(float)
+    return stack[None] if stack.ndim == 2 else stack
+
+
+def class_scores(sites: Sites, grams: Float[Array, "sources new rows"]) -> Float[Array, "new classes"]:
     # With one source there is no such site: its weight is 1.
     gram = grams[0] if grams.shape[0] == 1 else composite_kernel(grams, sites["kernel_weights"])
     return jnp.matmul(gram, sites["weights"], precision="highest")
@@ -144,5 +167,5 @@ def mean_log_probabilities(
     draws: Sites, grams: Float[Array, "sources new rows"]
 ) -> Float[Array, "new classes"]:
     """The log of the class probabilities averaged over draws, each under its own kernel weights."""
-    each = jax.lax.map(lambda sites: class_log_probabilities(_scores(sites, grams)), dict(draws))
+    each = jax.lax.map(lambda sites: class_log_probabilities(class_scores(sites, grams)), dict(draws))
     return logsumexp(each, axis=0, b=1 / each.shape[0])

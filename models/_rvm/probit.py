@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import erfc, logsumexp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 FIT_NODES = 12
 PREDICT_NODES = 16
@@ -50,6 +50,22 @@ def to_contrast(columns: Float[Array, "*rows 2"]) -> Float[Array, "*rows 1"]:
     return (columns[..., 1:] - columns[..., :1]) / _ROOT_TWO
 
 
+def winning_noise_mode(
+    margins: Float[Array, " classes"], rival: Bool[Array, " classes"]
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The mode of phi(u) prod_c Phi(u + margin_c) over the rivals, and the curvature of its log there."""
+
+    def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        z = carry[0] + margins
+        slope = jnp.where(rival, log_cdf_and_slope(z)[1], 0)
+        curvature = 1 + jnp.clip(slope * (slope + z), 0, 1).sum()
+        return carry[0] + (slope.sum() - carry[0]) / curvature, curvature
+
+    zero = jnp.zeros((), margins.dtype)
+    found: tuple[Array, Array] = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, (zero, zero + 1))
+    return found
+
+
 def _by_quadrature(
     scores: Float[Array, " classes"], label: Int[Array, ""], num_nodes: int
 ) -> tuple[Float[Array, ""], Float[Array, " classes"]]:
@@ -60,16 +76,7 @@ def _by_quadrature(
     """
     rival = jnp.arange(scores.shape[0]) != label
     margins = scores[label] - scores
-    fixed_margins = jax.lax.stop_gradient(margins)
-
-    def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        z = carry[0] + fixed_margins
-        slope = jnp.where(rival, log_cdf_and_slope(z)[1], 0)
-        curvature = 1 + jnp.clip(slope * (slope + z), 0, 1).sum()
-        return carry[0] + (slope.sum() - carry[0]) / curvature, curvature
-
-    zero = jnp.zeros((), scores.dtype)
-    mode, curvature = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, (zero, zero + 1))
+    mode, curvature = winning_noise_mode(jax.lax.stop_gradient(margins), rival)
     x, w = np.polynomial.hermite_e.hermegauss(num_nodes)
     nodes = mode + jnp.asarray(x, scores.dtype) / jnp.sqrt(curvature)
     log_cdf, slope = log_cdf_and_slope(nodes[None, :] + margins[:, None])

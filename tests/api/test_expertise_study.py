@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import polars as pl
 import pytest
@@ -11,12 +13,14 @@ from typer.testing import CliRunner
 
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
-from gazezoo._expertise import cross_validate, measures, text
+from gazezoo._expertise import cross_validate, many_fits, measures, text
 from gazezoo._expertise.cohort import gather, label_by_participant
-from gazezoo._expertise.protocol import InnerScores, Protocol
+from gazezoo._expertise.fitter import Task
+from gazezoo._expertise.protocol import InnerScores, Protocol, Question
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
 
+pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("expertise")]
 long = pytest.mark.long
 QUICK = {"method": "mrvm1", "search": "small", "folds": 3}
 QUICK_FLAGS = ["--method", "mrvm1", "--search", "small", "--folds", "3"]
@@ -77,6 +81,48 @@ def test_results_depend_on_the_seed_but_not_on_row_order_threads_or_permutations
     assert other.verdict.startswith("No permutation test")
 
 
+def test_folds_and_shuffles_batched_over_four_devices_give_the_results_of_one(study, monkeypatch):
+    batched, calls = many_fits._side_by_side, []
+
+    def spy(*arguments):
+        found = batched(*arguments)
+        calls.append(
+            (
+                [len(shard.data) for shard in found[1].addressable_shards],
+                len(set(arguments[-1].seed.tolist())),
+            )
+        )
+        return found
+
+    monkeypatch.setattr(many_fits, "_side_by_side", spy)
+    spread = study_expertise(*simulated(), permutations=19, batch_size=3, **QUICK)
+    assert all(shards == [3] * 4 for shards, _ in calls)
+    assert max(training_sets for _, training_sets in calls) == 6, "a batch holds several folds"
+    np.testing.assert_allclose(spread.predictions["p_expert"], study.predictions["p_expert"], atol=1e-6)
+    np.testing.assert_allclose(spread.null_scores, study.null_scores, atol=1e-12)
+    np.testing.assert_allclose(spread.subsets["accuracy"], study.subsets["accuracy"], atol=1e-12)
+
+
+@long
+@pytest.mark.parametrize("method", ["gibbs", "mrvm2"])
+def test_the_other_methods_give_the_same_results_in_batches(method):
+    one, many = (
+        study_expertise(*simulated(), method=method, folds=3, permutations=3, batch_size=size)
+        for size in (1, 3)
+    )
+    np.testing.assert_allclose(many.predictions["p_expert"], one.predictions["p_expert"], atol=1e-6)
+    np.testing.assert_allclose(many.null_scores, one.null_scores, atol=1e-12)
+
+
+@pytest.mark.parametrize(("backend", "batch_size"), [("cpu", 1), ("gpu", 256), ("tpu", 1)])
+def test_fits_are_batched_on_a_gpu_and_left_to_the_host_of_a_tpu(monkeypatch, backend, batch_size):
+    found = {None: [SimpleNamespace(platform=backend)], "cpu": jax.local_devices()}
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: found[backend])
+    assert resolve_settings().batch_size == batch_size
+    assert resolve_settings(batch_size=7).batch_size == 7
+
+
 @pytest.mark.parametrize(
     "method", ["mrvm1", pytest.param("gibbs", marks=long), pytest.param("mrvm2", marks=long)]
 )
@@ -89,7 +135,7 @@ def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
         table = fixations.with_columns(pl.col("duration_ms", "x") * factor).drop("onset_ms")
         protocol, codes = protocol_for(table, labels, **QUICK | {"method": method})
         codes = np.where(labels["participant"].to_numpy() == changed, 1 - codes, codes)
-        return protocol.predict(np.random.default_rng(0), [protocol.headline], train, codes)[0]
+        return protocol.predict([Question(np.random.default_rng(0), [protocol.headline], train, codes)])[0][0]
 
     before = predictions("nobody")
     np.testing.assert_array_equal(predictions("p01")[1:], before[1:])
@@ -101,7 +147,8 @@ def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
     protocol, labels = protocol_for(*simulated(effect=2), **QUICK)
     pools, train = [protocol.headline, *protocol.cells.values()], np.arange(3, 15)
     alone, among = (
-        protocol.predict(np.random.default_rng(0), p, train, labels)[0] for p in (pools[:1], pools)
+        protocol.predict([Question(np.random.default_rng(0), p, train, labels)])[0][0]
+        for p in (pools[:1], pools)
     )
     np.testing.assert_array_equal(alone, among)
 
@@ -113,9 +160,7 @@ def test_batches_and_running_out_of_slots_change_no_prediction():
 
     def predict(**changes):
         changed = dataclasses.replace(fitter, **changes)
-        return np.exp(
-            changed.log_probabilities(np.random.default_rng(0), protocol.headline, train, labels[train], 12)
-        )
+        return np.exp(changed.log_probabilities([Task(0, protocol.headline, train, labels[train])], 12)[0])
 
     expected = predict()
     np.testing.assert_allclose(predict(batch_size=5), expected, atol=1e-6)
@@ -219,7 +264,7 @@ def relabel(who, label):
         (pl.col("label"), ["--by", "stimulos"], "Did you mean 'stimulus'?"),
         (pl.col("label"), ["--by", "label"], "No value of 'label' has enough people"),
         (pl.col("label"), ["--sources", "pupil"], "no source 'pupil'"),
-        (pl.col("label"), ["--method", "svm"], "'svm' is not a method"),
+        (pl.col("label"), ["--method", "svm"], "Unknown method 'svm'. Choose from mrvm1"),
         (pl.col("label"), ["--permutations", "-1"], "permutations must be"),
         (pl.col("label"), ["--seed", "-1"], "seed must be"),
         (pl.col("label"), ["--protocol", "paper", "--folds", "3"], "leaves one observer out"),

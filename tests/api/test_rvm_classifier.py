@@ -16,6 +16,7 @@ from gazezoo import GazezooWarning, InputError, RVMClassifier
 from gazezoo._expertise import classifier
 from support.rvm import blobs
 
+pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("rvm classifier")]
 long = pytest.mark.long
 
 
@@ -122,7 +123,7 @@ def test_running_out_of_slots_is_mended(monkeypatch):
     X, y = datasets.make_moons(60, noise=0.1, random_state=0)
     roomy = RVMClassifier(scale=3.0).fit(X, y)
     assert len(roomy.relevance_) > 2
-    monkeypatch.setattr(classifier, "default_slots", lambda _: 2)
+    monkeypatch.setattr(classifier, "default_slots", lambda *_: 2)
     np.testing.assert_allclose(
         RVMClassifier(scale=3.0).fit(X, y).predict_proba(X), roomy.predict_proba(X), atol=1e-8
     )

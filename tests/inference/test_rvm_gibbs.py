@@ -10,10 +10,9 @@ from scipy import special, stats
 
 from gazezoo.inference import RVMGibbs
 from gazezoo.inference._rvm import gibbs, noise
-from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
-from support.rvm import float64, padded, problem  # noqa: F401
+from support.rvm import problem
 
 long = pytest.mark.long
 each_precision = pytest.mark.parametrize("x64", [True, False], ids=["float64", "float32"])
@@ -138,70 +137,9 @@ def test_agrees_with_nuts(x64):
     assert np.abs((wrong[0] - nuts[0]) / np.sqrt(wrong[1] + nuts[1])).max() > 4.5
 
 
-def run(data, num_samples=20, **options):
-    mcmc = MCMC(RVMGibbs(ProbitRVM(2)), num_warmup=10, num_samples=num_samples, progress_bar=False, **options)
-    mcmc.run(jax.random.key(0), data)
-    return mcmc
-
-
-# NumPyro's collection loop donates its buffers, which JAX cannot honour under `vmap`.
-donation = pytest.mark.filterwarnings("ignore:Some donated buffers were not usable")
-
-
-@pytest.mark.parametrize(
-    "chain_method",
-    [
-        "vectorized",
-        "parallel",
-        pytest.param("sequential", marks=long),
-        pytest.param(jax.vmap, marks=[long, donation]),
-    ],
-)
-def test_four_chains_run_and_differ(chain_method):
-    data = problem(10, 2, 2)
-    mcmc = run(data, num_chains=4, chain_method=chain_method)
-    draws = mcmc.get_samples(group_by_chain=True)
-    assert draws["weights"].shape == (4, 20, 10, 2)
-    assert len(np.unique(draws["weights"][:, -1, 0, 0])) == 4
-    p = jax.jit(ProbitRVM(2).predict)(mcmc.get_samples(), data.grams)
-    assert (np.argmax(p, 1) == data.labels).mean() >= 0.9
-
-
-@long
-@pytest.mark.usefixtures("float64")
-def test_draws_depend_on_neither_chain_method_padding_nor_a_pause():
-    data = problem(10, 2, 2)
-    whole = run(data, 40, num_chains=2, chain_method="sequential").get_samples(True)["weights"]
-    longer = run(padded(data, 3, np.nan), 40, num_chains=2, chain_method="vectorized").get_samples(True)
-    np.testing.assert_allclose(longer["weights"][:, :, :10], whole, atol=1e-7)
-    mcmc = run(data, 20, num_chains=2, chain_method="parallel", jit_model_args=True)
-    mcmc.post_warmup_state = mcmc.last_state
-    mcmc.run(mcmc.last_state.rng_key, data)
-    np.testing.assert_allclose(mcmc.get_samples(True)["weights"], whole[:, 20:], atol=1e-7)
-
-
-@long
-def test_the_step_size_adapts_in_warm_up_only_and_init_params_are_used():
-    data, kernel = problem(10, 2, 3), RVMGibbs(ProbitRVM(2))
-    state = kernel.init(jax.random.key(0), 5, {"kernel_weights": jnp.array([0.2, 0.3, 0.5])}, (data,), {})
-    np.testing.assert_allclose(jax.nn.softmax(state.logits), [0.2, 0.3, 0.5], rtol=1e-6)
-    _, sizes = jax.lax.scan(lambda s, _: (kernel.sample(s, (data,), {}), s.step_size), state, length=12)
-    assert len(np.unique(sizes[:6])) == 6
-    assert len(np.unique(sizes[5:])) == 1
-
-
 @long
 def test_float32_stays_finite_on_a_nearly_constant_kernel_with_large_weights():
     data, model = problem(300, 2, 1, scale=1e-4), ProbitRVM(2, 2.0, 2000.0)
     fit = jax.jit(lambda: gibbs.gibbs(jax.random.key(0), model, data, 0, 300))()
     assert fit.weights.dtype == np.float32
     assert np.isfinite(fit.weights).all()
-
-
-def test_misuse_is_named():
-    with pytest.warns(GazezooWarning, match="nearly improper"):
-        RVMGibbs(ProbitRVM(2, 1e-5, 1e-5))
-    with pytest.raises(InputError, match="one RVMData"):
-        run(np.eye(3))
-    with pytest.raises(InputError, match="has label 2"):
-        run(problem(6, 3, 1))

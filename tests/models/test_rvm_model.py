@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from numpyro import handlers
+from numpyro.infer import Predictive, log_likelihood
 from scipy import special, stats
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 
@@ -13,7 +15,7 @@ from gazezoo.models._rvm.kernels import column_scales, gaussian_kernel, linear_k
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 from support.rvm import float64, padded, problem  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("float64")
+pytestmark = [pytest.mark.usefixtures("float64", "quick_compile"), pytest.mark.xdist_group("rvm model")]
 moments = jax.jit(probit.label_moments, static_argnames="num_nodes")
 
 
@@ -132,11 +134,44 @@ def test_simulated_labels_have_the_probabilities_that_the_model_gives_them():
     assert abs(gaps.mean()) < 4 * stats.sem(gaps) < 0.05
 
 
+def test_predictive_draws_the_labels_of_new_rows_with_the_probabilities_of_predict():
+    """Within 4.5 standard errors, which scores a tenth too large are not."""
+    model, grams, count = ProbitRVM(3), problem(6, 3, 2).grams[:, :4], 20_000
+    draw = {
+        "kernel_weights": np.array([[0.3, 0.7]]),
+        "precisions": np.ones((1, 6)),
+        "weights": np.random.default_rng(6).normal(size=(1, 6, 3)),
+    }
+    draws = {name: values.repeat(count, 0) for name, values in draw.items()}
+    labels = jax.jit(Predictive(model, draws, parallel=True))(jax.random.key(0), grams)["labels"]
+    shares, predict = np.eye(3)[np.asarray(labels)].mean(0), jax.jit(model.predict)
+    right, wrong = (np.asarray(predict(draw, factor * np.asarray(grams))) for factor in (1, 1.1))
+    errors = [(np.abs(shares - p) / np.sqrt(p * (1 - p) / count)).max() for p in (right, wrong)]
+    assert errors[0] < 4.5 < errors[1]
+
+
+def test_the_prior_predictive_handlers_and_pointwise_likelihood():
+    model, data = ProbitRVM(2), problem(4, 2, 1)
+
+    @jax.jit
+    def run(key):
+        fixed = handlers.condition(model, {"precisions": jnp.full(4, 1e8)})
+        prior = Predictive(fixed, num_samples=3, parallel=True)(key, data.grams[0])
+        sites = {name: prior[name] for name in ("precisions", "weights")}
+        return prior, log_likelihood(model, sites, data, parallel=True)["labels"]
+
+    prior, pointwise = run(jax.random.key(0))
+    assert prior["labels"].shape == pointwise.shape == (3, 4)
+    np.testing.assert_allclose(pointwise, np.log(0.5), atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: ProbitRVM(1), "at least 2 classes"),
         (lambda: ProbitRVM(2, precision_rate=0), "precision_rate"),
+        (lambda: ProbitRVM(2, np.ones(3)), "one number"),
+        (lambda: ProbitRVM(2)(np.ones(3)), "one kernel matrix"),
         (lambda: RVMData.from_kernels(np.eye(3), [0, 1]), "2 labels need"),
         (lambda: RVMData.from_kernels(np.eye(2), ["a", "b"]), "class numbers"),
         (lambda: RVMData.from_kernels(np.full((2, 2), np.nan), [0, 1]), "NaN"),

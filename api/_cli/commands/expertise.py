@@ -51,8 +51,8 @@ def command(
         float, Option(metavar="MS", help="No gaze shift joins fixations further apart in time.")
     ] = 500.0,
     batch_size: Annotated[
-        int, Option(metavar="N", help="Candidates fitted side by side. On a CPU, leave it at 1.")
-    ] = 1,
+        int | None, Option(metavar="N", help="Fits side by side on each device (1 on a CPU, 256 on a GPU).")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in DIR, or extend it to more permutations.")
