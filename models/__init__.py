@@ -1,15 +1,36 @@
 """Generative models as pure JAX functions over Equinox pytrees."""
 
-from gazezoo.models._families.categorical import Categorical
-from gazezoo.models._families.diagonal import DiagonalGaussian
-from gazezoo.models._families.family import CentredFamily, Family
-from gazezoo.models._families.gaussian import Gaussian
-from gazezoo.models._phase.model import SequenceModel
-from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
-from gazezoo.models._phase.zoo import DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
-from gazezoo.models._rvm.kernels import gaussian_kernel, linear_kernel
-from gazezoo.models._rvm.model import ProbitRVM, RVMData
-from gazezoo.models._sequences import Sequences
+from typing import TYPE_CHECKING
+
+from gazezoo.models._lazy import on_first_use
+
+if TYPE_CHECKING:
+    from gazezoo.models._families.categorical import Categorical
+    from gazezoo.models._families.diagonal import DiagonalGaussian
+    from gazezoo.models._families.family import CentredFamily, Family
+    from gazezoo.models._families.gaussian import Gaussian
+    from gazezoo.models._phase.model import SequenceModel
+    from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
+    from gazezoo.models._phase.zoo import DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
+    from gazezoo.models._rvm.kernels import gaussian_kernel, linear_kernel
+    from gazezoo.models._rvm.model import ProbitRVM, RVMData
+    from gazezoo.models._sequences import Sequences
+else:  # The readers raise this package's errors, and should not wait for JAX.
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {
+            "_families.categorical": ["Categorical"],
+            "_families.diagonal": ["DiagonalGaussian"],
+            "_families.family": ["CentredFamily", "Family"],
+            "_families.gaussian": ["Gaussian"],
+            "_phase.model": ["SequenceModel"],
+            "_phase.variables": ["Capacity", "ChainState", "Parameters"],
+            "_phase.zoo": ["DPMixture", "HDPTopics", "InfiniteHMM", "NestedHMM", "PhaseHMM", "StickyHMM"],
+            "_rvm.kernels": ["gaussian_kernel", "linear_kernel"],
+            "_rvm.model": ["ProbitRVM", "RVMData"],
+            "_sequences": ["Sequences"],
+        },
+    )
 
 __all__ = [
     "Capacity",

@@ -74,7 +74,7 @@ class Verdict:
         return not self.problems
 
     def check(self, *must_move: str) -> None:
-        """Raise `AssertionError` unless the kernel passed, and changed these statistics in over 5% of chains."""
+        """Raise `AssertionError` unless it passed, and these statistics changed in over 5% of chains."""
         for name in must_move:
             require_choice("statistic", name, self.moved)
         still = [f"{name!r} hardly moved." for name in must_move if self.moved[name] <= _LEAST_MOVEMENT]
@@ -83,5 +83,6 @@ class Verdict:
 
     def __repr__(self) -> str:
         rates = "".join(f", {name} accepts {rate:.0%}" for name, rate in self.acceptance.items())
-        head = f"{'Passed' if self.passed else 'FAILED'}: largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
+        outcome = "Passed" if self.passed else "FAILED"
+        head = f"{outcome}: the largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
         return "\n  ".join([head, *self.problems])
