@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-long lint smoke
+.PHONY: setup demo test test-long lint smoke bench
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -29,3 +29,8 @@ lint: setup
 
 smoke: $(UV)
 	.ci/smoke
+
+# The peers are large, so they get an environment of their own.
+bench: $(UV)
+	UV_PROJECT_ENVIRONMENT=.bench $(UV) sync --quiet --group bench --python .tools/bin/python
+	.bench/bin/python benchmarks/speed/run.py $(ONLY)

@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from gazezoo._archive import read_archive, write_archive
-from gazezoo._run_folder import CHECKPOINT, MODEL, SUMMARY, claim, refuse_a_finished_run
+from gazezoo._run_folder import (
+    CHECKPOINT,
+    MODEL,
+    SUMMARY,
+    claim,
+    holds_a_run,
+    refuse_a_finished_run,
+    refuse_to_replace_own_files,
+)
 from gazezoo.models._errors import InputError
 
 SECONDS_BETWEEN = 20.0
@@ -101,6 +109,8 @@ def finishing(out: Path, kind: str, content: Plain, overwrite: bool) -> Iterator
             unfinished = Checkpoints(out, kind, content["identity"]).earlier()
             if unfinished is not None and unfinished["done"] > content["progress"]["done"]:
                 raise InputError(f"The unfinished run in {out} has got further than this one. Resume it.")
+        elif not holds_a_run(out):
+            refuse_to_replace_own_files(out)
         write_archive(out / MODEL, kind, content)
         # Without its summary, a folder whose tables are half replaced does not pass for whole.
         (out / SUMMARY).unlink(missing_ok=True)

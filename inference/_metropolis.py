@@ -46,16 +46,16 @@ class MoveInfo(NamedTuple):
         )
 
 
-def require_mixtures(model: SequenceModel, state: ChainState, states: bool = False) -> None:
+def require_mixtures(model: SequenceModel, state: ChainState | None = None, states: bool = False) -> None:
     """Refuse what a move on components, or with `states` on their owners, is not valid for."""
-    if state.finite:
+    if state is not None and state.finite:
         raise InputError("This move is for the infinite model, and the state is one of BlockedGibbs.")
-    if state.gaze is not None and model.states.component_concentration is None:
+    if model.num_features and model.states.component_concentration is None:
         raise InputError(
             f"This {type(model).__name__} has one component a state, so there is nothing to split, merge or "
             "switch. Use the beam or the blocked sampler, or NestedHMM."
         )
-    if state.gaze is not None and states and model.states.state_concentration is None:
+    if model.num_features and states and model.states.state_concentration is None:
         raise InputError(
             f"This {type(model).__name__} has one state, so there is nothing to switch. Use SplitMerge."
         )

@@ -120,19 +120,23 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, 
     d = shape.astype(float) + 2 / 3
     c = lax.rsqrt(9 * d)
 
-    def try_again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        attempt, found = carry
-        first, second = _bits(subkey(key, attempt), shape.shape)
+    def best(carry: tuple[Array, Array, Array]) -> Array:
+        _, earlier, latest = carry
+        return jnp.where(jnp.isposinf(earlier), latest, earlier)
+
+    # The latest try has an array of its own, because XLA does not vectorise an update in place.
+    def try_again(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        first, second = _bits(subkey(key, carry[0]), shape.shape)
         x = _to_normal(first)
         e = c * x
         log_cube = 3 * jnp.log1p(jnp.maximum(e, -1))
         bound = x * x / 2 + d * (log_cube - e * (3 + e * (3 + e)))
         # A NaN shape is never rejected, so that it ends the loop and shows in the result.
         rejected = jnp.log(_to_uniform(second)) >= bound
-        return attempt + 1, jnp.where(jnp.isposinf(found) & ~rejected, log_cube, found)
+        return carry[0] + 1, best(carry), jnp.where(rejected, jnp.inf, log_cube)
 
-    start = jnp.int32(0), jnp.full_like(d, jnp.inf)
-    _, log_cube = lax.while_loop(lambda carry: jnp.isposinf(carry[1]).any(), try_again, start)
+    start = jnp.int32(0), jnp.full_like(d, jnp.inf), jnp.full_like(d, jnp.inf)
+    log_cube = best(lax.while_loop(lambda carry: jnp.isposinf(best(carry)).any(), try_again, start))
     log_boost = jnp.log(uniform(subkey(key, "boost"), shape.shape))
     return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, SMALLEST_SHAPE)
 

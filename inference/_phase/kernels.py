@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import identity, is_prng_key
 
+from gazezoo.inference._metropolis import require_mixtures
 from gazezoo.inference._moves import Move, MoveFunction
 from gazezoo.inference._phase.kernel_state import KernelState, advance, begin, report_trouble
 from gazezoo.inference._phase.relocate import relocate
@@ -76,6 +77,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         self._is_plain = isinstance(model, SequenceModel)
         if isinstance(model, SequenceModel):
             self._model, self._capacity = model, self._start._room(model, capacity)
+            if plan.split_merge_rounds or plan.switches + plan.relocations:
+                require_mixtures(model, states=plan.switches + plan.relocations > 0)
             if capacity is None and self._first is not None:
                 self._capacity = capacity_of(self._first, self._capacity)
             if plan.finite or self._capacity != model._sized(None):

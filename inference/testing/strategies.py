@@ -94,7 +94,7 @@ def models(draw: st.DrawFn, data: Sequences, *, kinds: Sequence[Any] | None = No
 def states(
     draw: st.DrawFn, model: SequenceModel, data: Sequences, *, capacity: Capacity | None = None
 ) -> ChainState:
-    """Any valid state of an unanchored model, however unlikely. The default arrays are small, and may fill."""
+    """Any valid state of an unanchored model, however unlikely. The default arrays are small."""
     room = model._sized(capacity or Capacity(states=4, components=4, topics=4))
 
     def log_weights(*shape: int) -> jax.Array:

@@ -104,6 +104,15 @@ def test_a_report_that_fails_costs_no_model_and_no_table_is_dropped_in_silence(
     assert [path.name for path in tmp_path.glob("sens*")] == ["sensitivity_earlier.csv"]
 
 
+@pytest.mark.parametrize(("kind", "name"), [("phases", "words.csv"), ("expertise", "summary.json")])
+def test_overwrite_replaces_a_run_but_never_a_file_of_the_users(saved_runs, tmp_path, kind, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"would replace {name}"):
+        gazezoo.load(saved_runs / kind).save(tmp_path, overwrite=True)
+    assert (tmp_path / name).read_text() == "mine"
+    assert not (tmp_path / "model.zip").exists()
+
+
 def rewritten(source, target, change):
     with zipfile.ZipFile(source / "model.zip") as old, zipfile.ZipFile(target / "model.zip", "w") as new:
         for name in old.namelist():

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
-from gazezoo.models._messages import Slice, at_start, filter_forward, sample_paths, with_start
+from gazezoo.models import _paths
+from gazezoo.models._messages import Slice, at_start, filter_forward, sample_in_logs, with_start
 from gazezoo.models._numerics import logsumexp
+from gazezoo.models._paths import sample_paths
 from gazezoo.models._timeline import Timeline
 
 
@@ -76,16 +78,25 @@ def test_a_path_that_is_overtaken():
     np.testing.assert_allclose(marginals[:, 0], 1 / (1 + np.exp(-10)), rtol=1e-5)
 
 
-def test_sampled_paths_follow_the_sliced_posterior():
+def in_logs(key, timeline, *given):
+    return sample_in_logs(timeline.uniform(key), timeline, *given)
+
+
+@pytest.mark.parametrize(
+    ("sample", "floor", "spare"),
+    [(in_logs, 0, 0), (sample_paths, 1e-15, 0), (sample_paths, 0.1, 0), (sample_paths, 1e-15, 40)],
+    ids=["in logs", "as usual", "with a floor that is often taken", "with many slots"],
+)
+def test_sampled_paths_follow_the_sliced_posterior(sample, floor, spare, monkeypatch):
+    monkeypatch.setattr(_paths, "_FLOOR", floor)
     rng, copies = np.random.default_rng(0), 20_000
     table, evidence = np.log(rng.dirichlet(np.ones(3), (2, 4))), rng.normal(size=(3, 3))
     regime, height, cap = np.array([1, 0, 1]), np.log([0.01, 0.15, 0.05]), np.log(0.3)
-    timeline = Timeline.of(np.full(copies, 3))
-    paths = jax.jit(sample_paths)(
-        timeline.uniform(jax.random.key(0)),
-        timeline,
-        np.tile(evidence, (copies, 1)),
-        table,
+    paths = jax.jit(lambda *given: sample(*given))(
+        jax.random.key(0),
+        Timeline.of(np.full(copies, 3)),
+        np.pad(np.tile(evidence, (copies, 1)), [(0, 0), (0, spare)]),
+        np.pad(table, [(0, 0), (0, spare), (0, spare)], constant_values=-20),
         np.tile(regime, copies),
         Slice(np.tile(height, copies), cap),
     )
@@ -100,3 +111,38 @@ def test_sampled_paths_follow_the_sliced_posterior():
 
     assert p_value(np.maximum(table[regime], cap)) > 1e-4
     assert p_value(table[regime]) < 1e-4
+
+
+def test_paths_that_underflow_in_plain_probabilities_are_still_exact():
+    timeline, key = Timeline.of(np.full(2000, 2)), jax.random.key(0)
+
+    def first_states(start, evidence):
+        paths = jax.jit(sample_paths)(
+            key, timeline, jnp.tile(jnp.array(evidence), (2000, 1)), identity_after(start)
+        )
+        np.testing.assert_array_equal(paths[::2], paths[1::2])
+        return np.mean(paths[::2] == 0)
+
+    assert first_states([1.0, 0.0], [[0.0, -200.0], [-200.0, 0.0]]) == 1
+    # Within 4.5 standard errors.
+    assert first_states([0.5, 0.5], [[0.0, -201.0], [-200.0, 0.0]]) == pytest.approx(
+        special.expit(1), abs=0.045
+    )
+
+
+@pytest.mark.parametrize(("regimes", "sliced"), [(1, False), (3, True), (6, True)])
+def test_the_scan_in_blocks_draws_the_same_paths(regimes, sliced):
+    rng, lengths = np.random.default_rng(0), np.array([700, 1, 300, 128, 450])
+    steps, timeline = lengths.sum(), Timeline.of(lengths)
+    # States last far longer than a block, so each block depends on many others.
+    table = np.log(rng.dirichlet(np.ones(3), (regimes, 4)) / 500 + np.eye(4, 3, -1))
+    with jax.enable_x64():
+        cut = Slice(jnp.log(rng.random(steps) / 500), jnp.log(0.002)) if sliced else None
+        given = timeline, rng.normal(size=(steps, 3)) / 10, table + 6 * (np.arange(4) == 0)[:, None]
+        draw = jax.jit(sample_paths, static_argnames="in_blocks")
+        regime = jnp.asarray(rng.integers(regimes, size=steps), jnp.int32)
+        plain, blocked = (
+            draw(jax.random.key(0), *given, regime, cut, in_blocks=way) for way in (False, True)
+        )
+    assert 0 < np.mean(np.diff(plain) != 0) < 0.02
+    np.testing.assert_array_equal(blocked, plain)

@@ -1,0 +1,113 @@
+"""The phase samplers beside dynamax, hmmlearn and tomotopy."""
+
+import os
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from timing import Row, alternate, seconds
+from workloads import MEANS, NUM_STATES, NUM_STEPS, TRANSITIONS, Chain, simulate, whole_model
+
+from gazezoo.inference import SMS, BlockedGibbs, Start
+from gazezoo.models import Capacity, InfiniteHMM, PhaseHMM, Sequences
+from gazezoo.models._compile import compiled
+from gazezoo.models._paths import sample_paths
+
+KEY = jax.random.key(0)
+SETTLING = 20
+
+
+def settled(kernel, data, name):
+    """A chain past its first sweeps, and a note of how long it took to compile."""
+    chain = Chain(kernel, data, KEY)
+    first = seconds(chain)
+    for _ in range(SETTLING):
+        chain()
+    print(f"Compiling {name}: {first - seconds(chain):.1f} s", flush=True)
+    return chain
+
+
+def paths():
+    from dynamax.hidden_markov_model.inference import hmm_posterior_sample
+
+    points = simulate()[0]
+    evidence = jnp.asarray(-((points[..., None, :] - MEANS) ** 2).sum(-1) / 2, float)
+    flat, timeline = evidence.reshape(-1, NUM_STATES), Sequences.from_arrays(points)._timeline
+    table = jnp.asarray(np.vstack([np.full(NUM_STATES, 1 / NUM_STATES), TRANSITIONS]), float)
+    ours = compiled()(
+        lambda key, timeline, evidence, table: sample_paths(key, timeline, evidence, jnp.log(table))
+    )
+
+    @jax.jit
+    def theirs(key, evidence, table):
+        keys = jax.random.split(key, len(evidence))
+        return jax.vmap(hmm_posterior_sample, (0, None, None, 0))(keys, table[0], table[1:], evidence)[1]
+
+    # Draws from one posterior agree with each other equally often, whoever makes them.
+    a, b = (np.ravel(theirs(key, evidence, table)) for key in jax.random.split(KEY))
+    assert abs(np.mean(np.asarray(ours(KEY, timeline, flat, table)) == a) - np.mean(a == b)) < 0.005
+    times = alternate(
+        lambda: ours(KEY, timeline, flat, table), lambda: theirs(KEY, evidence, table), repeats=25
+    )
+    return Row("All state paths of W", "dynamax", *times, 2.5)
+
+
+def e_step(points):
+    """hmmlearn has only float64."""
+    from hmmlearn.hmm import GaussianHMM
+
+    peer = GaussianHMM(NUM_STATES, "full", implementation="scaling", init_params="")
+    peer.n_features, peer.startprob_ = 2, np.full(NUM_STATES, 1 / NUM_STATES)
+    peer.transmat_, peer.means_, peer.covars_ = TRANSITIONS, MEANS, np.tile(np.eye(2), (NUM_STATES, 1, 1))
+    return lambda: peer._do_estep(points.reshape(-1, 2), [NUM_STEPS] * len(points))[1]
+
+
+def beside_hmmlearn(precision):
+    points = simulate()[0]
+    data = Sequences.from_arrays(points)
+    room = {"capacity": Capacity(states=NUM_STATES), "start": Start(states=NUM_STATES)}
+    blocked = settled(
+        BlockedGibbs(InfiniteHMM.for_data(data), **room), data, f"the blocked sweep in {precision}"
+    )
+    whole = settled(*whole_model(), f"the SMS sweep in {precision}")
+    of_blocked, of_whole, theirs = alternate(blocked, whole, e_step(points), repeats=5)
+    yield Row(f"A blocked-Gibbs sweep of W, {precision}", "an hmmlearn E-step", of_blocked, theirs, 10)
+    yield Row(f"An SMS sweep of W with words, {precision}", "the same", of_whole, theirs, 1)
+
+
+def words(path):
+    import tomotopy
+
+    from gazezoo.features import align
+
+    data = align(words=path)
+    ours, peer = (
+        settled(SMS(PhaseHMM.for_data(data)), data, "the words-only sweep"),
+        tomotopy.HDPModel(initial_k=28, seed=0),
+    )
+    trial = np.asarray(data._timeline.sequence[data.phrase_step])
+    for document in np.split(np.asarray(data.words), np.flatnonzero(np.diff(trial)) + 1):
+        peer.add_doc([str(word) for word in document])
+    peer.train(100, workers=1)
+    assert peer.num_words == data.num_words
+    times = alternate(lambda: [ours() for _ in range(10)], lambda: peer.train(10, workers=1))
+    return Row(
+        f"A sweep of {data.num_words:,} words, phases included",
+        "tomotopy's HDP",
+        times[0] / 10,
+        times[1] / 10,
+        0.5,
+    )
+
+
+def rows():
+    yield paths()
+    yield from beside_hmmlearn("float32")
+    with jax.enable_x64():
+        yield from beside_hmmlearn("float64")
+    narrations = Path(os.environ.get("GAZEZOO_DATA", "")) / "dermatology" / "words.csv"
+    if narrations.exists():
+        yield words(narrations)
+    else:
+        print("No words-only row: set GAZEZOO_DATA to the folder that holds dermatology/words.csv.")

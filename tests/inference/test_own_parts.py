@@ -1,0 +1,188 @@
+"""Users' own families and moves, and the kit that tests them."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gazezoo import InputError
+from gazezoo.inference import (
+    SMS,
+    Beam,
+    BlockedGibbs,
+    Move,
+    MoveInfo,
+    SplitMerge,
+    metropolis,
+    relocate,
+    split_merge,
+    switch,
+)
+from gazezoo.inference.testing import calibration_test, geweke_test, invariance_test, strategies, tiny_layout
+from gazezoo.inference.testing._verdict import LIMIT
+from gazezoo.models import Capacity, Categorical, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM
+from support.families import Poisson, UnitNormal
+from support.prior import layout
+
+KEY = jax.random.key(0)
+ROOM = Capacity(states=18, components=16)
+LIVELY = {"state_concentration": 0.6, "transition_concentration": 1.5, "component_concentration": 0.5}
+long = pytest.mark.long
+
+
+@pytest.mark.parametrize(
+    ("family", "num_features"),
+    [
+        pytest.param(Poisson(), 1, id="a user's"),
+        pytest.param(UnitNormal(), 1, id="a user's with centres", marks=long),
+        pytest.param(Categorical(3), 1, id="categorical", marks=long),
+        pytest.param("diagonal", 3, id="diagonal", marks=long),
+    ],
+)
+def test_a_family_gets_the_whole_sms_sweep(family, num_features):
+    like = tiny_layout(num_features)
+    model = NestedHMM.for_data(like, emissions=family, **LIVELY)
+    kernel = SMS(model, capacity=ROOM, slice_cap=0.2, split_merge_rounds=1, switches=3)
+    invariance_test(kernel, model, like).check("states", "components")
+
+
+class WrongMarginal(Poisson):
+    def log_marginal(self, statistics):
+        return super().log_marginal(statistics) - self.shape * jnp.log(self.rate)
+
+
+class WrongDraw(Poisson):
+    def draw(self, key, statistics):
+        return super().draw(key, statistics | {"size": statistics["size"] * 0.6})
+
+
+@long
+@pytest.mark.parametrize("family", [WrongMarginal(), WrongDraw()], ids=["marginal", "draw"])
+def test_a_family_whose_methods_disagree_is_caught(family):
+    like = tiny_layout(1)
+    model = DPMixture.for_data(like, emissions=family, learn=())
+    assert invariance_test(SplitMerge(model, capacity=Capacity(components=30)), model, like).worst > LIMIT
+
+
+def reweigh(key, model, state, data, jacobian=True):
+    """Scale the first word's topic's weight, and renormalise."""
+    step_key, accept_key = jax.random.split(key)
+    old = state.words.log_weights
+    new = jax.nn.log_softmax(old.at[state.labels.topic[0]].add(jax.random.normal(step_key)))
+    proposal = replace(state, words=replace(state.words, log_weights=new))
+    log_jacobian = jnp.where(jnp.isfinite(old), new - old, 0).sum()
+    log_ratio = model.log_joint(proposal, data) - model.log_joint(state, data) + jacobian * log_jacobian
+    return metropolis(accept_key, log_ratio, proposal, state)
+
+
+@pytest.fixture(scope="module")
+def topics():
+    like = tiny_layout(0, 3)
+    return HDPTopics.for_data(like, topic_concentration=0.7, word_concentration=0.5, learn=()), like
+
+
+def test_a_move_of_ones_own_joins_the_sweep_and_its_wrong_twin_is_caught(topics):
+    model, like = topics
+    kernel = Beam(model, capacity=Capacity(topics=24), extra_moves=[Move(reweigh, repeats=3)])
+    verdict = invariance_test(kernel, model, like)
+    verdict.check("topic weights")
+    assert 0.3 < verdict.acceptance["reweigh"] < 1
+    wrong = invariance_test(Move(reweigh, jacobian=False), model, like, capacity=Capacity(topics=24))
+    assert not wrong.passed
+    with pytest.raises(AssertionError, match=r"(?s)FAILED.*'topic weights' is off by"):
+        wrong.check()
+
+
+def stay(key, model, state, data):
+    return state, MoveInfo.of()
+
+
+@pytest.mark.usefixtures("quick_compile")
+def test_a_move_that_does_nothing_does_not_pass_and_own_statistics_count(topics):
+    def statistics(state, data):
+        return {"first word": data.words[0]}
+
+    verdict = invariance_test(stay, *topics, num_chains=200, statistics=statistics)
+    assert (verdict.worst, verdict.moved["first word"]) == (0, 0)
+    assert verdict.problems == ["The statistics hardly moved. Add one that this kernel changes."]
+
+
+@pytest.mark.parametrize("test", [geweke_test, calibration_test])
+def test_the_other_two_tests_pass_a_right_kernel_and_catch_a_wrong_one(topics, test):
+    (model, like), size = topics, Capacity(topics=3)
+    test(BlockedGibbs(model, capacity=size), model, like).check("topics")
+    assert (
+        test(BlockedGibbs(model.with_settings(word_concentration=5.0), capacity=size), model, like).worst
+        > LIMIT
+    )
+
+
+@long
+def test_only_calibration_sees_a_valid_move_that_cannot_reach_everything(topics):
+    options = {"capacity": Capacity(topics=24), "num_chains": 2000}
+    invariance_test(reweigh, *topics, **options).check()
+    assert calibration_test(reweigh, *topics, **options, num_warmup=5, thinning=5).worst > LIMIT
+
+
+def test_moves_are_listed_and_named_apart():
+    kernel = SMS(
+        PhaseHMM.for_data(layout()), relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay]
+    )
+    assert [move.name for move in kernel.moves] == ["split_merge", "switch", "stay", "switch_2", "stay_2"]
+    assert kernel.moves[1] == Move(switch, attempts=10)
+    assert (
+        Beam(PhaseHMM.for_data(layout()), extra_moves=kernel.moves).moves[0].options
+        == kernel.moves[0].options
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda like: SMS(InfiniteHMM.for_data(like)), "one component a state"),
+        (lambda like: SplitMerge(InfiniteHMM.for_data(like)), "one component a state"),
+        (lambda like: SMS(DPMixture.for_data(like)), "one state.*Use SplitMerge"),
+        (lambda like: Move(stay, width=np.ones(2)), "hashable"),
+        (lambda like: invariance_test(stay, PhaseHMM.for_data(like, anchor_ends=True), like), "Anchors"),
+        (lambda like: invariance_test(stay, like, like), "the model to test against"),
+    ],
+)
+def test_what_cannot_work_is_named(make, message):
+    with pytest.raises(InputError, match=message):
+        make(tiny_layout())
+
+
+@settings(max_examples=25)
+@given(st.data())
+def test_the_strategies_give_models_that_accept_their_data(source):
+    sizes = source.draw(st.sampled_from([(2, 0), (0, 3), (1, 4)]))
+    data = source.draw(strategies.ragged_data(num_features=sizes[0], vocabulary_size=sizes[1], max_groups=2))
+    model = source.draw(strategies.models(data))
+    model._check(data, whole=True)
+    assert (model.num_features, model.has_words) == (sizes[0], sizes[1] > 0)
+
+
+@jax.jit
+def every_move(model, state, data):
+    before, infos = model.log_joint(state, data), []
+    for move in (split_merge, switch, relocate):
+        state, info = move(KEY, model, state, data)
+        infos.append(info.failed)
+    return before, model.log_joint(state, data), jnp.stack(infos).any()
+
+
+@long
+@pytest.mark.usefixtures("quick_compile")
+@settings(max_examples=100)
+@given(st.data())
+def test_moves_stay_finite_from_any_state(source):
+    data = tiny_layout()
+    data = replace(data, gaze=jnp.arange(16.0).reshape(8, 2) // 5)
+    model = NestedHMM.for_data(data, **LIVELY)
+    before, after, failed = every_move(model, source.draw(strategies.states(model, data)), data)
+    assert np.isfinite([before, after]).all()
+    assert not failed
