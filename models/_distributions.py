@@ -26,8 +26,12 @@ class Conditional(Distribution):  # type: ignore[misc]
     ) -> None:
         self._draw, self._score = draw, score
         self.dtype = jnp.result_type(jnp.int32 if discrete else float)
-        self.support = constraints.dependent(is_discrete=discrete, event_dim=len(shape))
         super().__init__(event_shape=shape, validate_args=False)
+
+    @property
+    def support(self) -> constraints.Constraint:
+        each = constraints.nonnegative_integer if self.dtype == jnp.int32 else constraints.real
+        return constraints.independent(each, len(self.event_shape))
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
         keys = jax.random.split(key, sample_shape)

@@ -1,4 +1,4 @@
-"""What a second of sampling buys: the time to the ablation's states, and effective draws."""
+"""What a second of sampling buys: the time to the ablation's states, and effective draws of the log density."""
 
 import sys
 from pathlib import Path
@@ -52,9 +52,7 @@ def main():
     settled, _ = chain_of(0, SMS, capacity=ROOM)
     for _ in range(200):
         settled()
-    print(
-        "\n| Sampler, from a settled chain | A sweep | Effective draws of the log density a second |\n|---|---|---|"
-    )
+    print("\n| Sampler, from a settled chain | A sweep | Effective draws a second |\n|---|---|---|")
     for name, sampler, settings in (
         ("SMS", SMS, {}),
         ("Beam", Beam, {}),

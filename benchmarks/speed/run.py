@@ -17,9 +17,8 @@ def describe():
     import jax
 
     versions = {one.name: one.version for one in metadata.distributions()}
-    print(
-        f"{jax.device_count()} x {jax.devices()[0].device_kind}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    )
+    devices = f"{jax.device_count()} x {jax.devices()[0].device_kind}"
+    print(f"{devices}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(", ".join(f"{name} {versions.get(name, 'absent')}" for name in PACKAGES))
 
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of an SMS sweep, from ten thousand steps to a million. Each size has its own process."""
+"""Time and peak memory of an SMS sweep, from ten thousand steps to a million."""
 
 import resource
 import statistics
@@ -17,9 +17,8 @@ def measure(steps):
     on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = on_device["peak_bytes_in_use"] if on_device else on_host
     assert chain.state.failure.block == -1
-    print(
-        f"| {steps:,} | {1e3 * sweep:,.0f} ms | {1e6 * sweep / steps:.2f} µs | {peak / 1e9:.2f} GB | {first - sweep:.0f} s |"
-    )
+    times = f"{1e3 * sweep:,.0f} ms | {1e6 * sweep / steps:.2f} µs"
+    print(f"| {steps:,} | {times} | {peak / 1e9:.2f} GB | {first - sweep:.0f} s |")
 
 
 def main():

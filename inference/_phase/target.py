@@ -68,7 +68,8 @@ class _Survey(Messenger):  # type: ignore[misc]
 def find_target(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any], finite: bool
 ) -> Target:
-    with _Survey() as survey:
+    survey = _Survey()
+    with survey:
         function(*args, **kwargs)
     if not survey.roles:
         raise InputError("This NumPyro model never calls a gazezoo model. Put model(data) in it.")

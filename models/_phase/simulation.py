@@ -46,7 +46,9 @@ def _none(*shape: int) -> Int[Array, "..."]:
 
 
 def prior_state_weights(key: PRNGKeyArray, model: "SequenceModel", size: int, finite: bool) -> Array:
-    return model.states.draw_weights(key, _none(1, 1, size + 1, size), jnp.zeros(size + 1), 0, finite)
+    return model.states.draw_weights(
+        key, _none(model.states.num_groups, 1, size + 1, size), jnp.zeros(size + 1), 0, finite
+    )
 
 
 def prior_gaze(
