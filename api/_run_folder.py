@@ -15,10 +15,10 @@ from filelock import FileLock, Timeout
 
 from gazezoo.models._errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
 _RESULT = re.compile(
-    r"report\.html|(steps|words|trials|topics|components|sensitivity|prediction_scores"
+    r"report\.html|(steps|words|trials|topics|components|sensitivity|prediction_scores|state_areas|group_differences"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import DEFAULT_FEATURES, duration_grid, measure
+from gazezoo.features._groups import group_trials, require_groups
 from gazezoo.features._read import read_fixations, read_words
+from gazezoo.features._read.areas import read_areas
 from gazezoo.features._study import Study, Tables, describe, encode
 from gazezoo.features._trials import match_trials
 from gazezoo.models import Sequences
@@ -76,6 +79,9 @@ def align(
     features: Sequence[str] | None = None,
     step: str | None = None,
     topic_per: str | None = None,
+    aois: Any = None,
+    group_by: str | None = None,
+    labels: Any = None,
     keep_unmatched: bool = False,
     like: Sequences | None = None,
     seed: int = 0,
@@ -102,9 +108,17 @@ def align(
             from its onset to the next one's. "word" gives a fixation only the first word spoken in
             it, and makes a step without gaze of every other word.
         topic_per: "word" (the default), or "step" for one topic shared by a step's words.
+        aois: A table or file of areas of interest, whose names then replace the features. It has the
+            columns `area`, [`stimulus`], and `left`, `top`, `right`, `bottom` for a rectangle or `x`, `y`
+            for each vertex of a polygon. Edges are inside, the smaller of two shapes wins, and a
+            fixation in none is "outside".
+        group_by: "participant", or a column of the labels or the fixations. Each of its values gets
+            its own transitions between the shared eye states.
+        labels: A table, or anything that `read_labels` takes, that has the column `group_by`.
         keep_unmatched: Keep trials that have only gaze or only words, instead of refusing them.
         like: Earlier data whose settings, scaling, vocabulary and stimuli to use, so that a fit to
             them can score these. Words that it lacks are left out and counted in `num_unseen_words`.
+            Its areas serve unless `aois` places them anew. A trial of none of its groups has group -1.
         seed: For the jitter that durations get if they lie on a tracker's coarse clock.
     """
     if fixations is None and words is None:
@@ -114,11 +128,21 @@ def align(
     if like is not None:
         if not isinstance(like, Study) or like._tables is None:
             raise InputError("like must be an earlier result of align.")
-        if (features, step, topic_per) != (None, None, None):
-            raise InputError("With like, the features, step and topic_per are those of the earlier data.")
+        if (features, step, topic_per, group_by) != (None, None, None, None):
+            raise InputError(
+                "With like, the features, step, topic_per and group_by are those of the earlier data."
+            )
+        group_by = like._tables.group_by
         features, step, topic_per = like._tables.features or None, like._tables.step, like._tables.topic_per
     elif features is not None and fixations is None:
         raise InputError("Gaze features were named, but no fixations were given.")
+    elif features is not None and aois is not None:
+        raise InputError("Give gaze features or areas of interest, not both: the area is the only feature.")
+    if fixations is None and (aois is not None or (group_by is not None and like is None)):
+        raise InputError("Areas of interest and groups describe gaze, but no fixations were given.")
+    if labels is not None and group_by in (None, "participant"):
+        raise InputError("The labels have no effect unless group_by names one of their columns.")
+    areas = _areas(aois, like)
     step, topic_per = step or "fixation", topic_per or "word"
     require_choice("step", step, ("fixation", "word"))
 
@@ -127,18 +151,44 @@ def align(
     trials, given = match_trials(given, keep_unmatched)
     steps, spoken = _line_up(given.get("fixations"), given.get("words"), step)
 
+    if group_by is not None:
+        is_given = like is None or labels is not None or any(group_by in table for table in given.values())
+        group = (
+            group_trials(trials, group_by, labels, [*given.values()]) if is_given else pl.lit(None, pl.String)
+        )
+        trials = trials.with_columns(group=group)
+        if like is None:
+            require_groups(trials, group_by)
+
+    features = features if areas is None else ("area",)
     names = () if fixations is None else tuple(DEFAULT_FEATURES if features is None else features)
     raw, grid = np.full((len(steps), len(names)), np.nan), None
     is_saccade: tuple[bool, ...] = ()
-    if fixations is not None:
+    if fixations is not None and areas is not None:
+        is_saccade = (False,)
+        raw[steps["fixation"].is_not_null().to_numpy(), 0] = areas.locate(
+            given["fixations"], trials["stimulus"]
+        )
+    elif fixations is not None:
         if like is not None:
             grid = describe(like)[0].duration_grid_ms
         elif "log_duration" in names and "log_duration" not in given["fixations"]:
             grid = duration_grid(given["fixations"]["duration_ms"].to_numpy())
         measured, is_saccade = measure(given["fixations"], names, grid, seed)
         raw[steps["fixation"].is_not_null().to_numpy()] = measured
-    tables = Tables(trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid)
+    tables = Tables(
+        trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid, areas, group_by
+    )
     return encode(tables, None if like is None else describe(like)[1])
+
+
+def _areas(aois: Any, like: Sequences | None) -> Areas | None:
+    earlier = None if like is None else describe(like)[0].areas
+    if aois is None:
+        return earlier
+    if like is not None and earlier is None:
+        raise InputError("The earlier data had no areas of interest, so these can have none.")
+    return Areas.of(read_areas(aois), earlier)
 
 
 def _table(read: Any, source: Any) -> pl.DataFrame:

@@ -96,6 +96,10 @@ class GazeScaler:
     scale: Float[np.ndarray, " features"]
 
     @classmethod
+    def identity(cls, names: tuple[str, ...]) -> Self:
+        return cls(names, (False,) * len(names), 1, np.zeros(len(names)), np.ones(len(names)))
+
+    @classmethod
     def fit(
         cls, raw: Float[np.ndarray, "n features"], names: tuple[str, ...], is_saccade: tuple[bool, ...]
     ) -> Self:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float
 
+from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import GazeScaler
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice
@@ -22,7 +23,7 @@ class Tables:
     """A study in steps, before any scaling."""
 
     trials: pl.DataFrame
-    """participant, trial and stimulus, one row for each sequence."""
+    """participant, trial, stimulus and with `group_by` the group, one row for each sequence."""
     steps: pl.DataFrame
     """sequence, onset_ms, and the fixation_row or word_row that the step stands for."""
     words: pl.DataFrame
@@ -34,6 +35,9 @@ class Tables:
     step: str
     topic_per: str
     duration_grid_ms: float | None
+    areas: Areas | None = None
+    """With them, the one feature is the number of the fixation's area."""
+    group_by: str | None = None
 
     @property
     def has_gaze(self) -> Bool[np.ndarray, " steps"]:
@@ -43,7 +47,16 @@ class Tables:
     @property
     def contexts(self) -> list[tuple[str, ...]]:
         """A trial's stimulus, or the trial itself where it has none."""
-        return [row[:2] if row[2] is None else row[2:] for row in self.trials.iter_rows()]
+        rows = self.trials.select("participant", "trial", "stimulus").iter_rows()
+        return [row[:2] if row[2] is None else row[2:] for row in rows]
+
+    @property
+    def num_outside(self) -> int:
+        """Fixations in no area of interest."""
+        return 0 if self.areas is None else int((self.gaze == len(self.areas.names) - 1).sum())
+
+    def ungrouped(self) -> "Tables":
+        return replace(self, trials=self.trials.drop("group", strict=False), group_by=None)
 
     def select(self, wanted: Bool[np.ndarray, " sequences"]) -> "Tables":
         sequence, at = self.steps["sequence"].to_numpy(), self.words["at"].to_numpy()
@@ -64,18 +77,28 @@ class Encoding:
     scaler: GazeScaler | None
     vocabulary: tuple[str, ...]
     contexts: tuple[tuple[str, ...], ...]
+    areas: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, tables: Tables) -> "Encoding":
         scaler = None
-        if tables.features:
+        if tables.areas is not None:
+            scaler = GazeScaler.identity(tables.features)
+        elif tables.features:
             scaler = GazeScaler.fit(tables.gaze[tables.has_gaze], tables.features, tables.is_saccade)
-        return cls(scaler, tuple(tables.words["word"].unique().sort()), tuple(dict.fromkeys(tables.contexts)))
+        return cls(
+            scaler,
+            tuple(tables.words["word"].unique().sort()),
+            tuple(dict.fromkeys(tables.contexts)),
+            () if tables.areas is None else tables.areas.names,
+            tuple(tables.trials["group"].drop_nulls().unique().sort()) if tables.group_by else (),
+        )
 
     def same_as(self, other: "Encoding") -> bool:
         def plain(one: Encoding) -> object:
             numbers = one.scaler and [np.asarray(value).tolist() for value in vars(one.scaler).values()]
-            return numbers, one.vocabulary, one.contexts
+            return numbers, one.vocabulary, one.contexts, one.areas, one.groups
 
         return plain(self) == plain(other)
 
@@ -83,6 +106,14 @@ class Encoding:
         """-1 for a word that is not in the vocabulary."""
         number = {word: index for index, word in enumerate(self.vocabulary)}
         return np.array([number.get(word, -1) for word in tables.words["word"]], int)
+
+    def group_numbers(self, tables: Tables) -> np.ndarray | None:
+        """-1 for a trial of no group, or of one that is not among these."""
+        if not self.groups:
+            return None
+        number = {name: index for index, name in enumerate(self.groups)}
+        names = tables.trials["group"] if tables.group_by else [None] * len(tables.trials)
+        return np.array([number.get(name, -1) for name in names], int)  # type: ignore[arg-type]
 
 
 @data_pytree
@@ -111,6 +142,7 @@ def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
         words=words[words >= 0],
         word_step=tables.words["at"].to_numpy().astype(int)[words >= 0],
         context=np.array([context.get(name, -1) for name in tables.contexts]),
+        group=encoding.group_numbers(tables),
         vocabulary_size=len(encoding.vocabulary),
         topic_per=tables.topic_per,
         vocabulary=encoding.vocabulary,
@@ -142,10 +174,15 @@ def describe(data: Sequences) -> tuple[Tables, Encoding]:
     gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size]
     names, is_saccade = tuple(f"feature_{i + 1}" for i in range(size)), (False,) * size
     topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
-    scaler = GazeScaler(names, is_saccade, 1, np.zeros(size), np.ones(size)) if size else None
+    scaler = GazeScaler.identity(names) if size else None
     contexts = tuple((str(number),) for number in range(data.num_contexts))
     tables = Tables(trials, steps, words, gaze, names, is_saccade, "fixation", topic_per, None)
-    return tables, Encoding(scaler, vocabulary, contexts)
+    group = np.asarray(data.group)
+    if not group.any():
+        return tables, Encoding(scaler, vocabulary, contexts)
+    trials = trials.with_columns(pl.Series("group", group).replace(-1, None).cast(pl.String))
+    encoding = Encoding(scaler, vocabulary, contexts, groups=tuple(map(str, range(data.num_groups))))
+    return replace(tables, trials=trials, group_by="group"), encoding
 
 
 def hold_out(
@@ -186,5 +223,8 @@ def hold_out(
 
 
 def with_new_contexts(data: _Data, train: Sequences) -> _Data:
-    """Mark as unseen the contexts that no training trial has, whatever their numbers."""
+    """Mark as unseen the contexts and groups that no training trial has, whatever their numbers."""
+    if train.num_groups > 1:
+        group = jnp.where(jnp.isin(data.group, train.group), data.group, -1)
+        data = replace(data, group=group, num_groups=train.num_groups)
     return replace(data, context=jnp.where(jnp.isin(data.context, train.context), data.context, -1))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import polars as pl
@@ -11,7 +10,6 @@ from scipy import sparse
 
 from gazezoo._phases.result import PhaseFit
 from gazezoo.features._study import Tables, describe, encode, with_new_contexts
-from gazezoo.models._phase.predictive import decode
 
 Shares = dict[str, Float[np.ndarray, "trials _labels"]]
 """By kind: "phase", "state" or "topic". Column i is the label that the fit numbers i + 1."""
@@ -30,7 +28,7 @@ def expected_shares(fit: PhaseFit, tables: Tables, modality: str, use_stimulus: 
 
     Every trial is decoded alike, whether the fit saw it or not, and apart from the others. Without
     `use_stimulus` its stimulus counts as new: a stimulus's own topic weights write its identity into
-    the shares.
+    the shares. For the same reason its group counts as unknown.
     """
     labeller = fit._labeller
     numbering = labeller.numbering
@@ -42,11 +40,11 @@ def expected_shares(fit: PhaseFit, tables: Tables, modality: str, use_stimulus: 
     present: Bool[np.ndarray, " trials"] = np.isin(np.arange(len(tables.trials)), tables.steps["sequence"])
     if not present.any():
         return shares
-    data = with_new_contexts(encode(tables.select(present), describe(fit.data)[1]), fit.data)
+    data = with_new_contexts(encode(tables.select(present).ungrouped(), describe(fit.data)[1]), fit.data)
     # A trial without a stimulus is its own context, which only the fit's training trials would have.
     known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
-    decoded = jax.device_get(decode(fit.model, numbering.restrict(labeller.draw.parameters), data))
+    decoded = labeller.decode(data)
     trial = np.flatnonzero(present)[np.asarray(data._timeline.sequence)]
     spoken = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
     owners = {"phase": trial, "state": trial[np.asarray(data.gaze_step)], "topic": trial[spoken]}

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Float, Int
 
+from gazezoo._phases.categories import category_names
 from gazezoo._phases.replicates import Replicates, replicate
 from gazezoo._phases.result import PhaseFit
 from gazezoo.features._study import describe
@@ -35,6 +36,8 @@ class Histogram(NamedTuple):
     is_duration: bool
     saccade_scale: float | None
     """For a saccade, the amplitude beyond which the model's scale turns logarithmic."""
+    categories: tuple[str, ...] = ()
+    """Of areas, each bin's name."""
 
 
 class Checks(NamedTuple):
@@ -60,11 +63,30 @@ def _correlation(first: Float[np.ndarray, " n"], second: Float[np.ndarray, " n"]
     return float(np.corrcoef(first, second)[0, 1]) if is_defined else np.nan
 
 
-def _statistics(found: Replicates, features: tuple[str, ...]) -> Iterator[tuple[str, list[float]]]:
+def _of_areas(
+    area: Int[np.ndarray, "stacks gaze"], trial: Int[np.ndarray, " gaze"]
+) -> Iterator[tuple[str, list[float]]]:
+    if len(at := np.flatnonzero(trial[1:] == trial[:-1]) + 1):
+        yield (
+            "Share of steps in the area of the step before",
+            (area[:, at] == area[:, at - 1]).mean(1).tolist(),
+        )
+    if len(at := np.flatnonzero(trial[2:] == trial[:-2]) + 2):
+        back = (area[:, at] == area[:, at - 2]) & (area[:, at] != area[:, at - 1])
+        yield "Share of steps that return to the area just left", back.mean(1).tolist()
+    visits = trial.astype(np.int64) * (area.max() + 1) + area
+    yield "Different areas in a trial", [_distinct(one) / _distinct(trial) for one in visits]
+
+
+def _statistics(
+    found: Replicates, features: tuple[str, ...], has_areas: bool = False
+) -> Iterator[tuple[str, list[float]]]:
     """What the model is not fitted to directly: phases' lengths, order in time, and how trials differ."""
     for phase in range(found.phase.max() + 1) if found.phase.any() else ():
         yield f"Share of steps in phase {phase + 1}", (found.phase == phase).mean(1).tolist()
-    if len(trial := found.gaze_trial):
+    if len(trial := found.gaze_trial) and has_areas:
+        yield from _of_areas(found.gaze[..., 0].astype(int), trial)
+    elif len(trial):
         later = np.flatnonzero(np.diff(trial) == 0) + 1
         for name, stack in zip(features, np.moveaxis(found.gaze, -1, 0), strict=True):
             yield (
@@ -106,6 +128,10 @@ def _histograms(fit: PhaseFit, found: Replicates) -> Iterator[Histogram]:
     scaler = describe(fit.data)[1].scaler
     if scaler is None or not len(found.gaze_trial):
         return
+    if names := category_names(fit):
+        counts = np.array([np.bincount(v, minlength=len(names)) for v in found.gaze[..., 0].astype(int)])
+        yield Histogram("Area", np.arange(len(names) + 1) - 0.5, counts / counts[0].sum(), False, None, names)
+        return
     for feature, stack in enumerate(np.moveaxis(found.gaze, -1, 0)):
         low, high = np.quantile(stack[:2], [0.001, 0.999])
         edges = np.linspace(low - 1e-6, high + 1e-6, _BINS + 1)
@@ -126,7 +152,7 @@ def predictive_checks(fit: PhaseFit) -> Checks:
         found = replicate(fit)
         statistics = [
             Statistic(name, values[0], np.array(values[1:]))
-            for name, values in _statistics(found, fit._tables.features)
+            for name, values in _statistics(found, fit._tables.features, bool(category_names(fit)))
             if np.isfinite(values).all()
         ]
         counts = [np.bincount(words, minlength=fit.data.vocabulary_size) for words in found.words]

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from gazezoo._arviz import load_arviz
 from gazezoo._phases.sampling import Run
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import PhaseHMM, Sequences
+from gazezoo.models import DiagonalGaussian, Gaussian, PhaseHMM, Sequences
 from gazezoo.models._errors import GazezooWarning
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
@@ -65,7 +65,7 @@ def convergence(run: Run, best: int, training: Float[np.ndarray, "chains draws s
     }
 
 
-def _collapsed_components(draw: Draw, data: Sequences) -> int:
+def _collapsed_components(draw: Draw, data: Sequences, diagonal: bool = False) -> int:
     points = np.asarray(data.gaze, float)
     points = points / np.where(np.ptp(points, 0) > 0, points.std(0), 1)
     pairs = np.column_stack([draw.labels.state, draw.labels.component])
@@ -73,7 +73,8 @@ def _collapsed_components(draw: Draw, data: Sequences) -> int:
     covariances = (
         np.atleast_2d(np.cov(points[component == c].T)) for c in np.flatnonzero(sizes >= _COLLAPSED_SIZE)
     )
-    return sum(int(np.linalg.eigvalsh(covariance)[0] < _COLLAPSED_VARIANCE) for covariance in covariances)
+    spreads = np.diagonal if diagonal else np.linalg.eigvalsh
+    return sum(int(spreads(covariance).min() < _COLLAPSED_VARIANCE) for covariance in covariances)
 
 
 def _largest_rest(draw: Draw) -> float:
@@ -86,7 +87,9 @@ def _largest_rest(draw: Draw) -> float:
 
 def warn_of_trouble(model: PhaseHMM, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
     messages = []
-    if model.num_features and (collapsed := _collapsed_components(draws[chosen], data)):
+    diagonal = isinstance(model.emissions, DiagonalGaussian)
+    can_collapse = model.num_features and (diagonal or isinstance(model.emissions, Gaussian))
+    if can_collapse and (collapsed := _collapsed_components(draws[chosen], data, diagonal)):
         messages.append(
             f"{collapsed} gaze components have collapsed onto a point or a line, so the scores are too good. "
             "A feature probably takes few values, or is a function of the others: jitter it or leave it out."

@@ -11,7 +11,7 @@ import numpy as np
 
 from gazezoo._checkpoints import Checkpoints, checkpointing
 from gazezoo._console import progress_bar
-from gazezoo._phases import diagnostics, scores, storage
+from gazezoo._phases import defaults, diagnostics, scores, storage
 from gazezoo._phases.labelling import Labeller
 from gazezoo._phases.result import PhaseFit
 from gazezoo._phases.sampling import Run, sample
@@ -36,7 +36,7 @@ def fit_phases(
     data: Sequences,
     num_phases: int = 3,
     *,
-    sampler: str = "sms",
+    sampler: str | None = None,
     num_chains: int = 4,
     num_sweeps: int = 500,
     num_warmup: int = 300,
@@ -60,7 +60,8 @@ def fit_phases(
     Args:
         data: From `gazezoo.features.align` or `Sequences.from_arrays`.
         num_phases: How many phases there are. The number of states is inferred.
-        sampler: "sms", "split-merge", "beam" or "blocked".
+        sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for a model with
+            one component in each state.
         num_chains: They run side by side, on as many cores as there are.
         num_sweeps: Sweeps of each chain, warm-up included.
         num_warmup: Sweeps to discard.
@@ -78,6 +79,7 @@ def fit_phases(
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
+    sampler, model_settings = defaults.suit(data, sampler, preset, model_settings)
     require_choice("sampler", sampler, SAMPLERS)
     for name, value, least in (
         ("The number of chains", num_chains, 1),
@@ -94,7 +96,7 @@ def fit_phases(
             f"{num_sweeps} sweeps leave no draws after a warm-up of {num_warmup}, which they include. "
             "Run more sweeps, or shorten the warm-up (--warmup, num_warmup)."
         )
-    model_settings, sampler_settings = dict(model_settings or {}), dict(sampler_settings or {})
+    sampler_settings = dict(sampler_settings or {})
     options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {
         "model",
         "start",
@@ -111,6 +113,8 @@ def fit_phases(
     if holdout is not None:
         train, test, held = hold_out(data, holdout, holdout_by, seed)
     model = PhaseHMM.for_data(train, num_phases, preset=preset, **model_settings)
+    if checkpoint is not None:
+        storage.require_storable(model.emissions, "Leave out checkpoint.")
     kernel = SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings)
     schedule: dict[str, Any] = {
         "seed": seed,
@@ -151,6 +155,7 @@ def fit_phases(
         "training_log_likelihood": [float(total) for total in totals],
         "capacity": asdict(run.capacity),
         "duration_grid_ms": whole.duration_grid_ms,
+        **({} if whole.areas is None else {"n_outside_areas": whole.num_outside}),
         "warnings": diagnostics.warn_of_trouble(model, draws, chosen, train),
     }
     settings: dict[str, Any] = {
@@ -167,7 +172,7 @@ def fit_phases(
         "sampler_settings": sampler_settings,
         "start": asdict(kernel._start),
         "capacity": asdict(kernel._capacity),
-        **{name: getattr(whole, name) for name in ("features", "step", "topic_per")},
+        **{name: getattr(whole, name) for name in ("features", "step", "topic_per", "group_by")},
     }
     return PhaseFit(
         **tables._asdict(),

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 
+from gazezoo._phases.newcomers import decode_anyone
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Parameters, PhaseHMM, Sequences
-from gazezoo.models._phase.predictive import decode
+from gazezoo.models._phase.predictive import Decoded
 from gazezoo.models._phase.variables import Labels
 
 
@@ -115,10 +116,16 @@ class Labeller(NamedTuple):
     def numbering(self) -> Numbering:
         return Numbering.of(self.model, self.draw, self.train)
 
+    def decode(self, data: Sequences) -> Decoded:
+        """Under the representative draw, in slots, of which only those with a number are used."""
+        parameters = self.numbering.restrict(self.draw.parameters)
+        decoded: Decoded = jax.device_get(decode_anyone(self.model, parameters, data, self.draw, self.train))
+        return decoded
+
     def label(self, new: Sequences | None = None) -> Labelled:
         """The training trials as the representative draw labels them, or new ones as it decodes them."""
         data, numbers = self.train if new is None else new, self.numbering
-        decoded = jax.device_get(decode(self.model, numbers.restrict(self.draw.parameters), data))
+        decoded = self.decode(data)
         slots: Labels = jax.device_get(self.draw.labels) if new is None else decoded.labels
         return Labelled(
             data,
@@ -138,5 +145,6 @@ class Labeller(NamedTuple):
         total = np.zeros((data.num_steps, size))
         for draw in self.draws:
             order = match(np.asarray(draw.labels.phase), reference, size)
-            total[:, order] += np.asarray(decode(self.model, draw.parameters, data).phase_probabilities)
+            decoded = decode_anyone(self.model, draw.parameters, data, draw, self.train)
+            total[:, order] += np.asarray(decoded.phase_probabilities)
         return total / len(self.draws)

@@ -1,14 +1,15 @@
 """Studies simulated from the stored draws.
 
-This is `PhaseHMM.simulate` in NumPy, because compiling it takes longer than a whole report. Slots are
-put in order of weight first, so that no result depends on how a draw numbers them. What lies beyond the
-arrays is left out.
+The labels of `PhaseHMM.simulate` are drawn here in NumPy, because compiling it takes longer than a whole
+report. The points come from the emission family. Slots are put in order of weight first, so that no result
+depends on how a draw numbers them. What lies beyond the arrays is left out.
 
 Gaze and words are simulated given each draw's own phases, and the phases are simulated apart. A Markov
 chain seldom gives real phases their lengths, and that one fault would otherwise show in every check.
 """
 
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,7 +18,8 @@ from scipy.special import logsumexp, softmax
 
 from gazezoo._phases.alignment import phase_numbers, reference_labels
 from gazezoo._phases.result import PhaseFit
-from gazezoo.models import Parameters
+from gazezoo.models import Family, Parameters
+from gazezoo.models._compile import compiled
 
 NUM_REPLICATES = 39
 """Under the model, the data lie outside the range of this many once in 20 times."""
@@ -91,8 +93,15 @@ def _phases(
     return phase
 
 
+@compiled()
+def _emit(family: Family, seed: np.uint32, components: Any) -> Float[jax.Array, "n features"]:
+    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), len(jax.tree.leaves(components)[0]))
+    return jax.vmap(family.simulate)(keys, components)
+
+
 def _gaze(
     rng: np.random.Generator,
+    family: Family,
     draws: list[tuple[Parameters, np.ndarray]],
     phase: Int[np.ndarray, "replicates gaze"],
     group: Int[np.ndarray, " gaze"],
@@ -115,9 +124,8 @@ def _gaze(
         within = _heaviest_first(gaze.log_component_weights)[order]
         weights = _logs(gaze.log_component_weights)[order[:, None], within]
         slot = order[ranks], within[ranks, _choose_in_rows(rng, weights, ranks)]
-        mean, root = (np.asarray(part, float) for part in gaze.components)
-        noise = rng.normal(size=(len(ranks), mean.shape[-1]))
-        simulated.append(mean[slot] + np.einsum("nij,nj->ni", np.linalg.inv(root)[slot], noise))
+        components = jax.tree.map(itemgetter(slot), jax.device_get(gaze.components))
+        simulated.append(np.asarray(_emit(family, np.uint32(rng.integers(2**32)), components), float))
     return simulated
 
 
@@ -166,7 +174,7 @@ def replicate(fit: PhaseFit) -> Replicates:
     gaze, words = [np.asarray(data.gaze, float)[has_gaze]], [np.asarray(data.words)[has_word]]
     if len(gaze_step):
         group, order = np.asarray(data.group)[trial[gaze_step]], np.asarray(data._gaze_timeline.position)
-        gaze += _gaze(rng, draws, phase[:, gaze_step], group, order[has_gaze])
+        gaze += _gaze(rng, fit.model.emissions, draws, phase[:, gaze_step], group, order[has_gaze])
     if len(phrase_step):
         context = np.asarray(data.context)[trial[phrase_step]]
         for draw, phases in zip(draws, phase[:, phrase_step], strict=True):

@@ -14,6 +14,7 @@ from jaxtyping import Float
 from gazezoo._arviz import inference_data
 from gazezoo._checkpoints import finishing
 from gazezoo._phases import scores, storage
+from gazezoo._phases.categories import state_areas
 from gazezoo._phases.labelling import Labeller
 from gazezoo._phases.sampling import Run
 from gazezoo._phases.tables import Decoding, FitTables, tabulate
@@ -23,11 +24,13 @@ from gazezoo.features._study import Study, Tables, describe, encode, with_new_co
 from gazezoo.features._write import write_table
 from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._phase.model import require_sequences
 
 if TYPE_CHECKING:
     from gazezoo._diagnosis.result import LabelPrediction
+    from gazezoo._phases.comparison import GroupComparison
 
-_OPTIONAL_TABLES = "sensitivity", "prediction_scores", "predictions"
+_OPTIONAL_TABLES = "sensitivity", "prediction_scores", "predictions", "state_areas", "group_differences"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -68,16 +71,23 @@ class PhaseFit:
     _identity: dict[str, Any]
 
     @property
+    def state_areas(self) -> pl.DataFrame:
+        """Each state's `n_steps` and `share` in each `area` of interest. Empty for other gaze features."""
+        return state_areas(self)
+
+    @property
     def _labeller(self) -> Labeller:
         return Labeller(self.model, self.data, self._run.draws[self.summary["best_chain"] - 1], self._chosen)
 
     def _prepared(self, data: Sequences) -> Sequences:
-        self.model._check(data)
         if isinstance(data, Study) and not describe(data)[1].same_as(describe(self.data)[1]):
             raise InputError(
                 "These data have their own scaling and vocabulary. Use align(..., like=fit.data)."
             )
-        return with_new_contexts(data, self.data)
+        require_sequences(data)
+        data = with_new_contexts(data, self.data)
+        self.model._check(data, unknown_groups=True)
+        return data
 
     def log_likelihood(self, data: Sequences) -> Float[np.ndarray, " trials"]:
         """Each trial's log predictive, averaged over the best chain's draws.
@@ -115,6 +125,7 @@ class PhaseFit:
         stimuli: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         prediction: "LabelPrediction | None" = None,
         sensitivity: pl.DataFrame | None = None,
+        comparison: "GroupComparison | None" = None,
         overwrite: bool = False,
     ) -> None:
         """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
@@ -124,14 +135,21 @@ class PhaseFit:
             stimuli: A folder of images named after the stimuli, for the report to draw scanpaths on.
             prediction: A result of `predict_labels`, to save and report with the fit.
             sensitivity: A result of `topic_sensitivity`, likewise.
+            comparison: A result of `compare_groups`, likewise.
         """
         from gazezoo._report import phases_report
 
+        storage.require_storable(self.model.emissions, "Write its tables, as in fit.steps.write_csv(path).")
         out, summary = Path(folder), self.summary
         tables = {name: getattr(self, name) for name in FitTables._fields} | {"sensitivity": sensitivity}
         if prediction is not None:
             tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
             summary = summary | {"prediction": prediction.summary}
+        if len(areas := self.state_areas):
+            tables["state_areas"] = areas
+        if comparison is not None:
+            tables["group_differences"] = comparison.differences
+            summary = summary | {"comparison": comparison.summary}
         with finishing(out, "phases", self._pack(), overwrite):
             for name in dict.fromkeys([*tables, *_OPTIONAL_TABLES]):
                 if (table := tables.get(name)) is not None:
@@ -142,7 +160,9 @@ class PhaseFit:
                         f"{name}.csv was not asked for again, so it is no part of this run. It is now {kept}."
                     )
                     warnings.warn(message, GazezooWarning, stacklevel=2)
-            report = phases_report(self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity)
+            report = phases_report(
+                self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity, comparison=comparison
+            )
             write_text(out / REPORT, report)
             write_summary(out, "phases", self.settings, self.seed, summary)
 

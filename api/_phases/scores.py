@@ -10,7 +10,7 @@ from jaxtyping import Float
 from scipy.special import logsumexp
 
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Parameters, PhaseHMM, Sequences
+from gazezoo.models import Categorical, DiagonalGaussian, Family, Gaussian, Parameters, PhaseHMM, Sequences
 
 _PATIENCE = 5
 _MOST_GAUSSIANS = 40
@@ -43,7 +43,38 @@ def _unigram(train: Sequences, test: Sequences) -> float:
     return float(np.log(counts / counts.sum())[np.asarray(test.words)].sum())
 
 
-def _gaussian_mixture(train: Sequences, test: Sequences, seed: int) -> float:
+def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:
+    """Each category given the one before it, or given the start, with half a count added to every cell."""
+
+    def cells(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
+        category = np.asarray(data.gaze)[:, 0].astype(int)
+        source = np.where(np.asarray(data._gaze_timeline.position) == 0, size, np.roll(category, 1))
+        return source, source * size + category
+
+    def seen(earlier: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        earlier = np.sort(earlier)
+        return np.asarray(np.searchsorted(earlier, asked, "right") - np.searchsorted(earlier, asked))
+
+    rows, pairs = map(seen, cells(train), cells(test))
+    return float(np.log((pairs + 0.5) / (rows + 0.5 * size)).sum())
+
+
+def gaze_baseline(family: Family) -> str | None:
+    """Its name. A user's own family has none: its density may not be comparable with a Gaussian's."""
+    if isinstance(family, Categorical):
+        return "a Markov chain of the areas"
+    return "a Gaussian mixture" if isinstance(family, Gaussian | DiagonalGaussian) else None
+
+
+def _plain_gaze(family: Family, train: Sequences, test: Sequences, seed: int) -> float:
+    if isinstance(family, Categorical):
+        return _markov_chain(train, test, family.num_categories)
+    if gaze_baseline(family) is None:
+        return np.nan
+    return _gaussian_mixture(train, test, seed, "full" if isinstance(family, Gaussian) else "diag")
+
+
+def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: str) -> float:
     """The mixture with the lowest BIC, searched upwards until five sizes in a row do no better."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
@@ -54,7 +85,9 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int) -> float:
     for size in range(1, min(_MOST_GAUSSIANS, len(points)) + 1):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            mixture = GaussianMixture(size, n_init=3, random_state=seed).fit(points)
+            mixture = GaussianMixture(size, covariance_type=covariance, n_init=3, random_state=seed).fit(
+                points
+            )
         fits.append((mixture.bic(points), mixture))
         best = min(fits, key=lambda fit: fit[0])[1]
         if size - best.n_components >= _PATIENCE:
@@ -80,7 +113,7 @@ def held_out(
         totals(lambda p: replace(p, gaze=None)) if test.num_words and test._gaze_timeline.size else whole
     )
     unigram = _unigram(train, test) if test.num_words else 0
-    mixture = _gaussian_mixture(train, test, seed) if test._gaze_timeline.size else 0
+    mixture = _plain_gaze(model.emissions, train, test, seed) if test._gaze_timeline.size else 0
     steps = len(np.union1d(test.gaze_step, test.phrase_step))
     result: dict[str, Any] = {"n_heldout_trials": test.num_sequences}
     for unit, size, ours, plain in (
@@ -90,6 +123,6 @@ def held_out(
         result |= {
             f"heldout_log_likelihood_per_{unit}": float(ours[best] / size) if size else None,
             f"heldout_log_likelihood_per_{unit}_by_chain": (ours / size).tolist() if size else None,
-            f"baseline_log_likelihood_per_{unit}": plain / size if size else None,
+            f"baseline_log_likelihood_per_{unit}": plain / size if size and not np.isnan(plain) else None,
         }
     return result

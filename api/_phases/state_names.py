@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gazezoo._phases.categories import category_names, main_areas
 from gazezoo._phases.result import PhaseFit
 
 LONG_SACCADE, LONG_FIXATION = 1.5, 1.1
@@ -30,7 +31,8 @@ def gaze_steps(fit: PhaseFit) -> pl.DataFrame:
 def describe_states(fit: PhaseFit) -> pl.DataFrame:
     """A row a state: its `share` of steps, `components`, `name`, and each measure's median and quartiles.
 
-    The name is null where there are no durations or saccades, as in a fit to bare arrays.
+    A state of areas is named by its main ones. Otherwise
+    the name is null where there are no durations or saccades, as in a fit to bare arrays.
     """
     steps = gaze_steps(fit)
     measures = pl.exclude("row", "state", "component", "phase")
@@ -41,6 +43,8 @@ def describe_states(fit: PhaseFit) -> pl.DataFrame:
         share=pl.len() / len(steps),
         components=pl.col("component").n_unique(),
     )
+    if category_names(fit):
+        return states.sort("state").with_columns(name=pl.Series(main_areas(fit)))
     name = pl.lit(None, pl.String)
     if (limits := thresholds(fit)) is not None:
         name = (

@@ -1,6 +1,7 @@
 """The phase model's objects as plain nested values, and back.
 
 The names written here are the stored format. They stay, whatever becomes of the classes.
+Format 2 added areas, groups, and the components of the diagonal and categorical families.
 """
 
 import hashlib
@@ -11,12 +12,16 @@ import jax
 import numpy as np
 
 from gazezoo._phases.sampling import Run
+from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import GazeScaler
 from gazezoo.features._study import Encoding, Tables
 from gazezoo.inference._phase.chains import Progress
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Capacity, ChainState, Parameters, Sequences
+from gazezoo.models import Capacity, ChainState, Family, Parameters, Sequences
+from gazezoo.models._errors import InputError
+from gazezoo.models._families.diagonal import DiagonalComponent
 from gazezoo.models._families.gaussian import Component
+from gazezoo.models._phase.family_settings import describe_family
 from gazezoo.models._phase.variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
 
 Plain = dict[str, Any]
@@ -31,6 +36,7 @@ _TABLES = (
     "step",
     "topic_per",
     "duration_grid_ms",
+    "group_by",
 )
 _SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
 _COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "key_data"
@@ -45,27 +51,39 @@ def _tuples(plain: Plain) -> Plain:
 
 
 def pack_tables(tables: Tables) -> Plain:
-    return _named(tables, _TABLES)
+    areas = None if tables.areas is None else _named(tables.areas, ("shapes", "names"))
+    return _named(tables, _TABLES) | {"areas": areas}
 
 
 def unpack_tables(plain: Plain) -> Tables:
-    return Tables(**_tuples(plain))
+    areas = Areas(**_tuples(plain["areas"])) if plain.get("areas") else None
+    return Tables(**_tuples(plain) | {"areas": areas})
 
 
 def pack_encoding(encoding: Encoding) -> Plain:
     scaler = None if encoding.scaler is None else _named(encoding.scaler, _SCALER)
-    return {"scaler": scaler, "vocabulary": encoding.vocabulary, "contexts": encoding.contexts}
+    return {"scaler": scaler, **_named(encoding, ("vocabulary", "contexts", "areas", "groups"))}
 
 
 def unpack_encoding(plain: Plain) -> Encoding:
     scaler = None if plain["scaler"] is None else GazeScaler(**_tuples(plain["scaler"]))
-    return Encoding(scaler, tuple(plain["vocabulary"]), tuple(map(tuple, plain["contexts"])))
+    added = (tuple(plain.get(name, ())) for name in ("areas", "groups"))
+    return Encoding(scaler, tuple(plain["vocabulary"]), tuple(map(tuple, plain["contexts"])), *added)
+
+
+def require_storable(family: Family, remedy: str) -> None:
+    if isinstance(describe_family(family).get("emissions"), Family):
+        raise InputError(
+            f"A fit with your own family, {type(family).__name__}, cannot be stored, because a saved run "
+            f"holds no code. {remedy}"
+        )
 
 
 def fingerprint(train: Sequences) -> str:
     """A digest of all that the chains see of the data."""
     digest = hashlib.sha256(repr((train.vocabulary, train.vocabulary_size, train.gaze.shape)).encode())
-    for name in ("lengths", "context", "gaze", "gaze_step", "words", "word_phrase", "phrase_step"):
+    names = ["lengths", "context", "gaze", "gaze_step", "words", "word_phrase", "phrase_step"]
+    for name in names + ["group"] * (train.num_groups > 1):
         digest.update(np.asarray(getattr(train, name), "<f4" if name == "gaze" else "<i4").tobytes() + b"|")
     return digest.hexdigest()
 
@@ -88,12 +106,28 @@ def _unpack_shared(plain: Plain) -> tuple[SharedStates | None, SharedTopics | No
     return gaze, words
 
 
+def _pack_components(components: Any) -> Plain:
+    if isinstance(components, Component):
+        return {"means": components.mean, "precision_roots": components.precision_root}
+    if isinstance(components, DiagonalComponent):
+        return {"means": components.mean, "diagonal_precision_roots": components.precision_root}
+    return {"categories": components}
+
+
+def _unpack_components(plain: Plain) -> Any:
+    if "categories" in plain:
+        return plain["categories"]
+    if "diagonal_precision_roots" in plain:
+        return DiagonalComponent(plain["means"], plain["diagonal_precision_roots"])
+    return Component(plain["means"], plain["precision_roots"])
+
+
 def _pack_draw(draw: Draw) -> Plain:
     gaze, words = draw.parameters.gaze, draw.parameters.words
     plain = _pack_shared(None if gaze is None else gaze.shared, None if words is None else words.shared)
     if gaze is not None:
         plain |= {"transitions": gaze.log_transitions, "component_weights": gaze.log_component_weights}
-        plain |= {"means": gaze.components.mean, "precision_roots": gaze.components.precision_root}
+        plain |= _pack_components(gaze.components)
     if words is not None:
         plain |= {"context_topic_weights": words.log_topic_weights, "words": words.log_words}
     return plain | {
@@ -106,7 +140,7 @@ def _pack_draw(draw: Draw) -> Plain:
 def _unpack_draw(plain: Plain) -> Draw:
     (states, topics), gaze, words = _unpack_shared(plain), None, None
     if states is not None:
-        components = Component(plain["means"], plain["precision_roots"])
+        components = _unpack_components(plain)
         gaze = GazeParameters(states, plain["transitions"], plain["component_weights"], components)
     if topics is not None:
         words = WordParameters(topics, plain["context_topic_weights"], plain["words"])

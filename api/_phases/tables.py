@@ -8,7 +8,7 @@ from jaxtyping import Bool
 
 from gazezoo._phases.labelling import Labelled, Labeller, Numbering
 from gazezoo.features._study import Tables, describe
-from gazezoo.models import Sequences
+from gazezoo.models import Categorical, Sequences
 
 _LISTED_WORDS = 20
 Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
@@ -102,6 +102,11 @@ def tabulate(whole: Tables, parts: list[Part], numbering: Numbering) -> Decoding
         _shares(name, found[name], owner, len(whole.trials), getattr(numbering, name).max(initial=0))
         for name, owner in (("phase", sequence), ("state", sequence), ("topic", sequence[at]))
     ]
+    if whole.areas is not None and whole.features:
+        names, area = whole.areas.names, np.nan_to_num(whole.gaze[:, 0] + 1).astype(int)
+        steps = steps.with_columns(area=pl.Series([None, *names], dtype=pl.String).gather(area))
+        columns = _shares("area", area, sequence, len(whole.trials), len(names))
+        shares.append([column.alias(f"area_{name}") for column, name in zip(columns, names, strict=True)])
     return Decoding(steps, words, whole.trials.with_columns(column for kind in shares for column in kind))
 
 
@@ -123,11 +128,12 @@ def _topics(labeller: Labeller) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _components(whole: Tables, steps: pl.DataFrame) -> pl.DataFrame:
+def _components(whole: Tables, steps: pl.DataFrame, is_categorical: bool) -> pl.DataFrame:
     """Each component's size and its medians, in the units of the tables."""
     measures = "duration_ms", "saccade_x", "saccade_y"
     columns = {name: whole.steps[name] for name in measures if name in whole.steps}
-    columns |= {name: pl.Series(whole.gaze[:, i]) for i, name in enumerate(whole.features)}
+    if not is_categorical:
+        columns |= {name: pl.Series(whole.gaze[:, i]) for i, name in enumerate(whole.features)}
     steps = steps.select(
         "state", "component", **{f"median_{name}": column for name, column in columns.items()}
     )
@@ -141,4 +147,5 @@ def build_tables(
     parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
     steps, words, trials = tabulate(whole, parts, labeller.numbering)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
-    return FitTables(steps, words, trials, _topics(labeller), _components(whole, steps))
+    is_categorical = whole.areas is not None or isinstance(labeller.model.emissions, Categorical)
+    return FitTables(steps, words, trials, _topics(labeller), _components(whole, steps, is_categorical))

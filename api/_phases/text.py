@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from gazezoo._phases.categories import category_names, describe_outside, main_areas
 from gazezoo._phases.diagnostics import STUCK
+from gazezoo._phases.scores import gaze_baseline
 
 if TYPE_CHECKING:
     from gazezoo._phases.result import PhaseFit
@@ -60,6 +62,15 @@ def _states(components: pl.DataFrame) -> list[str]:
     return lines + _more(len(states), "state", "components.csv")
 
 
+def _states_by_area(fit: "PhaseFit") -> list[str]:
+    areas, states = main_areas(fit), fit.steps["state"].drop_nulls()
+    lines = [
+        f"{n:>5}  {(states == n).sum() / len(states):>5.0%}  {own}" for n, own in enumerate(areas[:_SHOWN], 1)
+    ]
+    rest = [*_more(len(areas), "state", "state_areas.csv"), *filter(None, [describe_outside(fit)])]
+    return ["State  Share  Main areas", *lines, *rest]
+
+
 def _topics(fit: "PhaseFit") -> list[str]:
     lines, topics = ["Topic  Share  Top words"], fit.topics.partition_by("topic", maintain_order=True)
     for topic in topics[:_SHOWN]:
@@ -74,12 +85,16 @@ def held_out_lines(fit: "PhaseFit") -> list[str]:
     has_words = summary.get("heldout_log_likelihood_per_word") is not None
     baselines = {"word": "a unigram model"}
     if has_gaze:
-        baselines["step"] = "a Gaussian mixture" + (" with a unigram model" if has_words else "")
+        baselines["step"] = f"{gaze_baseline(fit.model.emissions)}{' with a unigram model' * has_words}"
+
+    def against(unit: str) -> str:
+        plain = summary[f"baseline_log_likelihood_per_{unit}"]
+        return "" if plain is None else f", against {plain:.3f} for {baselines[unit]}"
+
     return [
-        f"Held-out log-likelihood of a {unit}: {ours:.3f}, against "
-        f"{summary[f'baseline_log_likelihood_per_{unit}']:.3f} for {name} "
+        f"Held-out log-likelihood of a {unit}: {ours:.3f}{against(unit)} "
         f"({fit.settings['num_draws']} draws; higher is better)."
-        for unit, name in baselines.items()
+        for unit in baselines
         if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
     ]
 
@@ -138,10 +153,18 @@ def describe_fit(fit: "PhaseFit") -> str:
     if summary["n_topics"]:
         found.append(counted(summary["n_topics"], "topic"))
     size = f"{counted(summary['n_trials'], 'trial')}, {counted(summary['n_steps'], 'step')}"
+    own = f"Each {fit._tables.group_by} has its own transitions between the states."
+    states = (
+        _states_by_area(fit)
+        if category_names(fit)
+        else _states(fit.components)
+        if summary["n_states"]
+        else []
+    )
     sections = [
-        [f"{size}: {', '.join(found)}."],
+        [f"{size}: {', '.join(found)}.", *[own] * (fit.model.states.num_groups > 1)],
         _phases(fit) if summary["n_phases"] > 1 else [],
-        _states(fit.components) if summary["n_states"] else [],
+        states,
         _topics(fit) if summary["n_topics"] else [],
         held_out_lines(fit),
         _trust(fit),

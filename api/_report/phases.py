@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from gazezoo._diagnosis.result import LabelPrediction
-from gazezoo._phases import checks, mixing, state_names, summaries
+from gazezoo._phases import categories, checks, comparison_text, mixing, state_names, summaries
+from gazezoo._phases.comparison import GroupComparison
 from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.result import PhaseFit
@@ -62,7 +63,10 @@ def _generalises(fit: PhaseFit) -> str | None:
         return None
     held = counted(fit.summary["n_heldout_trials"], "held-out trial")
     how = "better" if ours > plain else "no better"
-    return f"On {held}, the model predicts {how} than a plain one that ignores order."
+    rival = (
+        "a Markov chain of the areas" if categories.category_names(fit) else "a plain one that ignores order"
+    )
+    return f"On {held}, the model predicts {how} than {rival}."
 
 
 def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:
@@ -95,13 +99,16 @@ def phases_report(
     stimuli: Stimuli = None,
     prediction: LabelPrediction | None = None,
     sensitivity: pl.DataFrame | None = None,
+    comparison: GroupComparison | None = None,
 ) -> str:
     """`sensitivity` is a result of `topic_sensitivity`."""
     phases, has_gaze, kinds = _phases(fit), how_many(fit, "state") > 0, summaries.label_kinds(fit)
-    has_places = "x" in fit._tables.steps
+    has_areas = bool(categories.category_names(fit))
+    has_places = "x" in fit._tables.steps and not has_areas
     missing = describe_missing(stimuli, fit.trials["stimulus"])
     if stimuli is not None and not has_places:
-        missing = "The fit has no fixations with x and y, so the images of the stimuli are not used."
+        cause = "The states are made of areas" if has_areas else "The fit has no fixations with x and y"
+        missing = f"{cause}, so the images of the stimuli are not used."
     recurrence = {kind: summaries.recurrence(fit, kind) for kind in kinds}
     listed_trials, num_listed = trials.list_trials(fit)
     return render(
@@ -112,7 +119,11 @@ def phases_report(
         trust=trust.judge(fit),
         phases=phases,
         states=state_names.describe_states(fit).to_dicts() if has_gaze else [],
-        own_features=_own_features(fit),
+        own_features={} if has_areas else _own_features(fit),
+        has_areas=has_areas,
+        outside=categories.describe_outside(fit),
+        comparison=comparison,
+        wording=comparison_text,
         rule=state_names.RULE,
         thresholds=state_names.thresholds(fit) if has_gaze else None,
         recurrence={kind: values.tolist() for kind, values in recurrence.items() if values is not None},

@@ -50,7 +50,8 @@ def _advice(fit: PhaseFit, apart: list[str], unmixed: dict[str, float]) -> list[
                 'If phases recur within a trial, set `phases_by = "clusters"` under `[start]` in `--config`.'
             )
     if "state" in apart or "num_states" in unmixed:
-        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms")
+        has_mixtures = fit.model.states.component_concentration is not None
+        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures)
         ways += ["try fewer `--features`"] * (len(settings["features"]) > 1)
         advice.append(f"For the eye states, {listed([*ways, 'do not quote their number as a finding'])}.")
     if "topic" in apart or "num_topics" in unmixed:

@@ -4,6 +4,7 @@ A figure with one panel returns its `Axes`, and one with several returns a list.
 new pyplot figure. For several panels, `ax` is that many axes, or one whose place they share.
 """
 
+from gazezoo.plots._areas import state_areas
 from gazezoo.plots._chains import chain_agreement, chain_shares, traces
 from gazezoo.plots._classification import (
     baselines,
@@ -17,6 +18,7 @@ from gazezoo.plots._classification import (
 from gazezoo.plots._features import feature_distributions
 from gazezoo.plots._gallery import state_gallery
 from gazezoo.plots._gaze import gaze_density, scanpaths
+from gazezoo.plots._groups import group_differences
 from gazezoo.plots._predictive import predictive_checks, predictive_distributions
 from gazezoo.plots._sensitivity import topic_sensitivity
 from gazezoo.plots._states import state_profiles
@@ -32,6 +34,7 @@ __all__ = [
     "confusion_matrix",
     "feature_distributions",
     "gaze_density",
+    "group_differences",
     "observer_probabilities",
     "permutation_null",
     "phase_course",
@@ -41,6 +44,7 @@ __all__ = [
     "predictive_distributions",
     "roc_curves",
     "scanpaths",
+    "state_areas",
     "state_gallery",
     "state_profiles",
     "state_topics",

@@ -27,6 +27,7 @@ from gazezoo.plots._inputs import DATA_UNIT, require_fit
 from gazezoo.plots._text import shorten
 
 _SIMULATED = "#9fb4c7"
+_MOST_NAMES = 30
 
 
 def _draw_histogram(ax: Axes, histogram: checks.Histogram, unit: str) -> None:
@@ -34,7 +35,9 @@ def _draw_histogram(ax: Axes, histogram: checks.Histogram, unit: str) -> None:
     ax.stairs(simulated.max(0), edges, baseline=simulated.min(0), fill=True, color=_SIMULATED, linewidth=0)
     ax.stairs(observed, edges, baseline=None, color=INK, linewidth=1.1)
     name = histogram.name
-    if histogram.is_duration:
+    if 0 < len(names := histogram.categories) <= _MOST_NAMES:
+        ax.set_xticks(range(len(names)), [shorten(one, 16) for one in names], rotation=90 * (len(names) > 6))
+    elif histogram.is_duration:
         ax.set(xscale="log", xlim=edges[[0, -1]])
         log_ticks(ax.xaxis)
         name = "Fixation duration (ms)"

@@ -22,6 +22,9 @@ def command(
     features: Annotated[
         str | None, Option(metavar="COL,COL", help="Gaze features (log_duration,saccade_x,saccade_y).")
     ] = None,
+    aois: Annotated[
+        str | None, Option(metavar="CSV", help="Areas of interest, to model in place of the features.")
+    ] = None,
     step: Annotated[str, Option(metavar="fixation|word", help="What makes a step.")] = "fixation",
     topic_per: Annotated[
         str, Option(metavar="word|step", help="Whether a step's words share a topic.")
@@ -30,7 +33,10 @@ def command(
         bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
     ] = False,
     phases: Annotated[int, Option(metavar="N", help="How many phases there are.")] = 3,
-    sampler: Annotated[str, Option(metavar="sms|split-merge|beam|blocked")] = "sms",
+    sampler: Annotated[
+        str | None,
+        Option(metavar="sms|split-merge|beam|blocked", help="By default, sms."),
+    ] = None,
     chains: Annotated[int, Option(metavar="N")] = 4,
     sweeps: Annotated[int, Option(metavar="N", help="Sweeps of each chain, warm-up included.")] = 500,
     warmup: Annotated[int, Option(metavar="N", help="Sweeps to discard.")] = 300,
@@ -54,6 +60,12 @@ def command(
         str | None, Option(metavar="N,N", help="Fit again from these numbers of topics, and compare.")
     ] = None,
     labels: Annotated[str | None, Option(metavar="CSV", help="Labels of trials or participants.")] = None,
+    compare: Annotated[
+        str | None, Option(metavar="COLUMN", help="Compare this label's groups, across participants.")
+    ] = None,
+    group_by: Annotated[
+        str | None, Option(metavar="participant|COLUMN", help="Give each its own transitions between states.")
+    ] = None,
     predict: Annotated[
         str | None, Option(metavar="COLUMN", help="Predict this label from each trial's shares.")
     ] = None,
@@ -67,7 +79,9 @@ def command(
 ) -> None:
     """Find the phases, eye states and topics of a study."""
     from gazezoo import InputError, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo._cli.grouping import grouping
     from gazezoo._diagnosis.labels import check_request
+    from gazezoo._phases.comparison import check_comparison, compare_groups, is_comparable
     from gazezoo._phases.config import read_config
     from gazezoo._phases.sensitivity import check_starts
     from gazezoo._phases.text import describe_sensitivity
@@ -82,7 +96,7 @@ def command(
     if holdout_by is not None and holdout is None:
         raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
     choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
-    if (labels or predict or choices) and not (labels and predict):
+    if (predict or choices) and not (labels and predict):
         raise InputError("To predict a label, give both --labels CSV and --predict COLUMN.")
     starts: list[Any] = (
         [int(n) if n.strip().isdecimal() else n for n in sensitivity.split(",")] if sensitivity else []
@@ -91,6 +105,7 @@ def command(
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
     known = read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None
+    groups = grouping(group_by, compare, predict, known)
 
     with claim_for_a_run(out, resume):
         data = align(
@@ -101,12 +116,16 @@ def command(
             topic_per=topic_per,
             keep_unmatched=keep_unmatched,
             seed=seed,
+            aois=aois,
+            **groups,
         )
         # Whatever can fail after the sampling is tried before it.
         trials = describe(data)[0].trials
         check_stimuli(stimuli, trials["stimulus"].drop_nulls().unique().to_list())
         if predict:
             check_request(trials, known, predict, **choices)
+        if compare:
+            check_comparison(data, known, compare, holdout, holdout_by or "trial", seed)
         if starts:
             check_starts(data, starts)
         fit = fit_phases(
@@ -127,9 +146,23 @@ def command(
         fit.settings["words"] = {"files": words, **speech.settings()} if words else None
         compared = topic_sensitivity(fit, starts, checkpoint=out / _REFITS) if starts else None
         prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
-        fit.save(out, stimuli=stimuli, prediction=prediction, sensitivity=compared, overwrite=True)
+        comparison = (
+            compare_groups(fit, known, compare)
+            if compare
+            else compare_groups(fit)
+            if is_comparable(fit)
+            else None
+        )
+        fit.save(
+            out,
+            stimuli=stimuli,
+            prediction=prediction,
+            sensitivity=compared,
+            comparison=comparison,
+            overwrite=True,
+        )
         shutil.rmtree(out / _REFITS, ignore_errors=True)
-    for part in (fit, None if compared is None else describe_sensitivity(compared), prediction):
+    for part in (fit, None if compared is None else describe_sensitivity(compared), comparison, prediction):
         if part is not None:
             stdout.print(f"{part}\n")
     stdout.print(f"Open {out / 'report.html'}. The tables are beside it.")

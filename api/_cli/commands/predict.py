@@ -30,12 +30,17 @@ def _as_in_the_run(reading: _Reading, earlier: dict[str, Any] | None) -> _Readin
     return replace(reading, **inherited)
 
 
-def _decode(fit: "PhaseFit", fixations: Any, words: Any, keep_unmatched: bool) -> dict[str, "pl.DataFrame"]:
+def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict[str, "pl.DataFrame"]:
     from gazezoo.features import align
+    from gazezoo.features._areas import OUTSIDE
 
-    data = align(fixations, words, like=fit.data, keep_unmatched=keep_unmatched, seed=fit.seed)
+    data = align(fixations, words, like=fit.data, seed=fit.seed, **options)
     steps, spoken, trials = fit.decode(data)
     stdout.print(f"Decoded {len(steps):,} steps in {len(trials):,} trials.")
+    if "area" in steps:
+        stdout.print(f"{(steps['area'] == OUTSIDE).sum():,} fixations lie in no area.")
+    if fit.data.num_groups > 1 and (unknown := int((data.group < 0).sum())):
+        stdout.print(f"{unknown:,} trials are of none of the run's groups, and follow the groups' average.")
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
     return {"": steps, "_trials": trials} | ({} if words is None else {"_words": spoken})
 
@@ -50,6 +55,12 @@ def command(
     keep_unmatched: Annotated[
         bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
     ] = False,
+    aois: Annotated[
+        str | None, Option(metavar="CSV", help="Where the run's areas of interest lie on new stimuli.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(metavar="CSV", help="The new trials' groups, for a run with --group-by COLUMN.")
+    ] = None,
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
@@ -72,17 +83,21 @@ def command(
     stem, dot, ending = out.name.partition(".")
     paths = {part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words")}
     for path in paths.values():
-        refuse_to_overwrite(path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset)
+        refuse_to_overwrite(
+            path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset, aois, labels
+        )
     fit = load(run)
     is_phases = isinstance(fit, PhaseFit)
     if words and not (is_phases and fit.model.has_words):
         raise InputError(f"The run in {run} had no words. Leave out --words.")
     if fixations and is_phases and not fit.model.num_features:
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
+    if (aois or labels) and not is_phases:
+        raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
     looked = _as_in_the_run(gaze, fit.settings.get("fixations")).read(fixations) if fixations else None
     said = _as_in_the_run(speech, fit.settings.get("words")).read(words) if words else None
     if is_phases:
-        tables = _decode(fit, looked, said, keep_unmatched)
+        tables = _decode(fit, looked, said, keep_unmatched=keep_unmatched, aois=aois, labels=labels)
     else:
         tables = {"": fit.classify(looked)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")

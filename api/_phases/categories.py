@@ -1,0 +1,57 @@
+"""Fits whose gaze is one category a step: areas of interest, or the numbers of bare arrays."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from gazezoo.models import Categorical
+
+if TYPE_CHECKING:
+    from gazezoo._phases.result import PhaseFit
+
+_MOST_NAMED, _ENOUGH, _LEAST = 4, 0.8, 0.05
+
+
+def category_names(fit: "PhaseFit") -> tuple[str, ...]:
+    """Empty for any other fit."""
+    if fit._tables.areas is not None:
+        return fit._tables.areas.names
+    family = fit.model.emissions
+    is_categorical = isinstance(family, Categorical) and fit._tables.features
+    return tuple(map(str, range(family.num_categories))) if is_categorical else ()  # type: ignore[attr-defined]
+
+
+def state_areas(fit: "PhaseFit") -> pl.DataFrame:
+    """A row for each state and each area that it has steps in, commonest first."""
+    names = pl.Series(category_names(fit), dtype=pl.String)
+    rows = np.flatnonzero(fit.steps["state"].is_not_null().to_numpy() & bool(len(names)))
+    number = fit._tables.gaze[rows, :1].ravel().astype(int)
+    steps = pl.DataFrame({"state": fit.steps["state"].gather(rows), "number": number})
+    counts = steps.group_by("state", "number").agg(n_steps=pl.len().cast(pl.Int64))
+    counts = counts.sort("state", -pl.col("n_steps"), "number")
+    share = pl.col("n_steps") / pl.col("n_steps").sum().over("state")
+    return counts.select("state", names.gather(counts["number"]).alias("area"), "n_steps", share=share)
+
+
+def main_areas(fit: "PhaseFit") -> list[str]:
+    """For each state, the few areas that hold most of its steps, as "eyes 60%, mouth 31%"."""
+    before = pl.col("share").cum_sum() - pl.col("share")
+    named = ((before < _ENOUGH) & (pl.col("share") >= _LEAST)) | (pl.int_range(pl.len()) == 0)
+    return [
+        ", ".join(
+            f"{area} {share:.0%}" for area, share in own.filter(named)[:_MOST_NAMED, ["area", "share"]].rows()
+        )
+        for own in state_areas(fit).partition_by("state", maintain_order=True)
+    ]
+
+
+def describe_outside(fit: "PhaseFit") -> str | None:
+    if (outside := fit.summary.get("n_outside_areas")) is None:
+        return None
+    total = int(fit._tables.has_gaze.sum())
+    if not outside:
+        return "Every fixation lies in an area."
+    return (
+        f'{outside:,} of {total:,} fixations ({outside / total:.1%}) lie in no area, and count as "outside".'
+    )

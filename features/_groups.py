@@ -1,0 +1,50 @@
+"""Which group each trial belongs to, from a table of labels or a column of the data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._read import read_labels
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._trials import KEYS
+from gazezoo.models._errors import InputError
+
+
+def group_trials(
+    trials: pl.DataFrame, column: str, labels: Any, tables: Sequence[pl.DataFrame] = ()
+) -> pl.Series:
+    """Each trial's value of a column, as text or null. It is sought in the labels, or else in the tables."""
+    if column == "participant":
+        return trials["participant"].alias("group")
+    sources = list(tables) if labels is None else [read_labels(labels)]
+    source = next((table for table in sources if isinstance(column, str) and column in table), None)
+    if source is None:
+        names = dict.fromkeys(name for table in sources for name in table.columns if not name.startswith("_"))
+        where, hint = (
+            ("data", " Give it in a table of labels (--labels).") if labels is None else ("labels", "")
+        )
+        raise InputError(f"The {where} have no column {column!r}, only {listed(map(repr, names), 12)}.{hint}")
+    finer = [key for key in ("trial", "stimulus") if key in source and trials[key].count()]
+    keys = ["participant", *finer[:1]]
+    value = pl.col(column).fill_nan(None) if source.schema[column].is_float() else pl.col(column)
+    given = source.select(*keys, group=value.cast(pl.String).str.strip_chars().replace("", None))
+    given = given.drop_nulls("group").unique(maintain_order=True)
+    if len(clashes := given.select(keys).filter(pl.struct(keys).is_duplicated())):
+        whose = ", ".join(f"{key} {name}" for key, name in clashes.row(0, named=True).items())
+        raise InputError(f"There is more than one {column!r} for {whose}. A trial belongs to one group.")
+    return trials.select(keys).join(given, on=keys, how="left", maintain_order="left")["group"]
+
+
+def require_groups(trials: pl.DataFrame, column: str) -> None:
+    """Data to fit need a group for every trial, and two groups or more."""
+    if len(without := trials.filter(pl.col("group").is_null()).select(KEYS)):
+        raise InputError(
+            f"There is no {column!r} for {counted(len(without), 'trial')}, of participant "
+            f"{listed(without['participant'].unique(maintain_order=True))}. Identifiers are text, so 007 is "
+            "not 7. Add the labels, leave those trials out, or group by participant."
+        )
+    if trials["group"].n_unique() < 2:
+        raise InputError(
+            f"Every trial has the same {column}, {trials['group'][0]!r}, so there are no groups."
+        )
