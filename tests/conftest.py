@@ -23,7 +23,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def saved_runs():
-    """A tiny run of each kind, fitted to simulated studies, in the newest stored format."""
+    """A tiny run of each kind, fitted to simulated studies, in the first stored format."""
     return Path(__file__).parent / "fixtures" / "format-1"
 
 

@@ -75,7 +75,8 @@ def opening(page):
 
 
 def test_the_figures_of_the_reports_are_the_public_ones(pages):
-    assert figures(pages["phases"]) | figures(pages["expertise"]) == set(plots.__all__)
+    elsewhere = {"state_areas", "group_differences"}  # test_groups.py finds these in a report.
+    assert figures(pages["phases"]) | figures(pages["expertise"]) | elsewhere == set(plots.__all__)
 
 
 def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit, pages):

@@ -1,6 +1,6 @@
 """Stored runs keep opening, and give the answers that they gave when they were stored.
 
-Each folder under tests/fixtures holds a run of each kind in one format, and is never rewritten.
+Each folder under tests/fixtures holds the kinds of run that a format changed, and is never rewritten.
 Its expected.csv is what `gazezoo predict` wrote for the newcomers below.
 """
 
@@ -22,9 +22,12 @@ from gazezoo._archive import read_archive, write_archive
 from gazezoo._cli.main import app
 from gazezoo._run_folder import FORMAT_VERSION
 from gazezoo.features import EventSource, align, read_labels
+from gazezoo.features._study import encode
+from gazezoo.inference import Start
+from gazezoo.models import Capacity
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-FORMATS = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
+RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted((FIXTURES / f"format-{n}").iterdir())]
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("saved runs")]
 
 
@@ -33,12 +36,9 @@ def predict(run, out, *kinds, folder=None):
     return CliRunner().invoke(app, ["predict", str(run), *files, "--out", str(out)])
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
-@pytest.mark.parametrize(
-    ("kind", "inputs"), [("phases", ["fixations", "words"]), ("expertise", ["fixations"])]
-)
-def test_a_stored_run_opens_whole_and_predicts_as_it_did(folder, kind, inputs, tmp_path):
-    run = folder / kind
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
+    inputs = [kind for kind in ("fixations", "words") if (run / f"new_{kind}.csv").exists()]
     result = predict(run, tmp_path / "new.csv", *inputs)
     assert result.exit_code == 0, result.output
     expected = pl.read_csv(run / "expected.csv")
@@ -51,6 +51,30 @@ def test_a_stored_run_opens_whole_and_predicts_as_it_did(folder, kind, inputs, t
     for name in then.keys() - {"format_version", "versions", "verdict"}:
         assert now[name] == then[name], name
     assert repr(gazezoo.load(tmp_path / "again")) == repr(loaded)
+
+
+def resume_format_1(saved_runs, folder, num_sweeps):
+    shutil.copytree(saved_runs / "phases", folder, dirs_exist_ok=True)
+    old = gazezoo.load(folder)
+    same = {name: old.settings[name] for name in ("num_chains", "num_warmup", "num_draws", "holdout")}
+    sizes = {"start": Start(**old.settings["start"]), "capacity": Capacity(**old.settings["capacity"])}
+    data = encode(old._tables)
+    return old, gazezoo.fit_phases(
+        data, **same, **sizes, num_sweeps=num_sweeps, checkpoint=folder, progress=False
+    )
+
+
+def test_a_default_fit_still_knows_a_run_of_format_1_for_its_own(saved_runs, tmp_path):
+    # Any difference of data or settings would be refused before the length is.
+    with pytest.raises(InputError, match="already has 152 sweeps"):
+        resume_format_1(saved_runs, tmp_path, 151)
+
+
+@pytest.mark.long
+def test_a_run_of_format_1_is_extended(saved_runs, tmp_path):
+    old, new = resume_format_1(saved_runs, tmp_path, 160)
+    np.testing.assert_array_equal(new._run.traces["log_density"][:, :152], old._run.traces["log_density"])
+    assert (new.steps["phase"] == old.steps["phase"]).mean() > 0.9
 
 
 def test_new_trials_are_decoded_rightly_from_either_modality(saved_runs, tmp_path):

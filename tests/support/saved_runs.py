@@ -20,6 +20,11 @@ def saved(kind):
     return gazezoo.load(_FOLDER / kind)
 
 
+def saved_areas():
+    """A fit to `support.areas.simulate(0)`, with a transition matrix for each participant."""
+    return gazezoo.load(_FOLDER.with_name("format-2") / "phases")
+
+
 def with_draws(fit, change, **fields):
     kept = {sweep: [change(draw) for draw in draws] for sweep, draws in fit._run.kept.items()}
     return replace(fit, _run=replace(fit._run, kept=kept), **fields)

@@ -1,0 +1,192 @@
+"""Groups' transitions and their comparison, against simulated truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from sklearn.base import clone
+from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import make_pipeline
+
+import gazezoo
+from gazezoo import InputError, compare_groups
+from gazezoo._diagnosis.features import expected_shares
+from gazezoo._phases.group_posteriors import across_people, as_one_process, renumbered
+from gazezoo._report import phases_report
+from gazezoo.features import align
+from gazezoo.inference import Start
+from support.areas import AREAS, simulate, stay_probabilities, two_state_paths
+from support.saved_runs import saved_areas
+
+pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("areas")]
+# The stored run is a fit to this study, with two people held out.
+FIXATIONS, LABELS = simulate(0)
+QUICK = {"sampler": "beam", "num_chains": 1, "num_sweeps": 120, "num_warmup": 80, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return saved_areas()
+
+
+def counts_of(paths):
+    counts, source = np.zeros((len(paths), 3, 2)), np.pad(paths[:, :-1] + 1, [(0, 0), (1, 0)])
+    np.add.at(counts, (np.arange(len(paths))[:, None], source, paths), 1)
+    return counts
+
+
+def null_coverage(posterior, spread, lengths=(150, 150), measure="stay"):
+    """How often the 95% interval of a difference covers 0, in 300 studies with ten people a group."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        groups = zip(stay_probabilities(rng, (0.8, 0.8), 10, spread), lengths, strict=True)
+        a, b = (getattr(posterior(rng, counts_of(two_state_paths(rng, *one))), measure) for one in groups)
+        covered.append(0.025 < (a > b).mean() < 0.975)
+    return np.mean(covered)
+
+
+def by_people(rng, counts):
+    return across_people(rng, 400, counts)
+
+
+def pooled(rng, counts):
+    return as_one_process(rng, 400, counts.sum(0)[None], np.full((2, 2), 0.5))
+
+
+def test_intervals_across_people_cover_a_null_that_one_process_does_not():
+    """The standard error of a coverage of 0.95 is 0.013. Behrens-Fisher intervals are a little wide."""
+    assert 0.91 < null_coverage(by_people, spread=0.7) < 0.995
+    assert 0.91 < null_coverage(pooled, spread=0) < 0.99
+    assert null_coverage(pooled, spread=0.7) < 0.7
+
+
+def test_fewer_fixations_do_not_pass_for_lower_entropy(monkeypatch):
+    def gap():
+        rng = np.random.default_rng(0)
+        paths = (two_state_paths(rng, np.full(4000, 0.7), length) for length in (25, 400))
+        short, long = (np.median(by_people(rng, counts_of(one)).entropy) for one in paths)
+        assert long == pytest.approx(stats.entropy([0.7, 0.3], base=2), abs=0.01)
+        return abs(short - long)
+
+    assert gap() < 0.02
+    monkeypatch.setattr("gazezoo._phases.group_posteriors._n_log_n", lambda n: n * np.log(np.maximum(n, 1)))
+    assert gap() > 0.05
+
+
+def test_a_draws_states_take_the_fits_numbers():
+    counts = np.array([[[0, 0, 0], [90, 10, 0], [30, 60, 10], [0, 0, 5]]] * 50, float)
+    found = renumbered(by_people(np.random.default_rng(0), counts), np.array([3, 1, 0]), 3)
+    expected = [[0.6, np.nan, 0.3], [np.nan] * 3, [0.1, np.nan, 0.9]]
+    np.testing.assert_allclose(np.median(found.transition, 0), expected, atol=0.01)
+
+
+def test_the_comparison_recovers_the_groups_difference(fit):
+    comparison = compare_groups(fit, LABELS)
+    held = fit.trials.filter("held_out")["participant"].unique().sort().to_list()
+    assert comparison.summary["left_out"] == held
+    stay = LABELS.filter(~pl.col("participant").is_in(held)).partition_by("label", maintain_order=True)
+    expert, novice = (own["stay"].to_numpy() for own in stay)
+    entropy = [stats.entropy([own, 1 - own], base=2).mean() for own in (expert, novice)]
+    truths = {"stay": expert.mean() - novice.mean(), "entropy": entropy[0] - entropy[1], "share": 0}
+    assert len(comparison.differences) == 8
+    for row in comparison.differences.iter_rows(named=True):
+        truth = truths.get(row["measure"], truths["stay"] * (1 if row["state"] == row["to_state"] else -1))
+        assert row["low"] < truth < row["high"], row
+        assert (row["low"] * row["high"] > 0) == (truth != 0), row
+    assert "'expert' stays in an eye state more often than 'novice'" in comparison.verdict
+
+
+def test_groups_that_mix_the_same_kinds_of_people_do_not_differ(fit):
+    comparison = compare_groups(fit, LABELS.with_columns(half=pl.int_range(pl.len()) % 2), "half")
+    assert (comparison.differences["low"] * comparison.differences["high"] < 0).all()
+    assert comparison.verdict.startswith("No evidence")
+
+
+def test_the_report_shows_areas_and_groups_as_typed(fit):
+    page = phases_report(
+        fit, comparison=compare_groups(fit, LABELS.with_columns(pl.col("label") + "<script>"))
+    )
+    for part in ('data-plot="state_areas"', 'data-plot="group_differences"', "127 of 1,920", "State 1: eyes"):
+        assert part in page
+    assert "<script>" not in page
+    assert "clutter" not in page
+
+
+def test_a_newcomer_is_decoded_by_the_groups_average_and_not_by_any_one(fit):
+    new = simulate(1, people=1, prefix="new", length=20)[0]
+    data = align(new, like=fit.data)
+    assert data.group.tolist() == [-1] * 4
+    steps = fit.decode(data).steps
+    assert steps["area"].to_list() == new["true_area"].to_list()
+    assert adjusted_rand_score(steps["state"], new["true_state"]) > 0.8
+    last = fit.decode(replace(data, group=data.group * 0 + fit.data.num_groups - 1)).steps
+    assert not last["state_probability"].equals(steps["state_probability"])
+
+
+def test_the_shares_for_a_classifier_do_not_know_whose_trial_it_is(fit):
+    swapped = replace(fit._tables, trials=fit._tables.trials.with_columns(pl.col("group").reverse()))
+    ours, theirs = (expected_shares(fit, tables, "gaze", False) for tables in (fit._tables, swapped))
+    np.testing.assert_array_equal(ours["state"], theirs["state"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (None, "give labels here"),
+        (LABELS[:9], "1 of 'novice'"),
+        (LABELS.with_columns(label="participant"), "14 values"),
+        (FIXATIONS.select("participant", "trial", label="trial").unique(), "--group-by label"),
+    ],
+)
+def test_a_comparison_that_cannot_be_made_is_refused(fit, labels, message):
+    with pytest.raises(InputError, match=message):
+        compare_groups(fit, labels)
+
+
+def test_observer_states_see_only_the_training_people(fit, monkeypatch):
+    given = []
+    monkeypatch.setattr(
+        "gazezoo._diagnosis.observer_states.fit_phases", lambda data, **_: given.append(data) or fit
+    )
+    study = align(FIXATIONS, aois=AREAS, group_by="label", labels=LABELS)
+    states = gazezoo.ObserverStates(study, num_states=3).fit(LABELS[::2])
+    assert set(given[0]._tables.trials["participant"]) == set(LABELS[::2]["participant"])
+    assert given[0].num_groups == 1
+    found = pl.DataFrame(states.transform(LABELS), list(states.get_feature_names_out()), orient="row")
+    # Each person has about 60 transitions from a state, so a standard error of up to 0.06.
+    assert (found["state_1_to_1"] - LABELS["stay"]).abs().mean() < 0.07
+    np.testing.assert_allclose(found["state_1"] + found["state_2"], 1)
+    assert not found.select("^.*3.*$").to_numpy().any()
+    with pytest.raises(InputError, match="no participant 7"):
+        states.transform(pl.DataFrame({"participant": [7]}))
+
+
+@pytest.mark.long
+def test_observer_states_feed_the_rvm_in_a_pipeline():
+    states = gazezoo.ObserverStates(align(FIXATIONS, aois=AREAS), num_states=2, fit_settings=QUICK)
+    pipeline = clone(make_pipeline(states, gazezoo.RVMClassifier(sources=[slice(0, 2), slice(2, 6)])))
+    pipeline.fit(LABELS[::2], LABELS["label"][::2])
+    assert pipeline.score(LABELS[1::2], LABELS["label"][1::2]) >= 0.75
+    new = align(FIXATIONS, like=pipeline[0].phase_fit_.data)
+    np.testing.assert_array_equal(pipeline[0].transform(new), pipeline[0].transform(LABELS))
+
+
+@pytest.mark.long
+def test_whole_fits_to_null_studies_cover_zero_only_across_people():
+    """Of 12 right intervals, three or more miss in 2% of runs."""
+    missed = {"participant": 0, "label": 0}
+    for seed in range(12):
+        fixations, labels = simulate(seed, means=(0.8, 0.8), spread=1.0)
+        for by, (early, late) in {"participant": (None, labels), "label": (labels, None)}.items():
+            data = align(fixations, aois=AREAS, group_by=by, labels=early)
+            fit = gazezoo.fit_phases(data, 1, start=Start(states=2), seed=seed, **QUICK)
+            comparison = compare_groups(fit, late)
+            assert ("ignore differences between people" in " ".join(repr(comparison).split())) == (
+                by == "label"
+            )
+            stay = comparison.differences.row(0, named=True)
+            missed[by] += not stay["low"] < 0 < stay["high"]
+    print(missed)
+    assert missed["participant"] <= 2 < missed["label"]
