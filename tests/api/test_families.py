@@ -183,7 +183,9 @@ def test_a_users_family_is_fitted_and_tabulated(tmp_path):
 @pytest.mark.long
 def test_the_diagonal_family_runs_from_a_config_to_new_data(phases, tmp_path):
     (tmp_path / "config.toml").write_text("[model]\nemissions = 'diagonal'")
-    options = f"--config config.toml --features log_duration,y --labels labels.csv --group-by label {HOLDOUT}"
+    options = (
+        f"--config config.toml --features log_duration,pupil --labels labels.csv --group-by label {HOLDOUT}"
+    )
     for length in ("--sweeps 110", "--sweeps 120 --resume"):
         result = phases(f"{options} --warmup 100 --out run {length}")
         assert result.exit_code == 0, result.output

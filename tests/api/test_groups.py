@@ -188,5 +188,4 @@ def test_whole_fits_to_null_studies_cover_zero_only_across_people():
             )
             stay = comparison.differences.row(0, named=True)
             missed[by] += not stay["low"] < 0 < stay["high"]
-    print(missed)
     assert missed["participant"] <= 2 < missed["label"]

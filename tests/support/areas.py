@@ -34,6 +34,7 @@ def simulate(seed, means=(0.9, 0.7), people=8, spread=0.3, length=60, prefix="p"
             "duration_ms": (np.where(state, 180, 420) * rng.lognormal(0, 0.15, len(state))).round(1),
             "x": (100 * area + rng.uniform(1, 89, len(state))).round(1),
             "y": rng.uniform(1, 89, len(state)).round(1),
+            "pupil": rng.normal(3 + 0.2 * state, 0.3).round(3),
             "true_state": state,
             "true_area": np.array([*NAMES, "outside"])[area],
         }
