@@ -64,6 +64,8 @@ def predict_labels(
     require_count("The seed", seed, 0)
     if use_stimulus and split == "stimulus":
         raise InputError("A held-out stimulus must count as new. Drop use_stimulus, or choose another split.")
+    if column == fit._tables.group_by:
+        raise InputError(f"A fit that was told {column!r} by group_by cannot be tested on predicting it.")
     target = check_request(fit.trials, labels, column, split, classifier)
     use_stimulus = split == "random" if use_stimulus is None else bool(use_stimulus)
     use_stimulus &= fit.model.has_words and fit.model.topics.context_topic_concentration is not None

@@ -8,7 +8,7 @@ import numpy as np
 from gazezoo.features._study import describe
 from gazezoo.models import Family, Sequences
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.family_settings import describe_family
+from gazezoo.models._phase.family_settings import _MOST_CATEGORIES, describe_family
 
 _OF_MIXTURES = "sms", "split-merge"
 
@@ -30,7 +30,10 @@ def suit(
     if settings.get("emissions") == "categorical":
         # A category may occur in held-out trials alone, or in none.
         largest = int(np.max(np.asarray(data.gaze), initial=0))
-        suited["num_categories"] = largest + 1 if areas is None else len(areas.names)
+        size = largest + 1 if areas is None else len(areas.names)
+        suited["num_categories"] = size if size <= _MOST_CATEGORIES else None
+        if areas is not None and settings.get("num_categories", size) != size:
+            raise InputError(f"With outside there are {size} areas, so leave out num_categories.")
         if sampler in ("beam", "blocked"):
             suited["component_concentration"] = None
         # With no move that joins states, only a bias to stay keeps a state from splitting by area.

@@ -134,8 +134,8 @@ class Labeller(NamedTuple):
             numbers.component[slots.state, slots.component],
             numbers.topic[slots.topic],
             self._phase_probabilities(data, numbers.phase[self.draw.labels.phase] - 1),
-            decoded.state_probabilities[np.arange(len(slots.state)), slots.state],
-            decoded.topic_probabilities[np.arange(len(slots.topic)), slots.topic],
+            np.asarray(decoded.state_probabilities)[np.arange(len(slots.state)), slots.state],
+            np.asarray(decoded.topic_probabilities)[np.arange(len(slots.topic)), slots.topic],
         )
 
     def _phase_probabilities(self, data: Sequences, reference: Int[np.ndarray, " steps"]) -> np.ndarray:

@@ -57,7 +57,7 @@ def pack_tables(tables: Tables) -> Plain:
 
 def unpack_tables(plain: Plain) -> Tables:
     areas = Areas(**_tuples(plain["areas"])) if plain.get("areas") else None
-    return Tables(**_tuples(plain) | {"areas": areas})
+    return Tables(**_tuples(plain | {"areas": areas}))
 
 
 def pack_encoding(encoding: Encoding) -> Plain:

@@ -96,6 +96,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
         ("--aois labels.csv", "", "needs the column area"),
         ("--aois areas.csv", "emissions = 'diagonal'", "need categorical"),
         ("--aois areas.csv --sampler sms", "component_concentration = false", "beam or blocked"),
+        ("--aois areas.csv", "num_categories = 9", "there are 5 areas"),
         ("--compare label", "", "needs --labels"),
         ("--labels labels.csv", "", "--labels needs"),
         ("--labels labels.csv --compare stay", "", "16 values"),
@@ -118,9 +119,9 @@ def test_the_sampler_and_the_structure_follow_each_other():
         {"emissions": "categorical", "num_categories": 5},
     )
     assert defaults.suit(data, "beam", "default", None)[1]["component_concentration"] is None
-    given = {"component_concentration": None, "state_stickiness": 2, "emissions": Categorical(7)}
+    given = {"component_concentration": None, "state_stickiness": 2, "emissions": Categorical(5, 0.7)}
     sampler, settings = defaults.suit(data, None, "default", given)
-    assert (sampler, settings["state_stickiness"], settings["num_categories"]) == ("beam", 2, 7)
+    assert (sampler, settings["state_stickiness"], settings["category_concentration"]) == ("beam", 2, 0.7)
     assert settings["emissions"] == "categorical"
 
 

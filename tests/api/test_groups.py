@@ -129,6 +129,8 @@ def test_the_shares_for_a_classifier_do_not_know_whose_trial_it_is(fit):
     swapped = replace(fit._tables, trials=fit._tables.trials.with_columns(pl.col("group").reverse()))
     ours, theirs = (expected_shares(fit, tables, "gaze", False) for tables in (fit._tables, swapped))
     np.testing.assert_array_equal(ours["state"], theirs["state"])
+    with pytest.raises(InputError, match="was told 'label'"):
+        gazezoo.predict_labels(replace(fit, _tables=replace(fit._tables, group_by="label")), LABELS, "label")
 
 
 @pytest.mark.parametrize(
