@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup demo test test-long lint smoke bench
+.PHONY: setup demo test test-examples test-long lint smoke bench reference
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -18,6 +18,9 @@ demo: setup
 test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup --doctest-modules --pyargs gazezoo tests
 
+test-examples: setup
+	$(BIN)/pytest -n 2 -m examples tests/docs
+
 test-long: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
@@ -29,6 +32,9 @@ lint: setup
 
 smoke: $(UV)
 	.ci/smoke
+
+reference: setup
+	$(BIN)/python docs/write_reference.py
 
 # The peers are large, so they get an environment of their own.
 bench: $(UV)

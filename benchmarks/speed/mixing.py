@@ -1,4 +1,4 @@
-"""What a second of sampling buys: the time to the ablation's states, and effective draws of the log density."""
+"""The time to the ablation's states, and effective draws of the log density."""
 
 import sys
 from pathlib import Path

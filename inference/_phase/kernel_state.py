@@ -132,6 +132,7 @@ def _warn(plan: Plan, overflow: Overflow, failure: Failure, counts: Bool[Array, 
         warnings.warn(failure.message(plan), GazezooWarning, stacklevel=1)
 
 
+@partial(jax.jit, static_argnames="plan")
 def report_trouble(
     plan: Plan, sites: dict[str, Any], counts: Bool[Array, ""] | bool = True
 ) -> dict[str, Any]:

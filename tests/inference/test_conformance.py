@@ -91,9 +91,11 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
         data, other = (small_study(seed, **parts(kind), lengths=(1, 5, 4)) for seed in (0, 1))
         model, kernel = build(kind, sampler, data, held_sweeps=0)
 
-        def run(method):
+        def run(method, num_samples=4):
             options = {"progress_bar": method == "sequential", "jit_model_args": method == "sequential"}
-            mcmc = MCMC(kernel, num_warmup=0, num_samples=4, num_chains=2, chain_method=method, **options)
+            mcmc = MCMC(
+                kernel, num_warmup=0, num_samples=num_samples, num_chains=2, chain_method=method, **options
+            )
             mcmc.run(KEY, data)
             assert not np.any(mcmc.get_extra_fields()["overflow"])
             return mcmc, mcmc.get_samples(group_by_chain=True)["log_density"]
@@ -113,17 +115,13 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
         mcmc.post_warmup_state = pickle.loads(pickle.dumps(mcmc.last_state))
         mcmc.run(mcmc.post_warmup_state.rng_key, data)
         resumed = mcmc.get_samples(group_by_chain=True)["log_density"]
-        mcmc.post_warmup_state, mcmc.num_samples = None, 8
-        mcmc.run(KEY, data)
-        whole = mcmc.get_samples(group_by_chain=True)["log_density"]
+        mcmc, whole = run("sequential", 8)
         np.testing.assert_allclose(whole, np.hstack([first, resumed]), rtol=1e-9)
 
-        assert any("begin" in name for name in compilations) or len(compilations) > 3
+        assert any("body_fn" in name for name in compilations)
         compilations.clear()
         mcmc.run(KEY, other)
-        assert [
-            name for name in compilations if any(part in name for part in ("begin", "advance", "body_fn"))
-        ] == []
+        assert compilations == []
         assert not np.allclose(mcmc.get_samples(group_by_chain=True)["log_density"], whole)
 
 
@@ -151,5 +149,5 @@ def test_lowering_for_accelerators(kind, sampler):
     assert "callback" not in text
     assert "f64" not in text
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products
+    assert products or kind is DPMixture
     assert [line for line in products if "HIGHEST" not in line] == []

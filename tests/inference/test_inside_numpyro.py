@@ -164,9 +164,7 @@ def scores(a, b):
 
 
 def test_nuts_beside_our_block_has_the_posterior_of_our_own_update():
-    data = Sequences.from_arrays(
-        words=np.random.default_rng(0).integers(3, size=(3, 6)) + np.arange(3)[:, None]
-    )
+    data = Sequences.from_arrays(words=np.repeat(np.arange(4)[:, None], 6, 1))  # One word to a document.
     model = HDPTopics.for_data(data, topic_concentration=0.5, learn={"context_topic_concentration": (3, 2)})
     options = {"capacity": Capacity(topics=30)}
 
