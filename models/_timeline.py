@@ -29,10 +29,11 @@ class Timeline(eqx.Module):
     """Each step's place in the flattened lanes."""
 
     @classmethod
-    def of(cls, lengths: Int[np.ndarray, " sequences"]) -> "Timeline":
+    def of(cls, lengths: Int[np.ndarray, " sequences"], width: int | None = None) -> "Timeline":
+        """`width` is the number of lanes. By default they are about as long as the longest sequence."""
         sequence = np.repeat(np.arange(len(lengths)), lengths)
         position = np.arange(len(sequence)) - (np.cumsum(lengths) - lengths)[sequence]
-        width = max(1, len(sequence) // max(1, lengths.max()))
+        width = width or max(1, len(sequence) // max(1, lengths.max()))
         loads = [(0, lane) for lane in range(width)]
         first_cell = np.zeros(len(lengths), int)
         for index in np.argsort(-lengths, kind="stable"):
