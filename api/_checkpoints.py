@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 from gazezoo._archive import read_archive, write_archive
 from gazezoo._run_folder import CHECKPOINT, MODEL, SUMMARY, claim, refuse_a_finished_run
+from gazezoo.inference._team import Team
 from gazezoo.models._errors import InputError
 
 SECONDS_BETWEEN = 20.0
@@ -40,16 +41,26 @@ def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
 
 @dataclass
 class Checkpoints:
-    """`identity` names the data and every setting on which the progress depends."""
+    """`identity` names the data and every setting on which the progress depends.
+
+    Every process of the `team` reads the folder and gathers the progress. The first decides when, and writes.
+    """
 
     folder: Path | None
     kind: str
     identity: Plain
+    team: Team = field(default_factory=Team)
     _due: float = field(default_factory=lambda: time.monotonic() + SECONDS_BETWEEN)
     _unsaved: Callable[[], Plain] | None = None
 
     def earlier(self) -> Plain | None:
         """The progress of an unfinished run in the folder, or else of a finished one."""
+        with self.team.together():
+            progress = self._read()
+        self.team.require_same("the checkpoint that they find", progress and progress["done"])
+        return progress
+
+    def _read(self) -> Plain | None:
         for name in (CHECKPOINT, MODEL):
             if self.folder is not None and (self.folder / name).exists():
                 content: Plain = read_archive(self.folder / name, {self.kind: dict})
@@ -62,30 +73,37 @@ class Checkpoints:
     def offer(self, progress: Callable[[], Plain]) -> None:
         """Note the latest progress, and save it if it is time."""
         self._unsaved = progress
-        if time.monotonic() >= self._due:
+        if self.folder is not None and self.team.follow_first(time.monotonic() >= self._due):
             self.flush()
 
     def flush(self) -> None:
         progress, self._unsaved, began = self._unsaved, None, time.monotonic()
         if self.folder is not None and progress is not None:
-            write_archive(
-                self.folder / CHECKPOINT, self.kind, {"identity": self.identity, "progress": progress()}
-            )
+            content = {"identity": self.identity, "progress": progress()}
+            with self.team.together():
+                if self.team.is_first:
+                    write_archive(self.folder / CHECKPOINT, self.kind, content)
         self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
 
 
 @contextmanager
-def checkpointing(folder: str | os.PathLike[str] | None, kind: str, identity: Plain) -> Iterator[Checkpoints]:
-    """Hold the folder, and save the latest progress however the block ends, Ctrl-C included."""
-    if folder is None:
-        yield Checkpoints(None, kind, identity)
-        return
-    checkpoints = Checkpoints(Path(folder), kind, identity)
-    with claim(Path(folder)):
+def checkpointing(
+    folder: str | os.PathLike[str] | None, kind: str, identity: Plain, team: Team | None = None
+) -> Iterator[Checkpoints]:
+    """Hold the folder, and save the latest progress however the block ends, Ctrl-C included.
+
+    Several processes save only if it ends well, since one that stops alone cannot gather the progress.
+    """
+    team = team or Team()
+    checkpoints = Checkpoints(None if folder is None else Path(folder), kind, identity, team)
+    with team.first_holds(nullcontext() if folder is None else claim(Path(folder))):
         try:
             yield checkpoints
-        finally:
-            checkpoints.flush()
+        except BaseException:
+            if team.size == 1:
+                checkpoints.flush()
+            raise
+        checkpoints.flush()
 
 
 @contextmanager

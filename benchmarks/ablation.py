@@ -5,15 +5,13 @@ Usage: python benchmarks/ablation.py [FIGURE.png]
 """
 
 import sys
-from itertools import islice
 
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
-from gazezoo.inference._phase.chains import run_chains
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 
 CHAINS, SWEEPS, SEQUENCES, STEPS = 10, 200, 50, 50
@@ -53,8 +51,8 @@ def run(sampler, capacity, chain):
     data, *truth = simulate(np.random.default_rng(chain))
     kernel = sampler(PhaseHMM.for_data(data, 1, preset="published"), start=START, capacity=capacity)
     history = []
-    for (state,), _, _ in islice(run_chains(kernel, [jax.random.key(chain)], data, 0), SWEEPS):
-        labels = jax.device_get(state.chain.labels)
+    for sweep in run_chains(jax.random.key(chain)[None], kernel, data, num_sweeps=SWEEPS):
+        labels = jax.device_get(sweep.states[0].labels)
         history.append(judge(labels, *truth))
     return np.array(history), np.asarray(data.gaze), labels
 

@@ -2,6 +2,7 @@
 
 from gazezoo.inference._metropolis import MoveInfo, metropolis
 from gazezoo.inference._moves import Move
+from gazezoo.inference._phase.chains import run_chains
 from gazezoo.inference._phase.concentrations import update_concentrations
 from gazezoo.inference._phase.parameters import draw_parameters
 from gazezoo.inference._phase.relocate import relocate
@@ -23,6 +24,7 @@ __all__ = [
     "draw_parameters",
     "metropolis",
     "relocate",
+    "run_chains",
     "split_merge",
     "switch",
     "update_concentrations",

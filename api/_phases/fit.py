@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from jax.sharding import Mesh
 
 from gazezoo._checkpoints import Checkpoints, checkpointing
 from gazezoo._console import progress_bar
@@ -19,6 +20,7 @@ from gazezoo._phases.tables import build_tables
 from gazezoo.features._study import describe, hold_out
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
 from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._team import Team
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
@@ -50,6 +52,7 @@ def fit_phases(
     capacity: Capacity | None = None,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
     progress: bool = True,
 ) -> PhaseFit:
     """Find the phases, eye states and topics of a study.
@@ -75,6 +78,9 @@ def fit_phases(
         seed: Fixes the chains and the holdout.
         checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
             unfinished or with fewer sweeps, they go on from there and give the same draws.
+        mesh: Devices along the axes "chains", "sequences" or both, over which to spread the sampling.
+            If it spans several processes, all make the same call and get the same fit, and only the
+            first writes the checkpoint.
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
@@ -127,8 +133,11 @@ def fit_phases(
         **kernel._settings(),
         "precision": train.gaze.dtype.name,
     }
-    with checkpointing(checkpoint, "phases", identity) as checkpoints:
-        run = _go_on(checkpoints, partial(sample, kernel, train, **schedule), num_sweeps, progress)
+    team = Team.of(mesh)
+    progress = progress and team.is_first
+    with checkpointing(checkpoint, "phases", identity, team) as checkpoints:
+        team.require_same("their settings", repr((schedule, num_sweeps, checkpoint is None)))
+        run = _go_on(checkpoints, partial(sample, kernel, train, mesh=mesh, **schedule), num_sweeps, progress)
 
     whole, chains = describe(data)[0], run.draws
     with progress_bar("Scoring", progress) as update:

@@ -1,14 +1,15 @@
 """Running the chains, and keeping only what the results need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Shaped
 
-from gazezoo.inference._phase.chains import Progress, run_chains
-from gazezoo.inference._phase.kernel_state import public_sites
+from gazezoo.inference._phase.chains import Progress, Sweep, run_chains
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Capacity, Sequences
@@ -24,7 +25,7 @@ class Run:
     """Every chain's draw, by the number of its sweep after warm-up."""
     traces: dict[str, Shaped[np.ndarray, "chains sweeps"]]
     """Warm-up included."""
-    states: list[Progress]
+    states: Sequence[Progress]
     capacity: Capacity
 
     @property
@@ -37,6 +38,19 @@ class Run:
         every = [self.kept[sweep] for sweep in sorted(self.kept, reverse=True)]
         places = np.linspace(0, len(every) - 1, min(self.num_draws, len(every))).round().astype(int)
         return [list(chain) for chain in zip(*(every[place] for place in places[::-1]), strict=True)]
+
+
+@dataclass(frozen=True)
+class _OnDemand(Sequence[Progress]):
+    """The chains' progress, which stays on its devices unless a checkpoint reads it."""
+
+    sweep: Sweep
+
+    def __len__(self) -> int:
+        return len(self.sweep.sites["log_density"])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.sweep._progress[index]
 
 
 def _stride(num_samples: int, num_draws: int) -> int:
@@ -53,27 +67,34 @@ def sample(
     num_sweeps: int,
     num_warmup: int,
     num_draws: int,
+    mesh: Mesh | None = None,
     earlier: Run | None = None,
 ) -> Iterator[Run]:
     """Yield the run after each sweep. It holds fewer than twice `num_draws` draws of each chain."""
-    keys = [
-        jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), chain) for chain in range(num_chains)
-    ]
     done, kept = (earlier.num_sweeps, earlier.kept) if earlier else (0, {})
+    if done == num_sweeps:
+        return
     past = earlier.traces if earlier else {}
     traces = {name: np.pad(trace, [(0, 0), (0, num_sweeps - done)]) for name, trace in past.items()}
-    chains = run_chains(kernel, keys, data, num_warmup, earlier.states if earlier else ())
-    for sweep, (states, latest, capacity) in zip(range(done + 1, num_sweeps + 1), chains, strict=False):
-        for chain, state in enumerate(states):
-            for name, value in jax.device_get(public_sites(state.z)).items():
-                if name not in traces:
-                    traces[name] = np.zeros((num_chains, num_sweeps), value.dtype)
-                traces[name][chain, sweep - 1] = value
-        stride = _stride(sweep - num_warmup, num_draws)
-        kept = {
-            at: draws
-            for at, draws in (kept | {sweep - num_warmup: latest}).items()
-            if at > 0 and not at % stride
-        }
-        so_far = {name: trace[:, :sweep] for name, trace in traces.items()}
-        yield Run(num_warmup, num_draws, kept, so_far, list(map(Progress.of, states)), capacity)
+    for sweep in run_chains(
+        jax.random.key(seed, impl="threefry2x32"),
+        kernel,
+        data,
+        num_chains=num_chains,
+        num_sweeps=num_sweeps,
+        num_warmup=num_warmup,
+        mesh=mesh,
+        resume=earlier.states if earlier else None,
+    ):
+        for name, values in sweep.sites.items():
+            if name not in traces:
+                traces[name] = np.zeros((num_chains, num_sweeps), values.dtype)
+            traces[name][:, sweep.number - 1] = values
+        latest = sweep.number - num_warmup
+        stride = _stride(latest, num_draws)
+        kept = {at: draws for at, draws in kept.items() if not at % stride}
+        if latest > 0 and not latest % stride:
+            kept[latest] = sweep.draws
+        so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
+        states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep._progress
+        yield Run(num_warmup, num_draws, kept, so_far, states, sweep.capacity)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo._phases.fit import fit_phases
@@ -30,6 +31,7 @@ def topic_sensitivity(
     starts: Sequence[int] = (12, 56),
     *,
     checkpoint: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:
     """Fit again from other numbers of topics, since a chain stays near the number that it starts with.
@@ -37,7 +39,8 @@ def topic_sensitivity(
     Each start takes as long as the fit did. The table has a row for each and one for the fit itself:
     `starting_topics`, `n_topics`, `phase_agreement` with the fit (adjusted Rand index on the training
     steps), and `heldout_log_likelihood_per_step`, which is null if the fit had no holdout.
-    With a `checkpoint` folder, each fit can be resumed from a folder inside it.
+    With a `checkpoint` folder, each fit can be resumed from a folder inside it. The `mesh` is that of
+    `fit_phases`.
     """
     check_starts(fit.data, starts)
     settings, held = fit.settings, fit.trials["held_out"].to_numpy()
@@ -56,6 +59,7 @@ def topic_sensitivity(
             capacity=replace(capacity, topics=capacity.topics + max(0, topics - own.topics)),
             seed=fit.seed,
             checkpoint=None if checkpoint is None else Path(checkpoint) / str(topics),
+            mesh=mesh,
             progress=progress,
         )
 

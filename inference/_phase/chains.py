@@ -1,28 +1,39 @@
 """Chains that never overflow: a sweep that needs more room is replayed with it."""
 
-import math
-import os
-from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
-from typing import NamedTuple
+import copy
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Int, PRNGKeyArray, Shaped, UInt32
 
-from gazezoo.inference._phase.kernel_state import KernelState, advance
+from gazezoo.inference._metropolis import take
+from gazezoo.inference._phase import on_mesh
+from gazezoo.inference._phase.kernel_state import KernelState
 from gazezoo.inference._phase.kernels import PhaseKernel
-from gazezoo.inference._phase.restart import capacity_of, grow
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._phase.on_cores import OnCores
+from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.restart import capacity_of
+from gazezoo.inference._phase.sweep import Draw, Plan
+from gazezoo.inference._team import Team
 from gazezoo.models import Capacity, ChainState, Sequences
+from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
+from gazezoo.models._phase.model import require_sequences
 
-_GROWTH = 1.5
-_LARGEST_CAPACITY = 1000
+# Runs that grow along one ladder meet the same sizes, and so can reuse compilations.
+_LADDER = 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024
+_LEAST_GROWTH = 1.25
 
 
 class Progress(NamedTuple):
-    """The part of a `KernelState` that a chain needs in order to go on."""
+    """The part of a `KernelState` that is stored, since the rest follows from it."""
 
     chain: ChainState
     proposed: dict[str, Int[Array, ""]]
@@ -37,67 +48,172 @@ class Progress(NamedTuple):
         return cls(state.chain, *counters, jax.random.key_data(state.rng_key))
 
 
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The chains after one sweep.
+
+    Attributes:
+        number: Counted from 1, warm-up included.
+        sites: `log_density`, the numbers of states, components and topics, and the learned
+            concentrations, each with an entry for every chain.
+        capacity: The array sizes that the chains have reached.
+    """
+
+    number: int
+    sites: dict[str, Shaped[np.ndarray, " chains"]]
+    capacity: Capacity
+    _fetch_states: Callable[[], list[KernelState]] = field(repr=False)
+    _fetch_draws: Callable[[], list[Draw]] = field(repr=False)
+
+    @cached_property
+    def _progress(self) -> list[Progress]:
+        return list(map(Progress.of, self._fetch_states()))
+
+    @property
+    def states(self) -> list[ChainState]:
+        """Each chain's. On a mesh, labels leave their devices only when this or `draws` is read."""
+        return [progress.chain for progress in self._progress]
+
+    @cached_property
+    def draws(self) -> list[Draw]:
+        """Each chain's `parameters`, with the `labels` that were drawn from them."""
+        return self._fetch_draws()
+
+
 def _enlarged(capacity: Capacity, axes: set[str]) -> Capacity:
-    sizes = {
-        axis: math.ceil(size * _GROWTH) if axis in axes else size for axis, size in asdict(capacity).items()
-    }
-    for axis in axes:
-        if sizes[axis] > _LARGEST_CAPACITY:
+    for axis in sorted(axes):
+        size = getattr(capacity, axis)
+        if size * _LEAST_GROWTH > _LADDER[-1]:
             raise InputError(
-                f"The sampler needs room for more than {getattr(capacity, axis)} {axis}. "
+                f"The sampler needs room for more than {size} {axis}. "
                 f"Lower {axis[:-1]}_concentration, or use the blocked sampler, whose size is fixed."
             )
-    return Capacity(**sizes)
+        capacity = replace(capacity, **{axis: min(rung for rung in _LADDER if rung >= size * _LEAST_GROWTH)})
+    return capacity
+
+
+def _chain_keys(key: PRNGKeyArray, num_chains: int | None) -> list[PRNGKeyArray]:
+    try:
+        words = jax.random.key_data(key)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Expected a key, such as jax.random.key(0), not {key!r}.") from error
+    key = jax.random.wrap_key_data(words[..., :2], impl="threefry2x32")
+    if num_chains is not None:
+        require_count("num_chains", num_chains)
+    if key.ndim == 0:
+        return [jax.random.fold_in(key, chain) for chain in range(num_chains or 1)]
+    if key.ndim > 1 or not len(key) or num_chains not in (None, len(key)):
+        raise InputError(f"Give one key, or one for each chain, not keys of shape {key.shape}.")
+    return list(key)
+
+
+def _begin(
+    keys: list[PRNGKeyArray],
+    kernel: PhaseKernel,
+    data: Sequences,
+    num_warmup: int,
+    earlier: Sequence[Progress],
+) -> list[KernelState]:
+    kernel = copy.copy(kernel)
+    kernel._keep_state = False  # The sites stay numbers. A `Sweep` has the states besides.
+    if not earlier:
+        return [kernel.init(key, num_warmup, None, (data,), {}) for key in keys]
+    if len(earlier) != len(keys):
+        raise InputError(f"The run to resume has {len(earlier)} chains, and this one has {len(keys)}.")
+    states = []
+    for progress in earlier:
+        saved = jax.device_put(progress._asdict())
+        key = jax.random.wrap_key_data(saved.pop("key_data"), impl="threefry2x32")
+        states.append(kernel.init(key, num_warmup, saved.pop("chain"), (data,), {})._replace(**saved))
+    return states
+
+
+def _placement(data: Sequences, plan: Plan, mesh: Mesh | None, num_chains: int) -> OnCores | on_mesh.OnMesh:
+    if mesh is None:
+        (device,) = jnp.zeros(()).devices()
+        if num_chains == 1 or not on_mesh.is_accelerator(device):
+            return OnCores(data, plan)
+        mesh = Mesh(np.array([device]), ("chains",))
+    return on_mesh.OnMesh(data, plan, mesh, num_chains)
+
+
+def _sweeps(
+    kernel: PhaseKernel, placement: Any, begun: list[KernelState], num_sweeps: int | None
+) -> Generator[Sweep, None, None]:
+    done, like = int(begun[0].sweep), Readings.of(begun[0])
+    capacity = capacity_of(begun[0].chain, kernel._capacity)
+    # A level that the model lacks keeps its single slot.
+    growing = {axis for axis, size in asdict(kernel._model._sized(Capacity())).items() if size > 1}
+    states = placement.place(begun)
+    del begun
+    with closing(placement):
+        while num_sweeps is None or done < num_sweeps:
+            new, draws, table = placement.advance(kernel._model, states)
+            sites, overflow, failure = like.unpack(table)
+            if full := {axis for axis in growing if getattr(overflow, axis).any()}:
+                capacity = _enlarged(capacity, full)
+                states = placement.grow(states, capacity)
+                continue
+            if (failed := failure.block >= 0).any():
+                raise InputError(take(failure, failed.argmax()).message(kernel._plan))
+            states, done = new, done + 1
+            yield Sweep(done, sites, capacity, *(partial(placement.collect, x) for x in (new, draws)))
 
 
 def run_chains(
+    key: PRNGKeyArray,
     kernel: PhaseKernel,
-    keys: Sequence[PRNGKeyArray],
     data: Sequences,
-    num_warmup: int,
-    earlier: Sequence[Progress] = (),
-) -> Generator[tuple[list[KernelState], list[Draw], Capacity], None, None]:
-    """Yield every chain's state and draw after each sweep, for as long as the caller asks.
+    *,
+    num_chains: int | None = None,
+    num_sweeps: int | None = None,
+    num_warmup: int = 0,
+    mesh: Mesh | None = None,
+    resume: Sweep | Sequence[Progress] | None = None,
+) -> Generator[Sweep, None, None]:
+    """Run chains whose arrays grow as they need, and yield a `Sweep` after each sweep.
+
+    A `Sweep` has its `number`, the `sites` and the `capacity`, and each chain's `states` and `draws`.
+
+    >>> import jax, numpy as np
+    >>> from gazezoo.inference import Beam
+    >>> from gazezoo.models import HDPTopics, Sequences
+    >>> data = Sequences.from_arrays(words=np.random.default_rng(0).integers(0, 9, (4, 30)))
+    >>> kernel = Beam(HDPTopics.for_data(data))
+    >>> *_, last = run_chains(jax.random.key(0), kernel, data, num_chains=2, num_sweeps=5)
+    >>> last.number, last.sites["num_topics"].shape, last.states[0].labels.topic.shape
+    (5, (2,), (120,))
 
     A sweep that raises an overflow flag is discarded and run again from the same states, with the
     same keys and more slots. Draws are keyed by slot, so the result is that of a run which had the
     room from the start. Chains advance in step and share a capacity, and so one compilation.
-    With the `earlier` progress of each, they go on as if they had never stopped.
+
+    Args:
+        key: One for the run, or an array with one for each chain.
+        kernel: `SMS`, `SplitMerge`, `Beam` or `BlockedGibbs`, on a model from a `for_data`.
+        data: The sequences to fit.
+        num_chains: By default, as many as there are keys.
+        num_sweeps: The number of the last sweep. By default the chains run for as long as you ask.
+        num_warmup: It sets the kernel's default `held_sweeps`. Its sweeps are yielded too.
+        mesh: Devices along the axes "chains", "sequences" or both. Without one, chains are spread
+            over a CPU's cores, or batched on an accelerator. If it spans several processes, all
+            must make the same call and read the same `states` and `draws`.
+        resume: A `Sweep` from which to go on as if the chains had never stopped, on any mesh.
     """
-    capacity = capacity_of(earlier[0].chain, kernel._capacity) if earlier else kernel._capacity
-    chains = [jax.device_put(one.chain) for one in earlier] or [None] * len(keys)
-    states = [
-        kernel.init(key, num_warmup, chain, (data,), {}) for key, chain in zip(keys, chains, strict=True)
-    ]
-    for index, progress in enumerate(earlier):
-        saved = jax.device_put(progress._asdict())
-        key = jax.random.wrap_key_data(saved.pop("key_data"), impl="threefry2x32")
-        states[index] = states[index]._replace(rng_key=key, **saved)
-
-    # Threads do not inherit JAX's scoped settings.
-    wide, device = bool(jax.enable_x64.value), jax.default_device.value
-
-    def one(state: KernelState) -> tuple[KernelState, Draw]:
-        with jax.enable_x64(wide), jax.default_device(device):
-            result: tuple[KernelState, Draw] = jax.block_until_ready(
-                advance(kernel._model, state, data, kernel._plan)
-            )
-        return result
-
-    with ThreadPoolExecutor(min(len(keys), os.cpu_count() or 1)) as pool:
-        compiled = False
-        while True:
-            # The first chain goes alone while the sweep compiles.
-            results = [] if compiled else [one(states[0])]
-            results += pool.map(one, states[len(results) :])
-            full = {axis for new, _ in results for axis, raised in new.overflow._asdict().items() if raised}
-            compiled = not full
-            if full:
-                capacity = _enlarged(capacity, full)
-                states = [state._replace(chain=grow(state.chain, capacity)) for state in states]
-                continue
-            states = [new for new, _ in results]
-            for state in states:
-                if int(state.failure.block) >= 0:
-                    raise InputError(state.failure.message(kernel._plan))
-            yield states, [draw for _, draw in results], capacity
+    if not isinstance(kernel, PhaseKernel) or not kernel._is_plain:
+        raise InputError(
+            "run_chains needs a kernel on a gazezoo model, such as SMS(PhaseHMM.for_data(data)), as its "
+            "second argument. A kernel on a NumPyro model runs under numpyro.infer.MCMC."
+        )
+    require_sequences(data)
+    require_count("num_warmup", num_warmup, 0)
+    if num_sweeps is not None:
+        require_count("num_sweeps", num_sweeps, 0)
+    earlier = resume._progress if isinstance(resume, Sweep) else () if resume is None else resume
+    if not isinstance(earlier, Sequence) or not all(isinstance(one, Progress) for one in earlier):
+        raise InputError("resume must be a sweep that run_chains yielded.")
+    keys = _chain_keys(key, num_chains)
+    schedule = repr((kernel._plan, num_sweeps, num_warmup)), [jax.random.key_data(key) for key in keys]
+    Team.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
+    placement = _placement(data, kernel._plan, mesh, len(keys))
+    return _sweeps(kernel, placement, _begin(keys, kernel, data, num_warmup, earlier), num_sweeps)

@@ -62,11 +62,21 @@ def command(
         Option(metavar="stimulus|participant|random", help="What that prediction holds out (stimulus)."),
     ] = None,
     classifier: Annotated[str | None, Option(metavar="rvm|logistic", help="By default, rvm.")] = None,
+    mesh: Annotated[
+        str | None, Option(metavar="auto|CxS", help="Spread chains by sequences over devices, such as 2x4.")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Join the other tasks that srun starts.")] = False,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Join other processes, at the address of process 0.")
+    ] = None,
+    processes: Annotated[int | None, Option(metavar="N", help="How many processes join.")] = None,
+    process_id: Annotated[int | None, Option(metavar="I", help="Which of them this is, from 0.")] = None,
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
     """Find the phases, eye states and topics of a study."""
     from gazezoo import InputError, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo._cli.devices import spread
     from gazezoo._diagnosis.labels import check_request
     from gazezoo._phases.config import read_config
     from gazezoo._phases.sensitivity import check_starts
@@ -92,7 +102,10 @@ def command(
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
     known = read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None
 
-    with claim_for_a_run(out, resume):
+    with (
+        spread(mesh, chains, slurm, coordinator, processes, process_id) as (devices, team),
+        team.first_holds(claim_for_a_run(out, resume)),
+    ):
         data = align(
             gaze.read(fixations) if fixations else None,
             speech.read(words) if words else None,
@@ -121,14 +134,16 @@ def command(
             preset=preset,
             seed=seed,
             checkpoint=out,
+            mesh=devices,
             **settings,
         )
         fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
         fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-        compared = topic_sensitivity(fit, starts, checkpoint=out / _REFITS) if starts else None
+        compared = topic_sensitivity(fit, starts, checkpoint=out / _REFITS, mesh=devices) if starts else None
         prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
-        fit.save(out, stimuli=stimuli, prediction=prediction, sensitivity=compared, overwrite=True)
-        shutil.rmtree(out / _REFITS, ignore_errors=True)
+        if team.is_first:
+            fit.save(out, stimuli=stimuli, prediction=prediction, sensitivity=compared, overwrite=True)
+            shutil.rmtree(out / _REFITS, ignore_errors=True)
     for part in (fit, None if compared is None else describe_sensitivity(compared), prediction):
         if part is not None:
             stdout.print(f"{part}\n")

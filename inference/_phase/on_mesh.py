@@ -1,0 +1,168 @@
+"""Chains, and the sequences of each, spread over a mesh of devices.
+
+A device holds the labels of its own sequences. All else in a chain's state is the same on every
+device of that chain, since each draws it from the same key and the same totals.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
+
+from gazezoo.inference._metropolis import take
+from gazezoo.inference._phase.kernel_state import KernelState, advance
+from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.restart import grow
+from gazezoo.inference._phase.shards import AXIS, Shards
+from gazezoo.inference._phase.sweep import Draw, Plan
+from gazezoo.inference._team import Team
+from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
+from gazezoo.models._compile import compiled
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.variables import Labels
+
+AXES = "chains", AXIS
+_EVERYWHERE, _BY_CHAIN = PartitionSpec(), PartitionSpec("chains")
+_BY_SEQUENCE, _BY_BOTH = PartitionSpec(AXIS), PartitionSpec(*AXES)
+_Tree = TypeVar("_Tree")
+
+
+def is_accelerator(device: Any) -> bool:
+    return bool(device.platform != "cpu")
+
+
+def _fitted(mesh: Mesh, num_chains: int, data: Sequences, plan: Plan) -> Mesh:
+    """The mesh with both axes, in their order."""
+    if not mesh.axis_names or set(mesh.axis_names) - set(AXES):
+        raise InputError(f'A mesh has the axes "chains", "sequences" or both, not {mesh.axis_names}.')
+    rows, parts = (mesh.shape.get(axis, 1) for axis in AXES)
+    if num_chains % rows:
+        raise InputError(
+            f'The mesh has {rows} devices along "chains", so the number of chains must be a multiple of '
+            f"{rows}, not {num_chains}."
+        )
+    if parts > data.num_sequences:
+        raise InputError(
+            f'The mesh has {parts} devices along "sequences", and there are only {data.num_sequences} '
+            "sequences. A sequence is never divided: use fewer devices, or more chains."
+        )
+    if parts > 1 and (plan.extra_moves or (plan.split_merge_rounds and "sequential" in plan.allocators)):
+        culprit = "extra_moves" if plan.extra_moves else 'the "sequential" allocator'
+        raise InputError(
+            f"A sampler with {culprit} needs all sequences on one device. Spread only the chains."
+        )
+    devices = mesh.devices if mesh.axis_names[0] == "chains" else mesh.devices.T
+    return Mesh(devices.reshape(rows, parts), AXES)
+
+
+def _map_labels(of_labels: Callable[[Labels], Any], tree: Any, of_others: Callable[[Any], Any]) -> Any:
+    return jax.tree.map(
+        lambda x: of_labels(x) if isinstance(x, Labels) else of_others(x),
+        tree,
+        is_leaf=lambda x: isinstance(x, Labels),
+    )
+
+
+def _layout(states: Any) -> Any:
+    return _map_labels(lambda _: Labels(*[_BY_BOTH] * 4), states, lambda _: _BY_CHAIN)  # type: ignore[list-item]
+
+
+def _with_key_data(state: KernelState) -> KernelState:
+    """Keys cannot pass through NumPy."""
+    return state._replace(rng_key=jax.random.key_data(state.rng_key))
+
+
+def _with_key(state: KernelState) -> KernelState:
+    return state._replace(rng_key=jax.random.wrap_key_data(state.rng_key, impl="threefry2x32"))
+
+
+@compiled("plan", "mesh", "batched")
+def advance_all(
+    model: SequenceModel, states: KernelState, data: Sequences, plan: Plan, mesh: Mesh, batched: bool
+) -> tuple[KernelState, Draw, Float[Array, "chains readings"]]:
+    """One sweep of every chain. Those that share a device are `batched`, or take turns."""
+
+    def on_device(model: SequenceModel, states: KernelState, data: Sequences) -> Any:
+        def one(state: KernelState) -> tuple[KernelState, Draw]:
+            new, draw = advance(model, _with_key(state), take(data, 0), plan)
+            return _with_key_data(new), draw
+
+        new, draws = jax.vmap(one)(states) if batched else lax.map(one, states)
+        return new, draws, lax.all_gather(Readings.of(new).packed(), "chains", tiled=True)
+
+    layout = _layout(states)
+    # The check would have every loop's carry declare along which axes it varies.
+    result: tuple[KernelState, Draw, Array] = jax.shard_map(
+        on_device,
+        mesh=mesh,
+        in_specs=(_EVERYWHERE, layout, _BY_SEQUENCE),
+        out_specs=(layout, Draw(_BY_CHAIN, _BY_BOTH), _EVERYWHERE),  # type: ignore[arg-type]
+        check_vma=False,
+    )(model, states, data)
+    return result
+
+
+@partial(jax.jit, static_argnames=("capacity", "mesh"))
+def _grow_all(chains: ChainState, capacity: Capacity, mesh: Mesh) -> ChainState:
+    grown = jax.vmap(partial(grow, capacity=capacity))
+    result: ChainState = jax.shard_map(grown, mesh=mesh, in_specs=_BY_CHAIN, out_specs=_BY_CHAIN)(chains)
+    return result
+
+
+def _unchanged(tree: _Tree) -> _Tree:
+    return tree
+
+
+class OnMesh:
+    """The chains' states are one `KernelState`, whose arrays have the chains as their first axis."""
+
+    def __init__(self, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int) -> None:
+        self._team, self._plan, self._num_chains = Team.of(mesh), plan, num_chains
+        self._mesh = _fitted(mesh, num_chains, data, plan)
+        self._batched = is_accelerator(mesh.devices.flat[0]) and num_chains > self._mesh.shape["chains"]
+        self._shards = Shards(data, self._mesh.shape[AXIS])
+        self._data = jax.tree.map(partial(self._put, layout=_BY_SEQUENCE), self._shards.data)
+        self._to_everyone = jax.jit(_unchanged, out_shardings=NamedSharding(self._mesh, _EVERYWHERE))
+
+    def _put(self, values: np.ndarray, layout: PartitionSpec) -> Array:
+        sharding = NamedSharding(self._mesh, layout)
+        return jax.make_array_from_callback(values.shape, sharding, values.__getitem__, values.dtype)
+
+    def place(self, states: list[KernelState]) -> KernelState:
+        on_host = jax.device_get(list(map(_with_key_data, states)))
+        stacked = jax.tree.map(lambda *x: np.stack(x), *_map_labels(self._shards.split, on_host, _unchanged))
+        self._team.require_same(
+            "the sweep and capacity to start from", (stacked.sweep, jax.tree.map(np.shape, stacked))
+        )
+        # Each process made a start of its own, and an accelerator's sums do not repeat exactly.
+        placed: KernelState = jax.tree.map(self._put, self._team.follow_first(stacked), _layout(stacked))
+        return placed
+
+    def advance(
+        self, model: SequenceModel, states: KernelState
+    ) -> tuple[KernelState, Draw, Float[np.ndarray, "chains readings"]]:
+        new, draws, table = jax.block_until_ready(
+            advance_all(jax.device_get(model), states, self._data, self._plan, self._mesh, self._batched)
+        )
+        return new, draws, np.asarray(table)
+
+    def grow(self, states: KernelState, capacity: Capacity) -> KernelState:
+        no_labels: Any = None
+        grown = _grow_all(replace(states.chain, labels=no_labels), capacity, self._mesh)
+        return states._replace(chain=replace(grown, labels=states.chain.labels))
+
+    def collect(self, chains: _Tree) -> list[_Tree]:
+        """Each chain's state or draw, whole and on this process's own device."""
+        on_host = jax.device_get(self._to_everyone(chains) if self._team.size > 1 else chains)
+        each = [take(on_host, chain) for chain in range(self._num_chains)]
+        whole: list[Any] = jax.device_put(_map_labels(self._shards.join, each, _unchanged))
+        return [_with_key(one) for one in whole] if isinstance(chains, KernelState) else whole  # type: ignore[misc]
+
+    def close(self) -> None:
+        """Devices need no release."""

@@ -1,0 +1,31 @@
+"""The few numbers that the host needs after every sweep, packed so that they travel as one array."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gazezoo.inference._phase.kernel_state import Failure, KernelState, public_sites
+from gazezoo.models._phase.variables import Overflow
+
+
+class Readings(NamedTuple):
+    sites: dict[str, Any]
+    overflow: Overflow
+    failure: Failure
+
+    @classmethod
+    def of(cls, state: KernelState) -> "Readings":
+        return cls(public_sites(state.z), state.overflow, state.failure)
+
+    def packed(self) -> Float[Array, "*chains readings"]:
+        return jnp.stack([leaf.astype(float) for leaf in jax.tree.leaves(self)], -1)
+
+    def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "Readings":
+        """Readings with the names and types of these, and an entry for each chain."""
+        leaves, structure = jax.tree.flatten(self)
+        columns = (column.astype(leaf.dtype) for column, leaf in zip(table.T, leaves, strict=True))
+        readings: Readings = jax.tree.unflatten(structure, columns)
+        return readings

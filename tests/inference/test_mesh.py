@@ -1,0 +1,265 @@
+"""Chains on a mesh of devices draw what they draw on one."""
+
+import math
+import re
+from dataclasses import astuple, replace
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import Mesh
+
+from gazezoo import InputError
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains, switch
+from gazezoo.inference._phase import chains, on_mesh
+from gazezoo.inference._phase.chains import _enlarged
+from gazezoo.inference._phase.shards import Shards
+from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
+from gazezoo.models._phase.variables import Labels
+from support.studies import small_study
+
+KEY, START = jax.random.key(0), Start(states=3, components=2, topics=3)
+ROOMY = Capacity(states=12, components=12, topics=16)
+pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("mesh")]
+
+
+def mesh_of(**axes):
+    return jax.make_mesh(tuple(axes.values()), tuple(axes), devices=jax.devices()[: math.prod(axes.values())])
+
+
+def ragged_study(repeats=1, topic_per="step"):
+    """In four parts, the second has no words and the third no gaze. The first has the most phrases."""
+    rng, lengths = np.random.default_rng(0), [1, 14, 6, 19, 12, 8, 2, 17]
+    gaze = [4.0 * rng.integers(3, size=(n, 1)) + rng.normal(size=(n, 2)) for n in lengths]
+    has_gaze = [(rng.random(n) < 0.8) & (index not in (4, 5)) for index, n in enumerate(lengths)]
+    words = [rng.integers(4, size=(n, 2)) + 4 * (np.arange(n) >= n / 2)[:, None] for n in lengths]
+    for index, table in enumerate(words):
+        table[:, 1] = -1 if index != 7 else np.where(np.arange(len(table)) < 3, table[:, 1], -1)
+        table[(index == 3) | (index > 3) * (rng.random(len(table)) < 0.3)] = -1
+    every = np.arange(len(lengths) * repeats)
+    return Sequences.from_arrays(
+        gaze * repeats,
+        words * repeats,
+        has_gaze=has_gaze * repeats,
+        context=every % 2,
+        group=every % 3 // 2,
+        topic_per=topic_per,
+    )
+
+
+def words_kernel(capacity=ROOMY):
+    data = small_study(gaze=False, lengths=(1, 7, 20, 12, 3, 9))
+    return Beam(PhaseHMM.for_data(data, 2), start=START, capacity=capacity), data
+
+
+def require_same(ours, theirs, tolerance=1e-9):
+    """Whole numbers, labels among them, must be identical."""
+
+    def compare(a, b):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+
+    assert ours.number == theirs.number
+    jax.tree.map(compare, *((one.sites, one._progress, one.draws) for one in (ours, theirs)))
+
+
+def plant(patch, error):
+    """Spoil the parts' own account of themselves, which is all that tells a sweep that it is spread."""
+
+    def spoilt(data, parts):
+        shards = Shards(data, parts)
+        shard = shards.data._shard
+        changes = {"counted padding": {"real": np.ones_like(shard.real)}, "no psum": {"axis": None}}[error]
+        shards.data = replace(shards.data, _shard=replace(shard, **changes))
+        return shards
+
+    patch.setattr(on_mesh, "Shards", spoilt)
+
+
+@pytest.mark.parametrize("parts", [4, 8])
+@pytest.mark.parametrize("topic_per", ["word", "step"])
+def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
+    data = ragged_study(topic_per=topic_per)
+    shards, found = Shards(data, parts), []
+    for index in range(parts):
+        part = jax.tree.map(lambda x, index=index: x[index], shards.data)
+        real, steps, word_step = part._shard.real, part._timeline, part.phrase_step[part.word_phrase]
+        assert (real[0], real[-1]) == (True, False)
+        assert (len(part.phrase_step) == part.num_words) == (topic_per == "word")
+        np.testing.assert_array_equal(steps.lanes.ravel()[steps.cell] == np.arange(steps.size), real)
+        place = (np.cumsum(data.lengths) - np.asarray(data.lengths))[steps.sequence] + steps.position
+        looked, said = real[part.gaze_step], real[word_step]
+        found.append(
+            (
+                place[real],
+                place[part.gaze_step][looked],
+                part.gaze[looked],
+                place[word_step][said],
+                part.words[said],
+            )
+        )
+    whole = (
+        np.arange(data.num_steps),
+        data.gaze_step,
+        data.gaze,
+        data.phrase_step[data.word_phrase],
+        data.words,
+    )
+    for pieces, expected in zip(zip(*found, strict=True), whole, strict=True):
+        np.testing.assert_array_equal(np.concatenate(pieces), expected)
+    labels = Labels(*map(np.arange, (data.num_steps, len(data.gaze), len(data.gaze), len(data.phrase_step))))
+    jax.tree.map(np.testing.assert_array_equal, shards.join(shards.split(labels)), labels)
+
+
+def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
+    with jax.enable_x64():
+        data, mesh = ragged_study(), mesh_of(sequences=4)
+        parts = Shards(data, 4).data
+        for steps, empty in ((parts.phrase_step, 1), (parts.gaze_step, 2)):
+            counts = np.take_along_axis(parts._shard.real, steps, 1).sum(1)
+            assert np.flatnonzero(counts == 0).tolist() == [empty]
+        model = PhaseHMM.for_data(data, 2, keywords={0: 1, 7: 2})
+        kernel = SMS(model, start=START, capacity=Capacity(states=24, components=24, topics=24))
+        alone = list(run_chains(KEY, kernel, data, num_sweeps=12))
+        for ours, theirs in zip(run_chains(KEY, kernel, data, num_sweeps=12, mesh=mesh), alone, strict=True):
+            require_same(ours, theirs, 1e-7)
+        accepted = alone[-1]._progress[0].accepted
+        assert min(accepted[name] for name in ("split_merge", "switch", "concentrations")) > 0
+
+        plant(monkeypatch, "counted padding")
+        with pytest.raises(AssertionError, match="Not equal to tolerance"):
+            require_same(next(run_chains(KEY, kernel, data, mesh=mesh)), alone[0], 1e-3)
+
+
+def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
+    # Large steps of growth, since each size is compiled.
+    monkeypatch.setattr(chains, "_enlarged", lambda old, axes: replace(old, topics=old.topics + 12))
+    with jax.enable_x64():
+        kernel, data = words_kernel(replace(ROOMY, topics=4))
+        *_, early = run_chains(
+            KEY, kernel, data, num_chains=2, num_sweeps=8, mesh=mesh_of(sequences=2, chains=2)
+        )
+        assert early.capacity.topics > 4
+        roomy = Beam(kernel._model, start=START, capacity=early.capacity)
+        alone = list(run_chains(KEY, roomy, data, num_chains=2, num_sweeps=10))
+        require_same(early, alone[7])
+        require_same(next(run_chains(KEY, kernel, data, num_chains=2, resume=early)), alone[8])
+        require_same(
+            next(run_chains(KEY, kernel, data, num_chains=2, resume=early, mesh=mesh_of(chains=2))), alone[8]
+        )
+
+
+def test_on_an_accelerator_chains_are_batched(monkeypatch):
+    with jax.enable_x64():
+        kernel, data = words_kernel()
+        *_, threaded = run_chains(KEY, kernel, data, num_chains=3, num_sweeps=4)
+        calls, real = [], on_mesh.advance_all
+        monkeypatch.setattr(on_mesh, "is_accelerator", lambda device: True)
+        monkeypatch.setattr(on_mesh, "advance_all", lambda *given: calls.append(given[-1]) or real(*given))
+        *_, batched = run_chains(KEY, kernel, data, num_chains=3, num_sweeps=4)
+        assert set(calls) == {True}
+        require_same(batched, threaded)
+        assert len(set(batched.sites["log_density"])) == 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("error", [None, "counted padding", "no psum"])
+def test_many_float32_sweeps_agree_in_distribution(error, monkeypatch):
+    """40 chains a side, with keys of their own. Every site's mean over sweeps 21 to 40 has |z| < 4."""
+    kernel, data = words_kernel(Capacity(topics=24))
+
+    def means(seed, mesh):
+        sweeps = list(run_chains(jax.random.key(seed), kernel, data, num_chains=40, num_sweeps=40, mesh=mesh))
+        return np.mean([list(sweep.sites.values()) for sweep in sweeps[20:]], 0)
+
+    alone = means(1, None)
+    if error:
+        plant(monkeypatch, error)
+    spread = means(2, mesh_of(sequences=4))
+    z = (spread.mean(1) - alone.mean(1)) / np.sqrt((spread.var(1, ddof=1) + alone.var(1, ddof=1)) / 40)
+    print(error, z)
+    assert (np.abs(z).max() < 4) == (error is None)
+
+
+def collectives(repeats):
+    """The kind and the result's type of each one in a full sweep, as it is lowered."""
+    data = ragged_study(repeats)
+    kernel = SMS(PhaseHMM.for_data(data, 2), start=START, capacity=Capacity(states=5, components=3, topics=6))
+    shapes = jax.eval_shape(lambda: on_mesh._with_key_data(kernel.init(KEY, 0, None, (data,), {})))
+    state = on_mesh._with_key(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+    placed = on_mesh.OnMesh(data, kernel._plan, mesh_of(chains=2, sequences=2), 2)
+    arguments = kernel._model, placed.place([state] * 2), placed._data, kernel._plan, placed._mesh, False
+    text = on_mesh.advance_all.inner.lower(*arguments).as_text("hlo")
+    assert "callback" not in text
+    kinds = "all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute|collective-broadcast"
+    return sorted(re.findall(rf"= (.+?) ({kinds})\(", text))
+
+
+@pytest.mark.long
+def test_nothing_that_crosses_devices_grows_with_the_steps():
+    few = collectives(1)
+    assert {kind for _, kind in few} == {"all-reduce", "all-gather"}
+    assert collectives(7) == few
+
+
+def test_labels_are_fetched_only_when_they_are_read(monkeypatch):
+    fetched, collect = [], on_mesh.OnMesh.collect
+    monkeypatch.setattr(on_mesh.OnMesh, "collect", lambda *given: fetched.append(1) or collect(*given))
+    with jax.enable_x64():
+        kernel, data = words_kernel()
+        *_, last = run_chains(
+            KEY, kernel, data, num_chains=2, num_sweeps=3, mesh=mesh_of(sequences=2, chains=2)
+        )
+        assert not fetched
+        assert [len(state.labels.phase) for state in (*last.states, *last.states)] == [data.num_steps] * 4
+        assert len(fetched) == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("model", "sampler", "fixed"),
+    [
+        (DPMixture, SplitMerge, "states"),
+        (InfiniteHMM, Beam, "components"),
+        (HDPTopics, Beam, "states"),
+        (InfiniteHMM, BlockedGibbs, "components"),
+    ],
+)
+def test_the_zoo_grows_only_the_axes_that_it_has(model, sampler, fixed):
+    with jax.enable_x64():
+        data = small_study(gaze=model is not HDPTopics, words=model is HDPTopics)
+        small = Capacity(states=12, components=12, topics=12)
+        kernel = sampler(model.for_data(data), start=Start(states=12, topics=12), capacity=small)
+        *_, ours = run_chains(KEY, kernel, data, num_sweeps=3, mesh=mesh_of(sequences=3))
+        assert getattr(ours.capacity, fixed) == getattr(kernel._capacity, fixed)
+        assert (max(astuple(ours.capacity)) > 12) == (sampler is not BlockedGibbs)
+        roomy = sampler(kernel._model, start=kernel._start, capacity=ours.capacity)
+        require_same(ours, list(run_chains(KEY, roomy, data, num_sweeps=3))[-1], 1e-7)
+
+
+def test_capacities_grow_along_one_ladder():
+    grown = [_enlarged(Capacity(topics=size), {"topics"}).topics for size in (1, 16, 17, 19, 24, 33, 36)]
+    assert grown == [2, 24, 24, 24, 32, 48, 48]
+
+
+def test_bad_requests_are_refused_before_any_sampling():
+    data = small_study(lengths=(3, 4, 5))
+    model, two = PhaseHMM.for_data(data, 2), mesh_of(sequences=2)
+    usual = {"key": KEY, "kernel": SMS(model), "data": data}
+    for changes, message in (
+        ({"mesh": mesh_of(sequences=4)}, "4 devices along .sequences., and there are only 3"),
+        ({"mesh": mesh_of(chains=2), "num_chains": 3}, "multiple of 2, not 3"),
+        ({"mesh": Mesh(jax.devices(), ("data",))}, r"or both, not \('data',\)"),
+        ({"mesh": jax.devices()}, "must be a jax.sharding.Mesh"),
+        ({"mesh": two, "kernel": SMS(model, allocators=["sequential"])}, '"sequential" allocator needs'),
+        ({"mesh": two, "kernel": Beam(model, extra_moves=[switch])}, "extra_moves needs"),
+        ({"kernel": model}, "needs a kernel"),
+        ({"kernel": SMS(lambda data: model(data))}, "runs under numpyro"),
+        ({"key": 0}, "Expected a key"),
+        ({"key": jax.random.split(KEY), "num_chains": 3}, "one for each chain"),
+        ({"num_chains": 0}, "num_chains"),
+        ({"resume": 3}, "resume must be"),
+        ({"data": np.zeros(3)}, "Expected Sequences"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run_chains(**usual | changes)
