@@ -4,6 +4,7 @@ Each method waits for the other processes, so all must call the same ones in the
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -61,8 +62,10 @@ class Team:
         """The values are a pytree of arrays, numbers and text."""
         if self.size == 1:
             return
-        digest = hashlib.sha256()
-        for leaf in map(np.asarray, jax.tree.leaves(values)):
+        leaves, structure = jax.tree.flatten(values)
+        # The structure has the static fields, and perhaps addresses, which differ between processes.
+        digest = hashlib.sha256(re.sub("0x[0-9a-f]+", "", str(structure)).encode())
+        for leaf in map(np.asarray, leaves):
             digest.update(repr(leaf.shape).encode() + leaf.tobytes())
         every = process_allgather(np.frombuffer(digest.digest(), np.uint8))
         if (differs := (every != every[0]).any(-1)).any():

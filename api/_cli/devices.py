@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import jax
 import numpy as np
@@ -19,6 +20,9 @@ from gazezoo.models._errors import InputError
 _SLURM = "SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID"
 # The processes finish together, so one that waits at its exit is waiting for a lost one.
 _SECONDS_AT_EXIT = 20
+# A process that is stuck in an exchange with a lost one is ended by JAX after this long.
+_SECONDS_OF_SILENCE = 100
+_BROKEN_LINK = re.compile("Gloo|NCCL")
 
 
 def _join(slurm: bool, coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -42,6 +46,7 @@ def _join(slurm: bool, coordinator: str | None, processes: int | None, process_i
         process_id,
         cluster_detection_method="slurm" if slurm else "deactivate",
         coordinator_bind_address=coordinator if is_local else None,
+        heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
         shutdown_timeout_seconds=_SECONDS_AT_EXIT,
     )
 
@@ -69,6 +74,16 @@ def _mesh(shape: tuple[int, int] | None, num_chains: int) -> Mesh:
     return Mesh(np.array(devices[:size]).reshape(shape), AXES)
 
 
+def _give_up(error: Exception) -> NoReturn:
+    stderr.quiet = False
+    stderr.print(
+        f"Error: Process {jax.process_index()} lost contact with another ({str(error).splitlines()[0]}). "
+        "The last checkpoint is intact: start them all again with --resume."
+    )
+    # An ordinary exit would wait for the lost process, and then abort.
+    os._exit(2)
+
+
 @contextmanager
 def spread(
     mesh: str | None,
@@ -90,5 +105,10 @@ def spread(
         stdout.quiet = stderr.quiet = jax.process_index() > 0
     devices = _mesh(shape, num_chains)
     team = Team.of(devices)
-    with team.together():
-        yield devices, team
+    try:
+        with team.together():
+            yield devices, team
+    except (RuntimeError, ValueError) as error:
+        if team.size > 1 and not isinstance(error, InputError) and _BROKEN_LINK.search(str(error)):
+            _give_up(error)
+        raise

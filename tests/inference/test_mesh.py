@@ -49,7 +49,7 @@ def ragged_study(repeats=1, topic_per="step"):
 
 def words_kernel(capacity=ROOMY):
     data = small_study(gaze=False, lengths=(1, 7, 20, 12, 3, 9))
-    return Beam(PhaseHMM.for_data(data, 2), start=START, capacity=capacity), data
+    return Beam(PhaseHMM.for_data(data, 2, topic_concentration=1.0), start=START, capacity=capacity), data
 
 
 def require_same(ours, theirs, tolerance=1e-9):
@@ -131,6 +131,7 @@ def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
             require_same(next(run_chains(KEY, kernel, data, mesh=mesh)), alone[0], 1e-3)
 
 
+@pytest.mark.long
 def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
     # Large steps of growth, since each size is compiled.
     monkeypatch.setattr(chains, "_enlarged", lambda old, axes: replace(old, topics=old.topics + 12))
