@@ -49,6 +49,10 @@ def _join(slurm: bool, coordinator: str | None, processes: int | None, process_i
         heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,
         shutdown_timeout_seconds=_SECONDS_AT_EXIT,
     )
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        # Only the first process writes to the cache. It could get so far ahead of one that has to
+        # compile that their link would time out.
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def _shape(text: str) -> tuple[int, int] | None:

@@ -1,7 +1,6 @@
 """Run a protocol on the true labels and on shuffled ones, spread over the cores and devices."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from gazezoo._expertise.baselines import baseline_scores
 from gazezoo._expertise.folds import Split
 from gazezoo._expertise.many_fits import fits_at_once
 from gazezoo._expertise.protocol import Protocol, Question
+from gazezoo.inference._cores import num_cores
 
 SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
 
@@ -85,7 +85,7 @@ def cross_validate(
         return [found[fold.name] if fold.name in found else known[fold.name] for fold in group]
 
     # Compiled code releases the GIL. BLAS's own threads only get in the way on matrices this small.
-    with threadpool_limits(1), ThreadPoolExecutor(_num_cores()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(num_cores()) as pool:
         try:
             worked = itertools.chain.from_iterable(pool.map(work, _groups(protocol, folds)))
             done = zip(folds, worked, strict=True)
@@ -108,10 +108,6 @@ def cross_validate(
         finally:
             pool.shutdown(cancel_futures=True)
     return observed, np.array(ledger.statistics)
-
-
-def _num_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _folds(protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int) -> Iterator[_Fold]:

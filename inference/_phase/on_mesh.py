@@ -70,7 +70,7 @@ def _map_labels(of_labels: Callable[[Labels], Any], tree: Any, of_others: Callab
 
 
 def _layout(states: Any) -> Any:
-    return _map_labels(lambda _: Labels(*[_BY_BOTH] * 4), states, lambda _: _BY_CHAIN)  # type: ignore[list-item]
+    return _map_labels(lambda _: Labels(*[_BY_BOTH] * 4), states, lambda _: _BY_CHAIN)  # type: ignore[arg-type]
 
 
 def _with_key_data(state: KernelState) -> KernelState:

@@ -69,7 +69,7 @@ def test_new_people_are_classified_each_on_their_own(study):
 
 def test_results_depend_on_the_seed_but_not_on_row_order_threads_or_permutations(study, monkeypatch):
     fixations, labels = simulated()
-    monkeypatch.setattr(cross_validate, "_num_cores", lambda: 3)
+    monkeypatch.setattr(cross_validate, "num_cores", lambda: 3)
     shuffled = fixations.sample(fraction=1, shuffle=True, seed=0)
     again = study_expertise(shuffled, labels.reverse(), permutations=3, **QUICK)
     assert again.predictions.equals(study.predictions)

@@ -71,8 +71,12 @@ def pair(*arguments, second=()):
 
 
 def printed(index):
-    """Gloo announces each of its connections."""
-    return "".join(line for line in Path(f"{index}.log").read_text().splitlines(True) if "Gloo" not in line)
+    return Path(f"{index}.log").read_text()
+
+
+def only_the_first_printed(text):
+    """The second's log is not empty, since Gloo announces its connections."""
+    return all(part in printed(0) and part not in printed(1) for part in (f"Read {len(WORDS)} words", text))
 
 
 def statuses(children):
@@ -113,7 +117,7 @@ def test_after_a_worker_is_killed_the_run_resumes_to_the_draws_of_one_device():
     with pair(*PHASES, "--sweeps", done + 10, "--resume") as children:
         assert statuses(children) == [0, 0], printed(0)
     assert f"Resuming after sweep {done}" in printed(0)
-    assert ("report.html" in printed(0), printed(1).strip()) == (True, "")
+    assert only_the_first_printed("report.html")
     with jax.enable_x64():
         require_same_draws(gazezoo.load("run"), on_one_device(done + 10))
 
@@ -138,7 +142,7 @@ def test_full_sweeps_in_two_processes_equal_those_on_one_device():
 def test_trouble_in_one_process_stops_both_with_its_cause(second, message):
     with pair(*PHASES, "--sweeps", 12, second=second) as children:
         assert statuses(children) == [2, 2], printed(0)
-    assert (message in printed(0), printed(1).strip()) == (True, "")
+    assert only_the_first_printed(message), printed(0)
 
 
 def test_a_fit_on_a_mesh_fetches_only_what_it_keeps_and_goes_on_without_one(monkeypatch):
