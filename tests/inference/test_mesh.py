@@ -164,9 +164,12 @@ def test_on_an_accelerator_chains_are_batched(monkeypatch):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("error", [None, "counted padding", "no psum"])
+@pytest.mark.parametrize("error", [None, "no psum"])
 def test_many_float32_sweeps_agree_in_distribution(error, monkeypatch):
-    """40 chains a side, with keys of their own. Every site's mean over sweeps 21 to 40 has |z| < 4."""
+    """40 chains a side, with keys of their own. Every site's mean over sweeps 21 to 40 has |z| < 4.
+
+    Counted padding moves these means too little. The comparison of single sweeps catches that.
+    """
     kernel, data = words_kernel(Capacity(topics=24))
 
     def means(seed, mesh):
@@ -178,7 +181,6 @@ def test_many_float32_sweeps_agree_in_distribution(error, monkeypatch):
         plant(monkeypatch, error)
     spread = means(2, mesh_of(sequences=4))
     z = (spread.mean(1) - alone.mean(1)) / np.sqrt((spread.var(1, ddof=1) + alone.var(1, ddof=1)) / 40)
-    print(error, z)
     assert (np.abs(z).max() < 4) == (error is None)
 
 
