@@ -182,7 +182,11 @@ class SequenceModel(eqx.Module):
         if (groups := self.states.num_groups) > 1:
             if data.num_groups > groups:
                 raise InputError(f"The model has {groups} groups, and the data have {data.num_groups}.")
-            if not unknown_groups and not isinstance(data.group, jax.core.Tracer) and np.min(data.group) < 0:
+            if (
+                not unknown_groups
+                and not isinstance(data.group, jax.core.Tracer)
+                and -1 in data.group.tolist()
+            ):
                 raise InputError("Some sequences have the unknown group, -1. They can only be scored.")
 
 
