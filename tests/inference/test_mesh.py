@@ -232,7 +232,8 @@ def test_the_zoo_grows_only_the_axes_that_it_has(model, sampler, fixed):
     with jax.enable_x64():
         data = small_study(gaze=model is not HDPTopics, words=model is HDPTopics)
         small = Capacity(states=12, components=12, topics=12)
-        kernel = sampler(model.for_data(data), start=Start(states=12, topics=12), capacity=small)
+        settings = {"topic_concentration": 2.0} if model is HDPTopics else {}
+        kernel = sampler(model.for_data(data, **settings), start=Start(states=12, topics=12), capacity=small)
         *_, ours = run_chains(KEY, kernel, data, num_sweeps=3, mesh=mesh_of(sequences=3))
         assert getattr(ours.capacity, fixed) == getattr(kernel._capacity, fixed)
         assert (max(astuple(ours.capacity)) > 12) == (sampler is not BlockedGibbs)
