@@ -232,13 +232,13 @@ def test_the_zoo_grows_only_the_axes_that_it_has(model, sampler, fixed):
     with jax.enable_x64():
         data = small_study(gaze=model is not HDPTopics, words=model is HDPTopics)
         small = Capacity(states=12, components=12, topics=12)
-        settings = {"topic_concentration": 2.0} if model is HDPTopics else {}
+        settings, sweeps = ({"topic_concentration": 2.0}, 30) if model is HDPTopics else ({}, 3)
         kernel = sampler(model.for_data(data, **settings), start=Start(states=12, topics=12), capacity=small)
-        *_, ours = run_chains(KEY, kernel, data, num_sweeps=3, mesh=mesh_of(sequences=3))
+        *_, ours = run_chains(KEY, kernel, data, num_sweeps=sweeps, mesh=mesh_of(sequences=3))
         assert getattr(ours.capacity, fixed) == getattr(kernel._capacity, fixed)
         assert (max(astuple(ours.capacity)) > 12) == (sampler is not BlockedGibbs)
         roomy = sampler(kernel._model, start=kernel._start, capacity=ours.capacity)
-        require_same(ours, list(run_chains(KEY, roomy, data, num_sweeps=3))[-1], 1e-7)
+        require_same(ours, list(run_chains(KEY, roomy, data, num_sweeps=sweeps))[-1], 1e-7)
 
 
 def test_capacities_grow_along_one_ladder():
