@@ -11,8 +11,7 @@ import jax
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo.inference import SMS, Beam, Start
-from gazezoo.inference._phase.chains import run_chains
+from gazezoo.inference import SMS, Beam, Start, run_chains
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 
 TRIALS, LENGTH, STATES, AREAS = 30, 60, 3, 8
@@ -49,8 +48,8 @@ def run(kernel, settings, start, transitions, seed, sweeps):
     train, test, truth = simulate(np.random.default_rng(seed), transitions)
     model = PhaseHMM.for_data(train, 1, emissions="categorical", num_categories=AREAS, **settings)
     sampler = kernel(model, start=Start(states_by=start), capacity=Capacity(states=20, components=12))
-    chain = run_chains(sampler, [jax.random.key(seed)], train, sweeps)
-    _, (draw,), _ = next(itertools.islice(chain, sweeps, None))
+    chain = run_chains(jax.random.key(seed)[None], sampler, train, num_warmup=sweeps)
+    (draw,) = next(itertools.islice(chain, sweeps, None)).draws
     state = np.asarray(draw.labels.state)
     score = float(model.log_likelihood(draw.parameters, test).sum()) / test.num_steps
     return adjusted_rand_score(truth, state), len(np.unique(state)), score
