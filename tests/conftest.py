@@ -33,3 +33,17 @@ def quick_compile():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.fixture
+def compilations():
+    """The names of the functions that are compiled, as they come."""
+    names = []
+
+    def note(event, duration, **details):
+        if event.endswith("jaxpr_to_mlir_module_duration"):
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(note)

@@ -88,7 +88,7 @@ def find_target(
                 else "must belong to this kernel, with no given value"
             )
             raise InputError(f"The site {name!r} {problem}.")
-    observed = {
+    observed: dict[str, Any] = {
         name: jnp.asarray(fixed[name], getattr(role.data, name).dtype) for name in OBSERVED if name in fixed
     }
     return Target(

@@ -15,7 +15,7 @@ from gazezoo.models._errors import InputError
 Statistics = Callable[[ChainState, Sequences], Mapping[str, ArrayLike]]
 
 
-def _same(labels: np.ndarray) -> np.ndarray:
+def _same(labels: np.ndarray) -> Any:
     return np.triu(labels[:, :, None] == labels[:, None, :], 1)
 
 

@@ -76,7 +76,8 @@ def models(draw: st.DrawFn, data: Sequences, *, kinds: Sequence[Any] | None = No
     """A model of the zoo that suits these data, or one of these `kinds`, with mild and extreme settings."""
     of_gaze, of_words = [DPMixture, InfiniteHMM, StickyHMM, NestedHMM], [HDPTopics]
     suitable = of_gaze * (not data.num_words) + of_words * (not len(data.gaze)) + [PhaseHMM]
-    kind, settings = draw(st.sampled_from(kinds or suitable)), {}
+    kind: Any = draw(st.sampled_from(kinds or suitable))
+    settings: dict[str, Any] = {}
     if kind is PhaseHMM:
         settings |= {"num_phases": draw(st.integers(1, 3)), "anchor_ends": False}
     if len(data.gaze):

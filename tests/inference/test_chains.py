@@ -14,7 +14,6 @@ from sklearn.metrics import adjusted_rand_score
 from gazezoo import InputError
 from gazezoo.inference import SMS, Start, draw_parameters
 from gazezoo.inference._phase.chains import _enlarged, run_chains
-from gazezoo.inference._phase.kernel_state import advance
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.start import initial_state
 from gazezoo.models import Capacity, PhaseHMM, Sequences
@@ -32,7 +31,7 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
 
     def run(capacity):
         kernel = SMS(PhaseHMM.for_data(data, 2, transition_concentration=2.0), start=START, capacity=capacity)
-        chains = run_chains(kernel, list(jax.random.split(KEY)), data, 0)
+        chains = run_chains(jax.random.split(KEY), kernel, data)
         history = list(islice(chains, 5))
         kernel._model = kernel._model._given(dict.fromkeys(names, 1.0))
         return history + list(islice(chains, 5))
@@ -44,13 +43,13 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
         )
         data, full, large = small_study(), [], Capacity(states=40, components=36, topics=44)
         grown, roomy = run(small), run(large)
-        assert (grown[4][2], grown[-1][2], len(full)) == (small, large, 1)
-        for (ours, _, _), (theirs, _, _) in zip(grown, roomy, strict=True):
-            for one, other in zip(ours, theirs, strict=True):
-                chain = grow(one.chain, large)
-                jax.tree.map(np.testing.assert_array_equal, chain.labels, other.chain.labels)
-                np.testing.assert_allclose(chain.gaze.log_weights, other.chain.gaze.log_weights, rtol=1e-8)
-                np.testing.assert_allclose(one.z["log_density"], other.z["log_density"], rtol=1e-9)
+        assert (grown[4].capacity, grown[-1].capacity, len(full)) == (small, large, 1)
+        for ours, theirs in zip(grown, roomy, strict=True):
+            np.testing.assert_allclose(ours.sites["log_density"], theirs.sites["log_density"], rtol=1e-9)
+            for one, other in zip(ours.states, theirs.states, strict=True):
+                chain = grow(one, large)
+                jax.tree.map(np.testing.assert_array_equal, chain.labels, other.labels)
+                np.testing.assert_allclose(chain.gaze.log_weights, other.gaze.log_weights, rtol=1e-8)
 
 
 def test_only_the_full_axis_grows_and_never_without_end():
@@ -103,7 +102,7 @@ def test_a_thousand_float32_sweeps_stay_finite(kind, priors):
 def test_a_failure_names_its_block_and_sweep():
     data = Sequences.from_arrays(awkward_points("pixels"))
     kernel = gaze_kernel(data)
-    chains = run_chains(kernel, [KEY], data, 0)
+    chains = run_chains(KEY, kernel, data)
     next(chains), next(chains)
     spoilt = replace(kernel._model.emissions, centre_mean=kernel._model.emissions.centre_mean * jnp.nan)
     kernel._model = replace(kernel._model, emissions=spoilt)
@@ -112,17 +111,18 @@ def test_a_failure_names_its_block_and_sweep():
 
 
 @pytest.mark.xdist_group("gaze kernel")
-def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeats():
+def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeats(compilations):
     def density(kind, key, **priors):
         data = Sequences.from_arrays(awkward_points(kind))
-        (state,), _, _ = next(islice(run_chains(gaze_kernel(data, **priors), [key], data, 0), 4, None))
-        return float(state.z["log_density"])
+        *_, last = run_chains(key, gaze_kernel(data, **priors), data, num_sweeps=5)
+        return last.sites["log_density"].item()
 
-    first, compiled = density("pixels", KEY), advance._cache_size()
+    first = density("pixels", KEY)
+    compilations.clear()
     assert density("pixels", KEY) == first
     assert density("pixels", jax.random.key(1)) != first
     assert density("collinear", KEY, state_stickiness=3.0) != first
-    assert advance._cache_size() == compiled
+    assert compilations == []
 
 
 def test_ten_points_in_twenty_slots():

@@ -67,20 +67,6 @@ def test_invariance(kind, sampler):
     invariance_test(kernel, model, like).check(*ZOO[kind][2], *model.hyperpriors)
 
 
-@pytest.fixture
-def compilations():
-    """The names of the functions that are compiled, as they come."""
-    names = []
-
-    def note(event, duration, **details):
-        if event.endswith("jaxpr_to_mlir_module_duration"):
-            names.append(details["fun_name"])
-
-    jax.monitoring.register_event_duration_secs_listener(note)
-    yield names
-    jax.monitoring.unregister_event_duration_listener(note)
-
-
 @pairs(EVERY_RUN)
 @pytest.mark.usefixtures("quick_compile")
 def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilations, monkeypatch):
