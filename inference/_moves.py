@@ -23,6 +23,7 @@ class Move:
     """`function(key, model, state, data, **options) -> (state, MoveInfo)`, applied so many times.
 
     It is called as such a function is. Equal moves share a compilation, so options must be hashable.
+    The model that it gets has the state's values of the learned concentrations.
     A move may leave a state or topic empty; its weight then joins that of the unoccupied.
 
     >>> from gazezoo.inference import switch
@@ -54,7 +55,8 @@ class Move:
         self, key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
     ) -> tuple[ChainState, MoveInfo]:
         def once(index: Array, carry: tuple[ChainState, MoveInfo]) -> tuple[ChainState, MoveInfo]:
-            result = self.function(subkey(key, index), model, carry[0], data, **dict(self.options))
+            current = model._at(carry[0].concentrations)
+            result = self.function(subkey(key, index), current, carry[0], data, **dict(self.options))
             if not (isinstance(result, tuple) and [type(part) for part in result] == [ChainState, MoveInfo]):
                 raise InputError(f"The move {self.name} must return (state, MoveInfo), as metropolis does.")
             return tidy(result[0], data), carry[1].add(result[1])

@@ -25,10 +25,14 @@ def as_numbers(value: Any) -> np.ndarray:
     return array.astype(float) if array.dtype.kind in "iuf" else np.array(np.nan)
 
 
-def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
+def is_traced(value: Any) -> bool:
     from jax.core import Tracer  # The readers use this module, and need no JAX.
 
-    if isinstance(value, Tracer):
+    return isinstance(value, Tracer)
+
+
+def require_positive(name: str, value: Any, or_zero: bool = False) -> None:
+    if is_traced(value):
         return
     array = as_numbers(value)
     if not (np.isfinite(array) & (array >= 0 if or_zero else array > 0)).all():
@@ -48,3 +52,18 @@ def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
         close = get_close_matches(str(value), choices, 1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(choices)}."
         raise InputError(f"Unknown {name} {value!r}. {hint}")
+
+
+def require_covariance(name: str, value: Any, shape: tuple[int, ...]) -> None:
+    """A symmetric positive-definite matrix, or with a shape of one axis, its diagonal."""
+    if getattr(value, "shape", None) != shape:
+        raise InputError(f"{name} must be an array of shape {shape}, not {value!r}.")
+    if is_traced(value):
+        return
+    matrix = as_numbers(value) if len(shape) == 2 else np.diag(as_numbers(value))
+    if (
+        not np.isfinite(matrix).all()
+        or not np.allclose(matrix, matrix.T)
+        or (np.linalg.eigvalsh(matrix) <= 0).any()
+    ):
+        raise InputError(f"{name} must be positive, or a symmetric positive-definite matrix.")

@@ -145,7 +145,7 @@ def compare_groups(fit: PhaseFit, labels: Any = None, column: str = "label") -> 
 
 
 def _prior(fit: PhaseFit, draw: Draw, group: int, slots: Int[np.ndarray, " states"]) -> np.ndarray:
-    states, gaze = fit.model._given(draw.parameters.concentrations).states, draw.parameters.gaze
+    states, gaze = fit.model._at(draw.parameters.concentrations).states, draw.parameters.gaze
     assert gaze is not None
     base = np.asarray(states.transition_concentration) * np.exp(np.asarray(gaze.shared.log_weights)[slots])
     return np.asarray(base + np.asarray(states.stickiness)[group] * np.eye(len(slots)), float)

@@ -114,7 +114,7 @@ def _topics(labeller: Labeller) -> pl.DataFrame:
     """Each topic's likeliest words, by their posterior mean given the draw's labels."""
     rows, draw, numbers = [], labeller.draw, labeller.numbering.topic
     if len(numbers):
-        topics = labeller.model._given(draw.parameters.concentrations).topics
+        topics = labeller.model._at(draw.parameters.concentrations).topics
         vocabulary = describe(labeller.train)[1].vocabulary
         counts = np.asarray(topics.word_counts(draw.labels, labeller.train, len(numbers)))
         for number in range(1, numbers.max() + 1):

@@ -77,7 +77,7 @@ def update_concentrations(
 
     The exception is `phase_topic_concentration`, which `draw_parameters` updates.
     """
-    model = model._given(state.concentrations)
+    model = model._at(state.concentrations)
     values, info = dict(state.concentrations), MoveInfo.of()
     for name, target in _targets(model, state, data).items():
         if name in model.hyperpriors:

@@ -30,9 +30,9 @@ class Failure(NamedTuple):
     sweep: Int[Array, ""]
     block: Int[Array, ""]
 
-    def message(self, plan: Plan) -> str:
+    def message(self, plan: Plan | None = None) -> str:
         return (
-            f"The {plan.blocks[int(self.block)]} block gave a value that is not finite in sweep "
+            f"The {(plan or Plan()).blocks[int(self.block)]} block gave a value that is not finite in sweep "
             f"{int(self.sweep)}. Look for extreme priors, or gaze features far from the priors' scale."
         )
 

@@ -34,7 +34,10 @@ def _named_apart(moves: Sequence[MoveFunction], plan: Plan) -> tuple[Move, ...]:
     """Each with a name of its own, under which its acceptances are counted."""
     if not isinstance(moves, list | tuple):
         raise InputError("extra_moves must be a list of moves.")
-    taken, named = list(plan.blocks), []
+    idle = ["split_merge"] * (not plan.split_merge_rounds) + ["switch", "relocate"] * (
+        not plan.switches + plan.relocations
+    )
+    taken, named = [name for name in plan.blocks if name not in idle], []
     for given in moves:
         move = given if isinstance(given, Move) else Move(given)
         names = (move.name, *(f"{move.name}_{number}" for number in range(2, len(taken) + 2)))

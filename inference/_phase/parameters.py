@@ -78,7 +78,7 @@ def draw_checked(
     key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
 ) -> tuple[Parameters, MoveInfo]:
     """`draw_parameters`, and whether its arithmetic failed."""
-    model, labels = model._given(state.concentrations), state.labels
+    model, labels = model._at(state.concentrations), state.labels
     gaze = words = None
     learned: dict[str, Array] = {}
     info = MoveInfo.of()

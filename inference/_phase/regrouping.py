@@ -85,7 +85,7 @@ def regroup(
     require_mixtures(model, state, states=True)
     for _, attempts in plan:
         require_count("attempts", attempts, 0)
-    model, shared, labels = model._given(state.concentrations), state.gaze, state.labels
+    model, shared, labels = model._at(state.concentrations), state.gaze, state.labels
     if shared is None:
         return state, [MoveInfo.of() for _ in plan]
     slots, width = shared.component_sizes(labels, data), shared.max_components

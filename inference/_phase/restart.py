@@ -4,6 +4,7 @@ from dataclasses import astuple, fields, replace
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._dirichlet import widen
@@ -44,12 +45,17 @@ def adopt(
         if (found := len(getattr(chain.labels, name))) != size:
             raise InputError(f"init_params has {found} {name} labels, and these data need {size}.")
     too_high = (
-        not isinstance(chain.labels.phase, jax.core.Tracer) and chain.labels.phase.max() >= model.num_phases
+        not isinstance(chain.labels.phase, jax.core.Tracer)
+        and np.asarray(chain.labels.phase).max() >= model.num_phases
     )
     if too_high or (chain.words is not None and len(chain.words.log_phase_weights) != model.num_phases):
         raise InputError(
             f"init_params is from a model with another number of phases than {model.num_phases}."
         )
+    if chain.gaze is not None:
+        centre = jax.eval_shape(model.emissions._prior_centre, jax.random.key(0))
+        if chain.gaze.centres.shape[1:] != centre.shape:
+            raise InputError("init_params is from a model with another emission family, or other features.")
     own = capacity_of(chain, capacity)
     if model._sized(own) != own:
         raise InputError(

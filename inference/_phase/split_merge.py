@@ -109,7 +109,7 @@ def split_merge(
     allocators = check_allocators(allocators)
     require_mixtures(model, state)
     require_count("rounds", rounds, 0)
-    model, shared = model._given(state.concentrations), state.gaze
+    model, shared = model._at(state.concentrations), state.gaze
     if shared is None:
         return state, MoveInfo.of()
 

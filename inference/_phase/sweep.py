@@ -37,7 +37,7 @@ class Plan:
 
     @property
     def metropolis_blocks(self) -> tuple[str, ...]:
-        return *OWN_MOVES, *(move.name for move in self.extra_moves)
+        return tuple(dict.fromkeys([*OWN_MOVES, *(move.name for move in self.extra_moves)]))
 
     @property
     def blocks(self) -> tuple[str, ...]:

@@ -4,8 +4,9 @@ The Hypothesis strategies are in `gazezoo.inference.testing.strategies`, which n
 """
 
 from gazezoo.inference.testing._calibration import calibration_test
+from gazezoo.inference.testing._family import family_test
 from gazezoo.inference.testing._paired import geweke_test, invariance_test
 from gazezoo.inference.testing._pairs import tiny_layout
 from gazezoo.inference.testing._verdict import Verdict
 
-__all__ = ["Verdict", "calibration_test", "geweke_test", "invariance_test", "tiny_layout"]
+__all__ = ["Verdict", "calibration_test", "family_test", "geweke_test", "invariance_test", "tiny_layout"]

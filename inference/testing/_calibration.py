@@ -15,7 +15,7 @@ def calibration_test(
     model: SequenceModel,
     like: Sequences,
     *,
-    num_chains: int = 600,
+    num_chains: int = 1000,
     num_warmup: int = 60,
     num_draws: int = 3,
     thinning: int = 30,

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from gazezoo.inference.testing._pairs import Bench, Pairs, Prior, Subject, in_batches, raw_keys, typed
 from gazezoo.inference.testing._statistics import Statistics, difference, measurer
-from gazezoo.inference.testing._verdict import Verdict
+from gazezoo.inference.testing._verdict import Verdict, paired_score
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._phase.simulation import redraw
@@ -23,8 +23,7 @@ def _compare(
     for _ in range(steps):
         pairs = step(pairs)
     changes = {name: difference(after, before[name]) for name, after in measure(pairs).items()}
-    with np.errstate(divide="ignore"):
-        scores = {name: float(x.mean() / x.std() * len(x) ** 0.5) for name, x in changes.items() if x.any()}
+    scores = {name: paired_score(x) for name, x in changes.items() if x.any()}
     return Verdict._of(
         scores, {name: float((x != 0).mean()) for name, x in changes.items()}, bench.infos, bench.lost
     )

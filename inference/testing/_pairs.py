@@ -36,14 +36,14 @@ class Pairs(NamedTuple):
 def tiny_layout(num_features: int = 2, vocabulary_size: int = 0) -> Sequences:
     """Data to test on: two ragged sequences in two contexts, with steps of every kind.
 
-    Only their shape matters, since the tests draw the values. The gaze is all zeros, so default
-    priors are of unit scale. Either number may be 0, for no gaze or no words.
+    Only their shape matters, since the tests draw the values. The gaze is all ones, so default
+    priors are of unit scale, and there are two categories. Either number may be 0, for no gaze or no words.
     """
     require_count("num_features", num_features, 0)
     require_count("vocabulary_size", vocabulary_size, 0)
     spoken = [[[0, 0], [-1, -1], [0, -1], [-1, -1], [0, 0], [-1, -1]], [[0, -1], [0, 0], [-1, -1], [0, -1]]]
     return Sequences.from_arrays(
-        [np.zeros((6, num_features)), np.zeros((4, num_features))] if num_features else None,
+        [np.ones((6, num_features)), np.ones((4, num_features))] if num_features else None,
         spoken if vocabulary_size else None,
         has_gaze=[[1, 1, 1, 0, 1, 1], [0, 1, 1, 1]] if num_features else None,
         context=[0, 1],

@@ -14,6 +14,12 @@ LIMIT = 4.5
 _LEAST_MOVEMENT, _MOST_OVERFLOW = 0.05, 1e-3
 
 
+def paired_score(differences: np.ndarray) -> float:
+    """The mean of independent differences, over its standard error."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(differences.mean() / differences.std() * len(differences) ** 0.5)
+
+
 @dataclass(frozen=True, repr=False)
 class Verdict:
     """The result of a test. Print it, or call `check` in a test suite.

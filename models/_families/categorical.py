@@ -4,6 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from gazezoo.models._checks import require_count, require_positive
@@ -11,7 +12,7 @@ from gazezoo.models._dirichlet import draw_dirichlet
 from gazezoo.models._distributions import dirichlet_site
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import Family, Point, Scalar
-from gazezoo.models._numerics import count, log_gamma_ratio, segment_sum
+from gazezoo.models._numerics import count, log_gamma_ratio, segment_sum, stirling_remainder
 from gazezoo.models._random import categorical, uniform
 
 PerCategory = Float[Array, " categories"]
@@ -35,7 +36,8 @@ class Categorical(Family):
         return jax.nn.one_hot(point[0].astype(jnp.int32), self.num_categories)
 
     def log_marginal(self, statistics: PerCategory) -> Scalar:
-        return self._log_urn(jnp.zeros_like(statistics), statistics)
+        shapes = jnp.full_like(statistics, self.category_concentration)
+        return log_gamma_ratio(shapes, statistics).sum() - log_gamma_ratio(shapes.sum(), statistics.sum())
 
     def draw(self, key: PRNGKeyArray, statistics: PerCategory) -> PerCategory:
         return draw_dirichlet(key, statistics + self.category_concentration)
@@ -60,11 +62,6 @@ class Categorical(Family):
         shapes = jnp.full((*shape, self.num_categories), self.category_concentration)
         return dirichlet_site("category_probabilities", shapes)
 
-    def _log_urn(self, earlier: PerCategory, later: PerCategory) -> Scalar:
-        """The probability of the later draws, given the earlier."""
-        shapes = earlier + self.category_concentration
-        return log_gamma_ratio(shapes, later).sum() - log_gamma_ratio(shapes.sum(), later.sum())
-
     def _gather(
         self,
         points: Float[Array, "n features"],
@@ -78,9 +75,20 @@ class Categorical(Family):
         return segment_sum(weights, segment * shape[1] + category, size * shape[1]).reshape(shape)
 
     def _log_split_ratio(self, a: PerCategory, b: PerCategory, centre: Array) -> Scalar:
-        # The terms of the larger set cancel, and so are never formed.
-        small, large = jnp.where(a.sum() < b.sum(), jnp.stack([a, b]), jnp.stack([b, a]))
-        return self.log_marginal(small) - self._log_urn(large, small)
+        """By Stirling's formula, the terms that grow with the counts are a divergence from the pool."""
+
+        def with_total(cells: Array) -> Array:
+            return jnp.concatenate([cells, cells.sum(-1, keepdims=True)], -1)
+
+        prior = with_total(jnp.full_like(a, self.category_concentration))
+        parts = with_total(jnp.stack([a, b])) + prior
+        both = parts.sum(0)
+        expected = both * (parts[:, -1:] / both[-1])
+        excess = parts / expected
+        divergence = (expected * (excess * jnp.log(excess) - (excess - 1)))[:, :-1].sum()
+        slow = (jnp.log(2 * jnp.pi * both) - jnp.log(parts).sum(0)) / 2 + stirling_remainder(parts).sum(0)
+        slow += log_gamma_ratio(both - prior, prior) - gammaln(prior) - stirling_remainder(both)
+        return divergence + slow[:-1].sum() - slow[-1]
 
     def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n categories"]:
         return jax.vmap(self.statistics)(points)

@@ -13,7 +13,7 @@ from numpyro.primitives import sample
 
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar
-from gazezoo.models._families.gaussian import Component, Gaussian, Moments
+from gazezoo.models._families.gaussian import Component, Gaussian, Moments, check_hyperparameters
 from gazezoo.models._random import normal, numbered_keys
 
 
@@ -42,6 +42,9 @@ class DiagonalGaussian(CentredFamily):
     component_scale: Float[Array, " features"]
     degrees_of_freedom: Float[ArrayLike, ""]
     mean_precision: Float[ArrayLike, ""]
+
+    def __check_init__(self) -> None:
+        check_hyperparameters(self, is_full=False)
 
     def _each(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call a method of `Gaussian` for each feature. Arguments and results have features last."""

@@ -29,8 +29,8 @@ class Family(eqx.Module):
     """A likelihood of one step's gaze vector, with a conjugate prior on its parameters.
 
     Subclass it and write the five abstract methods, each for one point or one component. The
-    samplers map them. Hyperparameters are the subclass's fields. Statistics and components are
-    arrays or any pytree of them.
+    samplers map them. Hyperparameters are the subclass's fields; mark one that sets a shape with
+    `equinox.field(static=True)`. Statistics and components are arrays or any pytree of them.
     """
 
     @abc.abstractmethod
@@ -174,8 +174,8 @@ class CentredFamily(Family):
     def centre_proposal(self, statistics: Any, members: Bool[Array, " components"]) -> CentreLaw:
         """Optional: a guess at the posterior of the centre of the components marked in `members`.
 
-        The statistics have a leading axis of components. Any distribution that covers the
-        posterior is valid, and a close one is accepted more often. The default is the prior.
+        The statistics have a leading axis of slots, many of them empty. Any distribution that
+        covers the posterior is valid, and a close one is accepted more often. The default is the prior.
         """
         return self.centre_prior()
 
@@ -196,8 +196,9 @@ class CentredFamily(Family):
             return at, log_weight + jnp.where(occupied, fits, 0).sum()
 
         centres, log_weights = jax.vmap(weigh)(jnp.array([False, True]))
-        accepted = jnp.log(uniform(subkey(key, "accept"))) < log_weights[1] - log_weights[0]
-        moved = jnp.where(accepted, centres[1], centre)
+        log_ratio = log_weights[1] - log_weights[0]
+        moved = jnp.where(jnp.log(uniform(subkey(key, "accept"))) < log_ratio, centres[1], centre)
+        moved = jnp.where(jnp.isnan(log_ratio), jnp.nan, moved)  # So that it is reported, not rejected.
         centre = jnp.where(occupied.any(), moved, self._prior_centre(subkey(key, "prior")))
         return centre, self._draw_each(subkey(key, "components"), statistics, centre)
 

@@ -1,7 +1,7 @@
 """Gaussian emissions with full covariances, under a normal-inverse-Wishart prior."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from numpyro import distributions
 from numpyro.primitives import deterministic, sample
 
 from gazezoo.models import _linalg as linalg
+from gazezoo.models._checks import is_traced, require_covariance, require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import CentredFamily, Point, Scalar
 from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
@@ -57,6 +58,20 @@ def _times(factor: Float[Array, "*batch"], matrix: Matrix) -> Matrix:
     return factor[..., None, None] * matrix
 
 
+def check_hyperparameters(family: Any, is_full: bool) -> None:
+    if len(getattr(family.centre_mean, "shape", ())) != 1:
+        raise InputError(
+            f"centre_mean must be an array with one entry a feature, not {family.centre_mean!r}."
+        )
+    size, freedom = len(family.centre_mean), family.degrees_of_freedom
+    for name in ("centre_covariance", "component_scale"):
+        require_covariance(name, getattr(family, name), (size, size) if is_full else (size,))
+    for name in ("degrees_of_freedom", "mean_precision"):
+        require_positive(name, getattr(family, name))
+    if is_full and not is_traced(freedom) and float(freedom) <= size - 1:
+        raise InputError(f"degrees_of_freedom must be above {size - 1} for {size} features, not {freedom}.")
+
+
 class Gaussian(CentredFamily):
     """Components that lie around their state's centre.
 
@@ -74,6 +89,9 @@ class Gaussian(CentredFamily):
     component_scale: Float[Array, "features features"]
     degrees_of_freedom: Float[ArrayLike, ""]
     mean_precision: Float[ArrayLike, ""]
+
+    def __check_init__(self) -> None:
+        check_hyperparameters(self, is_full=True)
 
     def statistics(self, point: Point) -> Moments:
         return Moments(jnp.ones(()), point, jnp.zeros((len(point), len(point))))

@@ -92,5 +92,5 @@ def log_joint(model: "SequenceModel", state: ChainState, data: Sequences, weight
     total = sum((term() for name, term in every.items() if weights or name not in WEIGHTS), jnp.zeros(()))
     if weights:
         for name, (shape, rate) in model.hyperpriors.items():
-            total += gamma.logpdf(state.concentrations[name], shape, scale=1 / rate)
+            total += gamma.logpdf(model._learned()[name], shape, scale=1 / rate)
     return total

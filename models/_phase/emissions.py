@@ -36,7 +36,7 @@ def component_statistics(
     return jax.tree.map(lambda x: x.reshape(*grid, *x.shape[1:]), flat)
 
 
-def no_statistics(family: Family, num_features: int, grid: tuple[int, int]) -> Any:
+def no_statistics(family: Family, num_features: int, grid: tuple[int, ...]) -> Any:
     shapes = jax.eval_shape(family.summarise, jnp.zeros((1, num_features)))
     return jax.tree.map(lambda x: jnp.zeros(grid + x.shape, x.dtype), shapes)
 

@@ -61,8 +61,6 @@ def _gaussian(data: Sequences, settings: Mapping[str, Any]) -> Gaussian | Diagon
     joint = size if is_full else 1
     freedom = joint + 2 if settings["degrees_of_freedom"] is None else settings["degrees_of_freedom"]
     freedom = require_number("degrees_of_freedom", freedom)
-    if freedom <= joint - 1:
-        raise InputError(f"degrees_of_freedom must be above {joint - 1} for {size} features, not {freedom}.")
 
     def from_data() -> tuple[np.ndarray, np.ndarray]:
         points = np.asarray(data.gaze, float) if data._gaze_timeline.size else np.zeros((1, size))
@@ -83,8 +81,6 @@ def _gaussian(data: Sequences, settings: Mapping[str, Any]) -> Gaussian | Diagon
         else:
             value = given(name, (), (size,), *[(size, size)] * is_full)
         value = value if value.ndim == 2 else np.eye(size) * value
-        if not np.allclose(value, value.T) or (np.linalg.eigvalsh(value) <= 0).any():
-            raise InputError(f"{name} must be positive, or a symmetric positive-definite matrix.")
         return jnp.asarray(value if is_full else value.diagonal(), float)
 
     mean = from_data()[0] if settings["centre_mean"] is None else given("centre_mean", (), (size,))

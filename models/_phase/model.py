@@ -83,7 +83,7 @@ class SequenceModel(eqx.Module):
         count by the density of their logs.
         """
         self._check(data)
-        return density.log_joint(self._given(state.concentrations), state, data, weights)
+        return density.log_joint(self._at(state.concentrations), state, data, weights)
 
     def log_likelihood(self, parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
         """Each sequence's log probability with all labels summed out: the held-out score of a draw.
@@ -93,7 +93,7 @@ class SequenceModel(eqx.Module):
         sequence of group -1 belongs to each of the model's groups with equal probability.
         """
         self._check(data, unknown_groups=True)
-        scores: Array = predictive.log_likelihood(self._given(parameters.concentrations), parameters, data)
+        scores: Array = predictive.log_likelihood(self._at(parameters.concentrations), parameters, data)
         return scores
 
     def __call__(
@@ -146,6 +146,12 @@ class SequenceModel(eqx.Module):
         gaze: dict[str, Any] = {k: v for k, v in concentrations.items() if k in GAZE_CONCENTRATIONS}
         words: dict[str, Any] = {k: v for k, v in concentrations.items() if k not in GAZE_CONCENTRATIONS}
         return replace(self, states=replace(self.states, **gaze), topics=replace(self.topics, **words))
+
+    def _at(self, concentrations: Mapping[str, ArrayLike]) -> Self:
+        """The model at a state's or draw's values of the concentrations that it learns."""
+        return self._given(
+            {name: value for name, value in concentrations.items() if name in self.hyperpriors}
+        )
 
     def _learned(self) -> dict[str, Any]:
         return {

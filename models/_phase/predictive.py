@@ -181,7 +181,7 @@ def log_likelihood(
 @compiled()
 def decode(model: "SequenceModel", parameters: Parameters, data: Sequences) -> Decoded:
     """Posterior marginals, anchors included: the log-likelihood's gradient in the evidence."""
-    model = model._given(parameters.concentrations)
+    model = model._at(parameters.concentrations)
     of_phases, of_states, topic_terms, best_components = _evidence(model, parameters, data)
     phases, states = jax.grad(
         lambda evidence: _log_predictive(parameters, data, model.states.group(data), *evidence).sum()

@@ -177,7 +177,7 @@ def redraw(
     key: PRNGKeyArray, model: "SequenceModel", state: ChainState, data: Sequences, posterior: bool = False
 ) -> Sequences:
     """New data under the same labels, with components and topics from their prior or `posterior`."""
-    model, labels, new = model._given(state.concentrations), state.labels, data
+    model, labels, new = model._at(state.concentrations), state.labels, data
     if (gaze := state.gaze) is not None:
         statistics = emissions.no_statistics(model.emissions, model.num_features, gaze.grid)
         if posterior:
@@ -207,7 +207,7 @@ def _simulate(
     if parameters is None:
         parameters = _prior(subkey(key, "prior"), model, data, capacity, finite)
     elif parameters.words is not None and model.topics.by_sequence:
-        shared, given = parameters.words.shared, model._given(parameters.concentrations)
+        shared, given = parameters.words.shared, model._at(parameters.concentrations)
         fresh = prior_words(
             subkey(key, "documents"), given, data, shared.log_weights, shared.log_phase_weights
         )

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from gazezoo.models._checks import require_count
 from gazezoo.models._dirichlet import lump
 from gazezoo.models._sequences import Sequences
+from gazezoo.models._tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +70,13 @@ class SharedStates(eqx.Module):
     def grid(self) -> tuple[int, int]:
         return self.max_states, self.max_components
 
-    def component_sizes(self, labels: Labels, data: Sequences) -> Int[Array, "states components"]:
-        return data._all_points.count(self.grid, labels.state, labels.component)
+    def component_sizes(
+        self, labels: Labels, data: Sequences | None = None
+    ) -> Int[Array, "states components"]:
+        """With the data, on all the devices that they are spread over."""
+        return (Tally(len(labels.state)) if data is None else data._all_points).count(
+            self.grid, labels.state, labels.component
+        )
 
 
 class SharedTopics(eqx.Module):
@@ -83,8 +89,10 @@ class SharedTopics(eqx.Module):
     def max_topics(self) -> int:
         return self.log_weights.shape[-1] - 1
 
-    def topic_sizes(self, labels: Labels, data: Sequences) -> Int[Array, " topics"]:
-        return data._all_phrases.count((self.max_topics,), labels.topic)
+    def topic_sizes(self, labels: Labels, data: Sequences | None = None) -> Int[Array, " topics"]:
+        return (Tally(len(labels.topic)) if data is None else data._all_phrases).count(
+            (self.max_topics,), labels.topic
+        )
 
 
 class ChainState(eqx.Module):

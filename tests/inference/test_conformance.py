@@ -49,7 +49,8 @@ def build(kind, sampler, data, **options):
     """It learns the last of its concentrations."""
     settings = ZOO[kind][1]
     name = [name for name in settings if "concentration" in name][-1]
-    model = kind.for_data(data, **settings, learn={name: (8, 8 / settings[name])})
+    overlapping = {} if kind is HDPTopics else {"component_scale": 1.5}
+    model = kind.for_data(data, **settings, **overlapping, learn={name: (8, 8 / settings[name])})
     if sampler is not BlockedGibbs:
         options |= {"slice_cap": 0.2} | ({} if sampler is Beam else {"split_merge_rounds": 1})
     capacity = WEAK_LIMIT if sampler is BlockedGibbs else ROOM

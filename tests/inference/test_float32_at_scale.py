@@ -91,9 +91,7 @@ def test_the_labels_and_the_acceptance_ratios(monkeypatch):
     ours, exact = np.split(np.array(ratios, float), 2)
     matters = np.abs(exact) < 100
     errors = np.abs(ours - exact)
-    print(
-        f"flipped {flipped:.1e}; largest error of {(matters & (exact != 0)).sum()}: {errors[matters].max():.3f}"
-    )
+    print(f"flipped {flipped:.1e}; error of {(matters & (exact != 0)).sum()}: {errors[matters].max():.3f}")
     assert flipped < 1e-3
     assert low == pytest.approx(high, rel=1e-4)
     assert (matters & (exact != 0)).sum() >= 2

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpyro import distributions
 
 from gazezoo import InputError
 from gazezoo.inference import (
@@ -19,12 +20,30 @@ from gazezoo.inference import (
     SplitMerge,
     metropolis,
     relocate,
+    run_chains,
     split_merge,
     switch,
 )
-from gazezoo.inference.testing import calibration_test, geweke_test, invariance_test, strategies, tiny_layout
+from gazezoo.inference.testing import (
+    calibration_test,
+    family_test,
+    geweke_test,
+    invariance_test,
+    strategies,
+    tiny_layout,
+)
 from gazezoo.inference.testing._verdict import LIMIT
-from gazezoo.models import Capacity, Categorical, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM
+from gazezoo.models import (
+    Capacity,
+    Categorical,
+    DiagonalGaussian,
+    DPMixture,
+    Gaussian,
+    HDPTopics,
+    InfiniteHMM,
+    NestedHMM,
+    PhaseHMM,
+)
 from support.families import Poisson, UnitNormal
 from support.prior import layout
 
@@ -45,7 +64,8 @@ long = pytest.mark.long
 )
 def test_a_family_gets_the_whole_sms_sweep(family, num_features):
     like = tiny_layout(num_features)
-    model = NestedHMM.for_data(like, emissions=family, **LIVELY)
+    overlapping = {"component_scale": 1.5} if isinstance(family, str) else {}
+    model = NestedHMM.for_data(like, emissions=family, **LIVELY, **overlapping)
     kernel = SMS(model, capacity=ROOM, slice_cap=0.2, split_merge_rounds=1, switches=3)
     invariance_test(kernel, model, like).check("states", "components")
 
@@ -60,12 +80,29 @@ class WrongDraw(Poisson):
         return super().draw(key, statistics | {"size": statistics["size"] * 0.6})
 
 
-@long
-@pytest.mark.parametrize("family", [WrongMarginal(), WrongDraw()], ids=["marginal", "draw"])
-def test_a_family_whose_methods_disagree_is_caught(family):
-    like = tiny_layout(1)
-    model = DPMixture.for_data(like, emissions=family, learn=())
-    assert invariance_test(SplitMerge(model, capacity=Capacity(components=30)), model, like).worst > LIMIT
+class WrongDensity(Poisson):
+    def log_density(self, component, point):
+        return super().log_density(1.3 * component, point)
+
+
+@pytest.mark.usefixtures("quick_compile")
+@pytest.mark.parametrize(
+    ("family", "blamed"),
+    [
+        (Poisson(), None),
+        (UnitNormal(), None),
+        (Categorical(3), None),
+        (Gaussian(jnp.ones(1), jnp.eye(1), jnp.eye(1), 3.0, 0.5), None),
+        (DiagonalGaussian(jnp.ones(1), jnp.ones(1), jnp.ones(1), 3.0, 0.5), None),
+        (WrongMarginal(), "log_marginal"),
+        (WrongDraw(), "draw"),
+        (WrongDensity(), "log_marginal"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_family_whose_methods_disagree_is_caught(family, blamed):
+    verdict = family_test(family)
+    assert verdict.passed if blamed is None else verdict.problems[0].startswith(f"'{blamed}"), verdict
 
 
 def reweigh(key, model, state, data, jacobian=True):
@@ -111,14 +148,14 @@ def test_a_move_that_does_nothing_does_not_pass_and_own_statistics_count(topics)
     assert verdict.problems == ["The statistics hardly moved. Add one that this kernel changes."]
 
 
-@pytest.mark.parametrize("test", [geweke_test, calibration_test])
+@pytest.mark.parametrize("test", [geweke_test, pytest.param(calibration_test, marks=long)])
 def test_the_other_two_tests_pass_a_right_kernel_and_catch_a_wrong_one(topics, test):
     (model, like), size = topics, Capacity(topics=3)
-    test(BlockedGibbs(model, capacity=size), model, like).check("topics")
-    assert (
-        test(BlockedGibbs(model.with_settings(word_concentration=5.0), capacity=size), model, like).worst
-        > LIMIT
+    right, wrong = (
+        BlockedGibbs(one, capacity=size) for one in (model, model.with_settings(word_concentration=5.0))
     )
+    test(right, model, like, num_chains=4000).check("topics")
+    assert test(wrong, model, like, num_chains=4000).worst > LIMIT
 
 
 @long
@@ -128,16 +165,40 @@ def test_only_calibration_sees_a_valid_move_that_cannot_reach_everything(topics)
     assert calibration_test(reweigh, *topics, **options, num_warmup=5, thinning=5).worst > LIMIT
 
 
+class Careless(UnitNormal):
+    def centre_proposal(self, statistics, members):
+        return distributions.Normal((members * statistics[:, 1] / statistics[:, 0]).sum(), 1.0)
+
+
+@pytest.mark.usefixtures("quick_compile")
+def test_a_nan_in_a_centres_proposal_is_reported():
+    like = tiny_layout(1)
+    with pytest.raises(InputError, match="not finite in sweep 1"):
+        next(run_chains(KEY, Beam(DPMixture.for_data(like, emissions=Careless(), learn=())), like))
+
+
+@pytest.mark.usefixtures("quick_compile")
+def test_a_states_concentration_counts_only_where_it_is_learned():
+    like = tiny_layout(0, 3)
+    model = HDPTopics.for_data(like, learn=["word_concentration"])
+    state = replace(model.simulate(KEY, like).state, concentrations={"word_concentration": jnp.array(2.0)})
+
+    def read(key, model, state, data):
+        return state, MoveInfo.of(model.topics.word_concentration == 2)
+
+    assert Move(read)(KEY, model, state, like)[1].proposed == 1
+    assert Move(read)(KEY, model.with_settings(word_concentration=3.0), state, like)[1].proposed == 0
+    begun = jax.jit(lambda key: Beam(model, start=state).init(key, 0, None, (like,), {}))(KEY)
+    np.testing.assert_array_equal(begun.chain.labels.topic, state.labels.topic)
+
+
 def test_moves_are_listed_and_named_apart():
     kernel = SMS(
         PhaseHMM.for_data(layout()), relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay]
     )
     assert [move.name for move in kernel.moves] == ["split_merge", "switch", "stay", "switch_2", "stay_2"]
     assert kernel.moves[1] == Move(switch, attempts=10)
-    assert (
-        Beam(PhaseHMM.for_data(layout()), extra_moves=kernel.moves).moves[0].options
-        == kernel.moves[0].options
-    )
+    assert Beam(PhaseHMM.for_data(layout()), extra_moves=kernel.moves).moves == kernel.moves
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,17 @@ def test_the_categorical_marginal_is_an_urn():
     assert log_marginal(Categorical(3, 0.5), [[2], [2], [0]]) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("size", [3, 1000, 1_000_000])
+def test_a_categorical_split_keeps_its_digits(size):
+    a, b = np.random.default_rng(0).multinomial(size, [0.5, 0.3, 0.2, 0.0], 2)
+
+    def exact(counts):
+        return special.gammaln(counts + 0.3).sum() - special.gammaln(counts.sum() + 1.2)
+
+    found = jax.jit(Categorical(4, 0.3)._log_split_ratio)(a * 1.0, b * 1.0, jnp.zeros(0))
+    assert found == pytest.approx(exact(a) + exact(b) - exact(a + b) - exact(0 * a), abs=0.01)
+
+
 def test_a_mixtures_score_is_its_density():
     data = Sequences.from_arrays([POINTS[:2], POINTS[2:]])
     model = DPMixture.for_data(data, emissions="diagonal")
@@ -114,6 +125,13 @@ GAZE, WORDS, BOTH = (2, 0), (0, 3), (2, 3)
             "Unknown setting",
         ),
         (GAZE, lambda data: InfiniteHMM.for_data(data).with_settings(centre_mean=1.0), r"shape \(2,\)"),
+        (
+            GAZE,
+            lambda data: DPMixture.for_data(data).with_settings(component_scale=[[1, 2], [2, 1]]),
+            "definite",
+        ),
+        (GAZE, lambda data: DPMixture.for_data(data).with_settings(degrees_of_freedom=0.5), "above 1"),
+        (GAZE, lambda data: Gaussian(0.0, 1.0, 1.0, 4.0, 0.8), "centre_mean must be an array"),
         (WORDS, lambda data: HDPTopics.for_data(data).with_settings(word_concentration=-1), "above 0"),
     ],
 )
