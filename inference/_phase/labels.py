@@ -61,21 +61,12 @@ class _Topics(NamedTuple):
     ) -> "_Topics":
         table, height = words.log_topic_weights[..., :-1], None if cut is None else cut.log_height
         if len(data.phrase_step) != data.num_words:
-            return cls(
-                table,
-                phrase_log_likelihood(words, data),
-                cap,
-                True,
-                (context, jnp.arange(len(context)), height),
-            )
+            phrases = context, jnp.arange(len(context)), height
+            return cls(table, phrase_log_likelihood(words, data), cap, True, phrases)
         # A word's present topic and phase have drawn it at least once, so their weight cannot underflow.
-        return cls(
-            jnp.exp(table),
-            jnp.exp(words.log_words.T),
-            cap,
-            False,
-            (context, data.words, jax.tree.map(jnp.exp, height)),
-        )
+        # Heights are lowered by more than the rounding of exp, so that this weight always passes.
+        lowered = jax.tree.map(lambda x: jnp.exp(x) * (1 - 4 * float(np.finfo(x.dtype).eps)), height)
+        return cls(jnp.exp(table), jnp.exp(words.log_words.T), cap, False, (context, data.words, lowered))
 
     def _weights(self, prior: Array, row: Array, height: Array | None) -> tuple[Array, Array | float]:
         """Over the last axis, with the log of the factor that they were divided by."""

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpyro
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jax.custom_batching import custom_vmap
+from jaxtyping import Array, Bool, PRNGKeyArray
 from numpyro.distributions import Gamma
 
 from gazezoo.models._compile import compiled
@@ -82,15 +83,19 @@ def latent_names(model: "SequenceModel", state: ChainState, data: Sequences) -> 
     return [name for name in density.terms(model, state, data) if name not in OBSERVED]
 
 
-def _warn_of_overflow(name: str, beyond: bool) -> None:
-    if beyond:
-        message = f"A draw of {name!r} fell beyond its array. Give the model capacity=Capacity({name}s=...)."
-        warnings.warn(message, GazezooWarning, stacklevel=1)
+@custom_vmap
+def _in_any_draw(flag: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """`any`, over what `vmap` maps too. A mapped callback would be compiled once for every draw."""
+    return flag.any()
+
+
+_in_any_draw.def_vmap(lambda size, mapped, flag: (_in_any_draw(flag), False))
 
 
 def _within(name: str, labels: Array, size: int) -> Array:
-    beyond = (labels == size).any()
-    lax.cond(beyond, lambda: jax.debug.callback(partial(_warn_of_overflow, name), beyond), lambda: None)
+    message = f"A draw of {name!r} fell beyond its array. Give the model capacity=Capacity({name}s=...)."
+    warn = partial(jax.debug.callback, lambda: warnings.warn(message, GazezooWarning, stacklevel=1))
+    lax.cond(_in_any_draw(labels == size), warn, lambda: None)
     return jnp.minimum(labels, size - 1)
 
 

@@ -132,6 +132,14 @@ def test_replicas_follow_the_data_and_handlers_apply(documents):
     assert first["log_density"] == second["log_density"]
 
 
+@pytest.mark.usefixtures("quick_compile")
+def test_a_prior_draw_beyond_the_arrays_is_reported(documents):
+    model, data = documents
+    predictive = Predictive(model, num_samples=500, return_sites=["topic"], parallel=True)
+    with pytest.warns(GazezooWarning, match=r"Capacity\(topics="):
+        jax.block_until_ready(predictive(KEY, data, capacity=Capacity(topics=2), predict="prior"))
+
+
 def with_extra_site(model, data):
     numpyro.sample("mine", distributions.Normal())
     model(data)
