@@ -38,5 +38,5 @@ reference: setup
 
 # The peers are large, so they get an environment of their own.
 bench: $(UV)
-	UV_PROJECT_ENVIRONMENT=.bench $(UV) sync --quiet --group bench --python .tools/bin/python
+	UV_PROJECT_ENVIRONMENT=.bench $(UV) sync --quiet --group bench $(addprefix --extra ,$(EXTRA)) --python .tools/bin/python
 	.bench/bin/python benchmarks/speed/run.py $(ONLY)

@@ -257,7 +257,7 @@ FINITE = {
             phase_topic_concentration=8.0,
             learn=(),
         ),
-        {"mean_precision": 0.3},
+        {"mean_precision": 0.1, "word_concentration": 0.3},
     ),
 }
 
