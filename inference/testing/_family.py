@@ -34,7 +34,7 @@ def family_test(family: Family, num_features: int = 1, *, num_draws: int = 10_00
         every = jax.vmap(family.simulate, (0, None))(jax.random.split(next(keys), 4), true).astype(float)
         if every.shape[1:] != (num_features,):
             raise InputError(f"simulate gave a point of shape {every.shape[1:]}, not ({num_features},).")
-        found = {}
+        found: dict[str, Array] = {}
         for size in (1, 3):
             statistics = family.summarise(every[:size])
             drawn = family._draw(next(keys), statistics, centre)
