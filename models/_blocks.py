@@ -31,10 +31,9 @@ def _forward(steps: Steps, message: Float[Array, "k lanes"], inputs: Any) -> Flo
 
 
 def _backward(steps: Steps, following: Int[Array, " lanes"], inputs: Any) -> Int[Array, "time lanes"]:
-    labels: Array = lax.scan(lambda z, here: (steps.retreat(z, here),) * 2, following, inputs, reverse=True)[
-        1
-    ]
-    return labels
+    """The label is -1 where the message, which is the first input, is not a number."""
+    _, labels = lax.scan(lambda z, here: (steps.retreat(z, here),) * 2, following, inputs, reverse=True)
+    return jnp.where(jnp.isnan(inputs[0][:, 0]), -1, labels)
 
 
 def _step_by_step(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:

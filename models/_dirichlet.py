@@ -5,6 +5,7 @@ items beyond the array. Free slots hold true prior draws, and each draw is keyed
 widening the window leaves the weights of the old slots as they were.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models._numerics import log_rise, log_rise_change, logsumexp
+from gazezoo.models._numerics import count, log_rise, log_rise_change, logsumexp
 from gazezoo.models._random import SMALLEST_SHAPE, log_gamma, subkey, uniform
 
 
@@ -148,6 +149,34 @@ class Urns(NamedTuple):
     def log_change_to(self, new: "Urns") -> Float[Array, ""]:
         """The change in `log_probability`, taken cell by cell so that large counts cancel."""
         return _cells_less_totals(log_rise_change(*self._with_totals(), *new._with_totals()))
+
+
+class EvenUrns(NamedTuple):
+    """`Urns` whose cells all have one shape, so that cells with the same count are scored once."""
+
+    counts: Int[Array, " distinct"]
+    repeats: Int[Array, " distinct"]
+    totals: Int[Array, " rows"]
+    log_shape: Float[Array, ""]
+    log_total: Float[Array, ""]
+
+    @classmethod
+    def of(cls, counts: Int[Array, "rows k"], most: int, log_shape: Float[Array, ""]) -> "EvenUrns":
+        """The counts sum to at `most` so many, which leaves room for few distinct ones."""
+        repeats = count((most + 1,), counts.ravel())
+        (distinct,) = jnp.nonzero(repeats, size=math.isqrt(2 * most) + 1)
+        log_total = log_shape + math.log(counts.shape[-1])
+        return cls(distinct, repeats[distinct], counts.sum(-1), log_shape, log_total)
+
+    def log_probability(self) -> Float[Array, ""]:
+        cells = log_rise(self.log_shape, self.counts)
+        return (self.repeats * cells).sum() - log_rise(self.log_total, self.totals).sum()
+
+    def log_change_to(self, new: "EvenUrns") -> Float[Array, ""]:
+        """To another shape for the same counts."""
+        cells = log_rise_change(self.log_shape, self.counts, new.log_shape, self.counts)
+        rows = log_rise_change(self.log_total, self.totals, new.log_total, self.totals)
+        return (self.repeats * cells).sum() - rows.sum()
 
 
 def _cells_less_totals(terms: Float[Array, "*rows k+1"]) -> Float[Array, ""]:

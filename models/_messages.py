@@ -43,13 +43,35 @@ class Slice(NamedTuple):
         return log_rest > self.log_height
 
 
+class Evidence(NamedTuple):
+    """Log-likelihoods that are worked out as a scan reaches them, and so need not be stored."""
+
+    inputs: PyTree[Array]
+    """Their first axis is the steps'."""
+    score: Callable[[Any], Float[Array, "k n"]]
+    """From the inputs of n steps, which are now the last axis."""
+
+    @classmethod
+    def of(cls, given: "Evidence | Float[Array, 'steps k']") -> "Evidence":
+        return given if isinstance(given, Evidence) else cls(given, lambda scores: scores)
+
+    @classmethod
+    def by_label(cls, table: Float[Array, "k steps"]) -> "Evidence":
+        """Read in place, where `of` would need its transpose."""
+        steps = jnp.arange(table.shape[1], dtype=jnp.int32)
+        return cls(steps, lambda at: table.at[:, at].get(mode="promise_in_bounds"))
+
+    def at_one_step(self, inputs: PyTree[Array]) -> Float[Array, " k"]:
+        return self.score(jax.tree.map(lambda x: x[..., None], inputs))[:, 0]
+
+
 def filter_forward(
     timeline: Timeline,
     start: Float[Array, "*message"],
     advance: Callable[[Array, Any], Array],
     inputs: PyTree[Array],
-) -> tuple[Float[Array, "steps *message"], Float[Array, " steps"]]:
-    """Normalised log messages, and each step's log predictive.
+) -> tuple[Float[Array, "cells *message"], Float[Array, " steps"]]:
+    """Normalised log messages, by the timeline's cells, and each step's log predictive.
 
     `advance(message, that step's inputs)` gives the next message before normalising.
     """
@@ -61,8 +83,8 @@ def filter_forward(
         message = message - jnp.where(jnp.isneginf(log_total), 0, log_total)
         return message, (message, log_total)
 
-    messages, log_predictive = timeline.scan(step, start, (timeline.is_first, inputs))
-    return messages, log_predictive
+    messages, log_predictive = timeline.scan_cells(step, start, (timeline.is_first, inputs))
+    return messages, log_predictive[timeline.cell]
 
 
 def with_start(message: Float[Array, "k *other"]) -> Float[Array, "k+1 *other"]:
@@ -78,30 +100,31 @@ def at_start(*shape: int) -> Float[Array, "..."]:
 def sample_in_logs(
     chance: Float[Array, " steps"],
     timeline: Timeline,
-    log_evidence: Float[Array, "steps k"],
+    log_evidence: Float[Array, "steps k"] | Evidence,
     log_transitions: Float[Array, "regimes k+1 k"],
     regime: Int[Array, " steps"],
     cut: Slice | None = None,
 ) -> Int[Array, " steps"]:
     """`sample_paths` by the exact filter alone, using one uniform a step."""
-    size = log_evidence.shape[1]
+    size, evidence = log_transitions.shape[-1], Evidence.of(log_evidence)
     height = None if cut is None else cut.log_height
 
     def weigh(log_weights: Array, height: Array) -> Array:
         return log_weights if cut is None else Slice(height, cut.log_cap).weigh(log_weights)
 
     def advance(message: Array, here: tuple[Array, Array, Array]) -> Array:
-        evidence, regime, height = here
-        return with_start(evidence + logsumexp(message[:, None] + weigh(log_transitions[regime], height), 0))
+        inputs, regime, height = here
+        predicted = logsumexp(message[:, None] + weigh(log_transitions[regime], height), 0)
+        return with_start(evidence.at_one_step(inputs) + predicted)
 
     def retreat(following: Array, here: Any) -> tuple[Array, Array]:
-        chance, message, is_last, (regime, height) = here
+        chance, cell, is_last, (regime, height) = here
         onward = weigh(log_transitions[regime, 1:, following], height)
-        label = categorical(chance, message[1:] + jnp.where(is_last, 0, onward))
+        label = categorical(chance, messages[cell, 1:] + jnp.where(is_last, 0, onward))
         return label, label
 
-    messages, _ = filter_forward(timeline, at_start(size + 1), advance, (log_evidence, regime, height))
+    messages, _ = filter_forward(timeline, at_start(size + 1), advance, (evidence.inputs, regime, height))
     of_next_step = jax.tree.map(lambda x: jnp.roll(x, -1), (regime, height))
-    inputs = chance, messages, timeline.is_last, of_next_step
+    inputs = chance, timeline.cell, timeline.is_last, of_next_step
     paths: Array = timeline.scan(retreat, jnp.int32(0), inputs, reverse=True)
     return paths

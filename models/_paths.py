@@ -6,18 +6,17 @@ took the floor with a known probability, and is tested for it. A path that did n
 A sequence whose path did is drawn again in logs. At equilibrium that all but never happens.
 """
 
+from collections.abc import Callable
 from functools import reduce
-from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import _blocks as blocks
-from gazezoo.models._messages import Slice, sample_in_logs
+from gazezoo.models._messages import Evidence, Slice, sample_in_logs
 from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._timeline import Timeline
 
@@ -40,6 +39,7 @@ class _Into(NamedTuple):
 class _Proposal(NamedTuple):
     """One step of the filter or of the backward draw, in every lane. Lanes are the last axis."""
 
+    likelihood: Callable[[Any], Float[Array, "k lanes"]]
     table: Float[Array, "k+1 k regimes"]
     cap: Float[Array, ""] | None
     reachable: Bool[Array, " k"] | None
@@ -79,8 +79,9 @@ class _Proposal(NamedTuple):
 
     def advance(self, message: Array, here: tuple[Array, _Into]) -> tuple[Array, Float[Array, " lanes"]]:
         """The next message, normalised, and what it summed to."""
-        likelihood, into = here
-        message = likelihood * jnp.where(into.is_first, self._row(0, into), self._predict(message, into))
+        inputs, into = here
+        predicted = jnp.where(into.is_first, self._row(0, into), self._predict(message, into))
+        message = self.likelihood(inputs) * predicted
         total = reduce(jnp.add, message) if len(message) <= _WRITTEN_OUT else message.sum(0)
         return message * (1 / total), total
 
@@ -90,18 +91,13 @@ class _Proposal(NamedTuple):
         columns = self.table[1:].reshape(size, -1)
         column = columns.at[:, following * regimes + onward.regime].get(mode="promise_in_bounds")
         weights = message * jnp.where(onward.is_first, 1, self.weigh(column, onward))
-        if size > _WRITTEN_OUT:
-            return invert_cdf(chance, weights.T)
-        *running, total = accumulate(weights)
-        # Short of the total by more than rounding, so that no weight of 0 is ever chosen.
-        target = chance * total * (1 - 4 * float(np.finfo(total.dtype).eps))
-        return sum(((part < target).astype(jnp.int32) for part in running), jnp.zeros_like(following))
+        return invert_cdf(chance, weights)
 
 
 def sample_paths(
     key: PRNGKeyArray,
     timeline: Timeline,
-    log_evidence: Float[Array, "steps k"],
+    log_evidence: Float[Array, "steps k"] | Evidence,
     log_transitions: Float[Array, "*regimes k+1 k"],
     regime: Int[Array, " steps"] | None = None,
     cut: Slice | None = None,
@@ -111,29 +107,36 @@ def sample_paths(
 
     Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
     it, and its slice applies to that matrix. `in_blocks` scans over time in parallel, which by
-    default is done for a few long sequences on an accelerator.
+    default is done for a few long sequences on an accelerator. A step whose greatest evidence is not
+    finite gets the label -1.
     """
-    size = log_evidence.shape[1]
+    size = log_transitions.shape[-1]
     log_transitions = log_transitions.reshape(-1, size + 1, size)
     regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
     reachable = None
     if cut is not None and size > _WRITTEN_OUT:
         reachable = log_transitions.max((0, 1)) >= cut.log_height.min()
-        log_evidence = jnp.where(reachable, log_evidence, -jnp.inf)
-    proposal = _Proposal(
-        jnp.exp(log_transitions).transpose(1, 2, 0), None if cut is None else jnp.exp(cut.log_cap), reachable
-    )
-    into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
 
     def in_lanes(values: Array) -> Array:
         return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)
 
-    onward = jax.tree.map(lambda x: jnp.roll(x, -1), into)
-    (laid, forward), backward = jax.tree.map(
-        in_lanes, ((log_evidence, into), (timeline.uniform(key), onward))
+    def relative(scores: Float[Array, "*time k lanes"]) -> Array:
+        scores = scores if reachable is None else jnp.where(reachable[:, None], scores, -jnp.inf)
+        return jnp.exp(scores - scores.max(-2, keepdims=True))
+
+    evidence = Evidence.of(log_evidence)
+    laid, is_stored = jax.tree.map(in_lanes, evidence.inputs), evidence is not log_evidence
+    proposal = _Proposal(
+        lambda here: here if is_stored else relative(evidence.score(here)),
+        jnp.exp(log_transitions).transpose(1, 2, 0),
+        None if cut is None else jnp.exp(cut.log_cap),
+        reachable,
     )
-    likelihood = jnp.exp(laid - laid.max(1, keepdims=True))
-    paths = blocks.walk(proposal, size, (likelihood, forward), backward, in_blocks).ravel()[timeline.cell]
+    into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
+    forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
+    backward = jax.tree.map(in_lanes, (timeline.uniform(key), jax.tree.map(lambda x: jnp.roll(x, -1), into)))
+    paths = blocks.walk(proposal, size, forward, backward, in_blocks).ravel()[timeline.cell]
+    broken, paths = paths < 0, jnp.maximum(paths, 0)
 
     weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)
     spoilt = timeline.uniform(subkey(key, "floor")) * weights < _FLOOR
@@ -143,14 +146,15 @@ def sample_paths(
 
     def again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         # Tied to the carry, or XLA would lift the draw out of the loop and always make it.
-        (paths, spoilt), (lanes, *given) = lax.optimization_barrier(
-            (carry, (timeline, log_evidence, log_transitions, regime, cut))
+        (paths, spoilt), (lanes, inputs, *given) = lax.optimization_barrier(
+            (carry, (timeline, evidence.inputs, log_transitions, regime, cut))
         )
-        exact = sample_in_logs(lanes.uniform(subkey(key, "again")), lanes, *given)
+        chance = lanes.uniform(subkey(key, "again"))
+        exact = sample_in_logs(chance, lanes, evidence._replace(inputs=inputs), *given)
         first = jnp.arange(lanes.size) - lanes.position
         redrawn = jnp.zeros_like(spoilt).at[first].max(spoilt)[first]
         return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)
 
     # A loop and not a branch, which `vmap` would always take.
     drawn: Array = lax.while_loop(lambda carry: carry[1].any(), again, (paths, spoilt))[0]
-    return drawn
+    return jnp.where(broken, -1, drawn)

@@ -9,6 +9,7 @@ makes a sweep several times slower to compile. Both precisions use the same 32 b
 """
 
 import hashlib
+from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _OF_KEY, _OF_TAG = np.array([[0x9E3779B1, 0xC2B2AE3D], [0x85EBCA77, 0x27D4EB2F]], np.uint32)
+_WRITTEN_OUT = 64
 SMALLEST_SHAPE = 1e-30
 
 
@@ -145,14 +147,30 @@ def categorical(
     chance: Float[Array, "*batch"], log_weights: Float[Array, "*batch k"]
 ) -> Int[Array, "*batch"]:
     """Invert the CDF of unnormalised weights at a uniform draw. A weight of 0 is never chosen."""
-    return invert_cdf(chance, jnp.exp(log_weights - log_weights.max(-1, keepdims=True)))
+    return _invert_by_product(chance, jnp.exp(log_weights - log_weights.max(-1, keepdims=True)))
 
 
-def invert_cdf(chance: Float[Array, "*batch"], weights: Float[Array, "*batch k"]) -> Int[Array, "*batch"]:
-    """`categorical` for weights that are not logs."""
+def _target(chance: Float[Array, "*batch"], total: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """Short of the total by more than rounding, so that the last weight above 0 always reaches it."""
+    return chance * total * (1 - 4 * float(np.finfo(total.dtype).eps))
+
+
+def invert_cdf(chance: Float[Array, "*batch"], weights: Float[Array, "k *batch"]) -> Int[Array, "*batch"]:
+    """`categorical` for many draws, from weights that are not logs and lie along the first axis.
+
+    The running sum is written out term by term, and fuses into one loop over the draws.
+    """
+    if len(weights) > _WRITTEN_OUT:
+        return _invert_by_product(chance, jnp.moveaxis(weights, 0, -1))
+    *running, total = accumulate(weights)
+    target = _target(chance, total)
+    return sum(((part < target).astype(jnp.int32) for part in running), jnp.zeros(total.shape, jnp.int32))
+
+
+def _invert_by_product(
+    chance: Float[Array, "*batch"], weights: Float[Array, "*batch k"]
+) -> Int[Array, "*batch"]:
     size = weights.shape[-1]
     running = jnp.matmul(weights, jnp.tri(size, dtype=weights.dtype).T, precision="highest")
-    # Short of the total by more than rounding, so that the last weight above 0 always reaches it.
-    target = chance[..., None] * running[..., -1:] * (1 - 4 * float(np.finfo(running.dtype).eps))
-    reached = (running >= target) & (weights > 0)
+    reached = (running >= _target(chance, running[..., -1])[..., None]) & (weights > 0)
     return jnp.where(reached, jnp.arange(size, dtype=running.dtype), size - 1).min(-1).astype(jnp.int32)

@@ -66,21 +66,31 @@ class Timeline(eqx.Module):
         """The row of a transition matrix that each step leaves: 0 is the start, k + 1 is label k."""
         return jnp.where(self.is_first, 0, jnp.roll(labels, 1) + 1)
 
-    def scan(
+    def scan_cells(
         self,
         step: Callable[[Array, Any], tuple[Array, Any]],
         carry: Array,
         inputs: Any,
         reverse: bool = False,
     ) -> Any:
-        """`lax.scan` along every lane at once. Inputs and outputs are in the order of the steps."""
+        """`lax.scan` along every lane at once. Inputs are by step, and outputs by cell."""
 
         def every_lane(carry: Array, steps: Int[Array, " lanes"]) -> tuple[Array, Any]:
             return jax.vmap(step)(carry, jax.tree.map(lambda x: x[steps], inputs))
 
         lanes = jnp.broadcast_to(carry, (self.lanes.shape[1], *carry.shape))
         _, outputs = lax.scan(every_lane, lanes, self.lanes, reverse=reverse)
-        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[self.cell], outputs)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), outputs)
+
+    def scan(
+        self,
+        step: Callable[[Array, Any], tuple[Array, Array]],
+        carry: Array,
+        inputs: Any,
+        reverse: bool = False,
+    ) -> Array:
+        """`scan_cells`, with its output by step."""
+        return jnp.asarray(self.scan_cells(step, carry, inputs, reverse)[self.cell])
 
     def uniform(self, key: PRNGKeyArray) -> Float[Array, " steps"]:
         return uniform_at(key, self.sequence, self.position)

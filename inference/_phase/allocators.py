@@ -58,15 +58,20 @@ def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -
     size, every, place = task.num_states, data._all_points, family._coordinates(data.gaze)
     to_a, to_b = (total((place - family._coordinates(anchor)[task.state]) ** 2) for anchor in task.anchors)
 
-    def score(weights: Array) -> Array:
+    def fit(weights: Array) -> tuple[Array, Any]:
         statistics = segment_statistics(family, data, task.state, size, weights)
-        predictors = take(jax.vmap(family._predictor)(statistics, task.centres), task.state)
         log_size = jnp.log(every.segment_sum(weights, task.state, size))
-        return log_size[task.state] + jax.vmap(family._log_predictive)(predictors, data.gaze)
+        return log_size, jax.vmap(family._predictor)(statistics, task.centres)
+
+    def score(side: tuple[Array, Any]) -> Array:
+        log_size, predictors = take(side, task.state)
+        return jnp.add(log_size, jax.vmap(family._log_predictive)(predictors, data.gaze))
 
     def refit(_: int, log_odds: Array) -> Array:
         share = jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
-        for_a, for_b = jax.vmap(score)(jnp.where(task.member, jnp.stack([1 - share, share]), 0))
+        # In turn: side by side, their sums would cost a transpose of all the points.
+        sides = lax.map(fit, jnp.where(task.member, jnp.stack([1 - share, share]), 0))
+        for_a, for_b = score(take(sides, 0)), score(take(sides, 1))
         return jnp.where(task.free, jnp.clip(for_b - for_a, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS), 0)
 
     log_odds = lax.fori_loop(

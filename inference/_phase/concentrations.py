@@ -9,14 +9,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from gazezoo.inference._metropolis import MoveInfo, accepts
 from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
-from gazezoo.models._dirichlet import Urns, log_weights_prior
+from gazezoo.models._dirichlet import EvenUrns, Urns, log_weights_prior
 from gazezoo.models._numerics import log_rise_change
 from gazezoo.models._random import normal, subkey
 
 # Thousands of words pin these down, so they take short steps.
 _WELL_DETERMINED = "phase_topic_concentration", "context_topic_concentration", "word_concentration"
 
-Target = Callable[[SequenceModel], Urns | Float[Array, ""]]
+Target = Callable[[SequenceModel], Urns | EvenUrns | Float[Array, ""]]
 
 
 def random_walk(key: PRNGKeyArray, model: SequenceModel, name: str, target: Target) -> tuple[Array, MoveInfo]:
@@ -25,8 +25,8 @@ def random_walk(key: PRNGKeyArray, model: SequenceModel, name: str, target: Targ
     step = (0.1 if name in _WELL_DETERMINED else 0.5) * normal(subkey(key, "step"))
     new = old * jnp.exp(step)
     before, after = target(model), target(model._given({name: new}))
-    if isinstance(before, Urns) and isinstance(after, Urns):
-        change = before.log_change_to(after)
+    if isinstance(before, Urns | EvenUrns):
+        change = before.log_change_to(after)  # type: ignore[arg-type]
     else:
         change = jnp.asarray(after) - jnp.asarray(before)
     # shape, not shape - 1: the step's Jacobian is included.
@@ -64,7 +64,7 @@ def _targets(model: SequenceModel, state: ChainState, data: Sequences) -> dict[s
                 words.log_weights, at.topics.topic_concentration, state.finite
             ),
             "context_topic_concentration": lambda at: at.topics.urns(counts, words),
-            "word_concentration": lambda at: at.topics.word_urns(word_counts),
+            "word_concentration": lambda at: at.topics.word_urns(word_counts, data),
         }
     return targets
 

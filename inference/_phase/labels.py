@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, take
 from gazezoo.models import Parameters, SequenceModel, Sequences
-from gazezoo.models._messages import Slice
+from gazezoo.models._messages import Evidence, Slice
 from gazezoo.models._numerics import map_in_pieces
 from gazezoo.models._paths import sample_paths
 from gazezoo.models._phase.emissions import log_densities
@@ -19,6 +19,8 @@ from gazezoo.models._phase.topics import phrase_log_likelihood
 from gazezoo.models._phase.variables import GazeParameters, Labels, WordParameters
 from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._tally import Tally
+
+_Rows = tuple[Array, Array, Array]
 
 
 def _slice(every: Tally, current: Float[Array, " n"], chance: Float[Array, " n"], cap: float) -> Slice | None:
@@ -32,11 +34,6 @@ def _weigh(cut: Slice | None, log_weights: Array) -> Array:
 
 def _overflows(every: Tally, cut: Slice | None, log_rest: Array) -> Bool[Array, ""]:
     return jnp.array(False) if cut is None else every.any(cut.reaches(log_rest))
-
-
-def _broken(every: Tally, log_evidence: Float[Array, " n"]) -> Bool[Array, ""]:
-    """Some label always has finite evidence, unless the arithmetic has failed."""
-    return every.any(~jnp.isfinite(log_evidence))
 
 
 class _Topics(NamedTuple):
@@ -125,8 +122,8 @@ def draw_phases_and_topics(
         if words is not None:
             evidence = evidence.at[data.phrase_step].add(topics.log_evidence())
         phase = sample_paths(subkey(key, "phase"), data._timeline, evidence, parameters.log_phase_transitions)
-        labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, phase))
-        info = info._replace(failed=_broken(data._all_steps, evidence.max(-1)))
+        labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, jnp.maximum(phase, 0)))
+        info = info._replace(failed=data._all_steps.any(phase < 0))
 
     if words is not None:
         chance = data._phrase_uniform(subkey(key, "topic"))
@@ -160,19 +157,23 @@ def _fold_components(
 
 def _state_evidence(
     model: SequenceModel, gaze: GazeParameters, cut: Slice | None, data: Sequences
-) -> Float[Array, "gaze states"]:
-    if gaze.shared.max_components == 1 and cut is None:
-        only = jax.tree.map(lambda x: x[:, 0], gaze.components)
-        # One by one, so that the densities are vectorised over the points and not fused into a gather.
-        alone: Array = lax.map(lambda one: log_densities(model.emissions, one, data), only)
-        return alone.T
-
-    def add_to_state(evidence: Array, state: Array, component: Array, score: Array) -> Array:
-        return evidence.at[state].set(jnp.logaddexp(evidence[state], score))
+) -> Float[Array, "states gaze"]:
+    # A state's row is stored one turn late, because XLA does not vectorise an update in place.
+    def add_to_state(carry: _Rows, state: Array, component: Array, score: Array) -> _Rows:
+        evidence, earlier, row = carry
+        total = jnp.logaddexp(jnp.where(state == earlier, row, -jnp.inf), score)
+        return evidence.at[earlier].set(row), state, total
 
     nothing = jnp.full((gaze.shared.max_states, len(data.gaze)), -jnp.inf)
-    evidence: Array = _fold_components(model, gaze, cut, data, add_to_state, nothing).T
-    return evidence
+    start = nothing, jnp.int32(0), nothing[0]
+    evidence, last, row = _fold_components(model, gaze, cut, data, add_to_state, start)
+    return jnp.asarray(evidence.at[last].set(row))
+
+
+def _evidence_of_single_components(model: SequenceModel, gaze: GazeParameters, data: Sequences) -> Evidence:
+    only = jax.tree.map(lambda x: x[:, 0], gaze.components)
+    on_grid = jax.vmap(jax.vmap(model.emissions.log_density, (None, 1)), (0, None))
+    return Evidence(data.gaze, lambda points: on_grid(only, points))
 
 
 def _draw_components(
@@ -217,7 +218,11 @@ def draw_states_and_components(
         current = gaze.log_component_weights[labels.state, labels.component]
         component_cut = _slice(points, current, timeline.uniform(subkey(key, "component slice")), slice_cap)
         overflow["components"] = _overflows(points, component_cut, gaze.log_component_weights[:, -1].max())
-    evidence = _state_evidence(model, gaze, component_cut, data)
+    if gaze.shared.max_components == 1 and component_cut is None:
+        evidence = _evidence_of_single_components(model, gaze, data)
+    else:
+        by_state = _state_evidence(model, gaze, component_cut, data)
+        evidence = Evidence.by_label(by_state)
 
     if model.states.state_concentration is not None:
         table = gaze.log_transitions.reshape(-1, size + 1, size + 1)
@@ -225,16 +230,15 @@ def draw_states_and_components(
         current = table[regime, timeline.source_row(labels.state), labels.state]
         cut = _slice(points, current, timeline.uniform(subkey(key, "state slice")), slice_cap)
         overflow["states"] = _overflows(points, cut, table[..., -1].max(-1)[regime])
-        labels = labels._replace(
-            state=sample_paths(subkey(key, "state"), timeline, evidence, table[..., :-1], regime, cut)
-        )
+        state = sample_paths(subkey(key, "state"), timeline, evidence, table[..., :-1], regime, cut)
+        labels, failed = labels._replace(state=jnp.maximum(state, 0)), points.any(state < 0)
+    else:
+        failed = points.any(~jnp.isfinite(jax.vmap(evidence.at_one_step)(evidence.inputs).max(-1)))
 
     if gaze.shared.max_components > 1:
-        log_total = jnp.take_along_axis(evidence.T, labels.state[None], 0)[0]
+        log_total = jnp.take_along_axis(by_state, labels.state[None], 0)[0]
         chance = timeline.uniform(subkey(key, "component"))
         labels = labels._replace(
             component=_draw_components(chance, model, gaze, component_cut, labels, log_total, data)
         )
-    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(
-        failed=_broken(points, evidence.T.max(0))
-    )
+    return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(failed=failed)

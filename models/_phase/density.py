@@ -71,7 +71,7 @@ def _of_words(
         terms["log_phase_topic_weights"] = lambda: log_dirichlet(words.log_phase_weights, shapes)
     return terms | {
         "topic": of_topics,
-        "words": lambda: topics.word_urns(topics.word_counts(labels, data, size)).log_probability(),
+        "words": lambda: topics.word_urns(topics.word_counts(labels, data, size), data).log_probability(),
     }
 
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from gazezoo.models._dirichlet import Urns, draw_dirichlet, draw_rows
+from gazezoo.models._dirichlet import EvenUrns, Urns, draw_dirichlet, draw_rows
 from gazezoo.models._phase.variables import Labels, SharedTopics, WordParameters
 from gazezoo.models._random import subkey
 from gazezoo.models._sequences import Sequences
@@ -73,9 +73,8 @@ class Topics(eqx.Module):
         log_total = jnp.log(self.context_topic_concentration)
         return Urns(counts[:-1], log_total + self.by_phase(shared)[:, :-1], log_total)
 
-    def word_urns(self, counts: Int[Array, "topics vocabulary"]) -> Urns:
-        log_shape = jnp.log(self.word_concentration)
-        return Urns(counts, log_shape, log_shape + jnp.log(self.vocabulary_size))
+    def word_urns(self, counts: Int[Array, "topics vocabulary"], data: Sequences) -> EvenUrns:
+        return EvenUrns.of(counts, data._all_words.size, jnp.log(self.word_concentration))
 
     def draw_phase_weights(
         self, key: PRNGKeyArray, log_weights: Float[Array, " topics+1"], counts: Int[Array, "phases topics"]

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
 from gazezoo.models import _paths
-from gazezoo.models._messages import Slice, at_start, filter_forward, sample_in_logs, with_start
+from gazezoo.models._messages import Evidence, Slice, at_start, filter_forward, sample_in_logs, with_start
 from gazezoo.models._numerics import logsumexp
 from gazezoo.models._paths import sample_paths
 from gazezoo.models._timeline import Timeline
@@ -146,3 +146,29 @@ def test_the_scan_in_blocks_draws_the_same_paths(regimes, sliced):
         )
     assert 0 < np.mean(np.diff(plain) != 0) < 0.02
     np.testing.assert_array_equal(blocked, plain)
+
+
+@pytest.mark.parametrize("floor", [1e-15, 0.1], ids=["as usual", "drawn again in logs"])
+def test_evidence_that_is_not_stored_gives_the_same_paths(floor, monkeypatch):
+    monkeypatch.setattr(_paths, "_FLOOR", floor)
+    rng, timeline, means = np.random.default_rng(0), Timeline.of(np.array([40, 1, 25, 30])), np.arange(3.0)
+    points, table = rng.normal(1, 1, timeline.size), np.log(rng.dirichlet(np.ones(3), 4))
+
+    def score(points):
+        return -((points - means[:, None]) ** 2)
+
+    with jax.enable_x64():
+        stored = jnp.asarray(score(points))
+        forms = stored.T, Evidence.by_label(stored), Evidence(jnp.asarray(points), score)
+        first, *others = (sample_paths(jax.random.key(0), timeline, form, table) for form in forms)
+    assert set(first.tolist()) == {0, 1, 2}
+    np.testing.assert_array_equal(others, [first, first])
+
+
+@pytest.mark.parametrize("row", [[0, np.nan], [np.inf, 0], [-np.inf, -np.inf]])
+def test_evidence_that_is_broken_marks_its_step_and_no_other_sequence(row):
+    evidence = jnp.zeros((9, 2)).at[4].set(jnp.array(row))
+    timeline = Timeline.of(np.full(3, 3), width=1)
+    paths = np.asarray(jax.jit(sample_paths)(jax.random.key(0), timeline, evidence, jnp.zeros((3, 2))))
+    assert paths[4] == -1
+    assert (paths[[0, 1, 2, 6, 7, 8]] >= 0).all()

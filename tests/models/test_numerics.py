@@ -9,8 +9,10 @@ from scipy.special import gammaln, multigammaln
 
 from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models import _linalg as linalg
+from gazezoo.models._dirichlet import EvenUrns
 from gazezoo.models._families.gaussian import Moments
 from gazezoo.models._numerics import log_gamma_ratio, log_rise, log_rise_change
+from gazezoo.models._random import invert_cdf
 
 
 def test_log_gamma_ratio():
@@ -116,3 +118,28 @@ def test_statistics_far_from_the_origin():
     expected = moments(points.astype(float))
     np.testing.assert_allclose(found.mean[0], expected.mean, atol=1e-3)
     np.testing.assert_allclose(found.scatter[0] / len(points), expected.scatter / len(points), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "counts", [np.arange(60).reshape(4, 15), np.diag([10**5, 3, 3, 0]), np.zeros((2, 3))]
+)
+def test_urns_of_one_shape_equal_the_dirichlet_multinomial(counts):
+    """The first counts are all distinct, which is the most that their sum allows."""
+
+    def exact(shape):
+        total = shape * counts.shape[1]
+        cells = gammaln(shape + counts) - gammaln(shape)
+        return cells.sum() - (gammaln(total + counts.sum(1)) - gammaln(total)).sum()
+
+    old, new = (EvenUrns.of(jnp.int32(counts), int(counts.sum()), jnp.log(shape)) for shape in (0.1, 0.11))
+    assert old.log_probability() == pytest.approx(exact(0.1), rel=1e-5, abs=0.3)
+    assert old.log_change_to(new) == pytest.approx(exact(0.11) - exact(0.1), abs=1e-3)
+
+
+@pytest.mark.parametrize("size", [5, 70])
+def test_inverting_a_cdf_never_chooses_a_weight_of_zero(size):
+    weights = np.zeros(size, np.float32)
+    weights[[1, size - 2]] = 0.1, 0.3
+    chance = np.float32([1e-10, 0.249, 0.251, 1 - 2**-24])
+    drawn = invert_cdf(jnp.asarray(chance), jnp.tile(weights[:, None], 4))
+    np.testing.assert_array_equal(drawn, [1, 1, size - 2, size - 2])
