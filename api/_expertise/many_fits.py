@@ -14,6 +14,7 @@ from gazezoo.inference._rvm.devices import float64_devices, in_float64
 from gazezoo.inference._rvm.fit import predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.models._compile import compiled
 from gazezoo.models._rvm.kernels import linear_kernel, squared_distances
 from gazezoo.models._rvm.model import RVMData
 
@@ -41,8 +42,14 @@ def kernel_exponents(
     scales: Float[Array, " sources"],
 ) -> Float[Array, "sources rows columns"]:
     """The log of each Gaussian kernel, and where the scale is 0 the linear kernel as it is."""
-    distances, cosines = (jax.vmap(kernel)(rows, columns) for kernel in (squared_distances, linear_kernel))
-    return jnp.where(scales[:, None, None] > 0, -scales[:, None, None] * distances, cosines)
+
+    def one(source: tuple[Array, Array, Array]) -> Array:
+        *pair, scale = source
+        return jnp.asarray(
+            jax.lax.cond(scale > 0, lambda: -scale * squared_distances(*pair), lambda: linear_kernel(*pair))
+        )
+
+    return jnp.asarray(jax.lax.map(one, (rows, columns, scales)))
 
 
 def fits_at_once(batch_size: int) -> int:
@@ -88,7 +95,7 @@ def _one(
     return predict_log_probabilities(fit, grams, weight_uncertainty), fit.saturated
 
 
-@jax.jit(static_argnums=(0, 1))
+@compiled("method", "weight_uncertainty")
 def _in_turn(method: Method, weight_uncertainty: bool, jobs: Job, count: Int[Array, ""]) -> _Outcomes:
     """The first `count` jobs. Their numbers of steps differ tenfold, and here none waits for another."""
 

@@ -136,19 +136,21 @@ def one_round(problem: Problem, state: State, tolerance: float) -> State:
 
 def best_variances(
     problem: Problem, state: State
-) -> tuple[Float[Array, " rows"], Float[Array, " rows"], Bool[Array, "slots rows"]]:
-    """For each basis function its best prior variance, the gain from moving there, and the slot it is in.
+) -> tuple[Float[Array, " rows"], Float[Array, " rows"], Bool[Array, " rows"]]:
+    """For each basis function its best prior variance, the gain from moving there, and if it is in use.
 
     The part of the bound that depends on one variance g is (|q|^2 g / (1 + g s) - nu log(1 + g s)) / 2,
     with the sparsity s and the quality q of Tipping and Faul (2003).
     """
-    active = state.variances > 0
-    holds = active[:, None] & (state.indices[:, None] == jnp.arange(state.norms.shape[0])[None, :])
+    rows = len(state.norms)
+    place = jnp.where(state.variances > 0, state.indices, rows)
     weights = _weights(state)
     diagonal = jnp.diag(state.covariance)
     # Functions in use have formulas of their own; the general ones lose their digits there.
     own = [state.variances, 1 / diagonal - _precisions(state.variances), (weights**2).sum(1) / diagonal**2]
-    variance, own_sparsity, own_quality = jnp.stack(own) @ holds.astype(weights.dtype)
+    variance, own_sparsity, own_quality = (
+        jnp.zeros((rows, 3), weights.dtype).at[place].set(jnp.stack(own, 1), mode="drop").T
+    )
     explained = (state.overlaps * (state.covariance @ state.overlaps)).sum(0)
     unexplained = (((state.targets.T - weights.T @ state.basis) @ state.gram) ** 2).sum(0)
     sparsity = jnp.where(variance > 0, own_sparsity, state.norms - explained).clip(min=1e-12)
@@ -158,26 +160,26 @@ def best_variances(
     best = jnp.clip((quality - nu * sparsity) / (nu * sparsity**2), 0, _MAX_VARIANCE)
     new, old = 1 + best * sparsity, 1 + variance * sparsity
     gain = 0.5 * (quality * (best - variance) / (new * old) - nu * jnp.log(new / old))
-    return best, jnp.where(problem.data.mask, gain, -1), holds
+    return best, jnp.where(problem.data.mask, gain, -1), variance > 0
 
 
 def step(problem: Problem, state: State) -> State:
     """Move the variance that gains most, then take the E-step."""
-    best, gains, holds = best_variances(problem, state)
+    best, gains, in_use = best_variances(problem, state)
     free = state.variances == 0
-    possible = jnp.where(free.any() | holds.any(0), gains, -1)
+    possible = jnp.where(free.any() | in_use, gains, -1)
     index = jnp.argmax(possible).astype(jnp.int32)
-    slot = jnp.argmax(jnp.where(holds[:, index], 2, free.astype(jnp.int32)))
+    slot = jnp.argmax(jnp.where(~free & (state.indices == index), 2, free.astype(jnp.int32)))
     here = jnp.arange(free.shape[0]) == slot
     function = jnp.where(best[index] > 0, state.gram[:, index], 0)
     # Most steps re-estimate, and then a pass over the kernel is saved.
-    known = holds[slot, index] & (best[index] > 0)
+    known = in_use[index] & (best[index] > 0)
     overlap = jax.lax.cond(known, lambda: state.overlaps[slot], lambda: function @ state.gram)
     state = state._replace(
         indices=jnp.where(here, index, state.indices),
         variances=jnp.where(here, best[index], state.variances),
-        basis=jnp.where(here[:, None], function[None, :], state.basis),
-        overlaps=jnp.where(here[:, None], overlap[None, :], state.overlaps),
+        basis=state.basis.at[slot].set(function),
+        overlaps=state.overlaps.at[slot].set(overlap),
         gain=possible[index],
         saturated=state.saturated | (gains.max() > possible[index]),
     )
