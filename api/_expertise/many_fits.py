@@ -96,7 +96,7 @@ def _one(
 
 
 @compiled("method", "weight_uncertainty")
-def _in_turn(method: Method, weight_uncertainty: bool, jobs: Job, count: Int[Array, ""]) -> _Outcomes:
+def _in_turn(method: Method, weight_uncertainty: bool, jobs: Job, count: int) -> _Outcomes:
     """The first `count` jobs. Their numbers of steps differ tenfold, and here none waits for another."""
 
     def fit(at: Int[Array, ""], found: _Outcomes) -> _Outcomes:
