@@ -5,11 +5,19 @@ import jax
 import pytest
 from hypothesis import settings
 
+from gazezoo.inference._code_memory import make_room_to_compile
+
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)
 
 settings.register_profile("gazezoo", deadline=None, derandomize=True, database=None)
 settings.load_profile("gazezoo")
+
+
+@pytest.fixture(autouse=True)
+def room_to_compile():
+    """Many tests compile below the entry points that make room for themselves."""
+    make_room_to_compile()
 
 
 @pytest.fixture(scope="session")

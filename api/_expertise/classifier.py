@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
+from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.inference._rvm.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
@@ -136,6 +137,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", None)
         groups = group_columns(X, names, self.sources, self.kernel, self.scale, self.standardize)
         seed = check_random_state(self.random_state).randint(2**31) if self.method == "gibbs" else 0
+        make_room_to_compile()
         fit, factors = _fit_with_room(seed, self._method(len(X)), groups, X, labels)
 
         self._groups = dataclasses.replace(groups, scales=groups.scales * factors)

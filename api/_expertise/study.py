@@ -33,6 +33,7 @@ from gazezoo.features._scanpath_events import (
     resolve_sources,
     with_gaze_shifts,
 )
+from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import GazezooWarning, InputError
 
@@ -167,6 +168,7 @@ def _evaluate(
 
     findings = []
     for cohort, protocol, ledger in zip(cohorts, protocols, ledgers, strict=True):
+        make_room_to_compile()
         found, statistics = cross_validate(protocol, cohort.labels, seed, advance, ledger)
         distributions = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
         findings.append(collect(cohort, protocol, found, statistics, distributions))

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.inference._metropolis import MoveInfo, take
 from gazezoo.inference._moves import Move, MoveFunction
 from gazezoo.inference._phase.kernels import PhaseKernel
@@ -53,6 +54,7 @@ def tiny_layout(num_features: int = 2, vocabulary_size: int = 0) -> Sequences:
 
 def in_batches(function: Callable[..., Any]) -> Callable[..., Any]:
     """Map over a leading axis of any length, with one compilation. The results are on the host."""
+    make_room_to_compile()
     mapped = compiled()(jax.vmap(function))
 
     def call(*arguments: Any) -> Any:

@@ -136,5 +136,5 @@ def test_lowering_for_accelerators(kind, sampler):
     assert "callback" not in text
     assert "f64" not in text
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
-    assert products or kind is DPMixture
+    assert products or kind in (DPMixture, HDPTopics)  # They have no chain to filter.
     assert [line for line in products if "HIGHEST" not in line] == []
