@@ -2,6 +2,8 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+# Not `uv sync`: it resolves every extra, and so fails where an index lacks the GPU or TPU packages.
+INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml
 
 .PHONY: setup demo test test-examples test-long lint smoke bench reference
 
@@ -9,8 +11,11 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/python -m pip install --quiet uv
 
-setup: $(UV)
-	$(UV) sync --quiet --python .tools/bin/python
+.venv/bin/python .bench/bin/python: | $(UV)
+	$(UV) venv --quiet --python .tools/bin/python $(@:/bin/python=)
+
+setup: .venv/bin/python | $(UV)
+	$(INSTALL) --python $< --group dev
 
 demo: setup
 	$(BIN)/gazezoo demo
@@ -37,6 +42,6 @@ reference: setup
 	$(BIN)/python docs/write_reference.py
 
 # The peers are large, so they get an environment of their own.
-bench: $(UV)
-	UV_PROJECT_ENVIRONMENT=.bench $(UV) sync --quiet --group bench $(addprefix --extra ,$(EXTRA)) --python .tools/bin/python
+bench: .bench/bin/python | $(UV)
+	$(INSTALL) --python $< --group dev --group bench $(addprefix --extra ,$(EXTRA))
 	.bench/bin/python benchmarks/speed/run.py $(ONLY)
