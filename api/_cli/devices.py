@@ -25,6 +25,14 @@ _SECONDS_OF_SILENCE = 100
 _BROKEN_LINK = re.compile("Gloo|NCCL")
 
 
+def _own_gpus() -> list[int] | None:
+    """All that the task sees, if Slurm shows it only its own. Otherwise JAX picks one by the task's number."""
+    visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
+    per_task = os.environ.get("SLURM_GPUS_PER_TASK", "1").rpartition(":")[2]  # As in "2" or "h100:2".
+    is_bound = per_task == str(len(visible)) and "JAX_LOCAL_DEVICE_IDS" not in os.environ
+    return list(range(len(visible))) if is_bound else None
+
+
 def _join(slurm: bool, coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     if slurm:
         if (coordinator, processes, process_id) != (None, None, None):
@@ -44,6 +52,7 @@ def _join(slurm: bool, coordinator: str | None, processes: int | None, process_i
         coordinator,
         processes,
         process_id,
+        local_device_ids=_own_gpus() if slurm else None,
         cluster_detection_method="slurm" if slurm else "deactivate",
         coordinator_bind_address=coordinator if is_local else None,
         heartbeat_timeout_seconds=_SECONDS_OF_SILENCE,

@@ -188,3 +188,27 @@ def test_only_slurm_is_detected_and_only_on_request(monkeypatch):
         (*given, named["cluster_detection_method"], named["coordinator_bind_address"])
         for given, named in calls
     ] == [(None, None, None, "slurm", None), ("127.0.0.1:7010", 1, 0, "deactivate", "127.0.0.1:7010")]
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({"CUDA_VISIBLE_DEVICES": "3", "SLURM_GPUS_PER_TASK": "1"}, [0]),
+        ({"CUDA_VISIBLE_DEVICES": "0"}, [0]),
+        ({"CUDA_VISIBLE_DEVICES": "2,3", "SLURM_GPUS_PER_TASK": "h100:2"}, [0, 1]),
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3"}, None),
+        ({"CUDA_VISIBLE_DEVICES": "0,1,2,3", "SLURM_GPUS_PER_TASK": "1"}, None),
+        ({"CUDA_VISIBLE_DEVICES": "3", "JAX_LOCAL_DEVICE_IDS": "0"}, None),
+        ({}, None),
+    ],
+)
+def test_a_slurm_task_that_sees_only_its_own_gpus_takes_them(environment, expected, monkeypatch):
+    """Left to itself, JAX would have the fourth task ask for the fourth GPU that it sees."""
+    calls = []
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **named: calls.append(named))
+    for name in ("CUDA_VISIBLE_DEVICES", "SLURM_GPUS_PER_TASK", "JAX_LOCAL_DEVICE_IDS"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in (dict.fromkeys(devices._SLURM, "3") | environment).items():
+        monkeypatch.setenv(name, value)
+    with devices.spread(None, 4, True, None, None, None):
+        assert [named["local_device_ids"] for named in calls] == [expected]
