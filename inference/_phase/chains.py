@@ -13,6 +13,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int, PRNGKeyArray, Shaped, UInt32
 
+from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.inference._metropolis import take
 from gazezoo.inference._phase import on_mesh
 from gazezoo.inference._phase.kernel_state import KernelState
@@ -215,5 +216,6 @@ def run_chains(
     keys = _chain_keys(key, num_chains)
     schedule = repr((kernel._plan, num_sweeps, num_warmup)), [jax.random.key_data(key) for key in keys]
     Team.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
+    make_room_to_compile()
     placement = _placement(data, kernel._plan, mesh, len(keys))
     return _sweeps(kernel, placement, _begin(keys, kernel, data, num_warmup, earlier), num_sweeps)

@@ -12,7 +12,6 @@ from jaxtyping import PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import identity, is_prng_key
 
-from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.inference._metropolis import require_mixtures
 from gazezoo.inference._moves import Move, MoveFunction
 from gazezoo.inference._phase.kernel_state import KernelState, advance, begin, report_trouble
@@ -150,7 +149,6 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         model_kwargs: dict[str, Any] | None,
     ) -> KernelState:
         """Begin from `init_params` if it is a `ChainState`, and otherwise as `start` says."""
-        make_room_to_compile()
         # `Gibbs` offers its blocks a draw from the prior, which is a poor start.
         init_params, self._ran_alone = (None, False) if self._is_block else (init_params, True)
         if init_params is not None and not isinstance(init_params, ChainState):

@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 import pytest
-from numpyro.infer import MCMC
 
 from gazezoo import RVMClassifier
 from gazezoo.inference import Beam, _code_memory, run_chains
@@ -29,19 +28,12 @@ def sweeps():
     return last.sites["log_density"]
 
 
-def parallel_chains():
-    data = Sequences.from_arrays(POINTS)
-    mcmc = MCMC(Beam(DPMixture.for_data(data)), num_warmup=0, num_samples=2, num_chains=2, progress_bar=False)
-    mcmc.run(jax.random.key(0), data)
-    return mcmc.get_samples()["log_density"]
-
-
 def classifier():
     return RVMClassifier().fit(POINTS[0], POINTS[0, :, 0] > 0).objective_
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("fit", [sweeps, parallel_chains, classifier])
+@pytest.mark.parametrize("fit", [sweeps, classifier])
 def test_a_fit_makes_room_and_gives_the_same_result(fit, limit):
     limit(10**6)
     first, used = fit(), count_maps()
@@ -63,3 +55,14 @@ def test_maps_that_clearing_cannot_free_do_not_make_it_clear_every_time(limit, m
 def test_a_system_without_the_limit_is_left_alone(limit):
     make_room_to_compile()
     assert _code_memory._last.left_by_clearing == 0
+
+
+def test_a_driver_makes_room_and_a_kernel_leaves_the_users_caches_alone(limit, monkeypatch):
+    cleared, data = [], Sequences.from_arrays(POINTS)
+    monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
+    limit(count_maps() + 400)
+    kernel = Beam(DPMixture.for_data(data))
+    kernel.init(jax.random.key(0), 0, None, (data,), {})
+    assert cleared == []
+    run_chains(jax.random.key(0), kernel, data)
+    assert cleared == [True]
