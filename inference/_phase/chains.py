@@ -132,7 +132,7 @@ def _begin(
 def _placement(data: Sequences, plan: Plan, mesh: Mesh | None, num_chains: int) -> OnCores | on_mesh.OnMesh:
     if mesh is None:
         (device,) = jnp.zeros(()).devices()
-        if num_chains == 1 or not on_mesh.is_accelerator(device):
+        if not on_mesh.is_accelerator(device):
             return OnCores(data, plan)
         mesh = Mesh(np.array([device]), ("chains",))
     return on_mesh.OnMesh(data, plan, mesh, num_chains)
@@ -147,13 +147,14 @@ def _sweeps(
     growing = {axis for axis, size in asdict(kernel._model._sized(Capacity())).items() if size > 1}
     states = placement.place(begun)
     del begun
+    ahead: list[Any] = []
     with closing(placement):
         while num_sweeps is None or done < num_sweeps:
-            new, draws, table = placement.advance(kernel._model, states)
+            (new, draws, table), *ahead = ahead or placement.advance(kernel._model, states)
             sites, overflow, failure = like.unpack(table)
             if full := {axis for axis in growing if getattr(overflow, axis).any()}:
                 capacity = _enlarged(capacity, full)
-                states = placement.grow(states, capacity)
+                states, ahead = placement.grow(states, capacity), []
                 continue
             if (failed := failure.block >= 0).any():
                 raise InputError(take(failure, failed.argmax()).message(kernel._plan))
@@ -188,6 +189,7 @@ def run_chains(
     A sweep that raises an overflow flag is discarded and run again from the same states, with the
     same keys and more slots. Draws are keyed by slot, so the result is that of a run which had the
     room from the start. Chains advance in step and share a capacity, and so one compilation.
+    An accelerator makes up to 16 sweeps between visits to the host, which changes no draw.
 
     Args:
         key: One for the run, or an array with one for each chain.

@@ -36,7 +36,8 @@ class OnCores:
 
     def advance(
         self, model: SequenceModel, states: list[KernelState]
-    ) -> tuple[list[KernelState], list[Draw], Float[np.ndarray, "chains readings"]]:
+    ) -> list[tuple[list[KernelState], list[Draw], Float[np.ndarray, "chains readings"]]]:
+        """The next sweep, as a list of one."""
         # Threads do not inherit JAX's scoped settings.
         wide, device = bool(jax.enable_x64.value), jax.default_device.value
 
@@ -51,7 +52,7 @@ class OnCores:
         results += self._pool.map(one, states[len(results) :])
         self._is_compiled = True
         states, draws = map(list, zip(*results, strict=True))
-        return states, draws, np.asarray(_table(list(map(Readings.of, states))))
+        return [(states, draws, np.asarray(_table(list(map(Readings.of, states)))))]
 
     def grow(self, states: list[KernelState], capacity: Capacity) -> list[KernelState]:
         self._is_compiled = False

@@ -7,7 +7,7 @@ device of that chain, since each draws it from the same key and the same totals.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -30,6 +30,8 @@ from gazezoo.models._phase.variables import Labels
 AXES = "chains", AXIS
 _EVERYWHERE, _BY_CHAIN = PartitionSpec(), PartitionSpec("chains")
 _BY_SEQUENCE, _BY_BOTH = PartitionSpec(AXIS), PartitionSpec(*AXES)
+# An accelerator makes this many sweeps in one call, or as many as have labels that fit these bytes.
+_MOST_SWEEPS, _LABEL_BYTES = 16, 2**29
 _Tree = TypeVar("_Tree")
 
 
@@ -82,19 +84,34 @@ def _with_key(state: KernelState) -> KernelState:
     return state._replace(rng_key=jax.random.wrap_key_data(state.rng_key, impl="threefry2x32"))
 
 
-@compiled("plan", "mesh", "batched")
+def _stacked(layout: Any) -> Any:
+    """The layout with a first axis of sweeps."""
+    return jax.tree.map(lambda axes: PartitionSpec(None, *axes), layout)
+
+
+@compiled("plan", "mesh", "length", "batched")
 def advance_all(
-    model: SequenceModel, states: KernelState, data: Sequences, plan: Plan, mesh: Mesh, batched: bool
-) -> tuple[KernelState, Draw, Float[Array, "chains readings"]]:
-    """One sweep of every chain. Those that share a device are `batched`, or take turns."""
+    model: SequenceModel,
+    states: KernelState,
+    data: Sequences,
+    plan: Plan,
+    mesh: Mesh,
+    length: int,
+    batched: bool,
+) -> tuple[KernelState, Draw, Float[Array, "sweeps chains readings"]]:
+    """So many sweeps of every chain, stacked. Chains that share a device are `batched`, or take turns."""
 
     def on_device(model: SequenceModel, states: KernelState, data: Sequences) -> Any:
         def one(state: KernelState) -> tuple[KernelState, Draw]:
             new, draw = advance(model, _with_key(state), take(data, 0), plan)
             return _with_key_data(new), draw
 
-        new, draws = jax.vmap(one)(states) if batched else lax.map(one, states)
-        return new, draws, lax.all_gather(Readings.of(new).packed(), "chains", tiled=True)
+        def every_chain(states: KernelState, _: None) -> tuple[KernelState, tuple[KernelState, Draw]]:
+            new, draws = jax.vmap(one)(states) if batched else lax.map(one, states)
+            return new, (new, draws)
+
+        new, draws = lax.scan(every_chain, states, length=length)[1]
+        return new, draws, lax.all_gather(Readings.of(new).packed(), "chains", axis=1, tiled=True)
 
     layout = _layout(states)
     # The check would have every loop's carry declare along which axes it varies.
@@ -102,10 +119,25 @@ def advance_all(
         on_device,
         mesh=mesh,
         in_specs=(_EVERYWHERE, layout, _BY_SEQUENCE),
-        out_specs=(layout, Draw(_BY_CHAIN, _BY_BOTH), _EVERYWHERE),  # type: ignore[arg-type]
+        out_specs=(*_stacked((layout, Draw(_BY_CHAIN, _BY_BOTH))), _EVERYWHERE),  # type: ignore[arg-type]
         check_vma=False,
     )(model, states, data)
     return result
+
+
+class _InStack(NamedTuple):
+    """The states or draws of one sweep, left among those of its neighbours until they are needed."""
+
+    stack: KernelState | Draw
+    sweep: int
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _unstack(stack: _Tree, sweep: int, mesh: Mesh) -> _Tree:
+    layout = _layout(stack)
+    pick = jax.shard_map(take, mesh=mesh, in_specs=(_stacked(layout), _EVERYWHERE), out_specs=layout)
+    picked: _Tree = pick(stack, sweep)
+    return picked
 
 
 @partial(jax.jit, static_argnames=("capacity", "mesh"))
@@ -125,7 +157,12 @@ class OnMesh:
     def __init__(self, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int) -> None:
         self._team, self._plan, self._num_chains = Team.of(mesh), plan, num_chains
         self._mesh = _fitted(mesh, num_chains, data, plan)
-        self._batched = is_accelerator(mesh.devices.flat[0]) and num_chains > self._mesh.shape["chains"]
+        accelerated = is_accelerator(mesh.devices.flat[0])
+        self._batched = accelerated and num_chains > self._mesh.shape["chains"]
+        labels = data.num_steps + 2 * len(data.gaze) + len(data.phrase_step)
+        # A label has four bytes, and stands in both the state and the draw.
+        fitting = _LABEL_BYTES * self._mesh.size // (8 * labels * num_chains)
+        self._sweeps_a_call = max(1, min(_MOST_SWEEPS, fitting)) if accelerated else 1
         self._shards = Shards(data, self._mesh.shape[AXIS])
         self._data = jax.tree.map(partial(self._put, layout=_BY_SEQUENCE), self._shards.data)
         self._to_everyone = jax.jit(_unchanged, out_shardings=NamedSharding(self._mesh, _EVERYWHERE))
@@ -140,29 +177,38 @@ class OnMesh:
         self._team.require_same(
             "the sweep and capacity to start from", (stacked.sweep, jax.tree.map(np.shape, stacked))
         )
-        # Each process made a start of its own, and an accelerator's sums do not repeat exactly.
+        # Each process made a start of its own, and processes on unlike machines may round differently.
         placed: KernelState = jax.tree.map(self._put, self._team.follow_first(stacked), _layout(stacked))
         return placed
 
-    def advance(
-        self, model: SequenceModel, states: KernelState
-    ) -> tuple[KernelState, Draw, Float[np.ndarray, "chains readings"]]:
-        new, draws, table = jax.block_until_ready(
-            advance_all(jax.device_get(model), states, self._data, self._plan, self._mesh, self._batched)
-        )
-        return new, draws, np.asarray(table)
+    def _at_hand(self, chains: KernelState | _InStack) -> Any:
+        return _unstack(*chains, self._mesh) if isinstance(chains, _InStack) else chains
 
-    def grow(self, states: KernelState, capacity: Capacity) -> KernelState:
+    def advance(
+        self, model: SequenceModel, states: KernelState | _InStack
+    ) -> list[tuple[_InStack, _InStack, Float[np.ndarray, "chains readings"]]]:
+        """The next few sweeps."""
+        given = jax.device_get(model), self._at_hand(states), self._data
+        new, draws, tables = jax.block_until_ready(
+            advance_all(*given, self._plan, self._mesh, self._sweeps_a_call, self._batched)
+        )
+        return [
+            (_InStack(new, at), _InStack(draws, at), table) for at, table in enumerate(np.asarray(tables))
+        ]
+
+    def grow(self, chains: KernelState | _InStack, capacity: Capacity) -> KernelState:
+        states: KernelState = self._at_hand(chains)
         no_labels: Any = None
         grown = _grow_all(replace(states.chain, labels=no_labels), capacity, self._mesh)
         return states._replace(chain=replace(grown, labels=states.chain.labels))
 
-    def collect(self, chains: _Tree) -> list[_Tree]:
+    def collect(self, held: _InStack) -> list[Any]:
         """Each chain's state or draw, whole and on this process's own device."""
+        chains = self._at_hand(held)
         on_host = jax.device_get(self._to_everyone(chains) if self._team.size > 1 else chains)
         each = [take(on_host, chain) for chain in range(self._num_chains)]
         whole: list[Any] = jax.device_put(_map_labels(self._shards.join, each, _unchanged))
-        return [_with_key(one) for one in whole] if isinstance(chains, KernelState) else whole  # type: ignore[misc]
+        return [_with_key(one) for one in whole] if isinstance(chains, KernelState) else whole
 
     def close(self) -> None:
         """Devices need no release."""

@@ -13,6 +13,7 @@ from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains, switch
 from gazezoo.inference._phase import chains, on_mesh
 from gazezoo.inference._phase.chains import _enlarged
+from gazezoo.inference._phase.readings import Readings
 from gazezoo.inference._phase.shards import Shards
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models._phase.variables import Labels
@@ -150,17 +151,34 @@ def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
         )
 
 
-def test_on_an_accelerator_chains_are_batched(monkeypatch):
+def test_on_an_accelerator_chains_and_sweeps_are_batched(monkeypatch):
     with jax.enable_x64():
         kernel, data = words_kernel()
-        *_, threaded = run_chains(KEY, kernel, data, num_chains=3, num_sweeps=4)
+        threaded = list(run_chains(KEY, kernel, data, num_chains=3, num_sweeps=20))
         calls, real = [], on_mesh.advance_all
         monkeypatch.setattr(on_mesh, "is_accelerator", lambda device: True)
-        monkeypatch.setattr(on_mesh, "advance_all", lambda *given: calls.append(given[-1]) or real(*given))
-        *_, batched = run_chains(KEY, kernel, data, num_chains=3, num_sweeps=4)
-        assert set(calls) == {True}
-        require_same(batched, threaded)
-        assert len(set(batched.sites["log_density"])) == 3
+        monkeypatch.setattr(on_mesh, "advance_all", lambda *given: calls.append(given[-2:]) or real(*given))
+        batched = list(run_chains(KEY, kernel, data, num_chains=3, num_sweeps=20))
+        assert calls == [(16, True)] * 2
+        for ours, theirs in zip(batched, threaded, strict=True):
+            require_same(ours, theirs)
+        assert len(set(batched[-1].sites["log_density"])) == 3
+        require_same(next(run_chains(KEY, kernel, data, num_chains=3, resume=batched[5])), threaded[6])
+
+
+def test_an_overflow_amid_an_accelerators_sweeps_replays_from_the_one_before(monkeypatch):
+    def full_in_sweep_six(state, read=Readings.of):
+        is_full = (state.sweep == 6) & (state.chain.words.max_topics == 17)
+        return read(state._replace(overflow=state.overflow._replace(topics=is_full)))
+
+    monkeypatch.setattr(Readings, "of", full_in_sweep_six)
+    with jax.enable_x64():
+        kernel, data = words_kernel(replace(ROOMY, topics=17))
+        threaded = list(run_chains(KEY, kernel, data, num_sweeps=20))
+        assert [sweep.capacity.topics for sweep in threaded[4:6]] == [17, 24]
+        monkeypatch.setattr(on_mesh, "is_accelerator", lambda device: True)
+        for ours, theirs in zip(run_chains(KEY, kernel, data, num_sweeps=20), threaded, strict=True):
+            require_same(ours, theirs)
 
 
 @pytest.mark.long
@@ -191,7 +209,7 @@ def collectives(repeats):
     shapes = jax.eval_shape(lambda: on_mesh._with_key_data(kernel.init(KEY, 0, None, (data,), {})))
     state = on_mesh._with_key(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
     placed = on_mesh.OnMesh(data, kernel._plan, mesh_of(chains=2, sequences=2), 2)
-    arguments = kernel._model, placed.place([state] * 2), placed._data, kernel._plan, placed._mesh, False
+    arguments = kernel._model, placed.place([state] * 2), placed._data, kernel._plan, placed._mesh, 1, False
     text = on_mesh.advance_all.inner.lower(*arguments).as_text("hlo")
     assert "callback" not in text
     kinds = "all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute|collective-broadcast"
