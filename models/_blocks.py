@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from gazezoo.models._numerics import logsumexp
 
 BLOCK = 128
-_FEW_LANES, _FEWEST_BLOCKS = 64, 8
+_FEW_LANES, _FEWEST_BLOCKS = 64, 2
 
 
 class Steps(Protocol):

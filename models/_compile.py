@@ -6,17 +6,21 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 
+from gazezoo.models import _gpu as gpu
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 # A sweep has about a thousand small kernels, and XLA's newer emitters take twice as long over each.
 _WANTED = {"xla_cpu_use_fusion_emitters": False}
+# Autotuning picks kernels by their timing, so that two processes could round differently.
+_WANTED_ON_A_GPU = {"xla_gpu_autotune_level": 0}
 
 
 @cache
 def options() -> dict[str, Any]:
     """Those that this version of XLA knows."""
     known = {}
-    for name, value in _WANTED.items():
+    for name, value in (_WANTED | (_WANTED_ON_A_GPU if gpu.is_present() else {})).items():
         try:
             jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
         except jax.errors.JaxRuntimeError:

@@ -93,7 +93,8 @@ def draw_tables(
     cell = jnp.cumsum(jnp.zeros(max_total, jnp.int32).at[ends].add(1, mode="drop"))
     others = bias[cell] + (customer - (ends - flat)[cell])
     opens = (others == 0) | (uniform(key, (max_total,)) * (weight[cell] + others) < weight[cell])
-    return jnp.zeros_like(flat).at[cell].add(opens.astype(flat.dtype), mode="drop").reshape(counts.shape)
+    tables = count(flat.shape, jnp.where(opens, cell, len(flat)))
+    return tables.astype(flat.dtype).reshape(counts.shape)
 
 
 def lump(log_weights: Float[Array, "*batch k+1"], occupied: Bool[Array, " k"]) -> Float[Array, "*batch k+1"]:

@@ -9,6 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
+from gazezoo.models import _gpu as gpu
+from gazezoo.models._gpu import sums
+
 _SHIFT = 8
 _BUCKET, _PIECE = 4096, 1024
 
@@ -79,7 +82,30 @@ def count(shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "...
     flat = indices[0]
     for index, size in zip(indices[1:], shape[1:], strict=True):
         flat = flat * size + index
-    return jax.ops.segment_sum(jnp.ones(len(flat), jnp.int32), flat, math.prod(shape)).reshape(shape)
+    cells = math.prod(shape)
+    return gpu.either(
+        lambda: sums.count(flat, cells),
+        lambda: jax.ops.segment_sum(jnp.ones(len(flat), jnp.int32), flat, cells),
+    ).reshape(shape)
+
+
+def add_at(
+    target: Float[Array, "size ..."],
+    index: Int[Array, " n"],
+    values: Float[Array, "n ..."],
+    is_sorted: bool = False,
+) -> Float[Array, "size ..."]:
+    """`target.at[index].add(values)`, which on a GPU would round differently each time."""
+    return gpu.either(
+        lambda: target + sums.segment_sum(values.astype(target.dtype), index, len(target), is_sorted),
+        lambda: target.at[index].add(values, indices_are_sorted=is_sorted),
+    )
+
+
+def segment_min(values: Shaped[Array, " n"], segment: Int[Array, " n"], size: int) -> Shaped[Array, " size"]:
+    return gpu.either(
+        lambda: sums.segment_min(values, segment, size), lambda: jax.ops.segment_min(values, segment, size)
+    )
 
 
 def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
@@ -88,10 +114,15 @@ def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size:
     Values of a segment beyond `size` drop out.
     """
     buckets = -(-len(values) // _BUCKET)
-    if buckets <= 1:
-        return jax.ops.segment_sum(values, segment, size)
-    cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
-    return jax.ops.segment_sum(values, cell, buckets * size).reshape(buckets, size, *values.shape[1:]).sum(0)
+
+    def scattered() -> Array:
+        if buckets <= 1:
+            return jax.ops.segment_sum(values, segment, size)
+        cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
+        parts = jax.ops.segment_sum(values, cell, buckets * size)
+        return parts.reshape(buckets, size, *values.shape[1:]).sum(0)
+
+    return gpu.either(lambda: sums.segment_sum(values, segment, size, False), scattered)
 
 
 def map_in_pieces(function: Callable[..., Array], *arguments: Any) -> Array:

@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import _blocks as blocks
+from gazezoo.models import _gpu as gpu
 from gazezoo.models._messages import Evidence, Slice, sample_in_logs
 from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._timeline import Timeline
@@ -26,6 +27,8 @@ _LOWEST_LOG_HEIGHT = -80
 # Sums over up to so many states, and choices among so many regimes, are written out term by term.
 # They then fuse into one vectorised loop over the lanes.
 _WRITTEN_OUT, _FEW_REGIMES, _CHUNK = 32, 4, 8
+# A fused kernel holds a matrix in registers, and takes longer over a long lane than a scan in blocks.
+_MOST_FUSED_STATES, _LONGEST_FUSED = 128, 2**15
 
 
 class _Into(NamedTuple):
@@ -125,7 +128,7 @@ def sample_paths(
         return jnp.exp(scores - scores.max(-2, keepdims=True))
 
     evidence = Evidence.of(log_evidence)
-    laid, is_stored = jax.tree.map(in_lanes, evidence.inputs), evidence is not log_evidence
+    is_stored = evidence is not log_evidence
     proposal = _Proposal(
         lambda here: here if is_stored else relative(evidence.score(here)),
         jnp.exp(log_transitions).transpose(1, 2, 0),
@@ -133,9 +136,26 @@ def sample_paths(
         reachable,
     )
     into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
-    forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
-    backward = jax.tree.map(in_lanes, (timeline.uniform(key), jax.tree.map(lambda x: jnp.roll(x, -1), into)))
-    paths = blocks.walk(proposal, size, forward, backward, in_blocks).ravel()[timeline.cell]
+    chance = timeline.uniform(key)
+
+    def scanned() -> Int[Array, "time lanes"]:
+        laid = jax.tree.map(in_lanes, evidence.inputs)
+        forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
+        backward = jax.tree.map(in_lanes, (chance, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
+        return blocks.walk(proposal, size, forward, backward, in_blocks)
+
+    def fused() -> Int[Array, "time lanes"]:
+        from gazezoo.models._gpu.fused_paths import walk
+
+        steps = timeline.lanes.T
+        inputs = jax.tree.map(lambda x: jnp.moveaxis(x[steps.ravel()], 0, -1), evidence.inputs)
+        likelihood = relative(evidence.score(inputs)).T.reshape(*steps.shape, size)
+        height, cap = (jnp.zeros_like(chance), jnp.zeros(())) if cut is None else map(jnp.exp, cut)
+        by_cell = into.is_first[steps], regime[steps], height[steps], chance[steps]
+        return walk(likelihood, jnp.exp(log_transitions), *by_cell, cap, _FLOOR).T
+
+    fits = in_blocks is None and size <= _MOST_FUSED_STATES and len(timeline.lanes) <= _LONGEST_FUSED
+    paths = (gpu.either(fused, scanned) if fits and gpu.can_fuse() else scanned()).ravel()[timeline.cell]
     broken, paths = paths < 0, jnp.maximum(paths, 0)
 
     weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)

@@ -26,7 +26,7 @@ _BROKEN_LINK = re.compile("Gloo|NCCL")
 
 
 def _own_gpus() -> list[int] | None:
-    """All that the task sees, if Slurm shows it only its own. Otherwise JAX picks one by the task's number."""
+    """All that the task sees, if Slurm shows it only its own. Else JAX picks one by the task's number."""
     visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
     per_task = os.environ.get("SLURM_GPUS_PER_TASK", "1").rpartition(":")[2]  # As in "2" or "h100:2".
     is_bound = per_task == str(len(visible)) and "JAX_LOCAL_DEVICE_IDS" not in os.environ

@@ -109,7 +109,7 @@ def _in_turn(method: Method, weight_uncertainty: bool, jobs: Job, count: int) ->
     return found
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@compiled("method", "weight_uncertainty", "mesh")
 def _side_by_side(method: Method, weight_uncertainty: bool, mesh: Mesh, jobs: Job) -> _Outcomes:
     """Each device maps over its own share, so nothing crosses between them."""
     batch, each = jax.vmap(lambda job: _one(method, weight_uncertainty, job)), PartitionSpec("jobs")

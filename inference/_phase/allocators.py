@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import choose, take
 from gazezoo.models import Family, Sequences
+from gazezoo.models import _gpu as gpu
 from gazezoo.models._errors import InputError
 from gazezoo.models._linalg import total
 from gazezoo.models._numerics import log_beta
@@ -69,8 +70,9 @@ def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -
 
     def refit(_: int, log_odds: Array) -> Array:
         share = jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
-        # In turn: side by side, their sums would cost a transpose of all the points.
-        sides = lax.map(fit, jnp.where(task.member, jnp.stack([1 - share, share]), 0))
+        weights = jnp.where(task.member, jnp.stack([1 - share, share]), 0)
+        # In turn on a CPU: side by side, their sums would cost a transpose of all the points.
+        sides = gpu.either(lambda: jax.vmap(fit)(weights), lambda: lax.map(fit, weights))
         for_a, for_b = score(take(sides, 0)), score(take(sides, 1))
         return jnp.where(task.free, jnp.clip(for_b - for_a, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS), 0)
 

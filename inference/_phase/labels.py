@@ -11,8 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, take
 from gazezoo.models import Parameters, SequenceModel, Sequences
+from gazezoo.models import _gpu as gpu
 from gazezoo.models._messages import Evidence, Slice
-from gazezoo.models._numerics import map_in_pieces
+from gazezoo.models._numerics import add_at, map_in_pieces
 from gazezoo.models._paths import sample_paths
 from gazezoo.models._phase.emissions import log_densities
 from gazezoo.models._phase.topics import phrase_log_likelihood
@@ -21,6 +22,7 @@ from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._tally import Tally
 
 _Rows = tuple[Array, Array, Array]
+_SLOTS_A_LAUNCH = 4
 
 
 def _slice(every: Tally, current: Float[Array, " n"], chance: Float[Array, " n"], cap: float) -> Slice | None:
@@ -120,7 +122,7 @@ def draw_phases_and_topics(
                 parameters.gaze.log_transitions[group, :, source, labels.state]
             )
         if words is not None:
-            evidence = evidence.at[data.phrase_step].add(topics.log_evidence())
+            evidence = add_at(evidence, data.phrase_step, topics.log_evidence(), is_sorted=True)
         phase = sample_paths(subkey(key, "phase"), data._timeline, evidence, parameters.log_phase_transitions)
         labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, jnp.maximum(phase, 0)))
         info = info._replace(failed=data._all_steps.any(phase < 0))
@@ -153,6 +155,25 @@ def _fold_components(
         return visit(carry, *at, _weigh(cut, jnp.full_like(log_density, log_weights[at])) + log_density)
 
     return lax.fori_loop(0, passes.sum(), one, start)
+
+
+def _evidence_of_all_states(
+    model: SequenceModel, gaze: GazeParameters, cut: Slice | None, data: Sequences
+) -> Float[Array, "states gaze"]:
+    """Every slot is scored, in all states at once. To skip one would cost a GPU more than it saves."""
+
+    def score(log_weight: Array, component: Any) -> Array:
+        log_density = log_densities(model.emissions, component, data)
+        weight = _weigh(cut, jnp.full_like(log_density, log_weight))
+        return jnp.where(weight > -jnp.inf, weight + log_density, -jnp.inf)
+
+    def add_slot(total: Array, slot: tuple[Array, Any]) -> tuple[Array, None]:
+        return jnp.logaddexp(total, jax.vmap(score)(*slot)), None
+
+    slots = jax.tree.map(lambda x: x.swapaxes(0, 1), (gaze.log_component_weights[:, :-1], gaze.components))
+    nothing = jnp.full((gaze.shared.max_states, len(data.gaze)), -jnp.inf)
+    evidence: Array = lax.scan(add_slot, nothing, slots, unroll=_SLOTS_A_LAUNCH)[0]
+    return evidence
 
 
 def _state_evidence(
@@ -199,7 +220,11 @@ def _draw_components(
         )
         return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
 
-    drawn: Array = lax.fori_loop(0, passes.sum(-1).max(), one, (chance, labels.component))[1]
+    start = chance, labels.component
+    drawn: Array = gpu.either(
+        lambda: lax.fori_loop(0, order.shape[1], one, start, unroll=_SLOTS_A_LAUNCH),
+        lambda: lax.fori_loop(0, passes.sum(-1).max(), one, start),
+    )[1]
     return drawn
 
 
@@ -221,7 +246,8 @@ def draw_states_and_components(
     if gaze.shared.max_components == 1 and component_cut is None:
         evidence = _evidence_of_single_components(model, gaze, data)
     else:
-        by_state = _state_evidence(model, gaze, component_cut, data)
+        given = model, gaze, component_cut, data
+        by_state = gpu.either(lambda: _evidence_of_all_states(*given), lambda: _state_evidence(*given))
         evidence = Evidence.by_label(by_state)
 
     if model.states.state_concentration is not None:

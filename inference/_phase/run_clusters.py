@@ -6,7 +6,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Sequences
-from gazezoo.models._numerics import logsumexp
+from gazezoo.models._numerics import add_at, logsumexp
 from gazezoo.models._random import subkey, uniform
 
 _RESTARTS, _ROUNDS, _PSEUDO_COUNT = 20, 60, 0.5
@@ -34,9 +34,9 @@ def cluster_runs(
     distribution = jnp.concatenate([rows, jnp.full(data.vocabulary_size, num_states + 1)])
 
     def fit_to(shares: Float[Array, "runs phases"]) -> Float[Array, "runs phases"]:
-        counts = jax.ops.segment_sum(shares[owner], outcome, len(distribution)) + _PSEUDO_COUNT
-        totals = jax.ops.segment_sum(counts, distribution, num_states + 2)
-        return jax.ops.segment_sum(jnp.log(counts / totals[distribution])[outcome], owner, num_runs)
+        counts = add_at(jnp.zeros((len(distribution), size)), outcome, shares[owner]) + _PSEUDO_COUNT
+        totals = add_at(jnp.zeros((num_states + 2, size)), distribution, counts)
+        return add_at(jnp.zeros_like(shares), owner, jnp.log(counts / totals[distribution])[outcome])
 
     def attempt(number: Array) -> tuple[Array, Array]:
         noise = jnp.log(uniform(subkey(key, number), (num_runs, size)))

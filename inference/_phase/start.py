@@ -12,7 +12,7 @@ from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._linalg import total
-from gazezoo.models._numerics import count
+from gazezoo.models._numerics import add_at, count
 from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
 from gazezoo.models._random import numbered_keys, subkey, uniform, uniform_at
 
@@ -83,7 +83,8 @@ def _kmeans(key: PRNGKeyArray, points: Float[Array, "n coordinates"], size: int)
     def refine(_: int, means: Array) -> Array:
         cluster = assign(means)
         sizes = count((size,), cluster)[:, None]
-        return jnp.where(sizes > 0, jax.ops.segment_sum(points, cluster, size) / jnp.maximum(sizes, 1), means)
+        sums = add_at(jnp.zeros_like(means), cluster, points)
+        return jnp.where(sizes > 0, sums / jnp.maximum(sizes, 1), means)
 
     _, seeds = lax.scan(add_seed, jnp.full(len(points), jnp.inf, float), uniform(key, (size,)))
     return assign(lax.fori_loop(0, _KMEANS_ROUNDS, refine, seeds))

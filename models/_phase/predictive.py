@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from gazezoo.models._compile import compiled
 from gazezoo.models._messages import at_start, filter_forward, with_start
-from gazezoo.models._numerics import logsumexp, segment_sum
+from gazezoo.models._numerics import add_at, logsumexp, segment_sum
 from gazezoo.models._phase.emissions import log_densities
 from gazezoo.models._phase.topics import phrase_log_likelihood
 from gazezoo.models._phase.variables import GazeParameters, Labels, Parameters, WordParameters
@@ -52,7 +52,7 @@ def _log_new_topic(model: "SequenceModel", data: Sequences) -> Float[Array, " ph
     new_word = new_phrase | (jnp.diff(word, prepend=-1) != 0)
     earlier, repeats = (index - lax.cummax(jnp.where(new, index, 0)) for new in (new_phrase, new_word))
     terms = jnp.log((concentration + repeats) / (size * concentration + earlier))
-    return jax.ops.segment_sum(terms, phrase, len(data.phrase_step))
+    return add_at(jnp.zeros_like(terms[: len(data.phrase_step)]), phrase, terms, is_sorted=True)
 
 
 def _phrase_fits(
@@ -83,7 +83,9 @@ def _score_documents(
         return urn + jax.nn.softmax(terms), logsumexp(terms)
 
     _, scores = lax.scan(read, base, (data._phrase_position, _phrase_fits(model, words, data)))
-    return jax.ops.segment_sum(scores, data._timeline.sequence[data.phrase_step], data.num_sequences)
+    return add_at(
+        jnp.zeros(data.num_sequences), data._timeline.sequence[data.phrase_step], scores, is_sorted=True
+    )
 
 
 def _log_predictive(
@@ -138,7 +140,7 @@ def _evidence(
     of_states = topic_terms = best_components = None
     if parameters.words is not None and data.num_words:
         topic_terms = _score_topics(model, parameters.words, data)
-        of_phases = of_phases.at[data.phrase_step].add(logsumexp(topic_terms))
+        of_phases = add_at(of_phases, data.phrase_step, logsumexp(topic_terms), is_sorted=True)
     if parameters.gaze is not None and data._gaze_timeline.size:
         of_states, best_components = _score_states(model, parameters.gaze, data)
     return of_phases, of_states, topic_terms, best_components

@@ -1,11 +1,11 @@
 """Topics: a hierarchical Dirichlet process over phases and, within a phase, over contexts."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from gazezoo.models._dirichlet import EvenUrns, Urns, draw_dirichlet, draw_rows
+from gazezoo.models._numerics import add_at
 from gazezoo.models._phase.variables import Labels, SharedTopics, WordParameters
 from gazezoo.models._random import subkey
 from gazezoo.models._sequences import Sequences
@@ -117,4 +117,4 @@ def phrase_log_likelihood(parameters: WordParameters, data: Sequences) -> Float[
     num_phrases = len(data.phrase_step)
     if num_phrases == data.num_words:
         return by_word
-    return jax.ops.segment_sum(by_word, data.word_phrase, num_phrases, indices_are_sorted=True)
+    return add_at(jnp.zeros_like(by_word[:num_phrases]), data.word_phrase, by_word, is_sorted=True)
