@@ -1,6 +1,6 @@
 """Every speed benchmark, on whatever device JAX finds. Name parts to run only those.
 
-Usage: python benchmarks/speed/run.py [invariance] [sweeps] [rvm] [detection] [scaling] [mixing] [demo]
+Usage: python benchmarks/speed/run.py [PART ...]
 """
 
 import os
@@ -9,7 +9,7 @@ import subprocess
 import sys
 from importlib import import_module, metadata
 
-PARTS = "invariance", "sweeps", "rvm", "detection", "scaling", "mixing", "demo"
+PARTS = "invariance", "sweeps", "rvm", "detection", "scaling", "mixing", "demo", "launches"
 PACKAGES = "gazezoo", "jax", "numpyro", "dynamax", "hmmlearn", "tomotopy", "fastrvm", "pymovements"
 
 

@@ -1,6 +1,7 @@
 """The phase samplers beside dynamax, hmmlearn and tomotopy."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import jax
@@ -28,7 +29,7 @@ def settled(kernel, data, name):
     return chain
 
 
-def paths():
+def paths(while_timing=nullcontext):
     from dynamax.hidden_markov_model.inference import hmm_posterior_sample
 
     points = simulate()[0]
@@ -47,9 +48,10 @@ def paths():
     # Draws from one posterior agree with each other equally often, whoever makes them.
     a, b = (np.ravel(theirs(key, evidence, table)) for key in jax.random.split(KEY))
     assert abs(np.mean(np.asarray(ours(KEY, timeline, flat, table)) == a) - np.mean(a == b)) < 0.005
-    times = alternate(
-        lambda: ours(KEY, timeline, flat, table), lambda: theirs(KEY, evidence, table), repeats=25
-    )
+    with while_timing():
+        times = alternate(
+            lambda: ours(KEY, timeline, flat, table), lambda: theirs(KEY, evidence, table), repeats=25
+        )
     return Row("All state paths of W", "dynamax", *times, 2.5)
 
 

@@ -11,19 +11,19 @@ MEANS = 4.0 * np.stack(np.unravel_index(np.arange(NUM_STATES), (5, 4)), -1)
 TRANSITIONS = 0.7 * np.eye(NUM_STATES) + 0.3 / NUM_STATES
 
 
-def simulate(num_sequences=200, seed=0):
+def simulate(num_sequences=200, length=NUM_STEPS):
     """Points from 20 sticky states on a grid, and a word a step from three phases. 200 sequences are W."""
-    rng, shape = np.random.default_rng(seed), (num_sequences, NUM_STEPS)
+    rng, shape = np.random.default_rng(0), (num_sequences, length)
     jumps = np.where(rng.random(shape) < 0.7, 0, rng.integers(NUM_STATES, size=shape))
     states = (rng.integers(NUM_STATES, size=(num_sequences, 1)) + jumps.cumsum(1)) % NUM_STATES
-    phases = 3 * np.arange(NUM_STEPS) // NUM_STEPS
+    phases = 3 * np.arange(length) // length
     words = (rng.zipf(1.3, shape) + 100 * phases) % VOCABULARY
     return MEANS[states] + rng.normal(size=(*shape, 2)), words, states
 
 
-def whole_model(num_sequences=200):
+def whole_model(num_sequences=200, length=NUM_STEPS):
     """The SMS kernel with its default moves, on three phases, nested mixtures and words."""
-    points, words, _ = simulate(num_sequences)
+    points, words, _ = simulate(num_sequences, length)
     data = Sequences.from_arrays(points, words, vocabulary_size=VOCABULARY)
     return SMS(PhaseHMM.for_data(data), start=Start(states=NUM_STATES)), data
 

@@ -1,0 +1,103 @@
+"""How fast this device is. Each function is a part."""
+
+import multiprocessing
+import os
+import platform
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
+from itertools import islice
+from pathlib import Path
+
+import jax
+from timing import seconds
+from turns import alone
+from workloads import whole_model
+
+from gazezoo.inference import run_chains
+from gazezoo.models import _gpu as gpu
+
+
+def machine():
+    print(f"{jax.device_count()} x {jax.devices()[0].device_kind}, {len(os.sched_getaffinity(0))} CPU cores")
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "numpyro"))
+    print(f"Python {platform.python_version()}, {versions}")
+    print(f"Forms: {gpu.forms()}. Pallas kernels run: {gpu.can_fuse()}.")
+
+
+def paths():
+    import sweeps
+
+    print(sweeps.paths(alone))
+
+
+def _kernels(work):
+    """How many kernels and copies the device ran, by its profiler."""
+    with tempfile.TemporaryDirectory() as folder:
+        with jax.profiler.trace(folder):
+            work()
+        trace = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
+    lines = [line for plane in trace.planes if plane.name.startswith("/device") for line in plane.lines]
+    return sum(1 for line in lines if line.name.startswith("Stream") for _ in line.events)
+
+
+def _sweep(num_sequences, num_chains):
+    """Through `run_chains`, so with its visits to the host. The chain has settled for 30 sweeps."""
+    on_cpu = jax.default_backend() == "cpu"
+    settling, size = (1, 1) if on_cpu else (30, 16)
+    kernel, data = whole_model(num_sequences)
+    chains = run_chains(jax.random.key(0), kernel, data, num_chains=num_chains)
+
+    def advance(number):
+        *_, last = islice(chains, number)
+        return last.capacity
+
+    first = seconds(lambda: advance(1))
+    advance(settling)
+    with alone():
+        times = [1e3 * seconds(lambda: advance(size)) / size for _ in range(5)]
+        kernels = "" if on_cpu else f", {_kernels(lambda: advance(size)) / size:,.0f} kernels"
+    print(f"{num_chains} x {data.num_steps:,} steps: {statistics.median(times):,.1f} ms a sweep", end=" ")
+    print(f"({min(times):,.1f} to {max(times):,.1f}){kernels}, in {advance(1)}.")
+    peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    print(
+        f"The first sweep came after {first:.0f} s." + (f" Peak memory {peak / 1e9:.2f} GB." if peak else "")
+    )
+
+
+def sweep():
+    _sweep(200, 1)
+
+
+def million():
+    _sweep(2000, 1)
+
+
+def chains():
+    _sweep(200, 64)
+
+
+def _study(platforms):
+    jax.config.update("jax_platforms", platforms)
+    from gazezoo import simulate_expertise, study_expertise
+
+    tables, times = simulate_expertise(), []
+    for _ in range(2):
+        began = time.perf_counter()
+        summary = study_expertise(*tables).summary
+        times.append(time.perf_counter() - began)
+    found = f"AUC {summary['auc']:.3f}, p = {summary['p_permutation']:.2f}"
+    return f"{jax.devices()[0].device_kind}: {times[0]:.1f} s, and {times[1]:.1f} s once compiled. {found}."
+
+
+def expertise():
+    """The default study of 42 people with 99 permutations, in a new process for each kind of device."""
+    import polars  # noqa: F401
+    import sklearn  # noqa: F401
+
+    with alone():
+        for platforms in ("cpu",) if jax.default_backend() == "cpu" else (None, "cpu"):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                print(process.submit(_study, platforms).result())
