@@ -1,0 +1,45 @@
+"""With the same seed and settings, every model and kernel draws what it drew in the last release."""
+
+import jax
+import numpy as np
+import pytest
+
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains
+from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
+from support.released import released
+from support.studies import small_study
+
+KERNELS = {
+    DPMixture: [SplitMerge, Beam, BlockedGibbs],
+    InfiniteHMM: [Beam, BlockedGibbs],
+    StickyHMM: [Beam, BlockedGibbs],
+    NestedHMM: [SMS, SplitMerge, Beam, BlockedGibbs],
+    HDPTopics: [Beam, BlockedGibbs],
+    PhaseHMM: [SMS, SplitMerge, Beam, BlockedGibbs],
+}
+EVERY_RUN = (PhaseHMM, SMS), (StickyHMM, BlockedGibbs)
+
+
+def draws(kind, sampler):
+    with jax.enable_x64():
+        data = small_study(gaze=kind is not HDPTopics, words=kind in (HDPTopics, PhaseHMM))
+        room = Capacity(states=24, components=40, topics=24)
+        kernel = sampler(kind.for_data(data), start=Start(states=3, topics=3), capacity=room)
+        sweeps = list(run_chains(jax.random.key(0), kernel, data, num_sweeps=10, num_warmup=4))
+    sites = {name: [sweep.sites[name].item() for sweep in sweeps] for name in sweeps[0].sites}
+    return sites | {name: labels.tolist() for name, labels in sweeps[-1].states[0].labels._asdict().items()}
+
+
+@pytest.mark.usefixtures("quick_compile")
+@pytest.mark.parametrize(
+    ("kind", "sampler"),
+    [
+        pytest.param(kind, sampler, marks=[] if (kind, sampler) in EVERY_RUN else pytest.mark.long)
+        for kind, samplers in KERNELS.items()
+        for sampler in samplers
+    ],
+)
+def test_ten_sweeps_in_float64(kind, sampler):
+    present = draws(kind, sampler)
+    for name, values in released(f"draws-{kind.__name__}-{sampler.__name__}", present).items():
+        np.testing.assert_allclose(present[name], values, rtol=1e-8, err_msg=name)
