@@ -1,7 +1,7 @@
 """The data of the phase model: ragged sequences of steps with gaze, words, both or neither."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 import equinox as eqx
@@ -78,6 +78,8 @@ class Sequences:
     num_contexts: int = field(metadata=_STATIC)
     num_groups: int = field(metadata=_STATIC)
     vocabulary: tuple[str, ...] = field(default=(), compare=False)
+    columns: dict[str, Float[Array, "steps _"]] = field(default_factory=dict)
+    """Further numbers for every step, by name: covariates, and what other streams observe."""
     _shard: Shard | None = None
 
     @classmethod
@@ -92,6 +94,7 @@ class Sequences:
         group: ArrayLike | None = None,
         vocabulary_size: int | None = None,
         topic_per: str = "word",
+        columns: Mapping[str, Sequence[ArrayLike] | ArrayLike] | None = None,
     ) -> Self:
         """Pack one array for each sequence. A padded array serves as well as a list.
 
@@ -106,10 +109,12 @@ class Sequences:
                 states that differ by group. By default they all share one.
             vocabulary_size: By default, one more than the largest word number.
             topic_per: "word", or "step" for one topic shared by all of a step's words.
+            columns: Further numbers by name, as `with_columns` takes them.
         """
         given: dict[str, Any] = {"gaze": gaze, "words": words, "has_gaze": has_gaze}
-        if gaze is None and words is None:
-            raise InputError("Give gaze, words or both.")
+        if gaze is None and words is None and not columns:
+            raise InputError("Give gaze, words or both, or columns for the streams of a composed model.")
+        given |= {f"the column {name}": value for name, value in (columns or {}).items()}
         flat, sizes = _unpad({name: value for name, value in given.items() if value is not None}, lengths)
         total = int(sizes.sum())
         vectors = flat.get("gaze", np.zeros((total, 0)))
@@ -129,7 +134,23 @@ class Sequences:
             group=None if group is None else np.asarray(group),
             vocabulary_size=int(table.max(initial=-1)) + 1 if vocabulary_size is None else vocabulary_size,
             topic_per=topic_per,
+            columns={name: _column(name, flat[f"the column {name}"]) for name in columns or {}},
         )
+
+    def with_columns(self, **columns: Sequence[ArrayLike] | ArrayLike) -> Self:
+        """These data with further numbers for every step, such as pupil size or a covariate.
+
+        Each column has, for each sequence, an array of (steps,) or (steps, features), with NaN where a
+        value is missing. It is stored end to end, as `data.columns[name]`, of (all steps, features).
+        """
+        try:
+            flat = _unpad({f"the column {name}": x for name, x in columns.items()}, self.lengths, exact=True)[
+                0
+            ]
+        except InputError as error:
+            raise InputError(f"{error} A column needs one array for each sequence.") from None
+        added = {name: _column(name, flat[f"the column {name}"]) for name in columns}
+        return replace(self, columns=self.columns | added)
 
     @classmethod
     def _from_flat(
@@ -238,13 +259,25 @@ class Sequences:
             parts.append(f"{self._gaze_timeline.size} gaze vectors of {self.num_features} features")
         if self.vocabulary_size:
             parts.append(f"{self.num_words} words from a vocabulary of {self.vocabulary_size}")
+        if self.columns:
+            parts.append(f"columns {', '.join(self.columns)}")
         if self.num_groups > 1:
             parts.append(f"{self.num_groups} groups")
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
-def _unpad(given: dict[str, Any], lengths: ArrayLike | None) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Join each argument's real steps end to end."""
+def _column(name: str, values: np.ndarray) -> Float[Array, "steps features"]:
+    if values.dtype.kind not in "biuf" or values.ndim > 2:
+        raise InputError(f"The column {name} must hold numbers, as (steps,) or (steps, features).")
+    if (np.abs(values.astype(float)) >= 1e15).any():
+        raise InputError(f"The column {name} has a value beyond 1e15. Mark a missing value with NaN.")
+    return jnp.asarray(values.reshape(len(values), -1), float)
+
+
+def _unpad(
+    given: dict[str, Any], lengths: ArrayLike | None, exact: bool = False
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Join each argument's real steps end to end. With `exact`, only a rectangular array may be padded."""
     try:
         arrays = {name: [np.asarray(item) for item in value] for name, value in given.items()}
         found = {name: np.array([len(item) for item in items], int) for name, items in arrays.items()}
@@ -257,7 +290,8 @@ def _unpad(given: dict[str, Any], lengths: ArrayLike | None) -> tuple[dict[str, 
     for name, items in arrays.items():
         if len(items) != len(sizes):
             raise InputError(f"{name} has {len(items)} sequences, where {len(sizes)} were expected.")
-        wrong = np.flatnonzero(found[name] != sizes if lengths is None else found[name] < sizes)
+        may_pad = lengths is not None and not (exact and (found[name] != sizes.max()).any())
+        wrong = np.flatnonzero(found[name] < sizes if may_pad else found[name] != sizes)
         if len(wrong):
             at = wrong[0]
             raise InputError(f"Sequence {at} of {name} has {found[name][at]} steps, not {sizes[at]}.")

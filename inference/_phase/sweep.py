@@ -10,11 +10,12 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 from gazezoo.inference._metropolis import MoveInfo
 from gazezoo.inference._moves import Move
 from gazezoo.inference._phase.concentrations import update_concentrations
-from gazezoo.inference._phase.labels import draw_phases_and_topics, draw_states_and_components
+from gazezoo.inference._phase.labels import draw_phases_and_topics
 from gazezoo.inference._phase.parameters import draw_checked
 from gazezoo.inference._phase.regrouping import regroup
 from gazezoo.inference._phase.relocate import attempt_relocation
 from gazezoo.inference._phase.split_merge import split_merge
+from gazezoo.inference._phase.state_labels import draw_states_and_components
 from gazezoo.inference._phase.switch import attempt_switch
 from gazezoo.models import ChainState, Parameters, SequenceModel, Sequences
 from gazezoo.models._phase.variables import Labels, Overflow, collapse

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models._families.family import Family
-from gazezoo.models._random import numbered_keys
+from gazezoo.models._phase.variables import Labels
+from gazezoo.models._random import keys_at, numbered_keys
 from gazezoo.models._sequences import Sequences
 
 
@@ -68,3 +69,11 @@ def log_marginals(family: Family, statistics: Any, centres: Array) -> Float[Arra
 def log_densities(family: Family, component: Any, data: Sequences) -> Float[Array, " gaze"]:
     """Of every point, under one component."""
     return jax.vmap(family.log_density, (None, 0))(component, data.gaze)
+
+
+def draw_points(
+    key: PRNGKeyArray, family: Family, components: Any, labels: Labels, data: Sequences
+) -> Float[Array, "gaze features"]:
+    chosen = jax.tree.map(lambda x: x[labels.state, labels.component], components)
+    keys = keys_at(key, data._gaze_timeline.sequence, data._gaze_timeline.position)
+    return jax.vmap(family.simulate)(keys, chosen).astype(float).reshape(data.gaze.shape)

@@ -1,7 +1,7 @@
 """Drawing parameters, labels and data from the model."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from gazezoo.models._phase.variables import (
     WordParameters,
     collapse,
 )
-from gazezoo.models._random import categorical, keys_at, subkey, uniform
+from gazezoo.models._random import categorical, subkey, uniform
 from gazezoo.models._sequences import Sequences
 
 if TYPE_CHECKING:
@@ -143,14 +143,6 @@ def draw_components(
     return categorical(data._gaze_timeline.uniform(key), gaze.log_component_weights[state])
 
 
-def draw_points(
-    key: PRNGKeyArray, model: "SequenceModel", components: Any, labels: Labels, data: Sequences
-) -> Float[Array, "gaze features"]:
-    chosen = jax.tree.map(lambda x: x[labels.state, labels.component], components)
-    keys = keys_at(key, data._gaze_timeline.sequence, data._gaze_timeline.position)
-    return jax.vmap(model.emissions.simulate)(keys, chosen).astype(float).reshape(data.gaze.shape)
-
-
 def draw_topics(
     key: PRNGKeyArray,
     model: "SequenceModel",
@@ -187,7 +179,9 @@ def redraw(
         components = emissions.draw_components(
             subkey(key, "components"), model.emissions, statistics, gaze.centres
         )
-        new = replace(new, gaze=draw_points(subkey(key, "gaze"), model, components, labels, data))
+        new = replace(
+            new, gaze=emissions.draw_points(subkey(key, "gaze"), model.emissions, components, labels, data)
+        )
     if state.words is not None:
         counts = posterior * model.topics.word_counts(labels, data, state.words.max_topics)
         log_words = model.topics.draw_words(subkey(key, "topics"), counts)
@@ -221,7 +215,10 @@ def _simulate(
         )
         beyond["states"] = (state == gaze.shared.max_states).any()
         beyond["components"] = (labels.component == gaze.shared.max_components).any()
-        data = replace(data, gaze=draw_points(subkey(key, "gaze"), model, gaze.components, labels, data))
+        data = replace(
+            data,
+            gaze=emissions.draw_points(subkey(key, "gaze"), model.emissions, gaze.components, labels, data),
+        )
     if (words := parameters.words) is not None and data.num_words:
         labels = labels._replace(topic=draw_topics(subkey(key, "topic"), model, words, phase, data))
         beyond["topics"] = (labels.topic == words.shared.max_topics).any()

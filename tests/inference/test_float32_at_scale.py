@@ -15,7 +15,7 @@ from gazezoo.inference import (
     switch,
     update_concentrations,
 )
-from gazezoo.inference._phase.labels import draw_states_and_components
+from gazezoo.inference._phase.state_labels import draw_states_and_components
 from gazezoo.models import Capacity, ChainState, NestedHMM, Sequences, _numerics
 from gazezoo.models._phase.emissions import component_statistics
 from gazezoo.models._phase.variables import Labels, SharedStates
