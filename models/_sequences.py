@@ -78,6 +78,8 @@ class Sequences:
     num_contexts: int = field(metadata=_STATIC)
     num_groups: int = field(metadata=_STATIC)
     vocabulary: tuple[str, ...] = field(default=(), compare=False)
+    categories: tuple[str, ...] = field(default=(), compare=False)
+    """If each gaze vector is the number of a category, such as an area of interest, their names."""
     columns: dict[str, Float[Array, "steps _"]] = field(default_factory=dict)
     """Further numbers for every step, by name: covariates, and what other streams observe."""
     _shard: Shard | None = None
@@ -95,6 +97,7 @@ class Sequences:
         vocabulary_size: int | None = None,
         topic_per: str = "word",
         columns: Mapping[str, Sequence[ArrayLike] | ArrayLike] | None = None,
+        allow_missing: bool = False,
     ) -> Self:
         """Pack one array for each sequence. A padded array serves as well as a list.
 
@@ -110,6 +113,8 @@ class Sequences:
             vocabulary_size: By default, one more than the largest word number.
             topic_per: "word", or "step" for one topic shared by all of a step's words.
             columns: Further numbers by name, as `with_columns` takes them.
+            allow_missing: Whether NaN marks a missing feature of the gaze. A step that lacks them all
+                has no gaze. One that lacks only some needs a `Product` of families.
         """
         given: dict[str, Any] = {"gaze": gaze, "words": words, "has_gaze": has_gaze}
         if gaze is None and words is None and not columns:
@@ -121,6 +126,8 @@ class Sequences:
         if vectors.ndim != 2:
             raise InputError("Each sequence's gaze must have the shape (steps, features).")
         present = flat.get("has_gaze", np.ones(total)).astype(bool) & (gaze is not None)
+        if allow_missing:
+            present &= ~np.isnan(vectors).all(1)
         table = flat.get("words", np.zeros((total, 0), int)).reshape(total, -1)
         if not np.issubdtype(table.dtype, np.integer) or (table < -1).any():
             raise InputError("Words must be whole numbers from 0, with -1 for no word.")
@@ -134,6 +141,7 @@ class Sequences:
             group=None if group is None else np.asarray(group),
             vocabulary_size=int(table.max(initial=-1)) + 1 if vocabulary_size is None else vocabulary_size,
             topic_per=topic_per,
+            allow_missing=allow_missing,
             columns={name: _column(name, flat[f"the column {name}"]) for name in columns or {}},
         )
 
@@ -165,7 +173,8 @@ class Sequences:
         vocabulary_size: int,
         topic_per: str,
         group: np.ndarray | None = None,
-        **host: Any,
+        allow_missing: bool = False,
+        **others: Any,
     ) -> Self:
         sequence = np.repeat(np.arange(len(lengths)), lengths)
         if topic_per not in ("word", "step"):
@@ -179,12 +188,13 @@ class Sequences:
         if words.max(initial=-1) >= vocabulary_size:
             raise InputError(f"Word {words.max()} does not fit a vocabulary_size of {vocabulary_size}.")
         # Sums of squares must fit float32.
-        unusable = gaze_step[~(np.abs(gaze) < 1e15).all(1)]
+        unusable = gaze_step[~((np.abs(gaze) < 1e15) | (allow_missing & np.isnan(gaze))).all(1)]
         if len(unusable):
             index = sequence[unusable[0]]
             raise InputError(
                 f"The gaze at step {unusable[0] - lengths[:index].sum()} of sequence {index} is not finite, "
-                "or is beyond 1e15. Mark steps without gaze with has_gaze, and padding with lengths."
+                "or is beyond 1e15. Mark steps without gaze with has_gaze, and padding with lengths, "
+                "or give allow_missing=True."
             )
         opens = np.diff(word_step, prepend=-1) > 0 if topic_per == "step" else np.ones(len(words), bool)
         owner = sequence[word_step[opens]]
@@ -207,7 +217,7 @@ class Sequences:
             num_contexts=max(1, int(context.max()) + 1),
             num_groups=max(1, int(group.max()) + 1),
             **arrays,
-            **host,
+            **others,
         )
 
     @property
