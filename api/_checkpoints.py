@@ -2,15 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gazezoo._archive import read_archive, write_archive
+from gazezoo._archive import former_settings, read_archive, same, write_archive
 from gazezoo._run_folder import (
     CHECKPOINT,
     MODEL,
@@ -29,22 +27,30 @@ _WORK_PER_SAVE = 20
 Plain = dict[str, Any]
 
 
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, Mapping) and isinstance(b, Mapping):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
-    return bool(np.array_equal(a, b))
-
-
 def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
     for name in dict.fromkeys([*ours, *theirs]):
-        if not _same(theirs.get(name), ours.get(name)):
+        if not same(theirs.get(name), ours.get(name)):
             difference = f"{name} = {theirs.get(name)}, and this one has {ours.get(name)}"
             raise InputError(
                 f"The run in {folder} had {'other data' if name == 'data' else difference}. "
                 "Only the same data and settings can resume it. For anything else, choose another folder."
             )
+
+
+def _stored(folder: Path | None, kind: str) -> Plain | None:
+    """The content of an unfinished run in the folder, or else of a finished one."""
+    for name in (CHECKPOINT, MODEL):
+        if folder is not None and (folder / name).exists():
+            return read_archive(folder / name, {kind: dict})
+    return None
+
+
+def inherited_settings(folder: str | os.PathLike[str] | None, kind: str) -> dict[str, Plain]:
+    """What stands in for the defaults, so that an older run in the folder goes on as it began.
+
+    They come in the groups of `FORMER_SETTINGS`. A setting that the user names is not a default, and stands.
+    """
+    return former_settings(kind, _stored(None if folder is None else Path(folder), kind) or {})
 
 
 @dataclass
@@ -69,14 +75,13 @@ class Checkpoints:
         return progress
 
     def _read(self) -> Plain | None:
-        for name in (CHECKPOINT, MODEL):
-            if self.folder is not None and (self.folder / name).exists():
-                content: Plain = read_archive(self.folder / name, {self.kind: dict})
-                _require_same(self.folder, content["identity"], self.identity)
-                return dict(content["progress"])
-        if self.folder is not None:
+        if self.folder is None:
+            return None
+        if (content := _stored(self.folder, self.kind)) is None:
             refuse_a_finished_run(self.folder, f"restore its {MODEL}")
-        return None
+            return None
+        _require_same(self.folder, content["identity"], self.identity)
+        return dict(content["progress"])
 
     def offer(self, progress: Callable[[], Plain]) -> None:
         """Note the latest progress, and save it if it is time."""

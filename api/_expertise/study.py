@@ -4,13 +4,13 @@ import hashlib
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from gazezoo._checkpoints import Checkpoints, checkpointing
+from gazezoo._checkpoints import Checkpoints, checkpointing, inherited_settings
 from gazezoo._expertise import measures
 from gazezoo._expertise.cohort import Cohort, describe_left_out, gather, label_by_participant, no_such_column
 from gazezoo._expertise.cross_validate import (
@@ -94,7 +94,21 @@ def study_expertise(
     progress
         Called with the work done so far, and the work in all.
     """
-    settings = resolve_settings(protocol, method, search, combine, permutations, folds, repeats, batch_size)
+    choices: dict[str, Any] = {
+        "protocol": protocol,
+        "method": method,
+        "search": search,
+        "combine": combine,
+        "permutations": permutations,
+        "folds": folds,
+        "repeats": repeats,
+        "batch_size": batch_size,
+    }
+    settings = resolve_settings(**choices)
+    inherited = inherited_settings(checkpoint, "expertise")["expertise"]
+    settings = replace(
+        settings, **{name: old for name, old in inherited.items() if choices.get(name) is None}
+    )
     seed = require_count("seed", 0 if seed is None else seed, 0)
     if not max_pause_ms >= 0:
         raise InputError(f"max_pause_ms must be 0 or more, not {max_pause_ms}.")

@@ -1,6 +1,6 @@
 """Stored runs keep opening, and give the answers that they gave when they were stored.
 
-Each folder under tests/fixtures holds the kinds of run that a format changed, and is never rewritten.
+Each folder under tests/fixtures holds runs that a release of that format wrote, and is never rewritten.
 Its expected.csv is what `gazezoo predict` wrote for the newcomers below.
 """
 
@@ -8,6 +8,7 @@ import io
 import json
 import shutil
 import zipfile
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,10 @@ from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo import InputError
-from gazezoo._archive import read_archive, write_archive
+from gazezoo._archive import migrations, read_archive, same, write_archive
+from gazezoo._checkpoints import inherited_settings
 from gazezoo._cli.main import app
+from gazezoo._expertise.settings import resolve_settings
 from gazezoo._run_folder import FORMAT_VERSION
 from gazezoo.features import EventSource, align, read_labels
 from gazezoo.features._study import encode
@@ -28,6 +31,7 @@ from gazezoo.models import Capacity
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted((FIXTURES / f"format-{n}").iterdir())]
+each_run = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("saved runs")]
 
 
@@ -36,7 +40,13 @@ def predict(run, out, *kinds, folder=None):
     return CliRunner().invoke(app, ["predict", str(run), *files, "--out", str(out)])
 
 
-@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def with_former_settings(kind, settings):
+    content = {"settings": settings}
+    migrations.migrate(kind, FORMAT_VERSION, content)
+    return content["settings"]
+
+
+@each_run
 def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     inputs = [kind for kind in ("fixations", "words") if (run / f"new_{kind}.csv").exists()]
     result = predict(run, tmp_path / "new.csv", *inputs)
@@ -45,36 +55,145 @@ def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     assert_frame_equal(pl.read_csv(tmp_path / "new.csv").select(expected.columns), expected, abs_tol=2e-3)
 
     loaded = gazezoo.load(run)
-    assert loaded.to_arviz().posterior.sizes["chain"] > 1
+    if loaded.settings.get("method") != "mrvm1":
+        assert loaded.to_arviz().posterior.sizes["chain"] > 1
     loaded.save(tmp_path / "again")
     then, now = (json.loads((place / "summary.json").read_text()) for place in (run, tmp_path / "again"))
+    then["settings"] = with_former_settings(run.name, then["settings"])
     for name in then.keys() - {"format_version", "versions", "verdict"}:
         assert now[name] == then[name], name
     assert repr(gazezoo.load(tmp_path / "again")) == repr(loaded)
 
 
-def resume_format_1(saved_runs, folder, num_sweeps):
-    shutil.copytree(saved_runs / "phases", folder, dirs_exist_ok=True)
+def resume(folder, more, **options):
+    """The run in the folder, and what comes of repeating its call with more sweeps or permutations."""
     old = gazezoo.load(folder)
-    same = {name: old.settings[name] for name in ("num_chains", "num_warmup", "num_draws", "holdout")}
-    sizes = {"start": Start(**old.settings["start"]), "capacity": Capacity(**old.settings["capacity"])}
-    data = encode(old._tables)
+    settings = old.settings
+    if isinstance(old, gazezoo.ExpertiseStudy):
+        named = {name: settings[name] for name in ("method", "search", "folds")}
+        fixations = old._scanpaths.drop("shift_amplitude", "shift_direction", "after_pause")
+        labels, length = old.predictions["participant", "label"], settings["permutations"] + more
+        return old, gazezoo.study_expertise(
+            fixations, labels, permutations=length, checkpoint=folder, **named | options
+        )
+    names = "num_phases", "num_chains", "num_warmup", "num_draws", "holdout", "holdout_by"
+    named = {name: settings[name] for name in names}
+    named |= {"start": Start(**settings["start"]), "capacity": Capacity(**settings["capacity"])}
+    length = settings["num_sweeps"] + more
     return old, gazezoo.fit_phases(
-        data, **same, **sizes, num_sweeps=num_sweeps, checkpoint=folder, progress=False
+        encode(old._tables), num_sweeps=length, checkpoint=folder, progress=False, **named | options
     )
 
 
-def test_a_default_fit_still_knows_a_run_of_format_1_for_its_own(saved_runs, tmp_path):
+def test_every_older_format_has_its_upgrade():
+    assert list(migrations.UPGRADES) == list(range(1, FORMAT_VERSION))
+    old, new = (read_archive(FIXTURES / f"format-{n}/phases/model.zip", {"phases": dict}) for n in (1, 2))
+    for part in ("data", "encoding", "progress"):
+        assert old[part].keys() == new[part].keys()
+
+
+@each_run
+def test_every_new_setting_is_entered_with_its_former_value(run, tmp_path):
+    """If this fails with "had NAME = None", enter NAME in FORMER_SETTINGS of api/_archive/migrations.py."""
     # Any difference of data or settings would be refused before the length is.
-    with pytest.raises(InputError, match="already has 152 sweeps"):
-        resume_format_1(saved_runs, tmp_path, 151)
+    with pytest.raises(InputError, match=r"already has \d+ (sweeps|permutations)"):
+        resume(shutil.copytree(run, tmp_path / "run"), -1)
 
 
-@pytest.mark.long
-def test_a_run_of_format_1_is_extended(saved_runs, tmp_path):
-    old, new = resume_format_1(saved_runs, tmp_path, 160)
-    np.testing.assert_array_equal(new._run.traces["log_density"][:, :152], old._run.traces["log_density"])
+@each_run
+def test_a_stored_run_is_extended(run, tmp_path):
+    old, new = resume(shutil.copytree(run, tmp_path / "run"), 2)
+    if run.name == "expertise":
+        assert len(new.null_scores) == len(old.null_scores) + 2
+        np.testing.assert_array_equal(new.null_scores[:-2], old.null_scores)
+        assert_frame_equal(new.predictions, old.predictions)
+        return
+    before, after = (fit._run.traces["log_density"] for fit in (old, new))
+    np.testing.assert_array_equal(after[:, :-2], before)
+    # The chains go on from where they were, and not from a new start.
+    recent = before[:, old.settings["num_warmup"] :]
+    assert (abs(after[:, -2:] - recent.mean(1, keepdims=True)) < 6 * recent.std(1, keepdims=True)).all()
     assert (new.steps["phase"] == old.steps["phase"]).mean() > 0.9
+
+
+def before_there_was(run, folder, name):
+    """A copy of the run, as a release without this setting would have stored it."""
+
+    def without(value):
+        is_mapping = isinstance(value, dict)
+        return {key: without(item) for key, item in value.items() if key != name} if is_mapping else value
+
+    def change(member, content):
+        return json.dumps(without(json.loads(content))) if member == "manifest.json" else content
+
+    return rewritten(run, folder, change)
+
+
+@pytest.mark.parametrize(
+    ("group", "name", "former"),
+    [
+        ("phases", "num_chains", 2),
+        ("model", "word_concentration", 0.025),
+        ("sampler", "relocations", 3),
+        ("start", "run_length", 10),
+        ("capacity", "topics", 12),
+    ],
+)
+def test_a_setting_that_a_run_lacks_takes_its_former_value(
+    saved_runs, tmp_path, monkeypatch, group, name, former
+):
+    whole = read_archive(saved_runs / "phases/model.zip", {"phases": dict})
+    lacking = deepcopy(whole)
+    for part in ("identity", "settings", "model", "progress"):
+        lacking[part].get(group if group in ("start", "capacity") else None, lacking[part]).pop(name, None)
+    write_archive(tmp_path / "checkpoint.zip", "phases", lacking)
+
+    def differences():
+        found = read_archive(tmp_path / "checkpoint.zip", {"phases": dict})
+        plain = [part for part in ("identity", "settings", "model") if not same(found[part], whole[part])]
+        return plain + ["progress"] * (found["progress"]["capacity"] != whole["progress"]["capacity"])
+
+    assert "identity" in differences()
+    monkeypatch.setitem(migrations.FORMER_SETTINGS[group], name, former)
+    assert differences() == []
+    assert inherited_settings(tmp_path, "phases")[group][name] == former
+    # A run that records another value keeps it, and a new run takes the default.
+    monkeypatch.setitem(migrations.FORMER_SETTINGS[group], name, 2 * former)
+    assert name not in inherited_settings(saved_runs / "phases", "phases")[group]
+    assert not any(inherited_settings(tmp_path / "new", "phases").values())
+
+
+def test_a_study_goes_on_under_its_own_settings_whatever_the_defaults(saved_runs, tmp_path, monkeypatch):
+    """As if `repeats` were new, and 2 by default."""
+    before_there_was(saved_runs / "expertise", tmp_path, "repeats")
+    monkeypatch.setitem(migrations.FORMER_SETTINGS["expertise"], "repeats", 1)
+    monkeypatch.setattr(
+        "gazezoo._expertise.study.resolve_settings",
+        lambda **given: resolve_settings(**given | {"repeats": given["repeats"] or 2}),
+    )
+    old, new = resume(tmp_path, 0)
+    assert old.settings["repeats"] == new.settings["repeats"] == 1
+    assert_frame_equal(new.predictions, old.predictions)
+    with pytest.raises(InputError, match="had repeats = 1, and this one has 2"):
+        resume(tmp_path, 0, repeats=2)
+
+
+@pytest.mark.parametrize("bug", [TypeError, KeyError, RuntimeError, ValueError])
+def test_a_bug_of_ours_is_not_called_damage(saved_runs, monkeypatch, bug):
+    def broken(plain):
+        raise bug("planted")
+
+    monkeypatch.setattr("gazezoo._expertise.storage.unpack_cohort", broken)
+    with pytest.raises(bug, match="a bug in gazezoo") as caught:
+        gazezoo.load(saved_runs / "expertise")
+    assert not isinstance(caught.value, InputError)
+
+
+@pytest.mark.parametrize("manifest", ["[]", "{}", '{"format_version": 2, "kind": "phases", "content": 3}'])
+def test_another_programs_zip_file_is_not_a_run(saved_runs, tmp_path, manifest):
+    rewritten(saved_runs / "phases", tmp_path, lambda name, old: manifest if "json" in name else old)
+    with pytest.raises(InputError, match="is not a gazezoo run"):
+        gazezoo.load(tmp_path)
 
 
 def test_new_trials_are_decoded_rightly_from_either_modality(saved_runs, tmp_path):

@@ -9,13 +9,14 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
+from gazezoo._archive.migrations import migrate
 from gazezoo._run_folder import FORMAT_VERSION, replacing
 from gazezoo.models._errors import InputError
 
@@ -71,7 +72,21 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
 
 
 def read_archive(path: Path, builders: Mapping[str, Callable[[dict[str, Any]], _Built]]) -> _Built:
-    """Build the content with the function for its kind. Tuples come back as lists."""
+    """Bring the content up to date, and build it with the function for its kind. Tuples come back as lists.
+
+    Every member has a checksum, so damage shows in reading. An error after that is not blamed on the file.
+    """
+    kind, version, content = _read(path, builders)
+    try:
+        migrate(kind, version, content)
+        return builders[kind](content)
+    except Exception as error:
+        if not isinstance(error, InputError):
+            error.add_note(f"{path} passed its checksums. Unless it was edited, this is a bug in gazezoo.")
+        raise
+
+
+def _read(path: Path, kinds: Collection[str]) -> tuple[str, int, dict[str, Any]]:
     try:
         with zipfile.ZipFile(path) as archive:
 
@@ -97,9 +112,9 @@ def read_archive(path: Path, builders: Mapping[str, Callable[[dict[str, Any]], _
                     f"{path} has format {version}, from a newer gazezoo. This one reads formats up to "
                     f"{FORMAT_VERSION}. Upgrade gazezoo to open it."
                 )
-            if manifest["kind"] not in builders:
-                raise InputError(f"{path} holds a run of {manifest['kind']}, not of {' or '.join(builders)}.")
-            return builders[manifest["kind"]](unpack(manifest["content"]))
+            if (kind := manifest["kind"]) not in kinds:
+                raise InputError(f"{path} holds a run of {kind}, not of {' or '.join(kinds)}.")
+            return kind, version, dict(unpack(manifest["content"]))
     except (InputError, PermissionError):
         raise
     except (*_DAMAGE, pl.exceptions.PolarsError) as error:

@@ -1,0 +1,83 @@
+"""Bringing the content of an older run up to date, so that no other code meets an older form.
+
+A change of layout takes a new format and a function in `UPGRADES`. A new setting takes only a line in
+`FORMER_SETTINGS`.
+"""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+Plain = dict[str, Any]
+
+# Each setting that is newer than format 1, with the value that gives the behaviour from before it
+# existed. That need not be its default. A setting whose default changes is entered with the old default.
+FORMER_SETTINGS: dict[str, Plain] = {
+    "phases": {},  # arguments of `fit_phases` itself
+    "model": {},
+    "sampler": {},
+    "start": {},
+    "capacity": {},
+    "expertise": {},
+}
+# For each kind of run, where its content records each group of settings.
+_PLACES = {
+    "phases": {
+        "phases": ("identity", "settings"),
+        "model": ("identity", "model"),
+        "sampler": ("identity",),
+        "start": ("identity.start", "settings.start"),
+        "capacity": ("identity.capacity", "settings.capacity", "progress.capacity"),
+    },
+    "expertise": {"expertise": ("identity", "settings")},
+}
+
+
+def _add_areas_and_groups(kind: str, content: Plain) -> None:
+    if kind == "phases" and "data" in content:
+        content["data"] |= {"areas": None, "group_by": None}
+        content["encoding"] |= {"areas": [], "groups": []}
+
+
+# What turns content of each format into that of the next. A checkpoint has only identity and progress.
+UPGRADES: dict[int, Callable[[str, Plain], None]] = {1: _add_areas_and_groups}
+
+
+def _at(content: Plain, place: str) -> Plain:
+    for name in place.split("."):
+        content = content.get(name, {})
+    return content
+
+
+def migrate(kind: str, version: int, content: Plain) -> None:
+    """Change the content, in place, to what this release would store for the same run."""
+    for older, upgrade in UPGRADES.items():
+        if version <= older:
+            upgrade(kind, content)
+    for group, places in _PLACES.get(kind, {}).items():
+        for place in places:
+            for name, value in FORMER_SETTINGS[group].items():
+                _at(content, place).setdefault(name, deepcopy(value))
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values of a setting are equal, though storing turns tuples into lists."""
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, list | tuple) and isinstance(b, list | tuple):
+        return len(a) == len(b) and all(map(same, a, b))
+    return bool(np.array_equal(a, b))
+
+
+def former_settings(kind: str, content: Plain) -> dict[str, Plain]:
+    """For each group, those of the former settings that this run has."""
+    return {
+        group: {
+            name: value
+            for name, value in FORMER_SETTINGS[group].items()
+            if name in (own := _at(content, places[0])) and same(own[name], value)
+        }
+        for group, places in _PLACES[kind].items()
+    }
