@@ -50,6 +50,11 @@ def require_mixtures(model: SequenceModel, state: ChainState | None = None, stat
     """Refuse what a move on components, or with `states` on their owners, is not valid for."""
     if state is not None and state.finite:
         raise InputError("This move is for the infinite model, and the state is one of BlockedGibbs.")
+    if model.num_features and not model.emissions.is_conjugate:
+        raise InputError(
+            f"Splits, merges and switches integrate the components out, and {type(model.emissions).__name__} "
+            "has no conjugate prior. Use the beam or the blocked sampler."
+        )
     if model.num_features and model.states.component_concentration is None:
         raise InputError(
             f"This {type(model).__name__} has one component a state, so there is nothing to split, merge or "

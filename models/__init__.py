@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gazezoo.models._families.diagonal import DiagonalGaussian
     from gazezoo.models._families.family import CentredFamily, Family
     from gazezoo.models._families.gaussian import Gaussian
+    from gazezoo.models._families.inputs import Inputs
     from gazezoo.models._phase.model import SequenceModel
     from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
     from gazezoo.models._phase.zoo import DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
@@ -23,6 +24,7 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
             "_families.diagonal": ["DiagonalGaussian"],
             "_families.family": ["CentredFamily", "Family"],
             "_families.gaussian": ["Gaussian"],
+            "_families.inputs": ["Inputs"],
             "_phase.model": ["SequenceModel"],
             "_phase.variables": ["Capacity", "ChainState", "Parameters"],
             "_phase.zoo": ["DPMixture", "HDPTopics", "InfiniteHMM", "NestedHMM", "PhaseHMM", "StickyHMM"],
@@ -43,6 +45,7 @@ __all__ = [
     "Gaussian",
     "HDPTopics",
     "InfiniteHMM",
+    "Inputs",
     "NestedHMM",
     "Parameters",
     "PhaseHMM",

@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import logsumexp, softmax
@@ -20,6 +21,8 @@ from gazezoo._phases.alignment import phase_numbers, reference_labels
 from gazezoo._phases.result import PhaseFit
 from gazezoo.models import Family, Parameters
 from gazezoo.models._compile import compiled
+from gazezoo.models._phase import emissions
+from gazezoo.models._timeline import Timeline
 
 NUM_REPLICATES = 39
 """Under the model, the data lie outside the range of this many once in 20 times."""
@@ -94,9 +97,11 @@ def _phases(
 
 
 @compiled()
-def _emit(family: Family, seed: np.uint32, components: Any) -> Float[jax.Array, "n features"]:
-    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), len(jax.tree.leaves(components)[0]))
-    return jax.vmap(family.simulate)(keys, components)
+def _emit(
+    family: Family, seed: np.uint32, components: Any, timeline: Timeline, observed: Float[np.ndarray, "n row"]
+) -> Float[jax.Array, "n features"]:
+    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), len(observed))
+    return emissions.simulate_points(keys, family, components, timeline, jnp.asarray(observed))
 
 
 def _gaze(
@@ -106,6 +111,7 @@ def _gaze(
     phase: Int[np.ndarray, "replicates gaze"],
     group: Int[np.ndarray, " gaze"],
     position: Int[np.ndarray, " gaze"],
+    observed: Float[np.ndarray, "gaze row"],
 ) -> list[Float[np.ndarray, "gaze features"]]:
     blocks = [(one.gaze, phases) for one, phases in draws if one.gaze is not None]
     orders = [_heaviest_first(gaze.shared.log_weights) for gaze, _ in blocks]
@@ -120,12 +126,14 @@ def _gaze(
         state[:, at] = _choose(rng, tables[each, group[at], phase[:, at], source])
 
     simulated = []
+    timeline = Timeline.of(np.diff(np.flatnonzero(position == 0), append=len(position)))
     for (gaze, _), order, ranks in zip(blocks, orders, state, strict=True):
         within = _heaviest_first(gaze.log_component_weights)[order]
         weights = _logs(gaze.log_component_weights)[order[:, None], within]
         slot = order[ranks], within[ranks, _choose_in_rows(rng, weights, ranks)]
         components = jax.tree.map(itemgetter(slot), jax.device_get(gaze.components))
-        simulated.append(np.asarray(_emit(family, np.uint32(rng.integers(2**32)), components), float))
+        seed = np.uint32(rng.integers(2**32))
+        simulated.append(np.asarray(_emit(family, seed, components, timeline, observed), float))
     return simulated
 
 
@@ -174,7 +182,8 @@ def replicate(fit: PhaseFit) -> Replicates:
     gaze, words = [np.asarray(data.gaze, float)[has_gaze]], [np.asarray(data.words)[has_word]]
     if len(gaze_step):
         group, order = np.asarray(data.group)[trial[gaze_step]], np.asarray(data._gaze_timeline.position)
-        gaze += _gaze(rng, fit.model.emissions, draws, phase[:, gaze_step], group, order[has_gaze])
+        observed = np.asarray(emissions.rows(fit.model.emissions, data))[has_gaze]
+        gaze += _gaze(rng, fit.model.emissions, draws, phase[:, gaze_step], group, order[has_gaze], observed)
     if len(phrase_step):
         context = np.asarray(data.context)[trial[phrase_step]]
         for draw, phases in zip(draws, phase[:, phrase_step], strict=True):

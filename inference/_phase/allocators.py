@@ -18,7 +18,7 @@ from gazezoo.models import _gpu as gpu
 from gazezoo.models._errors import InputError
 from gazezoo.models._linalg import total
 from gazezoo.models._numerics import log_beta
-from gazezoo.models._phase.emissions import segment_statistics
+from gazezoo.models._phase.emissions import rows, segment_statistics
 from gazezoo.models._random import subkey, uniform
 
 _FITTING_ROUNDS = 8
@@ -30,7 +30,7 @@ class Division(NamedTuple):
 
     state: Int[Array, " gaze"]
     member: Bool[Array, " gaze"]
-    anchors: Float[Array, "2 states features"]
+    anchors: Float[Array, "2 states row"]
     centres: Array
     free: Bool[Array, " gaze"]
     """The members other than the anchors."""
@@ -56,8 +56,10 @@ Allocation = tuple[Bool[Array, " gaze"], Float[Array, " states"]]
 
 def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
     """Fit two components softly, then let each point choose by itself. This one finds splits."""
-    size, every, place = task.num_states, data._all_points, family._coordinates(data.gaze)
-    to_a, to_b = (total((place - family._coordinates(anchor)[task.state]) ** 2) for anchor in task.anchors)
+    size, every, points = task.num_states, data._all_points, rows(family, data)
+    place = family._coordinates(points)
+    gaps = (place - family._coordinates(anchor)[task.state] for anchor in task.anchors)
+    to_a, to_b = (total(jnp.where(jnp.isnan(gap), 0, gap) ** 2) for gap in gaps)
 
     def fit(weights: Array) -> tuple[Array, Any]:
         statistics = segment_statistics(family, data, task.state, size, weights)
@@ -66,7 +68,7 @@ def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -
 
     def score(side: tuple[Array, Any]) -> Array:
         log_size, predictors = take(side, task.state)
-        return jnp.add(log_size, jax.vmap(family._log_predictive)(predictors, data.gaze))
+        return jnp.add(log_size, jax.vmap(family._log_predictive)(predictors, points))
 
     def refit(_: int, log_odds: Array) -> Array:
         share = jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
@@ -95,13 +97,13 @@ def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequence
     """The published one: seat the points one by one in random order, by their predictive density."""
     if data._shard is not None:
         raise InputError('The "sequential" allocator cannot run on sequences that are spread over devices.')
-    timeline, single_of = data._gaze_timeline, jax.vmap(family.summarise)
+    timeline, points, single_of = data._gaze_timeline, rows(family, data), jax.vmap(family.summarise)
     chance = timeline.uniform(subkey(key, "side"))
 
     def seat(carry: tuple[Any, Array, Array], point: Array) -> tuple[tuple[Any, Array, Array], Array]:
         statistics, sizes, log_probability = carry
         state, free = task.state[point], task.free[point]
-        sides, single = take(statistics, state), single_of(data.gaze[jnp.stack([point, point]), None])
+        sides, single = take(statistics, state), single_of(points[jnp.stack([point, point]), None])
         score = jnp.log(sizes[state]) - jax.vmap(family._log_split_ratio, (0, 0, None))(
             sides, single, task.centres[state]
         )

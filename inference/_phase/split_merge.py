@@ -14,7 +14,7 @@ from gazezoo.inference._phase.allocators import ALLOCATORS, Division
 from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._numerics import log_beta
-from gazezoo.models._phase.emissions import segment_statistics
+from gazezoo.models._phase.emissions import rows, segment_statistics
 from gazezoo.models._phase.variables import Labels, SharedStates
 from gazezoo.models._random import subkey
 
@@ -63,7 +63,7 @@ def _round(
     task = Division(
         state=state,
         member=member,
-        anchors=at_anchors(data.gaze),
+        anchors=at_anchors(rows(model.emissions, data)),
         centres=shared.centres,
         free=member & ~is_a & ~is_b,
         forced=is_a | is_b | ~splits[state],

@@ -2,7 +2,6 @@
 
 from dataclasses import astuple, dataclass, fields
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -13,8 +12,9 @@ from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._linalg import total
 from gazezoo.models._numerics import add_at, count
+from gazezoo.models._phase.emissions import rows, starting_centres
 from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
-from gazezoo.models._random import numbered_keys, subkey, uniform, uniform_at
+from gazezoo.models._random import subkey, uniform, uniform_at
 
 _KMEANS_ROUNDS = 20
 
@@ -70,7 +70,8 @@ def _below(chance: Float[Array, " n"], size: int) -> Int[Array, " n"]:
 
 
 def _kmeans(key: PRNGKeyArray, points: Float[Array, "n coordinates"], size: int) -> Int[Array, " n"]:
-    """Lloyd's rounds from k-means++ seeds (Arthur and Vassilvitskii 2007)."""
+    """Lloyd's rounds from k-means++ seeds (Arthur and Vassilvitskii 2007). NaN counts as the mean."""
+    points = jnp.where(jnp.isnan(points), jnp.nan_to_num(jnp.nanmean(points, 0)), points)
 
     def add_seed(nearest: Array, chance: Array) -> tuple[Array, Array]:
         running = jnp.cumsum(jnp.where(jnp.isinf(nearest), 1, nearest))
@@ -127,7 +128,8 @@ def initial_state(
     state = component = topic = jnp.zeros(0, jnp.int32)
     gaze = words = None
     if model.num_features:
-        family, points, chance = model.emissions, data.gaze.astype(float), data._gaze_timeline.uniform
+        family, chance = model.emissions, data._gaze_timeline.uniform
+        points = rows(family, data).astype(float)
         if start.states_by == "kmeans":
             state = _kmeans(subkey(key, "state"), family._coordinates(points), start.states)
         else:
@@ -135,10 +137,7 @@ def initial_state(
         component = _below(chance(subkey(key, "component")), min(start.components, start._sizes(model)[1]))
         if model.states.state_concentration is None:
             state, component = jnp.zeros_like(state), state * start.components + component
-        keys = numbered_keys(subkey(key, "centres"), capacity.states)
-        centres = jax.vmap(family._starting_centre)(
-            keys, family._gather(points, state, capacity.states)
-        ).astype(float)
+        centres = starting_centres(subkey(key, "centres"), family, data, state, capacity.states)
         closed = finite or model.states.state_concentration is None
         gaze = SharedStates(
             _even_weights(count((capacity.states,), state), closed), centres, capacity.components

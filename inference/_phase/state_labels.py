@@ -14,7 +14,7 @@ from gazezoo.models import SequenceModel, Sequences
 from gazezoo.models import _gpu as gpu
 from gazezoo.models._messages import Evidence, Slice
 from gazezoo.models._paths import sample_paths
-from gazezoo.models._phase.emissions import log_densities
+from gazezoo.models._phase.emissions import log_densities, rows
 from gazezoo.models._phase.variables import GazeParameters, Labels
 from gazezoo.models._random import subkey
 
@@ -83,7 +83,7 @@ def _state_evidence(
 def _evidence_of_single_components(model: SequenceModel, gaze: GazeParameters, data: Sequences) -> Evidence:
     only = jax.tree.map(lambda x: x[:, 0], gaze.components)
     on_grid = jax.vmap(jax.vmap(model.emissions.log_density, (None, 1)), (0, None))
-    return Evidence(data.gaze, lambda points: on_grid(only, points))
+    return Evidence(rows(model.emissions, data), lambda points: on_grid(only, points))
 
 
 def _draw_components(
@@ -99,13 +99,13 @@ def _draw_components(
     log_weights = gaze.log_component_weights[:, :-1]
     passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
     order = jnp.argsort(~passes, stable=True).astype(jnp.int32)
-    every = jnp.arange(len(order))
+    every, points = jnp.arange(len(order)), rows(model.emissions, data)
 
     def one(rank: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (left, chosen), slot = carry, order[:, rank]
         own = take(jax.tree.map(lambda x: x[every, slot], (log_weights, gaze.components)), labels.state)
         share = jnp.exp(
-            weigh(cut, own[0]) + jax.vmap(model.emissions.log_density)(own[1], data.gaze) - log_total
+            weigh(cut, own[0]) + jax.vmap(model.emissions.log_density)(own[1], points) - log_total
         )
         return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
 

@@ -1,1 +1,1 @@
-"""Conjugate emission families."""
+"""Emission families."""

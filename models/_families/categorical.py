@@ -51,6 +51,7 @@ class Categorical(Family):
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         if points.shape[1] != 1:
             raise InputError(f"Categorical emissions have one feature, and the data have {points.shape[1]}.")
+        super().check(points)
         wrong = points[(points != np.floor(points)) | (points < 0) | (points >= self.num_categories)]
         if len(wrong):
             raise InputError(

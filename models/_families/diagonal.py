@@ -11,8 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro.distributions import Gamma, Normal
 from numpyro.primitives import sample
 
-from gazezoo.models._errors import InputError
-from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar
+from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar, require_features
 from gazezoo.models._families.gaussian import Component, Gaussian, Moments, check_hyperparameters
 from gazezoo.models._random import normal, numbered_keys
 
@@ -81,10 +80,8 @@ class DiagonalGaussian(CentredFamily):
         return component.mean + normal(key, component.mean.shape) / component.precision_root
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
-        if points.shape[1] != len(self.centre_mean):
-            raise InputError(
-                f"The family has {len(self.centre_mean)} features, and the data {points.shape[1]}."
-            )
+        require_features(points, len(self.centre_mean))
+        super().check(points)
 
     def centre_prior(self) -> CentreLaw:
         law: CentreLaw = Normal(self.centre_mean, jnp.sqrt(self.centre_covariance))
@@ -113,8 +110,8 @@ class DiagonalGaussian(CentredFamily):
     ) -> Any:
         return self._each(lambda one, own: one._gather(own, segment, size, weights), points[:, None])
 
-    def _combine(self, a: Moments, b: Moments) -> Any:
-        return self._each(Gaussian._combine, a, b)
+    def combine(self, a: Moments, b: Moments) -> Any:
+        return self._each(Gaussian.combine, a, b)
 
     def _draw_state(
         self, key: PRNGKeyArray, statistics: Moments, occupied: Bool[Array, " slots"], centre: Point

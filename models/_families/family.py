@@ -1,20 +1,36 @@
 """What a model and its samplers ask of an emission family."""
 
 import abc
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models._errors import InputError
+from gazezoo.models._families.inputs import Inputs
 from gazezoo.models._numerics import segment_sum
 from gazezoo.models._random import numbered_keys, subkey, uniform
 
 Point = Float[Array, " features"]
 Scalar = Float[Array, ""]
+
+# What a built-in family works out by a formula of its own, with the public methods that this assumes.
+_SHORTCUTS = {
+    "_gather": ("statistics", "combine"),
+    "_log_split_ratio": ("statistics", "combine", "log_marginal"),
+    "_log_centre_fit": ("statistics", "log_marginal"),
+    "_draw_state": ("statistics", "log_marginal", "draw", "centre_prior"),
+    "_offer_centre": ("centre_prior", "centre_proposal"),
+    "_predictor": ("statistics",),
+    "_log_predictive": ("statistics",),
+    "_log_affinity": ("statistics",),
+    "_starting_centre": ("statistics",),
+}
 
 
 class CentreLaw(Protocol):
@@ -25,17 +41,55 @@ class CentreLaw(Protocol):
     def log_prob(self, value: Array) -> Array: ...
 
 
+class Members(NamedTuple):
+    """The points of each state, for a family that has no statistics to put in their place."""
+
+    rows: Float[Array, "n row"]
+    state: Int[Array, " n"]
+    total: Callable[[Float[Array, " n"]], Float[Array, " states"]]
+    """Sums by state, on all devices together."""
+
+
+def require_features(points: Float[np.ndarray, "n features"], size: int) -> None:
+    if points.shape[1] != size:
+        raise InputError(f"The family has {size} features, and the data {points.shape[1]}.")
+
+
 class Family(eqx.Module):
     """A likelihood of one step's gaze vector, with a conjugate prior on its parameters.
 
     Subclass it and write the five abstract methods, each for one point or one component. The
     samplers map them. Hyperparameters are the subclass's fields; mark one that sets a shape with
     `equinox.field(static=True)`. Statistics and components are arrays or any pytree of them.
+
+    A family whose points depend on earlier points or on covariates says so in `inputs`. Its
+    `statistics`, `summarise` and `log_density` then get rows, each a point followed by its inputs,
+    and its `simulate` gets the inputs as a third argument.
+
+    Attributes:
+        is_conjugate: False where the components cannot be integrated out, as in a `NumPyroFamily`.
+        allows_missing: Whether a point may have NaN in some of its features.
     """
+
+    is_conjugate: ClassVar[bool] = True
+    allows_missing: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A class that overrides a public method loses the inherited shortcuts that would pass it by."""
+        super().__init_subclass__(**options)
+        bases = cls.__mro__
+
+        def distance(name: str) -> int:
+            return next((at for at, base in enumerate(bases) if name in vars(base)), len(bases))
+
+        general = next(base for base in bases if base.__module__ == __name__)
+        for shortcut, assumed in _SHORTCUTS.items():
+            if min(map(distance, assumed)) < distance(shortcut) < bases.index(general):
+                setattr(cls, shortcut, getattr(general, shortcut))
 
     @abc.abstractmethod
     def statistics(self, point: Point) -> Any:
-        """The sufficient statistics of one point. Those of several are their sum, perhaps weighted."""
+        """The sufficient statistics of one point. Those of no points are zeros."""
 
     @abc.abstractmethod
     def log_marginal(self, statistics: Any) -> Scalar:
@@ -53,12 +107,28 @@ class Family(eqx.Module):
     def simulate(self, key: PRNGKeyArray, component: Any) -> Point:
         """A point from a component."""
 
+    def combine(self, a: Any, b: Any) -> Any:
+        """Optional: the statistics of two sets of points together, either of which may be empty.
+
+        By default they add. The samplers build all statistics from this method and `statistics`.
+        """
+        return jax.tree.map(jnp.add, a, b)
+
+    def inputs(self) -> Inputs:
+        """Optional: what a point depends on, beside its component. By default, nothing."""
+        return Inputs()
+
     def summarise(self, points: Float[Array, "n features"]) -> Any:
-        """The statistics of these points together."""
+        """The statistics of these points together. To change how they are pooled, write `combine`."""
         return jax.tree.map(lambda x: x[0], self._gather(points, jnp.zeros(len(points), jnp.int32), 1))
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         """Optional: raise an error for points that the family cannot describe."""
+        if not self.allows_missing and (gaps := np.isnan(points).any(1).sum()):
+            raise InputError(
+                f"{gaps} points lack some of their features (NaN), which {type(self).__name__} cannot take. "
+                "Use a Product, whose parts may be missing, or mark those steps with has_gaze."
+            )
 
     def numpyro_prior(self, shape: tuple[int, int]) -> Any:
         """Optional, for `summed_out`: (states, components) components from `numpyro.sample` sites."""
@@ -75,6 +145,10 @@ class Family(eqx.Module):
         weights: Float[Array, " n"] | None = None,
     ) -> Any:
         """The statistics of each segment. Points of a segment beyond `size` are left out."""
+        if type(self).combine is not Family.combine:
+            # Such statistics cannot be weighted. Weights only guide proposals, so they may be rounded.
+            segment = segment if weights is None else jnp.where(weights > 0.5, segment, size)
+            return _reduce_segments(self._combine, jax.vmap(self.statistics)(points), segment, size)
 
         def weighted(point: Point, weight: Scalar) -> Any:
             return jax.tree.map(lambda x: weight * x, self.statistics(point))
@@ -83,7 +157,11 @@ class Family(eqx.Module):
         return jax.tree.map(lambda x: segment_sum(x, segment, size), each)
 
     def _combine(self, a: Any, b: Any) -> Any:
-        return jax.tree.map(jnp.add, a, b)
+        return self.combine(a, b)
+
+    def _simulate(self, key: PRNGKeyArray, component: Any, inputs: Float[Array, " inputs"]) -> Point:
+        point = self.simulate(key, component, *([inputs] if self.inputs() else []))
+        return jnp.asarray(point, float).reshape(-1)
 
     def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
         return self.log_marginal(statistics)
@@ -108,7 +186,7 @@ class Family(eqx.Module):
         return parts - self._log_marginal(self._combine(a, b), centre)
 
     def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n coordinates"]:
-        """A space in which near points are alike. It only guides starts and proposals."""
+        """A space in which near points are alike, with NaN for unknowns. It guides starts and proposals."""
         return points
 
     def _predictor(self, statistics: Any, centre: Array) -> Any:
@@ -149,6 +227,33 @@ class Family(eqx.Module):
     ) -> tuple[Array, Scalar]:
         """A `fresh` centre for the members or else the `kept` one, and its log prior less log proposal."""
         return kept, jnp.zeros(())
+
+    # Without a conjugate prior, a state's parameters are its centre, and these two read the points.
+
+    def _log_unsummarised(self, centre: Array, point: Point) -> Scalar:
+        """The part of a point's log density that `_log_marginal` leaves out."""
+        return jnp.zeros(())
+
+    def _move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
+        """An exact step on those parts of all states' centres that `_draw_state` leaves alone."""
+        return centres
+
+
+def _reduce_segments(
+    combine: Callable[[Any, Any], Any], each: Any, segment: Int[Array, " n"], size: int
+) -> Any:
+    """Combine the items of each segment pairwise. An empty segment gets zeros."""
+
+    def join(earlier: tuple[Array, Any], later: tuple[Array, Any]) -> tuple[Array, Any]:
+        same, both = earlier[0] == later[0], combine(earlier[1], later[1])
+        return later[0], jax.tree.map(lambda x, y: jnp.where(same, x, y), both, later[1])
+
+    order = jnp.argsort(segment)
+    ordered = jax.tree.map(lambda x: x[order].astype(float), each)
+    _, running = lax.associative_scan(jax.vmap(join), (segment[order], ordered))
+    last = jax.ops.segment_max(jnp.arange(len(order)), segment[order], size)
+    last = jnp.where(last < 0, len(order), last)
+    return jax.tree.map(lambda x: x.at[last].get(mode="fill", fill_value=0), running)
 
 
 class CentredFamily(Family):

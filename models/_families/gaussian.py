@@ -13,9 +13,10 @@ from numpyro.primitives import deterministic, sample
 from gazezoo.models import _linalg as linalg
 from gazezoo.models._checks import is_traced, require_covariance, require_positive
 from gazezoo.models._errors import InputError
-from gazezoo.models._families.family import CentredFamily, Point, Scalar
+from gazezoo.models._families import wishart
+from gazezoo.models._families.family import CentredFamily, Point, Scalar, require_features
 from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
-from gazezoo.models._numerics import segment_sum, stirling_remainder
+from gazezoo.models._numerics import segment_sum
 from gazezoo.models._random import log_gamma, normal, subkey
 
 
@@ -81,7 +82,7 @@ class Gaussian(CentredFamily):
 
     A component has a `mean`, a `covariance` and a `precision_root`. The statistics are a size, a
     mean and a scatter about it, which stay accurate where raw sums would not; they do not add, so
-    use `summarise` for several points. A centre of None is `centre_mean`.
+    use `combine` or `summarise` for several points. A centre of None is `centre_mean`.
     """
 
     centre_mean: Float[Array, " features"]
@@ -97,10 +98,8 @@ class Gaussian(CentredFamily):
         return Moments(jnp.ones(()), point, jnp.zeros((len(point), len(point))))
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
-        if points.shape[1] != len(self.centre_mean):
-            raise InputError(
-                f"The family has {len(self.centre_mean)} features, and the data {points.shape[1]}."
-            )
+        require_features(points, len(self.centre_mean))
+        super().check(points)
 
     def _gather(
         self,
@@ -130,7 +129,7 @@ class Gaussian(CentredFamily):
         gap = b.mean - a.mean
         return _times(a.size * b.size / _or_one(a.size + b.size), outer(gap, gap))
 
-    def _combine(self, a: Moments, b: Moments) -> Moments:
+    def combine(self, a: Moments, b: Moments) -> Moments:
         size = a.size + b.size
         mean = a.mean + (b.size / _or_one(size))[..., None] * (b.mean - a.mean)
         return Moments(size, mean, a.scatter + b.scatter + self._between(a, b))
@@ -154,13 +153,8 @@ class Gaussian(CentredFamily):
 
     def _slow_terms(self, size: Array) -> Array:
         """The terms of `log_marginal` that grow only as log(size). They are 0 for no points."""
-        axis = jnp.arange(len(self.centre_mean))
-        half = (self.degrees_of_freedom + jnp.append(size, 0))[:, None] / 2
-        shifted = half - axis / 2
-        logs = half * jnp.log1p(-axis / (2 * half)) - (axis + 1) / 2 * jnp.log(shifted)
-        wishart = (logs + stirling_remainder(shifted)).sum(-1)
-        of_mean = len(axis) / 2 * jnp.log1p(size / self.mean_precision)
-        return (wishart[:-1] - wishart[-1]).reshape(size.shape) - of_mean
+        of_mean = len(self.centre_mean) / 2 * jnp.log1p(size / self.mean_precision)
+        return wishart.slow_terms(self.degrees_of_freedom, size, len(self.centre_mean)) - of_mean
 
     def _prior_half_log_det(self) -> Array:
         return linalg.half_log_det(linalg.cholesky(self.component_scale / self.degrees_of_freedom))
@@ -184,11 +178,13 @@ class Gaussian(CentredFamily):
         root = linalg.whitener(self._typical_covariance(whole, centre))
         # Factored before it is whitened, so that rounding cannot make it indefinite.
         lower = product(root, linalg.cholesky(self._typical_covariance(parts, centre)))
-        pivots = linalg.diagonal(lower) ** 2
-        divergence = (jnp.tril(lower, -1) ** 2).sum((-2, -1)) + (pivots - 1 - jnp.log(pivots)).sum(-1)
         off_centre = self._off_centre(parts, centre).sum(0) - self._off_centre(whole, centre)
         trace = (product(root, self.component_scale + off_centre - self._between(a, b)) * root).sum((-2, -1))
-        fit = ((freedom + parts.size) * divergence).sum(0) - trace + freedom * len(self.centre_mean)
+        fit = (
+            ((freedom + parts.size) * wishart.divergence(lower)).sum(0)
+            - trace
+            + freedom * len(self.centre_mean)
+        )
         slow = self._slow_terms(jnp.concatenate([parts.size, whole.size[None]]))
         prior = freedom * (self._prior_half_log_det() + linalg.half_log_det(root))
         ratio: Array = fit / 2 + prior + slow[0] + slow[1] - slow[2]
@@ -203,13 +199,8 @@ class Gaussian(CentredFamily):
         pull = apply(precisions, means - self.centre_mean).sum(-2)
         return _Normal(self.centre_mean + apply(inverse.mT, apply(inverse, pull)), lower, inverse)
 
-    def _root(self, squares: Vector, noise: Matrix, scale: Matrix) -> Matrix:
-        """Bartlett's decomposition, ordered so that the precision's root is lower triangular."""
-        bartlett = jnp.tril(noise, -1) + jnp.sqrt(squares)[..., None] * jnp.eye(squares.shape[-1])
-        return product(bartlett, linalg.whitener(scale))
-
     def _freedom(self, size: Array) -> Vector:
-        return self.degrees_of_freedom + size[..., None] - jnp.arange(len(self.centre_mean))[::-1]
+        return wishart.bartlett_freedom(size + self.degrees_of_freedom, len(self.centre_mean))
 
     def draw(self, key: PRNGKeyArray, statistics: Moments, centre: Vector | None = None) -> Component:
         centre = self.centre_mean if centre is None else centre
@@ -217,7 +208,7 @@ class Gaussian(CentredFamily):
         squares = 2 * jnp.exp(log_gamma(subkey(key, "chi"), self._freedom(size) / 2))
         noise = normal(subkey(key, "noise"), (*size.shape, dimension + 1, dimension))
         squares = jnp.maximum(squares, np.finfo(squares.dtype).tiny)
-        root = self._root(squares, noise[..., 1:, :], self._scale(statistics, centre))
+        root = wishart.bartlett(squares, noise[..., 1:, :], linalg.whitener(self._scale(statistics, centre)))
         offset = apply(linalg.invert_lower(root), noise[..., 0, :])
         spread = (self.mean_precision + size[..., None]) ** -0.5
         return Component(self._posterior_mean(statistics, centre) + spread * offset, root)
@@ -247,7 +238,7 @@ class Gaussian(CentredFamily):
         if size > 1:
             law = distributions.Normal().expand((*shape, len(rows))).to_event()
             noise = noise.at[..., rows, columns].set(sample("bartlett_noise", law))
-        root = self._root(squares, noise, self.component_scale)
+        root = wishart.bartlett(squares, noise, linalg.whitener(self.component_scale))
         factor = linalg.invert_lower(root) / jnp.sqrt(self.mean_precision)
         law = distributions.MultivariateNormal(centres[:, None], scale_tril=factor, validate_args=False)
         components = Component(sample("means", law.to_event()), root)

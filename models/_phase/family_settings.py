@@ -13,6 +13,8 @@ from gazezoo.models._families.categorical import Categorical
 from gazezoo.models._families.diagonal import DiagonalGaussian
 from gazezoo.models._families.family import Family
 from gazezoo.models._families.gaussian import Gaussian
+from gazezoo.models._families.pooling import require_pooling
+from gazezoo.models._phase.emissions import check_data, rows
 from gazezoo.models._sequences import Sequences
 
 _OF_GAUSSIANS = "centre_mean", "centre_covariance", "component_scale", "degrees_of_freedom", "mean_precision"
@@ -35,6 +37,9 @@ def build_family(data: Sequences, settings: Mapping[str, Any], given: Collection
             label = "a Family that is given whole" if isinstance(kind, Family) else f"{kind} emissions"
             raise InputError(f"{name} is not a setting of {label}.")
     if isinstance(kind, Family):
+        if data._gaze_timeline.size:
+            check_data(kind, data)
+            require_pooling(kind, rows(kind, data))
         return kind
     return _categorical(data, settings) if kind == "categorical" else _gaussian(data, settings)
 

@@ -1,0 +1,80 @@
+"""What a family may read beside a point, and the row in which it gets both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from gazezoo.models._checks import require_count
+from gazezoo.models._errors import InputError
+from gazezoo.models._sequences import Sequences
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """What a family's points depend on, beside their component. `Family.inputs` returns one.
+
+    A point's inputs are one vector: the previous point, the one before it and so on, and then the
+    columns in the order given. Points from before the start of a sequence are NaN.
+
+    Attributes:
+        lags: How many earlier points of the sequence. Steps without gaze are passed over.
+        columns: Names in `Sequences.columns`, each with its number of features.
+    """
+
+    lags: int = 0
+    columns: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_count("lags", self.lags, 0)
+        if not isinstance(self.columns, Mapping):
+            raise InputError(f"columns must map each name to its number of features, not {self.columns!r}.")
+        for name, width in self.columns.items():
+            require_count(f"The number of features of the column {name}", width)
+
+    def __bool__(self) -> bool:
+        return bool(self.lags or self.columns)
+
+    def size(self, num_features: int) -> int:
+        """The length of a point's inputs."""
+        return self.lags * num_features + sum(self.columns.values())
+
+    def split(self, row: Float[Array, "*batch row"]) -> tuple[Array, Array]:
+        """A row as its point and its inputs."""
+        num_features = (row.shape[-1] - self.size(0)) // (self.lags + 1)
+        return row[..., :num_features], row[..., num_features:]
+
+
+def covariates_of(inputs: Inputs, data: Sequences) -> Float[Array, "gaze covariates"]:
+    """The columns at the steps with gaze."""
+    for name, width in inputs.columns.items():
+        if name not in data.columns or data.columns[name].shape[-1] != width:
+            raise InputError(
+                f"The emissions read the column {name!r}, of {width} features, and these data have no such "
+                f"column. Add it with data.with_columns({name}=...)."
+            )
+    columns = (jnp.asarray(data.columns[name])[data.gaze_step] for name in inputs.columns)
+    return jnp.concatenate([data.gaze[:, :0], *columns], -1)
+
+
+def rows_of(inputs: Inputs, data: Sequences) -> Float[Array, "gaze row"]:
+    """Each point, followed by its inputs. A sequence is whole on its device, so none is fetched."""
+    if not inputs:
+        return data.gaze
+    position = data._gaze_timeline.position[:, None]
+    earlier = (
+        jnp.where(position >= lag, jnp.roll(data.gaze, lag, 0), jnp.nan) for lag in range(1, inputs.lags + 1)
+    )
+    return jnp.concatenate([data.gaze, *earlier, covariates_of(inputs, data)], -1)
+
+
+def require_covariates(inputs: Inputs, data: Sequences) -> None:
+    covariates_of(inputs, data)
+    for name in inputs.columns:
+        if gaps := np.isnan(np.asarray(data.columns[name])[np.asarray(data.gaze_step)]).any(1).sum():
+            raise InputError(
+                f"The emissions read the column {name!r}, which is missing at {gaps} steps with gaze. "
+                "Fill it in, or mark those steps with has_gaze."
+            )
