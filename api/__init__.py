@@ -5,23 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gazezoo._diagnosis.evaluate import predict_labels
-    from gazezoo._diagnosis.observer_states import ObserverStates
-    from gazezoo._diagnosis.shares import PhaseShares
+    from gazezoo._diagnosis.result import LabelPrediction
     from gazezoo._expertise.classifier import RVMClassifier
     from gazezoo._expertise.outcome import ExpertiseStudy
     from gazezoo._expertise.simulate import simulate_expertise
     from gazezoo._expertise.study import study_expertise
+    from gazezoo._fit.tables import Decoding
+    from gazezoo._front.fit_phases import fit_phases
+    from gazezoo._front.observer_states import ObserverStates
+    from gazezoo._front.phase_fit import PhaseFit
+    from gazezoo._front.sensitivity import topic_sensitivity
+    from gazezoo._front.shares import PhaseShares
     from gazezoo._load import load
-    from gazezoo._phases.comparison import compare_groups
-    from gazezoo._phases.fit import fit_phases
-    from gazezoo._phases.result import PhaseFit
-    from gazezoo._phases.sensitivity import topic_sensitivity
+    from gazezoo._phases.comparison import GroupComparison, compare_groups
     from gazezoo.models._errors import GazezooWarning, InputError
 
 __all__ = [
+    "Decoding",
     "ExpertiseStudy",
     "GazezooWarning",
+    "GroupComparison",
     "InputError",
+    "LabelPrediction",
     "ObserverStates",
     "PhaseFit",
     "PhaseShares",
@@ -37,20 +42,23 @@ __all__ = [
 
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
 _HOMES = {
+    "Decoding": "gazezoo._fit.tables",
     "ExpertiseStudy": "gazezoo._expertise.outcome",
     "GazezooWarning": "gazezoo.models._errors",
+    "GroupComparison": "gazezoo._phases.comparison",
     "InputError": "gazezoo.models._errors",
-    "ObserverStates": "gazezoo._diagnosis.observer_states",
-    "PhaseFit": "gazezoo._phases.result",
-    "PhaseShares": "gazezoo._diagnosis.shares",
+    "LabelPrediction": "gazezoo._diagnosis.result",
+    "ObserverStates": "gazezoo._front.observer_states",
+    "PhaseFit": "gazezoo._front.phase_fit",
+    "PhaseShares": "gazezoo._front.shares",
     "RVMClassifier": "gazezoo._expertise.classifier",
     "compare_groups": "gazezoo._phases.comparison",
-    "fit_phases": "gazezoo._phases.fit",
+    "fit_phases": "gazezoo._front.fit_phases",
     "load": "gazezoo._load",
     "predict_labels": "gazezoo._diagnosis.evaluate",
     "simulate_expertise": "gazezoo._expertise.simulate",
     "study_expertise": "gazezoo._expertise.study",
-    "topic_sensitivity": "gazezoo._phases.sensitivity",
+    "topic_sensitivity": "gazezoo._front.sensitivity",
 }
 _PACKAGES = "features", "inference", "models", "plots"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gazezoo._archive import read_archive
 from gazezoo._expertise.outcome import ExpertiseStudy
-from gazezoo._phases.result import PhaseFit
+from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models._errors import InputError
 

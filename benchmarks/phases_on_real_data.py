@@ -12,9 +12,9 @@ import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
-from gazezoo._phases.diagnostics import _collapsed_components
-from gazezoo._phases.labelling import Labeller
-from gazezoo._phases.tables import build_tables
+from gazezoo._fit.diagnostics import _collapsed_components
+from gazezoo._fit.labelling import Labeller
+from gazezoo._fit.tables import build_tables
 
 KEYWORDS = {
     1: ["erythematous", "papules"],

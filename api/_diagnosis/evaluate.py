@@ -18,7 +18,7 @@ from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._diagnosis.scores import WORD_COUNTS, score, shortcuts
 from gazezoo._diagnosis.text import verdict
 from gazezoo._diagnosis.uncertainty import p_better
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 
@@ -28,7 +28,7 @@ OutOfFold = dict[str, Float[np.ndarray, "repeats trials classes"]]
 
 
 def predict_labels(
-    fit: PhaseFit,
+    fit: FitResult,
     labels: Any,
     column: str,
     *,
@@ -58,7 +58,7 @@ def predict_labels(
         seed: Fixes the folds.
         progress: Whether to show a bar on standard error.
     """
-    if not isinstance(fit, PhaseFit):
+    if not isinstance(fit, FitResult):
         raise InputError(f"Expected a PhaseFit, from fit_phases or load, not {type(fit).__name__}.")
     require_count("The number of repeats", num_repeats)
     require_count("The seed", seed, 0)
@@ -113,7 +113,7 @@ def predict_labels(
     )
 
 
-def _learners(fit: PhaseFit, classifier: str, use_stimulus: bool) -> dict[str, Learner]:
+def _learners(fit: FitResult, classifier: str, use_stimulus: bool) -> dict[str, Learner]:
     tables = fit._tables
     learners: dict[str, Learner] = {
         _ROWS[name]: partial(CLASSIFIERS[classifier], expected_shares(fit, tables, name, use_stimulus))

@@ -8,7 +8,7 @@ import polars as pl
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo.features._study import Tables, describe, encode, with_new_contexts
 
 Shares = dict[str, Float[np.ndarray, "trials _labels"]]
@@ -23,7 +23,7 @@ def modalities(tables: Tables) -> list[str]:
     return [*found, "both"] if len(found) == 2 else found
 
 
-def expected_shares(fit: PhaseFit, tables: Tables, modality: str, use_stimulus: bool) -> Shares:
+def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus: bool) -> Shares:
     """Each trial's posterior mean shares under the representative draw. A kind that it lacks is all 0.
 
     Every trial is decoded alike, whether the fit saw it or not, and apart from the others. Without

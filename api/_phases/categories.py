@@ -1,19 +1,15 @@
 """Fits whose gaze is one category a step: areas of interest, or the numbers of bare arrays."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
+from gazezoo._fit.result import FitResult
 from gazezoo.models import Categorical
-
-if TYPE_CHECKING:
-    from gazezoo._phases.result import PhaseFit
 
 _MOST_NAMED, _ENOUGH, _LEAST = 4, 0.8, 0.05
 
 
-def category_names(fit: "PhaseFit") -> tuple[str, ...]:
+def category_names(fit: FitResult) -> tuple[str, ...]:
     """Empty for any other fit."""
     if fit._tables.areas is not None:
         return fit._tables.areas.names
@@ -22,7 +18,7 @@ def category_names(fit: "PhaseFit") -> tuple[str, ...]:
     return tuple(map(str, range(family.num_categories))) if is_categorical else ()  # type: ignore[attr-defined]
 
 
-def state_areas(fit: "PhaseFit") -> pl.DataFrame:
+def state_areas(fit: FitResult) -> pl.DataFrame:
     """A row for each state and each area that it has steps in, commonest first."""
     names = pl.Series(category_names(fit), dtype=pl.String)
     rows = np.flatnonzero(fit.steps["state"].is_not_null().to_numpy() & bool(len(names)))
@@ -34,7 +30,7 @@ def state_areas(fit: "PhaseFit") -> pl.DataFrame:
     return counts.select("state", names.gather(counts["number"]).alias("area"), "n_steps", share=share)
 
 
-def main_areas(fit: "PhaseFit") -> list[str]:
+def main_areas(fit: FitResult) -> list[str]:
     """For each state, the few areas that hold most of its steps, as "eyes 60%, mouth 31%"."""
     before = pl.col("share").cum_sum() - pl.col("share")
     named = ((before < _ENOUGH) & (pl.col("share") >= _LEAST)) | (pl.int_range(pl.len()) == 0)
@@ -46,7 +42,7 @@ def main_areas(fit: "PhaseFit") -> list[str]:
     ]
 
 
-def describe_outside(fit: "PhaseFit") -> str | None:
+def describe_outside(fit: FitResult) -> str | None:
     if (outside := fit.summary.get("n_outside_areas")) is None:
         return None
     total = int(fit._tables.has_gaze.sum())

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Float, Int
 
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.replicates import Replicates, replicate
-from gazezoo._phases.result import PhaseFit
 from gazezoo.features._study import describe
 
 _BINS = 40
@@ -48,7 +48,7 @@ class Checks(NamedTuple):
     num_trials: int
 
 
-_KNOWN: WeakKeyDictionary[PhaseFit, Checks] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[FitResult, Checks] = WeakKeyDictionary()
 
 
 def _explained(values: Float[np.ndarray, " n"], group: Int[np.ndarray, " n"]) -> float:
@@ -115,7 +115,7 @@ def _distinct(values: Int[np.ndarray, " n"]) -> int:
     return int(np.count_nonzero(np.diff(np.sort(values)))) + 1
 
 
-def is_log_duration(fit: PhaseFit, feature: int) -> bool:
+def is_log_duration(fit: FitResult, feature: int) -> bool:
     """A user's own column can have the built-in feature's name, and another unit."""
     tables = fit._tables
     if tables.features[feature] != "log_duration" or "duration_ms" not in tables.steps:
@@ -124,7 +124,7 @@ def is_log_duration(fit: PhaseFit, feature: int) -> bool:
     return bool(abs(np.median(tables.gaze[tables.has_gaze, feature] - np.log(durations))) < 0.1)
 
 
-def _histograms(fit: PhaseFit, found: Replicates) -> Iterator[Histogram]:
+def _histograms(fit: FitResult, found: Replicates) -> Iterator[Histogram]:
     scaler = describe(fit.data)[1].scaler
     if scaler is None or not len(found.gaze_trial):
         return
@@ -146,7 +146,7 @@ def _histograms(fit: PhaseFit, found: Replicates) -> Iterator[Histogram]:
             yield Histogram(name, np.exp(edges) if duration else edges, shares, duration, None)
 
 
-def predictive_checks(fit: PhaseFit) -> Checks:
+def predictive_checks(fit: FitResult) -> Checks:
     """A statistic that the data leave undefined, such as a constant's correlation, is left out."""
     if fit not in _KNOWN:
         found = replicate(fit)

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from gazezoo._phases.alignment import aligned_draws
+from gazezoo._fit.alignment import aligned_draws
+from gazezoo._fit.newcomers import transition_counts
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.comparison_text import describe_comparison, verdict
 from gazezoo._phases.group_posteriors import Measures, across_people, as_one_process, renumbered
-from gazezoo._phases.newcomers import transition_counts
-from gazezoo._phases.result import PhaseFit
 from gazezoo.features._groups import group_trials
 from gazezoo.features._read.account import listed
 from gazezoo.features._study import describe, hold_out
@@ -87,12 +87,12 @@ def check_comparison(
     _label_people(describe(train)[0].trials, labels, column)
 
 
-def is_comparable(fit: PhaseFit) -> bool:
+def is_comparable(fit: FitResult) -> bool:
     """Whether the fit's own groups are to be compared, with no labels."""
     return fit._tables.group_by != "participant" and 1 < fit.model.states.num_groups <= _MOST_GROUPS
 
 
-def compare_groups(fit: PhaseFit, labels: Any = None, column: str = "label") -> GroupComparison:
+def compare_groups(fit: FitResult, labels: Any = None, column: str = "label") -> GroupComparison:
     """How groups differ in staying in an eye state, in the entropy of their transitions, and state by state.
 
     With labels, the fit must be to `align(..., group_by="participant")`. Each person is then one
@@ -104,7 +104,7 @@ def compare_groups(fit: PhaseFit, labels: Any = None, column: str = "label") -> 
         labels: A table, or anything that `read_labels` takes.
         column: Its column that names each participant's group.
     """
-    if not isinstance(fit, PhaseFit):
+    if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
     tables, encoding = describe(fit.data)
     people: dict[str, str] = {}
@@ -144,7 +144,7 @@ def compare_groups(fit: PhaseFit, labels: Any = None, column: str = "label") -> 
     return GroupComparison(pl.DataFrame(rows, _SCHEMA, orient="row"), summary)
 
 
-def _prior(fit: PhaseFit, draw: Draw, group: int, slots: Int[np.ndarray, " states"]) -> np.ndarray:
+def _prior(fit: FitResult, draw: Draw, group: int, slots: Int[np.ndarray, " states"]) -> np.ndarray:
     states, gaze = fit.model._at(draw.parameters.concentrations).states, draw.parameters.gaze
     assert gaze is not None
     base = np.asarray(states.transition_concentration) * np.exp(np.asarray(gaze.shared.log_weights)[slots])
@@ -152,10 +152,10 @@ def _prior(fit: PhaseFit, draw: Draw, group: int, slots: Int[np.ndarray, " state
 
 
 def _posteriors(
-    rng: np.random.Generator, fit: PhaseFit, members: list[Int[np.ndarray, " matrices"]], by_people: bool
+    rng: np.random.Generator, fit: FitResult, members: list[Int[np.ndarray, " matrices"]], by_people: bool
 ) -> list[Measures]:
     """Staying and entropy ignore labels, and pool all chains. The rest are the reported chain's."""
-    chains, best = fit._run.draws, fit.summary["best_chain"] - 1
+    chains, best = fit._draws, fit.summary["best_chain"] - 1
     size = math.ceil(_SAMPLES / len(chains[0]))
     overall: list[list[Measures]] = [[] for _ in members]
     by_state: list[list[Measures]] = [[] for _ in members]

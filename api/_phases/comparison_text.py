@@ -1,18 +1,23 @@
 """A comparison of groups in plain words."""
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import polars as pl
 
 from gazezoo.features._read.account import counted, listed
 
-if TYPE_CHECKING:
-    from gazezoo._phases.comparison import GroupComparison
-
 EXCLUDES_ZERO = (pl.col("low") > 0) | (pl.col("high") < 0)
 _SHOWN = 8
 _CLAIMS = {"stay": "stays in an eye state more often", "entropy": "moves among the states less predictably"}
+
+
+class Compared(Protocol):
+    @property
+    def differences(self) -> pl.DataFrame: ...
+
+    @property
+    def summary(self) -> dict[str, Any]: ...
 
 
 def name_measure(row: dict[str, Any]) -> str:
@@ -22,17 +27,17 @@ def name_measure(row: dict[str, Any]) -> str:
     return names.get(row["measure"], f"Share of state {row['state']}")
 
 
-def overall(comparison: "GroupComparison") -> pl.DataFrame:
+def overall(comparison: Compared) -> pl.DataFrame:
     return comparison.differences.filter(pl.col("state").is_null())
 
 
-def notable(comparison: "GroupComparison") -> pl.DataFrame:
+def notable(comparison: Compared) -> pl.DataFrame:
     """The largest differences in single states and transitions whose intervals exclude 0."""
     found = comparison.differences.filter(pl.col("state").is_not_null() & EXCLUDES_ZERO)
     return found.sort(-pl.col("difference").abs(), maintain_order=True).head(_SHOWN)
 
 
-def verdict(comparison: "GroupComparison") -> str:
+def verdict(comparison: Compared) -> str:
     claims = []
     for row in overall(comparison).filter(EXCLUDES_ZERO).iter_rows(named=True):
         more, less = (row["group"], row["other"]) if row["low"] > 0 else (row["other"], row["group"])
@@ -46,7 +51,7 @@ def verdict(comparison: "GroupComparison") -> str:
     return f"{lead}, {'; '.join(claims[:4])}{rest}."
 
 
-def caveats(comparison: "GroupComparison") -> str:
+def caveats(comparison: Compared) -> str:
     summary, by_state = comparison.summary, comparison.differences.drop_nulls("state")
     sentences = [
         "Each person counts once, so the 95% posterior intervals allow for differences between people."
@@ -65,10 +70,10 @@ def caveats(comparison: "GroupComparison") -> str:
     return " ".join(sentences)
 
 
-def describe_comparison(comparison: "GroupComparison") -> str:
+def describe_comparison(comparison: Compared) -> str:
     summary = comparison.summary
     groups = ", ".join(f"{name} ({counted(size, 'participant')})" for name, size in summary["people"].items())
-    lines = [f"Groups by {summary['column']}: {groups}.", *textwrap.wrap(comparison.verdict, 100), ""]
+    lines = [f"Groups by {summary['column']}: {groups}.", *textwrap.wrap(verdict(comparison), 100), ""]
     for row in pl.concat([overall(comparison), notable(comparison)]).iter_rows(named=True):
         lines.append(
             f"{name_measure(row):<26}{row['group']} {row['group_mean']:.3f}, {row['other']} "

@@ -17,8 +17,8 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import logsumexp, softmax
 
-from gazezoo._phases.alignment import phase_numbers, reference_labels
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.alignment import phase_numbers, reference_labels
+from gazezoo._fit.result import FitResult
 from gazezoo.models import Family, Parameters
 from gazezoo.models._compile import compiled
 from gazezoo.models._phase import emissions
@@ -154,10 +154,10 @@ def _words(
     return _choose_in_rows(rng, _logs(words.log_words)[order], topic[word_phrase])
 
 
-def replicate(fit: PhaseFit) -> Replicates:
+def replicate(fit: FitResult) -> Replicates:
     """Simulate the training trials anew from draws of all chains. A large study gives a sample of trials."""
     data, size, rng = fit.data, fit.model.num_phases, np.random.default_rng(fit.seed)
-    every, reference = [draw for chain in fit._run.draws for draw in chain], reference_labels(fit).phase
+    every, reference = [draw for chain in fit._draws for draw in chain], reference_labels(fit).phase
     every = [every[at] for at in np.arange(NUM_REPLICATES) * len(every) // NUM_REPLICATES]
     slots = [np.asarray(draw.labels.phase) for draw in every]
     numbers = [phase_numbers(own, reference, size) for own in slots]

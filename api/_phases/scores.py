@@ -1,41 +1,26 @@
-"""Predictive scores of the draws, and of plain models on the same split."""
+"""Held-out scores of the draws, and of plain models on the same split."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
-from scipy.special import logsumexp
 
+from gazezoo._fit.scores import of_parameters, pool
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Categorical, DiagonalGaussian, Family, Gaussian, Parameters, PhaseHMM, Sequences
+from gazezoo.models import (
+    Categorical,
+    DiagonalGaussian,
+    Family,
+    Gaussian,
+    Parameters,
+    SequenceModel,
+    Sequences,
+)
 
 _PATIENCE = 5
 _MOST_GAUSSIANS = 40
-
-
-def of_parameters(
-    model: PhaseHMM, draws: Sequence[Parameters], data: Sequences
-) -> Float[np.ndarray, "draws sequences"]:
-    return np.array([model.log_likelihood(parameters, data) for parameters in draws], float)
-
-
-def of_each_draw(
-    model: PhaseHMM, chains: list[list[Draw]], data: Sequences, update: Callable[[int, int], None]
-) -> Float[np.ndarray, "chains draws sequences"]:
-    scores = []
-    for draws in chains:
-        scores.append(of_parameters(model, [draw.parameters for draw in draws], data))
-        update(len(scores), len(chains))
-    return np.array(scores)
-
-
-def pool(scores: Float[np.ndarray, "draws sequences"]) -> Float[np.ndarray, " sequences"]:
-    """Each sequence's log predictive: the log of its mean probability over the draws."""
-    pooled: np.ndarray = logsumexp(scores, 0) - np.log(len(scores))
-    return pooled
 
 
 def _unigram(train: Sequences, test: Sequences) -> float:
@@ -96,7 +81,7 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: 
 
 
 def held_out(
-    model: PhaseHMM, chains: list[list[Draw]], best: int, train: Sequences, test: Sequences, seed: int
+    model: SequenceModel, chains: list[list[Draw]], best: int, train: Sequences, test: Sequences, seed: int
 ) -> dict[str, Any]:
     """The best chain's scores, every chain's, and the baselines'.
 

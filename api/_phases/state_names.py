@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names, main_areas
-from gazezoo._phases.result import PhaseFit
 
 LONG_SACCADE, LONG_FIXATION = 1.5, 1.1
 """Times the study's median."""
@@ -14,7 +14,7 @@ RULE = (
 )
 
 
-def gaze_steps(fit: PhaseFit) -> pl.DataFrame:
+def gaze_steps(fit: FitResult) -> pl.DataFrame:
     """The steps with a state: their row, labels, `feature_<n>`, and `duration` and `amplitude` if known."""
     tables = fit._tables
     columns = {f"feature_{number}": column for number, column in enumerate(tables.gaze.T)}
@@ -28,7 +28,7 @@ def gaze_steps(fit: PhaseFit) -> pl.DataFrame:
     return steps.drop_nulls("state")
 
 
-def describe_states(fit: PhaseFit) -> pl.DataFrame:
+def describe_states(fit: FitResult) -> pl.DataFrame:
     """A row a state: its `share` of steps, `components`, `name`, and each measure's median and quartiles.
 
     A state of areas is named by its main ones. Otherwise
@@ -59,7 +59,7 @@ def describe_states(fit: PhaseFit) -> pl.DataFrame:
     return states.with_columns(name=name).sort("state")
 
 
-def thresholds(fit: PhaseFit) -> tuple[float, float] | None:
+def thresholds(fit: FitResult) -> tuple[float, float] | None:
     """The amplitude and the duration at which a state's name changes."""
     steps = gaze_steps(fit)
     if "amplitude" not in steps or not steps["amplitude"].count():

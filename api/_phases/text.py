@@ -1,16 +1,13 @@
 """A fit in a screenful of plain words."""
 
 import textwrap
-from typing import TYPE_CHECKING
 
 import polars as pl
 
+from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
-from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.scores import gaze_baseline
-
-if TYPE_CHECKING:
-    from gazezoo._phases.result import PhaseFit
 
 _SHOWN = 8
 _WIDTH = 100
@@ -32,7 +29,7 @@ def typical_words(words: pl.DataFrame, phase: int) -> list[str]:
     return counts.sort(-(pl.col("here") * lift.log()), "word").head(_SHOWN)["word"].to_list()
 
 
-def _phases(fit: "PhaseFit") -> list[str]:
+def _phases(fit: FitResult) -> list[str]:
     position = (pl.col("step") - 0.5) / pl.len().over("participant", "trial")
     lines = ["Phase  Share  Position  Commonest states and typical words"]
     for (phase,), steps in sorted(
@@ -62,7 +59,7 @@ def _states(components: pl.DataFrame) -> list[str]:
     return lines + _more(len(states), "state", "components.csv")
 
 
-def _states_by_area(fit: "PhaseFit") -> list[str]:
+def _states_by_area(fit: FitResult) -> list[str]:
     areas, states = main_areas(fit), fit.steps["state"].drop_nulls()
     lines = [
         f"{n:>5}  {(states == n).sum() / len(states):>5.0%}  {own}" for n, own in enumerate(areas[:_SHOWN], 1)
@@ -71,7 +68,7 @@ def _states_by_area(fit: "PhaseFit") -> list[str]:
     return ["State  Share  Main areas", *lines, *rest]
 
 
-def _topics(fit: "PhaseFit") -> list[str]:
+def _topics(fit: FitResult) -> list[str]:
     lines, topics = ["Topic  Share  Top words"], fit.topics.partition_by("topic", maintain_order=True)
     for topic in topics[:_SHOWN]:
         share = (fit.words["topic"] == topic["topic"][0]).sum() / len(fit.words)
@@ -79,7 +76,7 @@ def _topics(fit: "PhaseFit") -> list[str]:
     return lines + _more(len(topics), "topic", "topics.csv")
 
 
-def held_out_lines(fit: "PhaseFit") -> list[str]:
+def held_out_lines(fit: FitResult) -> list[str]:
     summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
     has_gaze = unseen["state"].is_not_null().any()
     has_words = summary.get("heldout_log_likelihood_per_word") is not None
@@ -99,7 +96,7 @@ def held_out_lines(fit: "PhaseFit") -> list[str]:
     ]
 
 
-def _trust(fit: "PhaseFit") -> list[str]:
+def _trust(fit: FitResult) -> list[str]:
     summary, sentences = fit.summary, []
     agreements = {
         name: value
@@ -144,7 +141,7 @@ def describe_sensitivity(table: pl.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def describe_fit(fit: "PhaseFit") -> str:
+def describe_fit(fit: FitResult) -> str:
     summary = fit.summary
     found = [counted(fit.steps["phase"].n_unique(), "phase")]
     if summary["n_states"]:

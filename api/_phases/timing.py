@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 
 
 class Timing(NamedTuple):
@@ -26,7 +26,7 @@ class Timing(NamedTuple):
         return slice(int(self.bounds[trial]), int(self.bounds[trial + 1]))
 
 
-def step_timing(fit: PhaseFit) -> Timing:
+def step_timing(fit: FitResult) -> Timing:
     steps = fit._tables.steps
     trial = steps["sequence"].to_numpy()
     bounds = np.append(0, np.bincount(trial).cumsum())

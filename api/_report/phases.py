@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from gazezoo._diagnosis.result import LabelPrediction
-from gazezoo._phases import categories, checks, comparison_text, mixing, state_names, summaries
+from gazezoo._fit import mixing, summaries
+from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
+from gazezoo._phases import categories, checks, comparison_text, state_names
 from gazezoo._phases.comparison import GroupComparison
-from gazezoo._phases.diagnostics import STUCK
 from gazezoo._phases.replicates import NUM_REPLICATES
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import how_many
 from gazezoo._phases.text import counted, held_out_lines, typical_words
 from gazezoo._report import trials, trust
 from gazezoo._report.page import listed, render
@@ -22,7 +23,7 @@ _SAME_TIME = 0.1
 """Phases whose mean places in a trial are closer than this share of it have no clear order."""
 
 
-def _phases(fit: PhaseFit) -> list[dict[str, Any]]:
+def _phases(fit: FitResult) -> list[dict[str, Any]]:
     """What the first screen says of each phase that has any steps."""
     steps = fit.steps.with_columns(
         position=(pl.col("step") - 0.5) / pl.len().over(fit._tables.steps["sequence"])
@@ -43,7 +44,7 @@ def _phases(fit: PhaseFit) -> list[dict[str, Any]]:
     return found
 
 
-def _finding(fit: PhaseFit, phases: list[dict[str, Any]]) -> str:
+def _finding(fit: FitResult, phases: list[dict[str, Any]]) -> str:
     summary = fit.summary
     parts = [
         counted(summary[f"n_{kind}s"], noun) for kind, noun in (("state", "eye state"), ("topic", "topic"))
@@ -57,7 +58,7 @@ def _finding(fit: PhaseFit, phases: list[dict[str, Any]]) -> str:
     return f"{size} {verb}{'' if plural else ending} {link} {len(phases)} phases, with {listed(parts)}."
 
 
-def _generalises(fit: PhaseFit) -> str | None:
+def _generalises(fit: FitResult) -> str | None:
     ours, plain = (fit.summary.get(f"{whose}_log_likelihood_per_step") for whose in ("heldout", "baseline"))
     if ours is None or plain is None:
         return None
@@ -69,7 +70,7 @@ def _generalises(fit: PhaseFit) -> str | None:
     return f"On {held}, the model predicts {how} than {rival}."
 
 
-def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:
+def _colours(fit: FitResult) -> list[tuple[str, str, str, str]]:
     """A CSS class for each phase and state, with its colour, and that colour for text and for a tint."""
     return [
         (
@@ -83,7 +84,7 @@ def _colours(fit: PhaseFit) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def _own_features(fit: PhaseFit) -> dict[str, str]:
+def _own_features(fit: FitResult) -> dict[str, str]:
     """By column of `describe_states`, the features that duration and amplitude do not already show."""
     tables = fit._tables
     return {
@@ -94,7 +95,7 @@ def _own_features(fit: PhaseFit) -> dict[str, str]:
 
 
 def phases_report(
-    fit: PhaseFit,
+    fit: FitResult,
     *,
     stimuli: Stimuli = None,
     prediction: LabelPrediction | None = None,

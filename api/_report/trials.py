@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.timing import runs_of, step_timing
 
 _MOST_BYTES = 1_500_000
@@ -33,7 +33,7 @@ def _paths(labels: np.ndarray, start: np.ndarray, end: np.ndarray, row: int) -> 
     return paths
 
 
-def list_trials(fit: PhaseFit) -> tuple[dict[str, list[Trial]], int]:
+def list_trials(fit: FitResult) -> tuple[dict[str, list[Trial]], int]:
     """The trials by participant, and their number. Of a very large study, it is an even sample."""
     timing, at = step_timing(fit), fit._tables.words["at"].to_numpy()
     labels = {kind: fit.steps[kind].fill_null(0).to_numpy() for kind in ("phase", "state")}

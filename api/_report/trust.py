@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazezoo._phases.diagnostics import STUCK
-from gazezoo._phases.mixing import agreement_matrix, in_words
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import label_kinds
+from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.mixing import agreement_matrix, in_words
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import label_kinds
 from gazezoo._report.page import listed
 
 LARGEST_R_HAT = 1.1
@@ -34,7 +34,7 @@ def _r_hat_sentence(unmixed: dict[str, float]) -> str:
     )
 
 
-def _advice(fit: PhaseFit, apart: list[str], unmixed: dict[str, float]) -> list[str]:
+def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list[str]:
     settings, advice = fit.settings, []
     if settings["num_chains"] == 1:
         advice.append("Run several chains: `--chains 4`.")
@@ -61,7 +61,7 @@ def _advice(fit: PhaseFit, apart: list[str], unmixed: dict[str, float]) -> list[
     return advice
 
 
-def _agreements(fit: PhaseFit) -> dict[str, tuple[float, float]]:
+def _agreements(fit: FitResult) -> dict[str, tuple[float, float]]:
     """By kind of label: the other chains' agreement with the reported one, and a chain's with itself."""
     found, best = {}, fit.summary["best_chain"] - 1
     for kind in label_kinds(fit) if fit.settings["num_chains"] > 1 else ():
@@ -75,7 +75,7 @@ def _the(kinds: list[str]) -> str:
     return "the " + listed(_NAMES[kind] for kind in kinds)
 
 
-def judge(fit: PhaseFit) -> Trust:
+def judge(fit: FitResult) -> Trust:
     """Chains cannot agree better than one chain's own draws do, so only a gap below that counts against them.
 
     Weak agreement on phases or states counts in any case. On topics it is usual: many words suit several.

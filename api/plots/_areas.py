@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from gazezoo._phases.categories import category_names
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import how_many
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
+from gazezoo._phases import categories
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import FULL_WIDTH, finish, label, panel
 from gazezoo.plots._colours import readable, shades, state_colour
@@ -16,13 +16,13 @@ from gazezoo.plots._text import shorten, width
 _MOST_AREAS = 30
 
 
-def state_areas(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
+def state_areas(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     """The percentage of each state's steps in each area of interest. The 30 most visited are shown."""
     require_fit(fit, gaze=True)
-    if not (names := category_names(fit)):
+    if not (names := categories.category_names(fit)):
         raise InputError("This figure shows areas of interest, and the fit had none.")
     counts = np.zeros((how_many(fit, "state"), len(names)))
-    for state, area, steps in fit.state_areas.select("state", "area", "n_steps").iter_rows():
+    for state, area, steps in categories.state_areas(fit).select("state", "area", "n_steps").iter_rows():
         counts[state - 1, names.index(area)] = steps
     shown = np.sort(np.argsort(-counts.sum(0), kind="stable")[:_MOST_AREAS])
     shares, columns = (

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gazezoo._phases.mixing import agreement_matrix, in_words, trace_names
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import how_many, label_kinds, label_shares
+from gazezoo._fit.mixing import agreement_matrix, in_words, trace_names
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many, label_kinds, label_shares
 from gazezoo.plots._canvas import FULL_WIDTH, Panels, finish, label, legend, panels, percent, plain_numbers
 from gazezoo.plots._colours import chain_colour, label_colour, readable, shades
 from gazezoo.plots._inputs import require_fit
@@ -17,7 +17,7 @@ _MOST_POINTS = 1000
 _MARKERS = "os^Dv<>p"
 
 
-def _chain_key(ax: Axes, fit: PhaseFit, markers: bool) -> None:
+def _chain_key(ax: Axes, fit: FitResult, markers: bool) -> None:
     entries = []
     for chain in range(1, fit.settings["num_chains"] + 1):
         marker = _MARKERS[(chain - 1) % len(_MARKERS)] if markers else ""
@@ -26,7 +26,7 @@ def _chain_key(ax: Axes, fit: PhaseFit, markers: bool) -> None:
     legend(ax, entries, above=True, ncols=8)
 
 
-def traces(fit: PhaseFit, *, concentrations: bool = False, ax: Panels = None) -> list[Axes]:
+def traces(fit: FitResult, *, concentrations: bool = False, ax: Panels = None) -> list[Axes]:
     """A panel for the log density and for each number of states, components and topics, by sweep.
 
     The warm-up is shaded, and the log density's first rise is cut off. With `concentrations`, those that
@@ -58,7 +58,7 @@ def traces(fit: PhaseFit, *, concentrations: bool = False, ax: Panels = None) ->
     return finish(axes)
 
 
-def chain_agreement(fit: PhaseFit, *, ax: Panels = None) -> list[Axes]:
+def chain_agreement(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
     """A panel each for phases, states and topics: the adjusted Rand index between the chains' labels.
 
     The diagonal compares draws of one chain, and so shows how much agreement there is to be had.
@@ -78,7 +78,7 @@ def chain_agreement(fit: PhaseFit, *, ax: Panels = None) -> list[Axes]:
     return finish(axes)
 
 
-def chain_shares(fit: PhaseFit, *, ax: Panels = None) -> list[Axes]:
+def chain_shares(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
     """The share of each phase, state and topic in each chain, after matching labels with the tables'.
 
     A mark is the mean over a chain's draws, and its line is their range. "other" has no counterpart.

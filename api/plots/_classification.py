@@ -11,7 +11,7 @@ from scipy.stats import beta
 from sklearn.metrics import auc, roc_curve
 
 from gazezoo._expertise.result import Findings
-from gazezoo._phases.summaries import row_shares
+from gazezoo._fit.summaries import row_shares
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import (

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from gazezoo._expertise.outcome import ExpertiseStudy
-from gazezoo._phases.summaries import row_shares, tally
+from gazezoo._fit.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.plots._canvas import (
     FONT_SIZE,

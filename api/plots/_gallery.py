@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, gaze_steps
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import GazezooWarning, InputError
@@ -23,7 +23,7 @@ _BEFORE, _AFTER = 2, 1
 _CELL, _PITCH, _MARGIN = np.array([1.36, 0.92]), np.array([1.44, 1.3]), 1.15
 
 
-def _exemplars(fit: PhaseFit, pictured: Collection[str]) -> pl.DataFrame:
+def _exemplars(fit: FitResult, pictured: Collection[str]) -> pl.DataFrame:
     """For each component, the step nearest to its medians, on a stimulus with an image if any is."""
     feature, component = pl.col(r"^feature_\d+$"), ("state", "component")
     trial = fit._tables.steps["sequence"]
@@ -80,7 +80,7 @@ def _draw_excerpt(
 
 
 def state_gallery(
-    fit: PhaseFit,
+    fit: FitResult,
     *,
     stimuli: Stimuli = None,
     max_states: int = 16,

@@ -2,15 +2,17 @@
 
 from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._expertise.result import Findings
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo.models._errors import InputError
 
 DATA_UNIT = "recorded units"
 
 
 def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:
-    if not isinstance(fit, PhaseFit):
-        raise InputError(f"This figure shows a PhaseFit, from fit_phases or load, not {type(fit).__name__}.")
+    if not isinstance(fit, FitResult):
+        raise InputError(
+            f"This figure shows a PhaseFit or a Fit, from fit_phases, fit or load, not {type(fit).__name__}."
+        )
     if gaze and not fit.summary["n_states"]:
         raise InputError("This figure shows eye states, and the fit had no gaze.")
     if words and not fit.summary["n_topics"]:

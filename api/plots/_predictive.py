@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from gazezoo._fit.result import FitResult
 from gazezoo._phases import checks
-from gazezoo._phases.result import PhaseFit
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import (
     FULL_WIDTH,
@@ -67,7 +67,7 @@ def _draw_word_counts(ax: Axes, counts: np.ndarray) -> None:
     label(ax, "Words, commonest first", "Times said")
 
 
-def predictive_distributions(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
+def predictive_distributions(fit: FitResult, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
     """A panel for each gaze feature and one for words: the training data against simulated studies.
 
     The band is the range of 39 simulated studies. `unit` names that of x and y.
@@ -86,7 +86,7 @@ def predictive_distributions(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Panels
     return finish(axes)
 
 
-def predictive_checks(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
+def predictive_checks(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     """Phases' lengths, order in time and differences between trials, in the data and in simulated studies.
 
     Each row has its own scale. If the model is right, a row is outside the 39 simulations once in 20 times.

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, thresholds
 from gazezoo.plots._canvas import FONT_SIZE, finish, label, log_ticks, panel
 from gazezoo.plots._colours import GREY, ink_on, state_colour
@@ -28,7 +28,7 @@ def _name_regions(ax: Axes, amplitude: float, duration: float) -> None:
     log_ticks(ax.yaxis)
 
 
-def state_profiles(fit: PhaseFit, *, unit: str = DATA_UNIT, ax: Axes | None = None) -> Axes:
+def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = None) -> Axes:
     """Each state's median saccade amplitude and fixation duration, with quartiles and the naming rule.
 
     A fit to bare arrays has neither, and shows its first two features. `unit` names that of x and y.

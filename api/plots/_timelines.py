@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from gazezoo._expertise.cohort import some_of
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import how_many
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning, InputError
@@ -29,7 +29,7 @@ def _time_label(timing: Timing) -> str:
     return "Time from the first step (s)" if timing.in_seconds else "Step"
 
 
-def _key(ax: Axes, fit: PhaseFit, kind: str) -> None:
+def _key(ax: Axes, fit: FitResult, kind: str) -> None:
     numbers = range(1, how_many(fit, kind) + 1)
     entries = [(f"{kind.title()} {n}", Patch(color=label_colour(kind, n))) for n in numbers]
     legend(ax, entries, above=True)
@@ -40,7 +40,7 @@ def _steps_at(timing: Timing, trial: int, times: np.ndarray) -> np.ndarray:
     return np.asarray(rows.start + np.searchsorted(timing.start[rows], times, side="right") - 1)
 
 
-def phase_course(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
+def phase_course(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     """The share of trials in each phase, from the start of a trial to its end."""
     require_fit(fit)
     timing, grid = step_timing(fit), np.linspace(0, 1, 101)
@@ -57,7 +57,7 @@ def phase_course(fit: PhaseFit, *, ax: Axes | None = None) -> Axes:
     return finish(ax)
 
 
-def timelines(fit: PhaseFit, *, of: str = "phase", ax: Axes | None = None) -> Axes:
+def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> Axes:
     """Every trial as a thin row, longest on top, coloured by "phase" or by "state"."""
     require_choice("label to show", of, ("phase", "state"))
     require_fit(fit, gaze=of == "state")
@@ -78,7 +78,7 @@ def timelines(fit: PhaseFit, *, of: str = "phase", ax: Axes | None = None) -> Ax
     return finish(ax)
 
 
-def typical_trial(fit: PhaseFit) -> int:
+def typical_trial(fit: FitResult) -> int:
     """Of the trials that show the most phases and have words, the one of middling length."""
     timing, phase = step_timing(fit), fit.steps["phase"].to_numpy()
     speaks = np.isin(
@@ -89,7 +89,7 @@ def typical_trial(fit: PhaseFit) -> int:
     return int(best[np.argsort(timing.lengths[best], kind="stable")[len(best) // 2]])
 
 
-def _find_trial(fit: PhaseFit, participant: str | None, trial: str | None) -> int:
+def _find_trial(fit: FitResult, participant: str | None, trial: str | None) -> int:
     if participant is None and trial is None:
         return typical_trial(fit)
     trials = fit.trials.select("participant", "trial").with_row_index()
@@ -120,7 +120,7 @@ def _lines_of(starts: np.ndarray, widths: np.ndarray) -> list[int]:
 
 
 def trial_timeline(
-    fit: PhaseFit,
+    fit: FitResult,
     participant: str | None = None,
     trial: str | None = None,
     *,

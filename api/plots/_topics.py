@@ -7,9 +7,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from gazezoo._phases import summaries
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import Chains, how_many, row_shares
+from gazezoo._fit import summaries
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import Chains, how_many, row_shares
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import (
@@ -32,11 +32,13 @@ from gazezoo.plots._text import first_words
 _FEWEST_WORDS = 5
 
 
-def top_words(fit: PhaseFit) -> dict[int, list[str]]:
+def top_words(fit: FitResult) -> dict[int, list[str]]:
     return dict(fit.topics.group_by("topic", maintain_order=True).agg("word").iter_rows())
 
 
-def topic_words(fit: PhaseFit, *, num_words: int = 10, chains: Chains = None, ax: Axes | None = None) -> Axes:
+def topic_words(
+    fit: FitResult, *, num_words: int = 10, chains: Chains = None, ax: Axes | None = None
+) -> Axes:
     """Each topic's likeliest words, and its share of all words, split by phase.
 
     `chains` is as in `phase_transitions`. The words are those of `fit.topics`.
@@ -66,7 +68,7 @@ def topic_words(fit: PhaseFit, *, num_words: int = 10, chains: Chains = None, ax
 
 
 def phase_topics(
-    fit: PhaseFit, *, num_topics: int = 8, chains: Chains = None, ax: Panels = None
+    fit: FitResult, *, num_topics: int = 8, chains: Chains = None, ax: Panels = None
 ) -> list[Axes]:
     """A panel for each phase: its largest topics, with their first words, and the share of all the rest.
 
@@ -94,7 +96,7 @@ def phase_topics(
     return finish(axes)
 
 
-def state_topics(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
+def state_topics(fit: FitResult, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
     """How much more often a topic is spoken during an eye state than if the two were unrelated.
 
     A cell is blank where fewer than five words are either seen or expected. `chains` is as in

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from gazezoo._phases import summaries
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import Chains, how_many, row_shares
+from gazezoo._fit import summaries
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import Chains, how_many, row_shares
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
 from gazezoo.plots._colours import phase_colour, readable, shades, state_colour
 from gazezoo.plots._inputs import require_fit
@@ -20,7 +20,7 @@ def _share(value: float) -> str:
     return f"{value:.0%}" if value in (0, 1) else f"{value:.1%}"
 
 
-def phase_transitions(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
+def phase_transitions(fit: FitResult, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
     """Which phase a trial starts in, and which follows each phase from one step to the next.
 
     Args:
@@ -37,7 +37,7 @@ def phase_transitions(fit: PhaseFit, *, chains: Chains = None, ax: Axes | None =
     return finish(ax)
 
 
-def state_transitions(fit: PhaseFit, *, chains: Chains = None, ax: Panels = None) -> list[Axes]:
+def state_transitions(fit: FitResult, *, chains: Chains = None, ax: Panels = None) -> list[Axes]:
     """A panel for each phase: the percentage of steps that go from each eye state to each other.
 
     A row with fewer than five transitions is blank. "other" holds the states of some draws that have no

@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 import gazezoo
 from gazezoo import InputError
 from gazezoo._cli.main import app
-from gazezoo._phases import checks, defaults, diagnostics, scores, storage
+from gazezoo._fit import diagnostics, storage
+from gazezoo._phases import checks, defaults, scores
 from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference._phase.sweep import Draw
@@ -141,7 +142,7 @@ def test_simulated_areas_are_as_common_as_the_recorded_ones():
 
 def test_a_diagonal_component_is_stored_as_one_and_cannot_collapse_onto_a_slope():
     component = DiagonalComponent(np.zeros((2, 2, 2)), np.ones((2, 2, 2)))
-    assert type(storage._unpack_components(storage._pack_components(component))) is DiagonalComponent
+    assert type(storage._unpack_components(storage._pack_components(component), None)) is DiagonalComponent
     points = np.random.default_rng(0).normal(size=(1, 90, 1)) * [1, 2]
     draw, data = (
         Draw(None, Labels(None, np.arange(90) // 30, np.zeros(90, int), None)),

@@ -16,10 +16,10 @@ from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo._cli.main import app
-from gazezoo._phases import diagnostics
-from gazezoo._phases.sampling import sample
+from gazezoo._fit import diagnostics
+from gazezoo._fit.sampling import sample
+from gazezoo._fit.tables import build_tables
 from gazezoo._phases.simulated import simulate_study
-from gazezoo._phases.tables import build_tables
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
 from gazezoo.inference._phase.sweep import Draw

@@ -17,8 +17,9 @@ from scipy.special import softmax
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo import GazezooWarning, InputError, plots
-from gazezoo._phases import checks, mixing, replicates, summaries
-from gazezoo._phases.alignment import _relabel, aligned_draws
+from gazezoo._fit import mixing, summaries
+from gazezoo._fit.alignment import _relabel, aligned_draws
+from gazezoo._phases import checks, replicates
 from gazezoo._phases.state_names import describe_states
 from gazezoo._report import check_stimuli
 from gazezoo.features._histograms import ObserverEvents

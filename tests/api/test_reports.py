@@ -14,7 +14,7 @@ from matplotlib import pyplot
 
 from gazezoo import plots
 from gazezoo._expertise.result import Findings
-from gazezoo._phases.diagnostics import STUCK
+from gazezoo._fit.diagnostics import STUCK
 from gazezoo._report import expertise_report, phases_report, trials
 from gazezoo._report.figures import Drawer
 from gazezoo._report.trust import judge

@@ -91,9 +91,9 @@ def command(
     from gazezoo._cli.devices import spread
     from gazezoo._cli.grouping import grouping
     from gazezoo._diagnosis.labels import check_request
+    from gazezoo._front.sensitivity import check_starts
     from gazezoo._phases.comparison import check_comparison, compare_groups, is_comparable
     from gazezoo._phases.config import read_config
-    from gazezoo._phases.sensitivity import check_starts
     from gazezoo._phases.text import describe_sensitivity
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import claim_for_a_run

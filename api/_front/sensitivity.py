@@ -10,8 +10,8 @@ import polars as pl
 from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo._phases.fit import fit_phases
-from gazezoo._phases.result import PhaseFit
+from gazezoo._front.fit_phases import fit_phases
+from gazezoo._front.phase_fit import PhaseFit
 from gazezoo.features._study import describe, encode
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, Sequences

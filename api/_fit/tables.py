@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool
 
-from gazezoo._phases.labelling import Labelled, Labeller, Numbering
+from gazezoo._fit.labelling import Labelled, Labeller, Numbering
 from gazezoo.features._study import Tables, describe
 from gazezoo.models import Categorical, Sequences
 
@@ -16,7 +16,7 @@ Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
 
 
 class Decoding(NamedTuple):
-    """Trials in a fit's terms. The tables have the columns of those of a `PhaseFit`."""
+    """Trials in a fit's terms. The tables have the columns of those of a `Fit` or a `PhaseFit`."""
 
     steps: pl.DataFrame
     words: pl.DataFrame
@@ -133,7 +133,9 @@ def _components(whole: Tables, steps: pl.DataFrame, is_categorical: bool) -> pl.
     measures = "duration_ms", "saccade_x", "saccade_y"
     columns = {name: whole.steps[name] for name in measures if name in whole.steps}
     if not is_categorical:
-        columns |= {name: pl.Series(whole.gaze[:, i]) for i, name in enumerate(whole.features)}
+        columns |= {
+            name: pl.Series(whole.gaze[:, i], nan_to_null=True) for i, name in enumerate(whole.features)
+        }
     steps = steps.select(
         "state", "component", **{f"median_{name}": column for name, column in columns.items()}
     )

@@ -1,27 +1,30 @@
-"""The phase model's objects as plain nested values, and back.
+"""A fit's data and draws as plain nested values, and back.
 
 The names written here are the stored format. They stay, whatever becomes of the classes.
 Format 2 added areas, groups, and the components of the diagonal and categorical families.
+Any other family's components are stored as their leaves, which only the model can put together again.
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 
-from gazezoo._phases.sampling import Run
+from gazezoo._fit.sampling import Run
 from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import GazeScaler
 from gazezoo.features._study import Encoding, Tables
+from gazezoo.inference import draw_parameters
 from gazezoo.inference._phase.chains import Progress
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Capacity, ChainState, Family, Parameters, Sequences
+from gazezoo.models import Capacity, ChainState, Parameters, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.diagonal import DiagonalComponent
 from gazezoo.models._families.gaussian import Component
-from gazezoo.models._phase.family_settings import describe_family
 from gazezoo.models._phase.variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
 
 Plain = dict[str, Any]
@@ -37,6 +40,17 @@ _TABLES = (
     "topic_per",
     "duration_grid_ms",
     "group_by",
+)
+_ARRAYS = (
+    "lengths",
+    "gaze",
+    "gaze_step",
+    "words",
+    "context",
+    "group",
+    "vocabulary_size",
+    "vocabulary",
+    "categories",
 )
 _SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
 _COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "key_data"
@@ -71,12 +85,15 @@ def unpack_encoding(plain: Plain) -> Encoding:
     return Encoding(scaler, tuple(plain["vocabulary"]), tuple(map(tuple, plain["contexts"])), *added)
 
 
-def require_storable(family: Family, remedy: str) -> None:
-    if isinstance(describe_family(family).get("emissions"), Family):
-        raise InputError(
-            f"A fit with your own family, {type(family).__name__}, cannot be stored, because a saved run "
-            f"holds no code. {remedy}"
-        )
+def pack_arrays(data: Sequences) -> Plain:
+    """Data that came from no tables."""
+    word_step = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
+    topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
+    return _named(data, _ARRAYS) | {"word_step": word_step, "topic_per": topic_per}
+
+
+def unpack_arrays(plain: Plain) -> Sequences:
+    return Sequences._from_flat(**_tuples(plain), allow_missing=True)
 
 
 def fingerprint(train: Sequences) -> str:
@@ -85,6 +102,8 @@ def fingerprint(train: Sequences) -> str:
     names = ["lengths", "context", "gaze", "gaze_step", "words", "word_phrase", "phrase_step"]
     for name in names + ["group"] * (train.num_groups > 1):
         digest.update(np.asarray(getattr(train, name), "<f4" if name == "gaze" else "<i4").tobytes() + b"|")
+    for name, column in sorted(train.columns.items()):
+        digest.update(repr((name, column.shape)).encode() + np.asarray(column, "<f4").tobytes())
     return digest.hexdigest()
 
 
@@ -111,10 +130,16 @@ def _pack_components(components: Any) -> Plain:
         return {"means": components.mean, "precision_roots": components.precision_root}
     if isinstance(components, DiagonalComponent):
         return {"means": components.mean, "diagonal_precision_roots": components.precision_root}
-    return {"categories": components}
+    if isinstance(components, jax.Array | np.ndarray):
+        return {"categories": components}
+    return {"component_leaves": jax.tree.leaves(components)}
 
 
-def _unpack_components(plain: Plain) -> Any:
+def _unpack_components(plain: Plain, structure: Callable[[], Any]) -> Any:
+    if "component_leaves" in plain:
+        if structure().num_leaves != len(plain["component_leaves"]):
+            raise InputError("The family's components are not those of the stored run. Restore its code.")
+        return jax.tree.unflatten(structure(), plain["component_leaves"])
     if "categories" in plain:
         return plain["categories"]
     if "diagonal_precision_roots" in plain:
@@ -137,10 +162,10 @@ def _pack_draw(draw: Draw) -> Plain:
     }
 
 
-def _unpack_draw(plain: Plain) -> Draw:
+def _unpack_draw(plain: Plain, structure: Callable[[], Any]) -> Draw:
     (states, topics), gaze, words = _unpack_shared(plain), None, None
     if states is not None:
-        components = _unpack_components(plain)
+        components = _unpack_components(plain, structure)
         gaze = GazeParameters(states, plain["transitions"], plain["component_weights"], components)
     if topics is not None:
         words = WordParameters(topics, plain["context_topic_weights"], plain["words"])
@@ -170,9 +195,15 @@ def pack_run(run: Run) -> Plain:
     }
 
 
-def unpack_run(plain: Plain) -> Run:
-    kept = {sweep: [_unpack_draw(draw) for draw in draws] for sweep, draws in plain["draws"].items()}
+def unpack_run(plain: Plain, model: SequenceModel, data: Sequences) -> Run:
     states = [_unpack_state(state) for state in plain["chains"]]
+
+    @cache
+    def structure() -> Any:
+        drawn = jax.eval_shape(draw_parameters, jax.random.key(0), model, states[0].chain, data)
+        return jax.tree.structure(drawn.gaze.components)
+
+    kept = {at: [_unpack_draw(draw, structure) for draw in draws] for at, draws in plain["draws"].items()}
     kept, states = jax.device_put((kept, states))
     return Run(
         plain["num_warmup"], plain["num_draws"], kept, plain["traces"], states, Capacity(**plain["capacity"])

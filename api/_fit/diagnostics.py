@@ -8,9 +8,9 @@ from jaxtyping import Float, Shaped
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo._arviz import load_arviz
-from gazezoo._phases.sampling import Run
+from gazezoo._fit.sampling import Run
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import DiagonalGaussian, Gaussian, PhaseHMM, Sequences
+from gazezoo.models import DiagonalGaussian, Gaussian, SequenceModel, Sequences
 from gazezoo.models._errors import GazezooWarning
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
@@ -36,9 +36,11 @@ def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
     return min(values[0] if values[0] < 1e6 else values[1], STUCK)
 
 
-def convergence(run: Run, best: int, training: Float[np.ndarray, "chains draws sequences"]) -> dict[str, Any]:
+def convergence(
+    run: Run, chains: list[list[Draw]], best: int, training: Float[np.ndarray, "chains draws sequences"]
+) -> dict[str, Any]:
     r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
-    labels = [draws[score.sum(-1).argmax()].labels for draws, score in zip(run.draws, training, strict=True)]
+    labels = [draws[score.sum(-1).argmax()].labels for draws, score in zip(chains, training, strict=True)]
     others = labels[:best] + labels[best + 1 :]
 
     def agreement(name: str) -> float | None:
@@ -85,7 +87,7 @@ def _largest_rest(draw: Draw) -> float:
     return float(np.exp(max(of_states.max(), np.asarray(gaze.log_component_weights)[used, -1].max())))
 
 
-def warn_of_trouble(model: PhaseHMM, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
+def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
     messages = []
     diagonal = isinstance(model.emissions, DiagonalGaussian)
     can_collapse = model.num_features and (diagonal or isinstance(model.emissions, Gaussian))
@@ -100,5 +102,5 @@ def warn_of_trouble(model: PhaseHMM, draws: list[Draw], chosen: int, data: Seque
             "They are lower bounds. Raise the capacity to tighten them."
         )
     for message in messages:
-        warnings.warn(message, GazezooWarning, stacklevel=3)
+        warnings.warn(message, GazezooWarning, stacklevel=4)
     return messages

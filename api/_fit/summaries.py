@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from gazezoo._phases.alignment import Aligned, aligned_draws, reference_labels
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.alignment import Aligned, aligned_draws, reference_labels
+from gazezoo._fit.result import FitResult
 from gazezoo.models._errors import InputError
 
 Chains = Sequence[int] | None
 """Numbered from 1. None is the chain that the tables come from."""
 
 
-def how_many(fit: PhaseFit, kind: str) -> int:
+def how_many(fit: FitResult, kind: str) -> int:
     return int(fit.summary[f"n_{kind}s"])
 
 
-def label_kinds(fit: PhaseFit) -> list[str]:
+def label_kinds(fit: FitResult) -> list[str]:
     """The kinds of label on which two draws can differ."""
     return [kind for kind in Aligned._fields if how_many(fit, kind) > (kind == "phase")]
 
@@ -35,7 +35,7 @@ def row_shares(counts: Float[np.ndarray, "*rows columns"]) -> Float[np.ndarray, 
     return np.asarray(counts / np.where(totals > 0, totals, np.nan))
 
 
-def _average(fit: PhaseFit, chains: Chains, count: Callable[[Aligned], np.ndarray]) -> np.ndarray:
+def _average(fit: FitResult, chains: Chains, count: Callable[[Aligned], np.ndarray]) -> np.ndarray:
     every = aligned_draws(fit)
     wanted = [fit.summary["best_chain"]] if chains is None else np.ravel(chains).tolist()
     if not wanted or any(type(n) is not int or not 1 <= n <= len(every) for n in wanted):
@@ -43,7 +43,7 @@ def _average(fit: PhaseFit, chains: Chains, count: Callable[[Aligned], np.ndarra
     return np.asarray(np.mean([count(draw) for number in wanted for draw in every[number - 1]], axis=0))
 
 
-def phase_transitions(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray, "phases+1 phases"]:
+def phase_transitions(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases+1 phases"]:
     """From the start of a trial (row 0) or a phase, the share of steps that go to each phase."""
     size, is_first = how_many(fit, "phase"), np.asarray(fit.data._timeline.position) == 0
 
@@ -53,7 +53,7 @@ def phase_transitions(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray,
     return row_shares(_average(fit, chains, count))
 
 
-def state_transitions(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray, "phases states+1 states+1"]:
+def state_transitions(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases states+1 states+1"]:
     """Counts of transitions. The phase at a step governs the transition into it."""
     size, step = how_many(fit, "state") + 1, np.asarray(fit.data.gaze_step)
     later = np.flatnonzero(np.asarray(fit.data._gaze_timeline.position))
@@ -63,18 +63,18 @@ def state_transitions(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray,
     )
 
 
-def _word_places(fit: PhaseFit) -> tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]:
+def _word_places(fit: FitResult) -> tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]:
     phrase = np.asarray(fit.data.word_phrase)
     return phrase, np.asarray(fit.data.phrase_step)[phrase]
 
 
-def phase_topics(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray, "phases topics+1"]:
+def phase_topics(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases topics+1"]:
     """Counts of words."""
     (phrase, step), shape = _word_places(fit), (how_many(fit, "phase"), how_many(fit, "topic") + 1)
     return _average(fit, chains, lambda draw: tally(shape, draw.phase[step] - 1, draw.topic[phrase]))
 
 
-def state_topics(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray, "states+1 topics+1"]:
+def state_topics(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "states+1 topics+1"]:
     """Counts of the words that share a step with gaze."""
     (phrase, step), gaze_step = _word_places(fit), np.asarray(fit.data.gaze_step)
     both = np.isin(step, gaze_step)
@@ -83,13 +83,13 @@ def state_topics(fit: PhaseFit, chains: Chains = None) -> Float[np.ndarray, "sta
     return _average(fit, chains, lambda draw: tally(shape, draw.state[gaze], draw.topic[phrase]))
 
 
-def label_shares(fit: PhaseFit, kind: str) -> Float[np.ndarray, "chains draws labels+1"]:
+def label_shares(fit: FitResult, kind: str) -> Float[np.ndarray, "chains draws labels+1"]:
     size = how_many(fit, kind) + 1
     counts = [[tally((size,), getattr(draw, kind)) for draw in chain] for chain in aligned_draws(fit)]
     return row_shares(np.array(counts))
 
 
-def recurrence(fit: PhaseFit, kind: str) -> Float[np.ndarray, " labels"] | None:
+def recurrence(fit: FitResult, kind: str) -> Float[np.ndarray, " labels"] | None:
     """How well the other chains find each label: the mean Jaccard index of its steps and its match's."""
     chains, best = aligned_draws(fit), fit.summary["best_chain"] - 1
     others = [getattr(draw, kind) for chain in chains[:best] + chains[best + 1 :] for draw in chain]

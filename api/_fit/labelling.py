@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 
-from gazezoo._phases.newcomers import decode_anyone
+from gazezoo._fit.clusters import is_mixture
+from gazezoo._fit.newcomers import decode_anyone
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Parameters, PhaseHMM, Sequences
+from gazezoo.models import Parameters, SequenceModel, Sequences
 from gazezoo.models._phase.predictive import Decoded
 from gazezoo.models._phase.variables import Labels
 
@@ -53,18 +54,20 @@ class Numbering(NamedTuple):
     topic: Int[np.ndarray, " topics"]
 
     @classmethod
-    def of(cls, model: PhaseHMM, draw: Draw, train: Sequences) -> "Numbering":
+    def of(cls, model: SequenceModel, draw: Draw, train: Sequences) -> "Numbering":
         labels, gaze, words = jax.device_get(draw.labels), draw.parameters.gaze, draw.parameters.words
         states, components = (0, 0) if gaze is None else (gaze.shared.max_states, gaze.shared.max_components)
         within = [
             number_by_size(labels.component[labels.state == state], components) for state in range(states)
         ]
+        state = number_by_size(labels.state, states)
         # Keywords name their phases, so those numbers stand.
         named = model.phases.keyword_phase is not None
         return cls(
             np.arange(model.num_phases) + 1 if named else _by_position(labels.phase, train, model.num_phases),
-            number_by_size(labels.state, states),
-            np.array(within, int).reshape(states, components),
+            state,
+            # A mixture's model calls its clusters components, so they have their numbers as both.
+            state[:, None] if is_mixture(model) else np.array(within, int).reshape(states, components),
             number_by_size(labels.topic, 0 if words is None else words.shared.max_topics),
         )
 
@@ -103,7 +106,7 @@ class Labelled(NamedTuple):
 class Labeller(NamedTuple):
     """One chain's draws, one of which is the representative."""
 
-    model: PhaseHMM
+    model: SequenceModel
     train: Sequences
     draws: list[Draw]
     chosen: int

@@ -33,11 +33,16 @@ class Run:
         return int(self.traces["log_density"].shape[1])
 
     @property
-    def draws(self) -> list[list[Draw]]:
-        """For each chain, `num_draws` of the kept ones, spread evenly and ending with the last."""
-        every = [self.kept[sweep] for sweep in sorted(self.kept, reverse=True)]
+    def sweeps_drawn(self) -> list[int]:
+        """`num_draws` of the kept sweeps, spread evenly and ending with the last."""
+        every = sorted(self.kept, reverse=True)
         places = np.linspace(0, len(every) - 1, min(self.num_draws, len(every))).round().astype(int)
-        return [list(chain) for chain in zip(*(every[place] for place in places[::-1]), strict=True)]
+        return [every[place] for place in places[::-1]]
+
+    @property
+    def draws(self) -> list[list[Draw]]:
+        """For each chain, its draws at those sweeps."""
+        return [list(chain) for chain in zip(*(self.kept[at] for at in self.sweeps_drawn), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ def sample(
         resume=earlier.states if earlier else None,
     ):
         for name, values in sweep.sites.items():
+            if values.ndim > 1:  # A part's array may depend on the labels. The draws have it.
+                continue
             if name not in traces:
                 traces[name] = np.zeros((num_chains, num_sweeps), values.dtype)
             traces[name][:, sweep.number - 1] = values

@@ -7,15 +7,15 @@ import polars as pl
 from jaxtyping import Float, Int, Shaped
 
 from gazezoo._arviz import load_arviz
-from gazezoo._phases.diagnostics import STUCK
-from gazezoo._phases.result import PhaseFit
-from gazezoo._phases.summaries import tally
+from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import tally
 
 _DRAWS_COMPARED, _MOST_LABELS = 4, 50_000
 _FIRST = "log_density", "num_states", "num_components", "num_topics"
 
 
-def trace_names(fit: PhaseFit) -> list[str]:
+def trace_names(fit: FitResult) -> list[str]:
     """The log density, the counts, and then the learned concentrations."""
     traces = fit._run.traces
     return [name for name in _FIRST if name in traces] + sorted(traces.keys() - set(_FIRST))
@@ -33,7 +33,7 @@ def _effective_size(trace: Shaped[np.ndarray, "chains draws"], r_hat: float | No
     return size if np.isfinite(size) else None
 
 
-def convergence_table(fit: PhaseFit) -> pl.DataFrame:
+def convergence_table(fit: FitResult) -> pl.DataFrame:
     """Each trace's mean, R-hat and bulk effective size. They are null where it is constant or too short."""
     rows = []
     for name in trace_names(fit):
@@ -53,12 +53,12 @@ def _adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) 
     return 2 * (both * total - rows * columns) / most if most else 1.0
 
 
-def agreement_matrix(fit: PhaseFit, kind: str) -> Float[np.ndarray, "chains chains"]:
+def agreement_matrix(fit: FitResult, kind: str) -> Float[np.ndarray, "chains chains"]:
     """The mean adjusted Rand index between a few spaced draws of two chains, or of the same chain.
 
     Of a large study, evenly spaced steps are compared.
     """
-    chains = fit._run.draws
+    chains = fit._draws
     places = np.unique(np.linspace(0, len(chains[0]) - 1, _DRAWS_COMPARED).round().astype(int))
     stride = len(getattr(chains[0][0].labels, kind)) // _MOST_LABELS + 1
     labels = [[np.asarray(getattr(chain[at].labels, kind))[::stride] for at in places] for chain in chains]

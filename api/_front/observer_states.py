@@ -9,9 +9,9 @@ from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gazezoo._diagnosis.shares import _encoding
-from gazezoo._phases.fit import fit_phases
-from gazezoo._phases.summaries import tally
+from gazezoo._fit.summaries import tally
+from gazezoo._front.fit_phases import fit_phases
+from gazezoo._front.shares import _encoding
 from gazezoo.features._read.account import listed
 from gazezoo.features._study import Study, Tables, describe, encode, with_new_contexts
 from gazezoo.models import Sequences

@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from jaxtyping import Int
 
-from gazezoo._phases.labelling import match, number_by_size
-from gazezoo._phases.result import PhaseFit
+from gazezoo._fit.labelling import match, number_by_size
+from gazezoo._fit.result import FitResult
 
 
 class Aligned(NamedTuple):
@@ -18,7 +18,7 @@ class Aligned(NamedTuple):
     topic: Int[np.ndarray, " phrases"]
 
 
-_KNOWN: WeakKeyDictionary[PhaseFit, list[list[Aligned]]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[FitResult, list[list[Aligned]]] = WeakKeyDictionary()
 
 
 def phase_numbers(
@@ -39,14 +39,14 @@ def _relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> 
     return np.asarray(np.where(shares_a_step, numbers, 0)[rank], np.int16)
 
 
-def reference_labels(fit: PhaseFit) -> Aligned:
+def reference_labels(fit: FitResult) -> Aligned:
     """Those of the representative draw, as in the tables."""
     labeller = fit._labeller
     numbers, labels = labeller.numbering, labeller.draw.labels
     return Aligned(*(getattr(numbers, kind)[np.asarray(getattr(labels, kind))] for kind in Aligned._fields))
 
 
-def aligned_draws(fit: PhaseFit) -> list[list[Aligned]]:
+def aligned_draws(fit: FitResult) -> list[list[Aligned]]:
     """For each chain, its draws, each matched one to one with the representative draw."""
     if fit not in _KNOWN:
         reference, size = reference_labels(fit), fit.model.num_phases
@@ -57,6 +57,6 @@ def aligned_draws(fit: PhaseFit) -> list[list[Aligned]]:
 
         _KNOWN[fit] = [
             [align(*(np.asarray(getattr(draw.labels, kind)) for kind in Aligned._fields)) for draw in chain]
-            for chain in fit._run.draws
+            for chain in fit._draws
         ]
     return _KNOWN[fit]

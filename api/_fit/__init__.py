@@ -1,0 +1,1 @@
+"""Fitting any model: sampling with checkpoints, labels, estimates and storage."""

@@ -1,0 +1,136 @@
+"""Plain arrays, documents and count matrices as `Sequences`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gazezoo.features._study import describe, encode
+from gazezoo.models import HDPTopics, SequenceModel, Sequences
+from gazezoo.models._errors import InputError
+
+_FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _is_text(value: Any) -> bool:
+    listed = _is_list(value) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return listed and any(isinstance(item, str) for item in value)
+
+
+def _numbers(value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise InputError(f"The rows of a sequence differ in length. {_FORMS}") from None
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        raise InputError(f"Expected numbers alone, and this {type(value).__name__} is not that. {_FORMS}")
+    return np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else array.astype(float)
+
+
+def _of_points(data: Any) -> Sequences:
+    """Nested lists of one shape count as that array. In any other list, each item is a sequence."""
+    is_nested = _is_list(data) and all(map(_is_list, data)) and len(set(map(len, data))) == 1
+    if _is_list(data) and not is_nested and not any(_is_scalar(item) for item in data):
+        arrays = list(map(_numbers, data))
+    else:
+        array = _numbers(data)
+        arrays = list(array) if array.ndim == 3 else [array]
+    if any(array.ndim > 2 for array in arrays):
+        raise InputError(f"The data have too many axes. {_FORMS}")
+    if not arrays or not all(array.size for array in arrays):
+        raise InputError(f"The data, or one of their sequences, are empty. {_FORMS}")
+    for number, array in enumerate(arrays):
+        if len(steps := np.argwhere(np.isnan(array))):
+            raise InputError(
+                f"Step {steps[0, 0]} of sequence {number} has a missing value. To keep such steps, give "
+                "Sequences.from_arrays(list_of_arrays, allow_missing=True)."
+            )
+    return Sequences.from_arrays([array.reshape(len(array), -1) for array in arrays])
+
+
+def _is_scalar(value: Any) -> bool:
+    return not _is_list(value) and not np.ndim(value)
+
+
+def _of_words(
+    documents: Sequence[np.ndarray], vocabulary: Sequence[str], like: Sequences | None
+) -> Sequences:
+    """Each word is a step. An empty document has one step with no word, and so keeps its place."""
+    words = [document if len(document) else np.array([-1]) for document in documents]
+    data = Sequences.from_arrays(words=words, vocabulary_size=len(vocabulary))
+    if like is None and not data.num_words:
+        raise InputError("The documents have no words.")
+    data = replace(data, vocabulary=tuple(vocabulary))
+    return data if like is None else encode(describe(data)[0], describe(like)[1])
+
+
+def _of_documents(documents: Any, like: Sequences | None) -> Sequences:
+    if _is_text(documents):
+        raise InputError(
+            "Each document must be a list of words, not one string. Give [text.split() for text in texts]."
+        )
+    for index, document in enumerate(documents):
+        if _is_scalar(document) or not all(isinstance(word, str) for word in document):
+            raise InputError(f"Document {index} is not a list of strings alone.")
+    vocabulary = sorted({str(word) for document in documents for word in document})
+    number = {word: index for index, word in enumerate(vocabulary)}
+    return _of_words([np.array([number[word] for word in one], int) for one in documents], vocabulary, like)
+
+
+def _of_counts(data: Any, like: Sequences | None) -> Sequences:
+    """A table's column names are its words."""
+    if _is_list(data) or len(np.shape(data)) != 2:
+        raise InputError(
+            "A topic model takes documents as lists of strings, or an array of counts of (documents, words). "
+            "Numbered words go through Sequences.from_arrays(words=...)."
+        )
+    counts = sparse.csr_array(data if sparse.issparse(data) else _numbers(data))
+    values = counts.data.astype(float)
+    if not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all():
+        raise InputError("A matrix of counts holds whole numbers from 0. Weights such as TF-IDF will not do.")
+    vocabulary = tuple(map(str, getattr(data, "columns", range(counts.shape[1]))))
+    if len(set(vocabulary)) < len(vocabulary):
+        raise InputError("Two columns of the counts have the same name. Add them together.")
+    if like is not None and not hasattr(data, "columns"):
+        if len(vocabulary) != like.vocabulary_size:
+            raise InputError(
+                f"The fit knows {like.vocabulary_size} words, and the counts have {len(vocabulary)} columns."
+            )
+        vocabulary = describe(like)[1].vocabulary
+    # Counts have no order. A document's score is an approximation, which sorted words would bias.
+    rows = (slice(*ends) for ends in zip(counts.indptr[:-1], counts.indptr[1:], strict=True))
+    words = (np.sort(np.repeat(counts.indices[row], values[row].astype(int))) for row in rows)
+    return _of_words([np.random.default_rng(0).permutation(one) for one in words], vocabulary, like)
+
+
+def as_sequences(
+    data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None = None
+) -> Sequences:
+    """The model says whether a matrix holds points or counts. Words take the numbers of those in `like`."""
+    if isinstance(data, Sequences):
+        return data
+    if _is_text(data) or (_is_list(data) and any(map(_is_text, data))):
+        return _of_documents(data, like)
+    if isinstance(model, type):
+        takes_counts = issubclass(model, HDPTopics)
+    else:
+        takes_counts = model.has_words and not model.num_features
+        if takes_counts and model.num_phases > 1:
+            raise InputError("Phases need the words in order. Give lists of strings, or Sequences.")
+    if takes_counts:
+        return _of_counts(data, like)
+    if sparse.issparse(data):
+        raise InputError("A sparse matrix is taken as counts of words, for HDPTopics. Give a dense array.")
+    if like is not None and (scaler := describe(like)[1].scaler) is not None and not _is_unscaled(scaler):
+        raise InputError("The fit scaled its features. Prepare new tables with align(..., like=fit.data).")
+    return _of_points(data)
+
+
+def _is_unscaled(scaler: Any) -> bool:
+    return not (np.any(scaler.mean) or np.any(scaler.scale != 1) or any(scaler.is_saccade))

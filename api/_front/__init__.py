@@ -1,0 +1,1 @@
+"""The calls that fit, and the results that they return, which can write their own reports."""

@@ -1,0 +1,116 @@
+"""`fit_phases`: from data to a `PhaseFit` in one call."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from jax.sharding import Mesh
+
+from gazezoo._fit.fitting import Schedule, fit_kernel
+from gazezoo._fit.kernels import SAMPLERS
+from gazezoo._front.phase_fit import PhaseFit, require_storable
+from gazezoo._phases import defaults, scores
+from gazezoo.features._study import hold_out
+from gazezoo.inference import Start
+from gazezoo.models import Capacity, PhaseHMM, Sequences
+from gazezoo.models._checks import require_choice
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.model import require_sequences
+
+
+def fit_phases(
+    data: Sequences,
+    num_phases: int = 3,
+    *,
+    sampler: str | None = None,
+    num_chains: int = 4,
+    num_sweeps: int = 500,
+    num_warmup: int = 300,
+    num_draws: int = 20,
+    holdout: float | None = None,
+    holdout_by: str = "trial",
+    preset: str = "default",
+    model_settings: Mapping[str, Any] | None = None,
+    sampler_settings: Mapping[str, Any] | None = None,
+    start: Start | None = None,
+    capacity: Capacity | None = None,
+    seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> PhaseFit:
+    """Find the phases, eye states and topics of a study.
+
+    Arrays grow as the chains need, so nothing is truncated. The chain that scores best on the
+    training data supplies the labels.
+
+    Args:
+        data: From `gazezoo.features.align` or `Sequences.from_arrays`.
+        num_phases: How many phases there are. The number of states is inferred.
+        sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for a model with
+            one component in each state.
+        num_chains: They run side by side, on as many cores as there are.
+        num_sweeps: Sweeps of each chain, warm-up included.
+        num_warmup: Sweeps to discard.
+        num_draws: How many evenly spaced draws of the parameters each chain keeps for scoring.
+        holdout: The share of the data to set aside and score.
+        holdout_by: "trial", "participant" or "stimulus".
+        preset: "default" or "published".
+        model_settings: Further arguments of `PhaseHMM.for_data`.
+        sampler_settings: Further arguments of the kernel, such as `held_sweeps` or `switches`.
+        start: How the labels begin.
+        capacity: The array sizes to begin with. For "blocked" they are the model's size.
+        seed: Fixes the chains and the holdout.
+        checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
+            unfinished or with fewer sweeps, they go on from there and give the same draws.
+        mesh: Devices along the axes "chains", "sequences" or both, over which to spread the sampling.
+            If it spans several processes, all make the same call and get the same fit, and only the
+            first writes the checkpoint.
+        progress: Whether to show a bar on standard error.
+    """
+    require_sequences(data)
+    sampler, model_settings = defaults.suit(data, sampler, preset, model_settings)
+    require_choice("sampler", sampler, SAMPLERS)
+    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed)
+    sampler_settings = dict(sampler_settings or {})
+    options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {
+        "model",
+        "start",
+        "capacity",
+        "extra_moves",
+        "keep_state",
+    }
+    for name in sampler_settings:
+        require_choice(f"setting of the {sampler} sampler", name, sorted(options))
+    if misplaced := {"preset", "num_phases", "data"} & set(model_settings):
+        raise InputError(f"{misplaced.pop()} is an argument of its own, not one of the model's settings.")
+
+    split = None if holdout is None else hold_out(data, holdout, holdout_by, seed)
+    model = PhaseHMM.for_data(split[0] if split else data, num_phases, preset=preset, **model_settings)
+    if checkpoint is not None:
+        require_storable(model, "Leave out checkpoint")
+    fields = fit_kernel(
+        SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings),
+        data,
+        schedule,
+        kind="phases",
+        identity={"holdout": holdout and [holdout, holdout_by], "sampler": sampler, **model._settings()},
+        settings={
+            "num_phases": num_phases,
+            "sampler": sampler,
+            "holdout": holdout,
+            "holdout_by": holdout_by,
+            "preset": preset,
+            "model_settings": model_settings,
+            "sampler_settings": sampler_settings,
+        },
+        split=split,
+        checkpoint=checkpoint,
+        mesh=mesh,
+        progress=progress,
+    )
+    if split is not None:
+        best = fields["summary"]["best_chain"] - 1
+        fields["summary"] |= scores.held_out(model, fields["_run"].draws, best, *split[:2], seed)
+    return PhaseFit(**fields)
