@@ -23,7 +23,7 @@ FORMER_SETTINGS: dict[str, Plain] = {
     "expertise": {},
 }
 # For each kind of run, where its content records each group of settings.
-_PLACES = {
+_PLACES: dict[str, dict[str, tuple[str, ...]]] = {
     "phases": {
         "phases": ("identity", "settings"),
         "model": ("identity", "model"),

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -12,8 +13,7 @@ from workloads import MEANS, NUM_STATES, NUM_STEPS, TRANSITIONS, Chain, simulate
 
 from gazezoo.inference import SMS, BlockedGibbs, Start
 from gazezoo.models import Capacity, InfiniteHMM, PhaseHMM, Sequences
-from gazezoo.models._compile import compiled
-from gazezoo.models._paths import sample_paths
+from gazezoo.models.messages import sample_path
 
 KEY = jax.random.key(0)
 SETTLING = 20
@@ -34,24 +34,19 @@ def paths(while_timing=nullcontext):
 
     points = simulate()[0]
     evidence = jnp.asarray(-((points[..., None, :] - MEANS) ** 2).sum(-1) / 2, float)
-    flat, timeline = evidence.reshape(-1, NUM_STATES), Sequences.from_arrays(points)._timeline
-    table = jnp.asarray(np.vstack([np.full(NUM_STATES, 1 / NUM_STATES), TRANSITIONS]), float)
-    ours = compiled()(
-        lambda key, timeline, evidence, table: sample_paths(key, timeline, evidence, jnp.log(table))
-    )
+    initial, transitions = jnp.full(NUM_STATES, 1 / NUM_STATES), jnp.asarray(TRANSITIONS, float)
+    ours = partial(sample_path, KEY, jnp.log(initial), jnp.log(transitions), evidence)
 
     @jax.jit
-    def theirs(key, evidence, table):
+    def theirs(key, *arrays):
         keys = jax.random.split(key, len(evidence))
-        return jax.vmap(hmm_posterior_sample, (0, None, None, 0))(keys, table[0], table[1:], evidence)[1]
+        return jax.vmap(hmm_posterior_sample, (0, None, None, 0))(keys, *arrays)[1]
 
     # Draws from one posterior agree with each other equally often, whoever makes them.
-    a, b = (np.ravel(theirs(key, evidence, table)) for key in jax.random.split(KEY))
-    assert abs(np.mean(np.asarray(ours(KEY, timeline, flat, table)) == a) - np.mean(a == b)) < 0.005
+    a, b = (np.asarray(theirs(key, initial, transitions, evidence)) for key in jax.random.split(KEY))
+    assert abs(np.mean(np.asarray(ours()) == a) - np.mean(a == b)) < 0.005
     with while_timing():
-        times = alternate(
-            lambda: ours(KEY, timeline, flat, table), lambda: theirs(KEY, evidence, table), repeats=25
-        )
+        times = alternate(ours, partial(theirs, KEY, initial, transitions, evidence), repeats=25)
     return Row("All state paths of W", "dynamax", *times, 2.5)
 
 
