@@ -1,20 +1,26 @@
 """Simulation-based calibration."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from gazezoo.inference._metropolis import take
-from gazezoo.inference.testing._pairs import Bench, Prior, Subject
-from gazezoo.inference.testing._statistics import Statistics, difference, measurer
-from gazezoo.inference.testing._verdict import Verdict
-from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.inference.testing._bench import Statistics
+from gazezoo.inference.testing._functions import Simulate
+from gazezoo.inference.testing._subjects import Subject, bench_for
+from gazezoo.inference.testing._verdict import Verdict, difference
+from gazezoo.inference.testing._zoo import Prior
+from gazezoo.models import Capacity, SequenceModel
 from gazezoo.models._checks import require_count
 
 
 def calibration_test(
     kernel: Subject,
-    model: SequenceModel,
-    like: Sequences,
+    model: SequenceModel | Callable[..., Any] | None = None,
+    like: Any = None,
     *,
+    simulate: Simulate | None = None,
     num_chains: int = 1000,
     num_warmup: int = 60,
     num_draws: int = 3,
@@ -37,18 +43,18 @@ def calibration_test(
     """
     for name, value in (("num_warmup", num_warmup), ("num_draws", num_draws), ("thinning", thinning)):
         require_count(name, value)
-    bench = Bench(kernel, model, like, capacity, prior, seed)
-    measure, truth, starts = measurer(bench, statistics), bench.draw(num_chains), bench.draw(num_chains)
-    truth, starts = (take(pairs, slice(min(truth.size, starts.size))) for pairs in (truth, starts))
-    pairs = truth._replace(states=starts.states)
-    first, draws = measure(pairs), []
+    bench = bench_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
+    truth, starts = bench.draw(num_chains), bench.draw(num_chains)
+    if truth.size != starts.size:  # Some fell beyond the arrays.
+        truth, starts = (take(pairs, slice(min(truth.size, starts.size))) for pairs in (truth, starts))
+    pairs, true_values = truth._replace(states=starts.states), bench.measure(truth)
+    first, draws = bench.measure(pairs), []
     for steps in (num_warmup, *[thinning] * (num_draws - 1)):
-        for _ in range(steps):
-            pairs = bench.advance(pairs)
-        draws.append(measure(pairs))
+        pairs = bench.advance(pairs, steps)
+        draws.append(bench.measure(pairs))
 
     scores = {}
-    for name, true in measure(truth).items():
+    for name, true in true_values.items():
         gaps = difference(np.stack([draw[name] for draw in draws]), true)
         if gaps.any():
             # Ties are broken at random, which makes the rank continuous and uniform on (-1, 1).
@@ -56,5 +62,4 @@ def calibration_test(
             rank = np.where(np.isnan(gaps).any(0), np.nan, 2 * rank / (num_draws + 1) - 1)
             scores[f"{name}: rank"] = float(rank.mean() * (3 * truth.size) ** 0.5)
             scores[f"{name}: spread"] = float((1.5 * rank**2 - 0.5).mean() * (5 * truth.size) ** 0.5)
-    moved = {name: float((difference(draws[-1][name], x) != 0).mean()) for name, x in first.items()}
-    return Verdict._of(scores, moved, bench.infos, bench.lost)
+    return bench.verdict(scores, {name: difference(draws[-1][name], x) for name, x in first.items()})

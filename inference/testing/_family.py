@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from gazezoo.inference.testing._pairs import in_batches, raw_keys, typed
+from gazezoo.inference.testing._batches import in_batches, raw_keys, typed
 from gazezoo.inference.testing._verdict import Verdict, paired_score
 from gazezoo.models import Family
 from gazezoo.models._checks import require_count

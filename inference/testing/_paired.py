@@ -3,37 +3,32 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from jaxtyping import Array
-
-from gazezoo.inference.testing._pairs import Bench, Pairs, Prior, Subject, in_batches, raw_keys, typed
-from gazezoo.inference.testing._statistics import Statistics, difference, measurer
-from gazezoo.inference.testing._verdict import Verdict, paired_score
-from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
+from gazezoo.inference.testing._bench import Bench, Pairs, Statistics
+from gazezoo.inference.testing._functions import Simulate
+from gazezoo.inference.testing._subjects import Subject, bench_for
+from gazezoo.inference.testing._verdict import Verdict, difference, paired_score
+from gazezoo.inference.testing._zoo import Observe, Prior, ZooBench
+from gazezoo.models import Capacity, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
-from gazezoo.models._phase.simulation import redraw
+from gazezoo.models._errors import InputError
 
 
-def _compare(
-    bench: Bench, size: int, steps: int, step: Callable[[Pairs], Pairs], statistics: Statistics | None
-) -> Verdict:
-    require_count("num_steps", steps)
-    measure, pairs = measurer(bench, statistics), bench.draw(size)
-    before = measure(pairs)
-    for _ in range(steps):
-        pairs = step(pairs)
-    changes = {name: difference(after, before[name]) for name, after in measure(pairs).items()}
-    scores = {name: paired_score(x) for name, x in changes.items() if x.any()}
-    return Verdict._of(
-        scores, {name: float((x != 0).mean()) for name, x in changes.items()}, bench.infos, bench.lost
-    )
+def _compare(bench: Bench, size: int, move: Callable[[Pairs], Pairs]) -> Verdict:
+    pairs = bench.draw(size)
+    before = bench.measure(pairs)
+    after = bench.measure(move(pairs))
+    if before.keys() != after.keys():
+        raise InputError("The statistics have other names or shapes after the steps than before them.")
+    changes = {name: difference(after[name], old) for name, old in before.items()}
+    return bench.verdict({name: paired_score(x) for name, x in changes.items() if x.any()}, changes)
 
 
 def invariance_test(
     kernel: Subject,
-    model: SequenceModel,
-    like: Sequences,
+    model: SequenceModel | Callable[..., Any] | None = None,
+    like: Any = None,
     *,
+    simulate: Simulate | None = None,
     num_chains: int = 4000,
     num_steps: int = 3,
     capacity: Capacity | None = None,
@@ -41,27 +36,47 @@ def invariance_test(
     prior: Prior | None = None,
     seed: int = 0,
 ) -> Verdict:
-    """Whether a move or kernel leaves the model's posterior unchanged.
+    """Whether a sampler leaves its model's posterior unchanged.
 
     States are drawn from the prior with their data, so each is an exact posterior draw. A correct
     kernel then leaves the mean of every statistic as it was. The chains are independent, so the mean
     change over its standard error is standard normal, however slowly the kernel mixes.
 
+    >>> import jax
+    >>> def simulate(key):
+    ...     mean, noise = jax.random.normal(key, (2,))
+    ...     return mean, mean + noise
+    >>> def step(key, mean, y):
+    ...     return y / 2 + jax.random.normal(key) / 2**0.5
+    >>> def statistics(mean, y):
+    ...     return {"mean": mean, "misfit": (y - mean) ** 2}
+    >>> invariance_test(step, simulate=simulate, statistics=statistics).passed
+    True
+
     Args:
-        kernel: A kernel, or a move: `(key, model, state, data) -> (state, MoveInfo)`.
-        model: What it is to be right for. Concentrations near 1 give the most telling draws.
-        like: The shape of the data, such as `tiny_layout()`.
+        kernel: A plain function `(key, state, data) -> state`, with `simulate`. Or any NumPyro kernel,
+            ours included, which runs with no warm-up. Or a move: `(key, model, state, data) ->
+            (state, MoveInfo)`.
+        model: What a move or kernel is to be right for, by default the kernel's own. Concentrations
+            near 1 give the most telling draws.
+        like: Data of the shape to test on, such as `tiny_layout()`. For a NumPyro model, its
+            arguments: one value, a tuple of them, or a dict of keywords. What it observes is drawn anew.
+        simulate: `key -> (state, data)`, a draw from the prior with data from it. Functions that JAX
+            cannot compile run in a Python loop, and their states may be any objects.
         num_chains: How many independent draws. Four times as many find an error half the size.
         num_steps: How often the kernel is applied to each.
-        capacity: By default the kernel's, or the model's.
-        statistics: `(state, data) -> {name: number}` in JAX, to add to about 40 standard ones.
-            They must not depend on which slot holds what.
-        prior: `(NumPy generator, number) -> (states, gaze, words)`, each with a leading axis, in
-            place of `model.simulate`. One that shares no code with the kernel tests the model too.
+        capacity: For a `SequenceModel`. By default the kernel's, or the model's.
+        statistics: `(state, data) -> {name: number or array}`. For plain functions they replace the
+            standard ones, and otherwise they add to them. Those of a `SequenceModel` must not depend on
+            which slot holds what. Those of a NumPyro model get dicts of its latent and observed sites.
+        prior: `(NumPy generator, number) -> (states, gaze, words)`, and a dict of columns if streams
+            draw any, each with a leading axis, in place of a `SequenceModel`'s `simulate`. One that
+            shares no code with the kernel tests the model too.
         seed: Fixes the result.
     """
-    bench = Bench(kernel, model, like, capacity, prior, seed)
-    return _compare(bench, num_chains, num_steps, bench.advance, statistics)
+    require_count("num_steps", num_steps)
+    bench = bench_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
+    return _compare(bench, num_chains, lambda pairs: bench.advance(pairs, num_steps))
 
 
 def geweke_test(
@@ -74,25 +89,23 @@ def geweke_test(
     capacity: Capacity | None = None,
     statistics: Statistics | None = None,
     prior: Prior | None = None,
-    observe: Callable[[np.random.Generator, ChainState], tuple[Any, Any]] | None = None,
+    observe: Observe | None = None,
     seed: int = 0,
 ) -> Verdict:
     """`invariance_test` with the data drawn afresh after every step (Geweke 2004).
 
     The data then no longer hold a chain in place, so a small error adds up. `observe`, as
     `(NumPy generator, states) -> (gaze, words)`, replaces the model's own way to draw them.
+    It takes a move or a kernel of ours, with a `SequenceModel`.
     """
-    bench = Bench(kernel, model, like, capacity, prior, seed)
+    require_count("num_steps", num_steps)
+    bench = bench_for(kernel, model, like, None, capacity, prior, statistics, seed)
+    if not isinstance(bench, ZooBench):
+        raise InputError("geweke_test takes a move or a kernel on a SequenceModel. Use invariance_test.")
 
-    @in_batches
-    def simulate(key: Array, state: ChainState) -> tuple[Array, Array]:
-        data = redraw(typed(key), model, state, like)
-        return data.gaze, data.words
+    def move(pairs: Pairs) -> Pairs:
+        for _ in range(num_steps):
+            pairs = bench.with_new_data(bench.advance(pairs, 1), observe)
+        return pairs
 
-    def step(pairs: Pairs) -> Pairs:
-        states, rng = bench.advance(pairs).states, bench.rng
-        return Pairs(
-            states, *(observe(rng, states) if observe else simulate(raw_keys(rng, pairs.size), states))
-        )
-
-    return _compare(bench, num_chains, num_steps, step, statistics)
+    return _compare(bench, num_chains, move)

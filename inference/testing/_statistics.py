@@ -1,18 +1,12 @@
-"""Functions of a state and its data that ignore which slot holds what."""
+"""Functions of a `SequenceModel`'s state and its data that ignore which slot holds what."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike
 
-from gazezoo.inference.testing._pairs import Bench, Pairs, in_batches
-from gazezoo.models import ChainState, SequenceModel, Sequences
-from gazezoo.models._errors import InputError
-
-Statistics = Callable[[ChainState, Sequences], Mapping[str, ArrayLike]]
+from gazezoo.inference.testing._bench import Measured, named_leaves
+from gazezoo.models import SequenceModel, Sequences
 
 
 def _same(labels: np.ndarray) -> Any:
@@ -80,8 +74,9 @@ def _of_words(model: SequenceModel, data: Sequences, states: Any, words: np.ndar
     }
 
 
-def standard_statistics(model: SequenceModel, data: Sequences, pairs: Pairs) -> dict[str, np.ndarray]:
-    states, gaze, words = jax.device_get(pairs)
+def standard_statistics(model: SequenceModel, data: Sequences, drawn: tuple[Any, Any, Any]) -> Measured:
+    """Of a batch of states, with their gaze and their words."""
+    states, gaze, words = jax.device_get(drawn)
     phase = states.labels.phase
     found = {
         "pairs in a phase": _pairs(_same(phase)),
@@ -89,7 +84,7 @@ def standard_statistics(model: SequenceModel, data: Sequences, pairs: Pairs) -> 
         "sum of phases": phase.sum(-1),
     }
     if states.gaze is not None:
-        found |= _of_gaze(data, states, gaze.astype(float))
+        found |= _of_gaze(data, states, np.nan_to_num(gaze.astype(float)))
     if states.words is not None:
         found |= _of_words(model, data, states, words)
         if model.topics.context_topic_concentration is not None:
@@ -112,21 +107,18 @@ def standard_statistics(model: SequenceModel, data: Sequences, pairs: Pairs) -> 
     return {name: np.asarray(values, float) for name, values in found.items()}
 
 
-def measurer(bench: Bench, extra: Statistics | None) -> Callable[[Pairs], dict[str, np.ndarray]]:
-    """The standard statistics of each pair, and the user's."""
-
-    def own(pair: Pairs) -> dict[str, Any]:
-        found = {} if extra is None else extra(pair.states, bench.data(pair))
-        if not isinstance(found, Mapping) or any(np.ndim(value) for value in found.values()):
-            raise InputError("statistics(state, data) must return a dict of single numbers.")
-        return {name: jnp.asarray(value, float) for name, value in found.items()}
-
-    of_each = in_batches(own)
-    return lambda pairs: (
-        standard_statistics(bench.model, bench.like, pairs) | (of_each(pairs) if extra else {})
-    )
-
-
-def difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """One within rounding is none."""
-    return np.where(np.isclose(new, old, 1e-5, 1e-5), 0, new - old)
+def arrays_of_parts(model: SequenceModel, states: Any) -> dict[str, np.ndarray]:
+    """Each parameter of a composed model's parts, also as the phases pick from it, and the phases' path."""
+    phase, found = states.labels.phase, {}
+    each, previous = np.arange(len(phase))[:, None], np.roll(phase, 1, 1)
+    for name, values in named_leaves(getattr(states, "parts", {})).items():
+        found[name] = values
+        # Every function of a state is a valid statistic, so an axis of that size by chance does no harm.
+        axes = [axis for axis in range(1, values.ndim) if values.shape[axis] == model.num_phases][:2]
+        if axes:
+            found[f"{name} in each step's phase"] = np.moveaxis(values, axes[0], 1)[each, phase]
+        if len(axes) == 2:
+            found[f"{name} in each step's move"] = np.moveaxis(values, axes, (1, 2))[each, previous, phase]
+    if found or (states.gaze is None and states.words is None):
+        found |= {"each step's phase": phase, "each step's change of phase": phase != previous}
+    return found

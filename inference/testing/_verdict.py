@@ -1,22 +1,28 @@
 """What a test of a kernel found."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
-import jax
 import numpy as np
 
-from gazezoo.inference._metropolis import MoveInfo
 from gazezoo.models._checks import require_choice
 
 LIMIT = 4.5
 """A correct kernel exceeds it on one of 40 statistics about once in 4,000 tests."""
-_LEAST_MOVEMENT, _MOST_OVERFLOW = 0.05, 1e-3
+_LEAST_MOVEMENT, _MOST_OVERFLOW, _MOST_SHOWN = 0.05, 1e-3, 20
+
+
+def difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """One within rounding is none. Rounding about 0 takes few values, unlike a statistic in small units."""
+    is_continuous = 2 * len(np.unique(old)) > len(old)
+    scale = np.fmin(1, np.median(np.abs(old))) if is_continuous else 1
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isclose(new, old, 1e-5, 1e-5 * scale), 0, new - old)
 
 
 def paired_score(differences: np.ndarray) -> float:
     """The mean of independent differences, over its standard error."""
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         return float(differences.mean() / differences.std() * len(differences) ** 0.5)
 
 
@@ -38,31 +44,19 @@ class Verdict:
     overflow: float
     failures: int
 
-    @classmethod
-    def _of(
-        cls,
-        scores: dict[str, float],
-        moved: dict[str, float],
-        infos: Sequence[Mapping[str, MoveInfo]],
-        lost: float,
-    ) -> "Verdict":
-        moves: dict[str, MoveInfo] = jax.tree.map(lambda *parts: np.concatenate(parts), *infos)
-        rates = {n: float(m.accepted.sum() / m.proposed.sum()) for n, m in moves.items() if m.proposed.any()}
-        overflow = float(np.any([move.overflow for move in moves.values()], (0, 1)).mean())
-        return cls(
-            scores, moved, rates, overflow + lost, int(sum(move.failed.sum() for move in moves.values()))
-        )
-
     @property
     def worst(self) -> float:
-        """The largest score in size. Above 4.5, the kernel is wrong."""
+        """The largest score in size. Above 4.5 (a little more with over 147 scores), a kernel fails."""
         return float(np.abs(list(self.scores.values())).max(initial=0))
 
     @property
     def problems(self) -> list[str]:
         """Evidence that the kernel is wrong, and reasons why the test could not have told."""
-        wrong = sorted((-abs(z), name, z) for name, z in self.scores.items() if not abs(z) < LIMIT)
+        # However many statistics there are, a right kernel fails at most once in 1,000 tests.
+        limit = max(LIMIT, -NormalDist().inv_cdf(0.0005 / max(len(self.scores), 1)))
+        wrong = sorted((-abs(z), name, z) for name, z in self.scores.items() if abs(z) >= limit)
         found = [f"{name!r} is off by {z:+.1f} standard errors." for _, name, z in wrong]
+        found += [f"{name!r} is NaN or infinite in some chains." for name, z in self.scores.items() if z != z]
         if self.failures:
             found.append(f"{self.failures} steps met a NaN.")
         if self.overflow >= _MOST_OVERFLOW:
@@ -91,4 +85,5 @@ class Verdict:
         rates = "".join(f", {name} accepts {rate:.0%}" for name, rate in self.acceptance.items())
         outcome = "Passed" if self.passed else "FAILED"
         head = f"{outcome}: the largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
-        return "\n  ".join([head, *self.problems])
+        shown, rest = self.problems[:_MOST_SHOWN], self.problems[_MOST_SHOWN:]
+        return "\n  ".join([head, *shown, *([f"And {len(rest)} more, in problems."] if rest else [])])

@@ -208,7 +208,6 @@ def test_moves_are_listed_and_named_apart():
         (lambda like: SplitMerge(InfiniteHMM.for_data(like)), "one component a state"),
         (lambda like: SMS(DPMixture.for_data(like)), "one state.*Use SplitMerge"),
         (lambda like: Move(stay, width=np.ones(2)), "hashable"),
-        (lambda like: invariance_test(stay, PhaseHMM.for_data(like, anchor_ends=True), like), "Anchors"),
         (lambda like: invariance_test(stay, like, like), "the model to test against"),
     ],
 )

@@ -1,0 +1,43 @@
+"""Which kind of sampler a test was given."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpyro.infer.mcmc import MCMCKernel
+
+from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference.testing._bench import Bench, Statistics
+from gazezoo.inference.testing._functions import FunctionBench, Simulate
+from gazezoo.inference.testing._numpyro_kernel import NumPyroBench
+from gazezoo.inference.testing._zoo import Prior, ZooBench
+from gazezoo.models import Capacity
+from gazezoo.models._errors import InputError
+
+Subject = MCMCKernel | Callable[..., Any]
+
+
+def _refuse(reason: str, **unused: Any) -> None:
+    if given := [name for name, value in unused.items() if value is not None]:
+        raise InputError(f"{reason}. Leave out {' and '.join(given)}.")
+
+
+def bench_for(
+    subject: Subject,
+    model: Any,
+    like: Any,
+    simulate: Simulate | None,
+    capacity: Capacity | None,
+    prior: Prior | None,
+    statistics: Statistics | None,
+    seed: int,
+) -> Bench:
+    if simulate is not None:
+        bench = FunctionBench(subject, simulate, statistics, seed)
+        _refuse("simulate draws the states and data", model=model, like=like, capacity=capacity, prior=prior)
+        return bench
+    if isinstance(subject, PhaseKernel) and subject._is_plain:
+        model = subject._model if model is None else model
+    elif isinstance(subject, MCMCKernel):
+        _refuse("A NumPyro model draws its own states and data", capacity=capacity, prior=prior)
+        return NumPyroBench(subject, model, like, statistics, seed)
+    return ZooBench(subject, model, like, capacity, prior, statistics, seed)
