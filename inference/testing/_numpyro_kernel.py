@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array
 from numpyro import handlers
 from numpyro.distributions import biject_to
-from numpyro.infer import Gibbs
+from numpyro.infer import BarkerMH, Gibbs, init_to_value
 from numpyro.infer.mcmc import MCMCKernel
 
 from gazezoo.inference._phase.kernels import PhaseKernel
@@ -99,6 +99,8 @@ class NumPyroBench(Bench):
                     f"The test draws {', '.join(hidden)} anew, and cannot hand that to a kernel without "
                     f"wrap_model. Make it an argument that the model uses only as obs=, {_PLAIN}."
                 ) from None
+        if isinstance(kernel, BarkerMH):  # With a model it ignores init_params.
+            kernel._init_strategy = init_to_value(values=sites)
         for block in _blocks(kernel):
             if isinstance(block, PhaseKernel):  # As a block it ignores init_params.
                 block._first, block._held_sweeps = self._joint.chain(sites), 0

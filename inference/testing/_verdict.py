@@ -55,7 +55,10 @@ class Verdict:
         # However many statistics there are, a right kernel fails at most once in 1,000 tests.
         limit = max(LIMIT, -NormalDist().inv_cdf(0.0005 / max(len(self.scores), 1)))
         wrong = sorted((-abs(z), name, z) for name, z in self.scores.items() if abs(z) >= limit)
-        found = [f"{name!r} is off by {z:+.1f} standard errors." for _, name, z in wrong]
+        found = [
+            f"{name!r} is off " + ("in every draw." if np.isinf(z) else f"by {z:+.1f} standard errors.")
+            for _, name, z in wrong
+        ]
         found += [f"{name!r} is NaN or infinite in some chains." for name, z in self.scores.items() if z != z]
         if self.failures:
             found.append(f"{self.failures} steps met a NaN.")

@@ -72,8 +72,8 @@ class Walk(MCMCKernel):
     sample_field = "z"
     State = namedtuple("State", "z density key")
 
-    def __init__(self, jacobian=True, updates=True, obeys=True):
-        self.jacobian, self.updates, self.obeys = jacobian, updates, obeys
+    def __init__(self, jacobian=True, forgets=False, obeys=True):
+        self.jacobian, self.forgets, self.obeys = jacobian, forgets, obeys
 
     def density(self, rate, y):
         return (1 + self.jacobian + y.sum()) * jnp.log(rate) - (1 + len(y)) * rate
@@ -86,9 +86,9 @@ class Walk(MCMCKernel):
         key, step, accept = jax.random.split(state.key, 3)
         rate = state.z["rate"] * jnp.exp(jax.random.normal(step) / 2)
         density = self.density(rate, *args)
-        new = self.State({"rate": rate}, density if self.updates else state.density, None)
         moves = jnp.log(jax.random.uniform(accept)) < density - state.density
-        return jax.tree.map(partial(jnp.where, moves), new, state._replace(key=None))._replace(key=key)
+        density = jnp.where(moves | self.forgets, density, state.density)
+        return self.State({"rate": jnp.where(moves, rate, state.z["rate"])}, density, key)
 
 
 def test_a_kernel_of_ones_own():
@@ -103,7 +103,7 @@ def test_a_kernel_of_ones_own():
 
     test(Walk()).check("rate", "gap[2]")
     assert test(Walk(jacobian=False)).worst > LIMIT
-    assert test(Walk(updates=False)).worst > LIMIT  # Its first step is right.
+    assert test(Walk(forgets=True)).worst > LIMIT  # It keeps a rejected density, so its first step is right.
 
 
 def rvm_data():

@@ -38,6 +38,7 @@ from gazezoo.models import (
     Categorical,
     DiagonalGaussian,
     DPMixture,
+    Family,
     Gaussian,
     HDPTopics,
     InfiniteHMM,
@@ -103,6 +104,55 @@ class WrongDensity(Poisson):
 def test_a_family_whose_methods_disagree_is_caught(family, blamed):
     verdict = family_test(family)
     assert verdict.passed if blamed is None else verdict.problems[0].startswith(f"'{blamed}"), verdict
+
+
+class Wrapped(Family):
+    """It says how `summarise` pools the Gaussian's statistics, but the samplers go on adding them."""
+
+    inner: Gaussian
+
+    def statistics(self, point):
+        return self.inner.statistics(point)
+
+    def summarise(self, points):
+        return self.inner.summarise(points)
+
+    def log_marginal(self, statistics):
+        return self.inner.log_marginal(statistics)
+
+    def draw(self, key, statistics):
+        return self.inner.draw(key, statistics)
+
+    def log_density(self, component, point):
+        return self.inner.log_density(component, point)
+
+    def simulate(self, key, component):
+        return self.inner.simulate(key, component)
+
+
+class Combining(Wrapped):
+    def combine(self, a, b):
+        return self.inner.combine(a, b)
+
+
+class WrongShortcuts(UnitNormal):
+    def _log_split_ratio(self, a, b, centre):
+        return super()._log_split_ratio(a, b, centre) + 0.05
+
+    def _log_centre_fit(self, statistics, centre):
+        return 2 * super()._log_centre_fit(statistics, centre)
+
+
+@pytest.mark.usefixtures("quick_compile")
+def test_what_the_samplers_call_is_held_against_the_public_methods():
+    def blamed(family):
+        return "\n".join(family_test(family, num_draws=2000).problems)
+
+    inner = Gaussian(jnp.ones(1), jnp.eye(1), jnp.eye(1), 3.0, 0.5)
+    assert "summarise, against the samplers' statistics (see combine)" in blamed(Wrapped(inner))
+    assert blamed(Combining(inner)) == ""
+    problems = blamed(WrongShortcuts())
+    assert all(name in problems for name in ("ratio for a split", "fit of a centre", "draw in a sweep"))
 
 
 def reweigh(key, model, state, data, jacobian=True):
