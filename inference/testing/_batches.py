@@ -81,7 +81,7 @@ def _apart(batch: Any, size: int) -> Sequence[Any]:
         return batch
     leaves, structure = jax.tree.flatten(batch)
     rows = jax.device_put([[leaf[index] for leaf in leaves] for index in range(size)])
-    return [structure.unflatten(row) for row in rows]
+    return [jax.tree.unflatten(structure, row) for row in rows]
 
 
 def compiled_if_possible(function: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:

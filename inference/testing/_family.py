@@ -53,34 +53,44 @@ def _identities(family: Family, rows: _Rows, nothing: Any, centre: Array, other:
     fit = family._log_centre_fit(whole, centre) - family._log_centre_fit(whole, other)
     split = family._log_split_ratio(a, b, centre)
     return {
-        "summarise, against the samplers' statistics (see combine)": _differ((a, b, empty), (of_a, of_b, nothing)),
+        "summarise, against the samplers' statistics (see combine)": _differ(
+            (a, b, empty), (of_a, of_b, nothing)
+        ),
         "combine, against summarise": _differ(family._combine(a, b), whole) | _differ(singly, whole),
         "log_marginal, against the samplers' ratio for a split": unlike(
             split, marginal(of_a), marginal(of_b), -marginal(whole)
         ),
-        "log_marginal, against the samplers' fit of a centre": unlike(fit, marginal(whole), -marginal(whole, other)),
+        "log_marginal, against the samplers' fit of a centre": unlike(
+            fit, marginal(whole), -marginal(whole, other)
+        ),
     }
 
 
 def _conjugacy(
     keys: Iterator[PRNGKeyArray], family: Family, rows: _Rows, centre: Array, true: Any, unrelated: Any
 ) -> dict[str, Array]:
-    found = {}
+    found: dict[str, Array] = {}
     for size in (1, 3):
         statistics = _gathered(family, rows[:size])
-        drawn, marginal = family._draw(next(keys), statistics, centre), family._log_marginal(statistics, centre)
+        drawn, marginal = (
+            family._draw(next(keys), statistics, centre),
+            family._log_marginal(statistics, centre),
+        )
         of_true, of_drawn, of_unrelated = (_fit(family, one, rows[:size]) for one in (true, drawn, unrelated))
         point, inputs = family.inputs().split(rows[size])
         next_point = family._simulate(next(keys), drawn, inputs)
         found |= {
             f"draw, by its fit to {size}": jnp.arcsinh(of_drawn) - jnp.arcsinh(of_true),
             f"draw, by its point after {size}": (jnp.arcsinh(next_point) - jnp.arcsinh(point)).sum(),
-            f"log_marginal of {size}": jax.nn.sigmoid(marginal - of_true) - jax.nn.sigmoid(of_unrelated - marginal),
+            f"log_marginal of {size}": jax.nn.sigmoid(marginal - of_true)
+            - jax.nn.sigmoid(of_unrelated - marginal),
         }
     return found
 
 
-def _sweeps_draw(key: PRNGKeyArray, family: Family, data: Sequences, centre: Array, true: Any) -> dict[str, Array]:
+def _sweeps_draw(
+    key: PRNGKeyArray, family: Family, data: Sequences, centre: Array, true: Any
+) -> dict[str, Array]:
     """The change in one state's centre and component, when they are updated as in a sweep."""
     first = jnp.zeros(_POINTS, jnp.int32)
     statistics = emissions.component_statistics(family, data, first, first, (1, 1))
@@ -91,6 +101,9 @@ def _sweeps_draw(key: PRNGKeyArray, family: Family, data: Sequences, centre: Arr
     def describe(centre: Array, component: Any) -> dict[str, Array]:
         return {
             "draw in a sweep, by its fit": jnp.arcsinh(_fit(family, component, emissions.rows(family, data))),
+            "draw in a sweep, by its centre's fit": jnp.arcsinh(
+                emissions.log_marginals(family, statistics, centre[None]).sum()
+            ),
             "draw in a sweep, by its centre": jnp.arcsinh(centre).sum(),
             "draw in a sweep, by its centre's prior": jnp.arcsinh(family._log_centre_prior(centre)),
         }

@@ -173,7 +173,8 @@ class NumPyroBench(Bench):
         if roles:  # Their labels and weights are in slots, whose order means nothing.
             role = self._joint.role
             drawn = {roles[name].variable: x for name, x in pairs.data.items() if name in roles}
-            observed = (drawn.get(name) for name in ("gaze", "words"))
-            found |= standard_statistics(role.model, role.data, (chains, *observed))
+            found |= standard_statistics(
+                role.model, role.data, (chains, drawn.get("gaze"), drawn.get("words"))
+            )
             arrays |= arrays_of_parts(role.model, chains)
         return found | self._of_arrays(arrays, pairs.data)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 from numpyro import distributions, handlers
 from numpyro.infer.util import compute_log_probs
 from numpyro.primitives import Messenger
@@ -106,7 +106,9 @@ class Joint:
 
     def arguments(self, observed: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         new = {self.places[name]: value for name, value in observed.items() if name in self.places}
-        args, kwargs = self._structure.unflatten([new.get(at, leaf) for at, leaf in enumerate(self._leaves)])
+        args, kwargs = jax.tree.unflatten(
+            self._structure, [new.get(at, x) for at, x in enumerate(self._leaves)]
+        )
         return args, kwargs
 
     def simulate(self, key: PRNGKeyArray, earlier: Sites) -> tuple[Sites, Sites]:
@@ -136,6 +138,6 @@ class Joint:
             state, concentrations={name: values[name] for name in role.model.hyperpriors if name in values}
         )
 
-    def log_densities(self, sites: Sites, observed: Sites) -> dict[str, Array]:
+    def log_densities(self, sites: Sites, observed: Sites) -> Sites:
         terms, _ = compute_log_probs(self.model, *self.arguments(observed), sites | observed)
         return {"log density": sum(terms.values())} | {f"log density of {n}": x for n, x in terms.items()}

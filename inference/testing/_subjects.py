@@ -1,7 +1,7 @@
 """Which kind of sampler a test was given."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpyro.infer.mcmc import MCMCKernel
 
@@ -13,7 +13,7 @@ from gazezoo.inference.testing._zoo import Prior, ZooBench
 from gazezoo.models import Capacity
 from gazezoo.models._errors import InputError
 
-Subject = MCMCKernel | Callable[..., Any]
+Subject: TypeAlias = MCMCKernel | Callable[..., Any]
 
 
 def _refuse(reason: str, **unused: Any) -> None:

@@ -82,7 +82,7 @@ class ZooBench(Bench):
         self._subject, self._model, self._like = subject, model, like
         self._capacity, self._prior, self._of_arrays = capacity, prior, ArrayStatistics()
         self._simulate, self._step = in_batches(self._simulate_one), in_batches(self._step_one)
-        self._meets_ends = in_batches(lambda *given: self._simulate_one(*given, keywords=False)[2] > 0)
+        self._meets_ends = in_batches(lambda key, learned: self._simulate_one(key, learned, False)[2] > 0)
         self._sample = cache(lambda steps: in_batches(partial(self._sample_one, steps)))
         self._redraw = in_batches(lambda key, state: Observed.of(redraw(typed(key), model, state, like)))
         self._log_joint = in_batches(lambda state, data: model.log_joint(state, self._whole(data)))
@@ -113,7 +113,8 @@ class ZooBench(Bench):
 
     def _anchored(self, size: int) -> tuple[Pairs, np.ndarray]:
         """By rejection, as no anchor's factor exceeds 1. The ends need only the phases, so they go first."""
-        waiting, kept = [], []
+        waiting: list[Any] = []
+        kept: list[Any] = []
         for tries in range(1, _MOST_TRIES + 1):
             starts = self._starts(size)
             waiting.append(take(starts, self._meets_ends(*starts)))
@@ -139,7 +140,7 @@ class ZooBench(Bench):
         self._lost = max(self._lost, float(overflow.mean()))
         if self._lost > 0.5:
             raise InputError("Most draws from the prior fall beyond the arrays. Raise the capacity.")
-        return take(pairs, ~overflow)
+        return take(pairs, ~overflow)  # type: ignore[arg-type]
 
     def _step_one(self, key: Array, state: ChainState, observed: Observed) -> tuple[ChainState, Events]:
         subject, data = self._subject, self._whole(observed)
