@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 from gazezoo.models._lazy import on_first_use
 
 if TYPE_CHECKING:
+    from gazezoo.models._families.autoregressive import Autoregressive
     from gazezoo.models._families.categorical import Categorical
     from gazezoo.models._families.diagonal import DiagonalGaussian
     from gazezoo.models._families.family import CentredFamily, Family
     from gazezoo.models._families.gaussian import Gaussian
     from gazezoo.models._families.inputs import Inputs
+    from gazezoo.models._families.numpyro_family import NumPyroFamily
+    from gazezoo.models._families.poisson import Poisson
+    from gazezoo.models._families.product import Product
+    from gazezoo.models._families.student_t import StudentT
+    from gazezoo.models._families.von_mises import VonMises
     from gazezoo.models._phase.model import SequenceModel
     from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
     from gazezoo.models._phase.zoo import DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
@@ -20,11 +26,17 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
+            "_families.autoregressive": ["Autoregressive"],
             "_families.categorical": ["Categorical"],
             "_families.diagonal": ["DiagonalGaussian"],
             "_families.family": ["CentredFamily", "Family"],
             "_families.gaussian": ["Gaussian"],
             "_families.inputs": ["Inputs"],
+            "_families.numpyro_family": ["NumPyroFamily"],
+            "_families.poisson": ["Poisson"],
+            "_families.product": ["Product"],
+            "_families.student_t": ["StudentT"],
+            "_families.von_mises": ["VonMises"],
             "_phase.model": ["SequenceModel"],
             "_phase.variables": ["Capacity", "ChainState", "Parameters"],
             "_phase.zoo": ["DPMixture", "HDPTopics", "InfiniteHMM", "NestedHMM", "PhaseHMM", "StickyHMM"],
@@ -35,6 +47,7 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
     )
 
 __all__ = [
+    "Autoregressive",
     "Capacity",
     "Categorical",
     "CentredFamily",
@@ -47,13 +60,18 @@ __all__ = [
     "InfiniteHMM",
     "Inputs",
     "NestedHMM",
+    "NumPyroFamily",
     "Parameters",
     "PhaseHMM",
+    "Poisson",
     "ProbitRVM",
+    "Product",
     "RVMData",
     "SequenceModel",
     "Sequences",
     "StickyHMM",
+    "StudentT",
+    "VonMises",
     "gaussian_kernel",
     "linear_kernel",
 ]

@@ -17,7 +17,7 @@ from gazezoo.models._families import wishart
 from gazezoo.models._families.family import CentredFamily, Point, Scalar, require_features
 from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
 from gazezoo.models._numerics import segment_sum
-from gazezoo.models._random import log_gamma, normal, subkey
+from gazezoo.models._random import normal, subkey
 
 
 class Moments(NamedTuple):
@@ -199,16 +199,12 @@ class Gaussian(CentredFamily):
         pull = apply(precisions, means - self.centre_mean).sum(-2)
         return _Normal(self.centre_mean + apply(inverse.mT, apply(inverse, pull)), lower, inverse)
 
-    def _freedom(self, size: Array) -> Vector:
-        return wishart.bartlett_freedom(size + self.degrees_of_freedom, len(self.centre_mean))
-
     def draw(self, key: PRNGKeyArray, statistics: Moments, centre: Vector | None = None) -> Component:
         centre = self.centre_mean if centre is None else centre
         size, dimension = statistics.size, len(centre)
-        squares = 2 * jnp.exp(log_gamma(subkey(key, "chi"), self._freedom(size) / 2))
         noise = normal(subkey(key, "noise"), (*size.shape, dimension + 1, dimension))
-        squares = jnp.maximum(squares, np.finfo(squares.dtype).tiny)
-        root = wishart.bartlett(squares, noise[..., 1:, :], linalg.whitener(self._scale(statistics, centre)))
+        whitener = linalg.whitener(self._scale(statistics, centre))
+        root = wishart.draw_root(key, size + self.degrees_of_freedom, noise[..., 1:, :], whitener)
         offset = apply(linalg.invert_lower(root), noise[..., 0, :])
         spread = (self.mean_precision + size[..., None]) ** -0.5
         return Component(self._posterior_mean(statistics, centre) + spread * offset, root)
@@ -230,15 +226,9 @@ class Gaussian(CentredFamily):
         return component.mean + apply(linalg.invert_lower(component.precision_root), noise)
 
     def numpyro_prior(self, shape: tuple[int, int]) -> Component:
-        size = len(self.centre_mean)
         law = distributions.MultivariateNormal(self.centre_mean, self.centre_covariance)
         centres = sample("centres", law.expand(shape[:1]).to_event())
-        squares = sample("bartlett_squares", distributions.Chi2(self._freedom(jnp.zeros(shape))).to_event())
-        noise, (rows, columns) = jnp.zeros((*shape, size, size)), np.tril_indices(size, -1)
-        if size > 1:
-            law = distributions.Normal().expand((*shape, len(rows))).to_event()
-            noise = noise.at[..., rows, columns].set(sample("bartlett_noise", law))
-        root = wishart.bartlett(squares, noise, linalg.whitener(self.component_scale))
+        root = wishart.sample_root(shape, self.degrees_of_freedom, self.component_scale)
         factor = linalg.invert_lower(root) / jnp.sqrt(self.mean_precision)
         law = distributions.MultivariateNormal(centres[:, None], scale_tril=factor, validate_args=False)
         components = Component(sample("means", law.to_event()), root)

@@ -9,6 +9,7 @@ from gazezoo.models._checks import is_traced
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import Family
 from gazezoo.models._families.gaussian import Moments
+from gazezoo.models._families.product import Product
 
 _SAMPLE = 16
 
@@ -16,6 +17,9 @@ _SAMPLE = 16
 def require_pooling(family: Family, rows: Float[Array, "n row"]) -> None:
     """The samplers pool statistics with `combine`, for all components at once, and not with `summarise`."""
     name = type(family).__name__
+    if isinstance(family, Product):
+        for part, own in family._rows(rows)[0].items():
+            require_pooling(family.parts[part], own)
     if type(family).combine is Family.combine:
         shapes = jax.eval_shape(family.statistics, jax.ShapeDtypeStruct(rows.shape[1:], rows.dtype))
         parts = jax.tree.leaves(shapes, lambda part: isinstance(part, Moments))

@@ -1,11 +1,15 @@
 """What the families with an inverse-Wishart prior on a covariance share."""
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from numpyro.distributions import Chi2, Normal
+from numpyro.primitives import sample
 
 from gazezoo.models import _linalg as linalg
 from gazezoo.models._linalg import Matrix, Vector
 from gazezoo.models._numerics import stirling_remainder
+from gazezoo.models._random import log_gamma, subkey
 
 
 def slow_terms(freedom: ArrayLike, size: Float[Array, "*batch"], dimension: int) -> Float[Array, "*batch"]:
@@ -24,12 +28,30 @@ def divergence(lower: Matrix) -> Float[Array, "*batch"]:
     return (jnp.tril(lower, -1) ** 2).sum((-2, -1)) + (pivots - 1 - jnp.log(pivots)).sum(-1)
 
 
-def bartlett(squares: Vector, noise: Matrix, whitener: Matrix) -> Matrix:
+def _bartlett(squares: Vector, noise: Matrix, whitener: Matrix) -> Matrix:
     """Bartlett's decomposition, ordered so that the precision's root is lower triangular."""
     lower = jnp.tril(noise, -1) + jnp.sqrt(squares)[..., None] * jnp.eye(squares.shape[-1])
     return linalg.product(lower, whitener)
 
 
-def bartlett_freedom(freedom: Float[Array, "*batch"], dimension: int) -> Vector:
-    """The degrees of freedom of the squares."""
+def _freedom_of_squares(freedom: Float[Array, "*batch"], dimension: int) -> Vector:
     return freedom[..., None] - jnp.arange(dimension)[::-1]
+
+
+def draw_root(key: PRNGKeyArray, freedom: Float[Array, "*batch"], noise: Matrix, whitener: Matrix) -> Matrix:
+    """The root of a precision, from standard normal noise and the whitener of the scale."""
+    squares = 2 * jnp.exp(log_gamma(subkey(key, "chi"), _freedom_of_squares(freedom, noise.shape[-1]) / 2))
+    return _bartlett(jnp.maximum(squares, np.finfo(squares.dtype).tiny), noise, whitener)
+
+
+def sample_root(shape: tuple[int, ...], freedom: ArrayLike, scale: Matrix) -> Matrix:
+    """Roots of precisions, from NumPyro sites."""
+    size = len(scale)
+    squares = sample(
+        "bartlett_squares", Chi2(_freedom_of_squares(jnp.zeros(shape) + freedom, size)).to_event()
+    )
+    noise, (rows, columns) = jnp.zeros((*shape, size, size)), np.tril_indices(size, -1)
+    if size > 1:
+        law = Normal().expand((*shape, len(rows))).to_event()
+        noise = noise.at[..., rows, columns].set(sample("bartlett_noise", law))
+    return _bartlett(squares, noise, linalg.whitener(scale))

@@ -1,6 +1,7 @@
 """Emission families by name, with priors that follow the scale of the data."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,53 +10,117 @@ from jaxtyping import Array, Float
 
 from gazezoo.models._checks import as_numbers, require_choice, require_number
 from gazezoo.models._errors import InputError
+from gazezoo.models._families.autoregressive import Autoregressive
 from gazezoo.models._families.categorical import Categorical
 from gazezoo.models._families.diagonal import DiagonalGaussian
 from gazezoo.models._families.family import Family
 from gazezoo.models._families.gaussian import Gaussian
+from gazezoo.models._families.poisson import Poisson
 from gazezoo.models._families.pooling import require_pooling
-from gazezoo.models._phase.emissions import check_data, rows
+from gazezoo.models._families.product import Product, feature_numbers
+from gazezoo.models._families.scales import mean_and_variance, whole_points
+from gazezoo.models._families.student_t import StudentT
+from gazezoo.models._families.von_mises import VonMises
+from gazezoo.models._phase.emissions import check_data, require_single_components, rows
 from gazezoo.models._sequences import Sequences
 
 _OF_GAUSSIANS = "centre_mean", "centre_covariance", "component_scale", "degrees_of_freedom", "mean_precision"
 _OF_CATEGORIES = "num_categories", "category_concentration"
 FAMILY_SETTINGS = "emissions", *_OF_GAUSSIANS, *_OF_CATEGORIES
-_NAMED = {"gaussian": Gaussian, "diagonal": DiagonalGaussian, "categorical": Categorical}
+_NAMED: dict[str, Any] = {
+    "gaussian": Gaussian,
+    "diagonal": DiagonalGaussian,
+    "categorical": Categorical,
+    "autoregressive": Autoregressive,
+    "poisson": Poisson,
+    "student-t": StudentT,
+    "von-mises": VonMises,
+}
+# These families take the model's own settings. The others have a `for_data`.
+_SETTINGS_OF = {"gaussian": _OF_GAUSSIANS, "diagonal": _OF_GAUSSIANS, "categorical": _OF_CATEGORIES}
 _MOST_CATEGORIES = 100_000
 
 
 def build_family(data: Sequences, settings: Mapping[str, Any], given: Collection[str]) -> Family:
-    """`given` names the settings that the user chose, none of which may go unused."""
+    """`given` names the settings that the user chose, none of which may go unused.
+
+    `emissions` is a Family, a name, a dict of a name under "family" with that family's own settings,
+    or for a product a dict that gives each part one of those and its features.
+    """
     kind = settings["emissions"]
+    is_name = isinstance(kind, str)
+    if is_name:
+        require_choice("emissions", kind, _NAMED)
+    for name in given:
+        if name in FAMILY_SETTINGS[1:] and not (is_name and name in _SETTINGS_OF.get(kind, ())):
+            label = f"{kind} emissions" if is_name else "a Family that is given whole"
+            raise InputError(f"{name} is not a setting of {label}.")
+    family = _build(data, kind, settings)
+    if data._gaze_timeline.size:
+        require_single_components(family, settings.get("component_concentration") is not None)
+        check_data(family, data)
+        if not isinstance(kind, str):
+            require_pooling(family, rows(family, data))
+    return family
+
+
+def _build(data: Sequences, kind: Any, settings: Mapping[str, Any]) -> Family:
     if isinstance(kind, type):
         raise InputError(f"emissions needs an instance, such as {kind.__name__}(...), not the class.")
-    if not isinstance(kind, Family):
-        require_choice("emissions", kind, _NAMED)
-    used = () if isinstance(kind, Family) else _OF_CATEGORIES if kind == "categorical" else _OF_GAUSSIANS
-    for name in given:
-        if name in FAMILY_SETTINGS[1:] and name not in used:
-            label = "a Family that is given whole" if isinstance(kind, Family) else f"{kind} emissions"
-            raise InputError(f"{name} is not a setting of {label}.")
     if isinstance(kind, Family):
-        if data._gaze_timeline.size:
-            check_data(kind, data)
-            require_pooling(kind, rows(kind, data))
         return kind
-    return _categorical(data, settings) if kind == "categorical" else _gaussian(data, settings)
+    if isinstance(kind, Mapping) and not isinstance(kind.get("family"), str):
+        return Product(**{name: _part(data, name, part, settings) for name, part in kind.items()})
+    own = dict(kind) if isinstance(kind, Mapping) else {"family": kind}
+    require_choice("emissions", name := own.pop("family"), _NAMED)
+    if name not in _SETTINGS_OF:
+        family: Family = _NAMED[name].for_data(data, **own)
+        return family
+    for setting in own:
+        require_choice(f"setting of {name} emissions:", setting, _SETTINGS_OF[name])
+    return (_categorical if name == "categorical" else _gaussian)(
+        data, {**settings, **own, "emissions": name}
+    )
+
+
+def _part(
+    data: Sequences, name: str, part: Any, settings: Mapping[str, Any]
+) -> tuple[Family, tuple[int, ...]]:
+    if not isinstance(part, tuple | list) or len(part) != 2:
+        raise InputError(f'The part {name} must be a pair, such as ("gaussian", [0, 1]), not {part!r}.')
+    numbers = feature_numbers(name, part[1])
+    if max(numbers) >= data.num_features:
+        raise InputError(
+            f"The part {name} has feature {max(numbers)}, and the data have {data.num_features}."
+        )
+    return _build(replace(data, gaze=data.gaze[:, numbers]), part[0], settings), numbers
+
+
+def _plain(family: Family) -> dict[str, Any] | None:
+    """What `_build` takes to make it again, or None if that needs the user's code."""
+    if type(family) is Product:
+        parts = {name: [_plain(family.parts[name]), list(numbers)] for name, numbers in family.features}
+        return None if any(part is None for part, _ in parts.values()) else parts
+    name = next((name for name, kind in _NAMED.items() if type(family) is kind), None)
+    own = {field.name: getattr(family, field.name) for field in fields(family)}
+    if name == "autoregressive":
+        own["covariates"] = [column for column, _ in own.pop("columns")]
+    return None if name is None else {"family": name, **own}
 
 
 def describe_family(family: Family) -> dict[str, Any]:
     """The settings that rebuild a family. The full Gaussian, as the default, is not named."""
-    name = next((name for name, kind in _NAMED.items() if type(family) is kind), None)
-    if name is None:
-        return {"emissions": family}
-    return vars(family) | ({} if name == "gaussian" else {"emissions": name})
+    plain = _plain(family)
+    if plain is None or type(family) is Product or plain["family"] not in _SETTINGS_OF:
+        return {"emissions": plain or family}
+    name = plain.pop("family")
+    return plain | ({} if name == "gaussian" else {"emissions": name})
 
 
 def _categorical(data: Sequences, settings: Mapping[str, Any]) -> Categorical:
     size = settings["num_categories"]
     if size is None:
-        size = int(np.max(np.asarray(data.gaze), initial=0)) + 1
+        size = int(np.max(whole_points(data), initial=0)) + 1
         if size > _MOST_CATEGORIES:
             raise InputError(f"The data's largest category is {size - 1}. Number the categories from 0.")
     return Categorical(size, require_number("category_concentration", settings["category_concentration"]))
@@ -68,9 +133,7 @@ def _gaussian(data: Sequences, settings: Mapping[str, Any]) -> Gaussian | Diagon
     freedom = require_number("degrees_of_freedom", freedom)
 
     def from_data() -> tuple[np.ndarray, np.ndarray]:
-        points = np.asarray(data.gaze, float) if data._gaze_timeline.size else np.zeros((1, size))
-        mean, variance = points.mean(0), points.var(0)
-        return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
+        return mean_and_variance(whole_points(data))
 
     def given(name: str, *shapes: tuple[int, ...]) -> np.ndarray:
         value = as_numbers(settings[name])

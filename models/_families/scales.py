@@ -1,0 +1,52 @@
+"""For priors that follow the scale of the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from gazezoo.models._checks import as_numbers, is_traced, require_choice
+from gazezoo.models._errors import InputError
+from gazezoo.models._sequences import Sequences
+
+
+def whole_points(data: Sequences) -> Float[np.ndarray, "n features"]:
+    """Those that lack no feature, or one point of zeros if there are none."""
+    if not isinstance(data, Sequences):
+        raise InputError(f"Expected Sequences, not {type(data).__name__}. Use Sequences.from_arrays.")
+    points = np.asarray(data.gaze, float)
+    points = points[~np.isnan(points).any(1)]
+    return points if len(points) else np.zeros((1, data.num_features))
+
+
+def mean_and_variance(points: Float[np.ndarray, "n features"]) -> tuple[np.ndarray, np.ndarray]:
+    """A constant feature is given a variance of 1."""
+    mean, variance = points.mean(0), points.var(0)
+    return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
+
+
+def with_given(family: str, defaults: Mapping[str, ArrayLike], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults, with the user's values in their place. One number serves for all features."""
+    values: dict[str, Array] = {name: jnp.asarray(value, float) for name, value in defaults.items()}
+    for name, value in given.items():
+        require_choice(f"setting of {family}:", name, defaults)
+        array, shape = value if is_traced(value) else as_numbers(value), values[name].shape
+        if array.shape not in ((), shape) or not (is_traced(array) or np.isfinite(array).all()):
+            raise InputError(f"{name} must be a finite number or have the shape {shape}, not {value!r}.")
+        is_multiple = len(shape) == 2 and not array.shape
+        values[name] = jnp.asarray(array, float) * (
+            jnp.eye(shape[0], shape[1]) if is_multiple else jnp.ones(shape)
+        )
+    return values
+
+
+def require_shape(name: str, value: Any, shape: tuple[int, ...] | None = None) -> int:
+    """Of finite numbers, and by default with one entry a feature. Returns the length."""
+    found: tuple[int, ...] = getattr(value, "shape", ())
+    fits = len(found) == 1 if shape is None else found == shape
+    if not fits or not (is_traced(value) or np.isfinite(as_numbers(value)).all()):
+        wanted = "with one entry a feature" if shape is None else f"of shape {shape}"
+        raise InputError(f"{name} must be a finite array {wanted}, not {value!r}.")
+    return int(found[0])
