@@ -6,12 +6,15 @@ there, and larger matrices get a few rounding errors' worth added to their diago
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from operator import add
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
 Matrix = Float[Array, "*batch d d"]
@@ -53,11 +56,47 @@ def _assemble(rows: list[list[Array]]) -> Matrix:
     return jnp.stack(entries, -1).reshape(*zero.shape, size, size)
 
 
+def _of_each(call: Callable[[Matrix], Matrix], matrices: Matrix) -> Matrix:
+    """On a CPU, one matrix a call, also under `vmap`.
+
+    jaxlib 0.10 shares a large batch among XLA's threads, and waits for it on one of them. With such a
+    call on every thread, as when each core runs a chain, none is left to do the work, and all hang.
+    """
+    singly = jnp.vectorize(sequential_vmap(call), signature="(d,d)->(d,d)")
+    result: Matrix = lax.platform_dependent(matrices, cpu=singly, default=call)
+    return result
+
+
+@jax.custom_jvp
+def _large_cholesky(matrix: Matrix) -> Matrix:
+    return _of_each(jnp.linalg.cholesky, matrix)
+
+
+@jax.custom_jvp
+def _large_inverse(lower: Matrix) -> Matrix:
+    def solve(lower: Matrix) -> Matrix:
+        identity = jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape)
+        return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+    return _of_each(solve, lower)
+
+
+def _change_of_factor(change: Matrix, lower: Matrix, _: Matrix) -> Matrix:
+    inverse = _large_inverse(lower)
+    whitened = product(inverse, product((change + change.mT) / 2, inverse.mT))
+    return product(lower, jnp.tril(whitened) / (1 + jnp.eye(lower.shape[-1], dtype=lower.dtype)))
+
+
+# `sequential_vmap` has no reverse-mode derivative of its own.
+_large_cholesky.defjvps(_change_of_factor)
+_large_inverse.defjvps(lambda change, inverse, _: -product(inverse, product(jnp.tril(change), inverse)))
+
+
 def cholesky(matrix: Matrix) -> Matrix:
     """The lower factor."""
     size, eps = matrix.shape[-1], np.finfo(matrix.dtype).eps
     if size > _WRITTEN_OUT:
-        return jnp.linalg.cholesky(matrix * (1 + 8 * size * eps * jnp.eye(size)))  # type: ignore[no-any-return]
+        return _large_cholesky(matrix * (1 + 8 * size * eps * jnp.eye(size)))
     rows: list[list[Array]] = []
     for i in range(size):
         rows.append([])
@@ -72,8 +111,7 @@ def cholesky(matrix: Matrix) -> Matrix:
 def invert_lower(lower: Matrix) -> Matrix:
     size = lower.shape[-1]
     if size > _WRITTEN_OUT:
-        identity = jnp.broadcast_to(jnp.eye(size, dtype=lower.dtype), lower.shape)
-        return lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+        return _large_inverse(lower)
     reciprocal = 1 / diagonal(lower)
     rows: list[list[Array]] = []
     for i in range(size):

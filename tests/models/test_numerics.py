@@ -49,6 +49,23 @@ def test_whitener(size):
     assert np.isfinite(jax.jit(linalg.whitener)(line @ line.mT + 0.1 * np.eye(size))).all()
 
 
+def test_large_factors_have_the_librarys_gradient_and_never_reach_it_as_a_batch():
+    """Batches hang jaxlib's thread pool when every core has one."""
+    factor = jnp.asarray(np.random.default_rng(0).normal(size=(2, 3, 6, 12)))
+
+    def gradient(whitener):
+        return jax.jit(jax.grad(lambda x: jnp.sin(jax.vmap(whitener)(x @ x.mT)).sum()))
+
+    def lapack_shapes(function):
+        calls = [line for line in function.lower(factor).as_text().splitlines() if "@lapack" in line]
+        return {line.rsplit("tensor<", 2)[1 if "potrf" in line else 2].split("f32")[0] for line in calls}
+
+    ours, plain = gradient(linalg.whitener), gradient(lambda x: jnp.linalg.inv(jnp.linalg.cholesky(x)))
+    np.testing.assert_allclose(ours(factor), plain(factor), atol=1e-4)
+    assert lapack_shapes(ours) == {"6x6x"}
+    assert "2x3x6x6x" in lapack_shapes(plain)
+
+
 def family(size):
     scale = 0.4 * np.eye(size) + 0.1
     data = Sequences.from_arrays(np.zeros((1, 1, size)))
