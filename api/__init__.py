@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from gazezoo._expertise.simulate import simulate_expertise
     from gazezoo._expertise.study import study_expertise
     from gazezoo._fit.tables import Decoding
+    from gazezoo._front.any_fit import Fit
+    from gazezoo._front.fit import fit
     from gazezoo._front.fit_phases import fit_phases
     from gazezoo._front.observer_states import ObserverStates
     from gazezoo._front.phase_fit import PhaseFit
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Decoding",
     "ExpertiseStudy",
+    "Fit",
     "GazezooWarning",
     "GroupComparison",
     "InputError",
@@ -32,6 +35,7 @@ __all__ = [
     "PhaseShares",
     "RVMClassifier",
     "compare_groups",
+    "fit",
     "fit_phases",
     "load",
     "predict_labels",
@@ -44,6 +48,7 @@ __all__ = [
 _HOMES = {
     "Decoding": "gazezoo._fit.tables",
     "ExpertiseStudy": "gazezoo._expertise.outcome",
+    "Fit": "gazezoo._front.any_fit",
     "GazezooWarning": "gazezoo.models._errors",
     "GroupComparison": "gazezoo._phases.comparison",
     "InputError": "gazezoo.models._errors",
@@ -53,6 +58,7 @@ _HOMES = {
     "PhaseShares": "gazezoo._front.shares",
     "RVMClassifier": "gazezoo._expertise.classifier",
     "compare_groups": "gazezoo._phases.comparison",
+    "fit": "gazezoo._front.fit",
     "fit_phases": "gazezoo._front.fit_phases",
     "load": "gazezoo._load",
     "predict_labels": "gazezoo._diagnosis.evaluate",

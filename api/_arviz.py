@@ -16,8 +16,15 @@ def load_arviz() -> ModuleType:
     return arviz  # type: ignore[no-any-return, unused-ignore]
 
 
-def inference_data(posterior: Mapping[str, Shaped[np.ndarray, "chains draws ..."]]) -> Any:
-    arviz = load_arviz()
+def inference_data(
+    posterior: Mapping[str, Shaped[np.ndarray, "chains draws ..."]],
+    log_likelihood: Mapping[str, Shaped[np.ndarray, "chains draws ..."]] | None = None,
+    **axes: Any,
+) -> Any:
+    """`axes` are ArviZ's `coords` and `dims`."""
+    arviz, groups = load_arviz(), {"posterior": dict(posterior)}
+    if log_likelihood is not None:
+        groups["log_likelihood"] = dict(log_likelihood)
     if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=dict(posterior))
-    return arviz.from_dict({"posterior": dict(posterior)})
+        return arviz.from_dict(**groups, **axes)
+    return arviz.from_dict(groups, **axes)

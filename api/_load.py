@@ -2,28 +2,36 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
 from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo._front.any_fit import Fit
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
+from gazezoo.models import SequenceModel
 from gazezoo.models._errors import InputError
 
 
-def load(folder: str | os.PathLike[str]) -> Any:
-    """Open a saved run, as a `PhaseFit` or an `ExpertiseStudy`.
+def load(folder: str | os.PathLike[str], *, model: SequenceModel | None = None) -> Any:
+    """Open a saved run, as a `Fit`, a `PhaseFit` or an `ExpertiseStudy`.
 
-    Only its `model.zip` is read. That file holds no pickle, so opening it runs no code.
+    Only its `model.zip` is read. That file holds no pickle, so opening it runs no code. So if
+    `gazezoo.fit` was given a model with classes or functions of your own, give that `model` here too.
     """
     path = Path(folder) if Path(folder).is_file() else Path(folder) / MODEL
     if path.with_name(CHECKPOINT).exists() and (path.name == CHECKPOINT or not path.exists()):
-        raise InputError(f"The run in {path.parent} is unfinished. Repeat its command with --resume.")
+        raise InputError(
+            f"The run in {path.parent} is unfinished. Repeat its command with --resume, "
+            "or its call with the same checkpoint."
+        )
     if not path.exists():
         raise InputError(f"There is no saved run in {folder}: it has no {MODEL}.")
     builders: dict[str, Callable[[dict[str, Any]], Any]] = {
+        "fit": partial(Fit._unpack, model=model),
         "phases": PhaseFit._unpack,
         "expertise": ExpertiseStudy._unpack,
     }
-    return read_archive(path, builders)
+    return read_archive(path, builders if model is None else {"fit": builders["fit"]})

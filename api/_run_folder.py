@@ -20,7 +20,7 @@ FORMAT_VERSION = 2
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
 _RESULT = re.compile(
     r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
-    r"|state_areas|group_differences"
+    r"|state_areas|estimates|group_differences"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )

@@ -1,12 +1,13 @@
 """Every draw of every chain, relabelled in the numbers of the fit's tables."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from jaxtyping import Int
 
-from gazezoo._fit.labelling import match, number_by_size
+from gazezoo._fit.labelling import can_renumber_phases, match, number_by_size
 from gazezoo._fit.result import FitResult
 
 
@@ -30,7 +31,8 @@ def phase_numbers(
     return np.asarray(match(rank[slots] - 1, reference - 1, size)[rank - 1] + 1)
 
 
-def _relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+def relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """The slots under the reference's numbers, or 0 where a slot has no counterpart."""
     if not len(slots):
         return np.zeros(0, np.int16)
     rank = number_by_size(slots, slots.max() + 1)[slots] - 1
@@ -46,14 +48,22 @@ def reference_labels(fit: FitResult) -> Aligned:
     return Aligned(*(getattr(numbers, kind)[np.asarray(getattr(labels, kind))] for kind in Aligned._fields))
 
 
+def phase_matcher(fit: FitResult) -> Callable[[np.ndarray], Int[np.ndarray, " phases"]]:
+    """From a draw's phase labels, the number of each of its slots."""
+    reference, size = reference_labels(fit).phase, fit.model.num_phases
+    if size == 1 or not can_renumber_phases(fit.model):
+        return lambda _: np.arange(size) + 1
+    return lambda slots: phase_numbers(slots, reference, size)
+
+
 def aligned_draws(fit: FitResult) -> list[list[Aligned]]:
     """For each chain, its draws, each matched one to one with the representative draw."""
     if fit not in _KNOWN:
-        reference, size = reference_labels(fit), fit.model.num_phases
+        reference, numbers = reference_labels(fit), phase_matcher(fit)
 
         def align(phase: np.ndarray, state: np.ndarray, topic: np.ndarray) -> Aligned:
-            phase = phase_numbers(phase, reference.phase, size)[phase].astype(np.int16)
-            return Aligned(phase, _relabel(state, reference.state), _relabel(topic, reference.topic))
+            phase = numbers(phase)[phase].astype(np.int16)
+            return Aligned(phase, relabel(state, reference.state), relabel(topic, reference.topic))
 
         _KNOWN[fit] = [
             [align(*(np.asarray(getattr(draw.labels, kind)) for kind in Aligned._fields)) for draw in chain]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
@@ -109,12 +110,11 @@ def _of_counts(data: Any, like: Sequences | None) -> Sequences:
     return _of_words([np.random.default_rng(0).permutation(one) for one in words], vocabulary, like)
 
 
-def as_sequences(
-    data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None = None
-) -> Sequences:
-    """The model says whether a matrix holds points or counts. Words take the numbers of those in `like`."""
-    if isinstance(data, Sequences):
-        return data
+def _is_unscaled(scaler: Any) -> bool:
+    return not (np.any(scaler.mean) or np.any(scaler.scale != 1) or any(scaler.is_saccade))
+
+
+def _of_any(data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None) -> Sequences:
     if _is_text(data) or (_is_list(data) and any(map(_is_text, data))):
         return _of_documents(data, like)
     if isinstance(model, type):
@@ -132,5 +132,18 @@ def as_sequences(
     return _of_points(data)
 
 
-def _is_unscaled(scaler: Any) -> bool:
-    return not (np.any(scaler.mean) or np.any(scaler.scale != 1) or any(scaler.is_saccade))
+def as_sequences(
+    data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None = None
+) -> Sequences:
+    """The model says whether a matrix holds points or counts.
+
+    Words take the numbers of those in `like`. Plain data belong to none of its several groups or contexts.
+    """
+    if isinstance(data, Sequences):
+        return data
+    found = _of_any(data, model, like)
+    if like is not None and like.num_groups > 1:
+        found = replace(found, group=jnp.full_like(found.group, -1))
+    if like is not None and like.num_contexts > 1:
+        found = replace(found, context=jnp.full_like(found.context, -1))
+    return found

@@ -14,6 +14,10 @@ def is_mixture(model: SequenceModel) -> bool:
     return bool(model.num_features) and model.states.state_concentration is None
 
 
+def state_noun(model: SequenceModel) -> str:
+    return "cluster" if is_mixture(model) else "state"
+
+
 def _as_states(draw: Draw) -> Draw:
     gaze, labels = jax.device_get((draw.parameters.gaze, draw.labels))
     weights, size = gaze.log_component_weights[0], gaze.shared.max_components

@@ -4,10 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Shaped
-from sklearn.metrics import adjusted_rand_score
+from jaxtyping import Shaped
 
 from gazezoo._arviz import load_arviz
+from gazezoo._fit.representative import Choice, adjusted_rand
 from gazezoo._fit.sampling import Run
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import DiagonalGaussian, Gaussian, SequenceModel, Sequences
@@ -36,20 +36,16 @@ def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
     return min(values[0] if values[0] < 1e6 else values[1], STUCK)
 
 
-def convergence(
-    run: Run, chains: list[list[Draw]], best: int, training: Float[np.ndarray, "chains draws sequences"]
-) -> dict[str, Any]:
+def convergence(run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str, Any]:
     r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
-    labels = [draws[score.sum(-1).argmax()].labels for draws, score in zip(chains, training, strict=True)]
+    labels, best = [draws[at].labels for draws, at in zip(chains, choice.draws, strict=True)], choice.chain
     others = labels[:best] + labels[best + 1 :]
 
     def agreement(name: str) -> float | None:
         ours = np.asarray(getattr(labels[best], name))
         if not others or not len(ours):
             return None
-        return float(
-            np.mean([adjusted_rand_score(ours, np.asarray(getattr(other, name))) for other in others])
-        )
+        return float(np.mean([adjusted_rand(ours, np.asarray(getattr(other, name))) for other in others]))
 
     proposed, accepted = (
         {

@@ -14,6 +14,7 @@ from gazezoo._console import progress_bar
 from gazezoo._fit import diagnostics, scores, storage
 from gazezoo._fit.clusters import clusters_as_states
 from gazezoo._fit.labelling import Labeller
+from gazezoo._fit.representative import Chooser
 from gazezoo._fit.sampling import Run, sample
 from gazezoo._fit.tables import build_tables
 from gazezoo.features._study import describe
@@ -79,6 +80,7 @@ def fit_kernel(
     kind: str,
     identity: dict[str, Any],
     settings: dict[str, Any],
+    choose: Chooser,
     split: tuple[Sequences, Sequences, np.ndarray] | None = None,
     checkpoint: str | os.PathLike[str] | None,
     mesh: Mesh | None,
@@ -90,6 +92,7 @@ def fit_kernel(
         kind: Of the stored run.
         identity: What the draws depend on, besides the data, the schedule and the kernel's settings.
         settings: What the result records, besides the same and how the data were prepared.
+        choose: Which draw supplies the labels.
         split: The data's training and test parts, and which sequences are in the second.
     """
     model, num_sweeps = kernel._model, schedule.num_sweeps
@@ -114,9 +117,8 @@ def fit_kernel(
     whole, chains = describe(data)[0], clusters_as_states(model, run.draws)
     with progress_bar("Scoring", progress) as update:
         training = scores.of_each_draw(model, run.draws, train, update)
-        totals = [scores.pool(chain).sum() for chain in training]
-        best = int(np.argmax(totals))
-        draws, chosen = chains[best], int(training[best].sum(-1).argmax())
+        choice = choose(chains, training)
+        draws, chosen = chains[choice.chain], choice.draws[choice.chain]
         tables = build_tables(Labeller(model, train, draws, chosen), whole, held, test)
 
     summary = {
@@ -125,9 +127,9 @@ def fit_kernel(
         "n_words": data.num_words,
         "n_phases": model.num_phases,
         **tables.counts(),
-        **diagnostics.convergence(run, chains, best, training),
-        "best_chain": best + 1,
-        "training_log_likelihood": [float(total) for total in totals],
+        **diagnostics.convergence(run, chains, choice),
+        "best_chain": choice.chain + 1,
+        "training_log_likelihood": [float(scores.pool(chain).sum()) for chain in training],
         "capacity": asdict(run.capacity),
         "duration_grid_ms": whole.duration_grid_ms,
         **({} if whole.areas is None else {"n_outside_areas": whole.num_outside}),

@@ -25,6 +25,16 @@ def match(
     return np.asarray(linear_sum_assignment(overlap, maximize=True)[1])
 
 
+def can_renumber_phases(model: SequenceModel) -> bool:
+    """Whether the parameters of every part can follow a renumbering."""
+    return True
+
+
+def _names_its_phases(model: SequenceModel) -> bool:
+    """Keywords do, and so may a user's own process, or a parameter that the user has set."""
+    return model.phases.keyword_phase is not None
+
+
 def number_by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:
     """Number the slots from 1, largest first, and equal ones by first appearance. Empty ones get 0."""
     used, first, sizes = np.unique(slots, return_index=True, return_counts=True)
@@ -61,8 +71,7 @@ class Numbering(NamedTuple):
             number_by_size(labels.component[labels.state == state], components) for state in range(states)
         ]
         state = number_by_size(labels.state, states)
-        # Keywords name their phases, so those numbers stand.
-        named = model.phases.keyword_phase is not None
+        named = _names_its_phases(model)
         return cls(
             np.arange(model.num_phases) + 1 if named else _by_position(labels.phase, train, model.num_phases),
             state,
@@ -145,9 +154,9 @@ class Labeller(NamedTuple):
         size = self.model.num_phases
         if size == 1:
             return np.ones((data.num_steps, 1))
-        total = np.zeros((data.num_steps, size))
+        total, can_match = np.zeros((data.num_steps, size)), can_renumber_phases(self.model)
         for draw in self.draws:
-            order = match(np.asarray(draw.labels.phase), reference, size)
+            order = match(np.asarray(draw.labels.phase), reference, size) if can_match else np.arange(size)
             decoded = decode_anyone(self.model, draw.parameters, data, draw, self.train)
             total[:, order] += np.asarray(decoded.phase_probabilities)
         return total / len(self.draws)

@@ -4,21 +4,27 @@ import itertools
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Shaped
 
 from gazezoo._arviz import load_arviz
 from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.representative import adjusted_rand
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import tally
 
 _DRAWS_COMPARED, _MOST_LABELS = 4, 50_000
 _FIRST = "log_density", "num_states", "num_components", "num_topics"
 
 
+def repeats_another(fit: FitResult, name: str) -> bool:
+    """Without mixtures, there are as many components as states."""
+    return name == "num_components" and fit.model.states.component_concentration is None
+
+
 def trace_names(fit: FitResult) -> list[str]:
     """The log density, the counts, and then the learned concentrations."""
     traces = fit._run.traces
-    return [name for name in _FIRST if name in traces] + sorted(traces.keys() - set(_FIRST))
+    first = [name for name in _FIRST if name in traces and not repeats_another(fit, name)]
+    return first + sorted(traces.keys() - set(_FIRST))
 
 
 def in_words(trace_name: str) -> str:
@@ -43,16 +49,6 @@ def convergence_table(fit: FitResult) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
-    """As scikit-learn's, whose checks and sparse tables would take most of a report's time."""
-    table = tally((first.max() + 1, second.max() + 1), first, second)
-    both, rows, columns, total = (
-        int((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())
-    )
-    most = (rows + columns) * total - 2 * rows * columns
-    return 2 * (both * total - rows * columns) / most if most else 1.0
-
-
 def agreement_matrix(fit: FitResult, kind: str) -> Float[np.ndarray, "chains chains"]:
     """The mean adjusted Rand index between a few spaced draws of two chains, or of the same chain.
 
@@ -68,5 +64,5 @@ def agreement_matrix(fit: FitResult, kind: str) -> Float[np.ndarray, "chains cha
             itertools.combinations(labels[a], 2) if a == b else itertools.product(labels[a], labels[b])
         )
         if pairs:
-            matrix[a, b] = matrix[b, a] = np.mean([_adjusted_rand(*pair) for pair in pairs])
+            matrix[a, b] = matrix[b, a] = np.mean([adjusted_rand(*pair) for pair in pairs])
     return matrix

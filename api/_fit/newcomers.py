@@ -51,15 +51,13 @@ def _with_new_documents(model: SequenceModel, parameters: Parameters, data: Sequ
     return replace(parameters, words=replace(words, log_topic_weights=jnp.asarray(table)))
 
 
-def decode_anyone(
+def with_pooled_group(
     model: SequenceModel, parameters: Parameters, data: Sequences, draw: Draw, train: Sequences
-) -> Decoded:
+) -> tuple[Parameters, Sequences]:
     """Group -1 follows the mean of the groups' matrices, each row weighted by how often its group used it.
 
     The weights are those of `draw` on `train`, and `parameters` are that draw's, perhaps restricted.
     """
-    if model.has_words and model.topics.by_sequence and data is not train and data.num_words:
-        parameters = _with_new_documents(model, parameters, data)
     size, group = model.states.num_groups, np.asarray(data.group)
     if size > 1 and parameters.gaze is not None and group.min() < 0:
         uses = transition_counts(draw, train, size).sum(-1, keepdims=True) + 1e-6
@@ -68,4 +66,12 @@ def decode_anyone(
         every = jnp.asarray(np.concatenate([own, pooled]), own.dtype)
         parameters = replace(parameters, gaze=replace(parameters.gaze, log_transitions=every))
         data = replace(data, group=jnp.asarray(np.where(group < 0, size, group), group.dtype))
-    return decode(model, parameters, data)
+    return parameters, data
+
+
+def decode_anyone(
+    model: SequenceModel, parameters: Parameters, data: Sequences, draw: Draw, train: Sequences
+) -> Decoded:
+    if model.has_words and model.topics.by_sequence and data is not train and data.num_words:
+        parameters = _with_new_documents(model, parameters, data)
+    return decode(model, *with_pooled_group(model, parameters, data, draw, train))

@@ -41,17 +41,7 @@ _TABLES = (
     "duration_grid_ms",
     "group_by",
 )
-_ARRAYS = (
-    "lengths",
-    "gaze",
-    "gaze_step",
-    "words",
-    "context",
-    "group",
-    "vocabulary_size",
-    "vocabulary",
-    "categories",
-)
+_ARRAYS = "lengths", "gaze", "gaze_step", "words", "context", "group"
 _SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
 _COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "key_data"
 
@@ -89,7 +79,12 @@ def pack_arrays(data: Sequences) -> Plain:
     """Data that came from no tables."""
     word_step = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
     topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
-    return _named(data, _ARRAYS) | {"word_step": word_step, "topic_per": topic_per}
+    arrays = {name: np.asarray(getattr(data, name)) for name in _ARRAYS}
+    return (
+        arrays
+        | _named(data, ("vocabulary_size", "vocabulary", "categories"))
+        | {"word_step": word_step, "topic_per": topic_per}
+    )
 
 
 def unpack_arrays(plain: Plain) -> Sequences:
@@ -174,13 +169,19 @@ def _unpack_draw(plain: Plain, structure: Callable[[], Any]) -> Draw:
 
 
 def _pack_state(state: Progress) -> Plain:
-    own = {"labels": _named(state.chain.labels, _LABELS), **_named(state.chain, ("concentrations", "finite"))}
+    own = {
+        "labels": _named(state.chain.labels, _LABELS),
+        **_named(state.chain, ("concentrations", "finite")),
+    }
     return _pack_shared(state.chain.gaze, state.chain.words) | own | _named(state, _COUNTERS)
 
 
 def _unpack_state(plain: Plain) -> Progress:
     chain = ChainState(
-        Labels(**plain["labels"]), *_unpack_shared(plain), plain["concentrations"], plain["finite"]
+        Labels(**plain["labels"]),
+        *_unpack_shared(plain),
+        plain["concentrations"],
+        plain["finite"],
     )
     return Progress(chain, **{name: plain[name] for name in _COUNTERS})
 

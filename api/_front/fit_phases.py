@@ -7,8 +7,10 @@ from typing import Any
 
 from jax.sharding import Mesh
 
+from gazezoo._checkpoints import inherited_settings
 from gazezoo._fit.fitting import Schedule, fit_kernel
 from gazezoo._fit.kernels import SAMPLERS
+from gazezoo._fit.representative import best_scoring
 from gazezoo._front.phase_fit import PhaseFit, require_storable
 from gazezoo._phases import defaults, scores
 from gazezoo.features._study import hold_out
@@ -86,6 +88,13 @@ def fit_phases(
     if misplaced := {"preset", "num_phases", "data"} & set(model_settings):
         raise InputError(f"{misplaced.pop()} is an argument of its own, not one of the model's settings.")
 
+    former = inherited_settings(checkpoint, "phases")
+    model_settings = former["model"] | model_settings
+    sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | sampler_settings
+    start = start or Start(**former["start"])
+    if capacity is None and former["capacity"]:
+        capacity = Capacity(**former["capacity"])
+
     split = None if holdout is None else hold_out(data, holdout, holdout_by, seed)
     model = PhaseHMM.for_data(split[0] if split else data, num_phases, preset=preset, **model_settings)
     if checkpoint is not None:
@@ -105,6 +114,7 @@ def fit_phases(
             "model_settings": model_settings,
             "sampler_settings": sampler_settings,
         },
+        choose=best_scoring,
         split=split,
         checkpoint=checkpoint,
         mesh=mesh,

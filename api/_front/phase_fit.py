@@ -20,7 +20,7 @@ from gazezoo._phases.comparison import GroupComparison
 from gazezoo._phases.text import describe_fit
 from gazezoo._run_folder import REPORT, write_summary, write_text
 from gazezoo.features._write import write_table
-from gazezoo.models import Family, PhaseHMM
+from gazezoo.models import Family, PhaseHMM, SequenceModel
 from gazezoo.models._errors import GazezooWarning, InputError
 
 _OPTIONAL_TABLES = "sensitivity", "prediction_scores", "predictions", "state_areas", "group_differences"
@@ -116,7 +116,7 @@ class PhaseFit(Fit):
             write_summary(out, "phases", self.settings, self.seed, summary)
 
     @classmethod
-    def _unpack(cls, plain: dict[str, Any]) -> Self:
+    def _unpack(cls, plain: dict[str, Any], model: SequenceModel | None = None) -> Self:
         return cls(**unpack_fit(plain, lambda train: PhaseHMM.for_data(train, **plain["model"])))
 
     def __repr__(self) -> str:

@@ -4,17 +4,14 @@ import textwrap
 
 import polars as pl
 
-from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.wording import counted
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
 from gazezoo._phases.scores import gaze_baseline
+from gazezoo._phases.trust import judge
 
 _SHOWN = 8
 _WIDTH = 100
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _more(total: int, noun: str, file: str) -> list[str]:
@@ -97,31 +94,8 @@ def held_out_lines(fit: FitResult) -> list[str]:
 
 
 def _trust(fit: FitResult) -> list[str]:
-    summary, sentences = fit.summary, []
-    agreements = {
-        name: value
-        for name, value in (("phases", summary["phase_agreement"]), ("states", summary["state_agreement"]))
-        if value is not None and (name == "states" or summary["n_phases"] > 1)
-    }
-    if agreements:
-        listed = " and ".join(f"{value:.2f} on {name}" for name, value in agreements.items())
-        sentences.append(
-            f"The other chains agree with this one at {listed} (adjusted Rand index; 1 is in full)."
-        )
-    if weak := [name for name, value in agreements.items() if value < 0.5]:
-        sentences.append(f"That is weak: do not read much into these {' or '.join(weak)}.")
-    if fit.settings["num_chains"] == 1:
-        sentences.append("One chain cannot show whether another would find the same.")
-    if summary["max_r_hat"] is not None:
-        worst = next(name for name, value in summary["r_hat"].items() if value == summary["max_r_hat"])
-        if summary["max_r_hat"] >= STUCK:
-            sentences.append(f"The chains are stuck at different values of {worst}, so R-hat is unbounded.")
-        else:
-            sentences.append(f"The largest R-hat is {summary['max_r_hat']:.2f} ({worst}).")
-        if summary["max_r_hat"] > 1.1:
-            sentences.append(
-                "Above 1.1 the chains have not mixed, so the counts are one good solution among several."
-            )
+    summary, trust = fit.summary, judge(fit)
+    sentences = [trust.heading, *trust.reasons]
     if summary["n_topics"]:
         sentences.append(
             f"The number of topics depends on its start, here {fit.settings['start']['topics']}."

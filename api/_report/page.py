@@ -1,13 +1,14 @@
 """Filling a template, with every value escaped."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
 
 from gazezoo import plots
+from gazezoo._fit.wording import listed
 from gazezoo._report.figures import Drawer
 from gazezoo.plots._canvas import number
 
@@ -37,11 +38,6 @@ def cell(value: Any, layout: str = "") -> str:
 
 def _size(value: float | None) -> str:
     return cell(None) if value is None else number(value)
-
-
-def listed(parts: Iterable[str]) -> str:
-    *others, last = parts
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def render(template: str, **values: Any) -> str:

@@ -10,12 +10,15 @@ from gazezoo._fit import mixing, summaries
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
+from gazezoo._fit.trust import LARGEST_R_HAT
+from gazezoo._fit.wording import counted, listed
 from gazezoo._phases import categories, checks, comparison_text, state_names
 from gazezoo._phases.comparison import GroupComparison
 from gazezoo._phases.replicates import NUM_REPLICATES
-from gazezoo._phases.text import counted, held_out_lines, typical_words
-from gazezoo._report import trials, trust
-from gazezoo._report.page import listed, render
+from gazezoo._phases.text import held_out_lines, typical_words
+from gazezoo._phases.trust import judge
+from gazezoo._report import trials
+from gazezoo._report.page import render
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._stimuli import Stimuli, describe_missing
 
@@ -117,7 +120,7 @@ def phases_report(
         fit=fit,
         summary=fit.summary,
         finding=_finding(fit, phases),
-        trust=trust.judge(fit),
+        trust=judge(fit),
         phases=phases,
         states=state_names.describe_states(fit).to_dicts() if has_gaze else [],
         own_features={} if has_areas else _own_features(fit),
@@ -134,7 +137,7 @@ def phases_report(
         generalises=_generalises(fit),
         convergence=mixing.convergence_table(fit).rows(),
         in_words=mixing.in_words,
-        limits={"stuck": STUCK, "r_hat": trust.LARGEST_R_HAT},
+        limits={"stuck": STUCK, "r_hat": LARGEST_R_HAT},
         checks=checks.predictive_checks(fit),
         num_replicates=NUM_REPLICATES,
         trials=listed_trials,

@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
 import gazezoo
+from gazezoo._archive.migrations import FORMER_SETTINGS
 from gazezoo._cli.main import app
 from gazezoo._fit import diagnostics
 from gazezoo._fit.sampling import sample
@@ -159,6 +160,15 @@ def fit():
 def test_a_seed_fixes_the_result(fit):
     assert_frame_equal(fit_words().words, fit.words)
     assert not fit_words(seed=1).words.equals(fit.words)
+
+
+@shares_a_fit
+def test_a_run_goes_on_under_a_former_setting_whatever_the_default(tmp_path, monkeypatch):
+    fit_words(checkpoint=tmp_path, num_sweeps=42, model_settings={"phase_concentration": 2.0})
+    with pytest.raises(gazezoo.InputError, match="phase_concentration = 2"):
+        fit_words(checkpoint=tmp_path, num_sweeps=44)
+    monkeypatch.setitem(FORMER_SETTINGS["model"], "phase_concentration", 2.0)
+    assert fit_words(checkpoint=tmp_path, num_sweeps=44).model.phases.phase_concentration == 2
 
 
 @shares_a_fit

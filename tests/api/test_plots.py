@@ -18,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gazezoo import GazezooWarning, InputError, plots
 from gazezoo._fit import mixing, summaries
-from gazezoo._fit.alignment import _relabel, aligned_draws
+from gazezoo._fit.alignment import aligned_draws, relabel
 from gazezoo._phases import checks, replicates
 from gazezoo._phases.state_names import describe_states
 from gazezoo._report import check_stimuli
@@ -64,9 +64,9 @@ def test_the_representative_draw_keeps_the_labels_of_the_tables(fit):
 
 
 def test_a_label_without_a_counterpart_is_zero():
-    assert _relabel(np.array([7, 7, 7, 2, 4, 4]), np.array([1, 1, 1, 1, 2, 2])).tolist() == [1, 1, 1, 0, 2, 2]
+    assert relabel(np.array([7, 7, 7, 2, 4, 4]), np.array([1, 1, 1, 1, 2, 2])).tolist() == [1, 1, 1, 0, 2, 2]
     # The spare number 2 shares no step with the spare slot.
-    assert _relabel(np.array([5, 5, 5, 5, 0]), np.array([1, 1, 1, 2, 1])).tolist() == [1, 1, 1, 1, 0]
+    assert relabel(np.array([5, 5, 5, 5, 0]), np.array([1, 1, 1, 2, 1])).tolist() == [1, 1, 1, 1, 0]
 
 
 def test_summaries_of_one_draw_are_counts_of_the_tables(fit):

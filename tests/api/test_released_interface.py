@@ -48,7 +48,9 @@ def public_names():
             found[path] = parameters(value) if has_signature else None
             for member in members(value) if is_class else ():
                 method = getattr(value, member, None)
-                found[f"{path}.{member}"] = parameters(method) if inspect.isroutine(method) else None
+                found[f"{path}.{member}"] = (
+                    parameters(method) if inspect.isroutine(method) and callable(method) else None
+                )
     return found
 
 

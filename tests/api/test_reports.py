@@ -15,9 +15,9 @@ from matplotlib import pyplot
 from gazezoo import plots
 from gazezoo._expertise.result import Findings
 from gazezoo._fit.diagnostics import STUCK
+from gazezoo._phases.trust import judge
 from gazezoo._report import expertise_report, phases_report, trials
 from gazezoo._report.figures import Drawer
-from gazezoo._report.trust import judge
 from support import saved_runs
 from support.saved_runs import AWKWARD, saved
 

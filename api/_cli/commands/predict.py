@@ -70,7 +70,7 @@ def command(
     beside NAME.csv writes NAME_trials.csv and NAME_words.csv. Fixations are detected, and words are
     normalised, as they were for the run.
     """
-    from gazezoo import InputError, PhaseFit, load
+    from gazezoo import Fit, InputError, PhaseFit, load
     from gazezoo._run_folder import holds_a_run
     from gazezoo.features._write import write_table
 
@@ -88,6 +88,10 @@ def command(
         )
     fit = load(run)
     is_phases = isinstance(fit, PhaseFit)
+    if isinstance(fit, Fit) and not is_phases:
+        raise InputError(
+            f"The run in {run} is from gazezoo.fit. In Python, use gazezoo.load(...).decode(new)."
+        )
     if words and not (is_phases and fit.model.has_words):
         raise InputError(f"The run in {run} had no words. Leave out --words.")
     if fixations and is_phases and not fit.model.num_features:

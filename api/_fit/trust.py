@@ -1,18 +1,19 @@
 """Whether the chains agree, and what to try if not, for the first screen."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from gazezoo._fit.clusters import state_noun
 from gazezoo._fit.diagnostics import STUCK
-from gazezoo._fit.mixing import agreement_matrix, in_words
+from gazezoo._fit.mixing import agreement_matrix, in_words, repeats_another
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
-from gazezoo._report.page import listed
+from gazezoo._fit.wording import listed
 
 LARGEST_R_HAT = 1.1
 _WEAK, _CLOSE, _GAP = 0.5, 0.8, 0.1
-_NAMES = {"phase": "phases", "state": "eye states", "topic": "topics"}
 
 
 class Trust(NamedTuple):
@@ -21,7 +22,7 @@ class Trust(NamedTuple):
     heading: str
     reasons: list[str]
     advice: list[str]
-    """Options of the command stand between backticks."""
+    """Code and options stand between backticks."""
 
 
 def _r_hat_sentence(unmixed: dict[str, float]) -> str:
@@ -34,30 +35,23 @@ def _r_hat_sentence(unmixed: dict[str, float]) -> str:
     )
 
 
+def longer_run(fit: FitResult) -> tuple[int, int]:
+    """The sweeps and the warm-up to try next."""
+    warmup = max(300, 3 * fit.settings["num_warmup"])
+    return max(warmup + 200, 3 * fit.settings["num_sweeps"]), warmup
+
+
 def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list[str]:
-    settings, advice = fit.settings, []
-    if settings["num_chains"] == 1:
-        advice.append("Run several chains: `--chains 4`.")
+    advice = []
+    if fit.settings["num_chains"] == 1:
+        advice.append("Run several chains: `num_chains=4`.")
     if apart or unmixed or fit.summary["max_r_hat"] is None:
-        warmup = max(300, 3 * settings["num_warmup"])
-        sweeps = max(warmup + 200, 3 * settings["num_sweeps"])
-        advice.append(f"Run for longer, with `--sweeps {sweeps} --warmup {warmup}`, and rely on what recurs.")
-    if "phase" in apart:
-        anchor = ", or anchor them with keywords in `--config`" if fit.summary["n_topics"] else ""
-        advice.append(f"For the phases, ask for fewer (`--phases {settings['num_phases'] - 1}`){anchor}.")
-        if settings["start"]["phases_by"] == "stretches":
-            advice.append(
-                'If phases recur within a trial, set `phases_by = "clusters"` under `[start]` in `--config`.'
-            )
-    if "state" in apart or "num_states" in unmixed:
-        has_mixtures = fit.model.states.component_concentration is not None
-        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures)
-        ways += ["try fewer `--features`"] * (len(settings["features"]) > 1)
-        advice.append(f"For the eye states, {listed([*ways, 'do not quote their number as a finding'])}.")
-    if "topic" in apart or "num_topics" in unmixed:
-        start = settings["start"]["topics"]
-        starts = f"{max(1, start // 2)},{2 * start}"
-        advice.append(f"For the topics, see what depends on their number: `--sensitivity {starts}`.")
+        sweeps, warmup = longer_run(fit)
+        advice.append(
+            f"Run for longer, with `num_sweeps={sweeps}, num_warmup={warmup}`, and rely on what recurs."
+        )
+    if counts := [in_words(name) for name in unmixed if name.startswith("num_")]:
+        advice.append(f"Do not quote the {listed(counts)} as a finding.")
     return advice
 
 
@@ -71,17 +65,23 @@ def _agreements(fit: FitResult) -> dict[str, tuple[float, float]]:
     return found
 
 
-def _the(kinds: list[str]) -> str:
-    return "the " + listed(_NAMES[kind] for kind in kinds)
-
-
-def judge(fit: FitResult) -> Trust:
+def judge(
+    fit: FitResult,
+    advise: Callable[[FitResult, list[str], dict[str, float]], list[str]] = _advice,
+    states: str | None = None,
+) -> Trust:
     """Chains cannot agree better than one chain's own draws do, so only a gap below that counts against them.
 
     Weak agreement on phases or states counts in any case. On topics it is usual: many words suit several.
     """
+    names = {"phase": "phases", "state": states or f"{state_noun(fit.model)}s", "topic": "topics"}
+
+    def the(kinds: list[str]) -> str:
+        return "the " + listed(names[kind] for kind in kinds)
+
     summary, agreements = fit.summary, _agreements(fit)
-    unmixed = {name: value for name, value in summary["r_hat"].items() if (value or 0) > LARGEST_R_HAT}
+    r_hat = {name: value or 0 for name, value in summary["r_hat"].items() if not repeats_another(fit, name)}
+    unmixed = {name: value for name, value in r_hat.items() if value > LARGEST_R_HAT}
     weak = [kind for kind, (between, _) in agreements.items() if between < _WEAK and kind != "topic"]
     apart = [
         kind
@@ -92,28 +92,28 @@ def judge(fit: FitResult) -> Trust:
 
     reasons = []
     if agreements:
-        values = listed(f"{between:z.2f} on {_NAMES[kind]}" for kind, (between, _) in agreements.items())
+        values = listed(f"{between:z.2f} on {names[kind]}" for kind, (between, _) in agreements.items())
         own = listed(f"{within:z.2f}" for _, within in agreements.values())
         yardstick = f" Draws of one chain reach {own}." if fit.settings["num_draws"] > 1 else ""
         reasons.append(f"Their labels agree at {values}, where 1 is in full and 0 is chance.{yardstick}")
     if weak:
-        reasons.append(f"Do not read much into {_the(weak)}.")
+        reasons.append(f"Do not read much into {the(weak)}.")
     if unmixed:
         reasons.append(_r_hat_sentence(unmixed))
     elif summary["max_r_hat"] is not None:
         reasons.append(f"The largest R-hat is {summary['max_r_hat']:.2f}.")
 
-    but = f" agree on {_the(agreed)}, but" if agreed else ""
+    but = f" agree on {the(agreed)}, but" if agreed else ""
     if fit.settings["num_chains"] == 1:
         level, heading = "caution", "One chain cannot show whether another would find the same."
     elif weak:
-        level, heading = "bad", f"The chains{but} disagree about {_the(apart)}."
+        level, heading = "bad", f"The chains{but} disagree about {the(apart)}."
     elif apart:
-        level, heading = "caution", f"The chains{but} disagree in part about {_the(apart)}."
+        level, heading = "caution", f"The chains{but} disagree in part about {the(apart)}."
     elif unmixed:
         level, heading = "caution", f"The chains{but} disagree on details: they have not mixed."
     elif summary["max_r_hat"] is None:
         level, heading = "caution", "There are too few draws to tell whether the chains have mixed."
     else:
         level, heading = "good", "The chains agree."
-    return Trust(level, heading, reasons, _advice(fit, apart, unmixed))
+    return Trust(level, heading, reasons, advise(fit, apart, unmixed))

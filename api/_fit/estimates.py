@@ -1,0 +1,86 @@
+"""Aligned draws as a table of estimates, and as ArviZ's data."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float
+from numpyro.diagnostics import split_gelman_rubin
+
+from gazezoo._arviz import inference_data
+from gazezoo._fit import scores
+from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.quantities import Quantity
+from gazezoo._fit.result import FitResult
+from gazezoo.features._study import describe
+
+_LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry"
+_NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
+_FEWEST_DRAWS = 4
+
+
+def _r_hat(values: Float[np.ndarray, "chains draws entries"]) -> Float[np.ndarray, " entries"]:
+    """Split R-hat. It is NaN for a constant, and for what some draws lack."""
+    if values.shape[1] < _FEWEST_DRAWS:
+        return np.full(values.shape[-1], np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(np.ptp(values, (0, 1)) > 0, np.minimum(split_gelman_rubin(values), STUCK), np.nan)
+
+
+def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
+    shape = quantity.values.shape[2:]
+    values = quantity.values.reshape(*quantity.values.shape[:2], -1)
+    found = (~np.isnan(values)).mean((0, 1))
+    kept = np.flatnonzero(found)
+    values, places = values[..., kept], np.indices(shape).reshape(len(shape), len(found))[:, kept]
+    axes = [*quantity.axes, *[None] * (len(shape) - len(quantity.axes))]
+    columns: dict[str, Any] = {axis: at + 1 for axis, at in zip(axes, places, strict=True) if axis}
+    if "group" in columns:
+        columns["group"] = pl.Series(groups).gather(columns["group"] - 1)
+    if quantity.words is not None:
+        columns["word"] = quantity.words.ravel()[kept].tolist()
+    elif None in axes:
+        entries = places[[axis is None for axis in axes]].T + 1
+        columns["entry"] = [",".join(map(str, entry)) for entry in entries]
+    pooled = values.reshape(-1, len(kept))
+    with np.errstate(invalid="ignore"):
+        numbers = (
+            np.nanmean(pooled, 0),
+            *np.nanquantile(pooled, [0.025, 0.975], 0),
+            _r_hat(values),
+            found[kept],
+        )
+    table = pl.DataFrame(columns | dict(zip(_NUMBERS, numbers, strict=True)), nan_to_null=True)
+    return table.with_columns(parameter=pl.lit(quantity.name))
+
+
+def estimate_table(fit: FitResult, quantities: list[Quantity]) -> pl.DataFrame:
+    """It has those columns of labels that some parameter needs."""
+    groups = describe(fit.data)[1].groups
+    empty = pl.DataFrame(schema={"parameter": pl.String} | dict.fromkeys(_NUMBERS, pl.Float64))
+    tables = [_rows(one, groups) for one in quantities if one.values.size]
+    table = pl.concat([empty, *tables], how="diagonal")
+    return table.select("parameter", *(name for name in _LABELS if name in table), *_NUMBERS)
+
+
+def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
+    """ArviZ's diagnostics cannot take NaN, so it gets only the states and topics that every draw has."""
+    run, coords = fit._run, {"sequence": np.arange(fit.data.num_sequences) + 1}
+    for one in quantities:
+        if one.axes[-1:] in (("state",), ("topic",)) and one.values.ndim == 2 + len(one.axes):
+            is_whole = ~np.isnan(one.values).any(tuple(range(one.values.ndim - 1)))
+            coords[str(one.axes[-1])] = np.flatnonzero(is_whole) + 1
+    coords["to_state"] = coords.get("state", np.zeros(0, int))
+    sweeps = run.num_warmup + np.array(run.sweeps_drawn) - 1
+    posterior, dims = {name: trace[:, sweeps] for name, trace in run.traces.items()}, {"data": ["sequence"]}
+    for name, axes, values, words in quantities:
+        names = [*axes, *[None] * (values.ndim - 2 - len(axes))]
+        own = [axis or f"{name}_entry_{at}" for at, axis in enumerate(names, 1)]
+        for at, axis in enumerate(own, 2):
+            values = np.take(values, coords.setdefault(axis, np.arange(values.shape[at]) + 1) - 1, at)
+        if words is None and values.size and np.isfinite(values).all() and "component" not in axes:
+            # A variable cannot share its name with an axis.
+            name = f"{name}_value" if name in _LABELS else name
+            posterior[name], dims[name] = values, own
+    each = scores.of_each_draw(fit.model, run.draws, fit.data, lambda *_: None)
+    return inference_data(posterior, {"data": each}, coords=coords, dims=dims)

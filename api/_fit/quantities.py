@@ -1,0 +1,196 @@
+"""Every parameter of every draw, on its natural scale and under the numbers of the fit's tables."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from gazezoo._fit.alignment import aligned_draws, phase_matcher, reference_labels, relabel
+from gazezoo._fit.clusters import is_mixture
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
+from gazezoo.features._study import describe
+from gazezoo.inference._phase.sweep import Draw
+from gazezoo.models import Categorical, Family, Product
+
+_TOP_WORDS = 10
+Slots = Int[np.ndarray, "..."]
+"""For each number of the tables, a draw's slot, or -1 where the draw has no counterpart."""
+
+
+class Quantity(NamedTuple):
+    name: str
+    axes: tuple[str | None, ...]
+    """What the first axes after the draws run over: "state", "to_state", "phase" and so on, or None."""
+    values: Float[np.ndarray, "chains draws ..."]
+    """NaN where a draw has no counterpart."""
+    words: np.ndarray | None = None
+    """The word of each entry."""
+
+
+class _Matched(NamedTuple):
+    draw: Draw
+    phase: Slots
+    state: Slots
+    component: Slots
+    topic: Slots
+
+
+def _slots(numbers: np.ndarray, slots: np.ndarray, size: int) -> Slots:
+    found = np.full(size + 1, -1)
+    found[numbers] = slots
+    return found[1:]
+
+
+def _match(fit: FitResult) -> list[_Matched]:
+    """Chain after chain. Components are matched within each state, on the points that it keeps."""
+    reference, phase_numbers, labeller = reference_labels(fit), phase_matcher(fit), fit._labeller
+    ours = jax.device_get(labeller.draw.labels)
+    ours = labeller.numbering.component[ours.state, ours.component]
+    shape = how_many(fit, "state"), 1 if is_mixture(fit.model) else ours.max(initial=1)
+    matched = []
+    for draws, numbered in zip(jax.device_get(fit._draws), aligned_draws(fit), strict=True):
+        for draw, aligned in zip(draws, numbered, strict=True):
+            labels, component = draw.labels, np.zeros(shape, int)
+            for row in range(shape[0]) if _has_mixtures(fit) else ():
+                kept = (aligned.state == row + 1) & (reference.state == row + 1)
+                own = labels.component[kept]
+                component[row] = _slots(relabel(own, ours[kept]), own, shape[1])
+            state = _slots(aligned.state, labels.state, shape[0])
+            topic = _slots(aligned.topic, labels.topic, how_many(fit, "topic"))
+            matched.append(_Matched(draw, np.argsort(phase_numbers(labels.phase)), state, component, topic))
+    return matched
+
+
+def _has_mixtures(fit: FitResult) -> bool:
+    return fit.model.states.component_concentration is not None and not is_mixture(fit.model)
+
+
+def _take(array: Any, *slots: Slots | None) -> np.ndarray:
+    """Along each axis in turn, with NaN for a slot of -1."""
+    array = np.asarray(array)
+    for axis, chosen in enumerate(slots):
+        if chosen is not None:
+            array = np.take(array, chosen, axis).astype(float)
+            array[(slice(None),) * axis + (chosen < 0,)] = np.nan
+    return np.asarray(array)
+
+
+def _rows(slots: Slots) -> Slots:
+    """Of a matrix whose row 0 is the start."""
+    return np.where(slots < 0, -1, slots + 1)
+
+
+def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """A covariance stands for the root of its inverse, and probabilities for their logs."""
+    if isinstance(family, Categorical):
+        yield f"{name}.probability".lstrip("."), np.exp(component)
+        return
+    children, structure = jax.tree.flatten_with_path(component, lambda node: node is not component)
+    if jax.tree_util.treedef_is_leaf(structure) and children:
+        yield name or "component", component
+        return
+    for path, child in children:
+        key = jax.tree_util.keystr(path, simple=True)
+        for spread in ("covariance", "variance"):
+            if key == "precision_root" and hasattr(type(component), spread):
+                key, child = spread, getattr(component, spread)
+        own = family.parts[key] if isinstance(family, Product) else None
+        yield from _named_leaves(own, child, f"{name}.{key}".lstrip("."))
+
+
+Found = Iterator[tuple[str, tuple[str | None, ...], Any]]
+"""A name, its axes, and its value in each draw."""
+
+
+def _of_phases(fit: FitResult, matched: list[_Matched]) -> Found:
+    parameters = [one.draw.parameters for one in matched]
+    if fit.model.num_phases > 1 and parameters[0].log_phase_transitions is not None:
+        tables = [np.exp(one.log_phase_transitions) for one in parameters]
+        pairs = list(zip(tables, matched, strict=True))
+        yield "first_phase", ("phase",), [_take(table[0], m.phase) for table, m in pairs]
+        yield "phase_transition", ("phase", "to_phase"), [_take(t[1:], m.phase, m.phase) for t, m in pairs]
+
+
+def _of_states(fit: FitResult, matched: list[_Matched]) -> Found:
+    pairs: list[tuple[Any, _Matched]] = [(one.draw.parameters.gaze, one) for one in matched]
+
+    def cells(array: np.ndarray, one: _Matched) -> np.ndarray:
+        chosen = array[one.state[:, None], one.component].astype(float)
+        chosen[(one.state[:, None] < 0) | (one.component < 0)] = np.nan
+        return np.asarray(chosen)
+
+    def state_mean(gaze: Any, one: _Matched) -> np.ndarray:
+        """Of a mixture's occupied components, by their weights."""
+        used = np.zeros(gaze.shared.grid, bool)
+        used[one.draw.labels.state, one.draw.labels.component] = True
+        weights = _take(np.where(used, np.exp(gaze.log_component_weights[:, :-1]), 0), one.state)
+        means = _take(gaze.components.mean, one.state)
+        return np.asarray(np.einsum("sc,scf->sf", weights / weights.sum(1, keepdims=True), means))
+
+    each = [jax.tree.map(lambda x, one=one: cells(x, one), gaze.components) for gaze, one in pairs]
+    leaves = dict(_named_leaves(fit.model.emissions, jax.tree.map(lambda *x: np.stack(x), *each)))
+    if _has_mixtures(fit):
+        if "mean" in leaves and hasattr(each[0], "_fields") and np.ndim(leaves["mean"]) == 4:
+            yield "mean", ("state",), [state_mean(*pair) for pair in pairs]
+        weights = [np.exp(cells(gaze.log_component_weights, one)) for gaze, one in pairs]
+        for name, values in {"weight": weights, **leaves}.items():
+            yield (
+                f"component.{name}".replace("component.component", "component"),
+                ("state", "component"),
+                values,
+            )
+    else:
+        yield from ((name, ("state",), values[:, :, 0]) for name, values in leaves.items())
+    if is_mixture(fit.model):
+        yield "weight", ("state",), [np.exp(_take(gaze.shared.log_weights, m.state)) for gaze, m in pairs]
+        return
+    starts = [np.exp(_take(gaze.log_transitions[:, :, 0], None, m.phase, m.state)) for gaze, m in pairs]
+    moves = [np.exp(_take(gaze.log_transitions, None, m.phase, _rows(m.state), m.state)) for gaze, m in pairs]
+    yield "first_state", ("group", "phase", "state"), starts
+    yield "transition", ("group", "phase", "state", "to_state"), moves
+
+
+def _of_topics(matched: list[_Matched], top: Int[np.ndarray, "topics ranks"]) -> Found:
+    pairs: list[tuple[Any, _Matched]] = [(one.draw.parameters.words, one) for one in matched]
+    weights = [np.exp(_take(words.shared.log_phase_weights, m.phase, m.topic)) for words, m in pairs]
+    yield "topic_weight", ("phase", "topic"), weights
+    chances = [np.exp(np.take_along_axis(_take(words.log_words, m.topic), top, 1)) for words, m in pairs]
+    yield "word_probability", ("topic",), np.where(top < 0, np.nan, chances)
+
+
+def _top_words(fit: FitResult, vocabulary: tuple[str, ...]) -> Int[np.ndarray, "topics ranks"]:
+    number = {word: index for index, word in enumerate(vocabulary)}
+    top = np.full((how_many(fit, "topic"), _TOP_WORDS), -1)
+    for topic, rank, word in fit.topics.select("topic", "rank", "word").iter_rows():
+        if rank <= _TOP_WORDS:
+            top[topic - 1, rank - 1] = number[word]
+    return top
+
+
+def quantities(fit: FitResult) -> list[Quantity]:
+    """An axis of groups or phases is dropped where the model has only one."""
+    matched, vocabulary = _match(fit), describe(fit.data)[1].vocabulary
+    top, learned = _top_words(fit, vocabulary), [one.draw.parameters.concentrations for one in matched]
+    found = [
+        *(_of_states(fit, matched) if fit.model.num_features else ()),
+        *(_of_topics(matched, top) if fit.model.has_words else ()),
+        *_of_phases(fit, matched),
+        *((name, (), [one[name] for one in learned]) for name in learned[0]),
+    ]
+    every = []
+    for name, axes, each in found:
+        values = np.asarray(each, float)
+        lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
+        values = values.squeeze(tuple(lone))
+        every.append(
+            Quantity(
+                name,
+                tuple(axis for at, axis in enumerate(axes, 1) if at not in lone),
+                values.reshape(len(fit._draws), len(fit._draws[0]), *values.shape[1:]),
+                np.array(vocabulary, object)[top] if name == "word_probability" else None,
+            )
+        )
+    return every

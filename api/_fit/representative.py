@@ -1,0 +1,63 @@
+"""Which chain, and which of its draws, supplies a fit's labels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from gazezoo._fit.scores import pool
+from gazezoo.inference._phase.sweep import Draw
+
+_MOST_LABELS, _YARDSTICKS = 10_000, 5
+Scores = Float[np.ndarray, "chains draws sequences"]
+
+
+class Choice(NamedTuple):
+    chain: int
+    draws: list[int]
+    """The one that stands for each chain."""
+
+
+Chooser = Callable[[list[list[Draw]], Scores], Choice]
+
+
+def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
+    """As scikit-learn's, whose checks and sparse tables would take most of a report's time."""
+    shape = int(first.max()) + 1, int(second.max()) + 1
+    table = np.bincount(np.ravel_multi_index((first, second), shape), minlength=shape[0] * shape[1])
+    table = table.reshape(shape)
+    both, rows, columns, total = (
+        int((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())
+    )
+    most = (rows + columns) * total - 2 * rows * columns
+    return 2 * (both * total - rows * columns) / most if most else 1.0
+
+
+def best_scoring(chains: list[list[Draw]], scores: Scores) -> Choice:
+    """A phase study's rule."""
+    return Choice(int(np.argmax([pool(chain).sum() for chain in scores])), scores.sum(-1).argmax(1).tolist())
+
+
+def most_typical(chains: list[list[Draw]], scores: Scores) -> Choice:
+    """The draw whose labels agree best with the others', among the chains that have not got stuck.
+
+    The best score would go to a draw with a spare state. So a score only rules out a chain, if all its
+    draws lie below all those of the best. Of large data, evenly spaced steps are compared.
+    """
+    totals = scores.sum(-1)
+    is_sound = totals.max(1) >= totals[best_scoring(chains, scores).chain].min()
+    agreement = np.zeros(totals.shape)
+    for kind in ("phase", "state", "topic"):
+        if size := len(getattr(chains[0][0].labels, kind)):
+            stride = size // _MOST_LABELS + 1
+            labels = np.array([[np.asarray(getattr(d.labels, kind))[::stride] for d in c] for c in chains])
+            others = np.concatenate(labels[is_sound, :: -(-totals.shape[1] // _YARDSTICKS)])
+            for at in np.ndindex(totals.shape):
+                agreement[at] += np.mean([adjusted_rand(labels[at], other) for other in others])
+    # Equal labels are common where the states are clear, and then the better parameters win.
+    draws = np.lexsort((totals, agreement.round(9)))[:, -1]
+    peaks = agreement[np.arange(len(chains)), draws].round(9)
+    best = int(np.lexsort((agreement.mean(1), peaks, is_sound))[-1])
+    # The other chains' most typical draws would flatter their agreement with this one.
+    return Choice(best, [int(draw) if chain == best else -1 for chain, draw in enumerate(draws)])

@@ -1,0 +1,65 @@
+"""Any fit in a few lines."""
+
+import textwrap
+
+import numpy as np
+import polars as pl
+
+from gazezoo._fit.clusters import state_noun
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.trust import judge
+from gazezoo._fit.wording import counted, listed
+
+_SHOWN, _WIDTH = 8, 100
+
+
+def finding(fit: FitResult) -> str:
+    """What the reported draw has, which other draws may not."""
+    summary = fit.summary
+    sizes = {
+        "phase": fit.steps["phase"].n_unique() * (summary["n_phases"] > 1),
+        state_noun(fit.model): summary["n_states"],
+        "topic": summary["n_topics"],
+    }
+    found = [counted(size, noun) for noun, size in sizes.items() if size] or ["1 phase"]
+    data = f"{counted(summary['n_trials'], 'sequence')} with {counted(summary['n_steps'], 'step')}"
+    return f"{data}, labelled with {listed(found)}."
+
+
+def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[int, float, str]]]:
+    """By kind of label: each one's number, its share, and its mean or its top words."""
+    means = estimates.filter(parameter="mean")
+
+    def gist(kind: str, number: int) -> str:
+        if kind == "topic":
+            return " ".join(fit.topics.filter(topic=number)["word"].head(_SHOWN))
+        values = means.filter(state=number)["estimate"] if kind == "state" and len(means) else []
+        return ", ".join([f"{value:z.4g}" for value in values][:_SHOWN] + ["..."] * (len(values) > _SHOWN))
+
+    found = {}
+    for kind, table in (("phase", fit.steps), ("state", fit.steps), ("topic", fit.words)):
+        if fit.summary[f"n_{kind}s"] > (kind == "phase"):
+            numbers, counts = np.unique(table[kind].drop_nulls().to_numpy(), return_counts=True)
+            found[kind] = [
+                (number, share, gist(kind, number))
+                for number, share in zip(numbers.tolist(), (counts / counts.sum()).tolist(), strict=True)
+            ]
+    return found
+
+
+def heads(fit: FitResult, kind: str, rows: list[tuple[int, float, str]]) -> list[str]:
+    gist = "Top words" if kind == "topic" else "Mean" if rows[0][2] else ""
+    return [(state_noun(fit.model) if kind == "state" else kind).title(), "Share", gist]
+
+
+def describe_fit(fit: FitResult, estimates: pl.DataFrame) -> str:
+    sections, trust = [[f"{type(fit.model).__name__}: {finding(fit)}"]], judge(fit)
+    for kind, rows in overview(fit, estimates).items():
+        names = heads(fit, kind, rows)
+        lines = [f"{number:>{len(names[0])}}  {share:>5.0%}  {gist}" for number, share, gist in rows[:_SHOWN]]
+        more = [f"  ... and {len(rows) - _SHOWN} more"] * (len(rows) > _SHOWN)
+        sections.append([line.rstrip() for line in ("  ".join(names), *lines, *more)])
+    parameters = ", ".join(estimates["parameter"].unique(maintain_order=True)) or "no parameters"
+    sections.append(textwrap.wrap(f"fit.estimates has {parameters}.", _WIDTH))
+    sections.append(textwrap.wrap(" ".join([trust.heading, *trust.reasons, *trust.advice]), _WIDTH))
+    return "\n\n".join(map("\n".join, sections))

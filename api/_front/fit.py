@@ -1,0 +1,95 @@
+"""`fit`: from any model and its data to a `Fit` in one call."""
+
+import os
+from typing import Any
+
+from jax.sharding import Mesh
+
+from gazezoo._fit.arrays import as_sequences
+from gazezoo._fit.description import by_path, describe_object
+from gazezoo._fit.fitting import Schedule, fit_kernel
+from gazezoo._fit.kernels import make_kernel, sampler_name
+from gazezoo._fit.representative import most_typical
+from gazezoo._front.any_fit import Fit
+from gazezoo.models import SequenceModel
+from gazezoo.models._errors import InputError
+
+
+def fit(
+    model: SequenceModel | type[SequenceModel],
+    data: Any,
+    *,
+    kernel: Any = None,
+    num_chains: int = 4,
+    num_sweeps: int = 500,
+    num_warmup: int = 300,
+    num_draws: int = 50,
+    seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Fit:
+    """Fit any model of sequences, such as `gazezoo.fit(StickyHMM, X)`.
+
+    Arrays grow as the chains need, so nothing is truncated.
+
+    Args:
+        model: A model, or a class of the zoo, whose `for_data` then makes one.
+        data: `Sequences`, an array of (steps, features) or (steps,), several of those in a list or a 3-D
+            array, or documents as lists of strings. For `HDPTopics`, a dense or sparse matrix is taken
+            as counts, of (documents, words).
+        kernel: A kernel on this model, a kernel's class or another function that makes one from the model,
+            or "sms", "split-merge", "beam" or "blocked". By default, the first of these that suits the model.
+        num_chains: They run side by side, on as many cores as there are.
+        num_sweeps: Sweeps of each chain, warm-up included.
+        num_warmup: Sweeps to discard.
+        num_draws: How many evenly spaced draws each chain keeps for estimates, scores and forecasts.
+        seed: Fixes the chains.
+        checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
+            unfinished or with fewer sweeps, they go on from there and give the same draws. Your own
+            classes and functions are known by their names and fields, so a change to their code is not seen.
+        mesh: Devices along the axes "chains", "sequences" or both, as for `fit_phases`.
+        progress: Whether to show a bar on standard error.
+        **settings: For a class, further arguments of its `for_data`, such as `emissions="autoregressive"`.
+    """
+    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed)
+    is_class = isinstance(model, type) and issubclass(model, SequenceModel) and hasattr(model, "for_data")
+    if not is_class and not isinstance(model, SequenceModel):
+        raise InputError(
+            "The first argument is a model, such as StickyHMM or the result of for_data or compose, not "
+            f"{getattr(model, '__name__', type(model).__name__)}. "
+            "A NumPyro model runs under numpyro.infer.MCMC."
+        )
+    if settings and not is_class:
+        raise InputError(
+            f"fit has no argument {next(iter(settings))!r}. Settings go with a model's class, and this model "
+            "is already made: use model.with_settings."
+        )
+    data = as_sequences(data, model)
+    made: SequenceModel = model.for_data(data, **settings) if is_class else model  # type: ignore[union-attr, assignment]
+    made._check(data, whole=True)
+    sampler = make_kernel(made, kernel)
+    own = {"model": made, "extra_moves": sampler._plan.extra_moves, "first_state": sampler._first}
+    identity = {"sampler": sampler_name(sampler)}
+    for name, value in own.items():
+        identity |= by_path(describe_object(value), name)
+    recorded = {
+        "model": type(made).__name__,
+        "kernel": identity["sampler"],
+        "extra_moves": [move.name for move in sampler._plan.extra_moves],
+    }
+    fields = fit_kernel(
+        sampler,
+        data,
+        schedule,
+        kind="fit",
+        identity=identity,
+        settings=recorded,
+        choose=most_typical,
+        checkpoint=checkpoint,
+        mesh=mesh,
+        progress=progress,
+    )
+    result = Fit(**fields)
+    return result

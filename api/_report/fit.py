@@ -1,0 +1,32 @@
+"""The short report of any fit."""
+
+import polars as pl
+
+from gazezoo._fit import text
+from gazezoo._fit.clusters import is_mixture
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import label_kinds
+from gazezoo._fit.trust import judge
+from gazezoo._report.page import render
+
+_MOST_ROWS, _FEW_ROWS = 200, 12
+
+
+def fit_report(fit: FitResult, estimates: pl.DataFrame) -> str:
+    overview, tables = text.overview(fit, estimates), {}
+    for table in estimates.partition_by("parameter", maintain_order=True):
+        shown = table.select(column for column in table[:, 1:] if column.count())
+        tables[table["parameter"][0]] = shown.head(_MOST_ROWS), len(table)
+    return render(
+        "fit.html",
+        fit=fit,
+        summary=fit.summary,
+        model=type(fit.model).__name__,
+        finding=text.finding(fit),
+        trust=judge(fit),
+        overview=[(text.heads(fit, kind, rows), rows) for kind, rows in overview.items()],
+        kinds=label_kinds(fit),
+        is_mixture=is_mixture(fit.model),
+        tables=tables,
+        few_rows=_FEW_ROWS,
+    )
