@@ -1,5 +1,6 @@
 """Where gazezoo writes: results to standard output, progress and notes to standard error."""
 
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 # Users' words and identifiers are printed as typed, never read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def wrap(text: str) -> str:
+    """A paragraph in lines of 100 columns. An option or a path is never broken."""
+    return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
 
 
 @contextmanager

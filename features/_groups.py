@@ -11,6 +11,27 @@ from gazezoo.features._trials import KEYS
 from gazezoo.models._errors import InputError
 
 
+def name_trials(keys: pl.DataFrame, most: int = 6) -> str:
+    rows = keys.unique(maintain_order=True).iter_rows(named=True)
+    return listed((" ".join(f"{key} {value}" for key, value in row.items()) for row in rows), most)
+
+
+def one_label_each(table: pl.DataFrame, keys: list[str], column: str, refusal: str) -> pl.DataFrame:
+    """The keys, each once, and their value of the column as the text `label`. Blanks are left out.
+
+    `refusal` is the message for keys with several values. It is formatted with the `column`, `whose` they
+    are, and the first one's keys and `values`.
+    """
+    value = pl.col(column).fill_nan(None) if table.schema[column].is_float() else pl.col(column)
+    given = table.select(*keys, label=value.cast(pl.String).str.strip_chars().replace("", None))
+    given = given.drop_nulls("label").unique(maintain_order=True)
+    if len(clashes := given.filter(pl.struct(keys).is_duplicated())):
+        values = listed(clashes.join(clashes[:1], keys, "semi")["label"].sort(), 10)
+        first, whose = clashes.row(0, named=True), name_trials(clashes[keys])
+        raise InputError(refusal.format(column=column, whose=whose, values=values, **first))
+    return given
+
+
 def group_trials(
     trials: pl.DataFrame, column: str, labels: Any, tables: Sequence[pl.DataFrame] = ()
 ) -> pl.Series:
@@ -27,13 +48,9 @@ def group_trials(
         raise InputError(f"The {where} have no column {column!r}, only {listed(map(repr, names), 12)}.{hint}")
     finer = [key for key in ("trial", "stimulus") if key in source and trials[key].count()]
     keys = ["participant", *finer[:1]]
-    value = pl.col(column).fill_nan(None) if source.schema[column].is_float() else pl.col(column)
-    given = source.select(*keys, group=value.cast(pl.String).str.strip_chars().replace("", None))
-    given = given.drop_nulls("group").unique(maintain_order=True)
-    if len(clashes := given.select(keys).filter(pl.struct(keys).is_duplicated())):
-        whose = ", ".join(f"{key} {name}" for key, name in clashes.row(0, named=True).items())
-        raise InputError(f"There is more than one {column!r} for {whose}. A trial belongs to one group.")
-    return trials.select(keys).join(given, on=keys, how="left", maintain_order="left")["group"]
+    refusal = "There is more than one {column!r} for {whose}. A trial belongs to one group."
+    given = one_label_each(source, keys, column, refusal)
+    return trials.select(keys).join(given, on=keys, how="left", maintain_order="left")["label"].alias("group")
 
 
 def require_groups(trials: pl.DataFrame, column: str) -> None:

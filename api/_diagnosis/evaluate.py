@@ -13,7 +13,7 @@ from gazezoo._console import progress_bar
 from gazezoo._diagnosis.classifiers import CLASSIFIERS, Fold, Outcome, tuned_logistic
 from gazezoo._diagnosis.features import expected_shares, modalities, word_counts
 from gazezoo._diagnosis.folds import deal, units_of
-from gazezoo._diagnosis.labels import Target, check_request
+from gazezoo._diagnosis.labels import LabelledTrials, check_request
 from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._diagnosis.scores import WORD_COUNTS, score, shortcuts
 from gazezoo._diagnosis.text import verdict
@@ -127,7 +127,7 @@ def _learners(fit: FitResult, classifier: str, use_stimulus: bool) -> dict[str, 
 def _cross_validate(
     rng: np.random.Generator,
     learners: dict[str, Learner],
-    target: Target,
+    target: LabelledTrials,
     units: Int[np.ndarray, " trials"],
     folds: Int[np.ndarray, "repeats trials"],
     update: Callable[[int, int], None],
@@ -148,7 +148,7 @@ def _cross_validate(
 
 
 def _tabulate(
-    target: Target,
+    target: LabelledTrials,
     folds: Int[np.ndarray, "repeats trials"],
     probabilities: OutOfFold,
     fullest: str,

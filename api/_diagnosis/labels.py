@@ -10,9 +10,10 @@ from jaxtyping import Int
 
 from gazezoo._diagnosis.classifiers import CLASSIFIERS
 from gazezoo._diagnosis.folds import SPLITS, units_of
-from gazezoo._expertise.cohort import no_such_column, some_of
+from gazezoo._expertise.cohort import no_such_column
 from gazezoo.features import read_labels
-from gazezoo.features._read.account import counted
+from gazezoo.features._groups import name_trials, one_label_each
+from gazezoo.features._read.account import counted, listed
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning, InputError
 
@@ -20,7 +21,7 @@ _NAMES = ["participant", "trial", "stimulus"]
 
 
 @dataclass(frozen=True)
-class Target:
+class LabelledTrials:
     """The trials that have a label, in the order of their names, so that file order changes nothing."""
 
     trials: pl.DataFrame
@@ -35,7 +36,7 @@ class Target:
 
 def check_request(
     trials: pl.DataFrame, labels: Any, column: str, split: str = "stimulus", classifier: str = "rvm"
-) -> Target:
+) -> LabelledTrials:
     """Raise whatever `predict_labels` would for these trials, and warn of those without a label."""
     require_choice("split", split, SPLITS)
     require_choice("classifier", classifier, CLASSIFIERS)
@@ -51,18 +52,15 @@ def check_request(
         )
     classes, codes = np.unique(labelled["label"].to_numpy(), return_inverse=True)
     unlabelled = joined.filter(pl.col("label").is_null()).select("participant", "trial")
-    target = Target(labelled, classes.tolist(), codes, unlabelled, len(given.join(trials, keys, "anti")))
+    target = LabelledTrials(
+        labelled, classes.tolist(), codes, unlabelled, len(given.join(trials, keys, "anti"))
+    )
     aside = f" {describe_unlabelled(unlabelled, column)}" if len(unlabelled) else ""
     if problem := _problem_of_classes(target, column) or _problem_of_split(target, column, split):
         raise InputError(problem + aside)
     if aside:
         warnings.warn(aside.strip(), GazezooWarning, stacklevel=3)
     return target
-
-
-def name_trials(keys: pl.DataFrame, most: int = 6) -> str:
-    rows = keys.unique(maintain_order=True).iter_rows(named=True)
-    return some_of([" ".join(f"{key} {value}" for key, value in row.items()) for row in rows], most)
 
 
 def describe_unlabelled(unlabelled: pl.DataFrame, column: str) -> str:
@@ -80,18 +78,14 @@ def _by_key(labels: pl.DataFrame, column: str, has_stimuli: bool) -> pl.DataFram
         raise no_such_column("--predict", str(column), "the labels", labels.columns)
     finer = [key for key in ("trial", "stimulus")[: 1 + has_stimuli] if key in labels.columns]
     keys = ["participant", *finer[:1]]
-    value = pl.col(column).fill_nan(None) if labels.schema[column].is_float() else pl.col(column)
-    given = labels.select(*keys, label=value.cast(pl.String).str.strip_chars().replace("", None))
-    given = given.drop_nulls("label").unique(maintain_order=True)
+    remedy = "Keep one row for each." if "trial" in keys else "Add a trial column to label each trial."
+    given = one_label_each(labels, keys, column, "There is more than one {column!r} for {whose}. " + remedy)
     if given.is_empty():
         raise InputError(f"The column {column!r} of the labels is blank in every row.")
-    if len(clashes := given.select(keys).filter(pl.struct(keys).is_duplicated())):
-        fix = "Keep one row for each." if "trial" in keys else "Add a trial column to label each trial."
-        raise InputError(f"There is more than one {column!r} for {name_trials(clashes)}. {fix}")
     return given
 
 
-def _problem_of_classes(target: Target, column: str) -> str | None:
+def _problem_of_classes(target: LabelledTrials, column: str) -> str | None:
     classes, lone = target.classes, _confined(target, "random")
     if len(classes) == 1:
         return f"{column!r} has only one class, {classes[0]!r}. A prediction needs two or more."
@@ -102,13 +96,13 @@ def _problem_of_classes(target: Target, column: str) -> str | None:
         )
     if lone:
         return (
-            f"A class of {column!r} with only one trial cannot be both learned and tested: {some_of(lone)}. "
+            f"A class of {column!r} with only one trial cannot be both learned and tested: {listed(lone)}. "
             "Check the spelling, merge it with another class, or leave its label blank."
         )
     return None
 
 
-def _problem_of_split(target: Target, column: str, split: str) -> str | None:
+def _problem_of_split(target: LabelledTrials, column: str, split: str) -> str | None:
     if split == "random":
         return None
     usable = [name for name in SPLITS if _has_units(target, name) and not _confined(target, name)]
@@ -124,16 +118,16 @@ def _problem_of_split(target: Target, column: str, split: str) -> str | None:
     if confined := _confined(target, split):
         return (
             f"A class of {column!r} that only one {split} has cannot be learned while that {split} is held "
-            f"out: {some_of(confined)}. Merge it with another class, leave its label blank, or use {others}."
+            f"out: {listed(confined)}. Merge it with another class, leave its label blank, or use {others}."
         )
     return None
 
 
-def _has_units(target: Target, split: str) -> bool:
+def _has_units(target: LabelledTrials, split: str) -> bool:
     return split == "random" or not target.trials[split].has_nulls()
 
 
-def _confined(target: Target, split: str) -> list[str]:
+def _confined(target: LabelledTrials, split: str) -> list[str]:
     """The classes that lie within one of the units that the split holds out."""
     pairs = np.unique(np.column_stack([target.labels, units_of(target.trials, split)]), axis=0)
     return [repr(target.classes[at]) for at in np.flatnonzero(np.bincount(pairs[:, 0]) == 1)]

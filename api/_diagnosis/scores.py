@@ -5,7 +5,7 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo._diagnosis.folds import units_of
-from gazezoo._diagnosis.labels import Target
+from gazezoo._diagnosis.labels import LabelledTrials
 from gazezoo._diagnosis.uncertainty import interval, p_better
 from gazezoo._expertise.measures import holm
 
@@ -54,7 +54,7 @@ def score(
 
 
 def shortcuts(
-    target: Target, folds: Int[np.ndarray, "repeats trials"], split: str, seed: int
+    target: LabelledTrials, folds: Int[np.ndarray, "repeats trials"], split: str, seed: int
 ) -> dict[str, dict[str, float]]:
     """How far a classifier would get by recognising the stimulus or the participant, and nothing else.
 

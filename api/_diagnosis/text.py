@@ -1,10 +1,10 @@
 """A prediction's summary in words and a plain table. Only a test can support a claim."""
 
-import textwrap
 from typing import Any
 
 import polars as pl
 
+from gazezoo._console import wrap
 from gazezoo._diagnosis.folds import SPLITS
 from gazezoo._diagnosis.labels import describe_unlabelled, option
 from gazezoo._diagnosis.scores import MAJORITY, WORD_COUNTS
@@ -12,7 +12,6 @@ from gazezoo._diagnosis.uncertainty import LEVEL
 from gazezoo.features._read.account import counted
 
 Summary = dict[str, Any]
-_WIDTH = 100
 _CLASSIFIERS = {"rvm": "a relevance vector machine", "logistic": "L1 logistic regression"}
 _SHARES = {"words alone": "words alone", "gaze alone": "gaze alone", "both": "gaze and words together"}
 
@@ -34,11 +33,7 @@ def describe_prediction(summary: Summary) -> str:
         f"{row['balanced_accuracy']:8.3f}"
         for name, row in summary["scores"].items()
     ]
-    return "\n\n".join([_wrap(heading), "\n".join(table), _wrap(verdict(summary))])
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, _WIDTH, break_on_hyphens=False, break_long_words=False)
+    return "\n\n".join([wrap(heading), "\n".join(table), wrap(verdict(summary))])
 
 
 def _finding(summary: Summary) -> list[str]:

@@ -17,9 +17,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
 from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.inference._rvm.devices import in_float64
-from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
-from gazezoo.inference._rvm.learn_scales import rescale
-from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.inference._rvm.methods import Method, fit_with_room, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import GazezooWarning, InputError
@@ -27,14 +26,6 @@ from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 _ROWS_PER_CALL = 64
 _MAX_R_HAT = 1.1
-
-_fit = jax.jit(fit_rvm, static_argnames="method")
-
-
-@jax.jit(static_argnames="weight_uncertainty")
-def _predict(fit: RVMFit, exponents: jax.Array, gaussian: jax.Array, weight_uncertainty: bool) -> jax.Array:
-    grams = rescale(exponents, gaussian, jax.numpy.ones(len(gaussian)))
-    return predict_log_probabilities(fit, grams, weight_uncertainty)
 
 
 class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -138,7 +129,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups = group_columns(X, names, self.sources, self.kernel, self.scale, self.standardize)
         seed = check_random_state(self.random_state).randint(2**31) if self.method == "gibbs" else 0
         make_room_to_compile()
-        fit, factors = _fit_with_room(seed, self._method(len(X)), groups, X, labels)
+        fit, factors = _fit_padded(seed, self._method(len(X)), groups, X, labels)
 
         self._groups = dataclasses.replace(groups, scales=groups.scales * factors)
         self._fit = _compact(fit, np.asarray(fit.active))
@@ -168,7 +159,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 exponents = self._groups.exponents(
                     np.resize(rows, (_ROWS_PER_CALL, X.shape[1])), self._centers
                 )
-                part = _predict(fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
+                part = predict_rvm(fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
                 parts.append(np.asarray(part)[: len(rows)])
         return np.concatenate(parts)
 
@@ -243,26 +234,20 @@ def _rounded_up(count: int) -> int:
     return 32 if count <= 32 else -(-count // 64) * 64
 
 
-def _fit_with_room(
+def _fit_padded(
     seed: int,
     method: Method,
     groups: ColumnGroups,
     rows: Float[np.ndarray, "rows columns"],
     labels: Int[np.ndarray, " rows"],
 ) -> tuple[RVMFit, Float[np.ndarray, " sources"]]:
-    """Fit in float64, and again with four times the slots for as long as they run out."""
     padded = np.arange(_rounded_up(len(rows))) % len(rows)
     exponents = groups.exponents(rows[padded], rows[padded])
     if not np.isfinite(exponents).all():
         raise InputError("X holds numbers too large to square. Use standardize=True.")
     with in_float64():
         data = RVMData(*jax.device_put((exponents, labels[padded], np.arange(len(padded)) < len(rows))))
-        while True:
-            result = _fit(jax.random.key(seed), method, data, groups.gaussian, np.ones_like(groups.gaussian))
-            fit, factors = jax.device_get(result)
-            if not fit.saturated:
-                return fit, factors
-            method = dataclasses.replace(method, num_slots=4 * method.num_slots)
+        return fit_with_room(seed, method, data, groups.gaussian, np.ones_like(groups.gaussian))
 
 
 def _compact(fit: RVMFit, active: Bool[np.ndarray, " slots"]) -> RVMFit:

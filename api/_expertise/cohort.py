@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from jaxtyping import Int
 
+from gazezoo.features._groups import one_label_each
 from gazezoo.features._histograms import ObserverEvents
+from gazezoo.features._read.account import listed
 from gazezoo.features._scanpath_events import EventSource, events_of
 from gazezoo.models._errors import InputError
-
-_NAMES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,6 @@ class Cohort:
     events: list[ObserverEvents]
     left_out: dict[str, str]
     """The reason, by participant."""
-
-
-def some_of(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def no_such_column(option: str, name: str, where: str, columns: Sequence[str]) -> InputError:
@@ -45,16 +40,12 @@ def label_by_participant(labels: pl.DataFrame, column: str) -> dict[str, str | N
     """One label a participant, as text, or None where it is blank."""
     if column not in labels.columns:
         raise no_such_column("--label", column, "the labels", labels.columns)
-    value = pl.col(column).fill_nan(None) if labels.schema[column].is_float() else pl.col(column)
-    text = value.cast(pl.String).str.strip_chars().replace("", None)
-    given = labels.group_by("participant").agg(values=text.drop_nulls().unique().sort()).sort("participant")
-    for participant, values in given.iter_rows():
-        if len(values) > 1:
-            raise InputError(
-                f"Participant {participant} has more than one {column!r} ({some_of(values)}). "
-                "This study classifies people, so it needs one label for each."
-            )
-    return {participant: values[0] if values else None for participant, values in given.iter_rows()}
+    refusal = (
+        "Participant {participant} has more than one {column!r} ({values}). "
+        "This study classifies people, so it needs one label for each."
+    )
+    given = one_label_each(labels, ["participant"], column, refusal)
+    return dict.fromkeys(labels["participant"]) | dict(given.iter_rows())
 
 
 def gather(scanpaths: pl.DataFrame, labels: dict[str, str | None], sources: Sequence[EventSource]) -> Cohort:
@@ -62,8 +53,8 @@ def gather(scanpaths: pl.DataFrame, labels: dict[str, str | None], sources: Sequ
     recorded = set(scanpaths["participant"])
     if not recorded & labels.keys():
         raise InputError(
-            f"No participant has both fixations and a label. The fixations name {some_of(sorted(recorded))}; "
-            f"the labels name {some_of(sorted(labels))}. Identifiers are text, so 007 is not 7."
+            f"No participant has both fixations and a label. The fixations name {listed(sorted(recorded))}; "
+            f"the labels name {listed(sorted(labels))}. Identifiers are text, so 007 is not 7."
         )
     left_out = {name: "no label" for name in recorded if labels.get(name) is None}
     left_out |= dict.fromkeys(labels.keys() - recorded, "no fixations")
@@ -78,12 +69,12 @@ def gather(scanpaths: pl.DataFrame, labels: dict[str, str | None], sources: Sequ
     return Cohort(participants, classes.tolist(), codes, events, left_out)
 
 
-def describe_left_out(left_out: dict[str, str], most: int = _NAMES_SHOWN) -> str:
+def describe_left_out(left_out: dict[str, str], most: int = 10) -> str:
     reasons = {
         reason: [name for name in left_out if left_out[name] == reason] for reason in left_out.values()
     }
     return "; ".join(
-        f"{len(names)} with {reason} ({some_of(names, most)})" for reason, names in reasons.items()
+        f"{len(names)} with {reason} ({listed(names, most)})" for reason, names in reasons.items()
     )
 
 
@@ -100,7 +91,7 @@ def _check_classes(
         raise InputError(f"There is only one class, {classes[0]!r}. Telling groups apart needs two.{aside}")
     lone = np.flatnonzero(np.bincount(codes)[codes] == 1)
     if lone.size:
-        members = some_of([f"{classes[codes[at]]!r} (participant {participants[at]})" for at in lone])
+        members = listed([f"{classes[codes[at]]!r} (participant {participants[at]})" for at in lone])
         raise InputError(
             f"A class with only one member cannot be both learned and tested: {members}. "
             f"Check the spelling, merge it with another class, or leave its label blank.{aside}"

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from gazezoo.inference._rvm.methods import kernel_exponent
 from gazezoo.models._errors import InputError
-from gazezoo.models._rvm.kernels import column_scales, linear_kernel, squared_distances
+from gazezoo.models._rvm.kernels import column_scales
 
 KERNELS = ("gaussian", "linear")
 
@@ -29,14 +30,8 @@ class ColumnGroups:
     ) -> Float[np.ndarray, "sources rows centers"]:
         """The log of each Gaussian kernel, and each linear kernel as it is."""
         x, z = (rows - self.mean) / self.spread, (centers - self.mean) / self.spread
-        return np.stack(
-            [
-                -scale * squared_distances(x[:, at], z[:, at])
-                if gaussian
-                else linear_kernel(x[:, at], z[:, at])
-                for at, gaussian, scale in zip(self.columns, self.gaussian, self.scales, strict=True)
-            ]
-        )
+        sources = zip(self.columns, self.scales * self.gaussian, strict=True)
+        return np.stack([kernel_exponent(x[:, at], z[:, at], scale) for at, scale in sources])
 
 
 def group_columns(

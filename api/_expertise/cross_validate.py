@@ -14,7 +14,7 @@ from gazezoo._expertise import measures
 from gazezoo._expertise.baselines import baseline_scores
 from gazezoo._expertise.folds import Split
 from gazezoo._expertise.many_fits import fits_at_once
-from gazezoo._expertise.protocol import Protocol, Question
+from gazezoo._expertise.protocol import OuterFold, Protocol
 from gazezoo.inference._cores import num_cores
 
 SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
@@ -146,12 +146,12 @@ def _predict(
     def rng(fold: _Fold) -> np.random.Generator:
         return stream(seed, INNER, fold.run, fold.repeat, fold.number)
 
-    questions = []
+    outer = []
     for fold in folds:
         pools = [protocol.headline, *(protocol.cells.values() if _needs_table(protocol, fold.run) else ())]
-        questions.append(Question(rng(fold), pools, fold.split.train, fold.labels))
+        outer.append(OuterFold(rng(fold), pools, fold.split.train, fold.labels))
     found = []
-    for fold, predicted in zip(folds, protocol.predict(questions) if folds else (), strict=True):
+    for fold, predicted in zip(folds, protocol.predict(outer) if folds else (), strict=True):
         train, labels = fold.split.train, fold.labels
         if fold.run == 0:
             inner = protocol.inner_splits(rng(fold), train, labels)

@@ -1,7 +1,6 @@
 """Many small fits in few compiled calls: one after another, or in batches spread over the devices."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, cast
 
 import jax
@@ -13,9 +12,8 @@ from jaxtyping import Array, Bool, Float, Int
 from gazezoo.inference._rvm.devices import float64_devices, in_float64
 from gazezoo.inference._rvm.fit import predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
-from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.inference._rvm.methods import Method, fit_rvm, kernel_exponents
 from gazezoo.models._compile import compiled
-from gazezoo.models._rvm.kernels import linear_kernel, squared_distances
 from gazezoo.models._rvm.model import RVMData
 
 _FITS_IN_TURN = 40
@@ -34,22 +32,6 @@ class Job(NamedTuple):
     mask: Bool[np.ndarray, " rows"]
     allowed: Sequence[bool]
     scales: Sequence[float]
-
-
-def kernel_exponents(
-    rows: Float[Array, "sources rows bins"],
-    columns: Float[Array, "sources columns bins"],
-    scales: Float[Array, " sources"],
-) -> Float[Array, "sources rows columns"]:
-    """The log of each Gaussian kernel, and where the scale is 0 the linear kernel as it is."""
-
-    def one(source: tuple[Array, Array, Array]) -> Array:
-        *pair, scale = source
-        return jnp.asarray(
-            jax.lax.cond(scale > 0, lambda: -scale * squared_distances(*pair), lambda: linear_kernel(*pair))
-        )
-
-    return jnp.asarray(jax.lax.map(one, (rows, columns, scales)))
 
 
 def fits_at_once(batch_size: int) -> int:
@@ -78,7 +60,9 @@ def fit_and_predict(
                     spread = jax.device_put(stacked, NamedSharding(mesh, PartitionSpec("jobs")))
                     found = _side_by_side(method, weight_uncertainty, mesh, spread)
                 result[chosen], saturated[chosen] = (np.asarray(values)[: len(chosen)] for values in found)
-            method = replace(method, num_slots=2 * method.num_slots)
+            method = method.with_more_slots(
+                2
+            )  # These fits are many, so spare slots cost more than compiling.
     if not np.isfinite(result).all():
         raise FloatingPointError(f"A fit by {method.name} gave probabilities that are not finite.")
     return result

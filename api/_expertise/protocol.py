@@ -37,8 +37,8 @@ class InnerScores(NamedTuple):
     log_loss: Float[np.ndarray, " candidates"]
 
 
-class Question(NamedTuple):
-    """What one outer fold asks. Only the labels of `train` are read, and `rng` draws the inner folds."""
+class OuterFold(NamedTuple):
+    """The pools to predict with. Only the labels of `train` are read, and `rng` draws the inner folds."""
 
     rng: np.random.Generator
     pools: Sequence[Sequence[Candidate]]
@@ -108,11 +108,11 @@ class Protocol:
     ) -> list[Split]:
         return stratified_splits(rng, train, labels, self.settings.inner_folds)
 
-    def predict(self, questions: Sequence[Question]) -> list[Float[np.ndarray, "pools observers classes"]]:
-        """Each pool's probabilities for everyone. Questions asked together share batches, and no more."""
-        inner_rngs, outer_rngs = zip(*(question.rng.spawn(2) for question in questions), strict=True)
-        all_shares, tasks = self.shares(questions, inner_rngs), []
-        for (_, _, train, labels), rng, shares in zip(questions, outer_rngs, all_shares, strict=True):
+    def predict(self, folds: Sequence[OuterFold]) -> list[Float[np.ndarray, "pools observers classes"]]:
+        """Each pool's probabilities for everyone. Folds given together share batches, and no more."""
+        inner_rngs, outer_rngs = zip(*(fold.rng.spawn(2) for fold in folds), strict=True)
+        all_shares, tasks = self.shares(folds, inner_rngs), []
+        for (_, _, train, labels), rng, shares in zip(folds, outer_rngs, all_shares, strict=True):
             tasks.append(Task(_seed(rng), _distinct(shares), train, labels[train]))
         capacity = max(self._outer_capacity, *(len(task.train) for task in tasks))
         answers, fitted = [], self.fitter.log_probabilities(tasks, capacity)
@@ -122,15 +122,15 @@ class Protocol:
         return answers
 
     def shares(
-        self, questions: Sequence[Question], inner_rngs: Sequence[np.random.Generator]
+        self, folds: Sequence[OuterFold], inner_rngs: Sequence[np.random.Generator]
     ) -> list[list[dict[Candidate, float]]]:
         """The weight that the inner loop gives each pool's candidates. `inner_rngs` seed its fits."""
-        rivals = [_distinct([pool for pool in one.pools if len(pool) > 1]) for one in questions]
-        all_scores = self._inner_scores(questions, inner_rngs, rivals)
+        rivals = [_distinct([pool for pool in one.pools if len(pool) > 1]) for one in folds]
+        all_scores = self._inner_scores(folds, inner_rngs, rivals)
         all_shares = []
-        for question, candidates, scores in zip(questions, rivals, all_scores, strict=True):
+        for fold, candidates, scores in zip(folds, rivals, all_scores, strict=True):
             numbers, shares = {one: number for number, one in enumerate(candidates)}, []
-            for pool in question.pools:
+            for pool in fold.pools:
                 places = [numbers[one] for one in pool] if len(pool) > 1 else []
                 weights = self.weigh(InnerScores(*(s[places] for s in scores))) if places else np.ones(1)
                 shares.append({one: weight for one, weight in zip(pool, weights, strict=True) if weight > 0})
@@ -147,17 +147,17 @@ class Protocol:
 
     def _inner_scores(
         self,
-        questions: Sequence[Question],
+        folds: Sequence[OuterFold],
         rngs: Sequence[np.random.Generator],
         rivals: Sequence[Sequence[Candidate]],
     ) -> list[InnerScores]:
         totals = [InnerScores(*np.zeros((2, len(candidates)))) for candidates in rivals]
         tasks, tests = [], []
-        for question, rng, candidates, total in zip(questions, rngs, rivals, totals, strict=True):
-            splits = self.inner_splits(question.rng, question.train, question.labels)
+        for fold, rng, candidates, total in zip(folds, rngs, rivals, totals, strict=True):
+            splits = self.inner_splits(fold.rng, fold.train, fold.labels)
             for train, test in splits if candidates else ():
-                tasks.append(Task(_seed(rng), candidates, train, question.labels[train]))
-                tests.append((test, question.labels[test], total))
+                tasks.append(Task(_seed(rng), candidates, train, fold.labels[train]))
+                tests.append((test, fold.labels[test], total))
         if tasks:
             capacity = max(self._inner_capacity, *(len(task.train) for task in tasks))
             fitted = self._inner_fitter.log_probabilities(tasks, capacity)

@@ -1,23 +1,26 @@
 """A study's findings in words and plain tables."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
+from gazezoo._console import wrap
 from gazezoo._expertise.candidates import FAMILIES
 from gazezoo._expertise.cohort import describe_left_out
 from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
 
 LEVEL = 0.05
-_WIDTH = 100
 _COMPARED = {"accuracy": "accuracy", "auc": "AUC"}
 
 
 def verdict(findings: Findings, settings: Settings) -> str:
-    """Only the permutation test can support a claim."""
+    return (". " if findings.summary["p_permutation"] is None else ": ").join(judge(findings, settings))
+
+
+def judge(findings: Findings, settings: Settings) -> tuple[str, str]:
+    """The finding, and the evidence for it. Only the permutation test can support a claim."""
     summary, shuffles = findings.summary, settings.permutations
     p, observed = summary["p_permutation"], summary["observed_statistic"]
     paper = settings.protocol == "paper"
@@ -25,30 +28,27 @@ def verdict(findings: Findings, settings: Settings) -> str:
         f"the tables' best accuracy of {observed:.0%}" if paper else f"the observed AUC of {observed:.2f}"
     )
     if p is None:
-        opening = "No permutation test was run, so these figures do not say whether the groups differ."
+        finding = "No permutation test was run, so these figures do not say whether the groups differ"
+        sentences = []
     else:
         matched = round(p * (shuffles + 1)) - 1
         test = f"{matched or 'none'} of {shuffles} shuffles of the labels reached {measure}"
+        finding, sentences = "The scanpaths tell the groups apart", [f"{test} (p = {p:.2g})."]
         if 1 / (shuffles + 1) > LEVEL:
-            opening = f"Too few permutations for a verdict, which takes at least 19: {test}."
-        elif p <= LEVEL:
-            opening = f"The scanpaths tell the groups apart: {test} (p = {p:.2g})."
-        else:
-            opening = (
-                f"No evidence that these scanpath features tell the groups apart: {test} (p = {p:.2g}). "
-                "That does not show that the groups are alike."
-            )
+            finding, sentences = "Too few permutations for a verdict, which takes at least 19", [f"{test}."]
+        elif p > LEVEL:
+            finding = "No evidence that these scanpath features tell the groups apart"
+            sentences.append("That does not show that the groups are alike.")
     accuracy, majority = summary["accuracy"], summary["majority_rate"]
     versus = "against" if accuracy > majority + 1e-9 else "which is no better than the"
     model = " by mixed kernels on all sources" if paper else ""
-    sentences = [
-        opening,
+    sentences.append(
         f"Of {summary['n_observers']} people, each held out, {accuracy:.0%} were classified correctly"
-        f"{model}, {versus} {majority:.0%} from always naming the largest class.",
-    ]
+        f"{model}, {versus} {majority:.0%} from always naming the largest class."
+    )
     if summary["n_undecided"]:
         sentences.append(f"For {summary['n_undecided']} of them the model was empty, and did not choose.")
-    return " ".join([*sentences, *_baselines_that_win(findings)])
+    return finding, " ".join([*sentences, *_baselines_that_win(findings)])
 
 
 def _baselines_that_win(findings: Findings) -> list[str]:
@@ -74,7 +74,7 @@ def describe(
         for (name, count), row in zip(summary["classes"].items(), summary["confusion_matrix"], strict=True)
     ]
     parts = [
-        _wrap(verdict(findings, settings)),
+        wrap(verdict(findings, settings)),
         _table(
             ["", "accuracy", "balanced", "AUC", "log loss", "d'"],
             [[model["model"], *(model[name] for name in names)] for model in models],
@@ -89,9 +89,9 @@ def describe(
     ]
     if conditions:
         parts.append(_condition_table(conditions))
-    parts += [_wrap(f"Not analysed: {name}. {reason}") for name, reason in skipped.items()]
+    parts += [wrap(f"Not analysed: {name}. {reason}") for name, reason in skipped.items()]
     if left_out := summary["left_out"]:
-        parts.append(_wrap(f"Left out: {describe_left_out(left_out, most=len(left_out))}."))
+        parts.append(wrap(f"Left out: {describe_left_out(left_out, most=len(left_out))}."))
     return "\n\n".join(parts)
 
 
@@ -100,7 +100,7 @@ def _subset_tables(studies: Mapping[str, Findings], settings: Settings) -> list[
     whole = next(iter(studies.values()))
     subsets = whole.subsets["sources"].unique(maintain_order=True).to_list()
     heads, legend = _abbreviate(subsets, whole.distributions["source"].to_list())
-    note = _wrap(f"{legend}Descriptive only: the best of many cells is flattered by luck.")
+    note = wrap(f"{legend}Descriptive only: the best of many cells is flattered by luck.")
 
     def line(findings: Findings, family: str, measure: str) -> list[str]:
         values = findings.subsets.filter(pl.col("family") == family)[measure]
@@ -162,7 +162,3 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     lines = [list(heads), *([_cell(value) for value in row] for row in rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, _WIDTH)

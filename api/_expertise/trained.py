@@ -5,18 +5,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
 from gazezoo._expertise.fitter import Binning, binned
-from gazezoo._expertise.many_fits import kernel_exponents
-from gazezoo._expertise.protocol import Protocol, Question
+from gazezoo._expertise.protocol import OuterFold, Protocol
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.inference._rvm.devices import in_float64
-from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
-from gazezoo.inference._rvm.learn_scales import rescale
-from gazezoo.inference._rvm.methods import Method, fit_rvm
+from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.inference._rvm.methods import fit_with_room, kernel_exponents, predict_rvm
 from gazezoo.models._rvm.model import RVMData
 
 NUM_CHAINS = 4
@@ -30,27 +27,6 @@ class Member(NamedTuple):
     fit: RVMFit
 
 
-@jax.jit(static_argnums=1)
-def _fit(
-    key: PRNGKeyArray,
-    method: Method,
-    features: Float[Array, "sources observers bins"],
-    labels: Int[Array, " observers"],
-    allowed: Bool[Array, " sources"],
-    scales: Float[Array, " sources"],
-) -> tuple[RVMFit, Float[Array, " sources"]]:
-    data = RVMData(kernel_exponents(features, features, scales), labels, jnp.ones(len(labels), bool))
-    fit, factors = fit_rvm(key, method, data, scales > 0, allowed)
-    return fit, scales * factors
-
-
-@jax.jit(static_argnums=3)
-def _predict(member: Member, new: Array, features: Array, weight_uncertainty: bool) -> Array:
-    exponents = kernel_exponents(new, features[:, member.fit.indices], jnp.asarray(member.scales))
-    grams = rescale(exponents, jnp.asarray(member.scales > 0), jnp.ones(len(new)))
-    return member.share * jnp.exp(predict_log_probabilities(member.fit, grams, weight_uncertainty))
-
-
 @dataclass(frozen=True)
 class Trained:
     binnings: list[Binning]
@@ -61,24 +37,27 @@ class Trained:
     @classmethod
     def by(cls, protocol: Protocol, rng: np.random.Generator, labels: Int[np.ndarray, " observers"]) -> Self:
         fitter, everyone = protocol.fitter, np.arange(len(labels))
-        ((shares,),) = protocol.shares([Question(rng, [protocol.headline], everyone, labels)], [rng])
+        shares = protocol.shares([OuterFold(rng, [protocol.headline], everyone, labels)], [rng])[0][0]
         features, members = fitter.features(everyone), []
         # One model is kept, so it can afford longer chains than the thousands that were evaluated.
         longer = replace(fitter.method, num_chains=NUM_CHAINS, num_warmup=300, num_samples=100, thinning=10)
         with in_float64():
-            key = jax.random.key(rng.integers(2**31))
+            seed = int(rng.integers(2**31))
             for candidate, share in shares.items():
-                method, arguments = longer, (features, labels, *map(np.array, candidate))
-                while (found := jax.device_get(_fit(key, method, *arguments)))[0].saturated:
-                    method = replace(method, num_slots=2 * method.num_slots)
-                members.append(Member(float(share), found[1], found[0]))
+                allowed, scales = map(np.array, candidate)
+                exponents = kernel_exponents(features, features, scales)
+                data = RVMData(exponents, *jax.device_put((labels, np.ones(len(labels), bool))))
+                fit, factors = fit_with_room(seed, longer, data, scales > 0, allowed)
+                members.append(Member(float(share), scales * factors, fit))
         return cls(fitter.binnings(everyone), features, members, fitter.weight_uncertainty)
 
     def probabilities(self, events: Sequence[ObserverEvents]) -> Float[np.ndarray, "observers classes"]:
-        new = binned(events, self.binnings)
+        new, each = binned(events, self.binnings), []
         with in_float64():
-            each = [_predict(member, new, self.features, self.weight_uncertainty) for member in self.members]
-            return np.asarray(np.sum(each, 0))
+            for share, scales, fit in self.members:
+                exponents = kernel_exponents(new, self.features[:, fit.indices], scales)
+                each.append(share * np.exp(predict_rvm(fit, exponents, scales > 0, self.weight_uncertainty)))
+        return np.asarray(np.sum(each, 0))
 
     def pack(self) -> dict[str, Any]:
         """The names here, and those of `Binning` and `RVMFit`, are the stored format."""

@@ -1,9 +1,8 @@
 """The report of an expertise study."""
 
-import re
-
 from gazezoo._expertise.cohort import describe_left_out
 from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo._expertise.text import judge
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
@@ -14,8 +13,7 @@ _MOST_STIMULI, _MOST_CONDITIONS = 2, 8
 def expertise_report(study: ExpertiseStudy, *, stimuli: Stimuli = None) -> str:
     names, left_out = stimulus_names(study), study.summary["left_out"]
     images = find_images(stimuli, names)
-    # The verdict's first clause is the finding, and the rest is the evidence.
-    finding, evidence = re.split(r"[:.] ", study.verdict, maxsplit=1)
+    finding, evidence = judge(study, study._settings)
     return render(
         "expertise.html",
         study=study,

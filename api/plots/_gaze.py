@@ -11,8 +11,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
-from gazezoo._expertise.cohort import some_of
 from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo.features._read.account import listed
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
@@ -80,7 +80,7 @@ def _scene(study: ExpertiseStudy, stimulus: str | None, stimuli: Stimuli, unit: 
     fixations, names = _with_codes(study), stimulus_names(study)
     if stimulus is not None:
         if (stimulus := str(stimulus)) not in names:
-            choices = f"Choose from {some_of(names)}." if names else "The fixations name none."
+            choices = f"Choose from {listed(names, 10)}." if names else "The fixations name none."
             raise InputError(f"There is no stimulus {stimulus!r}. {choices}")
         fixations = fixations.filter(pl.col("stimulus") == stimulus)
     points = fixations.select("x", "y").to_numpy().astype(float)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageOps
 
-from gazezoo._expertise.cohort import some_of
+from gazezoo.features._read.account import listed
 from gazezoo.models._errors import GazezooWarning, InputError
 
 Stimuli = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -147,7 +147,7 @@ def describe_missing(stimuli: Stimuli, names: Iterable[str | None]) -> str | Non
     if stimuli is None or not (missing := [name for name in wanted if name not in found]):
         return None
     return (
-        f"{len(missing)} of {len(wanted)} stimuli have no image ({some_of(missing, 5)}), so gaze on them is "
+        f"{len(missing)} of {len(wanted)} stimuli have no image ({listed(missing, 5)}), so gaze on them is "
         f"drawn on a blank ground. An image is named after its stimulus, as in {_stem(missing[0])}.png."
     )
 

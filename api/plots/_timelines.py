@@ -9,10 +9,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from gazezoo._expertise.cohort import some_of
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._phases.timing import Timing, runs_of, step_timing
+from gazezoo.features._read.account import listed
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
@@ -96,12 +96,12 @@ def _find_trial(fit: FitResult, participant: str | None, trial: str | None) -> i
     for name, value in (("participant", participant), ("trial", trial)):
         if value is not None:
             if str(value) not in (known := trials[name].unique(maintain_order=True).to_list()):
-                raise InputError(f"There is no {name} {value!r} here. Choose from {some_of(known)}.")
+                raise InputError(f"There is no {name} {value!r} here. Choose from {listed(known, 10)}.")
             trials = trials.filter(pl.col(name) == str(value))
     if len(trials) > 1:
         other = "trial" if trial is None else "participant"
         raise InputError(
-            f"That leaves {len(trials)} trials. Name the {other} too: {some_of(trials[other].to_list())}."
+            f"That leaves {len(trials)} trials. Name the {other} too: {listed(trials[other], 10)}."
         )
     return int(trials["index"][0])
 

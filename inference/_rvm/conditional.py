@@ -12,7 +12,7 @@ from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 
-class Conditional(NamedTuple):
+class ConditionalRVM(NamedTuple):
     """What a sweep samples. Kernel weights that are given are folded into the data, as one source."""
 
     rvm: ProbitRVM
@@ -26,14 +26,14 @@ class Conditional(NamedTuple):
 
 def find_conditional(
     model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> Conditional:
+) -> ConditionalRVM:
     if isinstance(model, ProbitRVM):
         inputs = [*args, *kwargs.values()]
         if len(inputs) != 1 or not isinstance(inputs[0], RVMData):
             raise InputError(
                 "Run the sampler on one RVMData: mcmc.run(key, RVMData.from_kernels(grams, labels))."
             )
-        return Conditional(model, inputs[0].blanked(), {})
+        return ConditionalRVM(model, inputs[0].blanked(), {})
 
     free = set()
 
@@ -68,4 +68,4 @@ def find_conditional(
     if "kernel_weights" in given:
         grams = composite_kernel(grams, given.pop("kernel_weights").astype(grams.dtype))[None]
     data = RVMData(grams, given.pop("labels"), data.mask).blanked()
-    return Conditional(rvm, data, {name: x.astype(grams.dtype) for name, x in given.items()}, prefix)
+    return ConditionalRVM(rvm, data, {name: x.astype(grams.dtype) for name, x in given.items()}, prefix)

@@ -14,7 +14,7 @@ from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
 from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
-from gazezoo.inference._rvm.conditional import Conditional, find_conditional
+from gazezoo.inference._rvm.conditional import ConditionalRVM, find_conditional
 from gazezoo.inference._rvm.gibbs import RVMGibbsState, initial_state, sweep
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData, class_scores
@@ -122,7 +122,7 @@ def _for_each_chain(
     return function if is_prng_key(key) else jax.vmap(function)
 
 
-def _own_sites(target: Conditional, state: RVMGibbsState) -> RVMGibbsState:
+def _own_sites(target: ConditionalRVM, state: RVMGibbsState) -> RVMGibbsState:
     """The precisions are a sweep's last draw, so where they are given it is enough to forget it."""
     sites = {target.prefix + name: z for name, z in state.z.items() if name not in target.given}
     return state._replace(z=sites)

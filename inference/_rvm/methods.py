@@ -1,17 +1,21 @@
 """One entry point for the four ways to fit, so that callers compile a single function."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.inference._rvm.fit import RVMFit, predict_log_probabilities
 from gazezoo.inference._rvm.gibbs import gibbs
 from gazezoo.inference._rvm.learn_scales import mrvm1_with_learned_scales, rescale
 from gazezoo.inference._rvm.mrvm1 import MAX_STEPS, TOLERANCE, mrvm1
 from gazezoo.inference._rvm.mrvm2 import MAX_ITERATIONS, mrvm2
+from gazezoo.models._checks import is_traced
 from gazezoo.models._errors import InputError
+from gazezoo.models._rvm.kernels import Rows, linear_kernel, squared_distances
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 METHODS = ("mrvm1", "mrvm2", "gibbs")
@@ -39,7 +43,29 @@ class Method:
         if self.learn_scales and self.name != "mrvm1":
             raise InputError(f"Scales are learned on the evidence bound of mrvm1, which {self.name} lacks.")
 
+    def with_more_slots(self, times: int = 4) -> "Method":
+        """For a fit that ran out of them. Every size is compiled afresh, so the steps are large."""
+        return replace(self, num_slots=times * self.num_slots)
 
+
+def kernel_exponent(rows: Rows, centers: Rows, scale: Any) -> Rows:
+    """The log of a Gaussian kernel, or at the scale 0 the linear kernel as it is. NumPy gives NumPy."""
+    gaussian, linear = lambda: -scale * squared_distances(rows, centers), lambda: linear_kernel(rows, centers)
+    if is_traced(scale):
+        return cast(Rows, jax.lax.cond(scale > 0, gaussian, linear))
+    return gaussian() if scale > 0 else linear()
+
+
+@jax.jit
+def kernel_exponents(
+    rows: Float[Array, "sources rows bins"],
+    centers: Float[Array, "sources centers bins"],
+    scales: Float[Array, " sources"],
+) -> Float[Array, "sources rows centers"]:
+    return jnp.asarray(jax.lax.map(lambda source: kernel_exponent(*source), (rows, centers, scales)))
+
+
+@jax.jit(static_argnames="method")
 def fit_rvm(
     key: PRNGKeyArray,
     method: Method,
@@ -64,6 +90,33 @@ def fit_rvm(
     if method.learn_scales:
         return mrvm1_with_learned_scales(exponents, gaussian, classes, *settings)
     return mrvm1(data, classes, *settings), ones
+
+
+def fit_with_room(
+    seed: int,
+    method: Method,
+    data: RVMData,
+    gaussian: Bool[np.ndarray, " sources"],
+    allowed: Bool[np.ndarray, " sources"],
+) -> tuple[RVMFit, Float[np.ndarray, " sources"]]:
+    """`fit_rvm`, brought to the host, and again with more slots for as long as they run out."""
+    while True:
+        fit, factors = jax.device_get(fit_rvm(jax.random.key(seed), method, data, gaussian, allowed))
+        if not fit.saturated:
+            return fit, factors
+        method = method.with_more_slots()
+
+
+@jax.jit(static_argnames="weight_uncertainty")
+def predict_rvm(
+    fit: RVMFit,
+    exponents: Float[Array, "sources rows slots"],
+    gaussian: Bool[Array, " sources"],
+    weight_uncertainty: bool,
+) -> Float[Array, "rows classes"]:
+    """Log probabilities, from the exponents between new rows and the fit's slots."""
+    grams = rescale(exponents, gaussian, jnp.ones(len(gaussian)))
+    return predict_log_probabilities(fit, grams, weight_uncertainty)
 
 
 def _chains(key: PRNGKeyArray, method: Method, data: RVMData, allowed: Bool[Array, " sources"]) -> RVMFit:

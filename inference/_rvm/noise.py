@@ -49,7 +49,11 @@ def draw_noise(key: PRNGKeyArray, model: ProbitRVM, data: RVMData) -> Noise:
 
 
 def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[Array, " draws"]:
-    """Marsaglia and Tsang (2000), for shapes of 1 or more. `jax.random.gamma` would loop over the draws."""
+    """Marsaglia and Tsang (2000), for shapes of 1 or more. `jax.random.gamma` would loop over the draws.
+
+    The phase models' `log_gamma` reads other random bits, so neither can serve for the other without
+    changing the draws of every stored run.
+    """
     d = shapes - 1 / 3
 
     def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:

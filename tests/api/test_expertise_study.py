@@ -16,7 +16,7 @@ from gazezoo._cli.main import app
 from gazezoo._expertise import cross_validate, many_fits, measures, text
 from gazezoo._expertise.cohort import gather, label_by_participant
 from gazezoo._expertise.fitter import Task
-from gazezoo._expertise.protocol import InnerScores, Protocol, Question
+from gazezoo._expertise.protocol import InnerScores, OuterFold, Protocol
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
 from support.released import require_released_columns_and_keys
@@ -136,7 +136,8 @@ def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
         table = fixations.with_columns(pl.col("duration_ms", "x") * factor).drop("onset_ms")
         protocol, codes = protocol_for(table, labels, **QUICK | {"method": method})
         codes = np.where(labels["participant"].to_numpy() == changed, 1 - codes, codes)
-        return protocol.predict([Question(np.random.default_rng(0), [protocol.headline], train, codes)])[0][0]
+        fold = OuterFold(np.random.default_rng(0), [protocol.headline], train, codes)
+        return protocol.predict([fold])[0][0]
 
     before = predictions("nobody")
     np.testing.assert_array_equal(predictions("p01")[1:], before[1:])
@@ -148,7 +149,7 @@ def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
     protocol, labels = protocol_for(*simulated(effect=2), **QUICK)
     pools, train = [protocol.headline, *protocol.cells.values()], np.arange(3, 15)
     alone, among = (
-        protocol.predict([Question(np.random.default_rng(0), p, train, labels)])[0][0]
+        protocol.predict([OuterFold(np.random.default_rng(0), p, train, labels)])[0][0]
         for p in (pools[:1], pools)
     )
     np.testing.assert_array_equal(alone, among)
