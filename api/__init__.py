@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from gazezoo._diagnosis.evaluate import predict_labels
     from gazezoo._diagnosis.result import LabelPrediction
     from gazezoo._expertise.classifier import RVMClassifier
-    from gazezoo._expertise.outcome import ExpertiseStudy
     from gazezoo._expertise.simulate import simulate_expertise
-    from gazezoo._expertise.study import study_expertise
     from gazezoo._fit.tables import Decoding
     from gazezoo._front.any_fit import Fit
+    from gazezoo._front.expertise_study import ExpertiseStudy
     from gazezoo._front.fit import fit
     from gazezoo._front.fit_phases import fit_phases
     from gazezoo._front.observer_states import ObserverStates
     from gazezoo._front.phase_fit import PhaseFit
     from gazezoo._front.sensitivity import topic_sensitivity
     from gazezoo._front.shares import PhaseShares
+    from gazezoo._front.study_expertise import study_expertise
     from gazezoo._load import load
     from gazezoo._phases.comparison import GroupComparison, compare_groups
     from gazezoo.models._errors import GazezooWarning, InputError
@@ -47,7 +47,7 @@ __all__ = [
 # Names load on first use, so that `import gazezoo` does not wait for JAX.
 _HOMES = {
     "Decoding": "gazezoo._fit.tables",
-    "ExpertiseStudy": "gazezoo._expertise.outcome",
+    "ExpertiseStudy": "gazezoo._front.expertise_study",
     "Fit": "gazezoo._front.any_fit",
     "GazezooWarning": "gazezoo.models._errors",
     "GroupComparison": "gazezoo._phases.comparison",
@@ -63,7 +63,7 @@ _HOMES = {
     "load": "gazezoo._load",
     "predict_labels": "gazezoo._diagnosis.evaluate",
     "simulate_expertise": "gazezoo._expertise.simulate",
-    "study_expertise": "gazezoo._expertise.study",
+    "study_expertise": "gazezoo._front.study_expertise",
     "topic_sensitivity": "gazezoo._front.sensitivity",
 }
 _PACKAGES = "features", "inference", "models", "plots"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
-from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._front.any_fit import Fit
+from gazezoo._front.expertise_study import ExpertiseStudy
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models import SequenceModel

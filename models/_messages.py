@@ -29,9 +29,9 @@ class Slice(NamedTuple):
 
     @classmethod
     def under(
-        cls, log_weight: Float[Array, " steps"], chance: Float[Array, " steps"], cap: ArrayLike
+        cls, log_weight: Float[Array, " steps"], uniform: Float[Array, " steps"], cap: ArrayLike
     ) -> "Slice":
-        return cls(jnp.log(chance) + jnp.minimum(log_weight, jnp.log(cap)), jnp.log(cap))
+        return cls(jnp.log(uniform) + jnp.minimum(log_weight, jnp.log(cap)), jnp.log(cap))
 
     def weigh(self, log_weights: Float[Array, "..."]) -> Float[Array, "..."]:
         """Apply the slice to candidates, whose leading axis is the steps' if it has one."""
@@ -98,7 +98,7 @@ def at_start(*shape: int) -> Float[Array, "..."]:
 
 
 def sample_in_logs(
-    chance: Float[Array, " steps"],
+    uniform: Float[Array, " steps"],
     timeline: Timeline,
     log_evidence: Float[Array, "steps k"] | Evidence,
     log_transitions: Float[Array, "regimes k+1 k"],
@@ -118,13 +118,13 @@ def sample_in_logs(
         return with_start(evidence.at_one_step(inputs) + predicted)
 
     def retreat(following: Array, here: Any) -> tuple[Array, Array]:
-        chance, cell, is_last, (regime, height) = here
+        uniform, cell, is_last, (regime, height) = here
         onward = weigh(log_transitions[regime, 1:, following], height)
-        label = categorical(chance, messages[cell, 1:] + jnp.where(is_last, 0, onward))
+        label = categorical(uniform, messages[cell, 1:] + jnp.where(is_last, 0, onward))
         return label, label
 
     messages, _ = filter_forward(timeline, at_start(size + 1), advance, (evidence.inputs, regime, height))
     of_next_step = jax.tree.map(lambda x: jnp.roll(x, -1), (regime, height))
-    inputs = chance, timeline.cell, timeline.is_last, of_next_step
+    inputs = uniform, timeline.cell, timeline.is_last, of_next_step
     paths: Array = timeline.scan(retreat, jnp.int32(0), inputs, reverse=True)
     return paths

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models import _blocks as blocks
 from gazezoo.models import _gpu as gpu
+from gazezoo.models._lane_scan import scan_lanes
 from gazezoo.models._messages import Evidence, Slice, sample_in_logs
 from gazezoo.models._random import invert_cdf, subkey
 from gazezoo.models._timeline import Timeline
@@ -89,12 +89,12 @@ class _Proposal(NamedTuple):
         return message * (1 / total), total
 
     def retreat(self, following: Int[Array, " lanes"], here: tuple[Array, Array, _Into]) -> Array:
-        message, chance, onward = here
+        message, uniform, onward = here
         size, regimes = self.table.shape[1:]
         columns = self.table[1:].reshape(size, -1)
         column = columns.at[:, following * regimes + onward.regime].get(mode="promise_in_bounds")
         weights = message * jnp.where(onward.is_first, 1, self.weigh(column, onward))
-        return invert_cdf(chance, weights)
+        return invert_cdf(uniform, weights)
 
 
 def sample_paths(
@@ -136,13 +136,13 @@ def sample_paths(
         reachable,
     )
     into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
-    chance = timeline.uniform(key)
+    uniform = timeline.uniform(key)
 
     def scanned() -> Int[Array, "time lanes"]:
         laid = jax.tree.map(in_lanes, evidence.inputs)
         forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
-        backward = jax.tree.map(in_lanes, (chance, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
-        return blocks.walk(proposal, size, forward, backward, in_blocks)
+        backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
+        return scan_lanes(proposal, size, forward, backward, in_blocks)
 
     def fused() -> Int[Array, "time lanes"]:
         from gazezoo.models._gpu.fused_paths import walk
@@ -150,8 +150,8 @@ def sample_paths(
         steps = timeline.lanes.T
         inputs = jax.tree.map(lambda x: jnp.moveaxis(x[steps.ravel()], 0, -1), evidence.inputs)
         likelihood = relative(evidence.score(inputs)).T.reshape(*steps.shape, size)
-        height, cap = (jnp.zeros_like(chance), jnp.zeros(())) if cut is None else map(jnp.exp, cut)
-        by_cell = into.is_first[steps], regime[steps], height[steps], chance[steps]
+        height, cap = (jnp.zeros_like(uniform), jnp.zeros(())) if cut is None else map(jnp.exp, cut)
+        by_cell = into.is_first[steps], regime[steps], height[steps], uniform[steps]
         return walk(likelihood, jnp.exp(log_transitions), *by_cell, cap, _FLOOR).T
 
     fits = in_blocks is None and size <= _MOST_FUSED_STATES and len(timeline.lanes) <= _LONGEST_FUSED
@@ -169,8 +169,8 @@ def sample_paths(
         (paths, spoilt), (lanes, inputs, *given) = lax.optimization_barrier(
             (carry, (timeline, evidence.inputs, log_transitions, regime, cut))
         )
-        chance = lanes.uniform(subkey(key, "again"))
-        exact = sample_in_logs(chance, lanes, evidence._replace(inputs=inputs), *given)
+        uniform = lanes.uniform(subkey(key, "again"))
+        exact = sample_in_logs(uniform, lanes, evidence._replace(inputs=inputs), *given)
         first = jnp.arange(lanes.size) - lanes.position
         redrawn = jnp.zeros_like(spoilt).at[first].max(spoilt)[first]
         return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)

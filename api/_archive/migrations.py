@@ -45,7 +45,7 @@ def _add_areas_and_groups(kind: str, content: Plain) -> None:
 UPGRADES: dict[int, Callable[[str, Plain], None]] = {1: _add_areas_and_groups}
 
 
-def _at(content: Plain, place: str) -> Plain:
+def _settings_at(content: Plain, place: str) -> Plain:
     for name in place.split("."):
         content = content.get(name, {})
     return content
@@ -59,7 +59,7 @@ def migrate(kind: str, version: int, content: Plain) -> None:
     for group, places in _PLACES.get(kind, {}).items():
         for place in places:
             for name, value in FORMER_SETTINGS[group].items():
-                _at(content, place).setdefault(name, deepcopy(value))
+                _settings_at(content, place).setdefault(name, deepcopy(value))
 
 
 def same(a: Any, b: Any) -> bool:
@@ -77,7 +77,7 @@ def former_settings(kind: str, content: Plain) -> dict[str, Plain]:
         group: {
             name: value
             for name, value in FORMER_SETTINGS[group].items()
-            if name in (own := _at(content, places[0])) and same(own[name], value)
+            if name in (own := _settings_at(content, places[0])) and same(own[name], value)
         }
         for group, places in _PLACES[kind].items()
     }

@@ -111,7 +111,8 @@ def _one_against_rest(rows: Any, fold: Fold, strength: float) -> Outcome:
     model = LogisticRegression(
         C=strength, solver="liblinear", tol=1e-3, max_iter=_MAX_ITERATIONS, random_state=fold.seed, **_L1
     )
-    train, test, chances, converged, learned = rows[fold.train], rows[fold.test], [], True, False
+    train, test = rows[fold.train], rows[fold.test]
+    chances, converged, learned = [], True, False
     for label in present[1:] if len(present) == 2 else present:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # It is read from n_iter_.

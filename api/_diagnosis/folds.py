@@ -27,12 +27,8 @@ def deal(
     unit = np.unique(units, return_inverse=True)[1]
     shares = np.zeros((unit.max() + 1, labels.max() + 1))
     np.add.at(shares, (unit, labels), 1 / np.bincount(labels)[labels])
-    held, sizes, fold = (
-        np.zeros((NUM_FOLDS, shares.shape[1])),
-        np.zeros(NUM_FOLDS),
-        np.zeros(len(shares), int),
-    )
-    unit_sizes = np.bincount(unit)
+    held, sizes = np.zeros((NUM_FOLDS, shares.shape[1])), np.zeros(NUM_FOLDS)
+    fold, unit_sizes = np.zeros(len(shares), int), np.bincount(unit)
     for one in rng.permutation(len(shares)):
         fold[one] = np.lexsort((sizes, (held @ shares[one]).round(12)))[0]
         held[fold[one]] += shares[one]

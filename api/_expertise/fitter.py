@@ -35,8 +35,8 @@ def _standardised(
     sources: Sequence[tuple[Binning, Float[np.ndarray, "observers bins"]]],
 ) -> Float[np.ndarray, "sources observers bins"]:
     features = np.zeros((len(sources), len(sources[0][1]), max(len(one.mean) for one, _ in sources)))
-    for block, ((_, mean, spread), histograms) in zip(features, sources, strict=True):
-        block[:, : len(mean)] = (histograms - mean) / spread
+    for padded, ((_, mean, spread), histograms) in zip(features, sources, strict=True):
+        padded[:, : len(mean)] = (histograms - mean) / spread
     return features
 
 

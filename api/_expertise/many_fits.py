@@ -60,9 +60,7 @@ def fit_and_predict(
                     spread = jax.device_put(stacked, NamedSharding(mesh, PartitionSpec("jobs")))
                     found = _side_by_side(method, weight_uncertainty, mesh, spread)
                 result[chosen], saturated[chosen] = (np.asarray(values)[: len(chosen)] for values in found)
-            method = method.with_more_slots(
-                2
-            )  # These fits are many, so spare slots cost more than compiling.
+            method = method.with_more_slots(2)  # Over many fits, spare slots cost more than compiling.
     if not np.isfinite(result).all():
         raise FloatingPointError(f"A fit by {method.name} gave probabilities that are not finite.")
     return result

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gazezoo._diagnosis.features import expected_shares, modalities
-from gazezoo._diagnosis.labels import name_trials
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.phase_fit import PhaseFit
+from gazezoo.features._groups import name_trials
 from gazezoo.features._study import Encoding, Study, Tables, describe, encode
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.plots._canvas import (
@@ -58,7 +58,7 @@ def _label_polar(ax: Any, name: str) -> None:
     label(ax, "Gaze-shift direction" if name == "direction" else name)
 
 
-def feature_distributions(study: ExpertiseStudy, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
+def feature_distributions(study: ExpertiseResult, *, unit: str = DATA_UNIT, ax: Panels = None) -> list[Axes]:
     """A panel for each source: each group's mean histogram, and the middle half of its observers.
 
     An angle gets polar axes, with up as the observer sees it and shares as the sectors' areas.

@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
-from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo.features._read.account import listed
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -45,12 +45,12 @@ class _Scene(NamedTuple):
         label(ax, f"x ({self.unit})", "y", title, readable(group_colour(code)))
 
 
-def stimulus_names(study: ExpertiseStudy) -> list[str]:
+def stimulus_names(study: ExpertiseResult) -> list[str]:
     table = study._scanpaths
     return table["stimulus"].drop_nulls().unique().sort().to_list() if "stimulus" in table else []
 
 
-def _with_codes(study: ExpertiseStudy) -> pl.DataFrame:
+def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
     table, cohort = study._scanpaths, study._cohort
     codes = dict(zip(cohort.participants, cohort.labels.tolist(), strict=True))
     kept = [
@@ -61,7 +61,7 @@ def _with_codes(study: ExpertiseStudy) -> pl.DataFrame:
     return table.select(*kept, code=pl.col("participant").replace_strict(codes))
 
 
-def stimuli_to_show(study: ExpertiseStudy, pictured: Collection[str]) -> list[str]:
+def stimuli_to_show(study: ExpertiseResult, pictured: Collection[str]) -> list[str]:
     """Those with an image first, and then those seen by the most groups and people."""
     if not stimulus_names(study):
         return []
@@ -76,7 +76,7 @@ def stimuli_to_show(study: ExpertiseStudy, pictured: Collection[str]) -> list[st
     return seen.sort(order, descending=[False, True, True, True, False])["stimulus"].to_list()
 
 
-def _scene(study: ExpertiseStudy, stimulus: str | None, stimuli: Stimuli, unit: str) -> _Scene:
+def _scene(study: ExpertiseResult, stimulus: str | None, stimuli: Stimuli, unit: str) -> _Scene:
     fixations, names = _with_codes(study), stimulus_names(study)
     if stimulus is not None:
         if (stimulus := str(stimulus)) not in names:
@@ -96,7 +96,7 @@ def _scene(study: ExpertiseStudy, stimulus: str | None, stimuli: Stimuli, unit: 
 
 
 def scanpaths(
-    study: ExpertiseStudy,
+    study: ExpertiseResult,
     stimulus: str | None = None,
     *,
     stimuli: Stimuli = None,
@@ -149,7 +149,7 @@ def scanpaths(
 
 
 def gaze_density(
-    study: ExpertiseStudy,
+    study: ExpertiseResult,
     stimulus: str | None = None,
     *,
     stimuli: Stimuli = None,

@@ -1,6 +1,6 @@
 """Refusing, in words, what a figure cannot be drawn from."""
 
-from gazezoo._expertise.outcome import ExpertiseStudy
+from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.result import Findings
 from gazezoo._fit.result import FitResult
 from gazezoo.models._errors import InputError
@@ -24,5 +24,5 @@ def require_study(study: object, *, fixations: bool = False) -> None:
         raise InputError(
             f"This figure shows an ExpertiseStudy, from study_expertise or load, not {type(study).__name__}."
         )
-    if fixations and not isinstance(study, ExpertiseStudy):
+    if fixations and not isinstance(study, ExpertiseResult):
         raise InputError("This figure needs the fixations, which only the whole study has, not a condition.")

@@ -50,10 +50,13 @@ class Method:
 
 def kernel_exponent(rows: Rows, centers: Rows, scale: Any) -> Rows:
     """The log of a Gaussian kernel, or at the scale 0 the linear kernel as it is. NumPy gives NumPy."""
-    gaussian, linear = lambda: -scale * squared_distances(rows, centers), lambda: linear_kernel(rows, centers)
+
+    def gaussian() -> Rows:
+        return cast(Rows, -scale * squared_distances(rows, centers))
+
     if is_traced(scale):
-        return cast(Rows, jax.lax.cond(scale > 0, gaussian, linear))
-    return gaussian() if scale > 0 else linear()
+        return cast(Rows, jax.lax.cond(scale > 0, gaussian, lambda: linear_kernel(rows, centers)))
+    return gaussian() if scale > 0 else linear_kernel(rows, centers)
 
 
 @jax.jit

@@ -126,8 +126,8 @@ def one_round(problem: Problem, state: State, tolerance: float) -> State:
     state = jax.lax.fori_loop(0, STEPS_PER_ROUND, lambda _, state: step(problem, state), state)
     empty = ~(state.variances > 0).any()
     if problem.allowed.shape[0] > 1:
-        mixing = ~empty & (problem.allowed.sum() > 1)
-        state = jax.lax.cond(mixing, lambda state: _reweigh(problem, state), lambda state: state, state)
+        reweigh = ~empty & (problem.allowed.sum() > 1)
+        state = jax.lax.cond(reweigh, lambda state: _reweigh(problem, state), lambda state: state, state)
     settled = (jnp.abs(state.bound - before) < STEPS_PER_ROUND * tolerance) & (state.gain < tolerance)
     return state._replace(
         converged=settled | (empty & (state.gain <= 0)), num_steps=state.num_steps + STEPS_PER_ROUND

@@ -109,7 +109,7 @@ def run_study(
     fixations: Any, labels: Any, out: Path, notes: dict[str, Any], stimuli: Path | None = None, **options: Any
 ) -> None:
     """Run, save and print a study, in a folder that is already claimed."""
-    from gazezoo._expertise.study import study_expertise
+    from gazezoo._front.study_expertise import study_expertise
 
     with ExitStack() as stack:
         bars: list[Callable[[int, int], None]] = []

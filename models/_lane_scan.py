@@ -26,13 +26,21 @@ class Steps(Protocol):
 
 
 def _forward(steps: Steps, message: Float[Array, "k lanes"], inputs: Any) -> Float[Array, "time k lanes"]:
-    messages: Array = lax.scan(lambda m, here: (steps.advance(m, here)[0],) * 2, message, inputs)[1]
-    return messages
+    def advance(message: Array, here: Any) -> tuple[Array, Array]:
+        message, _ = steps.advance(message, here)
+        return message, message
+
+    return lax.scan(advance, message, inputs)[1]
 
 
 def _backward(steps: Steps, following: Int[Array, " lanes"], inputs: Any) -> Int[Array, "time lanes"]:
     """The label is -1 where the message, which is the first input, is not a number."""
-    _, labels = lax.scan(lambda z, here: (steps.retreat(z, here),) * 2, following, inputs, reverse=True)
+
+    def retreat(following: Array, here: Any) -> tuple[Array, Array]:
+        label = steps.retreat(following, here)
+        return label, label
+
+    _, labels = lax.scan(retreat, following, inputs, reverse=True)
     return jnp.where(jnp.isnan(inputs[0][:, 0]), -1, labels)
 
 
@@ -93,13 +101,13 @@ def _in_blocks(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Arra
     return labels.reshape(BLOCK, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
 
 
-def walk(
+def scan_lanes(
     steps: Steps, size: int, forward: Any, backward: Any, in_blocks: bool | None = None
 ) -> Int[Array, "time lanes"]:
     """Filter over the `forward` inputs, then draw labels over the messages and the `backward` ones."""
     time, *_, lanes = jax.tree.leaves(forward)[0].shape
-    ways = [partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_blocks)]
+    in_turn, at_once = (partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_blocks))
     if in_blocks is None and lanes < _FEW_LANES and time >= _FEWEST_BLOCKS * BLOCK:
-        labels: Array = lax.platform_dependent(cpu=ways[0], default=ways[1])
+        labels: Array = lax.platform_dependent(cpu=in_turn, default=at_once)
         return labels
-    return ways[bool(in_blocks)]()
+    return at_once() if in_blocks else in_turn()

@@ -21,10 +21,10 @@ from gazezoo._expertise.cross_validate import (
     stream,
 )
 from gazezoo._expertise.distributions import distribution_tests
-from gazezoo._expertise.outcome import ExpertiseStudy
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
+from gazezoo._front.expertise_study import ExpertiseStudy
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import (
     BUILT_IN,

@@ -1,0 +1,83 @@
+"""`ExpertiseStudy`: what `study_expertise` returns."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+from gazezoo._checkpoints import finishing
+from gazezoo._expertise import storage
+from gazezoo._expertise.outcome import ExpertiseResult
+from gazezoo._expertise.output import write_run
+from gazezoo._expertise.result import Findings
+from gazezoo._expertise.settings import Settings
+from gazezoo._expertise.trained import Trained
+from gazezoo._run_folder import REPORT, write_text
+
+_PLAIN = "skipped_conditions", "settings", "seed"
+
+
+@dataclass(frozen=True, repr=False)
+class ExpertiseStudy(ExpertiseResult):
+    """What `study_expertise` found. Print it for the verdict and the tables.
+
+    Attributes
+    ----------
+    summary : dict
+        The measures and tests, as in `summary.json`.
+    predictions, baselines, subsets, distributions : Polars tables
+    null_scores : array
+        The test statistic under each shuffle of the labels.
+    conditions : dict
+        With `by`, those same attributes for each condition.
+    skipped_conditions : dict
+        The reason, for each condition that could not be analysed.
+    settings, seed
+        What the study was asked to do.
+    """
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        stimuli: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
+
+        The folder must not hold another run, unless `overwrite` is set. `stimuli` is a folder of images
+        named after the stimuli, for the report to draw scanpaths on.
+        """
+        from gazezoo._report import expertise_report
+
+        out = Path(folder)
+        extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
+        with finishing(out, "expertise", self._pack(), overwrite):
+            write_text(out / REPORT, expertise_report(self, stimuli=stimuli))
+            write_run(out, self, self.conditions, extra, self.settings, self.seed)
+
+    def _pack(self) -> dict[str, Any]:
+        return {
+            "identity": self._identity,
+            "progress": self._progress,
+            "findings": storage.pack_findings(self),
+            "conditions": {name: storage.pack_findings(one) for name, one in self.conditions.items()},
+            "cohort": storage.pack_cohort(self._cohort, self._scanpaths, self.settings["by"]),
+            "model": self._trained.pack(),
+            **{name: getattr(self, name) for name in _PLAIN},
+        }
+
+    @classmethod
+    def _unpack(cls, plain: dict[str, Any]) -> Self:
+        return cls(
+            **plain["findings"],
+            **{name: plain[name] for name in _PLAIN},
+            conditions={name: Findings(**one) for name, one in plain["conditions"].items()},
+            _settings=Settings(**{field.name: plain["settings"][field.name] for field in fields(Settings)}),
+            _cohort=storage.unpack_cohort(plain["cohort"]),
+            _scanpaths=plain["cohort"]["scanpaths"],
+            _loaded=Trained.unpack(plain["model"]),
+            _identity=plain["identity"],
+            _progress=plain["progress"],
+        )
