@@ -146,6 +146,7 @@ def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
         vocabulary_size=len(encoding.vocabulary),
         topic_per=tables.topic_per,
         vocabulary=encoding.vocabulary,
+        categories=encoding.areas,
         _tables=tables,
         _encoding=encoding,
         num_unseen_words=int((words < 0).sum()),

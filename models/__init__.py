@@ -16,8 +16,21 @@ if TYPE_CHECKING:
     from gazezoo.models._families.product import Product
     from gazezoo.models._families.student_t import StudentT
     from gazezoo.models._families.von_mises import VonMises
+    from gazezoo.models._parts.process import PhaseProcess
+    from gazezoo.models._parts.stream import Stream
+    from gazezoo.models._phase.compose import States, Topics, compose
     from gazezoo.models._phase.model import SequenceModel
-    from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
+    from gazezoo.models._phase.phases import MarkovPhases
+    from gazezoo.models._phase.simulation import Simulation
+    from gazezoo.models._phase.variables import (
+        Capacity,
+        ChainState,
+        Labels,
+        Overflow,
+        Parameters,
+        SharedStates,
+        SharedTopics,
+    )
     from gazezoo.models._phase.zoo import DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
     from gazezoo.models._rvm.kernels import gaussian_kernel, linear_kernel
     from gazezoo.models._rvm.model import ProbitRVM, RVMData
@@ -37,8 +50,21 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
             "_families.product": ["Product"],
             "_families.student_t": ["StudentT"],
             "_families.von_mises": ["VonMises"],
+            "_parts.process": ["PhaseProcess"],
+            "_parts.stream": ["Stream"],
+            "_phase.compose": ["States", "Topics", "compose"],
             "_phase.model": ["SequenceModel"],
-            "_phase.variables": ["Capacity", "ChainState", "Parameters"],
+            "_phase.phases": ["MarkovPhases"],
+            "_phase.simulation": ["Simulation"],
+            "_phase.variables": [
+                "Capacity",
+                "ChainState",
+                "Labels",
+                "Overflow",
+                "Parameters",
+                "SharedStates",
+                "SharedTopics",
+            ],
             "_phase.zoo": ["DPMixture", "HDPTopics", "InfiniteHMM", "NestedHMM", "PhaseHMM", "StickyHMM"],
             "_rvm.kernels": ["gaussian_kernel", "linear_kernel"],
             "_rvm.model": ["ProbitRVM", "RVMData"],
@@ -59,19 +85,30 @@ __all__ = [
     "HDPTopics",
     "InfiniteHMM",
     "Inputs",
+    "Labels",
+    "MarkovPhases",
     "NestedHMM",
     "NumPyroFamily",
+    "Overflow",
     "Parameters",
     "PhaseHMM",
+    "PhaseProcess",
     "Poisson",
     "ProbitRVM",
     "Product",
     "RVMData",
     "SequenceModel",
     "Sequences",
+    "SharedStates",
+    "SharedTopics",
+    "Simulation",
+    "States",
     "StickyHMM",
+    "Stream",
     "StudentT",
+    "Topics",
     "VonMises",
+    "compose",
     "gaussian_kernel",
     "linear_kernel",
 ]

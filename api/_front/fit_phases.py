@@ -72,7 +72,7 @@ def fit_phases(
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
-    sampler, model_settings = defaults.suit(data, sampler, preset, model_settings)
+    sampler, model_settings = defaults.sampler_and_settings(data, sampler, preset, model_settings)
     require_choice("sampler", sampler, SAMPLERS)
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed)
     sampler_settings = dict(sampler_settings or {})

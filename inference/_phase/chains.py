@@ -125,7 +125,10 @@ def _begin(
     for progress in earlier:
         saved = jax.device_put(progress._asdict())
         key = jax.random.wrap_key_data(saved.pop("key_data"), impl="threefry2x32")
-        states.append(kernel.init(key, num_warmup, saved.pop("chain"), (data,), {})._replace(**saved))
+        state = kernel.init(key, num_warmup, saved.pop("chain"), (data,), {})
+        # A move that is new to the sweep counts from 0.
+        counts = {name: getattr(state, name) | saved[name] for name in ("proposed", "accepted")}
+        states.append(state._replace(**saved | counts))
     return states
 
 
@@ -193,7 +196,7 @@ def run_chains(
 
     Args:
         key: One for the run, or an array with one for each chain.
-        kernel: `SMS`, `SplitMerge`, `Beam` or `BlockedGibbs`, on a model from a `for_data`.
+        kernel: `SMS`, `SplitMerge`, `Beam` or `BlockedGibbs`, on a model from `compose` or a `for_data`.
         data: The sequences to fit.
         num_chains: By default, as many as there are keys.
         num_sweeps: The number of the last sweep. By default the chains run for as long as you ask.
@@ -218,6 +221,7 @@ def run_chains(
     keys = _chain_keys(key, num_chains)
     schedule = repr((kernel._plan, num_sweeps, num_warmup)), [jax.random.key_data(key) for key in keys]
     Team.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
+    on_mesh.require_divisible(kernel._model, kernel._plan, mesh)
     make_room_to_compile()
     placement = _placement(data, kernel._plan, mesh, len(keys))
     return _sweeps(kernel, placement, _begin(keys, kernel, data, num_warmup, earlier), num_sweeps)

@@ -12,11 +12,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import choose
+from gazezoo.inference._phase.restart import with_starting_parts
 from gazezoo.inference._phase.start import Start, initial_state
 from gazezoo.inference._phase.sweep import Draw, Plan, sweep
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import GazezooWarning
+from gazezoo.models._phase.sites import part_variables
 from gazezoo.models._phase.variables import Overflow, census
 from gazezoo.models._random import subkey
 
@@ -63,6 +65,7 @@ def _sites(
         "log_density": log_density,
         **census(chain, data),
         **chain.concentrations,
+        **part_variables(chain),
         _TROUBLE: (overflow, failure),
     }
 
@@ -81,6 +84,7 @@ def begin(
 ) -> KernelState:
     if chain is None:
         chain = initial_state(subkey(key, "start"), model, data, start, capacity, plan.finite)
+        chain = with_starting_parts(subkey(key, "parts"), chain, model, data)
     overflow, failure = Overflow.of(), Failure(jnp.int32(-1), jnp.int32(-1))
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
@@ -123,7 +127,7 @@ def _warn(plan: Plan, overflow: Overflow, failure: Failure, counts: Bool[Array, 
         if np.any(raised & counts):
             warnings.warn(
                 f"The sampler ran out of room for {axis}, so THESE DRAWS ARE NOT FROM THE MODEL'S POSTERIOR. "
-                f"Give it a larger capacity=Capacity({axis}=...), or use run_chains or gazezoo.fit_phases, "
+                f"Give it a larger capacity=Capacity({axis}=...), or use run_chains or gazezoo.fit, "
                 "which grow it by themselves.",
                 GazezooWarning,
                 stacklevel=1,

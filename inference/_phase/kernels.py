@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
 
@@ -14,40 +14,47 @@ from numpyro.util import identity, is_prng_key
 
 from gazezoo.inference._metropolis import require_mixtures
 from gazezoo.inference._moves import Move, MoveFunction
+from gazezoo.inference._phase import sweep as sweeps
 from gazezoo.inference._phase.kernel_state import KernelState, advance, begin, report_trouble
 from gazezoo.inference._phase.relocate import relocate
 from gazezoo.inference._phase.restart import adopt, capacity_of
 from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
-from gazezoo.inference._phase.sweep import Plan
+from gazezoo.inference._phase.sweep import OwnMove, Plan
 from gazezoo.inference._phase.switch import switch
-from gazezoo.inference._phase.target import Target, find_target, only_argument
+from gazezoo.inference._phase.target import Target, find_target, only_argument, refuse_dependents
 from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.sites import latent_names, sample_concentrations, variables
+from gazezoo.models._phase.sites import latent_names, variables
 
 _HELD_SWEEPS = 100
 
 
-def _named_apart(moves: Sequence[MoveFunction], plan: Plan) -> tuple[Move, ...]:
-    """Each with a name of its own, under which its acceptances are counted."""
-    if not isinstance(moves, list | tuple):
-        raise InputError("extra_moves must be a list of moves.")
-    idle = ["split_merge"] * (not plan.split_merge_rounds) + ["switch", "relocate"] * (
-        not plan.switches + plan.relocations
-    )
-    taken, named = [name for name in plan.blocks if name not in idle], []
+def _planned(moves: Sequence[MoveFunction]) -> Plan:
+    """Each move gets a name of its own, under which its acceptances are counted."""
+    own = [move for move in moves if isinstance(move, OwnMove)]
+    if [move.name for move in own].count(sweeps.gibbs.__name__) != 1:
+        raise InputError("A sweep needs the gibbs move, which is kernel.sweep[0], exactly once.")
+    taken = [name for move in own for name in move.blocks]
+    if len(set(taken)) < len(taken):
+        raise InputError(
+            "Each of a kernel's own moves can stand in a sweep once. For more of one, add a move such as "
+            "Move(switch, attempts=5)."
+        )
+    named: list[Move] = []
     for given in moves:
         move = given if isinstance(given, Move) else Move(given)
-        names = (move.name, *(f"{move.name}_{number}" for number in range(2, len(taken) + 2)))
-        taken.append(next(name for name in names if name not in taken))
-        named.append(Move(move.function, name=taken[-1], repeats=move.repeats, **dict(move.options)))
-    return tuple(named)
+        if not isinstance(move, OwnMove):
+            names = (move.name, *(f"{move.name}_{number}" for number in range(2, len(taken) + 2)))
+            taken.append(next(name for name in names if name not in taken))
+            move = Move(move.function, name=taken[-1], repeats=move.repeats, **dict(move.options))
+        named.append(move)
+    return Plan(tuple(named))
 
 
 class PhaseKernel(MCMCKernel):  # type: ignore[misc]
-    """What the samplers share. They differ only in their plan for a sweep."""
+    """What the samplers share. They differ only in the moves of their sweep."""
 
     sample_field = "z"
     default_fields = ("z", "overflow")
@@ -55,7 +62,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def __init__(
         self,
         model: SequenceModel | Callable[..., Any],
-        plan: Plan,
+        options: dict[str, Any],
         capacity: Capacity | None,
         start: Start | ChainState | None,
         held_sweeps: int | None,
@@ -71,17 +78,21 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
             raise InputError(f"start must be a Start or a ChainState, not {start!r}.")
         if held_sweeps is not None:
             require_count("held_sweeps", held_sweeps, 0)
-        self._plan = replace(plan, extra_moves=_named_apart(extra_moves, plan))
+        if not isinstance(extra_moves, list | tuple):
+            raise InputError("extra_moves must be a list of moves.")
+        self._options, self._is_edited = options, False
+        self._plan = plan = _planned([*sweeps.own_moves(**options), *extra_moves])
         self._held_sweeps, self._keep_state = held_sweeps, keep_state
         self._start = start if isinstance(start, Start) else Start()
         self._first = start if isinstance(start, ChainState) else None
-        self._is_block = self._ran_alone = False
+        self._is_block = False
         self._sample_fn = self.sample  # tells NumPyro that resuming needs no new `init`
         self._is_plain = isinstance(model, SequenceModel)
         if isinstance(model, SequenceModel):
             self._model, self._capacity = model, self._start._room(model, capacity)
-            if plan.split_merge_rounds or plan.switches + plan.relocations:
-                require_mixtures(model, states=plan.switches + plan.relocations > 0)
+            regroups = bool(plan.options(sweeps.switch_and_relocate))
+            if regroups or plan.options(sweeps.split_merge):
+                require_mixtures(model, states=regroups)
             if capacity is None and self._first is not None:
                 self._capacity = capacity_of(self._first, self._capacity)
             if plan.finite or self._capacity != model._sized(None):
@@ -93,34 +104,49 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         self._function = model
 
     @property
+    def sweep(self) -> tuple[Move, ...]:
+        """Every move of a sweep, in order. `with_sweep` takes them back, changed as you like."""
+        return self._plan.moves
+
+    def with_sweep(self, moves: Sequence[MoveFunction]) -> Self:
+        """The same kernel with other moves, which must include its `gibbs` move once.
+
+        >>> import numpy as np
+        >>> from gazezoo.inference import Beam
+        >>> from gazezoo.models import NestedHMM, Sequences
+        >>> kernel = Beam(NestedHMM.for_data(Sequences.from_arrays(np.eye(9, 2)[None])))
+        >>> gibbs, concentrations = kernel.sweep
+        >>> kernel.with_sweep([Move(switch, attempts=5), gibbs, concentrations]).sweep
+        (Move(switch, attempts=5), Move(gibbs, slice_cap=0.01), Move(update_concentrations))
+        """
+        if not isinstance(moves, list | tuple):
+            raise InputError("A sweep must be a list of moves, such as [*kernel.sweep, my_move].")
+        kernel, plan = copy.copy(self), _planned(moves)
+        if plan.finite != self._plan.finite:
+            raise InputError("The gibbs move of BlockedGibbs samples another model than the other kernels'.")
+        kernel._plan, kernel._sample_fn = plan, kernel.sample
+        kernel._is_edited = self._is_edited or plan != self._plan
+        return kernel
+
+    @property
     def moves(self) -> tuple[Move, ...]:
-        """The moves on labels that follow the Gibbs steps of each sweep."""
-        plan = self._plan
-        own = (
-            (
-                Move(split_merge, allocators=plan.allocators, rounds=plan.split_merge_rounds),
-                plan.split_merge_rounds,
-            ),
-            (Move(switch, attempts=plan.switches), plan.switches),
-            (Move(relocate, attempts=plan.relocations), plan.relocations),
-        )
-        return *(move for move, count in own if count), *plan.extra_moves
+        """The moves on labels beside the Gibbs steps, in a form that `extra_moves` takes."""
+        splits, regroups = map(self._plan.options, (sweeps.split_merge, sweeps.switch_and_relocate))
+        own = [Move(split_merge, **splits)] if splits else []
+        for function, name in (switch, "switches"), (relocate, "relocations"):
+            if regroups.get(name):
+                own.append(Move(function, attempts=regroups[name]))
+        return *own, *self._plan.extra_moves
 
     @property
     def model(self) -> Callable[..., Any]:
-        """The NumPyro model. After a run that kept no labels, just the part that has draws.
-
-        ArviZ replays the model on the draws, and fails if a site is missing from them.
-        """
-        return self._concentrations if self._ran_alone and not self._keep_state else self._function
-
-    def _concentrations(self, *args: Any, **kwargs: Any) -> None:
-        sample_concentrations(self._target(args, kwargs).model)
+        """The NumPyro model."""
+        return self._function
 
     def _settings(self) -> dict[str, Any]:
-        plan = {name: value for name, value in vars(self._plan).items() if name != "extra_moves"}
         return {
-            **plan,
+            **self._options,
+            **({"sweep": list(map(repr, self.sweep))} if self._is_edited else {}),
             "held_sweeps": self._held_sweeps,
             "start": asdict(self._start),
             "capacity": asdict(self._capacity),
@@ -150,7 +176,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     ) -> KernelState:
         """Begin from `init_params` if it is a `ChainState`, and otherwise as `start` says."""
         # `Gibbs` offers its blocks a draw from the prior, which is a poor start.
-        init_params, self._ran_alone = (None, False) if self._is_block else (init_params, True)
+        init_params = None if self._is_block else init_params
         if init_params is not None and not isinstance(init_params, ChainState):
             raise InputError("init_params must be a ChainState, such as mcmc.last_state.chain.")
         held = self._held_sweeps
@@ -161,6 +187,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         target = self._target(model_args, model_kwargs)
         model, data, capacity = target.model, target.data, target.model._sized(target.capacity)
         model._check(data, whole=True)
+        if not self._is_plain:
+            refuse_dependents(self._function, model_args, model_kwargs or {})
 
         def one(key: PRNGKeyArray, chain: ChainState | None) -> KernelState:
             if (chain := self._first if chain is None else chain) is not None:
@@ -191,7 +219,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def wrap_model(self, wrapper: Callable[[Any], Any]) -> Self:
         block = copy.copy(self)
         block._function, block._sample_fn = wrapper(self._function), block.sample
-        block._is_block, block._is_plain, block._ran_alone = True, False, False
+        block._is_block, block._is_plain = True, False
         return block
 
     def get_constrain_fn(self, model_args: Any, model_kwargs: Any) -> Any:

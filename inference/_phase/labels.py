@@ -12,7 +12,6 @@ from gazezoo.inference._phase.slices import overflows, slice_under, weigh
 from gazezoo.models import Parameters, SequenceModel, Sequences
 from gazezoo.models._messages import Slice
 from gazezoo.models._numerics import add_at, map_in_pieces
-from gazezoo.models._paths import sample_paths
 from gazezoo.models._phase.topics import phrase_log_likelihood
 from gazezoo.models._phase.variables import Labels, WordParameters
 from gazezoo.models._random import invert_cdf, subkey
@@ -42,7 +41,7 @@ class _Topics(NamedTuple):
         if len(data.phrase_step) != data.num_words:
             phrases = context, jnp.arange(len(context)), height
             return cls(table, phrase_log_likelihood(words, data), cap, True, phrases)
-        # A word's present topic and phase have drawn it at least once, so their weight cannot underflow.
+        # The parameters were drawn given each word's present topic and phase, whose weight is so above 0.
         # Heights are lowered by more than the rounding of exp, so that this weight always passes.
         lowered = jax.tree.map(lambda x: jnp.exp(x) * (1 - 4 * float(np.finfo(x.dtype).eps)), height)
         return cls(jnp.exp(table), jnp.exp(words.log_words.T), cap, False, (context, data.words, lowered))
@@ -103,7 +102,9 @@ def draw_phases_and_topics(
             )
         if words is not None:
             evidence = add_at(evidence, data.phrase_step, topics.log_evidence(), is_sorted=True)
-        phase = sample_paths(subkey(key, "phase"), data._timeline, evidence, parameters.log_phase_transitions)
+        for name, stream in model.streams.items():
+            evidence += data._all_steps.only_real(stream._evidence(parameters.parts[name], data), 0)
+        phase = model._chain(parameters, data).draw(subkey(key, "phase"), data._timeline, evidence)
         labels = labels._replace(phase=jnp.where(hold_phases, labels.phase, jnp.maximum(phase, 0)))
         info = info._replace(failed=data._all_steps.any(phase < 0))
 

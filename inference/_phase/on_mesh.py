@@ -20,7 +20,7 @@ from gazezoo.inference._phase.kernel_state import KernelState, advance
 from gazezoo.inference._phase.readings import Readings
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.shards import AXIS, Shards
-from gazezoo.inference._phase.sweep import Draw, Plan
+from gazezoo.inference._phase.sweep import Draw, Plan, split_merge
 from gazezoo.inference._team import Team
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
@@ -39,7 +39,7 @@ def is_accelerator(device: Any) -> bool:
     return bool(device.platform != "cpu")
 
 
-def _fitted(mesh: Mesh, num_chains: int, data: Sequences, plan: Plan) -> Mesh:
+def _fitted(mesh: Mesh, num_chains: int, data: Sequences) -> Mesh:
     """The mesh with both axes, in their order."""
     if not mesh.axis_names or set(mesh.axis_names) - set(AXES):
         raise InputError(f'A mesh has the axes "chains", "sequences" or both, not {mesh.axis_names}.')
@@ -54,13 +54,22 @@ def _fitted(mesh: Mesh, num_chains: int, data: Sequences, plan: Plan) -> Mesh:
             f'The mesh has {parts} devices along "sequences", and there are only {data.num_sequences} '
             "sequences. A sequence is never divided: use fewer devices, or more chains."
         )
-    if parts > 1 and (plan.extra_moves or (plan.split_merge_rounds and "sequential" in plan.allocators)):
-        culprit = "extra_moves" if plan.extra_moves else 'the "sequential" allocator'
-        raise InputError(
-            f"A sampler with {culprit} needs all sequences on one device. Spread only the chains."
-        )
     devices = mesh.devices if mesh.axis_names[0] == "chains" else mesh.devices.T
     return Mesh(devices.reshape(rows, parts), AXES)
+
+
+def require_divisible(model: SequenceModel, plan: Plan, mesh: Mesh | None) -> None:
+    """Code that sums over the steps by itself would see only those of its own device."""
+    culprits = {
+        "extra_moves": bool(plan.extra_moves),
+        'the "sequential" allocator': "sequential" in plan.options(split_merge).get("allocators", ()),
+        **{f"{type(part).__name__}.update": part._has_own_update for part in model._parts.values()},
+    }
+    for culprit, is_there in culprits.items():
+        if is_there and mesh is not None and mesh.shape.get(AXIS, 1) > 1:
+            raise InputError(
+                f"A sampler with {culprit} needs all sequences on one device. Spread only the chains."
+            )
 
 
 def _map_labels(of_labels: Callable[[Labels], Any], tree: Any, of_others: Callable[[Any], Any]) -> Any:
@@ -156,7 +165,7 @@ class OnMesh:
 
     def __init__(self, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int) -> None:
         self._team, self._plan, self._num_chains = Team.of(mesh), plan, num_chains
-        self._mesh = _fitted(mesh, num_chains, data, plan)
+        self._mesh = _fitted(mesh, num_chains, data)
         accelerated = is_accelerator(mesh.devices.flat[0])
         self._batched = accelerated and num_chains > self._mesh.shape["chains"]
         labels = data.num_steps + 2 * len(data.gaze) + len(data.phrase_step)

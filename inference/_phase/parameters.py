@@ -88,8 +88,11 @@ def draw_checked(
         words, learned, info = _draw_words(
             subkey(key, "words"), model, state.words, labels, data, state.finite
         )
-    phases = model.phases.draw_transitions(subkey(key, "phases"), model.phases.counts(labels.phase, data))
-    parameters = Parameters(phases, gaze, words, state.concentrations | learned)
+    by_part = {
+        name: part._draw(subkey(key, name), state.parts.get(name, {}), labels.phase, data)
+        for name, part in model._parts.items()
+    }
+    parameters = model._parameters(by_part, gaze, words, state.concentrations | learned)
     broken = jnp.stack([info.failed, *(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(parameters))])
     return parameters, MoveInfo.of()._replace(failed=broken.any())
 

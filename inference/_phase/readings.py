@@ -21,11 +21,17 @@ class Readings(NamedTuple):
         return cls(public_sites(state.z), state.overflow, state.failure)
 
     def packed(self) -> Float[Array, "*chains readings"]:
-        return jnp.stack([leaf.astype(float) for leaf in jax.tree.leaves(self)], -1)
+        chains = self.failure.block.shape
+        return jnp.concatenate(
+            [leaf.astype(float).reshape(*chains, -1) for leaf in jax.tree.leaves(self)], -1
+        )
 
     def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "Readings":
         """Readings with the names and types of these, and an entry for each chain."""
         leaves, structure = jax.tree.flatten(self)
-        columns = (column.astype(leaf.dtype) for column, leaf in zip(table.T, leaves, strict=True))
+        pieces = np.split(table, np.cumsum([leaf.size for leaf in leaves])[:-1], 1)
+        columns = (
+            x.reshape(-1, *leaf.shape).astype(leaf.dtype) for x, leaf in zip(pieces, leaves, strict=True)
+        )
         readings: Readings = jax.tree.unflatten(structure, columns)
         return readings

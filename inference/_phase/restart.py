@@ -1,15 +1,21 @@
-"""Carrying a chain's state over to larger arrays, or to another kernel."""
+"""Carrying a chain's state over to larger arrays, to another kernel, or to a model with more parts."""
 
 from dataclasses import astuple, fields, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._dirichlet import widen
 from gazezoo.models._errors import InputError
+from gazezoo.models._phase.phases import MarkovPhases
+from gazezoo.models._phase.sites import starting_values
 from gazezoo.models._phase.variables import SharedStates
+
+_LOG_STRAYING = -10.0
+"""The price of each step at which the first path leaves the phases that the start asked for."""
 
 
 def capacity_of(chain: ChainState, unused: Capacity) -> Capacity:
@@ -71,4 +77,23 @@ def adopt(
     learned = {
         name: chain.concentrations.get(name, jnp.asarray(x, float)) for name, x in model._learned().items()
     }
-    return replace(chain, concentrations=learned)
+    parts = starting_values(model)
+    for part, values in parts.items():
+        for name, value in values.items():
+            values[name] = chain.parts.get(part, {}).get(name, value)
+            if values[name].shape != value.shape:
+                raise InputError(f"{part}.{name} has the shape {value.shape}, and init_params has another.")
+    return replace(chain, concentrations=learned, parts=parts)
+
+
+def with_starting_parts(
+    key: PRNGKeyArray, chain: ChainState, model: SequenceModel, data: Sequences
+) -> ChainState:
+    """Parts begin near their priors' medians, and phases on a path nearby that their process allows."""
+    chain, process = replace(chain, parts=starting_values(model)), model.phases
+    if isinstance(process, MarkovPhases):
+        return chain
+    evidence = process.log_anchors(data) + jnp.maximum(process._only(chain.labels.phase), _LOG_STRAYING)
+    nodes = process._chain(chain.parts.get("phases", {}) | process.fixed, data)
+    phase = nodes.draw_in_logs(key, data._timeline, evidence)
+    return replace(chain, labels=chain.labels._replace(phase=phase))

@@ -1,4 +1,4 @@
-"""The four samplers, which differ only in their plan for a sweep."""
+"""The four samplers, which differ only in the moves of their sweep."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,18 +7,23 @@ from gazezoo.inference._moves import MoveFunction
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.split_merge import check_allocators
 from gazezoo.inference._phase.start import Start
-from gazezoo.inference._phase.sweep import Plan
 from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 
+_GIBBS_ALONE = {"slice_cap": 0.0, "allocators": (), "split_merge_rounds": 0, "switches": 0, "relocations": 0}
 
-def _plan(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> Plan:
+
+def _options(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> dict[str, Any]:
     if not isinstance(slice_cap, int | float) or not 0 < slice_cap <= 1:
         raise InputError(f"slice_cap must be above 0 and at most 1, not {slice_cap!r}.")
     for name, value in counts.items():
         require_count(name, value, 0)
-    return Plan(float(slice_cap), check_allocators(allocators), **counts)
+    return _GIBBS_ALONE | {
+        "slice_cap": float(slice_cap),
+        "allocators": check_allocators(allocators),
+        **counts,
+    }
 
 
 class SMS(PhaseKernel):
@@ -65,14 +70,14 @@ class SMS(PhaseKernel):
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        plan = _plan(
+        options = _options(
             slice_cap,
             allocators,
             split_merge_rounds=split_merge_rounds,
             switches=switches,
             relocations=relocations,
         )
-        super().__init__(model, plan, capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
 
 
 class SplitMerge(PhaseKernel):
@@ -91,8 +96,8 @@ class SplitMerge(PhaseKernel):
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        plan = _plan(slice_cap, allocators, split_merge_rounds=split_merge_rounds)
-        super().__init__(model, plan, capacity, start, held_sweeps, extra_moves, keep_state)
+        options = _options(slice_cap, allocators, split_merge_rounds=split_merge_rounds)
+        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
 
 
 class Beam(PhaseKernel):
@@ -109,7 +114,7 @@ class Beam(PhaseKernel):
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        super().__init__(model, _plan(slice_cap), capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, _options(slice_cap), capacity, start, held_sweeps, extra_moves, keep_state)
 
 
 class BlockedGibbs(PhaseKernel):
@@ -129,4 +134,4 @@ class BlockedGibbs(PhaseKernel):
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        super().__init__(model, Plan(), capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, _GIBBS_ALONE, capacity, start, held_sweeps, extra_moves, keep_state)

@@ -75,7 +75,7 @@ class Shards:
         steps = _Items(np.append(0, np.cumsum(host.lengths))[cuts])
         points = _Items(np.searchsorted(host.gaze_step, steps.cuts))
         phrases = _Items(np.searchsorted(host.phrase_step, steps.cuts))
-        # As many words as phrases would say that every phrase is one word.
+        # Equal numbers of words and phrases are read as one word a phrase, so they must stay unequal.
         least = phrases.room + (data.num_words > phrases.total)
         words = _Items(np.searchsorted(host.word_phrase, phrases.cuts), least)
         self._kinds = steps, points, points, phrases
@@ -92,6 +92,7 @@ class Shards:
             "word_phrase": words.within(host.word_phrase, phrases),
             "phrase_step": phrases.within(host.phrase_step, steps),
             "_phrase_position": phrases.spread(host._phrase_position),
+            "columns": {name: steps.spread(column, column[0]) for name, column in host.columns.items()},
             "_shard": Shard(real, first_point, AXIS, (steps.total, points.total, phrases.total, words.total)),
         }
         self.data = replace(host, **arrays)

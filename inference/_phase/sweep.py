@@ -1,40 +1,150 @@
-"""One sweep of each sampler, as a short list of named blocks."""
+"""A sweep is a tuple of moves. These are the samplers' own, and the loop that runs any."""
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo
 from gazezoo.inference._moves import Move
-from gazezoo.inference._phase.concentrations import update_concentrations
+from gazezoo.inference._phase import concentrations, regrouping
 from gazezoo.inference._phase.labels import draw_phases_and_topics
 from gazezoo.inference._phase.parameters import draw_checked
-from gazezoo.inference._phase.regrouping import regroup
 from gazezoo.inference._phase.relocate import attempt_relocation
-from gazezoo.inference._phase.split_merge import split_merge
+from gazezoo.inference._phase.split_merge import split_merge as split_and_merge
 from gazezoo.inference._phase.state_labels import draw_states_and_components
 from gazezoo.inference._phase.switch import attempt_switch
 from gazezoo.models import ChainState, Parameters, SequenceModel, Sequences
-from gazezoo.models._phase.variables import Labels, Overflow, collapse
+from gazezoo.models._phase.variables import Labels, Overflow
 from gazezoo.models._random import subkey
 
 _GIBBS_BLOCKS = "parameters", "phases", "states"
 OWN_MOVES = "split_merge", "switch", "relocate", "concentrations"
 
 
+class Draw(NamedTuple):
+    """`parameters`, with the `labels` that were drawn from them before any collapsed move."""
+
+    parameters: Parameters
+    labels: Labels
+
+
+class _Turn(NamedTuple):
+    """What one of a sampler's own moves is given. The key is the sweep's."""
+
+    key: PRNGKeyArray
+    model: SequenceModel
+    state: ChainState
+    data: Sequences
+    hold_phases: ArrayLike
+
+
+class _Outcome(NamedTuple):
+    state: ChainState
+    blocks: dict[str, MoveInfo]
+    draw: Draw | None = None
+
+
+def gibbs(turn: _Turn, slice_cap: float) -> _Outcome:
+    """Draw the parameters and then all labels. A slice cap of 0 means the weak limit, which has no slices."""
+    (key, model, state, data, hold_phases), blocks = turn, {}
+    parameters, blocks["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data)
+    labels, blocks["phases"] = draw_phases_and_topics(
+        subkey(key, "phases"), model, parameters, state.labels, data, slice_cap, hold_phases
+    )
+    if parameters.gaze is not None:
+        labels, blocks["states"] = draw_states_and_components(
+            subkey(key, "states"), model, parameters.gaze, labels, data, slice_cap
+        )
+    return _Outcome(
+        model._collapse(parameters, labels, data, slice_cap == 0), blocks, Draw(parameters, labels)
+    )
+
+
+def split_merge(turn: _Turn, **options: Any) -> _Outcome:
+    if turn.state.gaze is None:
+        return _Outcome(turn.state, {})
+    state, info = split_and_merge(
+        subkey(turn.key, "split_merge"), turn.model, turn.state, turn.data, **options
+    )
+    return _Outcome(state, {"split_merge": info})
+
+
+def switch_and_relocate(turn: _Turn, switches: int, relocations: int) -> _Outcome:
+    """As one move, because both need each component's statistics."""
+    if turn.state.gaze is None:
+        return _Outcome(turn.state, {})
+    attempts = [(attempt_switch, switches), (attempt_relocation, relocations)]
+    state, infos = regrouping.regroup(
+        subkey(turn.key, "regroup"), turn.model, turn.state, turn.data, attempts
+    )
+    return _Outcome(state, dict(zip(("switch", "relocate"), infos, strict=True)))
+
+
+def update_concentrations(turn: _Turn) -> _Outcome:
+    if not turn.model.hyperpriors:
+        return _Outcome(turn.state, {})
+    key = subkey(turn.key, "concentrations")
+    state, info = concentrations.update_concentrations(key, turn.model, turn.state, turn.data)
+    return _Outcome(state, {"concentrations": info})
+
+
+_BLOCKS: dict[Any, tuple[str, ...]] = {
+    gibbs: _GIBBS_BLOCKS,
+    split_merge: ("split_merge",),
+    switch_and_relocate: ("switch", "relocate"),
+    update_concentrations: ("concentrations",),
+}
+
+
+class OwnMove(Move):
+    """One of the functions above. In a sweep it reports block by block, and by itself it is a plain move."""
+
+    def __init__(self, function: Any, **options: Any) -> None:
+        super().__init__(function, **options)
+
+    @property
+    def blocks(self) -> tuple[str, ...]:
+        return _BLOCKS[self.function]
+
+    def take_turn(self, turn: _Turn) -> _Outcome:
+        function: Any = self.function
+        outcome: _Outcome = function(turn, **dict(self.options))
+        return outcome
+
+    def __call__(
+        self, key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
+    ) -> tuple[ChainState, MoveInfo]:
+        outcome = self.take_turn(_Turn(key, model, state, data, False))
+        return outcome.state, reduce(MoveInfo.add, outcome.blocks.values(), MoveInfo.of())
+
+
+def own_moves(
+    slice_cap: float, allocators: tuple[str, ...], split_merge_rounds: int, switches: int, relocations: int
+) -> list[Move]:
+    moves: list[Move] = [OwnMove(gibbs, slice_cap=slice_cap)]
+    if split_merge_rounds:
+        moves.append(OwnMove(split_merge, allocators=allocators, rounds=split_merge_rounds))
+    if switches or relocations:
+        moves.append(OwnMove(switch_and_relocate, switches=switches, relocations=relocations))
+    return [*moves, OwnMove(update_concentrations)]
+
+
 @dataclass(frozen=True)
 class Plan:
-    """What a sweep does. A slice cap of 0 means the weak limit, which has no slices."""
+    """The moves of a sweep, in order. One is `gibbs`, and no two report under one name."""
 
-    slice_cap: float = 0.0
-    allocators: tuple[str, ...] = ()
-    split_merge_rounds: int = 0
-    switches: int = 0
-    relocations: int = 0
-    extra_moves: tuple[Move, ...] = ()
+    moves: tuple[Move, ...] = ()
+
+    def options(self, function: Any) -> dict[str, Any]:
+        """Those of one of the samplers' own moves, or none if the sweep lacks it."""
+        return next((dict(move.options) for move in self.moves if move.function is function), {})
+
+    @property
+    def extra_moves(self) -> tuple[Move, ...]:
+        return tuple(move for move in self.moves if not isinstance(move, OwnMove))
 
     @property
     def metropolis_blocks(self) -> tuple[str, ...]:
@@ -46,14 +156,7 @@ class Plan:
 
     @property
     def finite(self) -> bool:
-        return self.slice_cap == 0
-
-
-class Draw(NamedTuple):
-    """Parameters with the labels that were drawn from them, before any collapsed move."""
-
-    parameters: Parameters
-    labels: Labels
+        return bool(self.options(gibbs)["slice_cap"] == 0)
 
 
 class SweepInfo(NamedTuple):
@@ -79,35 +182,13 @@ def sweep(
     plan: Plan,
     hold_phases: ArrayLike = False,
 ) -> tuple[ChainState, SweepInfo]:
-    moves = {}
-    parameters, moves["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data)
-    labels, moves["phases"] = draw_phases_and_topics(
-        subkey(key, "phases"), model, parameters, state.labels, data, plan.slice_cap, hold_phases
-    )
-    if parameters.gaze is not None:
-        labels, moves["states"] = draw_states_and_components(
-            subkey(key, "states"), model, parameters.gaze, labels, data, plan.slice_cap
-        )
-    state = collapse(parameters, labels, data, plan.finite)
-
-    if state.gaze is not None and plan.split_merge_rounds:
-        state, moves["split_merge"] = split_merge(
-            subkey(key, "split_merge"),
-            model,
-            state,
-            data,
-            allocators=plan.allocators,
-            rounds=plan.split_merge_rounds,
-        )
-    if state.gaze is not None and plan.switches + plan.relocations:
-        attempts = [(attempt_switch, plan.switches), (attempt_relocation, plan.relocations)]
-        state, (moves["switch"], moves["relocate"]) = regroup(
-            subkey(key, "regroup"), model, state, data, attempts
-        )
-    if model.hyperpriors:
-        state, moves["concentrations"] = update_concentrations(
-            subkey(key, "concentrations"), model, state, data
-        )
-    for move in plan.extra_moves:
-        state, moves[move.name] = move(subkey(key, f"extra {move.name}"), model, state, data)
-    return state, SweepInfo(moves, Draw(parameters, labels))
+    blocks: dict[str, MoveInfo] = {}
+    draw = None
+    for move in plan.moves:
+        if isinstance(move, OwnMove):
+            outcome = move.take_turn(_Turn(key, model, state, data, hold_phases))
+            state, blocks, draw = outcome.state, blocks | outcome.blocks, outcome.draw or draw
+        else:
+            state, blocks[move.name] = move(subkey(key, f"extra {move.name}"), model, state, data)
+    assert draw is not None
+    return state, SweepInfo(blocks, draw)

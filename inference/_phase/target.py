@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+from numpyro.ops.provenance import eval_provenance
 from numpyro.primitives import Messenger
 
 from gazezoo.models import Capacity, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.sites import OBSERVED, TAG, Role
+from gazezoo.models._phase.sites import TAG, Role, observed, with_observed
 
 
 class Target(NamedTuple):
@@ -32,8 +33,10 @@ def only_argument(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Sequences
 class _Survey(Messenger):  # type: ignore[misc]
     """Runs a NumPyro model without drawing anything, and notes our sites."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Mapping[str, Any] | None = None) -> None:
         super().__init__()
+        self.values = values or {}
+        self.others: dict[str, tuple[Any, Any]] = {}
         self.roles: dict[str, tuple[str, Role]] = {}
         self.fixed: dict[str, Any] = {}
 
@@ -47,6 +50,7 @@ class _Survey(Messenger):  # type: ignore[misc]
                     f"The site {name!r} is not part of a gazezoo model, so this kernel cannot sample it. "
                     f"Give it to another block of numpyro.infer.Gibbs, such as (NUTS(model), [{name!r}])."
                 )
+            self.others[name] = msg["fn"], msg["value"]
             return
         if role.variable in self.roles:
             raise InputError("A kernel samples one gazezoo model, and this NumPyro model calls several.")
@@ -60,7 +64,7 @@ class _Survey(Messenger):  # type: ignore[misc]
             )
         self.roles[role.variable] = name, role
         if msg["value"] is None:
-            msg["value"] = role.placeholder
+            msg["value"] = self.values.get(name, role.placeholder)
         else:
             self.fixed[role.variable] = msg["value"]
 
@@ -79,23 +83,46 @@ def find_target(
             "BlockedGibbs samples the weak limit, and the other kernels the infinite model. "
             f"For this one, call model(data, finite={finite})."
         )
-    model, fixed = role.model, survey.fixed
+    model, fixed, data = role.model, survey.fixed, observed(role.model, role.data)
+    of_parts: dict[str, dict[str, Any]] = {}
     for variable, (name, _) in survey.roles.items():
-        if variable not in model.hyperpriors and (variable in fixed) != (variable in OBSERVED):
+        part, _, parameter = variable.partition(".")
+        if parameter and variable in fixed:
+            of_parts.setdefault(part, {})[parameter] = fixed[variable]
+        elif variable not in model.hyperpriors and (variable in fixed) != (variable in data):
             problem = (
-                "must be observed"
-                if variable in OBSERVED
-                else "must belong to this kernel, with no given value"
+                "must be observed" if variable in data else "must belong to this kernel, with no given value"
             )
             raise InputError(f"The site {name!r} {problem}.")
-    observed: dict[str, Any] = {
-        name: jnp.asarray(fixed[name], getattr(role.data, name).dtype) for name in OBSERVED if name in fixed
-    }
+    learned = {name: prior for name, prior in model.hyperpriors.items() if name not in fixed}
     return Target(
-        replace(
-            model, hyperpriors={name: prior for name, prior in model.hyperpriors.items() if name not in fixed}
-        ),
-        replace(role.data, **observed),
+        replace(model, hyperpriors=learned).with_settings(**of_parts),
+        with_observed(role.data, {k: jnp.asarray(fixed[k], x.dtype) for k, x in data.items() if k in fixed}),
         role.capacity,
         {variable: name for variable, (name, _) in survey.roles.items() if variable not in fixed},
     )
+
+
+def refuse_dependents(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+    """A sweep reads only its own model's density, and would ignore another site that depends on it."""
+
+    def densities(**values: Any) -> dict[str, Any]:
+        with _Survey(values) as survey:
+            function(*args, **kwargs)
+        return {name: law.log_prob(value) for name, (law, value) in survey.others.items()}
+
+    with _Survey() as survey:
+        function(*args, **kwargs)
+    own = {
+        name: role.placeholder
+        for variable, (name, role) in survey.roles.items()
+        if variable not in survey.fixed
+    }
+    for name, causes in eval_provenance(densities, **own).items():
+        if causes:
+            raise InputError(
+                f"The site {name!r} depends on {min(causes)!r}, which this kernel would sample without "
+                "regard to it. Make what depends on the phases a stream of gazezoo.models.compose, and what "
+                "depends on the states a feature of the gaze, with a Product of families. A concentration "
+                "or a part's parameter can instead belong to another block of numpyro.infer.Gibbs."
+            )

@@ -1,7 +1,7 @@
 """The collapsed joint density, which every move leaves invariant, one variable at a time."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,20 +9,16 @@ from jax.scipy.stats import gamma
 from jaxtyping import Array, Float
 
 from gazezoo.models._dirichlet import log_dirichlet, log_weights_prior
+from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.emissions import component_statistics, log_marginals
 from gazezoo.models._phase.variables import ChainState, SharedStates, SharedTopics, tidy
 from gazezoo.models._sequences import Sequences
-
-if TYPE_CHECKING:
-    from gazezoo.models._phase.model import SequenceModel
 
 Term = Callable[[], Float[Array, ""]]
 WEIGHTS = "log_state_weights", "log_topic_weights", "log_phase_topic_weights"
 
 
-def _of_gaze(
-    model: "SequenceModel", state: ChainState, gaze: SharedStates, data: Sequences
-) -> dict[str, Term]:
+def _of_gaze(model: Assembly, state: ChainState, gaze: SharedStates, data: Sequences) -> dict[str, Term]:
     states, family, labels = model.states, model.emissions, state.labels
 
     def of_states() -> Array:
@@ -49,9 +45,7 @@ def _of_gaze(
     return terms | {"gaze": of_points}
 
 
-def _of_words(
-    model: "SequenceModel", state: ChainState, words: SharedTopics, data: Sequences
-) -> dict[str, Term]:
+def _of_words(model: Assembly, state: ChainState, words: SharedTopics, data: Sequences) -> dict[str, Term]:
     topics, labels, size = model.topics, state.labels, words.max_topics
 
     def of_topics() -> Array:
@@ -75,19 +69,28 @@ def _of_words(
     }
 
 
-def terms(model: "SequenceModel", state: ChainState, data: Sequences) -> dict[str, Term]:
+def terms(model: Assembly, state: ChainState, data: Sequences) -> dict[str, Term]:
     """Each variable that the model has, in the order of drawing, with its density given the earlier ones."""
     found: dict[str, Term] = {}
+
+    def given_phases(name: str) -> Term:
+        return partial(
+            model._parts[name]._log_probability, state.parts.get(name, {}), state.labels.phase, data
+        )
+
+    for name, part in model._parts.items():
+        for key, prior in part._free().items():
+            found[f"{name}.{key}"] = partial(prior.log_prob, state.parts[name][key])
     if model.num_phases > 1:
-        found["phase"] = lambda: model.phases.log_probability(state.labels.phase, data)
+        found["phase"] = given_phases("phases")
     if state.gaze is not None:
         found |= _of_gaze(model, state, state.gaze, data)
     if state.words is not None:
         found |= _of_words(model, state, state.words, data)
-    return found
+    return found | {name: given_phases(name) for name in sorted(model.streams)}
 
 
-def log_joint(model: "SequenceModel", state: ChainState, data: Sequences, weights: bool) -> Float[Array, ""]:
+def log_joint(model: Assembly, state: ChainState, data: Sequences, weights: bool) -> Float[Array, ""]:
     every = terms(model, tidy(state, data) if weights else state, data)
     total = sum((term() for name, term in every.items() if weights or name not in WEIGHTS), jnp.zeros(()))
     if weights:

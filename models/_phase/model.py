@@ -1,56 +1,37 @@
 """`SequenceModel`: the blocks put together."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
-from gazezoo.models._families.family import Family
 from gazezoo.models._phase import density, predictive, settings, simulation, sites, summed_out
-from gazezoo.models._phase.phases import Phases
-from gazezoo.models._phase.settings import GAZE_CONCENTRATIONS, Hyperpriors
-from gazezoo.models._phase.states import States
-from gazezoo.models._phase.topics import Topics
+from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
 from gazezoo.models._sequences import Sequences
 
 
-class SequenceModel(eqx.Module):
-    """What `PhaseHMM` and its special cases share. Make one with a subclass's `for_data`.
+class SequenceModel(Assembly):
+    """A model of sequences. Make one with a subclass's `for_data`, or `compose`.
 
     A model is a pytree of hyperparameters, and its methods are pure. Called with data, it is a
     NumPyro model.
     """
 
-    phases: Phases
-    states: States
-    emissions: Family
-    topics: Topics
-    hyperpriors: Hyperpriors
-    """The Gamma (shape, rate) of each learned concentration."""
-    num_features: int = eqx.field(static=True)
-    """0 without gaze."""
-    has_words: bool = eqx.field(static=True)
-
     _roomy: ClassVar[Capacity] = Capacity()
     """Enough for the class's default concentrations and the default start."""
-
-    @property
-    def num_phases(self) -> int:
-        return self.phases.num_phases
 
     def with_settings(self, **values: Any) -> Self:
         """The model with other hyperparameters, which may be the values of NumPyro sites.
 
         They are the concentrations, the stickinesses, and the fields of the emission family, each
         in the shape that it has. `state_stickiness` is one number, or one for each group. A
-        concentration that is set here is no longer learned.
+        concentration that is set here is no longer learned. Nor is a parameter of a composed model's
+        part, which is set as in `pupil={"scale": 0.5}` or `phases={"slope": slope}`.
         """
         return settings.replaced(self, values)
 
@@ -108,7 +89,8 @@ class SequenceModel(eqx.Module):
 
         Its sites are the learned concentrations, those that it has of `phase`, `log_state_weights`,
         `state`, `component`, `centres`, `log_topic_weights`, `log_phase_topic_weights` and `topic`,
-        and the observed `gaze` and `words`.
+        and the observed `gaze` and `words`. A stream adds its column, as `pupil`, and each part its
+        parameters, as `pupil.mean`.
 
         Args:
             capacity: The sizes of the sites' arrays.
@@ -141,29 +123,13 @@ class SequenceModel(eqx.Module):
         }
         return replace(capacity or self._roomy, **{axis: 1 for axis, x in levels.items() if x is None})
 
-    def _given(self, concentrations: Mapping[str, ArrayLike]) -> Self:
-        """The model with these concentrations in place of its own."""
-        gaze: dict[str, Any] = {k: v for k, v in concentrations.items() if k in GAZE_CONCENTRATIONS}
-        words: dict[str, Any] = {k: v for k, v in concentrations.items() if k not in GAZE_CONCENTRATIONS}
-        return replace(self, states=replace(self.states, **gaze), topics=replace(self.topics, **words))
-
-    def _at(self, concentrations: Mapping[str, ArrayLike]) -> Self:
-        """The model at a state's or draw's values of the concentrations that it learns."""
-        return self._given(
-            {name: value for name, value in concentrations.items() if name in self.hyperpriors}
-        )
-
-    def _learned(self) -> dict[str, Any]:
-        return {
-            name: getattr(self.states if name in GAZE_CONCENTRATIONS else self.topics, name)
-            for name in self.hyperpriors
-        }
-
     def _check(
         self, data: Sequences, *, values: bool = True, unknown_groups: bool = False, whole: bool = False
     ) -> None:
         """Refuse data that the model cannot describe, or with `whole`, that lack a part of it."""
         require_sequences(data)
+        for part in self._parts.values():
+            part._check(data)
         if data._gaze_timeline.size and data.num_features != self.num_features:
             raise InputError(
                 f"The model has {self.num_features} gaze features, and the data have {data.num_features}."
@@ -181,7 +147,11 @@ class SequenceModel(eqx.Module):
             if whole and modelled and not present:
                 raise InputError(
                     f"The model has {name}, and these data have none. "
-                    f"Use {type(self).__name__}.for_data(data)."
+                    + (
+                        f"Use {type(self).__name__}.for_data(data)."
+                        if hasattr(self, "for_data")
+                        else "Compose one for them."
+                    )
                 )
         if values and data._gaze_timeline.size and not isinstance(data.gaze, jax.core.Tracer):
             self.emissions.check(np.asarray(data.gaze))

@@ -1,24 +1,25 @@
-"""The Markov chain of phases, and the outside evidence that anchors it."""
+"""The Markov chain of phases, whose transitions are integrated out."""
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from gazezoo.models._dirichlet import Urns, draw_dirichlet
-from gazezoo.models._numerics import count
+from gazezoo.models._distributions import dirichlet_site
+from gazezoo.models._parts.part import Values
+from gazezoo.models._parts.process import NodeChain, PhaseProcess
 from gazezoo.models._sequences import Sequences
 
 
-class Phases(eqx.Module):
+class MarkovPhases(PhaseProcess):
     """Each row of the phases' transition matrix is Dirichlet(concentration + stickiness on itself)."""
 
-    num_phases: int = eqx.field(static=True)
-    anchor_ends: bool = eqx.field(static=True)
-    phase_concentration: Float[ArrayLike, ""]
-    phase_stickiness: Float[ArrayLike, ""]
-    keyword_phase: Int[Array, " vocabulary"] | None
-    """The phase that each word names, or -1."""
-    keyword_strength: Float[ArrayLike, ""]
+    phase_concentration: Float[ArrayLike, ""] = 1.0
+    phase_stickiness: Float[ArrayLike, ""] = 0.0
+
+    def transition_logits(
+        self, values: Values, inputs: dict[str, Float[Array, " _"]]
+    ) -> Float[Array, "phases+1 phases"]:
+        return values["log_transitions"]
 
     def shapes(self) -> Float[Array, "phases+1 phases"]:
         itself = jnp.eye(self.num_phases + 1, self.num_phases, -1)
@@ -31,12 +32,7 @@ class Phases(eqx.Module):
     def log_probability(self, phase: Int[Array, " steps"], data: Sequences) -> Float[Array, ""]:
         """With the transitions integrated out, and the anchors included."""
         urns = Urns(self.counts(phase, data), jnp.log(self.shapes()), jnp.log(self.shapes().sum(-1)))
-        anchors = jnp.take_along_axis(self.log_anchors(data), phase[:, None], 1)[:, 0]
-        return urns.log_probability() + data._all_steps.sum(anchors)
-
-    @property
-    def is_anchored(self) -> bool:
-        return self.num_phases > 1 and (self.anchor_ends or self.keyword_phase is not None)
+        return urns.log_probability() + self._log_anchored(phase, data)
 
     def draw_transitions(
         self, key: PRNGKeyArray, counts: Int[ArrayLike, "#phases+1 #phases"]
@@ -45,22 +41,21 @@ class Phases(eqx.Module):
             return jnp.zeros((2, 1))
         return draw_dirichlet(key, self.shapes() + counts)
 
-    def log_anchors(self, data: Sequences, keywords: bool = True) -> Float[Array, "steps phases"]:
-        """Log factors on each step's phase. At least one phase always keeps a factor of 1.
+    def _chain(self, values: Values, data: Sequences) -> NodeChain:
+        return NodeChain(self.transition_logits(values, {})[None], None, None)
 
-        A keyword divides the other phases by its strength. Where a step's keywords disagree, the
-        phases named most often tie. An end anchor overrides keywords, and skips any sequence with
-        fewer steps than there are phases.
-        """
-        size, steps = self.num_phases, data._timeline
-        factors = jnp.zeros((steps.size, size))
-        if keywords and self.keyword_phase is not None:
-            step = data.phrase_step[data.word_phrase]
-            votes = count((steps.size, size + 1), step, self.keyword_phase[data.words] + 1)[:, 1:]
-            behind = votes.max(-1, keepdims=True) - votes
-            factors = jnp.where(behind > 0, -behind * jnp.log(self.keyword_strength), factors)
-        if self.anchor_ends:
-            anchored = (steps.is_first | steps.is_last) & (data.lengths[steps.sequence] >= size)
-            allowed = jnp.where(steps.is_first, 0, size - 1)[:, None] == jnp.arange(size)
-            factors = jnp.where(anchored[:, None], jnp.where(allowed, 0, -jnp.inf), factors)
-        return factors
+    def _log_probability(
+        self, values: Values, phase: Int[Array, " steps"], data: Sequences
+    ) -> Float[Array, ""]:
+        return self.log_probability(phase, data)
+
+    def _complete(self, key: PRNGKeyArray, values: Values) -> Values:
+        return {"log_transitions": self.draw_transitions(key, 0)}
+
+    def _draw(
+        self, key: PRNGKeyArray, values: Values, labels: Int[Array, " steps"], data: Sequences
+    ) -> Values:
+        return {"log_transitions": self.draw_transitions(key, self.counts(labels, data))}
+
+    def _sites(self, part: str) -> Values:
+        return {"log_transitions": dirichlet_site("phase_transitions", self.shapes())}

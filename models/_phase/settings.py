@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,19 +11,17 @@ from jaxtyping import Array, Float, Int
 
 from gazezoo.models._checks import require_choice, require_number, require_positive
 from gazezoo.models._errors import InputError
+from gazezoo.models._families.categorical import Categorical
 from gazezoo.models._families.family import Family
-from gazezoo.models._phase.family_settings import build_family
-from gazezoo.models._phase.phases import Phases
-from gazezoo.models._phase.states import States
-from gazezoo.models._phase.topics import Topics
+from gazezoo.models._phase.assembly import GAZE_CONCENTRATIONS, Assembly, Hyperpriors
+from gazezoo.models._phase.family_settings import _MOST_CATEGORIES, build_family, describe_family
+from gazezoo.models._phase.phases import MarkovPhases
+from gazezoo.models._phase.states import StatePrior
+from gazezoo.models._phase.topics import TopicPrior
 from gazezoo.models._sequences import Sequences
 
-if TYPE_CHECKING:
-    from gazezoo.models._phase.model import SequenceModel
+_Model = TypeVar("_Model", bound=Assembly)
 
-_Model = TypeVar("_Model", bound="SequenceModel")
-
-GAZE_CONCENTRATIONS = "state_concentration", "transition_concentration", "component_concentration"
 WORD_CONCENTRATIONS = (
     "topic_concentration",
     "phase_topic_concentration",
@@ -67,12 +65,44 @@ PRESETS = {
     "published": _PUBLISHED,
 }
 _OPTIONAL = "component_concentration", "context_topic_concentration"
-Hyperpriors = dict[str, tuple[float, float]]
+
+
+def suited_family(data: Sequences, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings, with categorical emissions for data that are categories."""
+    settings, size = dict(given), len(data.categories)
+    kind = settings.setdefault("emissions", "categorical") if size else settings.get("emissions")
+    name = describe_family(kind).get("emissions", "gaussian") if isinstance(kind, Family) else kind
+    if size and isinstance(name, str) and name != "categorical":
+        raise InputError(f"Areas of interest need categorical emissions, not {name}.")
+    if isinstance(kind, str) and kind == "categorical":
+        if size and settings.get("num_categories", size) != size:
+            raise InputError(f"With outside there are {size} areas, so leave out num_categories.")
+        # Counted here, because a category may occur in held-out trials alone.
+        size = size or int(np.max(np.asarray(data.gaze), initial=0)) + 1
+        settings.setdefault("num_categories", size if size <= _MOST_CATEGORIES else None)
+    return settings
+
+
+def suited_to(data: Sequences, preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the phase model, with the defaults that depend on the data."""
+    settings = suited_family(data, given)
+    if preset != "default":
+        return settings
+    is_categorical = settings.get("emissions") == "categorical" or isinstance(
+        settings.get("emissions"), Categorical
+    )
+    if is_categorical and settings.get("component_concentration", 1) is None:
+        # With no move that joins states, only a bias to stay keeps a state from splitting by area.
+        settings = {"transition_concentration": 1.0, "state_stickiness": 10.0} | settings
+    if data.num_groups > 1:
+        # With less, a transition that one person never made is all but ruled out for them.
+        settings = {"transition_concentration": 1.0} | settings
+    return settings
 
 
 def build(
     data: Sequences, num_phases: int, defaults: Mapping[str, Any], overrides: Mapping[str, Any]
-) -> tuple[Phases, States, Family, Topics, Hyperpriors, int, bool]:
+) -> tuple[MarkovPhases, StatePrior, Family, TopicPrior, Hyperpriors, int, bool]:
     """The fields of a model."""
     settings = {**defaults, **overrides}
 
@@ -85,7 +115,7 @@ def build(
         raise InputError(f"anchor_ends must be true or false, not {anchor_ends!r}.")
     if not isinstance(strength, int | float) or not strength >= 1:
         raise InputError(f"keyword_strength must be at least 1 (inf makes it a rule), not {strength!r}.")
-    phases = Phases(
+    phases = MarkovPhases(
         num_phases=int(num_phases),
         anchor_ends=data.num_words > 0 if anchor_ends is None else bool(anchor_ends),
         phase_concentration=number("phase_concentration"),
@@ -94,8 +124,8 @@ def build(
         keyword_strength=float(strength),
     )
     stickiness = _stickiness(settings["state_stickiness"], data.num_groups)
-    states = States(**{name: number(name) for name in GAZE_CONCENTRATIONS}, stickiness=stickiness)
-    topics = Topics(
+    states = StatePrior(**{name: number(name) for name in GAZE_CONCENTRATIONS}, stickiness=stickiness)
+    topics = TopicPrior(
         data.vocabulary_size, data.num_contexts, **{name: number(name) for name in WORD_CONCENTRATIONS}
     )
     family = build_family(data, settings, overrides)
@@ -115,16 +145,20 @@ def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
     """The model with these hyperparameters, which may be traced."""
     family, has_gaze = model.emissions, bool(model.num_features)
     concentrations = concentration_names(model.states, model.topics, has_gaze, model.has_words)
-    of_phases = ["phase_concentration", "phase_stickiness"] * (model.num_phases > 1)
+    is_markov = isinstance(model.phases, MarkovPhases) and model.num_phases > 1
+    of_phases = ["phase_concentration", "phase_stickiness"] if is_markov else []
+    parts = [name for name, part in model._parts.items() if part.priors()]
     of_family = [field.name for field in fields(family) if has_gaze and not field.metadata.get("static")]
-    sticks = ["state_stickiness"] * ("state_concentration" in concentrations)
+    sticks = ["state_stickiness"] if "state_concentration" in concentrations else []
     for name, value in values.items():
         require_choice(
             f"setting of this {type(model).__name__}:",
             name,
-            [*concentrations, *sticks, *of_phases, *of_family],
+            [*concentrations, *sticks, *of_phases, *of_family, *parts],
         )
-        if name in concentrations:
+        if name in parts:
+            model = model._with_fixed(name, value)
+        elif name in concentrations:
             unlearned = {other: prior for other, prior in model.hyperpriors.items() if other != name}
             model = replace(model._given({name: require_number(name, value)}), hyperpriors=unlearned)
         elif name in sticks:
@@ -141,7 +175,7 @@ def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
     return model
 
 
-def concentration_names(states: States, topics: Topics, has_gaze: bool, has_words: bool) -> list[str]:
+def concentration_names(states: StatePrior, topics: TopicPrior, has_gaze: bool, has_words: bool) -> list[str]:
     """The names of those that a model has."""
     names = [name for name in GAZE_CONCENTRATIONS if has_gaze and getattr(states, name) is not None]
     if "state_concentration" not in names:

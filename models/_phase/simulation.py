@@ -1,7 +1,7 @@
 """Drawing parameters, labels and data from the model."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from gazezoo.models._compile import compiled
 from gazezoo.models._dirichlet import draw_weights
 from gazezoo.models._errors import InputError
-from gazezoo.models._messages import sample_in_logs
+from gazezoo.models._parts.part import Values
 from gazezoo.models._phase import emissions
+from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.variables import (
     Capacity,
     ChainState,
@@ -21,13 +22,9 @@ from gazezoo.models._phase.variables import (
     Parameters,
     SharedStates,
     WordParameters,
-    collapse,
 )
 from gazezoo.models._random import categorical, subkey, uniform
 from gazezoo.models._sequences import Sequences
-
-if TYPE_CHECKING:
-    from gazezoo.models._phase.model import SequenceModel
 
 
 class Simulation(NamedTuple):
@@ -45,15 +42,13 @@ def _none(*shape: int) -> Int[Array, "..."]:
 # Each prior is its block's conditional, given no data.
 
 
-def prior_state_weights(key: PRNGKeyArray, model: "SequenceModel", size: int, finite: bool) -> Array:
+def prior_state_weights(key: PRNGKeyArray, model: Assembly, size: int, finite: bool) -> Array:
     return model.states.draw_weights(
         key, _none(model.states.num_groups, 1, size + 1, size), jnp.zeros(size + 1), 0, finite
     )
 
 
-def prior_gaze(
-    key: PRNGKeyArray, model: "SequenceModel", shared: SharedStates, finite: bool
-) -> GazeParameters:
+def prior_gaze(key: PRNGKeyArray, model: Assembly, shared: SharedStates, finite: bool) -> GazeParameters:
     states, size = model.states, shared.max_states
     counts = _none(states.num_groups, model.num_phases, size + 1, size)
     empty = emissions.no_statistics(model.emissions, model.num_features, shared.grid)
@@ -65,13 +60,13 @@ def prior_gaze(
     )
 
 
-def prior_topic_weights(key: PRNGKeyArray, model: "SequenceModel", size: int, finite: bool) -> Array:
+def prior_topic_weights(key: PRNGKeyArray, model: Assembly, size: int, finite: bool) -> Array:
     return draw_weights(key, _none(size), model.topics.topic_concentration, finite)
 
 
 def prior_words(
     key: PRNGKeyArray,
-    model: "SequenceModel",
+    model: Assembly,
     data: Sequences,
     log_weights: Array,
     by_phase: Array | None = None,
@@ -84,7 +79,7 @@ def prior_words(
 
 
 def _prior(
-    key: PRNGKeyArray, model: "SequenceModel", data: Sequences, capacity: Capacity, finite: bool
+    key: PRNGKeyArray, model: Assembly, data: Sequences, capacity: Capacity, finite: bool
 ) -> Parameters:
     gaze = words = None
     if model.num_features:
@@ -96,27 +91,26 @@ def _prior(
         log_weights = prior_topic_weights(subkey(key, "topic weights"), model, capacity.topics, finite)
         words = prior_words(subkey(key, "words"), model, data, log_weights)
     concentrations = {name: jnp.asarray(value, float) for name, value in model._learned().items()}
-    return Parameters(model.phases.draw_transitions(subkey(key, "phases"), 0), gaze, words, concentrations)
+    by_part = {
+        name: part._complete(subkey(key, name), part._prior(subkey(key, f"prior of {name}")))
+        for name, part in model._parts.items()
+    }
+    return model._parameters(by_part, gaze, words, concentrations)
 
 
 # A label equal to the capacity has fallen beyond the arrays.
 
 
-def draw_phases(
-    key: PRNGKeyArray, model: "SequenceModel", log_transitions: Array, data: Sequences
-) -> Int[Array, " steps"]:
-    nothing = _none(data.num_steps)
+def draw_phases(key: PRNGKeyArray, model: Assembly, values: Values, data: Sequences) -> Int[Array, " steps"]:
     if model.num_phases == 1:
-        return nothing
+        return _none(data.num_steps)
     anchors = model.phases.log_anchors(data, keywords=False)
-    return sample_in_logs(
-        data._timeline.uniform(key), data._timeline, anchors, log_transitions[None], nothing
-    )
+    return model.phases._chain(values, data).draw_in_logs(key, data._timeline, anchors)
 
 
 def draw_states(
     key: PRNGKeyArray,
-    model: "SequenceModel",
+    model: Assembly,
     gaze: GazeParameters,
     phase: Int[Array, " steps"],
     data: Sequences,
@@ -145,7 +139,7 @@ def draw_components(
 
 def draw_topics(
     key: PRNGKeyArray,
-    model: "SequenceModel",
+    model: Assembly,
     words: WordParameters,
     phase: Int[Array, " steps"],
     data: Sequences,
@@ -166,7 +160,7 @@ def draw_words(
 
 
 def redraw(
-    key: PRNGKeyArray, model: "SequenceModel", state: ChainState, data: Sequences, posterior: bool = False
+    key: PRNGKeyArray, model: Assembly, state: ChainState, data: Sequences, posterior: bool = False
 ) -> Sequences:
     """New data under the same labels, with components and topics from their prior or `posterior`."""
     model, labels, new = model._at(state.concentrations), state.labels, data
@@ -186,13 +180,33 @@ def redraw(
         counts = posterior * model.topics.word_counts(labels, data, state.words.max_topics)
         log_words = model.topics.draw_words(subkey(key, "topics"), counts)
         new = replace(new, words=draw_words(subkey(key, "words"), log_words, labels.topic, data))
-    return new
+    by_stream = {}
+    for name, stream in model.streams.items():
+        own, kept = subkey(key, f"parameters of {name}"), state.parts.get(name, {})
+        by_stream[name] = (
+            stream._posterior(own, kept, labels.phase, data) if posterior else stream._complete(own, kept)
+        )
+    return _with_streams(key, model, by_stream, labels.phase, new)
+
+
+def _with_streams(
+    key: PRNGKeyArray,
+    model: Assembly,
+    by_part: dict[str, Values],
+    phase: Int[Array, " steps"],
+    data: Sequences,
+) -> Sequences:
+    drawn = {
+        name: stream._replica(subkey(key, f"column {name}"), by_part[name], phase, data)
+        for name, stream in model.streams.items()
+    }
+    return replace(data, columns=data.columns | drawn)
 
 
 @compiled("capacity", "finite")
 def _simulate(
     key: PRNGKeyArray,
-    model: "SequenceModel",
+    model: Assembly,
     data: Sequences,
     parameters: Parameters | None,
     capacity: Capacity,
@@ -206,7 +220,7 @@ def _simulate(
             subkey(key, "documents"), given, data, shared.log_weights, shared.log_phase_weights
         )
         parameters = replace(parameters, words=replace(fresh, log_words=parameters.words.log_words))
-    phase = draw_phases(subkey(key, "phase"), model, parameters.log_phase_transitions, data)
+    phase = draw_phases(subkey(key, "phase"), model, parameters._of("phases"), data)
     labels, beyond = Labels(phase, *[_none(0)] * 3), {}
     if (gaze := parameters.gaze) is not None and data._gaze_timeline.size:
         state = draw_states(subkey(key, "state"), model, gaze, phase, data)
@@ -224,12 +238,15 @@ def _simulate(
         beyond["topics"] = (labels.topic == words.shared.max_topics).any()
         spoken = draw_words(subkey(key, "words"), words.log_words, labels.topic, data)
         data = replace(data, words=spoken, vocabulary_size=model.topics.vocabulary_size)
-    return Simulation(data, collapse(parameters, labels, data, finite), parameters, Overflow.of(**beyond))
+    data = _with_streams(key, model, parameters.parts, phase, data)
+    return Simulation(
+        data, model._collapse(parameters, labels, data, finite), parameters, Overflow.of(**beyond)
+    )
 
 
 def simulate(
     key: PRNGKeyArray,
-    model: "SequenceModel",
+    model: Assembly,
     like: Sequences,
     parameters: Parameters | None,
     capacity: Capacity,
@@ -241,4 +258,4 @@ def simulate(
             raise InputError(
                 f"The simulation needs more {axis} than it has room for. Raise Capacity({axis}=...)."
             )
-    return result._replace(data=replace(result.data, vocabulary=like.vocabulary))
+    return result._replace(data=replace(result.data, vocabulary=like.vocabulary, categories=like.categories))

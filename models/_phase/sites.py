@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,16 +18,13 @@ from gazezoo.models._compile import compiled
 from gazezoo.models._distributions import Conditional
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._phase import density, emissions, simulation
+from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.variables import Capacity, ChainState, Labels, SharedStates, SharedTopics, census
 from gazezoo.models._random import subkey
 from gazezoo.models._sequences import Sequences
 
-if TYPE_CHECKING:
-    from gazezoo.models._phase.model import SequenceModel
-
 TAG = "gazezoo"
 """The key in a site's `infer` under which a kernel finds its `Role`."""
-OBSERVED = "gaze", "words"
 
 
 class Role(NamedTuple):
@@ -35,13 +32,14 @@ class Role(NamedTuple):
 
     variable: str
     placeholder: Array
-    model: "SequenceModel"
+    model: Any
+    """The `SequenceModel` that was called."""
     data: Sequences
     capacity: Capacity
     finite: bool
 
 
-def blank_state(model: "SequenceModel", data: Sequences, capacity: Capacity, finite: bool) -> ChainState:
+def blank_state(model: Assembly, data: Sequences, capacity: Capacity, finite: bool) -> ChainState:
     """Everything in the first slot."""
 
     def first_slot(*shape: int) -> Array:
@@ -57,12 +55,34 @@ def blank_state(model: "SequenceModel", data: Sequences, capacity: Capacity, fin
             first_slot(capacity.topics + 1), first_slot(model.num_phases, capacity.topics + 1)
         )
     sizes = data.num_steps, len(data.gaze_step), len(data.gaze_step), len(data.phrase_step)
-    return ChainState(Labels(*(jnp.zeros(size, jnp.int32) for size in sizes)), gaze, words, {}, finite)
+    labels = Labels(*(jnp.zeros(size, jnp.int32) for size in sizes))
+    parts = starting_values(model) if any(part._free() for part in model._parts.values()) else {}
+    return ChainState(labels, gaze, words, {}, finite, parts)
+
+
+@compiled()
+def starting_values(model: Assembly) -> dict[str, dict[str, Array]]:
+    """Those of the parts."""
+    return model._kept({name: part._start() for name, part in model._parts.items()})
+
+
+def observed(model: Assembly, data: Sequences) -> dict[str, Array]:
+    """The data by the names of their sites."""
+    return {"gaze": data.gaze, "words": data.words} | {name: data.columns[name] for name in model.streams}
+
+
+def with_observed(data: Sequences, values: Mapping[str, Any]) -> Sequences:
+    own = {name: value for name, value in values.items() if name in ("gaze", "words")}
+    return replace(data, **own, columns=data.columns | {k: x for k, x in values.items() if k not in own})
+
+
+def part_variables(state: ChainState) -> dict[str, Array]:
+    return {f"{part}.{name}": value for part, values in state.parts.items() for name, value in values.items()}
 
 
 def variables(state: ChainState) -> dict[str, Array]:
     """A chain's state by the names of its sites."""
-    found = state.labels._asdict() | state.concentrations
+    found = state.labels._asdict() | state.concentrations | part_variables(state)
     if state.gaze is not None:
         found |= {"log_state_weights": state.gaze.log_weights, "centres": state.gaze.centres}
     if (words := state.words) is not None:
@@ -76,11 +96,13 @@ def with_variables(state: ChainState, values: Mapping[str, Array]) -> ChainState
         gaze = replace(gaze, log_weights=every["log_state_weights"], centres=every["centres"])
     if words is not None:
         words = SharedTopics(every["log_topic_weights"], every["log_phase_topic_weights"])
-    return replace(state, labels=Labels(*(every[name] for name in Labels._fields)), gaze=gaze, words=words)
+    parts = {part: {name: every[f"{part}.{name}"] for name in names} for part, names in state.parts.items()}
+    labels = Labels(*(every[name] for name in Labels._fields))
+    return replace(state, labels=labels, gaze=gaze, words=words, parts=parts)
 
 
-def latent_names(model: "SequenceModel", state: ChainState, data: Sequences) -> list[str]:
-    return [name for name in density.terms(model, state, data) if name not in OBSERVED]
+def latent_names(model: Assembly, state: ChainState, data: Sequences) -> list[str]:
+    return [name for name in density.terms(model, state, data) if name not in observed(model, data)]
 
 
 @custom_vmap
@@ -101,15 +123,15 @@ def _within(name: str, labels: Array, size: int) -> Array:
 
 @compiled("name", "posterior")
 def _draw(
-    name: str, model: "SequenceModel", state: ChainState, data: Sequences, posterior: bool, key: PRNGKeyArray
+    name: str, model: Assembly, state: ChainState, data: Sequences, posterior: bool, key: PRNGKeyArray
 ) -> Array:
     """A site given the earlier ones. What it has integrated out is drawn, used and dropped."""
     labels, gaze, words, inner = state.labels, state.gaze, state.words, subkey(key, "integrated")
-    if name in OBSERVED:
-        drawn: Array = getattr(simulation.redraw(key, model, state, data, posterior), name)
-        return drawn
+    if name in observed(model, data):
+        return observed(model, simulation.redraw(key, model, state, data, posterior))[name]
     if name == "phase":
-        return simulation.draw_phases(key, model, model.phases.draw_transitions(inner, 0), data)
+        values = model.phases._complete(inner, state.parts.get("phases", {}))
+        return simulation.draw_phases(key, model, values, data)
     if gaze is not None and name in ("log_state_weights", "centres", "state", "component"):
         if name == "log_state_weights":
             return simulation.prior_state_weights(key, model, gaze.max_states, state.finite)
@@ -136,9 +158,9 @@ def _draw(
 
 
 @compiled("name")
-def _score(name: str, model: "SequenceModel", state: ChainState, data: Sequences, value: Array) -> Array:
-    if name in OBSERVED:
-        return density.terms(model, state, replace(data, **{name: value}))[name]()  # type: ignore[arg-type]
+def _score(name: str, model: Assembly, state: ChainState, data: Sequences, value: Array) -> Array:
+    if name in observed(model, data):
+        return density.terms(model, state, with_observed(data, {name: value}))[name]()
     return density.terms(model, with_variables(state, {name: value}), data)[name]()
 
 
@@ -148,7 +170,31 @@ def _needs_draws(name: str, key: PRNGKeyArray) -> Array:
     )
 
 
-def sample_concentrations(model: "SequenceModel", role: Role | None = None) -> "SequenceModel":
+class _NoValue(Exception):
+    """A site was given no value, and there is no key with which to draw one."""
+
+
+class _Site(Conditional):
+    def sample(self, key: PRNGKeyArray | None, sample_shape: tuple[int, ...] = ()) -> Array:
+        if key is None:
+            raise _NoValue
+        return super().sample(key, sample_shape)
+
+
+def _end_replay(name: str, placeholder: Array) -> None:
+    """ArviZ replays a model on a kernel's draws, which by default have no labels.
+
+    Such a replay ends at the first label, with no observed site and a density of NaN.
+    """
+    if numpyro.deterministic("log_density", None) is None:
+        raise InputError(
+            f"The site {name!r} has no value. Give it one, or a key through numpyro.handlers.seed."
+        )
+    unknown = Conditional(lambda key: placeholder, lambda value: jnp.array(jnp.nan), placeholder.shape, False)
+    numpyro.sample(name, unknown, rng_key=jax.random.key(0))
+
+
+def sample_concentrations(model: Assembly, role: Role | None = None) -> Assembly:
     """The model at the values of its learned concentrations' sites."""
     values = {}
     for name, value in model._learned().items():
@@ -158,29 +204,39 @@ def sample_concentrations(model: "SequenceModel", role: Role | None = None) -> "
 
 
 def sample_sites(
-    model: "SequenceModel", data: Sequences, capacity: Capacity, finite: bool, predict: str | None
+    model: Assembly, data: Sequences, capacity: Capacity, finite: bool, predict: str | None
 ) -> None:
     role = Role("", jnp.zeros(()), model, data, capacity, finite)
     model, state = sample_concentrations(model, role), blank_state(model, data, capacity, finite)
+    given = observed(model, data)
+    priors = {
+        f"{name}.{key}": law for name, part in model._parts.items() for key, law in part._free().items()
+    }
     for name in density.terms(model, state, data):
-        value = getattr(data, name) if name in OBSERVED else variables(state)[name]
-        draw = partial(_draw, name, model, state, data, predict == "posterior" and name in OBSERVED)
-        law = Conditional(
-            partial(_needs_draws, name) if predict == "posterior" and name not in OBSERVED else draw,
+        value = given[name] if name in given else variables(state)[name]
+        draw = partial(_draw, name, model, state, data, predict == "posterior" and name in given)
+        law = _Site(
+            partial(_needs_draws, name) if predict == "posterior" and name not in given else draw,
             partial(_score, name, model, state, data),
             value.shape,
             discrete=jnp.issubdtype(value.dtype, jnp.integer),
         )
         infer = {TAG: role._replace(variable=name, placeholder=value, model=model)}
-        drawn = numpyro.sample(
-            name, law, obs=value if name in OBSERVED and predict is None else None, infer=infer
-        )
+        try:
+            drawn = numpyro.sample(
+                name,
+                priors.get(name, law),
+                obs=value if name in given and predict is None else None,
+                infer=infer,
+            )
+        except _NoValue:
+            return _end_replay(name, value)
         if jnp.shape(drawn) != value.shape:
             raise InputError(
                 f"The site {name!r} has the shape {value.shape}, and was given {jnp.shape(drawn)}. "
                 "Call the model with the data and the capacity that the values came from."
             )
-        if name not in OBSERVED:
+        if name not in given:
             state = with_variables(state, {name: jnp.asarray(drawn, value.dtype)})
     for name, number in census(state, data).items():
         numpyro.deterministic(name, number)

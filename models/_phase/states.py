@@ -17,7 +17,7 @@ def _certain(*shape: int) -> Float[Array, "..."]:
     return with_no_rest(jnp.zeros(shape))
 
 
-class States(eqx.Module):
+class StatePrior(eqx.Module):
     """The prior of the states and of the components within them.
 
     The states' weights are GEM(state_concentration). Each row of each group's and phase's

@@ -1,7 +1,5 @@
 """The weak limit with every label summed out: a smooth model, for NUTS and SVI."""
 
-from typing import TYPE_CHECKING
-
 import jax.numpy as jnp
 import numpyro
 from jaxtyping import Array, ArrayLike, Float
@@ -9,6 +7,7 @@ from jaxtyping import Array, ArrayLike, Float
 from gazezoo.models._dirichlet import with_no_rest
 from gazezoo.models._distributions import dirichlet_site
 from gazezoo.models._phase import predictive
+from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.sites import sample_concentrations
 from gazezoo.models._phase.variables import (
     Capacity,
@@ -19,9 +18,6 @@ from gazezoo.models._phase.variables import (
     WordParameters,
 )
 from gazezoo.models._sequences import Sequences
-
-if TYPE_CHECKING:
-    from gazezoo.models._phase.model import SequenceModel
 
 
 def _even(name: str, concentration: ArrayLike | None, *shape: int) -> Float[Array, "..."]:
@@ -35,7 +31,7 @@ def _around(
     return dirichlet_site(name, jnp.broadcast_to(shapes, (*rows, log_base.shape[-1])))
 
 
-def _gaze(model: "SequenceModel", capacity: Capacity) -> GazeParameters:
+def _gaze(model: Assembly, capacity: Capacity) -> GazeParameters:
     states, size, grid = model.states, capacity.states, (capacity.states, capacity.components)
     log_weights = _even("state_weights", states.state_concentration, size)
     rows = states.num_groups, model.num_phases, size + 1
@@ -50,7 +46,7 @@ def _gaze(model: "SequenceModel", capacity: Capacity) -> GazeParameters:
     )
 
 
-def _words(model: "SequenceModel", data: Sequences, size: int) -> WordParameters:
+def _words(model: Assembly, data: Sequences, size: int) -> WordParameters:
     topics, phases = model.topics, model.num_phases
     log_weights = _even("topic_weights", topics.topic_concentration, size)
     by_phase = jnp.tile(log_weights, (phases, 1))
@@ -68,10 +64,10 @@ def _words(model: "SequenceModel", data: Sequences, size: int) -> WordParameters
     )
 
 
-def sample_parameters(model: "SequenceModel", data: Sequences, capacity: Capacity) -> Parameters:
+def sample_parameters(model: Assembly, data: Sequences, capacity: Capacity) -> Parameters:
     model = sample_concentrations(model)
-    parameters = Parameters(
-        dirichlet_site("phase_transitions", model.phases.shapes()),
+    parameters = model._parameters(
+        {name: part._sites(name) for name, part in model._parts.items()},
         _gaze(model, capacity) if model.num_features else None,
         _words(model, data, capacity.topics) if model.has_words else None,
         model._learned(),

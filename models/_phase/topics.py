@@ -13,7 +13,7 @@ from gazezoo.models._sequences import Sequences
 TopicCounts = Int[Array, "contexts phases topics"]
 
 
-class Topics(eqx.Module):
+class TopicPrior(eqx.Module):
     """The prior of the topics.
 
     Their weights are GEM(topic_concentration). A phase's weights are a Dirichlet process around

@@ -102,10 +102,11 @@ class ChainState(eqx.Module):
         labels: `phase` for each step, `state` and `component` for each gaze vector, and `topic` for
             each word (or each step with words, if they share one).
         gaze: The states' log weights and centres, or None without gaze. The last weight is that of
-            everything unoccupied.
+            everything unoccupied. A centre is the mean of a state's prior, and not of the state.
         words: The topics' log weights, overall and in each phase, or None without words.
         concentrations: The current values of those that the model learns.
         finite: Whether this is a state of the weak limit, which `BlockedGibbs` samples.
+        parts: The learned parameters of a composed model's streams and phase process, by part and name.
     """
 
     labels: Labels
@@ -113,6 +114,7 @@ class ChainState(eqx.Module):
     words: SharedTopics | None
     concentrations: dict[str, Float[Array, ""]]
     finite: bool = eqx.field(static=True, default=False)
+    parts: dict[str, dict[str, Array]] = eqx.field(default_factory=dict)
 
 
 class GazeParameters(eqx.Module):
@@ -135,16 +137,24 @@ class Parameters(eqx.Module):
     """One draw of every parameter, as `draw_parameters` and `PhaseHMM.simulate` return it.
 
     Attributes:
-        log_phase_transitions: From the start (row 0) or a phase (row p + 1), to a phase.
+        log_phase_transitions: From the start (row 0) or a phase (row p + 1), to a phase. None unless
+            the phases are `MarkovPhases`.
         gaze: `log_transitions`, `log_component_weights` and `components`, or None without gaze.
         words: `log_topic_weights` and `log_words`, or None without words.
         concentrations: The values of those that the model learns.
+        parts: The parameters of a composed model's streams and phase process, by part and name.
     """
 
-    log_phase_transitions: Float[Array, "phases+1 phases"]
+    log_phase_transitions: Any
     gaze: GazeParameters | None
     words: WordParameters | None
     concentrations: dict[str, Float[Array, ""]]
+    parts: dict[str, dict[str, Array]] = eqx.field(default_factory=dict)
+
+    def _of(self, part: str) -> dict[str, Array]:
+        """A part's, the Markov phases included."""
+        is_markov = part == "phases" and self.log_phase_transitions is not None
+        return {"log_transitions": self.log_phase_transitions} if is_markov else self.parts[part]
 
 
 def tidy(state: ChainState, data: Sequences) -> ChainState:
@@ -158,13 +168,6 @@ def tidy(state: ChainState, data: Sequences) -> ChainState:
         occupied = words.topic_sizes(labels, data) > 0
         words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
     return replace(state, gaze=gaze, words=words)
-
-
-def collapse(parameters: Parameters, labels: Labels, data: Sequences, finite: bool = False) -> ChainState:
-    """Drop what is integrated out."""
-    gaze = None if parameters.gaze is None else parameters.gaze.shared
-    words = None if parameters.words is None else parameters.words.shared
-    return tidy(ChainState(labels, gaze, words, parameters.concentrations, finite), data)
 
 
 def census(state: ChainState, data: Sequences) -> dict[str, Int[Array, ""]]:

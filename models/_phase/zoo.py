@@ -35,7 +35,8 @@ class PhaseHMM(SequenceModel):
         Args:
             num_phases: How many phases there are. The numbers of states, components and topics
                 are inferred.
-            preset: "default" suits real data. "published" has the paper's hyperparameters.
+            preset: "default" suits real data, and follows their scale and groups. "published" has the
+                paper's hyperparameters. Under both, areas of interest get categorical emissions.
             **settings: Values that replace the preset's.
                 Phases: `phase_concentration`, `phase_stickiness`, `anchor_ends`, `keywords` (word to
                 phase, from 1), `keyword_strength`.
@@ -57,7 +58,9 @@ class PhaseHMM(SequenceModel):
             require_choice("model setting", name, named.PRESETS[preset])
         if not data._gaze_timeline.size and not data.num_words:
             raise InputError("The data have neither gaze nor words.")
-        return cls(*named.build(data, num_phases, named.PRESETS[preset], settings))
+        return cls(
+            *named.build(data, num_phases, named.PRESETS[preset], named.suited_to(data, preset, settings))
+        )
 
     def _settings(self) -> dict[str, Any]:
         """Every argument of `for_data`, such that no default or preset plays a part."""
@@ -93,7 +96,11 @@ class _SpecialCase(SequenceModel):
                 f"{cls.__name__} is a model of {wanted} alone, and these data {found}. "
                 f"Build them from the {wanted} only, or use PhaseHMM."
             )
-        return cls(*named.build(data, 1, named.PRESETS["default"] | dict(cls._defaults), settings))
+        return cls(
+            *named.build(
+                data, 1, named.PRESETS["default"] | dict(cls._defaults), named.suited_family(data, settings)
+            )
+        )
 
 
 class DPMixture(_SpecialCase):

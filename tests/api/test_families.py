@@ -115,13 +115,13 @@ def test_a_mistake_is_named_before_any_sampling(phases, tmp_path, arguments, con
 
 def test_the_sampler_and_the_structure_follow_each_other():
     data = align(FIXATIONS, aois=AREAS)
-    assert defaults.suit(data, None, "default", None) == (
+    assert defaults.sampler_and_settings(data, None, "default", None) == (
         "sms",
         {"emissions": "categorical", "num_categories": 5},
     )
-    assert defaults.suit(data, "beam", "default", None)[1]["component_concentration"] is None
+    assert defaults.sampler_and_settings(data, "beam", "default", None)[1]["component_concentration"] is None
     given = {"component_concentration": None, "state_stickiness": 2, "emissions": Categorical(5, 0.7)}
-    sampler, settings = defaults.suit(data, None, "default", given)
+    sampler, settings = defaults.sampler_and_settings(data, None, "default", given)
     assert (sampler, settings["state_stickiness"], settings["category_concentration"]) == ("beam", 2, 0.7)
     assert settings["emissions"] == "categorical"
 

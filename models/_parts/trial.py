@@ -1,0 +1,78 @@
+"""A first run of each new part, so that a mistake in it gets a message that names it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+from numpyro.distributions import Distribution, biject_to
+
+from gazezoo.models._errors import InputError
+from gazezoo.models._parts.part import Part
+from gazezoo.models._parts.process import PhaseProcess
+from gazezoo.models._parts.stream import Stream
+from gazezoo.models._sequences import Sequences
+
+
+def _try_priors(part: Part, data: Sequences) -> None:
+    title, priors = type(part).__name__, part.priors()
+    if not isinstance(part.covariates, tuple | list):
+        raise InputError(f"{title}.covariates must be a tuple of names, such as ({part.covariates!r},).")
+    if not isinstance(priors, dict):
+        raise InputError(f"{title}.priors must return a dict of NumPyro distributions, by name.")
+    for name, prior in priors.items():
+        if not isinstance(prior, Distribution) or prior.support.is_discrete:
+            raise InputError(f"The prior of {title}'s {name} must be a continuous NumPyro distribution.")
+        biject_to(prior.support)
+    part._check(data)
+
+
+def _first(flags: Bool[np.ndarray, " steps"], data: Sequences) -> str:
+    at, timeline = int(flags.argmax()), data._timeline
+    return f"step {int(timeline.position[at]) + 1} of sequence {int(timeline.sequence[at]) + 1}"
+
+
+def try_process(process: PhaseProcess, data: Sequences) -> PhaseProcess:
+    _try_priors(process, data)
+    title, owner = type(process).__name__, np.asarray(process.phase_of_node())
+    if (
+        owner.ndim != 1
+        or owner.dtype.kind not in "iu"
+        or set(owner.tolist()) != set(range(process.num_phases))
+    ):
+        raise InputError(
+            f"{title}.phase_of_node must give every phase, from 0 to {process.num_phases - 1}, a node."
+        )
+
+    def rows(process: PhaseProcess, data: Sequences) -> Array:
+        return process._chain(process._start() | process.fixed, data).log_transitions
+
+    table, shape = np.asarray(jax.jit(rows)(process, data)), (len(owner) + 1, len(owner))
+    if table.shape[1:] != shape:
+        raise InputError(
+            f"{title}.transition_logits must have the shape {shape}, with the start as row 0, "
+            f"not {table.shape[1:]}."
+        )
+    if (broken := np.isnan(table).any((0, 2))).any():
+        raise InputError(
+            f"Row {broken.argmax()} of {title}.transition_logits has NaN or inf, or allows nothing."
+        )
+    return process
+
+
+def try_stream(stream: Stream, data: Sequences) -> None:
+    _try_priors(stream, data)
+
+    def best(stream: Stream, data: Sequences) -> Array:
+        values = stream._complete(jax.random.key(0), stream._start())
+        return jnp.max(stream._evidence(values, data), -1)
+
+    terms, title = np.asarray(jax.jit(best)(stream, data)), f"{type(stream).__name__} gives {stream.name}"
+    if (broken := np.isnan(terms) | (terms == np.inf)).any():
+        raise InputError(
+            f"{title} a density that is not a number at {_first(broken, data)}. Check its parameters' "
+            "ranges. Under a multivariate distribution, a step must have all of its features or none."
+        )
+    if (impossible := terms == -np.inf).any():
+        raise InputError(
+            f"{title} no probability at {_first(impossible, data)}: the value is outside its range."
+        )

@@ -1,0 +1,99 @@
+"""The parts of a model, which its densities, simulation and samplers all read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import equinox as eqx
+from jaxtyping import ArrayLike
+
+from gazezoo.models._families.family import Family
+from gazezoo.models._parts.part import Values
+from gazezoo.models._parts.process import NodeChain, PhaseProcess
+from gazezoo.models._parts.stream import Stream
+from gazezoo.models._phase.phases import MarkovPhases
+from gazezoo.models._phase.states import StatePrior
+from gazezoo.models._phase.topics import TopicPrior
+from gazezoo.models._phase.variables import (
+    ChainState,
+    GazeParameters,
+    Labels,
+    Parameters,
+    WordParameters,
+    tidy,
+)
+from gazezoo.models._sequences import Sequences
+
+GAZE_CONCENTRATIONS = "state_concentration", "transition_concentration", "component_concentration"
+Hyperpriors = dict[str, tuple[float, float]]
+
+
+class Assembly(eqx.Module):
+    phases: PhaseProcess
+    states: StatePrior
+    emissions: Family
+    topics: TopicPrior
+    hyperpriors: Hyperpriors
+    """The Gamma (shape, rate) of each learned concentration."""
+    num_features: int = eqx.field(static=True)
+    """0 without gaze."""
+    has_words: bool = eqx.field(static=True)
+    streams: dict[str, Stream] = eqx.field(default_factory=dict)
+    """Those beside the gaze and the words, by the column that each observes."""
+
+    @property
+    def num_phases(self) -> int:
+        return self.phases.num_phases
+
+    @property
+    def _parts(self) -> dict[str, PhaseProcess | Stream]:
+        return {"phases": self.phases, **dict(sorted(self.streams.items()))}
+
+    def _with_fixed(self, name: str, values: Any) -> Self:
+        if name == "phases":
+            return replace(self, phases=self.phases._with_fixed(name, values))
+        return replace(self, streams=self.streams | {name: self.streams[name]._with_fixed(name, values)})
+
+    def _parameters(
+        self,
+        by_part: dict[str, Values],
+        gaze: GazeParameters | None,
+        words: WordParameters | None,
+        concentrations: dict[str, Any],
+    ) -> Parameters:
+        by_part = dict(by_part)
+        matrix = by_part.pop("phases")["log_transitions"] if isinstance(self.phases, MarkovPhases) else None
+        return Parameters(matrix, gaze, words, concentrations, by_part)
+
+    def _chain(self, parameters: Parameters, data: Sequences) -> NodeChain:
+        return self.phases._chain(parameters._of("phases"), data)
+
+    def _kept(self, by_part: Mapping[str, Values]) -> dict[str, Values]:
+        """Of the parts' parameters, those that a chain's state holds."""
+        free = {name: part._free() for name, part in self._parts.items()}
+        return {name: {key: by_part[name][key] for key in keys} for name, keys in free.items() if keys}
+
+    def _collapse(self, parameters: Parameters, labels: Labels, data: Sequences, finite: bool) -> ChainState:
+        """Drop what is integrated out."""
+        gaze = None if parameters.gaze is None else parameters.gaze.shared
+        words = None if parameters.words is None else parameters.words.shared
+        kept = self._kept(parameters.parts)
+        return tidy(ChainState(labels, gaze, words, parameters.concentrations, finite, kept), data)
+
+    def _given(self, concentrations: Mapping[str, ArrayLike]) -> Self:
+        """The model with these concentrations in place of its own."""
+        gaze: dict[str, Any] = {k: v for k, v in concentrations.items() if k in GAZE_CONCENTRATIONS}
+        words: dict[str, Any] = {k: v for k, v in concentrations.items() if k not in GAZE_CONCENTRATIONS}
+        return replace(self, states=replace(self.states, **gaze), topics=replace(self.topics, **words))
+
+    def _at(self, concentrations: Mapping[str, ArrayLike]) -> Self:
+        """The model at a state's or draw's values of the concentrations that it learns."""
+        return self._given(
+            {name: value for name, value in concentrations.items() if name in self.hyperpriors}
+        )
+
+    def _learned(self) -> dict[str, Any]:
+        return {
+            name: getattr(self.states if name in GAZE_CONCENTRATIONS else self.topics, name)
+            for name in self.hyperpriors
+        }
