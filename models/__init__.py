@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gazezoo.models._parts.stream import Stream
     from gazezoo.models._phase.compose import States, Topics, compose
     from gazezoo.models._phase.model import SequenceModel
+    from gazezoo.models._phase.observed import Observed
     from gazezoo.models._phase.phases import MarkovPhases
     from gazezoo.models._phase.simulation import Simulation
     from gazezoo.models._phase.variables import (
@@ -54,6 +55,7 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
             "_parts.stream": ["Stream"],
             "_phase.compose": ["States", "Topics", "compose"],
             "_phase.model": ["SequenceModel"],
+            "_phase.observed": ["Observed"],
             "_phase.phases": ["MarkovPhases"],
             "_phase.simulation": ["Simulation"],
             "_phase.variables": [
@@ -89,6 +91,7 @@ __all__ = [
     "MarkovPhases",
     "NestedHMM",
     "NumPyroFamily",
+    "Observed",
     "Overflow",
     "Parameters",
     "PhaseHMM",
