@@ -12,8 +12,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import choose
-from gazezoo.inference._phase.restart import with_starting_parts
 from gazezoo.inference._phase.start import Start, initial_state
+from gazezoo.inference._phase.start_parts import with_starting_parts
 from gazezoo.inference._phase.sweep import Draw, Plan, sweep
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
@@ -84,7 +84,7 @@ def begin(
 ) -> KernelState:
     if chain is None:
         chain = initial_state(subkey(key, "start"), model, data, start, capacity, plan.finite)
-        chain = with_starting_parts(subkey(key, "parts"), chain, model, data)
+        chain = with_starting_parts(subkey(key, "parts"), chain, model, data, start.phases_by != "random")
     overflow, failure = Overflow.of(), Failure(jnp.int32(-1), jnp.int32(-1))
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}

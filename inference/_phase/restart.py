@@ -5,17 +5,12 @@ from dataclasses import astuple, fields, replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
 
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._dirichlet import widen
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.phases import MarkovPhases
 from gazezoo.models._phase.sites import starting_values
 from gazezoo.models._phase.variables import SharedStates
-
-_LOG_STRAYING = -10.0
-"""The price of each step at which the first path leaves the phases that the start asked for."""
 
 
 def capacity_of(chain: ChainState, unused: Capacity) -> Capacity:
@@ -84,16 +79,3 @@ def adopt(
             if values[name].shape != value.shape:
                 raise InputError(f"{part}.{name} has the shape {value.shape}, and init_params has another.")
     return replace(chain, concentrations=learned, parts=parts)
-
-
-def with_starting_parts(
-    key: PRNGKeyArray, chain: ChainState, model: SequenceModel, data: Sequences
-) -> ChainState:
-    """Parts begin near their priors' medians, and phases on a path nearby that their process allows."""
-    chain, process = replace(chain, parts=starting_values(model)), model.phases
-    if isinstance(process, MarkovPhases):
-        return chain
-    evidence = process.log_anchors(data) + jnp.maximum(process._only(chain.labels.phase), _LOG_STRAYING)
-    nodes = process._chain(chain.parts.get("phases", {}) | process.fixed, data)
-    phase = nodes.draw_in_logs(key, data._timeline, evidence)
-    return replace(chain, labels=chain.labels._replace(phase=phase))
