@@ -1,7 +1,7 @@
 """Bringing the content of an older run up to date, so that no other code meets an older form.
 
 A change of layout takes a new format and a function in `UPGRADES`. A new setting takes only a line in
-`FORMER_SETTINGS`.
+`FORMER_SETTINGS`, and a new field of a part one in `FORMER_FIELDS`.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,15 +22,17 @@ FORMER_SETTINGS: dict[str, Plain] = {
     "capacity": {},
     "expertise": {},
 }
+# `gazezoo.fit` stores a model or move field by field. These are the newer fields of each class, likewise.
+FORMER_FIELDS: dict[str, Plain] = {}
+_OF_THE_KERNEL = {
+    "sampler": ("identity",),
+    "start": ("identity.start", "settings.start"),
+    "capacity": ("identity.capacity", "settings.capacity", "progress.capacity"),
+}
 # For each kind of run, where its content records each group of settings.
 _PLACES: dict[str, dict[str, tuple[str, ...]]] = {
-    "phases": {
-        "phases": ("identity", "settings"),
-        "model": ("identity", "model"),
-        "sampler": ("identity",),
-        "start": ("identity.start", "settings.start"),
-        "capacity": ("identity.capacity", "settings.capacity", "progress.capacity"),
-    },
+    "fit": _OF_THE_KERNEL,
+    "phases": {"phases": ("identity", "settings"), "model": ("identity", "model"), **_OF_THE_KERNEL},
     "expertise": {"expertise": ("identity", "settings")},
 }
 
@@ -51,6 +53,19 @@ def _settings_at(content: Plain, place: str) -> Plain:
     return content
 
 
+def _add_former_fields(described: Any) -> None:
+    match described:
+        case {"class": kind, "fields": own} | {"code": kind, "fields": own}:
+            for field, value in FORMER_FIELDS.get(kind, {}).items():
+                own.setdefault(field, value)
+            _add_former_fields(own)
+        case dict():
+            _add_former_fields(list(described.values()))
+        case list():
+            for part in described:
+                _add_former_fields(part)
+
+
 def migrate(kind: str, version: int, content: Plain) -> None:
     """Change the content, in place, to what this release would store for the same run."""
     for older, upgrade in UPGRADES.items():
@@ -60,6 +75,12 @@ def migrate(kind: str, version: int, content: Plain) -> None:
         for place in places:
             for name, value in FORMER_SETTINGS[group].items():
                 _settings_at(content, place).setdefault(name, deepcopy(value))
+    if kind == "fit":
+        _add_former_fields(content.get("model"))
+        identity = content["identity"]  # It has each class's name under a path, and its fields beneath.
+        for path, name in list(identity.items()):
+            for field, value in FORMER_FIELDS.get(str(name), {}).items():
+                identity.setdefault(f"{path}.{field}", value)
 
 
 def same(a: Any, b: Any) -> bool:

@@ -23,11 +23,12 @@ from gazezoo._archive import migrations, read_archive, same, write_archive
 from gazezoo._checkpoints import inherited_settings
 from gazezoo._cli.main import app
 from gazezoo._expertise.settings import resolve_settings
+from gazezoo._fit.description import by_path, describe_object
 from gazezoo._run_folder import FORMAT_VERSION
 from gazezoo.features import EventSource, align, read_labels
 from gazezoo.features._study import encode
-from gazezoo.inference import Start
-from gazezoo.models import Capacity
+from gazezoo.inference import Beam, Start
+from gazezoo.models import Capacity, Sequences, StickyHMM
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted((FIXTURES / f"format-{n}").iterdir())]
@@ -161,6 +162,31 @@ def test_a_setting_that_a_run_lacks_takes_its_former_value(
     monkeypatch.setitem(migrations.FORMER_SETTINGS[group], name, 2 * former)
     assert name not in inherited_settings(saved_runs / "phases", "phases")[group]
     assert not any(inherited_settings(tmp_path / "new", "phases").values())
+
+
+def test_a_run_of_any_model_takes_former_settings_and_fields(tmp_path, monkeypatch):
+    model = StickyHMM.for_data(Sequences.from_arrays(gaze=[np.arange(12.0).reshape(6, 2) ** 2]))
+    described = describe_object(model)
+    whole = {"model": described, "identity": by_path(described, "model") | Beam(model)._settings()}
+    lacking = deepcopy(whole)
+    former = lacking["model"]["fields"]["states"]["fields"].pop("stickiness")
+    relocations = lacking["identity"].pop("relocations")
+    del lacking["identity"]["model.states.stickiness"]
+    write_archive(tmp_path / "model.zip", "fit", lacking)
+
+    def differences():
+        found = read_archive(tmp_path / "model.zip", {"fit": dict})
+        return [part for part in whole if not same(found[part], whole[part])]
+
+    assert differences() == ["model", "identity"]
+    monkeypatch.setitem(migrations.FORMER_FIELDS, type(model.states).__name__, {"stickiness": former})
+    assert differences() == ["identity"]
+    monkeypatch.setitem(migrations.FORMER_SETTINGS["sampler"], "relocations", relocations)
+    assert differences() == []
+    # A run that records another value keeps it.
+    write_archive(tmp_path / "model.zip", "fit", whole)
+    monkeypatch.setitem(migrations.FORMER_FIELDS, type(model.states).__name__, {"stickiness": former / 2})
+    assert differences() == []
 
 
 def test_a_study_goes_on_under_its_own_settings_whatever_the_defaults(saved_runs, tmp_path, monkeypatch):
