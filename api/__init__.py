@@ -1,7 +1,8 @@
 """Bayesian models of where people look and what they say."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from gazezoo.models._lazy import on_first_use
 
 if TYPE_CHECKING:
     from gazezoo._diagnosis.evaluate import predict_labels
@@ -21,6 +22,30 @@ if TYPE_CHECKING:
     from gazezoo._load import load
     from gazezoo._phases.comparison import GroupComparison, compare_groups
     from gazezoo.models._errors import GazezooWarning, InputError
+else:  # So that `import gazezoo` does not wait for JAX.
+    __getattr__, __dir__ = on_first_use(
+        __name__,
+        {
+            "_diagnosis.evaluate": ["predict_labels"],
+            "_diagnosis.result": ["LabelPrediction"],
+            "_expertise.classifier": ["RVMClassifier"],
+            "_expertise.simulate": ["simulate_expertise"],
+            "_fit.tables": ["Decoding"],
+            "_front.any_fit": ["Fit"],
+            "_front.expertise_study": ["ExpertiseStudy"],
+            "_front.fit": ["fit"],
+            "_front.fit_phases": ["fit_phases"],
+            "_front.observer_states": ["ObserverStates"],
+            "_front.phase_fit": ["PhaseFit"],
+            "_front.sensitivity": ["topic_sensitivity"],
+            "_front.shares": ["PhaseShares"],
+            "_front.study_expertise": ["study_expertise"],
+            "_load": ["load"],
+            "_phases.comparison": ["GroupComparison", "compare_groups"],
+            "models._errors": ["GazezooWarning", "InputError"],
+        },
+        subpackages=("features", "inference", "models", "plots"),
+    )
 
 __all__ = [
     "Decoding",
@@ -43,39 +68,3 @@ __all__ = [
     "study_expertise",
     "topic_sensitivity",
 ]
-
-# Names load on first use, so that `import gazezoo` does not wait for JAX.
-_HOMES = {
-    "Decoding": "gazezoo._fit.tables",
-    "ExpertiseStudy": "gazezoo._front.expertise_study",
-    "Fit": "gazezoo._front.any_fit",
-    "GazezooWarning": "gazezoo.models._errors",
-    "GroupComparison": "gazezoo._phases.comparison",
-    "InputError": "gazezoo.models._errors",
-    "LabelPrediction": "gazezoo._diagnosis.result",
-    "ObserverStates": "gazezoo._front.observer_states",
-    "PhaseFit": "gazezoo._front.phase_fit",
-    "PhaseShares": "gazezoo._front.shares",
-    "RVMClassifier": "gazezoo._expertise.classifier",
-    "compare_groups": "gazezoo._phases.comparison",
-    "fit": "gazezoo._front.fit",
-    "fit_phases": "gazezoo._front.fit_phases",
-    "load": "gazezoo._load",
-    "predict_labels": "gazezoo._diagnosis.evaluate",
-    "simulate_expertise": "gazezoo._expertise.simulate",
-    "study_expertise": "gazezoo._front.study_expertise",
-    "topic_sensitivity": "gazezoo._front.sensitivity",
-}
-_PACKAGES = "features", "inference", "models", "plots"
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"gazezoo.{name}")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
-    raise AttributeError(f"module 'gazezoo' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, *_PACKAGES]

@@ -7,14 +7,16 @@ from typing import Any
 
 
 def on_first_use(
-    package: str, names_by_module: Mapping[str, Sequence[str]]
+    package: str, names_by_module: Mapping[str, Sequence[str]], subpackages: Sequence[str] = ()
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a package. Modules are named from within it."""
     homes = {name: module for module, names in names_by_module.items() for name in names}
 
     def find(name: str) -> Any:
+        if name in subpackages:
+            return import_module(f"{package}.{name}")
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return getattr(import_module(f"{package}.{homes[name]}"), name)
 
-    return find, lambda: sorted({*vars(sys.modules[package]), *homes})
+    return find, lambda: sorted({*vars(sys.modules[package]), *homes, *subpackages})

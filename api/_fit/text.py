@@ -8,7 +8,8 @@ import polars as pl
 from gazezoo._fit.clusters import state_noun
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.trust import judge
-from gazezoo._fit.wording import counted, listed
+from gazezoo._fit.wording import listed
+from gazezoo.features._read.account import counted
 
 _SHOWN, _WIDTH = 8, 100
 

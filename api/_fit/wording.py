@@ -1,10 +1,6 @@
-"""Numbers and lists in a sentence."""
+"""A list in a sentence."""
 
 from collections.abc import Iterable
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(parts: Iterable[str]) -> str:

@@ -5,10 +5,10 @@ import textwrap
 import polars as pl
 
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.wording import counted
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
 from gazezoo._phases.scores import gaze_baseline
 from gazezoo._phases.trust import judge
+from gazezoo.features._read.account import counted
 
 _SHOWN = 8
 _WIDTH = 100

@@ -11,7 +11,7 @@ from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.trust import LARGEST_R_HAT
-from gazezoo._fit.wording import counted, listed
+from gazezoo._fit.wording import listed
 from gazezoo._phases import categories, checks, comparison_text, state_names
 from gazezoo._phases.comparison import GroupComparison
 from gazezoo._phases.replicates import NUM_REPLICATES
@@ -19,6 +19,7 @@ from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
 from gazezoo._report import trials
 from gazezoo._report.page import render
+from gazezoo.features._read.account import counted
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._stimuli import Stimuli, describe_missing
 
