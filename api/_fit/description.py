@@ -3,6 +3,7 @@
 Classes and functions stand as their qualified names. Only gazezoo's own classes are ever built again.
 """
 
+import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import partial
@@ -24,6 +25,11 @@ def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("gazezoo.models.") and issubclass(kind, eqx.Module)
 
 
+def _plain_ones(values: Mapping[str, Any]) -> dict[str, Any]:
+    plain = int | float | str | np.ndarray | jax.Array
+    return {name: describe_object(x) for name, x in values.items() if isinstance(x, plain)}
+
+
 def describe_object(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return value
@@ -37,7 +43,8 @@ def describe_object(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"dict": {key: describe_object(item) for key, item in value.items()}}
     if hasattr(value, "__qualname__"):
-        return {"code": value.__qualname__, "fields": {}}
+        captured = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}
+        return {"code": value.__qualname__, "fields": _plain_ones(captured)}
     if isinstance(value, partial):
         parts = {"function": value.func, "arguments": value.args, "keywords": value.keywords}
     elif is_dataclass(value):
@@ -48,8 +55,7 @@ def describe_object(value: Any) -> Any:
     elif (leaves := jax.tree.leaves(value)) and leaves[0] is not value:
         parts = {"leaves": leaves}
     else:
-        plain = int | float | str | np.ndarray | jax.Array
-        parts = {name: x for name, x in getattr(value, "__dict__", {}).items() if isinstance(x, plain)}
+        parts = _plain_ones(getattr(value, "__dict__", {}))
     described = {name: describe_object(part) for name, part in parts.items()}
     return {"class" if _is_ours(kind) else "code": kind.__qualname__, "fields": described}
 

@@ -12,6 +12,7 @@ from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.newcomers import decode_anyone
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences
+from gazezoo.models._phase.phases import MarkovPhases
 from gazezoo.models._phase.predictive import Decoded
 from gazezoo.models._phase.variables import Labels
 
@@ -27,12 +28,14 @@ def match(
 
 def can_renumber_phases(model: SequenceModel) -> bool:
     """Whether the parameters of every part can follow a renumbering."""
-    return True
+    return all(part.phase_axes is not None for part in model._parts.values())
 
 
 def _names_its_phases(model: SequenceModel) -> bool:
     """Keywords do, and so may a user's own process, or a parameter that the user has set."""
-    return model.phases.keyword_phase is not None
+    is_plain = isinstance(model.phases, MarkovPhases) and model.phases.keyword_phase is None
+    is_set = any(part.fixed for part in model._parts.values())
+    return not is_plain or is_set or not can_renumber_phases(model)
 
 
 def number_by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:

@@ -13,7 +13,9 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo.features._study import describe
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Categorical, Family, Product
+from gazezoo.models import Categorical, Family, NumPyroFamily, Observed, Product
+from gazezoo.models._families.numpyro_family import _is_angle
+from gazezoo.models._parts.part import Part
 
 _TOP_WORDS = 10
 Slots = Int[np.ndarray, "..."]
@@ -83,8 +85,16 @@ def _rows(slots: Slots) -> Slots:
     return np.where(slots < 0, -1, slots + 1)
 
 
+def _unwrapped(values: Float[np.ndarray, "draws ..."], prior: Any) -> Float[np.ndarray, "draws ..."]:
+    """Angles go within half a turn of their circular mean, so that pi and -pi do not average to 0."""
+    if prior is None or not _is_angle(prior):
+        return values
+    middle = np.angle(np.nansum(np.exp(1j * values), 0))
+    return np.asarray(middle + np.angle(np.exp(1j * (values - middle))))
+
+
 def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """A covariance stands for the root of its inverse, and probabilities for their logs."""
+    """The first axis runs over draws. A covariance stands for the root of its inverse, and probabilities for their logs."""
     if isinstance(family, Categorical):
         yield f"{name}.probability".lstrip("."), np.exp(component)
         return
@@ -97,6 +107,8 @@ def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iter
         for spread in ("covariance", "variance"):
             if key == "precision_root" and hasattr(type(component), spread):
                 key, child = spread, getattr(component, spread)
+        if isinstance(family, NumPyroFamily):
+            child = _unwrapped(child, family.priors().get(key))
         own = family.parts[key] if isinstance(family, Product) else None
         yield from _named_leaves(own, child, f"{name}.{key}".lstrip("."))
 
@@ -112,6 +124,28 @@ def _of_phases(fit: FitResult, matched: list[_Matched]) -> Found:
         pairs = list(zip(tables, matched, strict=True))
         yield "first_phase", ("phase",), [_take(table[0], m.phase) for table, m in pairs]
         yield "phase_transition", ("phase", "to_phase"), [_take(t[1:], m.phase, m.phase) for t, m in pairs]
+
+
+def _of_part(name: str, part: Part, matched: list[_Matched]) -> Found:
+    by_phase, values, axes = part.phase_axes or {}, {}, {}
+    for key, value in matched[0].draw.parameters.parts[name].items():
+        own = dict(zip(by_phase.get(key, ()), ("phase", "to_phase", *[None] * np.ndim(value)), strict=False))
+        axes[key] = tuple(own.get(axis) for axis in range(np.ndim(value)))
+        values[key] = np.stack(
+            [
+                _take(
+                    m.draw.parameters.parts[name][key],
+                    *(m.phase if at in own else None for at in range(len(axes[key]))),
+                )
+                for m in matched
+            ]
+        )
+    if isinstance(part, Observed):  # Its centres are left out, as the states' are.
+        leaves = _named_leaves(part.family, part._components(values), name)
+        yield from ((key, ("phase",), each) for key, each in leaves)
+    else:
+        priors = part.priors()
+        yield from ((f"{name}.{key}", axes[key], _unwrapped(x, priors.get(key))) for key, x in values.items())
 
 
 def _of_states(fit: FitResult, matched: list[_Matched]) -> Found:
@@ -174,10 +208,12 @@ def quantities(fit: FitResult) -> list[Quantity]:
     """An axis of groups or phases is dropped where the model has only one."""
     matched, vocabulary = _match(fit), describe(fit.data)[1].vocabulary
     top, learned = _top_words(fit, vocabulary), [one.draw.parameters.concentrations for one in matched]
+    parts = matched[0].draw.parameters.parts
     found = [
         *(_of_states(fit, matched) if fit.model.num_features else ()),
         *(_of_topics(matched, top) if fit.model.has_words else ()),
         *_of_phases(fit, matched),
+        *(one for name in parts for one in _of_part(name, fit.model._parts[name], matched)),
         *((name, (), [one[name] for one in learned]) for name in learned[0]),
     ]
     every = []

@@ -154,6 +154,7 @@ def _pack_draw(draw: Draw) -> Plain:
         "labels": _named(draw.labels, _LABELS),
         "phase_transitions": draw.parameters.log_phase_transitions,
         "concentrations": draw.parameters.concentrations,
+        "parts": draw.parameters.parts,
     }
 
 
@@ -164,14 +165,16 @@ def _unpack_draw(plain: Plain, structure: Callable[[], Any]) -> Draw:
         gaze = GazeParameters(states, plain["transitions"], plain["component_weights"], components)
     if topics is not None:
         words = WordParameters(topics, plain["context_topic_weights"], plain["words"])
-    parameters = Parameters(plain["phase_transitions"], gaze, words, plain["concentrations"])
+    parameters = Parameters(
+        plain["phase_transitions"], gaze, words, plain["concentrations"], plain.get("parts", {})
+    )
     return Draw(parameters, Labels(**plain["labels"]))
 
 
 def _pack_state(state: Progress) -> Plain:
     own = {
         "labels": _named(state.chain.labels, _LABELS),
-        **_named(state.chain, ("concentrations", "finite")),
+        **_named(state.chain, ("concentrations", "finite", "parts")),
     }
     return _pack_shared(state.chain.gaze, state.chain.words) | own | _named(state, _COUNTERS)
 
@@ -182,6 +185,7 @@ def _unpack_state(plain: Plain) -> Progress:
         *_unpack_shared(plain),
         plain["concentrations"],
         plain["finite"],
+        plain.get("parts", {}),
     )
     return Progress(chain, **{name: plain[name] for name in _COUNTERS})
 

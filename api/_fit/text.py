@@ -27,9 +27,14 @@ def finding(fit: FitResult) -> str:
     return f"{data}, labelled with {listed(found)}."
 
 
+def _place(estimates: pl.DataFrame) -> str:
+    """The parameter that best says where a state lies."""
+    return next((name for name in ("mean", "loc", "rate") if name in estimates["parameter"]), "")
+
+
 def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[int, float, str]]]:
     """By kind of label: each one's number, its share, and its mean or its top words."""
-    means = estimates.filter(parameter="mean")
+    means = estimates.filter(parameter=_place(estimates))
 
     def gist(kind: str, number: int) -> str:
         if kind == "topic":
@@ -48,15 +53,15 @@ def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[in
     return found
 
 
-def heads(fit: FitResult, kind: str, rows: list[tuple[int, float, str]]) -> list[str]:
-    gist = "Top words" if kind == "topic" else "Mean" if rows[0][2] else ""
+def heads(fit: FitResult, kind: str, estimates: pl.DataFrame) -> list[str]:
+    gist = "Top words" if kind == "topic" else _place(estimates).title() if kind == "state" else ""
     return [(state_noun(fit.model) if kind == "state" else kind).title(), "Share", gist]
 
 
 def describe_fit(fit: FitResult, estimates: pl.DataFrame) -> str:
     sections, trust = [[f"{type(fit.model).__name__}: {finding(fit)}"]], judge(fit)
     for kind, rows in overview(fit, estimates).items():
-        names = heads(fit, kind, rows)
+        names = heads(fit, kind, estimates)
         lines = [f"{number:>{len(names[0])}}  {share:>5.0%}  {gist}" for number, share, gist in rows[:_SHOWN]]
         more = [f"  ... and {len(rows) - _SHOWN} more"] * (len(rows) > _SHOWN)
         sections.append([line.rstrip() for line in ("  ".join(names), *lines, *more)])

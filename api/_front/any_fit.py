@@ -1,6 +1,7 @@
 """`Fit`: what `gazezoo.fit` returns."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from gazezoo._checkpoints import finishing
 from gazezoo._fit import estimates
 from gazezoo._fit.archive import pack_fit, unpack_fit
 from gazezoo._fit.description import NeedsCodeError, describe_object, first_difference, rebuild
+from gazezoo._fit.forecast import forecast
 from gazezoo._fit.quantities import Quantity, quantities
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
@@ -90,6 +92,28 @@ class Fit(FitResult):
         raise InputError(
             f"This model has no states with a mean among their parameters. fit.estimates has {names}."
         )
+
+    def forecast(
+        self,
+        history: Any,
+        steps: int = 20,
+        *,
+        of: str | None = None,
+        num_draws: int = 200,
+        covariates: Mapping[str, Any] | None = None,
+        seed: int = 0,
+    ) -> Float[np.ndarray, "draws steps features"]:
+        """Continuations of one sequence, drawn under the best chain's draws, on the scale of `fit.data`.
+
+        Args:
+            history: The sequence so far, in the form that was fitted. Anchors play no part.
+            steps: How far ahead.
+            of: "gaze" or a stream's name. By default the gaze, or without any, the first stream.
+            num_draws: How many continuations.
+            covariates: For a model that has any, their values at the future steps, by name.
+            seed: Fixes the continuations.
+        """
+        return forecast(self, history, steps, of, num_draws, covariates or {}, seed)
 
     def to_arviz(self) -> Any:
         """The kept draws, aligned, and the `log_likelihood` of each sequence, for `arviz.loo`.

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import polars as pl
 from jax.sharding import Mesh
 
 from gazezoo._fit.arrays import as_sequences
@@ -13,6 +14,15 @@ from gazezoo._fit.representative import most_typical
 from gazezoo._front.any_fit import Fit
 from gazezoo.models import SequenceModel
 from gazezoo.models._errors import InputError
+
+
+def _add_r_hat_of_parts(result: Fit) -> None:
+    """A part's arrays can be compared between chains only once their phases are aligned."""
+    if names := list(result._run.draws[0][0].parameters.parts):
+        rows = result.estimates.filter(pl.col("parameter").str.split(".").list.first().is_in(names))
+        largest = rows.drop_nulls("r_hat").group_by("parameter", maintain_order=True).agg(pl.max("r_hat"))
+        r_hat = result.summary["r_hat"] = dict(largest.iter_rows()) | result.summary["r_hat"]
+        result.summary["max_r_hat"] = max(filter(None, r_hat.values()), default=None)
 
 
 def fit(
@@ -92,4 +102,5 @@ def fit(
         progress=progress,
     )
     result = Fit(**fields)
+    _add_r_hat_of_parts(result)
     return result

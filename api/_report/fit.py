@@ -24,7 +24,7 @@ def fit_report(fit: FitResult, estimates: pl.DataFrame) -> str:
         model=type(fit.model).__name__,
         finding=text.finding(fit),
         trust=judge(fit),
-        overview=[(text.heads(fit, kind, rows), rows) for kind, rows in overview.items()],
+        overview=[(text.heads(fit, kind, estimates), rows) for kind, rows in overview.items()],
         kinds=label_kinds(fit),
         is_mixture=is_mixture(fit.model),
         tables=tables,

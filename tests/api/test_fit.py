@@ -1,6 +1,9 @@
 """`gazezoo.fit`, as its users meet it."""
 
 import json
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,10 +11,12 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from scipy import sparse
+from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
@@ -19,25 +24,33 @@ from gazezoo import InputError
 from gazezoo._arviz import load_arviz
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import describe_object, first_difference, rebuild
+from gazezoo._fit.forecast import _last_step
 from gazezoo._fit.kernels import make_kernel
 from gazezoo._fit.mixing import agreement_matrix
 from gazezoo._fit.representative import best_scoring, most_typical
 from gazezoo._fit.summaries import label_shares
 from gazezoo._fit.trust import judge
 from gazezoo._report import fit_report
-from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
+from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, MoveInfo, SplitMerge, Start
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import (
     Capacity,
     DPMixture,
     HDPTopics,
+    MarkovPhases,
     NestedHMM,
     PhaseHMM,
+    PhaseProcess,
     Sequences,
+    States,
     StickyHMM,
+    Stream,
+    compose,
 )
+from gazezoo.models._phase import predictive
 from gazezoo.models._phase.variables import Labels
 from support import saved_runs
+from support.families import Poisson
 
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("any fit")]
 STORED = Path(__file__).parents[1] / "fixtures" / "fit-format-2"
@@ -130,6 +143,36 @@ def test_new_sequences_are_decoded_and_scored(fit):
     assert fit.log_likelihood(np.random.default_rng(0).permutation(new[1]))[0] < scores[1] - 20
 
 
+def test_a_forecast_begins_in_the_last_state_and_forgets_it(fit):
+    history = np.concatenate([np.tile(MEANS[0], (10, 1)), np.tile(MEANS[2], (5, 1))])
+    paths = fit.forecast(history, steps=40, num_draws=1000)
+    assert paths.shape == (1000, 40, 2)
+    there = (np.linalg.norm(paths - MEANS[2], axis=-1) < 2).mean(0)
+    number = numbers(fit, STATE)[2]
+    stay = fit.estimates.filter(parameter="transition", state=number, to_state=number)["estimate"].item()
+    # Four standard errors of a share of 1,000 paths.
+    assert there[0] == pytest.approx(stay, abs=0.04)
+    assert there[-1] == pytest.approx((STATE == 2).mean(), abs=0.1)
+    np.testing.assert_array_equal(fit.forecast(history, 40, num_draws=1000), paths)
+    with pytest.raises(InputError, match="one sequence"):
+        fit.forecast(X)
+
+
+def test_the_last_phase_and_state_are_those_of_a_plain_filter():
+    fit = saved_runs.without_words(saved_runs.saved("phases"))
+    parameters, history = fit._labeller.draw.parameters, Sequences.from_arrays([fit.data.gaze[:6]])
+    evidence = np.asarray(predictive._evidence(fit.model, parameters, history)[1])
+    phases, states = map(
+        np.asarray, (parameters.log_phase_transitions, parameters.gaze.log_transitions[0, ..., :-1])
+    )
+    message = phases[0, :, None] + states[:, 0] + evidence[0]
+    for step in evidence[1:]:
+        waiting = logsumexp(message[:, None] + phases[1:, :, None], 0)
+        message = logsumexp(waiting[..., None] + states[:, 1:], 1) + step
+    found = jax.jit(_last_step)(fit.model, parameters, history)
+    np.testing.assert_allclose(jax.nn.softmax(found, None), np.exp(message - logsumexp(message)), atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_gets_aligned_draws_and_each_sequences_log_likelihood(fit):
     found = fit.to_arviz()
@@ -171,6 +214,17 @@ def test_the_report_says_that_chains_agree_only_if_they_do(fit):
         "have not mixed" in judge(replace(fit, summary=fit.summary | {"r_hat": {"num_states": 2.0}})).heading
     )
     assert "One chain cannot show" in judge(saved_runs.with_one_chain(fit)).heading
+
+
+def test_the_stored_fit_opens_predicts_as_it_did_and_is_extended(tmp_path):
+    old, expected = gazezoo.load(STORED), pl.read_csv(STORED / "expected.csv")
+    assert_frame_equal(old.estimates.select(expected.columns), expected, abs_tol=1e-4)
+    assert old.log_likelihood(old.data).sum() == pytest.approx(
+        max(old.summary["training_log_likelihood"]), 1e-4
+    )
+    options = SHORT | {"num_sweeps": 62, "checkpoint": shutil.copytree(STORED, tmp_path / "run")}
+    new = gazezoo.fit(old.model, old.data, **options)
+    np.testing.assert_array_equal(new._run.traces["log_density"][:, :60], old._run.traces["log_density"])
 
 
 def test_a_mixtures_clusters_are_its_states_and_chains_are_compared_on_them():
@@ -312,7 +366,162 @@ def test_the_kernel_suits_the_model_unless_one_is_given():
     ]
     for given in ("blocked", BlockedGibbs, BlockedGibbs(StickyHMM.for_data(SEQUENCES))):
         assert type(make_kernel(STICKY, given)) is BlockedGibbs
-    for model in (*models, words):
+    for model in (*models, words, StickyHMM.for_data(SEQUENCES, emissions="autoregressive")):
         again = rebuild(describe_object(model))
         assert jax.tree.structure(again) == jax.tree.structure(model)
         assert first_difference(describe_object(again), describe_object(model)) is None
+
+
+class Pupil(Stream):
+    def priors(self):
+        return {"mean": dist.Normal(0, 3).expand([self.num_phases]), "scale": dist.HalfNormal(1)}
+
+    def distribution(self, values, phase, inputs):
+        return dist.Normal(values["mean"][phase], values["scale"])
+
+
+class PairedPoisson(Poisson):
+    """Its component is a pytree."""
+
+    def draw(self, key, statistics):
+        return {"rate": super().draw(key, statistics)}
+
+    def log_density(self, component, point):
+        return super().log_density(component["rate"], point)
+
+    def simulate(self, key, component):
+        return super().simulate(key, component["rate"])
+
+
+def stand_still(key, model, state, data, size=1):
+    return state, MoveInfo.of(True, True)
+
+
+def own_fit(rate=0.1, size=1, **options):
+    """A family, a stream and a move of the user's, in arrays that must grow."""
+    rng = np.random.default_rng(0)
+    phase, state = markov_labels(rng, (4, 80), 2), markov_labels(rng, (4, 80), 2)
+    pupil = np.array([-2, 2])[phase] + 0.5 * rng.normal(size=phase.shape)
+    data = Sequences.from_arrays(rng.poisson(np.array([2, 30])[state])[..., None], columns={"pupil": pupil})
+    model = compose(data, phases=MarkovPhases(2), gaze=States(PairedPoisson(rate=rate)), pupil=Pupil())
+    kernel = Beam(model, start=Start(states=4), extra_moves=[Move(stand_still, size=size)])
+    return gazezoo.fit(model, data, kernel=kernel, **SHORT | options), phase, state
+
+
+def test_own_parts_are_estimated_resumed_saved_and_opened(tmp_path):
+    own_fit(num_sweeps=45, checkpoint=tmp_path)
+    for change, message in (({"rate": 0.2}, r"emissions\.rate = 0\.1"), ({"size": 2}, r"extra_moves\.0")):
+        with pytest.raises(InputError, match=message):
+            own_fit(checkpoint=tmp_path, **change)
+    (fit, phase, state), whole = own_fit(checkpoint=tmp_path), own_fit()[0]
+    jax.tree.map(np.testing.assert_array_equal, fit._run.kept, whole._run.kept)
+    assert fit.summary["acceptance"]["stand_still"] == 1
+    assert "pupil.mean" in fit.summary["r_hat"]
+    means = fit.estimates.filter(parameter="pupil.mean")["estimate"].to_numpy()
+    np.testing.assert_allclose(means[numbers(fit, phase, "phase") - 1], [-2, 2], atol=0.15)
+    rates = fit.estimates.filter(parameter="rate")["estimate"].to_numpy()
+    np.testing.assert_allclose(rates[numbers(fit, state) - 1], [2, 30], rtol=0.2)
+
+    fit.save(tmp_path)
+    with pytest.raises(InputError, match=r"uses PairedPoisson.*model=model"):
+        gazezoo.load(tmp_path)
+    loaded = gazezoo.load(tmp_path, model=fit.model)
+    assert_frame_equal(loaded.estimates, fit.estimates)
+    assert (loaded.decode(loaded.data).steps["phase"] == fit.steps["phase"]).mean() > 0.98
+
+
+class Tiring(PhaseProcess):
+    """The load of a step raises the odds of passing from the first phase to the second, for good."""
+
+    covariates = ("load",)
+
+    def priors(self):
+        return {"base": dist.Normal(-3, 2), "slope": dist.Normal(0, 3)}
+
+    def transition_logits(self, values, inputs):
+        odds = values["base"] + values["slope"] * inputs["load"][0]
+        return jnp.array([[0, -jnp.inf], [0, odds], [-jnp.inf, 0]])
+
+
+def tiring_study():
+    rng = np.random.default_rng(0)
+    load = rng.normal(size=(60, 30))
+    leaves = rng.logistic(size=load.shape) < 2 * load - 4
+    phase = (leaves * (np.arange(30) > 0)).cumsum(1).clip(max=1)
+    return {"load": load, "pupil": np.array([1, -1])[phase] + 0.3 * rng.normal(size=load.shape)}, phase
+
+
+@pytest.mark.long
+def test_a_model_with_neither_gaze_nor_words_keeps_its_own_phase_numbers(tmp_path):
+    columns, phase = tiring_study()
+    data = Sequences.from_arrays(columns=columns)
+    model = compose(data, phases=Tiring(2), pupil=Pupil())
+    gazezoo.fit(model, data, checkpoint=tmp_path, **SHORT)
+    fit = gazezoo.fit(model, data, checkpoint=tmp_path, **SHORT | {"num_sweeps": 240, "num_draws": 10})
+    assert (fit.steps["phase"].to_numpy() == phase.ravel() + 1).mean() > 0.98
+    assert (fit.decode(data).steps["phase"].to_numpy() == phase.ravel() + 1).mean() > 0.98
+    # The slope's posterior has a standard deviation of about 0.25.
+    assert fit.estimates.filter(parameter="phases.slope")["estimate"].item() == pytest.approx(2, abs=0.75)
+    fit.save(tmp_path)
+    loaded = gazezoo.load(tmp_path, model=model)
+    assert repr(loaded) == repr(fit)
+    assert loaded.to_arviz().posterior["pupil.mean"].dims == ("chain", "draw", "phase")
+    history = Sequences.from_arrays(columns={"load": np.zeros((1, 3)), "pupil": np.ones((1, 3))})
+    for load, mean in (-3, 1), (4, -1):
+        paths = fit.forecast(history, 5, covariates={"load": np.full(5, load)})
+        assert paths[:, -1].mean() == pytest.approx(mean, abs=0.15)
+
+
+@pytest.mark.long
+def test_a_forecast_follows_future_covariates():
+    columns, phase = tiring_study()
+    rng = np.random.default_rng(1)
+    gaze = (6 * phase + 0.5 * rng.normal(size=phase.shape))[..., None]
+    data = Sequences.from_arrays(gaze, columns=columns)
+    fit = gazezoo.fit(compose(data, phases=Tiring(2), gaze=States(), pupil=Pupil()), data, **SHORT)
+    history = Sequences.from_arrays(
+        np.zeros((1, 3, 1)), columns={"load": np.zeros((1, 3)), "pupil": np.ones((1, 3))}
+    )
+    with pytest.raises(InputError, match="needs load"):
+        fit.forecast(history, 5)
+    calm, hard = (fit.forecast(history, 5, covariates={"load": np.full(5, load)}) for load in (-3, 4))
+    assert (calm[:, -1] > 3).mean() < 0.2
+    assert (hard[:, -1] > 3).mean() > 0.8
+
+
+@pytest.mark.long
+def test_an_autoregressive_forecast_continues_from_the_last_point(tmp_path):
+    rng, series = np.random.default_rng(0), np.zeros(1000)
+    for step in range(1, len(series)):
+        series[step] = 0.9 * series[step - 1] + rng.normal()
+    options = SHORT | {"num_sweeps": 300, "num_warmup": 250}
+    gazezoo.fit(StickyHMM, series, emissions="autoregressive", **options).save(tmp_path)
+    fit = gazezoo.load(tmp_path)
+    assert fit.estimates.filter(parameter="coefficients", state=1)["estimate"].item() == pytest.approx(
+        0.9, abs=0.05
+    )
+    for last in (-4, 4):
+        paths = fit.forecast(np.array([0, last / 3, last / 1.5, last]), steps=5, num_draws=1000)
+        np.testing.assert_allclose(np.median(paths[..., 0], 0), last * 0.9 ** np.arange(1, 6), atol=0.6)
+
+
+@pytest.mark.long
+def test_a_killed_fit_goes_on_in_another_process_and_on_a_mesh(tmp_path):
+    program = (
+        "import os, sys, jax, test_fit; from gazezoo import _checkpoints as c\n"
+        "jax.config.update('jax_disable_most_optimizations', True)\n"
+        "c.SECONDS_BETWEEN = c._WORK_PER_SAVE = 0; write, left = c.write_archive, list(range(44))\n"
+        "c.write_archive = lambda *given: (write(*given), left.pop() or os._exit(9))\n"
+        "test_fit.own_fit(checkpoint=sys.argv[1])"
+    )
+    paths = f"import sys; sys.path[:0] = {[str(Path(__file__).parents[n]) for n in (0, 1)]}\n"
+    done = subprocess.run([sys.executable, "-c", paths + program, tmp_path], capture_output=True, text=True)
+    assert done.returncode == 9, done.stderr
+    with pytest.raises(InputError, match="unfinished"):
+        gazezoo.load(tmp_path)
+    jax.tree.map(
+        np.testing.assert_array_equal, own_fit(checkpoint=tmp_path)[0]._run.kept, own_fit()[0]._run.kept
+    )
+    mesh = jax.make_mesh((2, 2), ("chains", "sequences"))
+    fit, phase, _ = own_fit(checkpoint=tmp_path, num_sweeps=70, mesh=mesh)
+    assert adjusted_rand_score(fit.steps["phase"], phase.ravel()) > 0.95
