@@ -32,7 +32,8 @@ def require_pooling(family: Family, rows: Float[Array, "n row"]) -> None:
         return
     with jax.ensure_compile_time_eval():
         sample = jnp.asarray(np.asarray(rows)[:: -(-len(rows) // _SAMPLE)])
-        own, pooled = map(jax.tree.leaves, (family.summarise(sample), Family.summarise(family, sample)))
+        own = jax.tree.leaves(family.summarise(sample))
+        pooled = jax.tree.leaves(jax.jit(Family.summarise)(family, sample))
     if list(map(np.shape, own)) != list(map(np.shape, pooled)) or not all(
         np.allclose(a, b, 1e-3, 1e-3 * np.abs(b).max(initial=0)) for a, b in zip(own, pooled, strict=True)
     ):
