@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Not `uv sync`: it resolves every extra, and so fails where an index lacks the GPU or TPU packages.
 INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml
 
-.PHONY: setup demo test test-examples test-long lint smoke bench reference
+.PHONY: setup demo test test-examples test-matrix test-long lint smoke bench reference
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -25,6 +25,9 @@ test: setup
 
 test-examples: setup
 	$(BIN)/pytest -n 2 -m examples tests/docs
+
+test-matrix: setup
+	$(BIN)/pytest -n 2 -m matrix tests/inference
 
 test-long: setup
 	$(BIN)/pytest -n 2 --dist loadgroup -m long

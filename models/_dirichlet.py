@@ -136,7 +136,7 @@ class Urns(NamedTuple):
     """Rows of counts whose Dirichlet weights are integrated out."""
 
     counts: Int[Array, "*rows k"]
-    log_shapes: Float[Array, "*#rows #k"]
+    log_shapes: Float[Array, "*#rows #k"] | Float[Array, ""]
     log_total: Float[Array, "*#rows"]
 
     def _with_totals(self) -> tuple[Float[Array, "*rows k+1"], Int[Array, "*rows k+1"]]:

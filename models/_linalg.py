@@ -17,8 +17,8 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
-Matrix = Float[Array, "*batch d d"]
-Vector = Float[Array, "*batch d"]
+Matrix = Float[Array, "*#batch d d"]
+Vector = Float[Array, "*#batch d"]
 _WRITTEN_OUT = 4
 
 

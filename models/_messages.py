@@ -38,7 +38,7 @@ class Slice(NamedTuple):
         height = jnp.expand_dims(self.log_height, range(self.log_height.ndim, log_weights.ndim))
         return jnp.where(log_weights >= height, jnp.maximum(log_weights, self.log_cap), -jnp.inf)
 
-    def reaches(self, log_rest: Float[Array, "#steps"]) -> Bool[Array, " steps"]:
+    def reaches(self, log_rest: Float[Array, "*#steps"]) -> Bool[Array, " steps"]:
         """The steps at which an item beyond the arrays could be a candidate."""
         return log_rest > self.log_height
 

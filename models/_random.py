@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 
 from gazezoo.models import _gpu as gpu
 
@@ -64,14 +64,14 @@ def subkey(key: PRNGKeyArray, name: str | Int[ArrayLike, ""]) -> PRNGKeyArray:
     return child
 
 
-def numbered_keys(key: PRNGKeyArray, size: int) -> PRNGKeyArray:
+def numbered_keys(key: PRNGKeyArray, size: int) -> Key[Array, " size"]:
     """A key for each slot, which does not depend on how many there are."""
     return jax.vmap(subkey, (None, 0))(key, jnp.arange(size))
 
 
-def keys_at(key: PRNGKeyArray, sequence: Int[Array, " n"], position: Int[Array, " n"]) -> PRNGKeyArray:
+def keys_at(key: PRNGKeyArray, sequence: Int[Array, " n"], position: Int[Array, " n"]) -> Key[Array, " n"]:
     """A key for each (sequence, position)."""
-    keys: PRNGKeyArray = jax.random.wrap_key_data(
+    keys: Array = jax.random.wrap_key_data(
         jnp.stack(_bits_at(key, sequence, position), -1), impl="threefry2x32"
     )
     return keys

@@ -5,7 +5,11 @@ import jax
 import pytest
 from hypothesis import settings
 
-from gazezoo.inference._code_memory import make_room_to_compile
+from support import shapes
+
+shapes.install()
+
+from gazezoo.inference._code_memory import make_room_to_compile  # noqa: E402
 
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)
@@ -13,11 +17,23 @@ jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("gazezoo", deadline=None, derandomize=True, database=None)
 settings.load_profile("gazezoo")
 
+_REPORTED = set()
+
 
 @pytest.fixture(autouse=True)
 def room_to_compile():
     """Many tests compile below the entry points that make room for themselves."""
     make_room_to_compile()
+
+
+@pytest.fixture(autouse=True)
+def right_shapes():
+    """Each wrong annotation is an error once, at the end of the first test that meets it."""
+    yield
+    new = [f"{place}: {found}" for place, found in shapes.mismatches.items() if place not in _REPORTED]
+    _REPORTED.update(shapes.mismatches)
+    if new:
+        pytest.fail("\n".join(["Arrays did not fit their annotations.", *new]), pytrace=False)
 
 
 @pytest.fixture(scope="session")

@@ -7,26 +7,19 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from workloads import NUM_STATES, VOCABULARY, simulate
+from workloads import NUM_STATES, VOCABULARY, simulate, tiny_model
 
 from gazezoo._expertise.many_fits import Job, fit_and_predict
 from gazezoo.inference import SMS, BlockedGibbs, Start, run_chains
 from gazezoo.inference._phase.kernel_state import advance
 from gazezoo.inference._rvm.methods import Method
-from gazezoo.inference.testing import invariance_test, tiny_layout
+from gazezoo.inference.testing import invariance_test
 from gazezoo.models import Capacity, Gaussian, PhaseHMM, ProbitRVM, Sequences
 from gazezoo.models._numerics import add_at, count, segment_sum
 
 KEY = jax.random.key(0)
 HOST = jax.devices("cpu")[0]
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
-
-
-def _tiny():
-    like = tiny_layout(vocabulary_size=3)
-    settings = {f"{name}_concentration": 0.5 for name in ("state", "component", "topic", "word")}
-    settings |= {"transition_concentration": 1.5, "state_stickiness": 0.7, "anchor_ends": False, "learn": ()}
-    return PhaseHMM.for_data(like, 2, **settings), like
 
 
 def _verdict(kernel, model, like):
@@ -37,12 +30,12 @@ def _verdict(kernel, model, like):
 
 def invariance():
     """With the moves and the slice cap that we ship."""
-    model, like = _tiny()
+    model, like = tiny_model()
     _verdict(SMS(model, capacity=Capacity(states=24, components=20, topics=20)), model, like).check()
 
 
 def blocked():
-    model, like = _tiny()
+    model, like = tiny_model()
     _verdict(BlockedGibbs(model, capacity=WEAK_LIMIT), model, like).check()
 
 
@@ -54,7 +47,7 @@ class _Equation25(Gaussian):
 
 
 def planted():
-    model, like = _tiny()
+    model, like = tiny_model()
     wrong = replace(model, emissions=_Equation25(*jax.tree.leaves(model.emissions)))
     print("This sampler has a planted error, and must fail.")
     assert _verdict(BlockedGibbs(wrong, capacity=WEAK_LIMIT), model, like).worst > 4.5

@@ -4,6 +4,7 @@ import numpy as np
 
 from gazezoo.inference import SMS, Start
 from gazezoo.inference._phase.kernel_state import advance
+from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import PhaseHMM, Sequences
 
 NUM_STATES, NUM_STEPS, VOCABULARY = 20, 500, 1000
@@ -26,6 +27,14 @@ def whole_model(num_sequences=200, length=NUM_STEPS):
     points, words, _ = simulate(num_sequences, length)
     data = Sequences.from_arrays(points, words, vocabulary_size=VOCABULARY)
     return SMS(PhaseHMM.for_data(data), start=Start(states=NUM_STATES)), data
+
+
+def tiny_model():
+    """For the invariance test: a phase model with concentrations near 1, and its layout."""
+    like = tiny_layout(vocabulary_size=3)
+    settings = {f"{name}_concentration": 0.5 for name in ("state", "component", "topic", "word")}
+    settings |= {"transition_concentration": 1.5, "state_stickiness": 0.7, "anchor_ends": False, "learn": ()}
+    return PhaseHMM.for_data(like, 2, **settings), like
 
 
 class Chain:

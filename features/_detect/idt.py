@@ -36,7 +36,7 @@ class DispersionDetector:
         trace = make_trace(time_ms, x, y, self.max_gap_ms)
         if trace is None:
             return no_fixations()
-        scale = np.array(per_degree)[:, None]
+        scale = np.array(per_degree, float)[:, None]
         openings = np.flatnonzero(self._can_open(trace, scale))
         length = 4 * int(trace.span_ms(self.min_duration_ms) / trace.period_ms) + 32
         starts, stops, at = [], [], 0

@@ -77,7 +77,7 @@ class VelocityDetector:
 
     def _merge(
         self, trace: Trace, per_degree: tuple[float, float], starts: _Indices, stops: _Indices
-    ) -> tuple[_Indices, _Indices]:
+    ) -> tuple[Int[np.ndarray, " joined"], Int[np.ndarray, " joined"]]:
         """Join slow runs that are close in time and place, with no lost sample between them."""
         if len(starts) < 2 or self.merge_deg == 0:
             return starts, stops

@@ -17,6 +17,7 @@ def tiny_layout(
     *,
     columns: Mapping[str, int] | None = None,
     groups: bool = False,
+    topic_per: str = "word",
 ) -> Sequences:
     """Data to test on: two ragged sequences in two contexts, with steps of every kind.
 
@@ -30,6 +31,7 @@ def tiny_layout(
         columns: The number of features of each further column. The values are standard normal. A
             stream draws its own in their place, and a covariate keeps them.
         groups: Put each sequence in a group of its own.
+        topic_per: As in `Sequences.from_arrays`.
     """
     require_count("num_features", num_features, 0)
     require_count("vocabulary_size", vocabulary_size, 0)
@@ -47,5 +49,6 @@ def tiny_layout(
         context=[0, 1],
         group=[0, 1] if groups else None,
         vocabulary_size=vocabulary_size or None,
+        topic_per=topic_per,
         columns=values,
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PRNGKeyArray
 from numpyro.distributions import Gamma, Normal
 from numpyro.primitives import sample
 
@@ -56,7 +56,7 @@ class DiagonalGaussian(CentredFamily):
             self.centre_mean, self.centre_covariance, self.component_scale, *arguments
         )
 
-    def _keys(self, key: PRNGKeyArray) -> PRNGKeyArray:
+    def _keys(self, key: PRNGKeyArray) -> Key[Array, " features"]:
         return numbered_keys(key, len(self.centre_mean))
 
     def _column(self, centre: Point | None) -> Float[Array, "1 features"]:

@@ -159,7 +159,7 @@ class Gaussian(CentredFamily):
     def _prior_half_log_det(self) -> Array:
         return linalg.half_log_det(linalg.cholesky(self.component_scale / self.degrees_of_freedom))
 
-    def log_marginal(self, statistics: Moments, centre: Vector | None = None) -> Scalar:
+    def log_marginal(self, statistics: Moments, centre: Vector | None = None) -> Float[Array, "*batch"]:
         size, freedom = statistics.size, self.degrees_of_freedom
         centre = self.centre_mean if centre is None else centre
         spread = linalg.half_log_det(linalg.cholesky(self._typical_covariance(statistics, centre)))
@@ -253,7 +253,7 @@ class Gaussian(CentredFamily):
         factor = linalg.cholesky(self.centre_covariance)
         return _Normal(self.centre_mean, linalg.invert_lower(factor).mT, factor.mT)
 
-    def _log_centre_fit(self, statistics: Moments, centre: Vector) -> Scalar:
+    def _log_centre_fit(self, statistics: Moments, centre: Vector) -> Float[Array, "*batch"]:
         root = linalg.whitener(self.component_scale + statistics.scatter)
         distance = linalg.squared_length(root, statistics.mean - centre)
         freedom = self.degrees_of_freedom + statistics.size

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Key, PRNGKeyArray
 
 from gazezoo.models._checks import is_traced
 from gazezoo.models._errors import InputError
@@ -143,7 +143,7 @@ def log_densities(family: Family, component: Any, data: Sequences) -> Float[Arra
 
 
 def simulate_points(
-    keys: PRNGKeyArray,
+    keys: Key[Array, " points"],
     family: Family,
     components: Any,
     timeline: Timeline,

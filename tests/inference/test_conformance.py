@@ -1,4 +1,4 @@
-"""What every model promises, with every kernel that it offers."""
+"""What every model promises, with every kernel that it offers. Invariance has a file of its own."""
 
 import pickle
 
@@ -9,63 +9,28 @@ from numpyro.infer import MCMC
 
 from gazezoo._arviz import load_arviz
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start
-from gazezoo.inference.testing import invariance_test, tiny_layout
-from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
+from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM
 from support.studies import small_study
+from support.zoo import PAIRS, WEAK_LIMIT, lively_model, modalities
 
 KEY = jax.random.key(0)
-OF_STATES = {"state_concentration": 0.6, "transition_concentration": 1.5}
-OF_COMPONENTS = {"component_concentration": 0.5}
-OF_TOPICS = {"topic_concentration": 0.5, "context_topic_concentration": 0.8, "word_concentration": 0.5}
-# Each model's kernels, settings that give telling draws, and what a sweep must change.
-ZOO = {
-    DPMixture: ([SplitMerge, Beam, BlockedGibbs], OF_COMPONENTS, ["components", "centres"]),
-    InfiniteHMM: ([Beam, BlockedGibbs], OF_STATES, ["states", "centres"]),
-    StickyHMM: ([Beam, BlockedGibbs], OF_STATES | {"state_stickiness": 1.5}, ["states", "centres"]),
-    NestedHMM: ([SMS, SplitMerge, Beam, BlockedGibbs], OF_STATES | OF_COMPONENTS, ["states", "components"]),
-    HDPTopics: ([Beam, BlockedGibbs], OF_TOPICS, ["topics", "topic weights"]),
-    PhaseHMM: (
-        [SMS, SplitMerge, Beam, BlockedGibbs],
-        OF_STATES | OF_COMPONENTS | OF_TOPICS | {"num_phases": 2, "anchor_ends": False},
-        ["states", "components", "topics", "phase changes"],
-    ),
-}
 EVERY_RUN = (HDPTopics, Beam), (InfiniteHMM, BlockedGibbs)
-ROOM, WEAK_LIMIT = Capacity(states=23, components=21, topics=21), Capacity(states=3, components=3, topics=3)
+ROOM = Capacity(states=23, components=21, topics=21)
 
 
 def pairs(always):
-    def one(kind, sampler):
-        name = f"{kind.__name__}-{sampler.__name__}"
-        marks = [pytest.mark.xdist_group(name)] + [pytest.mark.long] * ((kind, sampler) not in always)
-        return pytest.param(kind, sampler, id=name, marks=marks)
-
     return pytest.mark.parametrize(
-        ("kind", "sampler"), [one(k, s) for k, (offered, *_) in ZOO.items() for s in offered]
+        ("kind", "sampler"),
+        [pytest.param(*pair, marks=[] if pair in always else pytest.mark.long) for pair in PAIRS],
     )
 
 
 def build(kind, sampler, data, **options):
-    """It learns the last of its concentrations."""
-    settings = ZOO[kind][1]
-    name = [name for name in settings if "concentration" in name][-1]
-    overlapping = {} if kind is HDPTopics else {"component_scale": 1.5}
-    model = kind.for_data(data, **settings, **overlapping, learn={name: (8, 8 / settings[name])})
+    model = lively_model(kind, data)
     if sampler is not BlockedGibbs:
         options |= {"slice_cap": 0.2} | ({} if sampler is Beam else {"split_merge_rounds": 1})
     capacity = WEAK_LIMIT if sampler is BlockedGibbs else ROOM
     return model, sampler(model, capacity=capacity, start=Start(states=2, topics=3), **options)
-
-
-def parts(kind):
-    return {"gaze": kind is not HDPTopics, "words": kind in (HDPTopics, PhaseHMM)}
-
-
-@pairs([*EVERY_RUN, (DPMixture, SplitMerge), (StickyHMM, Beam)])
-def test_invariance(kind, sampler):
-    like = tiny_layout(2 * parts(kind)["gaze"], 3 * parts(kind)["words"])
-    model, kernel = build(kind, sampler, like)
-    invariance_test(kernel, model, like).check(*ZOO[kind][2], *model.hyperpriors)
 
 
 @pairs(EVERY_RUN)
@@ -75,7 +40,7 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
     for name in ("CI", "PYTEST_XDIST_WORKER"):
         monkeypatch.delenv(name, raising=False)
     with jax.enable_x64():
-        data, other = (small_study(seed, **parts(kind), lengths=(1, 5, 4)) for seed in (0, 1))
+        data, other = (small_study(seed, **modalities(kind), lengths=(1, 5, 4)) for seed in (0, 1))
         model, kernel = build(kind, sampler, data, held_sweeps=0)
 
         def run(method, num_samples=4):
@@ -123,7 +88,7 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
 )
 def test_lowering_for_accelerators(kind, sampler):
     """On one sequence long enough for the scan in blocks, which a CPU leaves out."""
-    data = small_study(**parts(kind), lengths=[1100])
+    data = small_study(**modalities(kind), lengths=[1100])
     _, kernel = build(kind, sampler, data)
 
     def first_sweep(key, data):

@@ -34,7 +34,7 @@ from gazezoo.models import (
 from gazezoo.models._phase import sites
 from gazezoo.models._phase.predictive import log_evidence
 from gazezoo.models._phase.variables import tidy
-from support.prior import draw_prior, layout, priors_around_settings, small_model, with_observations
+from support.prior import draw_prior, priors_around_settings, small_model, with_observations
 
 KEY = jax.random.key(0)
 ROOM = Capacity(states=16, components=16, topics=16)
@@ -44,7 +44,7 @@ long = pytest.mark.long
 @pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize("finite", [False, pytest.param(True, marks=long)])
 def test_the_log_density_is_the_log_joint(finite):
-    like, capacity = layout(), Capacity(states=3, components=3, topics=3) if finite else ROOM
+    like, capacity = tiny_layout(2, 3), Capacity(states=3, components=3, topics=3) if finite else ROOM
     model = small_model(like, learn=priors_around_settings("state_concentration", "word_concentration"))
 
     @jax.jit
@@ -60,7 +60,7 @@ def test_the_log_density_is_the_log_joint(finite):
 
 @long
 def test_predictive_agrees_with_independent_urns():
-    like, size = layout(), 3000
+    like, size = tiny_layout(2, 3), 3000
     model, blank = small_model(like), sites.blank_state(small_model(like), like, ROOM, False)
     drawn = Predictive(model, num_samples=size, parallel=True)(KEY, like, capacity=ROOM, predict="prior")
     states = jax.vmap(lambda one: tidy(sites.with_variables(blank, one), like))(drawn)

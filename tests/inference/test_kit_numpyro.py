@@ -21,7 +21,7 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, InfiniteHMM, PhaseHMM, ProbitRVM, RVMData, gaussian_kernel
 
 pytestmark = pytest.mark.usefixtures("quick_compile")
-long = pytest.mark.long
+long, matrix = pytest.mark.long, pytest.mark.matrix
 X, Y = np.linspace(-1, 1, 4), np.zeros(4)
 
 
@@ -115,7 +115,7 @@ def test_rvm_gibbs():
     invariance_test(RVMGibbs(ProbitRVM(3)), like=rvm_data()).check("weights", "precisions", "kernel_weights")
 
 
-@long
+@matrix
 def test_rvm_gibbs_that_stretches_too_far_is_caught(monkeypatch):
     right = rvm_sweep.draw_stretch
     monkeypatch.setattr(rvm_sweep, "draw_stretch", lambda *given: 1.1 * right(*given))
@@ -128,8 +128,14 @@ def study(model, finite, data, tilt=1.0):
     model.with_settings(transition_concentration=tilt * concentration)(data, capacity=room, finite=finite)
 
 
-@long
-@pytest.mark.parametrize(("sampler", "tilt"), [(Beam, 1.0), (BlockedGibbs, 1.0), (BlockedGibbs, 3.0)])
+@pytest.mark.parametrize(
+    ("sampler", "tilt"),
+    [
+        pytest.param(Beam, 1.0, marks=long),
+        pytest.param(BlockedGibbs, 1.0, marks=matrix),
+        pytest.param(BlockedGibbs, 3.0, marks=matrix),
+    ],
+)
 def test_gibbs_of_our_kernel_with_nuts(sampler, tilt):
     model = InfiniteHMM.for_data(tiny_layout(1), component_scale=1.5, state_concentration=0.6, learn=())
     true = partial(study, model, sampler is BlockedGibbs)

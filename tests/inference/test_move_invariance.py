@@ -8,16 +8,16 @@ import pytest
 
 from gazezoo.inference import relocate, split_merge, switch, update_concentrations
 from gazezoo.inference._phase import allocators
-from gazezoo.inference.testing import invariance_test
+from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
-from support.prior import CONCENTRATIONS, layout, priors_around_settings, small_model, urn_prior
+from support.prior import CONCENTRATIONS, priors_around_settings, small_model, urn_prior
 
 switching, relocating = (import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate"))
 
 
 def verdict(move, *, size=20_000, words=False, **changes):
-    data = layout(words=words)
+    data = tiny_layout(2, 3 * words)
     model = small_model(data, **{"state_concentration": 0.8, "component_concentration": 0.7} | changes)
     prior = urn_prior(model, data, Capacity(states=8, components=8, topics=9))
     return invariance_test(move, model, data, num_chains=size, num_steps=2, **prior)
@@ -32,7 +32,7 @@ def test_split_merge(allocator):
     verdict(with_allocator(allocator)).check("components")
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_split_merge_without_the_proposal_density_is_caught(monkeypatch):
     def careless(*arguments):
         in_b, log_probability = allocators.random(*arguments)
@@ -55,14 +55,14 @@ def test_switch_without_the_jacobian_is_caught(monkeypatch):
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
     right = switching._log_partition_ratio
     monkeypatch.setattr(switching, "_log_partition_ratio", lambda *arguments: -right(*arguments))
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_switch_without_the_centres_proposal_density_is_caught(monkeypatch):
     right = Gaussian._offer_centre
 
@@ -78,7 +78,7 @@ def test_relocate():
     verdict(partial(relocate, attempts=5), size=40_000).check("pairs in a state")
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_relocate_taken_as_symmetric_is_caught(monkeypatch):
     monkeypatch.setattr(
         relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source]

@@ -46,7 +46,6 @@ from gazezoo.models import (
     PhaseHMM,
 )
 from support.families import Poisson, UnitNormal
-from support.prior import layout
 
 KEY = jax.random.key(0)
 ROOM = Capacity(states=18, components=16)
@@ -244,11 +243,11 @@ def test_a_states_concentration_counts_only_where_it_is_learned():
 
 def test_moves_are_listed_and_named_apart():
     kernel = SMS(
-        PhaseHMM.for_data(layout()), relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay]
+        PhaseHMM.for_data(tiny_layout(2, 3)), relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay]
     )
     assert [move.name for move in kernel.moves] == ["split_merge", "switch", "stay", "switch_2", "stay_2"]
     assert kernel.moves[1] == Move(switch, attempts=10)
-    assert Beam(PhaseHMM.for_data(layout()), extra_moves=kernel.moves).moves == kernel.moves
+    assert Beam(PhaseHMM.for_data(tiny_layout(2, 3)), extra_moves=kernel.moves).moves == kernel.moves
 
 
 @pytest.mark.parametrize(

@@ -4,25 +4,18 @@ import jax
 import numpy as np
 import pytest
 
-from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains
-from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
+from gazezoo.inference import SMS, BlockedGibbs, Start, run_chains
+from gazezoo.models import Capacity, PhaseHMM, StickyHMM
 from support.released import released
 from support.studies import small_study
+from support.zoo import PAIRS, modalities
 
-KERNELS = {
-    DPMixture: [SplitMerge, Beam, BlockedGibbs],
-    InfiniteHMM: [Beam, BlockedGibbs],
-    StickyHMM: [Beam, BlockedGibbs],
-    NestedHMM: [SMS, SplitMerge, Beam, BlockedGibbs],
-    HDPTopics: [Beam, BlockedGibbs],
-    PhaseHMM: [SMS, SplitMerge, Beam, BlockedGibbs],
-}
 EVERY_RUN = (PhaseHMM, SMS), (StickyHMM, BlockedGibbs)
 
 
 def draws(kind, sampler):
     with jax.enable_x64():
-        data = small_study(gaze=kind is not HDPTopics, words=kind in (HDPTopics, PhaseHMM))
+        data = small_study(**modalities(kind))
         room = Capacity(states=24, components=40, topics=24)
         kernel = sampler(kind.for_data(data), start=Start(states=3, topics=3), capacity=room)
         sweeps = list(run_chains(jax.random.key(0), kernel, data, num_sweeps=10, num_warmup=4))
@@ -33,11 +26,7 @@ def draws(kind, sampler):
 @pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("kind", "sampler"),
-    [
-        pytest.param(kind, sampler, marks=[] if (kind, sampler) in EVERY_RUN else pytest.mark.long)
-        for kind, samplers in KERNELS.items()
-        for sampler in samplers
-    ],
+    [pytest.param(*pair, marks=[] if pair in EVERY_RUN else pytest.mark.long) for pair in PAIRS],
 )
 def test_ten_sweeps_in_float64(kind, sampler):
     present = draws(kind, sampler)

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
+from gazezoo.inference import SMS, Beam, BlockedGibbs
 from gazezoo.inference._phase.sweep import sweep
-from gazezoo.inference.testing import geweke_test, invariance_test
+from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
 from gazezoo.models._messages import Slice
@@ -19,15 +19,14 @@ from support.prior import (
     CONCENTRATIONS,
     draw_observations,
     draw_prior,
-    layout,
     priors_around_settings,
     small_model,
 )
+from support.zoo import WEAK_LIMIT
 
 ROOMY = Capacity(states=20, components=16, topics=16)
 # Learned concentrations wander up to twice their settings, and then ask for more slots.
 ROOMIER = Capacity(states=25, components=21, topics=22)
-WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
 EVERYTHING = "pairs in a phase", "states", "components", "centres", "topics", "state weights", "topic weights"
 FEW_MOVES = {"slice_cap": 0.2, "split_merge_rounds": 1}
 
@@ -46,33 +45,27 @@ def verdict(kernel, data, size=4000, repeats=3, test=invariance_test, subject=No
 
 
 def test_blocked_gibbs_with_two_groups_of_people():
-    data = replace(layout(), group=jnp.array([0, 1], jnp.int32), num_groups=2)
+    data = tiny_layout(2, 3, groups=True)
     model = small_model(data, learn=priors_around_settings(*CONCENTRATIONS), state_stickiness=[2.0, 0.0])
     verdict(BlockedGibbs(model), data, size=30_000).check(*EVERYTHING, *CONCENTRATIONS)
 
 
 @pytest.mark.long
 def test_beam_with_shared_topics_and_no_contexts():
-    data = layout(topic_per="step")
+    data = tiny_layout(2, 3, topic_per="step")
     model = small_model(data, context_topic_concentration=None)
     verdict(Beam(model, slice_cap=0.2), data).check(*EVERYTHING)
 
 
-@pytest.mark.long
-def test_split_merge_on_gaze_alone():
-    data = layout(words=False)
-    verdict(SplitMerge(small_model(data), **FEW_MOVES), data).check("states", "components")
-
-
 def test_sms_with_every_concentration_learned():
-    data = layout()
+    data = tiny_layout(2, 3)
     kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
     verdict(kernel, data).check(*EVERYTHING, *CONCENTRATIONS)
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_words_alone_with_anchors():
-    data = layout(gaze=False)
+    data = tiny_layout(0, 3)
     model = small_model(data, anchor_ends=True, keywords={0: 2}, keyword_strength=3.0)
     step = np.asarray(data.phrase_step)
 
@@ -81,7 +74,7 @@ def test_words_alone_with_anchors():
         against = (words == 0) & (phase[:, step] == 0) & ~np.isin(step, [0, 5, 6, 9])
         return ends * 3.0 ** -against.sum(-1)
 
-    result = verdict(Beam(model, slice_cap=0.2), data, size=200_000, keep=keep)
+    result = verdict(Beam(model), data, size=200_000, keep=keep)
     result.check("phase changes", "topics")
 
 
@@ -93,41 +86,41 @@ class Equation25(Gaussian):
 
 
 def test_the_published_equation_25_is_caught():
-    data = layout(words=False)
+    data = tiny_layout()
     model = small_model(data)
     wrong = replace(model, emissions=Equation25(*jax.tree.leaves(model.emissions)))
     assert verdict(BlockedGibbs(wrong), data).worst > LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
     right = Slice.weigh
     monkeypatch.setattr(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
     plain = _Proposal.weigh
     monkeypatch.setattr(_Proposal, "weigh", lambda self, *given: plain(self._replace(cap=0.0), *given))
-    data = layout()
+    data = tiny_layout(2, 3)
     assert verdict(Beam(small_model(data), slice_cap=0.2), data).worst > LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.matrix
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
     right = states.draw_tables
     monkeypatch.setattr(
         states, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
     )
-    data = layout(words=False)
+    data = tiny_layout()
     assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
 
 
 @pytest.mark.long
 def test_the_classical_beam_sampler():
-    data = layout()
+    data = tiny_layout(2, 3)
     verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000).check(*EVERYTHING)
 
 
 @pytest.mark.long
 def test_held_phases_stay_and_the_rest_is_invariant():
-    data = layout(gaze=False)
+    data = tiny_layout(0, 3)
     kernel = Beam(small_model(data), slice_cap=0.2)
 
     def held(*arguments):
@@ -143,7 +136,7 @@ def test_held_phases_stay_and_the_rest_is_invariant():
 @pytest.mark.parametrize("wide", [False, True], ids=["float32", "float64"])
 def test_sms_with_the_data_redrawn_between_sweeps(wide):
     with jax.enable_x64(wide):
-        data = layout()
+        data = tiny_layout(2, 3)
         kernel = SMS(
             small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=3
         )

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from gazezoo import InputError
+from gazezoo.inference.testing import tiny_layout
 from gazezoo.inference.testing._statistics import standard_statistics
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from gazezoo.models._phase.predictive import decode
-from support.prior import SETTINGS, draw_prior, layout, small_model, with_observations
+from support.prior import SETTINGS, draw_prior, small_model, with_observations
 
 pytestmark = [pytest.mark.xdist_group("phase model"), pytest.mark.usefixtures("quick_compile")]
 KEY = jax.random.key(0)
@@ -27,7 +28,7 @@ log_joint = jax.jit(PhaseHMM.log_joint, static_argnames="weights")
 @pytest.fixture(scope="module")
 def drawn():
     """A model, and parameters in arrays so small that the rests weigh something."""
-    data = layout()
+    data = tiny_layout(2, 3)
     model = small_model(data)
     simulate = jax.jit(lambda: model.simulate(KEY, data, capacity=Capacity(states=3, components=2, topics=2)))
     return model, simulate().parameters
@@ -154,7 +155,7 @@ CAPACITY = Capacity(states=8, components=8, topics=9)
 
 @pytest.fixture(scope="module")
 def from_the_prior():
-    data = layout()
+    data = tiny_layout(2, 3)
     model = small_model(data)
     states, gaze, words = draw_prior(np.random.default_rng(0), model, data, 30, CAPACITY)
     return model, [
@@ -264,7 +265,7 @@ def test_transition_counts_pass_over_steps_without_gaze(from_the_prior, phase, s
 
 
 def test_the_simulator_agrees_with_independent_urns():
-    data, size, capacity = layout(), 3000, Capacity(states=16, components=16, topics=16)
+    data, size, capacity = tiny_layout(2, 3), 3000, Capacity(states=16, components=16, topics=16)
     model = small_model(data)
 
     @jax.jit
@@ -331,7 +332,7 @@ def test_default_priors_follow_the_scale_of_the_data():
 )
 def test_impossible_settings(changes, message):
     with pytest.raises(InputError, match=message):
-        PhaseHMM.for_data(layout(), 2, **SETTINGS | changes)
+        PhaseHMM.for_data(tiny_layout(2, 3), 2, **SETTINGS | changes)
 
 
 @pytest.mark.parametrize(

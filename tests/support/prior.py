@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import invwishart
 
-from gazezoo.models import ChainState, PhaseHMM, Sequences
+from gazezoo.models import ChainState, PhaseHMM
 from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
 
 ATOMS = 50  # Sticks beyond these weigh about exp(-50 / concentration).
@@ -35,19 +35,6 @@ SETTINGS = {
     "learn": (),
 }
 CONCENTRATIONS = [name for name in SETTINGS if "concentration" in name and name != "phase_concentration"]
-
-
-def layout(gaze=True, words=True, topic_per="word"):
-    """Two ragged sequences in two contexts, whose steps have gaze, words, both or neither."""
-    spoken = [[[0, 0], [-1, -1], [0, -1], [-1, -1], [0, 0], [-1, -1]], [[0, -1], [0, 0], [-1, -1], [0, -1]]]
-    return Sequences.from_arrays(
-        [np.zeros((6, 2)), np.zeros((4, 2))] if gaze else None,
-        spoken if words else None,
-        has_gaze=[[1, 1, 1, 0, 1, 1], [0, 1, 1, 1]] if gaze else None,
-        context=[0, 1],
-        vocabulary_size=3 if words else None,
-        topic_per=topic_per,
-    )
 
 
 def small_model(data, **changes):
