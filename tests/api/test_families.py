@@ -198,3 +198,16 @@ def test_the_diagonal_family_runs_from_a_config_to_new_data(phases, tmp_path):
     predict = "predict run --fixations fixations.csv --labels labels.csv --out new.csv"
     assert CliRunner().invoke(app, predict.split()).exit_code == 0
     assert pl.read_csv("new_trials.csv")["group"].to_list() == fit.trials["group"].to_list()
+
+
+@pytest.mark.parametrize("options", [{}, {"group_by": "participant"}])
+def test_for_data_makes_the_model_that_fit_phases_uses(options):
+    data = align(FIXATIONS, aois=AREAS, **options)
+    model = PhaseHMM.for_data(data)
+    assert (type(model.emissions), model.emissions.num_categories) == (Categorical, 5)
+    assert model.states.transition_concentration == (1 if options else 1 / 16)
+    settings = defaults.sampler_and_settings(data, None, "default", None)[1]
+    assert eqx.tree_equal(model, PhaseHMM.for_data(data, **settings))
+    assert type(StickyHMM.for_data(data).emissions) is Categorical
+    with pytest.raises(InputError, match="Areas of interest need categorical emissions, not gaussian"):
+        PhaseHMM.for_data(data, emissions="gaussian")
