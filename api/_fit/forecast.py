@@ -82,9 +82,8 @@ def _later_column(
         return jnp.asarray(stream.simulate(key, values, phase, whole), float).reshape(len(phase), -1)[known:]
     components = jax.tree.map(lambda x: x[:, None], stream._components(values))
     labels, keep = Labels(phase, phase, 0 * phase, phase), jnp.arange(len(phase)) < known
-    return emissions.draw_points(key, stream.family, components, labels, stream._as_gaze(whole)[0], keep)[
-        known:
-    ]
+    as_gaze = stream._as_gaze(whole)[0]
+    return emissions.draw_points(key, stream.family, components, labels, as_gaze, keep)[known:]
 
 
 @compiled("of", "num_paths")
@@ -127,9 +126,7 @@ def _extended(history: Sequences, steps: int, covariates: Mapping[str, Any]) -> 
         if future.shape[:1] != (steps,) or future.size != steps * past.shape[1]:
             raise InputError(f"The covariate {name} needs an array of shape {steps, past.shape[1]}.")
         columns[name] = jnp.concatenate([past, jnp.asarray(future.reshape(steps, -1), past.dtype)])
-    longer = {
-        "lengths": np.array([history.num_steps + steps]),
-    }
+    longer = {"lengths": np.array([history.num_steps + steps])}
     if len(history.gaze):
         longer["gaze"] = np.pad(history.gaze, [(0, steps), (0, 0)])
         longer["gaze_step"] = np.append(history.gaze_step, history.num_steps + np.arange(steps))
@@ -145,7 +142,7 @@ def _target(model: SequenceModel, of: str | None) -> str:
     stream = model.streams.get(of)
     if stream and not isinstance(stream, Observed) and type(stream).simulate is not Stream.simulate:
         raise InputError(
-            f"{type(stream).__name__} has a simulate method of its own, which cannot continue from a history. "
+            f"{type(stream).__name__} has its own simulate method, which cannot continue from a history. "
             'For a forecast, write its distribution method, or use Observed("autoregressive").'
         )
     return of

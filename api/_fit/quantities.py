@@ -94,7 +94,7 @@ def _unwrapped(values: Float[np.ndarray, "draws ..."], prior: Any) -> Float[np.n
 
 
 def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """The first axis runs over draws. A covariance stands for the root of its inverse, and probabilities for their logs."""
+    """Draws come first. A covariance stands for the root of its inverse, and probabilities for their logs."""
     if isinstance(family, Categorical):
         yield f"{name}.probability".lstrip("."), np.exp(component)
         return

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +22,7 @@ from gazezoo._phases import checks, defaults, scores
 from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Categorical, Family, Sequences
+from gazezoo.models import Categorical, Family, PhaseHMM, Sequences, StickyHMM
 from gazezoo.models._families.diagonal import DiagonalComponent
 from gazezoo.models._phase.variables import Labels
 from support.areas import AREAS, simulate

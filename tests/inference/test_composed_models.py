@@ -35,7 +35,9 @@ def test_parts_together_are_invariant_and_a_wrong_prior_is_caught():
         def priors(self):
             return super().priors() | {"noise": dist.LogNormal(0, 0.7)}
 
-    like = with_gaps(with_gaps(tiny_layout(0, columns={"pupil": 1, "light": 1, "speed": 2}), "pupil"), "speed")
+    like = with_gaps(
+        with_gaps(tiny_layout(0, columns={"pupil": 1, "light": 1, "speed": 2}), "pupil"), "speed"
+    )
     right, wrong = (compose(like, phases=Cycle(2), pupil=kind(), speed=Observed()) for kind in (Pupil, Wider))
     invariance_test(Beam(right), like=like).check()
     assert not invariance_test(Beam(wrong), right, like).passed

@@ -163,7 +163,7 @@ def last_draw(emissions, points):
 
 
 def check_truth(name, components, state):
-    slots, (read, tolerance) = [np.bincount(state[STATE == k]).argmax() for k in range(3)], ESTIMATES[name]
+    slots, (read, tolerance) = [np.bincount(state[k == STATE]).argmax() for k in range(3)], ESTIMATES[name]
     error = read(components)[slots].ravel() - TRUTH[name]
     assert np.abs(np.angle(np.exp(1j * error)) if name == "von-mises" else error).max() < tolerance
     assert adjusted_rand_score(STATE, state) > 0.7

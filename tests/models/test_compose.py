@@ -132,7 +132,10 @@ def process(logits, nodes=(0, 1)):
         ({"pupil": stream(prior=dist.Poisson(2))}, "must be a continuous"),
         ({"pupil": stream(lambda *_: dist.Normal(jnp.zeros(3)))}, "Index each phase's parameters"),
         ({"prompt": stream(lambda *_: dist.Uniform(-9, -8))}, "no probability at step 1 of sequence 1"),
-        ({"prompt": stream(lambda *_: dist.Normal(0, jnp.nan))}, "not a number at step 1"),
+        (
+            {"prompt": stream(lambda *_: dist.Normal(0, jnp.nan, validate_args=False))},
+            "not a number at step 1",
+        ),
         ({"pupil": Observed(), "phases": process(np.zeros((2, 2)))}, r"shape \(3, 2\), with the start"),
         ({"pupil": Observed(), "phases": process(np.full((3, 2), -np.inf))}, "Row 0 of Mine"),
         ({"pupil": Observed(), "phases": process(np.zeros((3, 2)), (0, 0))}, "must give every phase"),
@@ -154,7 +157,11 @@ def test_a_model_refuses_other_columns_and_values_that_its_priors_rule_out():
     ]:
         with pytest.raises(InputError, match=message):
             model.log_likelihood(drawn, other)
-    for values, message in [({"noise": -1.0}, "rules that out"), ({"size": 0.0}, "shape"), ({"sise": 0}, "size")]:
+    for values, message in [
+        ({"noise": -1.0}, "rules that out"),
+        ({"size": 0.0}, "shape"),
+        ({"sise": 0}, "size"),
+    ]:
         with pytest.raises(InputError, match=message):
             model.with_settings(pupil=values)
 

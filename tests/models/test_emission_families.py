@@ -217,7 +217,7 @@ def test_a_wrapped_gaussian_is_refused_until_it_combines_and_then_finds_the_mean
     data = Sequences.from_arrays([(5 + 5 * state + np.random.default_rng(0).normal(size=200))[:, None]])
     inner = StickyHMM.for_data(data).emissions
     for family in (Wrapped(inner), Product(only=(Wrapped(inner), 0))):
-        with pytest.raises(InputError, match="Wrapped uses a Gaussian's statistics.*combine"):
+        with pytest.raises(InputError, match=r"Wrapped uses a Gaussian's statistics.*combine"):
             StickyHMM.for_data(data, emissions=family)
     family = StickyHMM.for_data(data, emissions=Combined(inner)).emissions
 
