@@ -18,7 +18,7 @@ from gazezoo._run_folder import (
     refuse_a_finished_run,
     refuse_to_replace_own_files,
 )
-from gazezoo.inference._team import Team
+from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models._errors import InputError
 
 SECONDS_BETWEEN = 20.0
@@ -63,7 +63,7 @@ class Checkpoints:
     folder: Path | None
     kind: str
     identity: Plain
-    team: Team = field(default_factory=Team)
+    team: ProcessGroup = field(default_factory=ProcessGroup)
     _due: float = field(default_factory=lambda: time.monotonic() + SECONDS_BETWEEN)
     _unsaved: Callable[[], Plain] | None = None
 
@@ -101,13 +101,13 @@ class Checkpoints:
 
 @contextmanager
 def checkpointing(
-    folder: str | os.PathLike[str] | None, kind: str, identity: Plain, team: Team | None = None
+    folder: str | os.PathLike[str] | None, kind: str, identity: Plain, team: ProcessGroup | None = None
 ) -> Iterator[Checkpoints]:
     """Hold the folder, and save the latest progress however the block ends, Ctrl-C included.
 
     Several processes save only if it ends well, since one that stops alone cannot gather the progress.
     """
-    team = team or Team()
+    team = team or ProcessGroup()
     checkpoints = Checkpoints(None if folder is None else Path(folder), kind, identity, team)
     with team.first_holds(nullcontext() if folder is None else claim(Path(folder))):
         try:

@@ -11,7 +11,7 @@ from gazezoo.features._gaze import DEFAULT_FEATURES, duration_grid, measure
 from gazezoo.features._groups import group_trials, require_groups
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
-from gazezoo.features._study import Study, Tables, describe, encode
+from gazezoo.features._study import Study, Tables, encode, encoding_of, tables_of
 from gazezoo.features._trials import match_trials
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice, require_count
@@ -171,7 +171,7 @@ def align(
         )
     elif fixations is not None:
         if like is not None:
-            grid = describe(like)[0].duration_grid_ms
+            grid = tables_of(like).duration_grid_ms
         elif "log_duration" in names and "log_duration" not in given["fixations"]:
             grid = duration_grid(given["fixations"]["duration_ms"].to_numpy())
         measured, is_saccade = measure(given["fixations"], names, grid, seed)
@@ -179,11 +179,11 @@ def align(
     tables = Tables(
         trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid, areas, group_by
     )
-    return encode(tables, None if like is None else describe(like)[1])
+    return encode(tables, None if like is None else encoding_of(like))
 
 
 def _areas(aois: Any, like: Sequences | None) -> Areas | None:
-    earlier = None if like is None else describe(like)[0].areas
+    earlier = None if like is None else tables_of(like).areas
     if aois is None:
         return earlier
     if like is not None and earlier is None:

@@ -153,7 +153,7 @@ def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
     )
 
 
-def describe(data: Sequences) -> tuple[Tables, Encoding]:
+def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
     """The data's own tables, or for bare arrays tables in which everything is named by its number."""
     if isinstance(data, Study) and data._tables is not None and data._encoding is not None:
         return data._tables, data._encoding
@@ -186,6 +186,14 @@ def describe(data: Sequences) -> tuple[Tables, Encoding]:
     return replace(tables, trials=trials, group_by="group"), encoding
 
 
+def tables_of(data: Sequences) -> Tables:
+    return tables_and_encoding(data)[0]
+
+
+def encoding_of(data: Sequences) -> Encoding:
+    return tables_and_encoding(data)[1]
+
+
 def hold_out(
     data: Sequences, share: float, by: str, seed: int
 ) -> tuple[Study, Study, Bool[np.ndarray, " sequences"]]:
@@ -197,7 +205,7 @@ def hold_out(
     require_choice("holdout_by", by, ("trial", "participant", "stimulus"))
     if not isinstance(share, int | float) or not 0 < share < 1:
         raise InputError(f"The holdout is a share above 0 and below 1, such as 0.2, not {share!r}.")
-    tables, encoding = describe(data)
+    tables, encoding = tables_and_encoding(data)
     units = pl.int_range(len(tables.trials), eager=True) if by == "trial" else tables.trials[by]
     if units.has_nulls():
         raise InputError("Holding out by stimulus needs a stimulus for every trial, and some have none.")

@@ -12,7 +12,7 @@ from gazezoo.inference._metropolis import MoveInfo
 from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
-from gazezoo.models._phase.variables import tidy
+from gazezoo.models._phase.variables import forget_empty_slots
 from gazezoo.models._random import subkey
 
 MoveFunction = Callable[..., tuple[ChainState, MoveInfo]]
@@ -55,11 +55,11 @@ class Move:
         self, key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
     ) -> tuple[ChainState, MoveInfo]:
         def once(index: Array, carry: tuple[ChainState, MoveInfo]) -> tuple[ChainState, MoveInfo]:
-            current = model._at(carry[0].concentrations)
+            current = model._with_learned(carry[0].concentrations)
             result = self.function(subkey(key, index), current, carry[0], data, **dict(self.options))
             if not (isinstance(result, tuple) and [type(part) for part in result] == [ChainState, MoveInfo]):
                 raise InputError(f"The move {self.name} must return (state, MoveInfo), as metropolis does.")
-            return tidy(result[0], data), carry[1].add(result[1])
+            return forget_empty_slots(result[0], data), carry[1].add(result[1])
 
         moved: tuple[ChainState, MoveInfo] = lax.fori_loop(0, self.repeats, once, (state, MoveInfo.of()))
         return moved

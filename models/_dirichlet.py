@@ -97,7 +97,9 @@ def draw_tables(
     return tables.astype(flat.dtype).reshape(counts.shape)
 
 
-def lump(log_weights: Float[Array, "*batch k+1"], occupied: Bool[Array, " k"]) -> Float[Array, "*batch k+1"]:
+def pool_empty_weights(
+    log_weights: Float[Array, "*batch k+1"], occupied: Bool[Array, " k"]
+) -> Float[Array, "*batch k+1"]:
     """Move the weight of the empty slots into the rest."""
     keep = jnp.append(occupied, False)
     rest = logsumexp(jnp.where(keep, -jnp.inf, log_weights))

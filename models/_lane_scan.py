@@ -1,7 +1,7 @@
-"""A forward and a backward pass over lanes: step by step, or in blocks of time that run in parallel.
+"""A forward and a backward pass over lanes: step by step, or in spans of time that run in parallel.
 
-In blocks, each one first finds what it does to every possible input. An associative scan joins those,
-which gives every block its true input, and the blocks then run side by side as lanes of their own.
+In spans, each one first finds what it does to every possible input. An associative scan joins those,
+which gives every span its true input, and the spans then run side by side as lanes of their own.
 That is k times the work, in a depth that grows only as the log of the length.
 """
 
@@ -15,8 +15,8 @@ from jaxtyping import Array, Float, Int
 
 from gazezoo.models._numerics import logsumexp
 
-BLOCK = 128
-_FEW_LANES, _FEWEST_BLOCKS = 64, 2
+SPAN = 128
+_FEW_LANES, _FEWEST_SPANS = 64, 2
 
 
 class Steps(Protocol):
@@ -50,8 +50,8 @@ def _step_by_step(steps: Steps, size: int, forward: Any, backward: Any) -> Int[A
     return _backward(steps, jnp.zeros(lanes, jnp.int32), (messages, *backward))
 
 
-def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, "k blocks*lanes"]:
-    """The message with which each block begins."""
+def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, "k spans*lanes"]:
+    """The message with which each span begins."""
     width = jax.tree.leaves(inputs)[0].shape[-1]
 
     def from_every_state(carry: tuple[Array, Array], here: Any) -> tuple[tuple[Array, Array], None]:
@@ -71,8 +71,8 @@ def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, 
     return jnp.moveaxis(jnp.roll(leaving, 1, 0), 0, 1).reshape(size, width)
 
 
-def _following(steps: Steps, size: int, lanes: int, inputs: Any) -> Int[Array, " blocks*lanes"]:
-    """The label that follows each block."""
+def _following(steps: Steps, size: int, lanes: int, inputs: Any) -> Int[Array, " spans*lanes"]:
+    """The label that follows each span."""
     width = jax.tree.leaves(inputs)[0].shape[-1]
     every = jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32)[:, None], (size, width))
     first_label = lax.scan(
@@ -86,28 +86,28 @@ def _following(steps: Steps, size: int, lanes: int, inputs: Any) -> Int[Array, "
     return jnp.roll(joined[:, 0], -1, 0).ravel()
 
 
-def _in_blocks(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:
+def _in_spans(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:
     time, *_, lanes = jax.tree.leaves(forward)[0].shape
 
     def as_lanes(values: Array) -> Array:
         # What follows a lane's last sequence is never read.
-        whole = jnp.pad(values, [(0, -time % BLOCK), *[(0, 0)] * (values.ndim - 1)], mode="edge")
-        cut = jnp.moveaxis(whole.reshape(-1, BLOCK, *values.shape[1:]), 0, -2)
+        whole = jnp.pad(values, [(0, -time % SPAN), *[(0, 0)] * (values.ndim - 1)], mode="edge")
+        cut = jnp.moveaxis(whole.reshape(-1, SPAN, *values.shape[1:]), 0, -2)
         return cut.reshape(*cut.shape[:-2], -1)
 
     forward, backward = jax.tree.map(as_lanes, (forward, backward))
     backward = _forward(steps, _entering(steps, size, lanes, forward), forward), *backward
     labels = _backward(steps, _following(steps, size, lanes, backward), backward)
-    return labels.reshape(BLOCK, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
+    return labels.reshape(SPAN, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
 
 
 def scan_lanes(
-    steps: Steps, size: int, forward: Any, backward: Any, in_blocks: bool | None = None
+    steps: Steps, size: int, forward: Any, backward: Any, in_spans: bool | None = None
 ) -> Int[Array, "time lanes"]:
     """Filter over the `forward` inputs, then draw labels over the messages and the `backward` ones."""
     time, *_, lanes = jax.tree.leaves(forward)[0].shape
-    in_turn, at_once = (partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_blocks))
-    if in_blocks is None and lanes < _FEW_LANES and time >= _FEWEST_BLOCKS * BLOCK:
+    in_turn, at_once = (partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_spans))
+    if in_spans is None and lanes < _FEW_LANES and time >= _FEWEST_SPANS * SPAN:
         labels: Array = lax.platform_dependent(cpu=in_turn, default=at_once)
         return labels
-    return at_once() if in_blocks else in_turn()
+    return at_once() if in_spans else in_turn()

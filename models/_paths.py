@@ -27,7 +27,7 @@ _LOWEST_LOG_HEIGHT = -80
 # Sums over up to so many states, and choices among so many regimes, are written out term by term.
 # They then fuse into one vectorised loop over the lanes.
 _WRITTEN_OUT, _FEW_REGIMES, _CHUNK = 32, 4, 8
-# A fused kernel holds a matrix in registers, and takes longer over a long lane than a scan in blocks.
+# A fused kernel holds a matrix in registers, and takes longer over a long lane than a scan in spans.
 _MOST_FUSED_STATES, _LONGEST_FUSED = 128, 2**15
 
 
@@ -104,12 +104,12 @@ def sample_paths(
     log_transitions: Float[Array, "*regimes k+1 k"],
     regime: Int[Array, " steps"] | None = None,
     cut: Slice | None = None,
-    in_blocks: bool | None = None,
+    in_spans: bool | None = None,
 ) -> Int[Array, " steps"]:
     """Draw every sequence's path from its posterior.
 
     Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
-    it, and its slice applies to that matrix. `in_blocks` scans over time in parallel, which by
+    it, and its slice applies to that matrix. `in_spans` scans over time in parallel, which by
     default is done for a few long sequences on an accelerator. A step whose greatest evidence is not
     finite gets the label -1.
     """
@@ -142,7 +142,7 @@ def sample_paths(
         laid = jax.tree.map(in_lanes, evidence.inputs)
         forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
         backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
-        return scan_lanes(proposal, size, forward, backward, in_blocks)
+        return scan_lanes(proposal, size, forward, backward, in_spans)
 
     def fused() -> Int[Array, "time lanes"]:
         from gazezoo.models._gpu.fused_paths import walk
@@ -154,7 +154,7 @@ def sample_paths(
         by_cell = into.is_first[steps], regime[steps], height[steps], uniform[steps]
         return walk(likelihood, jnp.exp(log_transitions), *by_cell, cap, _FLOOR).T
 
-    fits = in_blocks is None and size <= _MOST_FUSED_STATES and len(timeline.lanes) <= _LONGEST_FUSED
+    fits = in_spans is None and size <= _MOST_FUSED_STATES and len(timeline.lanes) <= _LONGEST_FUSED
     paths = (gpu.either(fused, scanned) if fits and gpu.can_fuse() else scanned()).ravel()[timeline.cell]
     broken, paths = paths < 0, jnp.maximum(paths, 0)
 

@@ -151,33 +151,35 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, 
 
 
 def categorical(
-    chance: Float[Array, "*batch"], log_weights: Float[Array, "*batch k"]
+    uniform_draw: Float[Array, "*batch"], log_weights: Float[Array, "*batch k"]
 ) -> Int[Array, "*batch"]:
     """Invert the CDF of unnormalised weights at a uniform draw. A weight of 0 is never chosen."""
-    return _invert_by_product(chance, jnp.exp(log_weights - log_weights.max(-1, keepdims=True)))
+    return _invert_by_product(uniform_draw, jnp.exp(log_weights - log_weights.max(-1, keepdims=True)))
 
 
-def _target(chance: Float[Array, "*batch"], total: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+def _target(uniform_draw: Float[Array, "*batch"], total: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     """Short of the total by more than rounding, so that the last weight above 0 always reaches it."""
-    return chance * total * (1 - 4 * float(np.finfo(total.dtype).eps))
+    return uniform_draw * total * (1 - 4 * float(np.finfo(total.dtype).eps))
 
 
-def invert_cdf(chance: Float[Array, "*batch"], weights: Float[Array, "k *batch"]) -> Int[Array, "*batch"]:
+def invert_cdf(
+    uniform_draw: Float[Array, "*batch"], weights: Float[Array, "k *batch"]
+) -> Int[Array, "*batch"]:
     """`categorical` for many draws, from weights that are not logs and lie along the first axis.
 
     The running sum is written out term by term, and fuses into one loop over the draws.
     """
     if len(weights) > _WRITTEN_OUT:
-        return _invert_by_product(chance, jnp.moveaxis(weights, 0, -1))
+        return _invert_by_product(uniform_draw, jnp.moveaxis(weights, 0, -1))
     *running, total = accumulate(weights)
-    target = _target(chance, total)
+    target = _target(uniform_draw, total)
     return sum(((part < target).astype(jnp.int32) for part in running), jnp.zeros(total.shape, jnp.int32))
 
 
 def _invert_by_product(
-    chance: Float[Array, "*batch"], weights: Float[Array, "*batch k"]
+    uniform_draw: Float[Array, "*batch"], weights: Float[Array, "*batch k"]
 ) -> Int[Array, "*batch"]:
     size = weights.shape[-1]
     running = jnp.matmul(weights, jnp.tri(size, dtype=weights.dtype).T, precision="highest")
-    reached = (running >= _target(chance, running[..., -1])[..., None]) & (weights > 0)
+    reached = (running >= _target(uniform_draw, running[..., -1])[..., None]) & (weights > 0)
     return jnp.where(reached, jnp.arange(size, dtype=running.dtype), size - 1).min(-1).astype(jnp.int32)

@@ -12,8 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from gazezoo.models._errors import InputError
+from gazezoo.models._items import Items
 from gazezoo.models._random import uniform_at
-from gazezoo.models._tally import Tally
 from gazezoo.models._timeline import Timeline
 
 _T = TypeVar("_T")
@@ -236,27 +236,27 @@ class Sequences:
     def num_words(self) -> int:
         return self.words.shape[-1]
 
-    def _tally(self, kind: int, step: Int[Array, " n"] | slice, size: int) -> Tally:
+    def _items(self, kind: int, step: Int[Array, " n"] | slice, size: int) -> Items:
         shard = self._shard
-        return Tally(size) if shard is None else Tally(shard.sizes[kind], shard.real[step], shard.axis)
+        return Items(size) if shard is None else Items(shard.sizes[kind], shard.real[step], shard.axis)
 
     @property
-    def _all_steps(self) -> Tally:
-        return self._tally(0, slice(None), self.num_steps)
+    def _all_steps(self) -> Items:
+        return self._items(0, slice(None), self.num_steps)
 
     @property
-    def _all_points(self) -> Tally:
-        return self._tally(1, self.gaze_step, self._gaze_timeline.size)
+    def _all_points(self) -> Items:
+        return self._items(1, self.gaze_step, self._gaze_timeline.size)
 
     @property
-    def _all_phrases(self) -> Tally:
-        return self._tally(2, self.phrase_step, len(self.phrase_step))
+    def _all_phrases(self) -> Items:
+        return self._items(2, self.phrase_step, len(self.phrase_step))
 
     @property
-    def _all_words(self) -> Tally:
+    def _all_words(self) -> Items:
         if self._shard is None:
-            return Tally(self.num_words)
-        return self._tally(3, self.phrase_step[self.word_phrase], self.num_words)
+            return Items(self.num_words)
+        return self._items(3, self.phrase_step[self.word_phrase], self.num_words)
 
     def _phrase_uniform(self, key: PRNGKeyArray) -> Float[Array, " phrases"]:
         return uniform_at(key, self._timeline.sequence[self.phrase_step], self._phrase_position)

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 
 from gazezoo._console import stderr, stdout
 from gazezoo.inference._phase.on_mesh import AXES
-from gazezoo.inference._team import Team
+from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 
@@ -105,11 +105,11 @@ def spread(
     coordinator: str | None,
     processes: int | None,
     process_id: int | None,
-) -> Iterator[tuple[Mesh | None, Team]]:
+) -> Iterator[tuple[Mesh | None, ProcessGroup]]:
     """Join the other processes, if there are any. From then on only the first prints."""
     joins = slurm or (coordinator, processes, process_id) != (None, None, None)
     if mesh is None and not joins:
-        yield None, Team()
+        yield None, ProcessGroup()
         return
     shape = _shape("auto" if mesh is None else mesh)
     require_count("The number of chains", num_chains)
@@ -117,7 +117,7 @@ def spread(
         _join(slurm, coordinator, processes, process_id)
         stdout.quiet = stderr.quiet = jax.process_index() > 0
     devices = _mesh(shape, num_chains)
-    team = Team.of(devices)
+    team = ProcessGroup.of(devices)
     try:
         with team.together():
             yield devices, team

@@ -9,7 +9,12 @@ from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from gazezoo._fit.result import FitResult
-from gazezoo.features._study import Tables, describe, encode, with_new_contexts
+from gazezoo.features._study import (
+    Tables,
+    encode,
+    encoding_of,
+    with_new_contexts,
+)
 
 Shares = dict[str, Float[np.ndarray, "trials _labels"]]
 """By kind: "phase", "state" or "topic". Column i is the label that the fit numbers i + 1."""
@@ -40,7 +45,7 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     present: Bool[np.ndarray, " trials"] = np.isin(np.arange(len(tables.trials)), tables.steps["sequence"])
     if not present.any():
         return shares
-    data = with_new_contexts(encode(tables.select(present).ungrouped(), describe(fit.data)[1]), fit.data)
+    data = with_new_contexts(encode(tables.select(present).ungrouped(), encoding_of(fit.data)), fit.data)
     # A trial without a stimulus is its own context, which only the fit's training trials would have.
     known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)

@@ -9,7 +9,7 @@ import jax
 from gazezoo._fit import storage
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
-from gazezoo.features._study import Study, describe, encode
+from gazezoo.features._study import Study, encode, encoding_of, tables_of
 from gazezoo.models import SequenceModel, Sequences
 
 _PLAIN = "summary", "settings", "seed"
@@ -18,7 +18,7 @@ _PLAIN = "summary", "settings", "seed"
 def pack_fit(fit: FitResult, kind: str, model: Any) -> storage.Plain:
     """`model` is the model as plain values. A phase study stores even bare arrays as tables."""
     if kind == "phases" or (isinstance(fit.data, Study) and fit.data._tables is not None):
-        encoding = storage.pack_encoding(describe(fit.data)[1])
+        encoding = storage.pack_encoding(encoding_of(fit.data))
         data = {"data": storage.pack_tables(fit._tables), "encoding": encoding}
     else:
         data = {"arrays": storage.pack_arrays(fit.data)}
@@ -38,7 +38,7 @@ def unpack_fit(plain: storage.Plain, model_for: Callable[[Sequences], SequenceMo
     """The fields of a `FitResult`."""
     if "arrays" in plain:
         train = storage.unpack_arrays(plain["arrays"])
-        whole = describe(train)[0]
+        whole = tables_of(train)
     else:
         whole, held = storage.unpack_tables(plain["data"]), plain["tables"]["trials"]["held_out"].to_numpy()
         train = encode(whole.select(~held), storage.unpack_encoding(plain["encoding"]))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gazezoo.features._study import describe, encode
+from gazezoo.features._study import encode, encoding_of, tables_of
 from gazezoo.models import HDPTopics, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
 
@@ -68,7 +68,7 @@ def _of_words(
     if like is None and not data.num_words:
         raise InputError("The documents have no words.")
     data = replace(data, vocabulary=tuple(vocabulary))
-    return data if like is None else encode(describe(data)[0], describe(like)[1])
+    return data if like is None else encode(tables_of(data), encoding_of(like))
 
 
 def _of_documents(documents: Any, like: Sequences | None) -> Sequences:
@@ -103,7 +103,7 @@ def _of_counts(data: Any, like: Sequences | None) -> Sequences:
             raise InputError(
                 f"The fit knows {like.vocabulary_size} words, and the counts have {len(vocabulary)} columns."
             )
-        vocabulary = describe(like)[1].vocabulary
+        vocabulary = encoding_of(like).vocabulary
     # Counts have no order. A document's score is an approximation, which sorted words would bias.
     rows = (slice(*ends) for ends in zip(counts.indptr[:-1], counts.indptr[1:], strict=True))
     words = (np.sort(np.repeat(counts.indices[row], values[row].astype(int))) for row in rows)
@@ -127,7 +127,7 @@ def _of_any(data: Any, model: SequenceModel | type[SequenceModel], like: Sequenc
         return _of_counts(data, like)
     if sparse.issparse(data):
         raise InputError("A sparse matrix is taken as counts of words, for HDPTopics. Give a dense array.")
-    if like is not None and (scaler := describe(like)[1].scaler) is not None and not _is_unscaled(scaler):
+    if like is not None and (scaler := encoding_of(like).scaler) is not None and not _is_unscaled(scaler):
         raise InputError("The fit scaled its features. Prepare new tables with align(..., like=fit.data).")
     return _of_points(data)
 

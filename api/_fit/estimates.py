@@ -12,7 +12,7 @@ from gazezoo._fit import scores
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.quantities import Quantity
 from gazezoo._fit.result import FitResult
-from gazezoo.features._study import describe
+from gazezoo.features._study import encoding_of
 
 _LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry"
 _NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
@@ -56,7 +56,7 @@ def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
 
 def estimate_table(fit: FitResult, quantities: list[Quantity]) -> pl.DataFrame:
     """It has those columns of labels that some parameter needs."""
-    groups = describe(fit.data)[1].groups
+    groups = encoding_of(fit.data).groups
     empty = pl.DataFrame(schema={"parameter": pl.String} | dict.fromkeys(_NUMBERS, pl.Float64))
     tables = [_rows(one, groups) for one in quantities if one.values.size]
     table = pl.concat([empty, *tables], how="diagonal")

@@ -17,9 +17,9 @@ from gazezoo._fit.labelling import Labeller
 from gazezoo._fit.representative import Chooser
 from gazezoo._fit.sampling import Run, sample
 from gazezoo._fit.tables import build_tables
-from gazezoo.features._study import describe
+from gazezoo.features._study import tables_of
 from gazezoo.inference._phase.kernels import PhaseKernel
-from gazezoo.inference._team import Team
+from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -106,7 +106,7 @@ def fit_kernel(
         **kernel._settings(),
         "precision": train.gaze.dtype.name,
     }
-    team = Team.of(mesh)
+    team = ProcessGroup.of(mesh)
     progress = progress and team.is_first
     with checkpointing(checkpoint, kind, identity, team) as checkpoints:
         team.require_same("their settings", repr((schedule, checkpoint is None)))
@@ -114,7 +114,7 @@ def fit_kernel(
         unpack = partial(storage.unpack_run, model=model, data=train)
         run = _sample_or_resume(checkpoints, runs, unpack, num_sweeps, progress)
 
-    whole, chains = describe(data)[0], clusters_as_states(model, run.draws)
+    whole, chains = tables_of(data), clusters_as_states(model, run.draws)
     with progress_bar("Scoring", progress) as update:
         training = scores.of_each_draw(model, run.draws, train, update)
         choice = choose(chains, training)

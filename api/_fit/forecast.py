@@ -96,7 +96,7 @@ def _paths(
     of: str,
     num_paths: int,
 ) -> Float[Array, "paths steps features"]:
-    model, steps = model._at(parameters.concentrations), whole.num_steps - history.num_steps
+    model, steps = model._with_learned(parameters.concentrations), whole.num_steps - history.num_steps
     joint, chain = _last_step(model, parameters, history), model._chain(parameters, whole)
     regimes = None if chain.regime is None else chain.regime[-steps:]
 

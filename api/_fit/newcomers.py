@@ -32,7 +32,7 @@ def transition_counts(
 
 def _with_new_documents(model: SequenceModel, parameters: Parameters, data: Sequences) -> Parameters:
     """Each document's topic weights, by rounds of collapsed variational updates (Asuncion et al. 2009)."""
-    words, topics = parameters.words, model._at(parameters.concentrations).topics
+    words, topics = parameters.words, model._with_learned(parameters.concentrations).topics
     assert words is not None
     unseen = np.asarray(words.log_topic_weights)[-1, 0]
     base = np.exp(unseen[:-1].astype(float)) * np.asarray(topics.context_topic_concentration)

@@ -11,7 +11,7 @@ from gazezoo._fit.alignment import aligned_draws, phase_matcher, reference_label
 from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
-from gazezoo.features._study import describe
+from gazezoo.features._study import encoding_of
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Categorical, Family, NumPyroFamily, Observed, Product
 from gazezoo.models._families.numpyro_family import _is_angle
@@ -206,7 +206,7 @@ def _top_words(fit: FitResult, vocabulary: tuple[str, ...]) -> Int[np.ndarray, "
 
 def quantities(fit: FitResult) -> list[Quantity]:
     """An axis of groups or phases is dropped where the model has only one."""
-    matched, vocabulary = _match(fit), describe(fit.data)[1].vocabulary
+    matched, vocabulary = _match(fit), encoding_of(fit.data).vocabulary
     top, learned = _top_words(fit, vocabulary), [one.draw.parameters.concentrations for one in matched]
     parts = matched[0].draw.parameters.parts
     found = [

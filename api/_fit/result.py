@@ -15,7 +15,13 @@ from gazezoo._fit.clusters import clusters_as_states
 from gazezoo._fit.labelling import Labeller
 from gazezoo._fit.sampling import Run
 from gazezoo._fit.tables import Decoding, tabulate
-from gazezoo.features._study import Study, Tables, describe, with_new_contexts
+from gazezoo.features._study import (
+    Study,
+    Tables,
+    encoding_of,
+    tables_of,
+    with_new_contexts,
+)
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import SequenceModel, Sequences
 from gazezoo.models._errors import GazezooWarning, InputError
@@ -51,7 +57,7 @@ class FitResult:
         return Labeller(self.model, self.data, self._draws[self.summary["best_chain"] - 1], self._chosen)
 
     def _prepared(self, data: Any) -> Sequences:
-        if isinstance(data, Study) and not describe(data)[1].same_as(describe(self.data)[1]):
+        if isinstance(data, Study) and not encoding_of(data).same_as(encoding_of(self.data)):
             raise InputError(
                 "These data have their own scaling and vocabulary. Use align(..., like=fit.data)."
             )
@@ -80,4 +86,4 @@ class FitResult:
         """
         data, labeller = self._prepared(data), self._labeller
         every = np.ones(data.num_sequences, bool)
-        return tabulate(describe(data)[0], [(every, labeller.label(data))], labeller.numbering)
+        return tabulate(tables_of(data), [(every, labeller.label(data))], labeller.numbering)

@@ -7,7 +7,7 @@ import polars as pl
 from jaxtyping import Bool
 
 from gazezoo._fit.labelling import Labelled, Labeller, Numbering
-from gazezoo.features._study import Tables, describe
+from gazezoo.features._study import Tables, encoding_of, tables_and_encoding
 from gazezoo.models import Categorical, Sequences
 
 _LISTED_WORDS = 20
@@ -48,7 +48,7 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
     found["state_probability"] = np.full(len(sequence), np.nan)
     found["phase_probabilities"] = np.zeros((len(sequence), num_phases))
     for trials, part in parts:
-        tables, encoding = describe(part.data)
+        tables, encoding = tables_and_encoding(part.data)
         rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.word_phrase)
         known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
         for name in ("phase", "phase_probabilities"):
@@ -114,8 +114,8 @@ def _topics(labeller: Labeller) -> pl.DataFrame:
     """Each topic's likeliest words, by their posterior mean given the draw's labels."""
     rows, draw, numbers = [], labeller.draw, labeller.numbering.topic
     if len(numbers):
-        topics = labeller.model._at(draw.parameters.concentrations).topics
-        vocabulary = describe(labeller.train)[1].vocabulary
+        topics = labeller.model._with_learned(draw.parameters.concentrations).topics
+        vocabulary = encoding_of(labeller.train).vocabulary
         counts = np.asarray(topics.word_counts(draw.labels, labeller.train, len(numbers)))
         for number in range(1, numbers.max() + 1):
             seen = counts[(numbers == number).argmax()]

@@ -13,7 +13,14 @@ from gazezoo._fit.summaries import tally
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.shares import _encoding
 from gazezoo.features._read.account import listed
-from gazezoo.features._study import Study, Tables, describe, encode, with_new_contexts
+from gazezoo.features._study import (
+    Study,
+    Tables,
+    encode,
+    encoding_of,
+    tables_of,
+    with_new_contexts,
+)
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -55,10 +62,10 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the states to the people in `X`. `y` is never read."""
-        if not isinstance(self.study, Study) or not describe(self.study)[0].features:
+        if not isinstance(self.study, Study) or not tables_of(self.study).features:
             raise InputError("study must be data from align, with fixations.")
         require_count("num_states", self.num_states)
-        tables, size = describe(self.study)[0].ungrouped(), self.num_states
+        tables, size = tables_of(self.study).ungrouped(), self.num_states
         people = tables.trials["participant"].unique(maintain_order=True)
         wanted = tables.trials["participant"].is_in(people.gather(_rows(people, X)).to_list())
         settings, train = {"num_phases": 1, **(self.fit_settings or {})}, tables.select(wanted.to_numpy())
@@ -73,7 +80,7 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "sources_")
         if not isinstance(X, Study):
             return np.asarray(self._features[_rows(self._people, X)])
-        tables = describe(self.phase_fit_._prepared(X))[0]
+        tables = tables_of(self.phase_fit_._prepared(X))
         if not tables.has_gaze.any():
             raise InputError("The new trials have no gaze, and the states need it.")
         return self._describe(tables)
@@ -88,7 +95,7 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _describe(self, tables: Tables) -> Float[np.ndarray, "people features"]:
         """A row of transitions gets one more count, shared out as the person's states, so all are defined."""
         fit, size, names = self.phase_fit_, self.num_states, tables.trials["participant"]
-        data = with_new_contexts(encode(tables, describe(fit.data)[1]), fit.data)
+        data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
         labeller, line, people = fit._labeller, data._gaze_timeline, names.unique(maintain_order=True)
         state = np.minimum(labeller.numbering.state[labeller.decode(data).labels.state] - 1, size)
         person = _rows(people, tables.trials)[np.asarray(line.sequence)]

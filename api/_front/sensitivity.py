@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.phase_fit import PhaseFit
-from gazezoo.features._study import describe, encode
+from gazezoo.features._study import encode, encoding_of
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, Sequences
 from gazezoo.models._checks import require_count
@@ -45,7 +45,7 @@ def topic_sensitivity(
     check_starts(fit.data, starts)
     settings, held = fit.settings, fit.trials["held_out"].to_numpy()
     own, model_settings = Start(**settings["start"]), fit.model._settings()
-    test = encode(fit._tables.select(held), describe(fit.data)[1]) if held.any() else None
+    test = encode(fit._tables.select(held), encoding_of(fit.data)) if held.any() else None
     capacity = Capacity(**settings["capacity"])
     schedule = ("sampler", "sampler_settings", "num_chains", "num_sweeps", "num_warmup", "num_draws")
 

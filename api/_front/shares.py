@@ -14,7 +14,14 @@ from gazezoo._diagnosis.features import expected_shares, modalities
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo.features._groups import name_trials
-from gazezoo.features._study import Encoding, Study, Tables, describe, encode
+from gazezoo.features._study import (
+    Encoding,
+    Study,
+    Tables,
+    encode,
+    encoding_of,
+    tables_of,
+)
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
@@ -66,7 +73,7 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Take the given fit, or fit the phase model to the trials in `X`. `y` is never read."""
         if not isinstance(self.study, PhaseFit | Sequences):
             raise InputError(f"study must be a PhaseFit or data from align, not {type(self.study).__name__}.")
-        tables = self.study._tables if isinstance(self.study, PhaseFit) else describe(self.study)[0]
+        tables = self.study._tables if isinstance(self.study, PhaseFit) else tables_of(self.study)
         modality = modalities(tables)[-1] if self.modality is None else self.modality
         require_choice("modality", modality, ("words", "gaze", "both"))
         _require_modality(tables, modality, "The study has")
@@ -93,7 +100,7 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "sources_")
         if not isinstance(X, Study):
             return np.asarray(self._shares[_rows(self._trials, X)])
-        tables = describe(self.phase_fit_._prepared(X))[0]
+        tables = tables_of(self.phase_fit_._prepared(X))
         _require_modality(tables, self._modality, "The new trials have")
         shares = expected_shares(self.phase_fit_, tables, self._modality, bool(self.use_stimulus))
         return np.hstack(list(shares.values()))
@@ -130,7 +137,7 @@ def _rows(trials: pl.DataFrame, X: Any) -> Int[np.ndarray, " rows"]:
 
 def _encoding(data: Sequences, train: Tables, settings: Mapping[str, Any]) -> Encoding:
     """Scaling, stimuli and vocabulary from the training trials alone, with room for the keywords."""
-    whole, keywords = describe(data)[1], (settings.get("model_settings") or {}).get("keywords") or ()
+    whole, keywords = encoding_of(data), (settings.get("model_settings") or {}).get("keywords") or ()
     if not isinstance(data, Study):  # Bare arrays have learned nothing from their trials.
         return whole
     own = Encoding.fit(train)

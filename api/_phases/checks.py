@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.replicates import Replicates, replicate
-from gazezoo.features._study import describe
+from gazezoo.features._study import encoding_of
 
 _BINS = 40
 _RANKS = 1000
@@ -125,7 +125,7 @@ def is_log_duration(fit: FitResult, feature: int) -> bool:
 
 
 def _histograms(fit: FitResult, found: Replicates) -> Iterator[Histogram]:
-    scaler = describe(fit.data)[1].scaler
+    scaler = encoding_of(fit.data).scaler
     if scaler is None or not len(found.gaze_trial):
         return
     if names := category_names(fit):

@@ -17,7 +17,7 @@ from gazezoo._phases.comparison_text import describe_comparison, verdict
 from gazezoo._phases.group_posteriors import Measures, across_people, as_one_process, renumbered
 from gazezoo.features._groups import group_trials
 from gazezoo.features._read.account import listed
-from gazezoo.features._study import describe, hold_out
+from gazezoo.features._study import hold_out, tables_and_encoding, tables_of
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Sequences
 from gazezoo.models._errors import InputError
@@ -84,7 +84,7 @@ def check_comparison(
 ) -> None:
     """Raise before the sampling whatever `compare_groups` would after it."""
     train = data if holdout is None else hold_out(data, holdout, by, seed)[0]
-    _label_people(describe(train)[0].trials, labels, column)
+    _label_people(tables_of(train).trials, labels, column)
 
 
 def is_comparable(fit: FitResult) -> bool:
@@ -106,7 +106,7 @@ def compare_groups(fit: FitResult, labels: Any = None, column: str = "label") ->
     """
     if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
-    tables, encoding = describe(fit.data)
+    tables, encoding = tables_and_encoding(fit.data)
     people: dict[str, str] = {}
     if labels is not None and tables.group_by == "participant":
         people = _label_people(tables.trials, labels, column)
@@ -145,7 +145,7 @@ def compare_groups(fit: FitResult, labels: Any = None, column: str = "label") ->
 
 
 def _prior(fit: FitResult, draw: Draw, group: int, slots: Int[np.ndarray, " states"]) -> np.ndarray:
-    states, gaze = fit.model._at(draw.parameters.concentrations).states, draw.parameters.gaze
+    states, gaze = fit.model._with_learned(draw.parameters.concentrations).states, draw.parameters.gaze
     assert gaze is not None
     base = np.asarray(states.transition_concentration) * np.exp(np.asarray(gaze.shared.log_weights)[slots])
     return np.asarray(base + np.asarray(states.stickiness)[group] * np.eye(len(slots)), float)

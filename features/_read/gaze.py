@@ -15,14 +15,14 @@ from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lo
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
 from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples, warn_if_sparse
 from gazezoo.features._read.source import Source, find_sources
-from gazezoo.features._read.study import Study
+from gazezoo.features._read.study import StudyFiles
 from gazezoo.features._read.trials import Trials
 from gazezoo.models._errors import InputError
 
 
 def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
     entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
-    study = Study(entries, options.names)
+    study = StudyFiles(entries, options.names)
     trials = None if options.trials is None else Trials(options.trials, options, account)
     for entry, recording in _recordings(entries, study, options):
         study.add(entry, _fixations(recording, entry.source, options, trials))
@@ -32,7 +32,7 @@ def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.Dat
 
 def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
     entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
-    study = Study(entries, options.names)
+    study = StudyFiles(entries, options.names)
     trials = None if options.trials is None else Trials(options.trials, options, account)
     for entry, recording in _recordings(entries, study, options):
         if (samples := recording.samples) is None:
@@ -49,7 +49,7 @@ def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataF
 
 
 def _recordings(
-    entries: list[Entry[GazeFormat]], study: Study, options: GazeOptions
+    entries: list[Entry[GazeFormat]], study: StudyFiles, options: GazeOptions
 ) -> Iterator[tuple[Entry[GazeFormat], Recording]]:
     """Each recording with one eye, its participant, and null for every lost sample."""
     units: dict[str, Source] = {}
@@ -98,7 +98,7 @@ def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
     return replace(parts[0], fixations=None if options.detect in ("idt", "ivt") else fixations)
 
 
-def _identified(rows: pl.DataFrame, entry: Entry[GazeFormat], study: Study) -> pl.DataFrame:
+def _identified(rows: pl.DataFrame, entry: Entry[GazeFormat], study: StudyFiles) -> pl.DataFrame:
     source = entry.source
     rows = rows.drop(key for key in keys_of(rows) if not rows[key].count())
     rows = study.identify(entry, rows)

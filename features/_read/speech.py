@@ -14,7 +14,7 @@ from gazezoo.features._read.offsets import shift
 from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.registry import Entry, SpeechFormat, recognise
 from gazezoo.features._read.source import find_sources
-from gazezoo.features._read.study import Study
+from gazezoo.features._read.study import StudyFiles
 from gazezoo.features._read.tokens import normalise, normalise_words, split_phrases
 from gazezoo.features._read.trials import Trials
 from gazezoo.models._errors import InputError
@@ -24,7 +24,7 @@ _COLUMNS = (*IDENTIFIERS, "onset_ms", "offset_ms", "word")
 
 def load_words(given: Any, options: SpeechOptions, account: Account) -> pl.DataFrame:
     entries = recognise(find_sources(given, options, account), WORD_TABLE, "words")
-    study = Study(entries, options.names)
+    study = StudyFiles(entries, options.names)
     for entry in entries:
         study.add(entry, study.identify(entry, _read(entry, options)))
     words = study.table(_COLUMNS)

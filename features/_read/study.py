@@ -20,7 +20,7 @@ from gazezoo.models._errors import InputError
 _EXPORT_FOLDERS = re.compile(r"/(?:neon_player/)?exports/[^/]+(?:/surfaces)?$")
 
 
-class Study:
+class StudyFiles:
     def __init__(self, entries: Sequence[Entry[Any]], pattern: str | None) -> None:
         self._pattern = pattern
         self._matcher = None if pattern is None else _compile(pattern)

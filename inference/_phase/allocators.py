@@ -98,7 +98,7 @@ def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequence
     if data._shard is not None:
         raise InputError('The "sequential" allocator cannot run on sequences that are spread over devices.')
     timeline, points, single_of = data._gaze_timeline, rows(family, data), jax.vmap(family.summarise)
-    chance = timeline.uniform(subkey(key, "side"))
+    uniform_draw = timeline.uniform(subkey(key, "side"))
 
     def seat(carry: tuple[Any, Array, Array], point: Array) -> tuple[tuple[Any, Array, Array], Array]:
         statistics, sizes, log_probability = carry
@@ -109,7 +109,7 @@ def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequence
         )
         log_odds = score[1] - score[0]
         to_b = jnp.where(
-            task.forced[point], task.forced_to_b[point], chance[point] < jax.nn.sigmoid(log_odds)
+            task.forced[point], task.forced_to_b[point], uniform_draw[point] < jax.nn.sigmoid(log_odds)
         )
         joins = free & jnp.stack([~to_b, to_b])
         sides = choose(joins, jax.vmap(family._combine)(sides, single), sides)

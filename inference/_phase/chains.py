@@ -19,10 +19,10 @@ from gazezoo.inference._phase import on_mesh
 from gazezoo.inference._phase.kernel_state import KernelState
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.on_cores import OnCores
-from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.restart import capacity_of
 from gazezoo.inference._phase.sweep import Draw, Plan
-from gazezoo.inference._team import Team
+from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models import Capacity, ChainState, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -144,7 +144,7 @@ def _placement(data: Sequences, plan: Plan, mesh: Mesh | None, num_chains: int) 
 def _sweeps(
     kernel: PhaseKernel, placement: Any, begun: list[KernelState], num_sweeps: int | None
 ) -> Generator[Sweep, None, None]:
-    done, like = int(begun[0].sweep), Readings.of(begun[0])
+    done, like = int(begun[0].sweep), SweepReadout.of(begun[0])
     capacity = capacity_of(begun[0].chain, kernel._capacity)
     # A level that the model lacks keeps its single slot.
     growing = {axis for axis, size in asdict(kernel._model._sized(Capacity())).items() if size > 1}
@@ -220,7 +220,7 @@ def run_chains(
         raise InputError("resume must be a sweep that run_chains yielded.")
     keys = _chain_keys(key, num_chains)
     schedule = repr((kernel._plan, num_sweeps, num_warmup)), [jax.random.key_data(key) for key in keys]
-    Team.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
+    ProcessGroup.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
     on_mesh.require_divisible(kernel._model, kernel._plan, mesh)
     make_room_to_compile()
     placement = _placement(data, kernel._plan, mesh, len(keys))

@@ -24,7 +24,7 @@ def random_walk(key: PRNGKeyArray, model: SequenceModel, name: str, target: Targ
     old, (shape, rate) = model._learned()[name], model.hyperpriors[name]
     step = (0.1 if name in _WELL_DETERMINED else 0.5) * normal(subkey(key, "step"))
     new = old * jnp.exp(step)
-    before, after = target(model), target(model._given({name: new}))
+    before, after = target(model), target(model._with_concentrations({name: new}))
     if isinstance(before, Urns | EvenUrns):
         change = before.log_change_to(after)  # type: ignore[arg-type]
     else:
@@ -45,7 +45,7 @@ def _targets(model: SequenceModel, state: ChainState, data: Sequences) -> dict[s
         def partition(at: SequenceModel) -> Urns | Array:
             if state.finite:
                 return at.states.finite_urns(sizes)
-            here, there = (jnp.log(m.states.mixing()) for m in (model, at))
+            here, there = (jnp.log(m.states.mixture_concentration()) for m in (model, at))
             steps = sizes.sum(-1)
             return (sizes > 0).sum() * there - log_rise_change(here, steps, there, steps).sum()
 
@@ -77,7 +77,7 @@ def update_concentrations(
 
     The exception is `phase_topic_concentration`, which `draw_parameters` updates.
     """
-    model = model._at(state.concentrations)
+    model = model._with_learned(state.concentrations)
     values, info = dict(state.concentrations), MoveInfo.of()
     for name, target in _targets(model, state, data).items():
         if name in model.hyperpriors:

@@ -19,7 +19,7 @@ from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import GazezooWarning
 from gazezoo.models._phase.sites import part_variables
-from gazezoo.models._phase.variables import Overflow, census
+from gazezoo.models._phase.variables import Overflow, count_in_use
 from gazezoo.models._random import subkey
 
 # NumPyro shows a kernel's `postprocess_fn` the sample field alone, so the flags travel in it.
@@ -34,7 +34,7 @@ class Failure(NamedTuple):
 
     def message(self, plan: Plan | None = None) -> str:
         return (
-            f"The {(plan or Plan()).blocks[int(self.block)]} block gave a value that is not finite in sweep "
+            f"The {(plan or Plan()).stages[int(self.block)]} block gave a value that is not finite in sweep "
             f"{int(self.sweep)}. Look for extreme priors, or gaze features far from the priors' scale."
         )
 
@@ -63,7 +63,7 @@ def _sites(
     log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
     return {
         "log_density": log_density,
-        **census(chain, data),
+        **count_in_use(chain, data),
         **chain.concentrations,
         **part_variables(chain),
         _TROUBLE: (overflow, failure),
@@ -88,7 +88,7 @@ def begin(
     overflow, failure = Overflow.of(), Failure(jnp.int32(-1), jnp.int32(-1))
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
-    totals = dict.fromkeys(plan.metropolis_blocks, jnp.int32(0))
+    totals = dict.fromkeys(plan.metropolis_stages, jnp.int32(0))
     counters = jnp.int32(0), jnp.int32(held_sweeps), jnp.int32(num_warmup)
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
@@ -101,9 +101,9 @@ def advance(
     chain, info = sweep(key, model, state.chain, data, plan, state.sweep < state.held_sweeps)
     # An overflow in warm-up only changes where the sampling starts.
     overflow = choose(state.sweep > state.num_warmup, state.overflow.union(info.overflow), info.overflow)
-    block = info.failed_block(plan)
+    block = info.failed_stage(plan)
     failure = choose((state.failure.block < 0) & (block >= 0), Failure(done, block), state.failure)
-    moves = {name: info.moves[name] for name in plan.metropolis_blocks if name in info.moves}
+    moves = {name: info.moves[name] for name in plan.metropolis_stages if name in info.moves}
     return state._replace(
         z=_sites(model, chain, data, overflow, failure),
         chain=chain,

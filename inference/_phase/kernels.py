@@ -36,7 +36,7 @@ def _planned(moves: Sequence[MoveFunction]) -> Plan:
     own = [move for move in moves if isinstance(move, OwnMove)]
     if [move.name for move in own].count(sweeps.gibbs.__name__) != 1:
         raise InputError("A sweep needs the gibbs move, which is kernel.sweep[0], exactly once.")
-    taken = [name for move in own for name in move.blocks]
+    taken = [name for move in own for name in move.stages]
     if len(set(taken)) < len(taken):
         raise InputError(
             "Each of a kernel's own moves can stand in a sweep once. For more of one, add a move such as "

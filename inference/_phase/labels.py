@@ -64,11 +64,13 @@ class _Topics(NamedTuple):
 
         return map_in_pieces(one, *self.phrases)
 
-    def draw(self, chance: Float[Array, " phrases"], phase: Int[Array, " phrases"]) -> Int[Array, " phrases"]:
-        def one(chance: Array, phase: Array, context: Array, row: Array, height: Array | None) -> Array:
-            return invert_cdf(chance, self._weights(self.table[context, phase], row, height)[0])
+    def draw(
+        self, uniform_draw: Float[Array, " phrases"], phase: Int[Array, " phrases"]
+    ) -> Int[Array, " phrases"]:
+        def one(uniform_draw: Array, phase: Array, context: Array, row: Array, height: Array | None) -> Array:
+            return invert_cdf(uniform_draw, self._weights(self.table[context, phase], row, height)[0])
 
-        return map_in_pieces(one, chance, phase, *self.phrases)
+        return map_in_pieces(one, uniform_draw, phase, *self.phrases)
 
 
 def draw_phases_and_topics(
@@ -109,6 +111,6 @@ def draw_phases_and_topics(
         info = info._replace(failed=data._all_steps.any(phase < 0))
 
     if words is not None:
-        chance = data._phrase_uniform(subkey(key, "topic"))
-        labels = labels._replace(topic=topics.draw(chance, labels.phase[data.phrase_step]))
+        uniform_draw = data._phrase_uniform(subkey(key, "topic"))
+        labels = labels._replace(topic=topics.draw(uniform_draw, labels.phase[data.phrase_step]))
     return labels, info

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from gazezoo.inference._cores import num_cores
 from gazezoo.inference._phase.kernel_state import KernelState, advance
-from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.sweep import Draw, Plan
 from gazezoo.models import Capacity, SequenceModel, Sequences
@@ -19,7 +19,7 @@ _Tree = TypeVar("_Tree")
 
 
 @jax.jit
-def _table(readings: list[Readings]) -> Float[Array, "chains readings"]:
+def _table(readings: list[SweepReadout]) -> Float[Array, "chains readings"]:
     return jnp.stack([one.packed() for one in readings])
 
 
@@ -52,7 +52,7 @@ class OnCores:
         results += self._pool.map(one, states[len(results) :])
         self._is_compiled = True
         states, draws = map(list, zip(*results, strict=True))
-        return [(states, draws, np.asarray(_table(list(map(Readings.of, states)))))]
+        return [(states, draws, np.asarray(_table(list(map(SweepReadout.of, states)))))]
 
     def grow(self, states: list[KernelState], capacity: Capacity) -> list[KernelState]:
         self._is_compiled = False

@@ -17,11 +17,11 @@ from jaxtyping import Array, Float
 
 from gazezoo.inference._metropolis import take
 from gazezoo.inference._phase.kernel_state import KernelState, advance
-from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.shards import AXIS, Shards
 from gazezoo.inference._phase.sweep import Draw, Plan, split_merge
-from gazezoo.inference._team import Team
+from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import InputError
@@ -120,7 +120,7 @@ def advance_all(
             return new, (new, draws)
 
         new, draws = lax.scan(every_chain, states, length=length)[1]
-        return new, draws, lax.all_gather(Readings.of(new).packed(), "chains", axis=1, tiled=True)
+        return new, draws, lax.all_gather(SweepReadout.of(new).packed(), "chains", axis=1, tiled=True)
 
     layout = _layout(states)
     # The check would have every loop's carry declare along which axes it varies.
@@ -164,7 +164,7 @@ class OnMesh:
     """The chains' states are one `KernelState`, whose arrays have the chains as their first axis."""
 
     def __init__(self, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int) -> None:
-        self._team, self._plan, self._num_chains = Team.of(mesh), plan, num_chains
+        self._processes, self._plan, self._num_chains = ProcessGroup.of(mesh), plan, num_chains
         self._mesh = _fitted(mesh, num_chains, data)
         accelerated = is_accelerator(mesh.devices.flat[0])
         self._batched = accelerated and num_chains > self._mesh.shape["chains"]
@@ -183,11 +183,11 @@ class OnMesh:
     def place(self, states: list[KernelState]) -> KernelState:
         on_host = jax.device_get(list(map(_with_key_data, states)))
         stacked = jax.tree.map(lambda *x: np.stack(x), *_map_labels(self._shards.split, on_host, _unchanged))
-        self._team.require_same(
+        self._processes.require_same(
             "the sweep and capacity to start from", (stacked.sweep, jax.tree.map(np.shape, stacked))
         )
         # Each process made a start of its own, and processes on unlike machines may round differently.
-        placed: KernelState = jax.tree.map(self._put, self._team.follow_first(stacked), _layout(stacked))
+        placed: KernelState = jax.tree.map(self._put, self._processes.follow_first(stacked), _layout(stacked))
         return placed
 
     def _at_hand(self, chains: KernelState | _InStack) -> Any:
@@ -214,7 +214,7 @@ class OnMesh:
     def collect(self, held: _InStack) -> list[Any]:
         """Each chain's state or draw, whole and on this process's own device."""
         chains = self._at_hand(held)
-        on_host = jax.device_get(self._to_everyone(chains) if self._team.size > 1 else chains)
+        on_host = jax.device_get(self._to_everyone(chains) if self._processes.size > 1 else chains)
         each = [take(on_host, chain) for chain in range(self._num_chains)]
         whole: list[Any] = jax.device_put(_map_labels(self._shards.join, each, _unchanged))
         return [_with_key(one) for one in whole] if isinstance(chains, KernelState) else whole

@@ -62,7 +62,7 @@ def _draw_words(
         learned[name], info = random_walk(
             subkey(key, name), model, name, lambda at: at.topics.phase_urns(by_phase, shared.log_weights)
         )
-        topics = model._given(learned).topics
+        topics = model._with_concentrations(learned).topics
 
     tables = by_phase
     if topics.phase_topic_concentration is not None:
@@ -78,7 +78,7 @@ def draw_checked(
     key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
 ) -> tuple[Parameters, MoveInfo]:
     """`draw_parameters`, and whether its arithmetic failed."""
-    model, labels = model._at(state.concentrations), state.labels
+    model, labels = model._with_learned(state.concentrations), state.labels
     gaze = words = None
     learned: dict[str, Array] = {}
     info = MoveInfo.of()

@@ -52,9 +52,9 @@ class Catalogue(NamedTuple):
     def uniform(self, key: PRNGKeyArray) -> Float[Array, " components"]:
         return uniform(key, self.slots.shape).ravel()
 
-    def pick(self, chance: Float[Array, ""], among: Bool[Array, " components"]) -> Int[Array, ""]:
+    def pick(self, uniform_draw: Float[Array, ""], among: Bool[Array, " components"]) -> Int[Array, ""]:
         """One of the components, uniformly, by its rank."""
-        rank = jnp.minimum(jnp.floor(chance * among.sum()), among.sum() - 1)
+        rank = jnp.minimum(jnp.floor(uniform_draw * among.sum()), among.sum() - 1)
         return (jnp.cumsum(among) > rank).argmax()
 
     def group(
@@ -85,7 +85,7 @@ def regroup(
     require_mixtures(model, state, states=True)
     for _, attempts in plan:
         require_count("attempts", attempts, 0)
-    model, shared, labels = model._at(state.concentrations), state.gaze, state.labels
+    model, shared, labels = model._with_learned(state.concentrations), state.gaze, state.labels
     if shared is None:
         return state, [MoveInfo.of() for _ in plan]
     slots, width = shared.component_sizes(labels, data), shared.max_components

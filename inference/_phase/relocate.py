@@ -33,7 +33,7 @@ def attempt_relocation(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -
     new = catalogue.group(now.owner.at[component].set(target), now.log_weights, now.centres)
 
     others = jnp.stack([state_sizes[source] - size, state_sizes[target]])
-    leaves, joins = log_gamma_ratio(model.states.mixing() + others, size)
+    leaves, joins = log_gamma_ratio(model.states.mixture_concentration() + others, size)
     log_ratio = (
         catalogue.log_transition_change(now, new) + leaves - joins + _log_fit_ratio(fits, source, target)
     )

@@ -23,16 +23,16 @@ def _pick_anchors(
     key: PRNGKeyArray, state: Int[Array, " gaze"], size: int, data: Sequences
 ) -> Bool[Array, "2 gaze"]:
     """The two points of each state with the lowest draws: an ordered pair, chosen uniformly."""
-    every, chance = data._all_points, data._gaze_timeline.uniform(key)
-    index = jnp.arange(len(chance)) + (0 if data._shard is None else data._shard.first_point)
+    every, uniform_draw = data._all_points, data._gaze_timeline.uniform(key)
+    index = jnp.arange(len(uniform_draw)) + (0 if data._shard is None else data._shard.first_point)
 
-    def lowest(chance: Array) -> Array:
-        wins = chance == every.segment_min(chance, state, size)[state]
+    def lowest(uniform_draw: Array) -> Array:
+        wins = uniform_draw == every.segment_min(uniform_draw, state, size)[state]
         first = every.segment_min(index, jnp.where(wins, state, size), size)
         return every.only_real(index == first[state], False)
 
-    is_a = lowest(chance)
-    return jnp.stack([is_a, lowest(jnp.where(is_a, 2, chance))])
+    is_a = lowest(uniform_draw)
+    return jnp.stack([is_a, lowest(jnp.where(is_a, 2, uniform_draw))])
 
 
 def _round(
@@ -81,7 +81,7 @@ def _round(
         take(sides, slice(size)), take(sides, slice(size, None)), shared.centres
     )
     partition = log_beta(*jnp.maximum(task.sizes(in_b, data), 1)) - log_proposal
-    log_ratio = jnp.log(model.states.mixing()) + partition + fit
+    log_ratio = jnp.log(model.states.mixture_concentration()) + partition + fit
     accepted = active & accepts(subkey(key, "accept"), jnp.where(splits, log_ratio, -log_ratio))
 
     no_room = accepted & splits & (sizes > 0).all(-1)
@@ -109,7 +109,7 @@ def split_merge(
     allocators = check_allocators(allocators)
     require_mixtures(model, state)
     require_count("rounds", rounds, 0)
-    model, shared = model._at(state.concentrations), state.gaze
+    model, shared = model._with_learned(state.concentrations), state.gaze
     if shared is None:
         return state, MoveInfo.of()
 

@@ -52,7 +52,9 @@ class Start:
         if capacity is not None:
             return model._sized(capacity)
         usual = Start(components=10)._sizes(None)
-        sizes = zip(fields(Capacity), astuple(model._roomy), self._sizes(model), usual, strict=True)
+        sizes = zip(
+            fields(Capacity), astuple(model._default_capacity), self._sizes(model), usual, strict=True
+        )
         spare = {axis.name: (room, size + room - typical) for axis, room, size, typical in sizes}
         # Topics follow their start downwards too, because each slot costs a whole vocabulary.
         return model._sized(Capacity(**{k: v[1] if k == "topics" else max(v) for k, v in spare.items()}))
@@ -65,17 +67,17 @@ class Start:
         return self.states, 1 if single else self.components, self.topics
 
 
-def _below(chance: Float[Array, " n"], size: int) -> Int[Array, " n"]:
-    return jnp.minimum(chance * size, size - 1).astype(jnp.int32)
+def _below(uniform_draw: Float[Array, " n"], size: int) -> Int[Array, " n"]:
+    return jnp.minimum(uniform_draw * size, size - 1).astype(jnp.int32)
 
 
 def _kmeans(key: PRNGKeyArray, points: Float[Array, "n coordinates"], size: int) -> Int[Array, " n"]:
     """Lloyd's rounds from k-means++ seeds (Arthur and Vassilvitskii 2007). NaN counts as the mean."""
     points = jnp.where(jnp.isnan(points), jnp.nan_to_num(jnp.nanmean(points, 0)), points)
 
-    def add_seed(nearest: Array, chance: Array) -> tuple[Array, Array]:
+    def add_seed(nearest: Array, uniform_draw: Array) -> tuple[Array, Array]:
         running = jnp.cumsum(jnp.where(jnp.isinf(nearest), 1, nearest))
-        seed = points[jnp.minimum(jnp.searchsorted(running, chance * running[-1]), len(points) - 1)]
+        seed = points[jnp.minimum(jnp.searchsorted(running, uniform_draw * running[-1]), len(points) - 1)]
         return jnp.minimum(nearest, total((points - seed) ** 2)), seed
 
     def assign(means: Array) -> Array:
@@ -128,13 +130,15 @@ def initial_state(
     state = component = topic = jnp.zeros(0, jnp.int32)
     gaze = words = None
     if model.num_features:
-        family, chance = model.emissions, data._gaze_timeline.uniform
+        family, uniform_draw = model.emissions, data._gaze_timeline.uniform
         points = rows(family, data).astype(float)
         if start.states_by == "kmeans":
             state = _kmeans(subkey(key, "state"), family._coordinates(points), start.states)
         else:
-            state = _below(chance(subkey(key, "state")), start.states)
-        component = _below(chance(subkey(key, "component")), min(start.components, start._sizes(model)[1]))
+            state = _below(uniform_draw(subkey(key, "state")), start.states)
+        component = _below(
+            uniform_draw(subkey(key, "component")), min(start.components, start._sizes(model)[1])
+        )
         if model.states.state_concentration is None:
             state, component = jnp.zeros_like(state), state * start.components + component
         centres = starting_centres(subkey(key, "centres"), family, data, state, capacity.states)

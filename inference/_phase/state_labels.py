@@ -87,7 +87,7 @@ def _evidence_of_single_components(model: SequenceModel, gaze: GazeParameters, d
 
 
 def _draw_components(
-    chance: Float[Array, " gaze"],
+    uniform_draw: Float[Array, " gaze"],
     model: SequenceModel,
     gaze: GazeParameters,
     cut: Slice | None,
@@ -109,7 +109,7 @@ def _draw_components(
         )
         return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
 
-    start = chance, labels.component
+    start = uniform_draw, labels.component
     drawn: Array = gpu.either(
         lambda: lax.fori_loop(0, order.shape[1], one, start, unroll=_SLOTS_A_LAUNCH),
         lambda: lax.fori_loop(0, passes.sum(-1).max(), one, start),
@@ -154,8 +154,8 @@ def draw_states_and_components(
 
     if gaze.shared.max_components > 1:
         log_total = jnp.take_along_axis(by_state, labels.state[None], 0)[0]
-        chance = timeline.uniform(subkey(key, "component"))
+        uniform_draw = timeline.uniform(subkey(key, "component"))
         labels = labels._replace(
-            component=_draw_components(chance, model, gaze, component_cut, labels, log_total, data)
+            component=_draw_components(uniform_draw, model, gaze, component_cut, labels, log_total, data)
         )
     return labels, MoveInfo.of(False, False, 0.0, **overflow)._replace(failed=failed)

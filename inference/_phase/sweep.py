@@ -20,7 +20,7 @@ from gazezoo.models import ChainState, Parameters, SequenceModel, Sequences
 from gazezoo.models._phase.variables import Labels, Overflow
 from gazezoo.models._random import subkey
 
-_GIBBS_BLOCKS = "parameters", "phases", "states"
+_GIBBS_STAGES = "parameters", "phases", "states"
 OWN_MOVES = "split_merge", "switch", "relocate", "concentrations"
 
 
@@ -43,23 +43,23 @@ class _Turn(NamedTuple):
 
 class _Outcome(NamedTuple):
     state: ChainState
-    blocks: dict[str, MoveInfo]
+    stages: dict[str, MoveInfo]
     draw: Draw | None = None
 
 
 def gibbs(turn: _Turn, slice_cap: float) -> _Outcome:
     """Draw the parameters and then all labels. A slice cap of 0 means the weak limit, which has no slices."""
-    (key, model, state, data, hold_phases), blocks = turn, {}
-    parameters, blocks["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data)
-    labels, blocks["phases"] = draw_phases_and_topics(
+    (key, model, state, data, hold_phases), stages = turn, {}
+    parameters, stages["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data)
+    labels, stages["phases"] = draw_phases_and_topics(
         subkey(key, "phases"), model, parameters, state.labels, data, slice_cap, hold_phases
     )
     if parameters.gaze is not None:
-        labels, blocks["states"] = draw_states_and_components(
+        labels, stages["states"] = draw_states_and_components(
             subkey(key, "states"), model, parameters.gaze, labels, data, slice_cap
         )
     return _Outcome(
-        model._collapse(parameters, labels, data, slice_cap == 0), blocks, Draw(parameters, labels)
+        model._collapse(parameters, labels, data, slice_cap == 0), stages, Draw(parameters, labels)
     )
 
 
@@ -91,8 +91,8 @@ def update_concentrations(turn: _Turn) -> _Outcome:
     return _Outcome(state, {"concentrations": info})
 
 
-_BLOCKS: dict[Any, tuple[str, ...]] = {
-    gibbs: _GIBBS_BLOCKS,
+_STAGES: dict[Any, tuple[str, ...]] = {
+    gibbs: _GIBBS_STAGES,
     split_merge: ("split_merge",),
     switch_and_relocate: ("switch", "relocate"),
     update_concentrations: ("concentrations",),
@@ -100,14 +100,14 @@ _BLOCKS: dict[Any, tuple[str, ...]] = {
 
 
 class OwnMove(Move):
-    """One of the functions above. In a sweep it reports block by block, and by itself it is a plain move."""
+    """One of the functions above. In a sweep it reports stage by stage, and by itself it is a plain move."""
 
     def __init__(self, function: Any, **options: Any) -> None:
         super().__init__(function, **options)
 
     @property
-    def blocks(self) -> tuple[str, ...]:
-        return _BLOCKS[self.function]
+    def stages(self) -> tuple[str, ...]:
+        return _STAGES[self.function]
 
     def take_turn(self, turn: _Turn) -> _Outcome:
         function: Any = self.function
@@ -118,7 +118,7 @@ class OwnMove(Move):
         self, key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
     ) -> tuple[ChainState, MoveInfo]:
         outcome = self.take_turn(_Turn(key, model, state, data, False))
-        return outcome.state, reduce(MoveInfo.add, outcome.blocks.values(), MoveInfo.of())
+        return outcome.state, reduce(MoveInfo.add, outcome.stages.values(), MoveInfo.of())
 
 
 def own_moves(
@@ -147,12 +147,12 @@ class Plan:
         return tuple(move for move in self.moves if not isinstance(move, OwnMove))
 
     @property
-    def metropolis_blocks(self) -> tuple[str, ...]:
+    def metropolis_stages(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*OWN_MOVES, *(move.name for move in self.extra_moves)]))
 
     @property
-    def blocks(self) -> tuple[str, ...]:
-        return *_GIBBS_BLOCKS, *self.metropolis_blocks
+    def stages(self) -> tuple[str, ...]:
+        return *_GIBBS_STAGES, *self.metropolis_stages
 
     @property
     def finite(self) -> bool:
@@ -161,16 +161,16 @@ class Plan:
 
 class SweepInfo(NamedTuple):
     moves: dict[str, MoveInfo]
-    """By block."""
+    """By stage."""
     draw: Draw
 
     @property
     def overflow(self) -> Overflow:
         return reduce(Overflow.union, (move.overflow for move in self.moves.values()))
 
-    def failed_block(self, plan: Plan) -> Int[Array, ""]:
-        """The place in `plan.blocks` of the first block whose arithmetic failed, or -1."""
-        failed = jnp.stack([self.moves[name].failed if name in self.moves else False for name in plan.blocks])
+    def failed_stage(self, plan: Plan) -> Int[Array, ""]:
+        """The place in `plan.stages` of the first stage whose arithmetic failed, or -1."""
+        failed = jnp.stack([self.moves[name].failed if name in self.moves else False for name in plan.stages])
         return jnp.where(failed.any(), failed.argmax(), -1).astype(jnp.int32)
 
 
@@ -182,13 +182,13 @@ def sweep(
     plan: Plan,
     hold_phases: ArrayLike = False,
 ) -> tuple[ChainState, SweepInfo]:
-    blocks: dict[str, MoveInfo] = {}
+    stages: dict[str, MoveInfo] = {}
     draw = None
     for move in plan.moves:
         if isinstance(move, OwnMove):
             outcome = move.take_turn(_Turn(key, model, state, data, hold_phases))
-            state, blocks, draw = outcome.state, blocks | outcome.blocks, outcome.draw or draw
+            state, stages, draw = outcome.state, stages | outcome.stages, outcome.draw or draw
         else:
-            state, blocks[move.name] = move(subkey(key, f"extra {move.name}"), model, state, data)
+            state, stages[move.name] = move(subkey(key, f"extra {move.name}"), model, state, data)
     assert draw is not None
-    return state, SweepInfo(blocks, draw)
+    return state, SweepInfo(stages, draw)

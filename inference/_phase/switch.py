@@ -21,7 +21,7 @@ def _log_weight_ratio(model: SequenceModel, log_weights: Float[Array, "3"]) -> F
 
 def _log_partition_ratio(model: SequenceModel, sizes: Int[Array, "2"]) -> Float[Array, ""]:
     """The urns of components in two states, against one urn for them all."""
-    concentration, small, large = model.states.mixing(), sizes.min(), sizes.max()
+    concentration, small, large = model.states.mixture_concentration(), sizes.min(), sizes.max()
     return log_gamma_ratio(concentration + large, small) - log_rise(jnp.log(concentration), small)
 
 

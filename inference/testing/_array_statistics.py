@@ -6,7 +6,7 @@ from itertools import combinations, product
 import numpy as np
 from jaxtyping import Float
 
-from gazezoo.inference.testing._bench import Measured
+from gazezoo.inference.testing._harness import Measured
 
 _MOST_ENTRIES = 4
 _Units = Float[np.ndarray, "chains rows columns"]

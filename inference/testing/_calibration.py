@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gazezoo.inference._metropolis import take
-from gazezoo.inference.testing._bench import Statistics
 from gazezoo.inference.testing._functions import Simulate
-from gazezoo.inference.testing._subjects import Subject, bench_for
+from gazezoo.inference.testing._harness import Statistics
+from gazezoo.inference.testing._subjects import Subject, harness_for
 from gazezoo.inference.testing._verdict import Verdict, difference
 from gazezoo.inference.testing._zoo import Prior
 from gazezoo.models import Capacity, SequenceModel
@@ -43,23 +43,23 @@ def calibration_test(
     """
     for name, value in (("num_warmup", num_warmup), ("num_draws", num_draws), ("thinning", thinning)):
         require_count(name, value)
-    bench = bench_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
-    truth, starts = bench.draw(num_chains), bench.draw(num_chains)
+    harness = harness_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
+    truth, starts = harness.draw(num_chains), harness.draw(num_chains)
     if truth.size != starts.size:  # Some fell beyond the arrays.
         truth, starts = (take(pairs, slice(min(truth.size, starts.size))) for pairs in (truth, starts))
-    pairs, true_values = truth._replace(states=starts.states), bench.measure(truth)
-    first, draws = bench.measure(pairs), []
+    pairs, true_values = truth._replace(states=starts.states), harness.measure(truth)
+    first, draws = harness.measure(pairs), []
     for steps in (num_warmup, *[thinning] * (num_draws - 1)):
-        pairs = bench.advance(pairs, steps)
-        draws.append(bench.measure(pairs))
+        pairs = harness.advance(pairs, steps)
+        draws.append(harness.measure(pairs))
 
     scores = {}
     for name, true in true_values.items():
         gaps = difference(np.stack([draw[name] for draw in draws]), true)
         if gaps.any():
             # Ties are broken at random, which makes the rank continuous and uniform on (-1, 1).
-            rank = (gaps < 0).sum(0) + bench.rng.random(truth.size) * ((gaps == 0).sum(0) + 1)
+            rank = (gaps < 0).sum(0) + harness.rng.random(truth.size) * ((gaps == 0).sum(0) + 1)
             rank = np.where(np.isnan(gaps).any(0), np.nan, 2 * rank / (num_draws + 1) - 1)
             scores[f"{name}: rank"] = float(rank.mean() * (3 * truth.size) ** 0.5)
             scores[f"{name}: spread"] = float((1.5 * rank**2 - 0.5).mean() * (5 * truth.size) ** 0.5)
-    return bench.verdict(scores, {name: difference(draws[-1][name], x) for name, x in first.items()})
+    return harness.verdict(scores, {name: difference(draws[-1][name], x) for name, x in first.items()})

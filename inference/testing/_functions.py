@@ -8,13 +8,21 @@ from jaxtyping import Array, PRNGKeyArray
 
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
 from gazezoo.inference.testing._batches import compiled_if_possible, stacked, typed
-from gazezoo.inference.testing._bench import Bench, Events, Measured, Pairs, Statistics, has_nan, named_leaves
+from gazezoo.inference.testing._harness import (
+    Events,
+    Harness,
+    Measured,
+    Pairs,
+    Statistics,
+    has_nan,
+    named_leaves,
+)
 from gazezoo.models._errors import InputError
 
 Simulate = Callable[[PRNGKeyArray], tuple[Any, Any]]
 
 
-class FunctionBench(Bench):
+class FunctionHarness(Harness):
     def __init__(
         self, step: Callable[..., Any], simulate: Simulate, statistics: Statistics | None, seed: int
     ) -> None:

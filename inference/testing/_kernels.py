@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from numpyro.infer.mcmc import MCMCKernel
 
 from gazezoo.inference._phase.kernel_state import KernelState
-from gazezoo.inference.testing._bench import Events
+from gazezoo.inference.testing._harness import Events
 
 
 def run(

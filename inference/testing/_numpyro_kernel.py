@@ -20,7 +20,7 @@ from gazezoo.inference._rvm.conditional import find_conditional
 from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
 from gazezoo.inference.testing._batches import in_batches, typed
-from gazezoo.inference.testing._bench import Bench, Events, Measured, Pairs, Statistics, has_nan
+from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics, has_nan
 from gazezoo.inference.testing._kernels import run
 from gazezoo.inference.testing._numpyro_model import Joint, Sites
 from gazezoo.inference.testing._statistics import arrays_of_parts, standard_statistics
@@ -50,7 +50,7 @@ def _with_auxiliaries(key: Array, kernel: MCMCKernel, state: Any, args: Any, kwa
     return state._replace(auxiliaries=fresh_auxiliaries(key, scores, target.data))
 
 
-class NumPyroBench(Bench):
+class NumPyroHarness(Harness):
     """A pair is the latent sites, constrained, and the observed ones."""
 
     def __init__(

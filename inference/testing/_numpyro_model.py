@@ -16,7 +16,7 @@ from gazezoo.inference.testing._zoo import is_anchored
 from gazezoo.models import ChainState
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.sites import TAG, Role, blank_state, variables, with_variables
-from gazezoo.models._phase.variables import tidy
+from gazezoo.models._phase.variables import forget_empty_slots
 
 Sites = dict[str, Any]
 
@@ -121,7 +121,7 @@ class Joint:
             name: jnp.asarray(sites.pop(name), jnp.result_type(x)) for name, x in self.observed.items()
         }
         if self.roles:  # A kernel's state has no weights in its empty slots.
-            values = variables(tidy(self.chain(sites), self.role.data))
+            values = variables(forget_empty_slots(self.chain(sites), self.role.data))
             sites |= {name: values[role.variable] for name, role in self.roles.items() if name in sites}
         return sites, observed
 

@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from gazezoo.inference.testing._bench import Bench, Pairs, Statistics
 from gazezoo.inference.testing._functions import Simulate
-from gazezoo.inference.testing._subjects import Subject, bench_for
+from gazezoo.inference.testing._harness import Harness, Pairs, Statistics
+from gazezoo.inference.testing._subjects import Subject, harness_for
 from gazezoo.inference.testing._verdict import Verdict, difference, paired_score
-from gazezoo.inference.testing._zoo import Observe, Prior, ZooBench
+from gazezoo.inference.testing._zoo import Observe, Prior, ZooHarness
 from gazezoo.models import Capacity, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 
 
-def _compare(bench: Bench, size: int, move: Callable[[Pairs], Pairs]) -> Verdict:
-    pairs = bench.draw(size)
-    before = bench.measure(pairs)
-    after = bench.measure(move(pairs))
+def _compare(harness: Harness, size: int, move: Callable[[Pairs], Pairs]) -> Verdict:
+    pairs = harness.draw(size)
+    before = harness.measure(pairs)
+    after = harness.measure(move(pairs))
     if before.keys() != after.keys():
         raise InputError("The statistics have other names or shapes after the steps than before them.")
     changes = {name: difference(after[name], old) for name, old in before.items()}
-    return bench.verdict({name: paired_score(x) for name, x in changes.items() if x.any()}, changes)
+    return harness.verdict({name: paired_score(x) for name, x in changes.items() if x.any()}, changes)
 
 
 def invariance_test(
@@ -75,8 +75,8 @@ def invariance_test(
         seed: Fixes the result.
     """
     require_count("num_steps", num_steps)
-    bench = bench_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
-    return _compare(bench, num_chains, lambda pairs: bench.advance(pairs, num_steps))
+    harness = harness_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
+    return _compare(harness, num_chains, lambda pairs: harness.advance(pairs, num_steps))
 
 
 def geweke_test(
@@ -99,13 +99,13 @@ def geweke_test(
     It takes a move or a kernel of ours, with a `SequenceModel`.
     """
     require_count("num_steps", num_steps)
-    bench = bench_for(kernel, model, like, None, capacity, prior, statistics, seed)
-    if not isinstance(bench, ZooBench):
+    harness = harness_for(kernel, model, like, None, capacity, prior, statistics, seed)
+    if not isinstance(harness, ZooHarness):
         raise InputError("geweke_test takes a move or a kernel on a SequenceModel. Use invariance_test.")
 
     def move(pairs: Pairs) -> Pairs:
         for _ in range(num_steps):
-            pairs = bench.with_new_data(bench.advance(pairs, 1), observe)
+            pairs = harness.with_new_data(harness.advance(pairs, 1), observe)
         return pairs
 
-    return _compare(bench, num_chains, move)
+    return _compare(harness, num_chains, move)

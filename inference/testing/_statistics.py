@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gazezoo.inference.testing._bench import Measured, named_leaves
+from gazezoo.inference.testing._harness import Measured, named_leaves
 from gazezoo.models import SequenceModel, Sequences
 
 

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 from numpyro.infer.mcmc import MCMCKernel
 
 from gazezoo.inference._phase.kernels import PhaseKernel
-from gazezoo.inference.testing._bench import Bench, Statistics
-from gazezoo.inference.testing._functions import FunctionBench, Simulate
-from gazezoo.inference.testing._numpyro_kernel import NumPyroBench
-from gazezoo.inference.testing._zoo import Prior, ZooBench
+from gazezoo.inference.testing._functions import FunctionHarness, Simulate
+from gazezoo.inference.testing._harness import Harness, Statistics
+from gazezoo.inference.testing._numpyro_kernel import NumPyroHarness
+from gazezoo.inference.testing._zoo import Prior, ZooHarness
 from gazezoo.models import Capacity
 from gazezoo.models._errors import InputError
 
@@ -21,7 +21,7 @@ def _refuse(reason: str, **unused: Any) -> None:
         raise InputError(f"{reason}. Leave out {' and '.join(given)}.")
 
 
-def bench_for(
+def harness_for(
     subject: Subject,
     model: Any,
     like: Any,
@@ -30,14 +30,14 @@ def bench_for(
     prior: Prior | None,
     statistics: Statistics | None,
     seed: int,
-) -> Bench:
+) -> Harness:
     if simulate is not None:
-        bench = FunctionBench(subject, simulate, statistics, seed)
+        harness = FunctionHarness(subject, simulate, statistics, seed)
         _refuse("simulate draws the states and data", model=model, like=like, capacity=capacity, prior=prior)
-        return bench
+        return harness
     if isinstance(subject, PhaseKernel) and subject._is_plain:
         model = subject._model if model is None else model
     elif isinstance(subject, MCMCKernel):
         _refuse("A NumPyro model draws its own states and data", capacity=capacity, prior=prior)
-        return NumPyroBench(subject, model, like, statistics, seed)
-    return ZooBench(subject, model, like, capacity, prior, statistics, seed)
+        return NumPyroHarness(subject, model, like, statistics, seed)
+    return ZooHarness(subject, model, like, capacity, prior, statistics, seed)

@@ -17,7 +17,7 @@ from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.sweep import sweep
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
 from gazezoo.inference.testing._batches import in_batches, joined, size_of, typed
-from gazezoo.inference.testing._bench import Bench, Events, Measured, Pairs, Statistics
+from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics
 from gazezoo.inference.testing._kernels import run
 from gazezoo.inference.testing._statistics import arrays_of_parts, standard_statistics
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
@@ -54,7 +54,7 @@ def _events(moves: dict[str, MoveInfo]) -> Events:
     )
 
 
-class ZooBench(Bench):
+class ZooHarness(Harness):
     def __init__(
         self,
         subject: Any,
@@ -97,7 +97,7 @@ class ZooBench(Bench):
 
     def _simulate_one(self, key: Array, learned: dict[str, Array], keywords: bool = True) -> tuple[Any, ...]:
         """A pair from the model without anchors, whether it overflowed, and the anchors' factor on it."""
-        model, factor = self._model._given(learned), jnp.ones(())
+        model, factor = self._model._with_concentrations(learned), jnp.ones(())
         if is_anchored(model):
             model = replace(model, phases=replace(model.phases, anchor_ends=False, keyword_phase=None))
         drawn = model.simulate(typed(key), self._like, capacity=self._capacity, finite=self._finite)

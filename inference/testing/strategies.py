@@ -28,7 +28,7 @@ from gazezoo.models import (
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.emissions import draw_centres
 from gazezoo.models._phase.settings import concentration_names
-from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics, tidy
+from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics, forget_empty_slots
 
 __all__ = ["models", "ragged_data", "states"]
 
@@ -113,4 +113,4 @@ def states(
     limits = model.num_phases, room.states, room.components, room.topics
     labels = Labels(*(jnp.asarray(draw(_whole(*pair))) for pair in zip(sizes, limits, strict=True)))
     learned = {name: jnp.asarray(draw(_POSITIVE), float) for name in model.hyperpriors}
-    return tidy(ChainState(labels, gaze, words, learned), data)
+    return forget_empty_slots(ChainState(labels, gaze, words, learned), data)

@@ -33,7 +33,7 @@ def walk(
     is_first: Bool[Array, "lanes time"],
     regime: Int[Array, "lanes time"],
     height: Float[Array, "lanes time"],
-    chance: Float[Array, "lanes time"],
+    uniform_draw: Float[Array, "lanes time"],
     cap: Float[Array, ""],
     floor: float,
 ) -> Int[Array, "lanes time"]:
@@ -70,25 +70,25 @@ def walk(
         _along(time, read, advance, jnp.zeros(room, dtype))
 
     def backward(
-        messages: Any, columns: Any, chance: Any, into: Any, height: Any, cap: Any, out: Any
+        messages: Any, columns: Any, uniform_draw: Any, into: Any, height: Any, cap: Any, out: Any
     ) -> None:
         lane, cap, slot = pl.program_id(0), cap[0], jnp.arange(room, dtype=jnp.int32)
 
         def retreat(turn: Array, following: Array, *here: Array) -> Array:
-            message, chance, onward, height = here
+            message, uniform_draw, onward, height = here
             column = weigh(columns[jnp.maximum(onward, 0), jnp.maximum(following, 0)], height, cap)
             weights = message * jnp.where((onward < 0) | (turn == 0), 1, column)
             # A parallel running sum may step up by rounding at a weight of 0.
             running = jnp.where(weights > 0, jnp.cumsum(weights), -1)
             total = running.max()
-            label = jnp.where(running >= chance * total, slot, size).min()
+            label = jnp.where(running >= uniform_draw * total, slot, size).min()
             label = jnp.where(total > 0, label, -1)
             out[lane, time - 1 - turn] = label
             return label
 
         def read(turn: Array) -> tuple[Array, ...]:
             at, later = time - 1 - turn, jnp.minimum(time - turn, time - 1)
-            return row_of(messages, lane, at), chance[lane, at], into[lane, later], height[lane, later]
+            return row_of(messages, lane, at), uniform_draw[lane, at], into[lane, later], height[lane, later]
 
         _along(time, read, retreat, jnp.int32(0))
 
@@ -104,4 +104,4 @@ def walk(
 
     warps = int(np.clip(room * room // 1024, 1, 16))
     messages = call(forward, likelihood, warps, likelihood, table[:, 0], table[:, 1:])
-    return call(backward, into, 1, messages, table[:, 1:].mT, chance.astype(dtype))
+    return call(backward, into, 1, messages, table[:, 1:].mT, uniform_draw.astype(dtype))

@@ -10,8 +10,8 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to
 
+from gazezoo.models._items import Items
 from gazezoo.models._random import subkey, uniform
-from gazezoo.models._tally import Tally
 
 _PRIOR_DRAWS = 33
 # An interval is this many interquartile ranges of the prior. Too wide a one costs only a few halvings.
@@ -38,7 +38,7 @@ def slice_each(
     priors: Mapping[str, Any],
     values: dict[str, Array],
     log_terms: Callable[[dict[str, Array]], Float[Array, " steps"]],
-    steps: Tally,
+    steps: Items,
 ) -> dict[str, Array]:
     """Update the values that have a prior. Where the density is NaN to begin with, so is the result."""
     maps = {name: biject_to(prior.support) for name, prior in priors.items()}

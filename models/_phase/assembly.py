@@ -20,7 +20,7 @@ from gazezoo.models._phase.variables import (
     Labels,
     Parameters,
     WordParameters,
-    tidy,
+    forget_empty_slots,
 )
 from gazezoo.models._sequences import Sequences
 
@@ -78,17 +78,19 @@ class Assembly(eqx.Module):
         gaze = None if parameters.gaze is None else parameters.gaze.shared
         words = None if parameters.words is None else parameters.words.shared
         kept = self._kept(parameters.parts)
-        return tidy(ChainState(labels, gaze, words, parameters.concentrations, finite, kept), data)
+        return forget_empty_slots(
+            ChainState(labels, gaze, words, parameters.concentrations, finite, kept), data
+        )
 
-    def _given(self, concentrations: Mapping[str, ArrayLike]) -> Self:
+    def _with_concentrations(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model with these concentrations in place of its own."""
         gaze: dict[str, Any] = {k: v for k, v in concentrations.items() if k in GAZE_CONCENTRATIONS}
         words: dict[str, Any] = {k: v for k, v in concentrations.items() if k not in GAZE_CONCENTRATIONS}
         return replace(self, states=replace(self.states, **gaze), topics=replace(self.topics, **words))
 
-    def _at(self, concentrations: Mapping[str, ArrayLike]) -> Self:
+    def _with_learned(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model at a state's or draw's values of the concentrations that it learns."""
-        return self._given(
+        return self._with_concentrations(
             {name: value for name, value in concentrations.items() if name in self.hyperpriors}
         )
 

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from gazezoo.models._dirichlet import log_dirichlet, log_weights_prior
 from gazezoo.models._phase.assembly import Assembly
 from gazezoo.models._phase.emissions import component_statistics, log_marginals
-from gazezoo.models._phase.variables import ChainState, SharedStates, SharedTopics, tidy
+from gazezoo.models._phase.variables import ChainState, SharedStates, SharedTopics, forget_empty_slots
 from gazezoo.models._sequences import Sequences
 
 Term = Callable[[], Float[Array, ""]]
@@ -91,7 +91,7 @@ def terms(model: Assembly, state: ChainState, data: Sequences) -> dict[str, Term
 
 
 def log_joint(model: Assembly, state: ChainState, data: Sequences, weights: bool) -> Float[Array, ""]:
-    every = terms(model, tidy(state, data) if weights else state, data)
+    every = terms(model, forget_empty_slots(state, data) if weights else state, data)
     total = sum((term() for name, term in every.items() if weights or name not in WEIGHTS), jnp.zeros(()))
     if weights:
         for name, (shape, rate) in model.hyperpriors.items():

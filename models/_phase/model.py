@@ -22,7 +22,7 @@ class SequenceModel(Assembly):
     NumPyro model.
     """
 
-    _roomy: ClassVar[Capacity] = Capacity()
+    _default_capacity: ClassVar[Capacity] = Capacity()
     """Enough for the class's default concentrations and the default start."""
 
     def with_settings(self, **values: Any) -> Self:
@@ -64,7 +64,7 @@ class SequenceModel(Assembly):
         count by the density of their logs.
         """
         self._check(data)
-        return density.log_joint(self._at(state.concentrations), state, data, weights)
+        return density.log_joint(self._with_learned(state.concentrations), state, data, weights)
 
     def log_likelihood(self, parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
         """Each sequence's log probability with all labels summed out: the held-out score of a draw.
@@ -74,7 +74,9 @@ class SequenceModel(Assembly):
         sequence of group -1 belongs to each of the model's groups with equal probability.
         """
         self._check(data, unknown_groups=True)
-        scores: Array = predictive.log_likelihood(self._at(parameters.concentrations), parameters, data)
+        scores: Array = predictive.log_likelihood(
+            self._with_learned(parameters.concentrations), parameters, data
+        )
         return scores
 
     def __call__(
@@ -121,7 +123,9 @@ class SequenceModel(Assembly):
             "states": self.states.state_concentration,
             "components": self.states.component_concentration,
         }
-        return replace(capacity or self._roomy, **{axis: 1 for axis, x in levels.items() if x is None})
+        return replace(
+            capacity or self._default_capacity, **{axis: 1 for axis, x in levels.items() if x is None}
+        )
 
     def _check(
         self, data: Sequences, *, values: bool = True, unknown_groups: bool = False, whole: bool = False

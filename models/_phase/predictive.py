@@ -175,7 +175,7 @@ def log_likelihood(model: Assembly, parameters: Parameters, data: Sequences) -> 
 @compiled()
 def decode(model: Assembly, parameters: Parameters, data: Sequences) -> Decoded:
     """Posterior marginals, anchors included: the log-likelihood's gradient in the evidence."""
-    model = model._at(parameters.concentrations)
+    model = model._with_learned(parameters.concentrations)
     of_phases, of_states, topic_terms, best_components = _evidence(model, parameters, data)
     phases, states = jax.grad(
         lambda evidence: _log_predictive(

@@ -160,7 +160,9 @@ def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
             model = model._with_fixed(name, value)
         elif name in concentrations:
             unlearned = {other: prior for other, prior in model.hyperpriors.items() if other != name}
-            model = replace(model._given({name: require_number(name, value)}), hyperpriors=unlearned)
+            model = replace(
+                model._with_concentrations({name: require_number(name, value)}), hyperpriors=unlearned
+            )
         elif name in sticks:
             model = replace(
                 model, states=replace(model.states, stickiness=_stickiness(value, model.states.num_groups))

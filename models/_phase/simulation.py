@@ -124,8 +124,8 @@ def draw_states(
     )
 
     def step(state: Array, here: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        is_first, regime, chance = here
-        return (categorical(chance, table[regime, jnp.where(is_first, 0, state + 1)]),) * 2
+        is_first, regime, uniform_draw = here
+        return (categorical(uniform_draw, table[regime, jnp.where(is_first, 0, state + 1)]),) * 2
 
     states: Array = timeline.scan(step, jnp.int32(0), (timeline.is_first, regime, timeline.uniform(key)))
     return states
@@ -154,8 +154,8 @@ def draw_words(
     topic: Int[Array, " phrases"],
     data: Sequences,
 ) -> Int[Array, " words"]:
-    running, chance = jnp.cumsum(jnp.exp(log_words), -1), uniform(key, (data.num_words,))
-    spoken = jax.vmap(lambda row: jnp.searchsorted(row, chance * row[-1]))(running)
+    running, uniform_draw = jnp.cumsum(jnp.exp(log_words), -1), uniform(key, (data.num_words,))
+    spoken = jax.vmap(lambda row: jnp.searchsorted(row, uniform_draw * row[-1]))(running)
     return spoken[topic[data.word_phrase], jnp.arange(data.num_words)].astype(jnp.int32)
 
 
@@ -163,7 +163,7 @@ def redraw(
     key: PRNGKeyArray, model: Assembly, state: ChainState, data: Sequences, posterior: bool = False
 ) -> Sequences:
     """New data under the same labels, with components and topics from their prior or `posterior`."""
-    model, labels, new = model._at(state.concentrations), state.labels, data
+    model, labels, new = model._with_learned(state.concentrations), state.labels, data
     if (gaze := state.gaze) is not None:
         statistics = emissions.no_statistics(model.emissions, model.num_features, gaze.grid)
         if posterior:
@@ -215,7 +215,7 @@ def _simulate(
     if parameters is None:
         parameters = _prior(subkey(key, "prior"), model, data, capacity, finite)
     elif parameters.words is not None and model.topics.by_sequence:
-        shared, given = parameters.words.shared, model._at(parameters.concentrations)
+        shared, given = parameters.words.shared, model._with_learned(parameters.concentrations)
         fresh = prior_words(
             subkey(key, "documents"), given, data, shared.log_weights, shared.log_phase_weights
         )

@@ -19,7 +19,14 @@ from gazezoo.models._distributions import Conditional
 from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._phase import density, emissions, simulation
 from gazezoo.models._phase.assembly import Assembly
-from gazezoo.models._phase.variables import Capacity, ChainState, Labels, SharedStates, SharedTopics, census
+from gazezoo.models._phase.variables import (
+    Capacity,
+    ChainState,
+    Labels,
+    SharedStates,
+    SharedTopics,
+    count_in_use,
+)
 from gazezoo.models._random import subkey
 from gazezoo.models._sequences import Sequences
 
@@ -200,7 +207,7 @@ def sample_concentrations(model: Assembly, role: Role | None = None) -> Assembly
     for name, value in model._learned().items():
         infer = {} if role is None else {TAG: role._replace(variable=name, placeholder=value)}
         values[name] = numpyro.sample(name, Gamma(*model.hyperpriors[name]), infer=infer)
-    return model._given(values)
+    return model._with_concentrations(values)
 
 
 def sample_sites(
@@ -238,5 +245,5 @@ def sample_sites(
             )
         if name not in given:
             state = with_variables(state, {name: jnp.asarray(drawn, value.dtype)})
-    for name, number in census(state, data).items():
+    for name, number in count_in_use(state, data).items():
         numpyro.deterministic(name, number)

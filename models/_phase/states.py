@@ -99,19 +99,19 @@ class StatePrior(eqx.Module):
             return _certain(*sizes.shape)
         return draw_weights(key, sizes, self.component_concentration, finite)
 
-    def mixing(self) -> ArrayLike:
+    def mixture_concentration(self) -> ArrayLike:
         assert self.component_concentration is not None
         return self.component_concentration
 
     def finite_urns(self, sizes: Int[Array, "states components"]) -> Urns:
         """The components of the weak limit, with their weights integrated out."""
-        log_total = jnp.log(self.mixing())
+        log_total = jnp.log(self.mixture_concentration())
         return Urns(sizes, log_total - jnp.log(sizes.shape[-1]), log_total)
 
     def log_partition(self, sizes: Int[Array, "states components"], finite: bool) -> Float[Array, ""]:
         """The probability of how each state's steps divide into components."""
         if finite:
             return self.finite_urns(sizes).log_probability()
-        log_concentration = jnp.log(self.mixing())
+        log_concentration = jnp.log(self.mixture_concentration())
         components = jnp.where(sizes > 0, log_concentration + log_rise(0.0, sizes - 1), 0)
         return components.sum() - log_rise(log_concentration, sizes.sum(-1)).sum()

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from gazezoo.models._checks import require_count
-from gazezoo.models._dirichlet import lump
+from gazezoo.models._dirichlet import pool_empty_weights
+from gazezoo.models._items import Items
 from gazezoo.models._sequences import Sequences
-from gazezoo.models._tally import Tally
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +74,7 @@ class SharedStates(eqx.Module):
         self, labels: Labels, data: Sequences | None = None
     ) -> Int[Array, "states components"]:
         """With the data, on all the devices that they are spread over."""
-        return (Tally(len(labels.state)) if data is None else data._all_points).count(
+        return (Items(len(labels.state)) if data is None else data._all_points).count(
             self.grid, labels.state, labels.component
         )
 
@@ -90,7 +90,7 @@ class SharedTopics(eqx.Module):
         return self.log_weights.shape[-1] - 1
 
     def topic_sizes(self, labels: Labels, data: Sequences | None = None) -> Int[Array, " topics"]:
-        return (Tally(len(labels.topic)) if data is None else data._all_phrases).count(
+        return (Items(len(labels.topic)) if data is None else data._all_phrases).count(
             (self.max_topics,), labels.topic
         )
 
@@ -157,20 +157,22 @@ class Parameters(eqx.Module):
         return {"log_transitions": self.log_phase_transitions} if is_markov else self.parts[part]
 
 
-def tidy(state: ChainState, data: Sequences) -> ChainState:
+def forget_empty_slots(state: ChainState, data: Sequences) -> ChainState:
     """The infinite model forgets its empty slots, and keeps only their total weight."""
     labels, gaze, words = state.labels, state.gaze, state.words
     if state.finite:
         return state
     if gaze is not None:
-        gaze = replace(gaze, log_weights=lump(gaze.log_weights, gaze.component_sizes(labels, data).any(-1)))
+        gaze = replace(
+            gaze, log_weights=pool_empty_weights(gaze.log_weights, gaze.component_sizes(labels, data).any(-1))
+        )
     if words is not None:
         occupied = words.topic_sizes(labels, data) > 0
-        words = jax.tree.map(lambda log_weights: lump(log_weights, occupied), words)
+        words = jax.tree.map(lambda log_weights: pool_empty_weights(log_weights, occupied), words)
     return replace(state, gaze=gaze, words=words)
 
 
-def census(state: ChainState, data: Sequences) -> dict[str, Int[Array, ""]]:
+def count_in_use(state: ChainState, data: Sequences) -> dict[str, Int[Array, ""]]:
     """How many states, components and topics are in use."""
     numbers: dict[str, Array] = {}
     if state.gaze is not None:

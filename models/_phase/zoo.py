@@ -117,7 +117,7 @@ class DPMixture(_SpecialCase):
         "mean_precision": 0.1,
         "learn": ("component_concentration",),
     }
-    _roomy = Capacity(components=128)
+    _default_capacity = Capacity(components=128)
 
 
 class InfiniteHMM(_SpecialCase):
@@ -130,7 +130,7 @@ class InfiniteHMM(_SpecialCase):
         "component_concentration": None,
         "learn": ("transition_concentration",),
     }
-    _roomy = Capacity(states=48)
+    _default_capacity = Capacity(states=48)
 
 
 class StickyHMM(InfiniteHMM):
@@ -162,7 +162,7 @@ class HDPTopics(_SpecialCase):
         "context_topic_concentration": 1.0,
         "anchor_ends": False,
     }
-    _roomy = Capacity(topics=64)
+    _default_capacity = Capacity(topics=64)
 
     @classmethod
     def for_data(cls, data: Sequences, **settings: Any) -> Self:

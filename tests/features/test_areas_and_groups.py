@@ -6,7 +6,7 @@ import pytest
 
 from gazezoo import GazezooWarning, InputError
 from gazezoo.features import align
-from gazezoo.features._study import describe, encode, hold_out
+from gazezoo.features._study import encode, encoding_of, hold_out, tables_and_encoding, tables_of
 from gazezoo.models import Sequences
 from support.areas import AREAS, simulate
 
@@ -24,7 +24,7 @@ notch,b,,,,,0,60
 
 
 def located(data):
-    return [describe(data)[1].areas[int(number)] for number in data.gaze[:, 0]]
+    return [encoding_of(data).areas[int(number)] for number in data.gaze[:, 0]]
 
 
 def looks(*rows):
@@ -48,7 +48,7 @@ def test_edges_are_inside_the_smaller_area_wins_and_the_rest_is_outside(tmp_path
     )
     data = align(fixations, aois=tmp_path / "areas.csv")
     assert located(data) == fixations["expected"].to_list()
-    assert describe(data)[0].num_outside == 1
+    assert tables_of(data).num_outside == 1
 
 
 def test_new_data_keep_the_numbers_of_the_areas_wherever_those_now_lie():
@@ -103,7 +103,7 @@ def test_groups_come_from_labels_a_column_or_the_participant():
 
 def test_bare_arrays_keep_their_groups_through_tables():
     data = Sequences.from_arrays(np.zeros((4, 3, 1)), group=[10, 2, 0, 2])
-    assert encode(*describe(data)).group.tolist() == [10, 2, 0, 2]
+    assert encode(*tables_and_encoding(data)).group.tolist() == [10, 2, 0, 2]
 
 
 @pytest.mark.parametrize(

@@ -261,7 +261,7 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_a_file_read_in_blocks_is_the_same_and_keeps_its_line_numbers(tmp_path, monkeypatch, encoding):
+def test_a_file_read_in_spans_is_the_same_and_keeps_its_line_numbers(tmp_path, monkeypatch, encoding):
     rows = [f"{'José' if at > 20 else 'Ann'};{at},5;1;2;3" for at in range(40)]
     rows[30] = '"two\r\nlines";1;1;2;3'
     text = "title\r\n\r\n" + HEADER.replace(",", ";") + "\r\n".join(rows)

@@ -33,7 +33,7 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
         kernel = SMS(PhaseHMM.for_data(data, 2, transition_concentration=2.0), start=START, capacity=capacity)
         chains = run_chains(jax.random.split(KEY), kernel, data)
         history = list(islice(chains, 5))
-        kernel._model = kernel._model._given(dict.fromkeys(names, 1.0))
+        kernel._model = kernel._model._with_concentrations(dict.fromkeys(names, 1.0))
         return history + list(islice(chains, 5))
 
     with jax.enable_x64(), pytest.MonkeyPatch.context() as patch:

@@ -33,7 +33,7 @@ from gazezoo.models import (
 )
 from gazezoo.models._phase import sites
 from gazezoo.models._phase.predictive import log_evidence
-from gazezoo.models._phase.variables import tidy
+from gazezoo.models._phase.variables import forget_empty_slots
 from support.prior import draw_prior, priors_around_settings, small_model, with_observations
 
 KEY = jax.random.key(0)
@@ -63,7 +63,7 @@ def test_predictive_agrees_with_independent_urns():
     like, size = tiny_layout(2, 3), 3000
     model, blank = small_model(like), sites.blank_state(small_model(like), like, ROOM, False)
     drawn = Predictive(model, num_samples=size, parallel=True)(KEY, like, capacity=ROOM, predict="prior")
-    states = jax.vmap(lambda one: tidy(sites.with_variables(blank, one), like))(drawn)
+    states = jax.vmap(lambda one: forget_empty_slots(sites.with_variables(blank, one), like))(drawn)
     ours = standard_statistics(model, like, (states, drawn["gaze"], drawn["words"]))
     np.testing.assert_array_equal(drawn["num_states"], ours["states"])
 

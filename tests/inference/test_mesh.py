@@ -13,7 +13,7 @@ from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains, switch
 from gazezoo.inference._phase import chains, on_mesh
 from gazezoo.inference._phase.chains import _enlarged
-from gazezoo.inference._phase.readings import Readings
+from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.shards import Shards
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models._phase.variables import Labels
@@ -167,11 +167,11 @@ def test_on_an_accelerator_chains_and_sweeps_are_batched(monkeypatch):
 
 
 def test_an_overflow_amid_an_accelerators_sweeps_replays_from_the_one_before(monkeypatch):
-    def full_in_sweep_six(state, read=Readings.of):
+    def full_in_sweep_six(state, read=SweepReadout.of):
         is_full = (state.sweep == 6) & (state.chain.words.max_topics == 17)
         return read(state._replace(overflow=state.overflow._replace(topics=is_full)))
 
-    monkeypatch.setattr(Readings, "of", full_in_sweep_six)
+    monkeypatch.setattr(SweepReadout, "of", full_in_sweep_six)
     with jax.enable_x64():
         kernel, data = words_kernel(replace(ROOMY, topics=17))
         threaded = list(run_chains(KEY, kernel, data, num_sweeps=20))

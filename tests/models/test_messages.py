@@ -131,7 +131,7 @@ def test_paths_that_underflow_in_plain_probabilities_are_still_exact():
 
 
 @pytest.mark.parametrize(("regimes", "sliced"), [(1, False), (3, True), (6, True)])
-def test_the_scan_in_blocks_draws_the_same_paths(regimes, sliced):
+def test_the_scan_in_spans_draws_the_same_paths(regimes, sliced):
     rng, lengths = np.random.default_rng(0), np.array([700, 1, 300, 128, 450])
     steps, timeline = lengths.sum(), Timeline.of(lengths)
     # States last far longer than a block, so each block depends on many others.
@@ -139,11 +139,9 @@ def test_the_scan_in_blocks_draws_the_same_paths(regimes, sliced):
     with jax.enable_x64():
         cut = Slice(jnp.log(rng.random(steps) / 500), jnp.log(0.002)) if sliced else None
         given = timeline, rng.normal(size=(steps, 3)) / 10, table + 6 * (np.arange(4) == 0)[:, None]
-        draw = jax.jit(sample_paths, static_argnames="in_blocks")
+        draw = jax.jit(sample_paths, static_argnames="in_spans")
         regime = jnp.asarray(rng.integers(regimes, size=steps), jnp.int32)
-        plain, blocked = (
-            draw(jax.random.key(0), *given, regime, cut, in_blocks=way) for way in (False, True)
-        )
+        plain, blocked = (draw(jax.random.key(0), *given, regime, cut, in_spans=way) for way in (False, True))
     assert 0 < np.mean(np.diff(plain) != 0) < 0.02
     np.testing.assert_array_equal(blocked, plain)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from gazezoo.models import _random as random
-from gazezoo.models._dirichlet import draw_rows, draw_tables, draw_weights, lump, widen
+from gazezoo.models._dirichlet import draw_rows, draw_tables, draw_weights, pool_empty_weights, widen
 
 KEY = jax.random.key(0)
 log_gamma = jax.jit(random.log_gamma)
@@ -90,7 +90,12 @@ concentrations = st.sampled_from([1e-6, 0.01, 1.0, 50.0])
 def test_weights_are_a_simplex_that_survives_growth(counts, concentration, seed):
     key = jax.random.key(seed)
     small, large = weights(key, counts, concentration), weights(key, np.pad(counts, (0, 4)), concentration)
-    for drawn in (small, large, weights(key, counts, concentration, True), widen(lump(small, counts > 0), 9)):
+    for drawn in (
+        small,
+        large,
+        weights(key, counts, concentration, True),
+        widen(pool_empty_weights(small, counts > 0), 9),
+    ):
         assert special.logsumexp(drawn) == pytest.approx(0, abs=1e-5)
     np.testing.assert_allclose(large[:5], small[:5], rtol=1e-5, atol=1e-5)
     np.testing.assert_allclose(special.logsumexp(large[5:]), small[5], rtol=1e-5, atol=1e-5)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import gazezoo
-from gazezoo.features._study import describe, encode
+from gazezoo.features._study import encode, encoding_of
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models._phase.variables import Labels
 
@@ -32,7 +32,7 @@ def with_draws(fit, change, **fields):
 
 def _with_tables(fit, tables, dropped=(), **encoding):
     train = tables.select(~fit.trials["held_out"].to_numpy())
-    data = encode(train, replace(describe(fit.data)[1], **encoding))
+    data = encode(train, replace(encoding_of(fit.data), **encoding))
     traces = {name: trace for name, trace in fit._run.traces.items() if not any(d in name for d in dropped)}
     summary = fit.summary | {"r_hat": {name: fit.summary["r_hat"][name] for name in traces}}
     return replace(fit, _tables=tables, data=data, _run=replace(fit._run, traces=traces), summary=summary)

@@ -98,7 +98,7 @@ def command(
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import claim_for_a_run
     from gazezoo.features import align, read_labels
-    from gazezoo.features._study import describe
+    from gazezoo.features._study import tables_of
     from gazezoo.inference import Start
 
     if not fixations and not words:
@@ -133,7 +133,7 @@ def command(
             **groups,
         )
         # Whatever can fail after the sampling is tried before it.
-        trials = describe(data)[0].trials
+        trials = tables_of(data).trials
         check_stimuli(stimuli, trials["stimulus"].drop_nulls().unique().to_list())
         if predict:
             check_request(trials, known, predict, **choices)

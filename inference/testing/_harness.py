@@ -39,7 +39,7 @@ class Events(NamedTuple):
     failed: Bool[ArrayLike, ""]
 
 
-class Bench(abc.ABC):
+class Harness(abc.ABC):
     """A sampler, with the model that it is meant to be right for."""
 
     def __init__(self, statistics: Statistics | None, seed: int) -> None:

@@ -26,14 +26,14 @@ class _SharedError(InputError):
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """By default a process on its own, for which nothing here costs anything."""
 
     size: int = 1
     is_first: bool = True
 
     @classmethod
-    def of(cls, mesh: Mesh | None) -> "Team":
+    def of(cls, mesh: Mesh | None) -> "ProcessGroup":
         if mesh is None:
             return cls()
         if not isinstance(mesh, Mesh):

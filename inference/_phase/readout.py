@@ -11,13 +11,13 @@ from gazezoo.inference._phase.kernel_state import Failure, KernelState, public_s
 from gazezoo.models._phase.variables import Overflow
 
 
-class Readings(NamedTuple):
+class SweepReadout(NamedTuple):
     sites: dict[str, Any]
     overflow: Overflow
     failure: Failure
 
     @classmethod
-    def of(cls, state: KernelState) -> "Readings":
+    def of(cls, state: KernelState) -> "SweepReadout":
         return cls(public_sites(state.z), state.overflow, state.failure)
 
     def packed(self) -> Float[Array, "*chains readings"]:
@@ -26,12 +26,12 @@ class Readings(NamedTuple):
             [leaf.astype(float).reshape(*chains, -1) for leaf in jax.tree.leaves(self)], -1
         )
 
-    def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "Readings":
-        """Readings with the names and types of these, and an entry for each chain."""
+    def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "SweepReadout":
+        """SweepReadout with the names and types of these, and an entry for each chain."""
         leaves, structure = jax.tree.flatten(self)
         pieces = np.split(table, np.cumsum([leaf.size for leaf in leaves])[:-1], 1)
         columns = (
             x.reshape(-1, *leaf.shape).astype(leaf.dtype) for x, leaf in zip(pieces, leaves, strict=True)
         )
-        readings: Readings = jax.tree.unflatten(structure, columns)
+        readings: SweepReadout = jax.tree.unflatten(structure, columns)
         return readings

@@ -16,7 +16,7 @@ _Tree = TypeVar("_Tree")
 
 
 @dataclass(frozen=True)
-class Tally:
+class Items:
     """The steps, gaze vectors, phrases or words of a data set."""
 
     size: int
