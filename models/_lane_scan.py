@@ -13,8 +13,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models._numerics import logsumexp
-
 SPAN = 128
 _FEW_LANES, _FEWEST_SPANS = 64, 2
 
@@ -50,6 +48,11 @@ def _step_by_step(steps: Steps, size: int, forward: Any, backward: Any) -> Int[A
     return _backward(steps, jnp.zeros(lanes, jnp.int32), (messages, *backward))
 
 
+def _scaled_rows(logs: Float[Array, "spans k k lanes"]) -> tuple[Array, Float[Array, "spans k 1 lanes"]]:
+    top = logs.max(2, keepdims=True)
+    return jnp.exp(logs - jnp.where(jnp.isneginf(top), 0, top)), top
+
+
 def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, "k spans*lanes"]:
     """The message with which each span begins."""
     width = jax.tree.leaves(inputs)[0].shape[-1]
@@ -60,7 +63,10 @@ def _entering(steps: Steps, size: int, lanes: int, inputs: Any) -> Float[Array, 
         return (rows, scales / scales.max(0)), None
 
     def join(a: Array, b: Array) -> Array:
-        both = logsumexp(a[:, :, :, None] + b[:, None], 2)
+        """A product of matrices in logs. Each row is scaled by itself, so its largest term is kept."""
+        later, log_scales = _scaled_rows(b)
+        earlier, log_scales = _scaled_rows(a + log_scales.swapaxes(1, 2))
+        both = jnp.log(jnp.einsum("sijl,sjkl->sikl", earlier, later, precision="highest")) + log_scales
         return both - both.max((1, 2), keepdims=True)
 
     start = jnp.broadcast_to(jnp.eye(size)[..., None], (size, size, width)), jnp.ones((size, width))

@@ -32,11 +32,11 @@ def total(vector: Vector) -> Float[Array, "*batch"]:
     return reduce(add, (vector[..., i] for i in range(size))) if 0 < size <= _WRITTEN_OUT else vector.sum(-1)
 
 
-def apply(matrix: Matrix, vector: Vector) -> Vector:
+def apply(matrix: Float[Array, "*#batch e d"], vector: Vector) -> Float[Array, "*#batch e"]:
     return total(matrix * vector[..., None, :])
 
 
-def product(a: Matrix, b: Matrix) -> Matrix:
+def product(a: Float[Array, "*#batch e d"], b: Float[Array, "*#batch d f"]) -> Float[Array, "*#batch e f"]:
     return total(a[..., :, None, :] * b.mT[..., None, :, :])
 
 

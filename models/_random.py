@@ -20,6 +20,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 from gazezoo.models import _gpu as gpu
 
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
+ChainKeys = Key[Array, "*chains"] | UInt32[Array, "*chains 2"]
+"""One key, or one for each chain."""
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _OF_KEY, _OF_TAG = np.array([[0x9E3779B1, 0xC2B2AE3D], [0x85EBCA77, 0x27D4EB2F]], np.uint32)
 _WRITTEN_OUT = 64

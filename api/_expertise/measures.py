@@ -1,7 +1,7 @@
 """Measures of out-of-fold predictions. A tie among k classes counts 1/k for each of them."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
@@ -44,7 +44,7 @@ def log_loss(
     return float(-np.log(probabilities[np.arange(len(labels)), labels].clip(min=1e-300)).mean())
 
 
-def d_prime(confusion: Float[np.ndarray, "true predicted"], paper: bool = False) -> float:
+def d_prime(confusion: Real[np.ndarray, "true predicted"], paper: bool = False) -> float:
     """Phi^-1(hit rate) - Phi^-1(false-alarm rate), for two classes; NaN for more.
 
     Half a count is added to each cell. With `paper`, only rates of 0 and 1 are moved, by half a count.

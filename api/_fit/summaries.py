@@ -6,7 +6,7 @@ Along an axis of states or topics, place 0 holds those with no counterpart in th
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from gazezoo._fit.alignment import Aligned, aligned_draws, reference_labels
 from gazezoo._fit.result import FitResult
@@ -29,7 +29,7 @@ def tally(shape: tuple[int, ...], *labels: Int[np.ndarray, " n"]) -> Int[np.ndar
     return np.bincount(np.ravel_multi_index(labels, shape), minlength=int(np.prod(shape))).reshape(shape)
 
 
-def row_shares(counts: Float[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows columns"]:
+def row_shares(counts: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows columns"]:
     """NaN for a row without counts."""
     totals = counts.sum(-1, keepdims=True)
     return np.asarray(counts / np.where(totals > 0, totals, np.nan))

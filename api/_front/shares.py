@@ -132,7 +132,7 @@ def _rows(trials: pl.DataFrame, X: Any) -> Int[np.ndarray, " rows"]:
             f"The study has no {name_trials(asked.filter(found['row'].is_null()))}. Identifiers are text, "
             "so 007 is not 7. To transform new trials, pass align(..., like=phase_fit_.data)."
         )
-    return found["row"].to_numpy()
+    return found["row"].to_numpy().astype(int)
 
 
 def _encoding(data: Sequences, train: Tables, settings: Mapping[str, Any]) -> Encoding:

@@ -170,7 +170,7 @@ def _posteriors(
                     found = across_people(rng, size, counts[own].sum(1))
                 else:
                     found = as_one_process(rng, size, counts[own[0]], _prior(fit, draw, own[0], slots))
-                pooled.append(found._replace(share=np.zeros(0), transition=np.zeros(0)))
+                pooled.append(found._replace(share=np.zeros((size, 0)), transition=np.zeros((size, 0, 0))))
                 if chain == best:
                     reported.append(renumbered(found, aligned.state[first], fit.summary["n_states"]))
 

@@ -27,6 +27,7 @@ from gazezoo.models import Capacity, ChainState, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.model import require_sequences
+from gazezoo.models._random import ChainKeys
 
 # Runs that grow along one ladder meet the same sizes, and so can reuse compilations.
 _LADDER = 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024
@@ -93,7 +94,7 @@ def _enlarged(capacity: Capacity, axes: set[str]) -> Capacity:
     return capacity
 
 
-def _chain_keys(key: PRNGKeyArray, num_chains: int | None) -> list[PRNGKeyArray]:
+def _chain_keys(key: ChainKeys, num_chains: int | None) -> list[PRNGKeyArray]:
     try:
         words = jax.random.key_data(key)
     except (TypeError, ValueError) as error:
@@ -166,7 +167,7 @@ def _sweeps(
 
 
 def run_chains(
-    key: PRNGKeyArray,
+    key: ChainKeys,
     kernel: PhaseKernel,
     data: Sequences,
     *,

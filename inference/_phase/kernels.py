@@ -27,6 +27,7 @@ from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.sites import latent_names, variables
+from gazezoo.models._random import ChainKeys
 
 _HELD_SWEEPS = 100
 
@@ -168,7 +169,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
 
     def init(
         self,
-        rng_key: PRNGKeyArray,
+        rng_key: ChainKeys,
         num_warmup: int,
         init_params: Any,
         model_args: tuple[Any, ...],

@@ -107,11 +107,11 @@ def refuse_dependents(function: Callable[..., Any], args: tuple[Any, ...], kwarg
     """A sweep reads only its own model's density, and would ignore another site that depends on it."""
 
     def densities(**values: Any) -> dict[str, Any]:
-        with _Survey(values) as survey:
+        with (survey := _Survey(values)):
             function(*args, **kwargs)
         return {name: law.log_prob(value) for name, (law, value) in survey.others.items()}
 
-    with _Survey() as survey:
+    with (survey := _Survey()):
         function(*args, **kwargs)
     own = {
         name: role.placeholder

@@ -17,6 +17,7 @@ from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
 from gazezoo.inference._rvm.conditional import ConditionalRVM, find_conditional
 from gazezoo.inference._rvm.gibbs import RVMGibbsState, initial_state, sweep
 from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._random import ChainKeys
 from gazezoo.models._rvm.model import ProbitRVM, RVMData, class_scores
 
 # A sweep splits its key in two, and those are the keys that 0 and 1 would give.
@@ -58,7 +59,7 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
 
     def init(
         self,
-        rng_key: PRNGKeyArray,
+        rng_key: ChainKeys,
         num_warmup: int,
         init_params: Mapping[str, Array] | None,
         model_args: tuple[Any, ...],
@@ -115,9 +116,7 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
         return f"step size {state.step_size:.2f}" if state.logits.shape[-1] > 1 else ""
 
 
-def _for_each_chain(
-    function: Callable[..., RVMGibbsState], key: PRNGKeyArray
-) -> Callable[..., RVMGibbsState]:
+def _for_each_chain(function: Callable[..., RVMGibbsState], key: ChainKeys) -> Callable[..., RVMGibbsState]:
     """Vectorized chains arrive as a batch of keys, and the kernel must map itself."""
     return function if is_prng_key(key) else jax.vmap(function)
 

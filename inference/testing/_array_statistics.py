@@ -9,7 +9,7 @@ from jaxtyping import Float
 from gazezoo.inference.testing._harness import Measured
 
 _MOST_ENTRIES = 4
-_Units = Float[np.ndarray, "chains rows columns"]
+_Units = Float[np.ndarray, "chains _rows _columns"]
 
 
 def _matched(a: _Units, b: _Units) -> tuple[np.ndarray, np.ndarray]:

@@ -52,10 +52,10 @@ class Products(NamedTuple):
 
 
 class _Posterior(NamedTuple):
-    input_factor: Matrix
+    input_factor: Float[Array, "regressors regressors"]
     """Lower triangular. Times its transpose, it is the precision of the weights."""
     weights: Float[Array, "features regressors"]
-    noise_factor: Matrix
+    noise_factor: Float[Array, "features features"]
     """Likewise, of the scale over the degrees of freedom."""
     freedom: Scalar
 

@@ -43,15 +43,19 @@ def try_process(process: PhaseProcess, data: Sequences) -> PhaseProcess:
             f"{title}.phase_of_node must give every phase, from 0 to {process.num_phases - 1}, a node."
         )
 
+    def logits(process: PhaseProcess, data: Sequences) -> Array:
+        inputs = {name: column[0] for name, column in process._inputs(data).items()}
+        return jnp.asarray(process.transition_logits(process._start() | process.fixed, inputs))
+
     def rows(process: PhaseProcess, data: Sequences) -> Array:
         return process._chain(process._start() | process.fixed, data).log_transitions
 
-    table, shape = np.asarray(jax.jit(rows)(process, data)), (len(owner) + 1, len(owner))
-    if table.shape[1:] != shape:
+    found, shape = jax.eval_shape(logits, process, data).shape, (len(owner) + 1, len(owner))
+    if found != shape:
         raise InputError(
-            f"{title}.transition_logits must have the shape {shape}, with the start as row 0, "
-            f"not {table.shape[1:]}."
+            f"{title}.transition_logits must have the shape {shape}, with the start as row 0, not {found}."
         )
+    table = np.asarray(jax.jit(rows)(process, data))
     if (broken := np.isnan(table).any((0, 2))).any():
         raise InputError(
             f"Row {broken.argmax()} of {title}.transition_logits has NaN or inf, or allows nothing."

@@ -35,7 +35,7 @@ class MarkovPhases(PhaseProcess):
         return urns.log_probability() + self._log_anchored(phase, data)
 
     def draw_transitions(
-        self, key: PRNGKeyArray, counts: Int[ArrayLike, "phases+1 phases"] | int
+        self, key: PRNGKeyArray, counts: Int[Array, "phases+1 phases"] | int
     ) -> Float[Array, "phases+1 phases"]:
         if self.num_phases == 1:
             return jnp.zeros((2, 1))

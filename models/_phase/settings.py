@@ -78,7 +78,7 @@ def suited_family(data: Sequences, given: Mapping[str, Any]) -> dict[str, Any]:
         if size and settings.get("num_categories", size) != size:
             raise InputError(f"With outside there are {size} areas, so leave out num_categories.")
         # Counted here, because a category may occur in held-out trials alone.
-        size = size or int(np.max(np.asarray(data.gaze), initial=0)) + 1
+        size = size or int(np.nanmax(np.asarray(data.gaze), initial=0)) + 1
         settings.setdefault("num_categories", size if size <= _MOST_CATEGORIES else None)
     return settings
 

@@ -101,7 +101,7 @@ def test_the_labels_are_the_most_typical_of_the_chains_that_are_not_stuck():
     def chosen(choose, *chains):
         """Each chain has its labels, and a score about which its draws vary by 5."""
         draws = [[Draw(None, Labels(0 * truth, state, 0 * truth, none))] * 3 for state, _ in chains]
-        return choose(draws, np.array([[[score - 5], [score], [score + 5]] for _, score in chains])).chain
+        return choose(draws, np.add.outer([score for _, score in chains], [[-5.0], [0], [5]])).chain
 
     overfitted = (spare, 8), (truth, 0), (truth, 0)
     assert chosen(best_scoring, *overfitted) == 0
@@ -403,7 +403,9 @@ def own_fit(rate=0.1, size=1, **options):
     phase, state = markov_labels(rng, (4, 80), 2), markov_labels(rng, (4, 80), 2)
     pupil = np.array([-2, 2])[phase] + 0.5 * rng.normal(size=phase.shape)
     data = Sequences.from_arrays(rng.poisson(np.array([2, 30])[state])[..., None], columns={"pupil": pupil})
-    model = compose(data, phases=MarkovPhases(2), gaze=States(PairedPoisson(rate=rate)), pupil=Pupil())
+    model = compose(
+        data, phases=MarkovPhases(2), gaze=States(PairedPoisson(rate=rate), mixtures=False), pupil=Pupil()
+    )
     kernel = Beam(model, start=Start(states=4), extra_moves=[Move(stand_still, size=size)])
     return gazezoo.fit(model, data, kernel=kernel, **SHORT | options), phase, state
 

@@ -328,12 +328,12 @@ def test_a_window_on_an_image_is_placed_in_the_units_of_the_gaze():
     image = np.zeros((100, 200, 3), np.uint8)
     image[:50, 100:, 0] = 255
     for gaze, unit in (([[150, 20]], np.array([200, 100])), ([[0.7, 0.2]], np.ones(2))):
-        window = backdrop({"a": image}, "a", np.array(gaze)).pixels(
+        window = backdrop({"a": image}, "a", np.array(gaze, float)).pixels(
             *(unit * [0.6, 0.1]), *(unit * [0.9, 0.4]), most=10
         )
         assert (window == [255, 127, 127]).all()
     with pytest.warns(GazezooWarning, match="lie outside its image of 200 by 100"):
-        backdrop({"a": image}, "a", np.array([[900, 500]]))
+        backdrop({"a": image}, "a", np.array([[900.0, 500]]))
 
 
 def test_images_are_found_by_the_stimulus_name_and_checked(tmp_path):

@@ -178,7 +178,7 @@ def test_a_site_that_depends_on_the_kernels_own_is_refused(site):
     def outer(data):
         with numpyro.handlers.trace() as trace:
             model(data)
-        numpyro.sample("answer", dist.Normal(trace[site]["value"].sum()), obs=1.0)
+        numpyro.sample("answer", dist.Normal(jnp.exp(trace[site]["value"]).sum()), obs=1.0)
 
     with pytest.raises(InputError, match=f"'answer' depends on '{site}'.* stream of gazezoo.models.compose"):
         Beam(outer).init(KEY, 0, None, (data,), {})

@@ -72,6 +72,8 @@ def _arrays(place, value, hint, records):
 @cache
 def _for_any_array(hint, symbolic, batched):
     axes = hint.dim_str if symbolic else _SYMBOLIC.sub("_", hint.dim_str)
+    if batched and hint.index_variadic:  # After unknown batch axes, its first names have no known place.
+        axes = "..."
     return hint.dtype[typing.Any, f"... {axes}" if batched and hint.index_variadic is None else axes]
 
 
