@@ -24,7 +24,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadgroup --doctest-modules --pyargs gazezoo tests
 
 test-examples: setup
-	$(BIN)/pytest -n 2 -m examples tests/docs
+	$(BIN)/pytest -n 2 -m examples tests/docs tests/inference/test_composed_models.py
 
 test-matrix: setup
 	$(BIN)/pytest -n 2 -m matrix tests/inference

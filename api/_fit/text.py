@@ -39,7 +39,7 @@ def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[in
     def gist(kind: str, number: int) -> str:
         if kind == "topic":
             return " ".join(fit.topics.filter(topic=number)["word"].head(_SHOWN))
-        values = means.filter(state=number)["estimate"] if kind == "state" and len(means) else []
+        values = means.filter(state=number)["estimate"].to_list() if kind == "state" and len(means) else []
         return ", ".join([f"{value:z.4g}" for value in values][:_SHOWN] + ["..."] * (len(values) > _SHOWN))
 
     found = {}

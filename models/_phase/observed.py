@@ -1,5 +1,6 @@
 """A stream that has one component of an emission family in each phase."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -90,7 +91,7 @@ class Observed(Stream):
         """A chain keeps the centres, and integrates the components out."""
 
         def score(centres: Array) -> Array:
-            return jax.vmap(self.family._log_centre_prior)(centres).sum()
+            return jnp.sum(jax.vmap(self.family._log_centre_prior)(centres))
 
         like = jax.eval_shape(self._centres, jax.random.key(0))
         return {"centres": Conditional(self._centres, score, like.shape, False)} if like.size else {}
@@ -108,7 +109,7 @@ class Observed(Stream):
             {"centres": centres} if centres.size else {}
         )
 
-    def _components(self, values: Values) -> Any:
+    def _components(self, values: Mapping[str, Any]) -> Any:
         """The family's own form of them, with the phases as the first axis."""
         like = jax.eval_shape(
             lambda key: self._drawn(key, self._prior(key), self._no_statistics()), jax.random.key(0)

@@ -219,9 +219,8 @@ def test_the_report_says_that_chains_agree_only_if_they_do(fit):
 def test_the_stored_fit_opens_predicts_as_it_did_and_is_extended(tmp_path):
     old, expected = gazezoo.load(STORED), pl.read_csv(STORED / "expected.csv")
     assert_frame_equal(old.estimates.select(expected.columns), expected, abs_tol=1e-4)
-    assert old.log_likelihood(old.data).sum() == pytest.approx(
-        max(old.summary["training_log_likelihood"]), 1e-4
-    )
+    stored = old.summary["training_log_likelihood"][old.summary["best_chain"] - 1]
+    assert old.log_likelihood(old.data).sum() == pytest.approx(stored, 1e-4)
     options = SHORT | {"num_sweeps": 62, "checkpoint": shutil.copytree(STORED, tmp_path / "run")}
     new = gazezoo.fit(old.model, old.data, **options)
     np.testing.assert_array_equal(new._run.traces["log_density"][:, :60], old._run.traces["log_density"])

@@ -141,9 +141,9 @@ def test_the_scan_in_spans_draws_the_same_paths(regimes, sliced):
         given = timeline, rng.normal(size=(steps, 3)) / 10, table + 6 * (np.arange(4) == 0)[:, None]
         draw = jax.jit(sample_paths, static_argnames="in_spans")
         regime = jnp.asarray(rng.integers(regimes, size=steps), jnp.int32)
-        plain, blocked = (draw(jax.random.key(0), *given, regime, cut, in_spans=way) for way in (False, True))
+        plain, spanned = (draw(jax.random.key(0), *given, regime, cut, in_spans=way) for way in (False, True))
     assert 0 < np.mean(np.diff(plain) != 0) < 0.02
-    np.testing.assert_array_equal(blocked, plain)
+    np.testing.assert_array_equal(spanned, plain)
 
 
 @pytest.mark.parametrize("floor", [1e-15, 0.1], ids=["as usual", "drawn again in logs"])

@@ -47,7 +47,9 @@ def _arrays(place, value, hint, records):
     """Each array within a value, with the annotations of which it must fit one."""
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     options = parts if origin in (typing.Union, types.UnionType) else (hint,)
-    if isinstance(value, bool | int | float) and type(value) not in options:
+    if isinstance(value, bool | int | float):
+        if type(value) in options:
+            return
         value = np.asarray(value, float if type(value) is int and "Float" in str(hint) else None)
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         if arrays := tuple(filter(_is_array, options)):
