@@ -9,8 +9,10 @@ from gazezoo.inference._phase.relocate import relocate
 from gazezoo.inference._phase.samplers import SMS, Beam, BlockedGibbs, SplitMerge
 from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
+from gazezoo.inference._phase.state_split_merge import split_merge_states
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.inference._phase.switch import switch
+from gazezoo.inference._phase.topic_split_merge import split_merge_topics
 from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
 
 __all__ = [
@@ -29,6 +31,8 @@ __all__ = [
     "relocate",
     "run_chains",
     "split_merge",
+    "split_merge_states",
+    "split_merge_topics",
     "switch",
     "update_concentrations",
 ]

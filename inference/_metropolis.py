@@ -1,15 +1,18 @@
 """The Metropolis-Hastings decision, and what a move reports."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import SequenceModel
+from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.variables import ChainState, Overflow
-from gazezoo.models._random import uniform
+from gazezoo.models._random import subkey, uniform
 
 _Tree = TypeVar("_Tree")
 
@@ -46,10 +49,19 @@ class MoveInfo(NamedTuple):
         )
 
 
-def require_mixtures(model: SequenceModel, state: ChainState | None = None, states: bool = False) -> None:
-    """Refuse what a move on components, or with `states` on their owners, is not valid for."""
+def require_infinite(state: ChainState | None) -> None:
     if state is not None and state.finite:
         raise InputError("This move is for the infinite model, and the state is one of BlockedGibbs.")
+
+
+def require_mixtures(model: SequenceModel, state: ChainState | None = None, states: bool = False) -> None:
+    """Refuse what a move on components, or with `states` on their owners, is not valid for."""
+    require_infinite(state)
+    if model.num_features and model.states.num_states is not None:
+        raise InputError(
+            "This model has a fixed number of states and components, so there is nothing to split, merge or "
+            "switch. Use the beam or the blocked sampler."
+        )
     if model.num_features and not model.emissions.is_conjugate:
         raise InputError(
             f"Splits, merges and switches integrate the components out, and {type(model.emissions).__name__} "
@@ -73,6 +85,50 @@ def metropolis(
     log_ratio = jnp.asarray(log_ratio)
     accepted = accepts(key, log_ratio)
     return choose(accepted, proposal, state), MoveInfo.of(True, accepted, log_ratio)
+
+
+def repeat(
+    key: PRNGKeyArray,
+    attempt: Callable[[PRNGKeyArray, _Tree], tuple[_Tree, MoveInfo]],
+    start: _Tree,
+    attempts: int,
+) -> tuple[_Tree, MoveInfo]:
+    def once(index: Array, carry: tuple[_Tree, MoveInfo]) -> tuple[_Tree, MoveInfo]:
+        moved, info = attempt(subkey(key, index), carry[0])
+        return moved, carry[1].add(info)
+
+    require_count("attempts", attempts, 0)
+    result: tuple[_Tree, MoveInfo] = lax.fori_loop(0, attempts, once, (start, MoveInfo.of()))
+    return result
+
+
+def propose_if_hopeful(
+    key: PRNGKeyArray,
+    now: _Tree,
+    is_possible: Bool[Array, ""],
+    splits: Bool[Array, ""],
+    current: Bool[Array, " n"],
+    divide: Callable[[], tuple[Bool[Array, " n"], Float[Array, ""]]],
+    weigh: Callable[[Bool[Array, " n"]], tuple[_Tree, Float[Array, ""]]],
+) -> tuple[_Tree, Bool[Array, ""], Float[Array, ""]]:
+    """A split or a merge: its proposal, whether that is accepted, and the log ratio.
+
+    `divide` gives a division and its log q, and `weigh` the proposal and the rest of the ratio. Since
+    log q <= 0, a merge is first weighed without it, and most need go no further.
+    """
+    log_uniform = jnp.log(uniform(subkey(key, "accept")))
+
+    def next_round(carry: tuple[Array, _Tree, Array]) -> tuple[Array, _Tree, Array]:
+        division, log_q = lax.cond(carry[0] == 1, divide, lambda: (current, jnp.zeros(())))
+        proposal, log_ratio = weigh(division)
+        log_ratio = jnp.where(
+            jnp.isneginf(log_ratio), log_ratio, log_ratio + jnp.where(splits, -log_q, log_q)
+        )
+        return jnp.where(log_uniform < log_ratio, carry[0] + 1, 2), proposal, log_ratio
+
+    start = jnp.where(is_possible, splits, 2).astype(jnp.int32), now, jnp.array(-jnp.inf)
+    _, proposal, log_ratio = lax.while_loop(lambda carry: carry[0] < 2, next_round, start)
+    return proposal, log_uniform < log_ratio, log_ratio
 
 
 def accepts(key: PRNGKeyArray, log_ratio: Float[Array, "*batch"]) -> Bool[Array, "*batch"]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gazezoo.models._phase.compose import States, Topics, compose
     from gazezoo.models._phase.model import SequenceModel
     from gazezoo.models._phase.observed import Observed
+    from gazezoo.models._phase.ordered import OrderedPhases
     from gazezoo.models._phase.phases import MarkovPhases
     from gazezoo.models._phase.simulation import Simulation
     from gazezoo.models._phase.variables import (
@@ -56,6 +57,7 @@ else:  # The readers raise this package's errors, and should not wait for JAX.
             "_phase.compose": ["States", "Topics", "compose"],
             "_phase.model": ["SequenceModel"],
             "_phase.observed": ["Observed"],
+            "_phase.ordered": ["OrderedPhases"],
             "_phase.phases": ["MarkovPhases"],
             "_phase.simulation": ["Simulation"],
             "_phase.variables": [
@@ -92,6 +94,7 @@ __all__ = [
     "NestedHMM",
     "NumPyroFamily",
     "Observed",
+    "OrderedPhases",
     "Overflow",
     "Parameters",
     "PhaseHMM",

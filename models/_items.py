@@ -37,7 +37,7 @@ class Items:
     def count(self, shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:
         return self._total(count(shape, self.only_real(indices[0], shape[0]), *indices[1:]))
 
-    def sum(self, values: Float[Array, " n"]) -> Float[Array, ""]:
+    def sum(self, values: Shaped[Array, " n"]) -> Shaped[Array, ""]:
         return self._total(self.only_real(values, 0).sum())
 
     def any(self, flags: Bool[Array, " n"]) -> Bool[Array, ""]:
@@ -56,6 +56,16 @@ class Items:
         """The value of the one marked item of each segment, or 0 where there is none."""
         place = jax.ops.segment_max(jnp.arange(len(values)), jnp.where(marked, segment, size), size)
         return self._total(values.at[jnp.where(place < 0, len(values), place)].get(mode="fill", fill_value=0))
+
+    def choose(self, uniform_draw: Float[Array, ""], among: Bool[Array, " n"]) -> Bool[Array, " n"]:
+        """Marks one of these items at random, the same however they are spread."""
+        among = self.only_real(among, False)
+        rank = jnp.cumsum(among)
+        total = self._total(rank[-1])
+        if self.axis is not None:
+            sizes = lax.all_gather(rank[-1], self.axis)
+            rank += (jnp.cumsum(sizes) - sizes)[lax.axis_index(self.axis)]
+        return among & (rank == jnp.minimum((uniform_draw * total).astype(int) + 1, total))
 
     def merge(self, part: _Tree, combine: Callable[[_Tree, _Tree], _Tree]) -> _Tree:
         """Combine every device's part, in the same order on all."""

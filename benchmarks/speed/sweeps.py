@@ -12,6 +12,7 @@ from timing import Row, alternate, seconds
 from workloads import MEANS, NUM_STATES, NUM_STEPS, TRANSITIONS, Chain, simulate, whole_model
 
 from gazezoo.inference import SMS, BlockedGibbs, Start
+from gazezoo.inference._phase.kernels import STATE_MOVES, TOPIC_MOVES
 from gazezoo.models import Capacity, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models.messages import sample_path
 
@@ -65,12 +66,24 @@ def beside_hmmlearn(precision):
     data = Sequences.from_arrays(points)
     room = {"capacity": Capacity(states=NUM_STATES), "start": Start(states=NUM_STATES)}
     blocked = settled(
-        BlockedGibbs(InfiniteHMM.for_data(data), **room), data, f"the blocked sweep in {precision}"
+        BlockedGibbs(InfiniteHMM.for_data(data, mean_precision=0.8), **room),
+        data,
+        f"the blocked sweep in {precision}",
     )
     whole = settled(*whole_model(), f"the SMS sweep in {precision}")
     of_blocked, of_whole, theirs = alternate(blocked, whole, e_step(points), repeats=5)
     yield Row(f"A blocked-Gibbs sweep of W, {precision}", "an hmmlearn E-step", of_blocked, theirs, 10)
     yield Row(f"An SMS sweep of W with words, {precision}", "the same", of_whole, theirs, 1)
+
+
+def splits():
+    plain = settled(*whole_model(), "the SMS sweep")
+    for name, attempts in ("state_moves", STATE_MOVES), ("topic_moves", TOPIC_MOVES):
+        more = settled(*whole_model(**{name: attempts}), f"the SMS sweep with {name}")
+        times = alternate(
+            *(lambda chain=chain: [chain() for _ in range(5)] for chain in (more, plain)), repeats=3
+        )
+        yield Row(f"An SMS sweep of W with {attempts} {name}", "one without", times[0] / 5, times[1] / 5, 0.5)
 
 
 def words(path):
@@ -80,7 +93,9 @@ def words(path):
 
     data = align(words=path)
     ours, peer = (
-        settled(SMS(PhaseHMM.for_data(data)), data, "the words-only sweep"),
+        settled(
+            SMS(PhaseHMM.for_data(data), topic_moves=0, concentration_steps=1), data, "the words-only sweep"
+        ),
         tomotopy.HDPModel(initial_k=28, seed=0),
     )
     trial = np.asarray(data._timeline.sequence[data.phrase_step])
@@ -101,6 +116,7 @@ def words(path):
 def rows():
     yield paths()
     yield from beside_hmmlearn("float32")
+    yield from splits()
     with jax.enable_x64():
         yield from beside_hmmlearn("float64")
     narrations = Path(os.environ.get("GAZEZOO_DATA", "")) / "dermatology" / "words.csv"

@@ -22,11 +22,15 @@ def simulate(num_sequences=200, length=NUM_STEPS):
     return MEANS[states] + rng.normal(size=(*shape, 2)), words, states
 
 
-def whole_model(num_sequences=200, length=NUM_STEPS):
-    """The SMS kernel with its default moves, on three phases, nested mixtures and words."""
+def whole_model(num_sequences=200, length=NUM_STEPS, state_moves=0, topic_moves=0):
+    """The SMS kernel on three phases, nested mixtures and words. By default it splits no state or topic."""
     points, words, _ = simulate(num_sequences, length)
     data = Sequences.from_arrays(points, words, vocabulary_size=VOCABULARY)
-    return SMS(PhaseHMM.for_data(data), start=Start(states=NUM_STATES)), data
+    model, moves = (
+        PhaseHMM.for_data(data, mean_precision=0.8),
+        {"state_moves": state_moves, "topic_moves": topic_moves},
+    )
+    return SMS(model, start=Start(states=NUM_STATES), concentration_steps=1, **moves), data
 
 
 def tiny_model():

@@ -20,9 +20,11 @@ from gazezoo.inference._phase.relocate import relocate
 from gazezoo.inference._phase.restart import adopt, capacity_of
 from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
+from gazezoo.inference._phase.state_split_merge import can_split_states, split_merge_states
 from gazezoo.inference._phase.sweep import OwnMove, Plan
 from gazezoo.inference._phase.switch import switch
 from gazezoo.inference._phase.target import Target, find_target, only_argument, refuse_dependents
+from gazezoo.inference._phase.topic_split_merge import split_merge_topics
 from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -30,6 +32,9 @@ from gazezoo.models._phase.sites import latent_names, variables
 from gazezoo.models._random import ChainKeys
 
 _HELD_SWEEPS = 100
+STATE_MOVES, TOPIC_MOVES = 2, 10
+_FEW_TOPICS = Start(topics=12)
+"""Splits find the number of topics, and merges seldom do."""
 
 
 def _planned(moves: Sequence[MoveFunction]) -> Plan:
@@ -52,6 +57,21 @@ def _planned(moves: Sequence[MoveFunction]) -> Plan:
             move = Move(move.function, name=taken[-1], repeats=move.repeats, **dict(move.options))
         named.append(move)
     return Plan(tuple(named))
+
+
+def _suited(options: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Less the moves that the model cannot use. A `state_moves` of None is only for single components."""
+    is_known, given = isinstance(model, SequenceModel), options["state_moves"]
+    state_moves = STATE_MOVES if given is None else given
+    if is_known and (
+        not can_split_states(model) or (given is None and model.states.component_concentration is not None)
+    ):
+        state_moves = 0
+    return (
+        options
+        | {"state_moves": state_moves}
+        | ({"topic_moves": 0} if is_known and not model.has_words else {})
+    )
 
 
 class PhaseKernel(MCMCKernel):  # type: ignore[misc]
@@ -81,6 +101,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
             require_count("held_sweeps", held_sweeps, 0)
         if not isinstance(extra_moves, list | tuple):
             raise InputError("extra_moves must be a list of moves.")
+        options = _suited(options, model)
         self._options, self._is_edited = options, False
         self._plan = plan = _planned([*sweeps.own_moves(**options), *extra_moves])
         self._held_sweeps, self._keep_state = held_sweeps, keep_state
@@ -102,6 +123,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
             raise InputError(
                 "Inside a NumPyro model the capacity belongs to the call: model(data, capacity=...)."
             )
+        if start is None and options["topic_moves"]:
+            self._start = _FEW_TOPICS
         self._function = model
 
     @property
@@ -117,8 +140,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         >>> from gazezoo.models import NestedHMM, Sequences
         >>> kernel = Beam(NestedHMM.for_data(Sequences.from_arrays(np.eye(9, 2)[None])))
         >>> gibbs, concentrations = kernel.sweep
-        >>> kernel.with_sweep([Move(switch, attempts=5), gibbs, concentrations]).sweep
-        (Move(switch, attempts=5), Move(gibbs, slice_cap=0.01), Move(update_concentrations))
+        >>> kernel.with_sweep([Move(switch, attempts=5), gibbs]).sweep
+        (Move(switch, attempts=5), Move(gibbs, slice_cap=0.01, steps=3))
         """
         if not isinstance(moves, list | tuple):
             raise InputError("A sweep must be a list of moves, such as [*kernel.sweep, my_move].")
@@ -137,6 +160,9 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         for function, name in (switch, "switches"), (relocate, "relocations"):
             if regroups.get(name):
                 own.append(Move(function, attempts=regroups[name]))
+        for public in split_merge_states, split_merge_topics:
+            if options := self._plan.options(getattr(sweeps, public.__name__)):
+                own.append(Move(public, **options))
         return *own, *self._plan.extra_moves
 
     @property

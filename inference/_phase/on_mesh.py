@@ -22,7 +22,7 @@ from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.shards import AXIS, Shards
 from gazezoo.inference._phase.sweep import Draw, Plan, split_merge
 from gazezoo.inference._process_group import ProcessGroup
-from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
+from gazezoo.models import Capacity, ChainState, OrderedPhases, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.variables import Labels
@@ -63,7 +63,11 @@ def require_divisible(model: SequenceModel, plan: Plan, mesh: Mesh | None) -> No
     culprits = {
         "extra_moves": bool(plan.extra_moves),
         'the "sequential" allocator': "sequential" in plan.options(split_merge).get("allocators", ()),
-        **{f"{type(part).__name__}.update": part._has_own_update for part in model._parts.values()},
+        **{
+            f"{type(part).__name__}.update": part._has_own_update
+            for part in model._parts.values()
+            if type(part) is not OrderedPhases
+        },
     }
     for culprit, is_there in culprits.items():
         if is_there and mesh is not None and mesh.shape.get(AXIS, 1) > 1:

@@ -48,6 +48,7 @@ def _draw_words(
     labels: Labels,
     data: Sequences,
     finite: bool,
+    steps: int,
 ) -> tuple[WordParameters, dict[str, Array], MoveInfo]:
     topics, size, total = model.topics, shared.max_topics, data._all_phrases.size
     counts = topics.counts(labels, data, model.num_phases, size)
@@ -60,7 +61,11 @@ def _draw_words(
     learned, name, info = {}, "phase_topic_concentration", MoveInfo.of()
     if name in model.hyperpriors:
         learned[name], info = random_walk(
-            subkey(key, name), model, name, lambda at: at.topics.phase_urns(by_phase, shared.log_weights)
+            subkey(key, name),
+            model,
+            name,
+            lambda at: at.topics.phase_urns(by_phase, shared.log_weights),
+            steps,
         )
         topics = model._with_concentrations(learned).topics
 
@@ -75,9 +80,9 @@ def _draw_words(
 
 
 def draw_checked(
-    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
+    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences, steps: int = 1
 ) -> tuple[Parameters, MoveInfo]:
-    """`draw_parameters`, and whether its arithmetic failed."""
+    """`draw_parameters`, and whether its arithmetic failed. `steps` are those of a concentration."""
     model, labels = model._with_learned(state.concentrations), state.labels
     gaze = words = None
     learned: dict[str, Array] = {}
@@ -86,7 +91,7 @@ def draw_checked(
         gaze = _draw_gaze(subkey(key, "gaze"), model, state.gaze, labels, data, state.finite)
     if state.words is not None:
         words, learned, info = _draw_words(
-            subkey(key, "words"), model, state.words, labels, data, state.finite
+            subkey(key, "words"), model, state.words, labels, data, state.finite, steps
         )
     by_part = {
         name: part._draw(subkey(key, name), state.parts.get(name, {}), labels.phase, data)

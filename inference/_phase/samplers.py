@@ -4,21 +4,32 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gazezoo.inference._moves import MoveFunction
-from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._phase.kernels import STATE_MOVES, TOPIC_MOVES, PhaseKernel
 from gazezoo.inference._phase.split_merge import check_allocators
 from gazezoo.inference._phase.start import Start
 from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 
-_GIBBS_ALONE = {"slice_cap": 0.0, "allocators": (), "split_merge_rounds": 0, "switches": 0, "relocations": 0}
+_GIBBS_ALONE = {
+    "slice_cap": 0.0,
+    "allocators": (),
+    "split_merge_rounds": 0,
+    "switches": 0,
+    "relocations": 0,
+    "state_moves": 0,
+    "topic_moves": 0,
+    "concentration_steps": 1,
+}
 
 
 def _options(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> dict[str, Any]:
     if not isinstance(slice_cap, int | float) or not 0 < slice_cap <= 1:
         raise InputError(f"slice_cap must be above 0 and at most 1, not {slice_cap!r}.")
     for name, value in counts.items():
-        require_count(name, value, 0)
+        require_count(
+            name, 0 if name == "state_moves" and value is None else value, int(name == "concentration_steps")
+        )
     return _GIBBS_ALONE | {
         "slice_cap": float(slice_cap),
         "allocators": check_allocators(allocators),
@@ -51,6 +62,10 @@ class SMS(PhaseKernel):
         split_merge_rounds: Rounds in a sweep.
         switches: Attempts in a sweep to split or join states.
         relocations: Attempts in a sweep to move a component to another state.
+        state_moves: Attempts in a sweep to split a state by what precedes and follows it, or to merge two.
+        topic_moves: Attempts in a sweep to split a topic or merge two. Without them, the number of
+            topics stays near its start.
+        concentration_steps: Metropolis steps in a sweep on each learned concentration.
         extra_moves: Your own moves, as functions or `Move`s. They follow the kernel's in each sweep.
         keep_state: Collect every site of the NumPyro model, labels included, as `Predictive` needs.
     """
@@ -67,6 +82,9 @@ class SMS(PhaseKernel):
         split_merge_rounds: int = 3,
         switches: int = 10,
         relocations: int = 3,
+        state_moves: int = STATE_MOVES,
+        topic_moves: int = TOPIC_MOVES,
+        concentration_steps: int = 3,
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
@@ -76,6 +94,9 @@ class SMS(PhaseKernel):
             split_merge_rounds=split_merge_rounds,
             switches=switches,
             relocations=relocations,
+            state_moves=state_moves,
+            topic_moves=topic_moves,
+            concentration_steps=concentration_steps,
         )
         super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
 
@@ -93,15 +114,26 @@ class SplitMerge(PhaseKernel):
         slice_cap: float = 0.01,
         allocators: tuple[str, ...] = ("fitted", "random"),
         split_merge_rounds: int = 3,
+        topic_moves: int = TOPIC_MOVES,
+        concentration_steps: int = 3,
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        options = _options(slice_cap, allocators, split_merge_rounds=split_merge_rounds)
+        options = _options(
+            slice_cap,
+            allocators,
+            split_merge_rounds=split_merge_rounds,
+            topic_moves=topic_moves,
+            concentration_steps=concentration_steps,
+        )
         super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
 
 
 class Beam(PhaseKernel):
-    """The beam sampler alone. The arguments are those of `SMS`."""
+    """The beam sampler, which moves no components. The arguments are those of `SMS`.
+
+    By default it splits and merges states only where each has a single component.
+    """
 
     def __init__(
         self,
@@ -111,10 +143,19 @@ class Beam(PhaseKernel):
         start: Start | ChainState | None = None,
         held_sweeps: int | None = None,
         slice_cap: float = 0.01,
+        state_moves: int | None = None,
+        topic_moves: int = TOPIC_MOVES,
+        concentration_steps: int = 3,
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
     ) -> None:
-        super().__init__(model, _options(slice_cap), capacity, start, held_sweeps, extra_moves, keep_state)
+        options = _options(
+            slice_cap,
+            state_moves=state_moves,
+            topic_moves=topic_moves,
+            concentration_steps=concentration_steps,
+        )
+        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
 
 
 class BlockedGibbs(PhaseKernel):

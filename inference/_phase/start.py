@@ -1,6 +1,6 @@
 """Where a chain begins."""
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 
 import jax.numpy as jnp
 from jax import lax
@@ -13,6 +13,7 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._linalg import total
 from gazezoo.models._numerics import add_at, count
 from gazezoo.models._phase.emissions import rows, starting_centres
+from gazezoo.models._phase.states import FIXED_COMPONENTS
 from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
 from gazezoo.models._random import subkey, uniform, uniform_at
 
@@ -26,7 +27,8 @@ class Start:
     Attributes:
         states: How many states there are at first. For a `DPMixture`, how many clusters.
         components: How many components each has, assigned at random. A model without mixtures has 1.
-        topics: How many topics there are, assigned at random. The fitted number depends on it.
+        topics: How many topics there are, assigned at random. A kernel that is given no `Start` at all
+            begins from 12 if it splits topics.
         states_by: "kmeans" or "random".
         phases_by: "stretches" cuts each sequence into equal parts, one for each phase in order.
             For phases that recur, "clusters" groups runs of steps by their words and state
@@ -64,6 +66,8 @@ class Start:
         if model is not None and model.states.state_concentration is None:
             return 1, self.states * self.components, self.topics
         single = model is not None and model.states.component_concentration is None
+        if model is not None and model.states.num_states is not None:
+            return model.states.num_states, 1 if single else FIXED_COMPONENTS, self.topics
         return self.states, 1 if single else self.components, self.topics
 
 
@@ -118,6 +122,8 @@ def initial_state(
 ) -> ChainState:
     """Labels as `start` asks, even weights, and each state's centre among its points."""
     model._check(data, whole=True)
+    if model.states.num_states is not None:
+        start = replace(start, states=model.states.num_states, components=start._sizes(model)[1])
     present = bool(model.num_features), bool(model.num_features), model.has_words
     for axis, size, room, matters in zip(
         fields(Capacity), start._sizes(model), astuple(capacity), present, strict=True
@@ -142,7 +148,7 @@ def initial_state(
         if model.states.state_concentration is None:
             state, component = jnp.zeros_like(state), state * start.components + component
         centres = starting_centres(subkey(key, "centres"), family, data, state, capacity.states)
-        closed = finite or model.states.state_concentration is None
+        closed = finite or model.states.even_weights() is not None
         gaze = SharedStates(
             _even_weights(count((capacity.states,), state), closed), centres, capacity.components
         )

@@ -15,13 +15,17 @@ from gazezoo.inference._phase.parameters import draw_checked
 from gazezoo.inference._phase.relocate import attempt_relocation
 from gazezoo.inference._phase.split_merge import split_merge as split_and_merge
 from gazezoo.inference._phase.state_labels import draw_states_and_components
+from gazezoo.inference._phase.state_split_merge import can_split_states
+from gazezoo.inference._phase.state_split_merge import split_merge_states as split_and_merge_states
 from gazezoo.inference._phase.switch import attempt_switch
+from gazezoo.inference._phase.topic_split_merge import split_merge_topics as split_and_merge_topics
 from gazezoo.models import ChainState, Parameters, SequenceModel, Sequences
 from gazezoo.models._phase.variables import Labels, Overflow
 from gazezoo.models._random import subkey
 
 _GIBBS_STAGES = "parameters", "phases", "states"
 OWN_MOVES = "split_merge", "switch", "relocate", "concentrations"
+"""Every kernel counts these, even one that never makes them."""
 
 
 class Draw(NamedTuple):
@@ -47,10 +51,10 @@ class _Outcome(NamedTuple):
     draw: Draw | None = None
 
 
-def gibbs(turn: _Turn, slice_cap: float) -> _Outcome:
+def gibbs(turn: _Turn, slice_cap: float, steps: int = 1) -> _Outcome:
     """Draw the parameters and then all labels. A slice cap of 0 means the weak limit, which has no slices."""
     (key, model, state, data, hold_phases), stages = turn, {}
-    parameters, stages["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data)
+    parameters, stages["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data, steps)
     labels, stages["phases"] = draw_phases_and_topics(
         subkey(key, "phases"), model, parameters, state.labels, data, slice_cap, hold_phases
     )
@@ -83,11 +87,27 @@ def switch_and_relocate(turn: _Turn, switches: int, relocations: int) -> _Outcom
     return _Outcome(state, dict(zip(("switch", "relocate"), infos, strict=True)))
 
 
-def update_concentrations(turn: _Turn) -> _Outcome:
+def split_merge_states(turn: _Turn, attempts: int) -> _Outcome:
+    if not can_split_states(turn.model):
+        return _Outcome(turn.state, {})
+    key = subkey(turn.key, "split_merge_states")
+    state, info = split_and_merge_states(key, *turn[1:4], attempts=attempts, explores=turn.hold_phases)
+    return _Outcome(state, {"split_merge_states": info})
+
+
+def split_merge_topics(turn: _Turn, attempts: int) -> _Outcome:
+    if turn.state.words is None:
+        return _Outcome(turn.state, {})
+    key = subkey(turn.key, "split_merge_topics")
+    state, info = split_and_merge_topics(key, turn.model, turn.state, turn.data, attempts=attempts)
+    return _Outcome(state, {"split_merge_topics": info})
+
+
+def update_concentrations(turn: _Turn, steps: int = 1) -> _Outcome:
     if not turn.model.hyperpriors:
         return _Outcome(turn.state, {})
     key = subkey(turn.key, "concentrations")
-    state, info = concentrations.update_concentrations(key, turn.model, turn.state, turn.data)
+    state, info = concentrations.update_concentrations(key, *turn[1:4], steps=steps)
     return _Outcome(state, {"concentrations": info})
 
 
@@ -95,6 +115,8 @@ _STAGES: dict[Any, tuple[str, ...]] = {
     gibbs: _GIBBS_STAGES,
     split_merge: ("split_merge",),
     switch_and_relocate: ("switch", "relocate"),
+    split_merge_states: ("split_merge_states",),
+    split_merge_topics: ("split_merge_topics",),
     update_concentrations: ("concentrations",),
 }
 
@@ -122,14 +144,25 @@ class OwnMove(Move):
 
 
 def own_moves(
-    slice_cap: float, allocators: tuple[str, ...], split_merge_rounds: int, switches: int, relocations: int
+    slice_cap: float,
+    allocators: tuple[str, ...],
+    split_merge_rounds: int,
+    switches: int,
+    relocations: int,
+    state_moves: int,
+    topic_moves: int,
+    concentration_steps: int,
 ) -> list[Move]:
-    moves: list[Move] = [OwnMove(gibbs, slice_cap=slice_cap)]
+    moves: list[Move] = [OwnMove(gibbs, slice_cap=slice_cap, steps=concentration_steps)]
     if split_merge_rounds:
         moves.append(OwnMove(split_merge, allocators=allocators, rounds=split_merge_rounds))
+    if state_moves:
+        moves.append(OwnMove(split_merge_states, attempts=state_moves))
     if switches or relocations:
         moves.append(OwnMove(switch_and_relocate, switches=switches, relocations=relocations))
-    return [*moves, OwnMove(update_concentrations)]
+    if topic_moves:
+        moves.append(OwnMove(split_merge_topics, attempts=topic_moves))
+    return [*moves, OwnMove(update_concentrations, steps=concentration_steps)]
 
 
 @dataclass(frozen=True)
@@ -148,7 +181,9 @@ class Plan:
 
     @property
     def metropolis_stages(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*OWN_MOVES, *(move.name for move in self.extra_moves)]))
+        each = (move.stages if isinstance(move, OwnMove) else [move.name] for move in self.moves)
+        names = [name for stages in each for name in stages if name not in _GIBBS_STAGES]
+        return tuple(dict.fromkeys([*OWN_MOVES, *names]))
 
     @property
     def stages(self) -> tuple[str, ...]:

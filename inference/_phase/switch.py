@@ -11,7 +11,7 @@ from gazezoo.models._numerics import log_gamma_ratio, log_rise
 from gazezoo.models._random import numbered_keys, subkey, uniform
 
 
-def _log_weight_ratio(model: SequenceModel, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
+def log_weight_ratio(model: SequenceModel, log_weights: Float[Array, "3"]) -> Float[Array, ""]:
     """For the weights of (A, B, both): the ratio of their priors, times the Jacobian of the split."""
     a, b, both = jnp.unstack(log_weights)
     assert model.states.state_concentration is not None
@@ -19,7 +19,7 @@ def _log_weight_ratio(model: SequenceModel, log_weights: Float[Array, "3"]) -> F
     return log_prior + log_jacobian
 
 
-def _log_partition_ratio(model: SequenceModel, sizes: Int[Array, "2"]) -> Float[Array, ""]:
+def log_partition_ratio(model: SequenceModel, sizes: Int[Array, "2"]) -> Float[Array, ""]:
     """The urns of components in two states, against one urn for them all."""
     concentration, small, large = model.states.mixture_concentration(), sizes.min(), sizes.max()
     return log_gamma_ratio(concentration + large, small) - log_rise(jnp.log(concentration), small)
@@ -84,8 +84,8 @@ def attempt_switch(key: PRNGKeyArray, catalogue: Catalogue, now: Grouping) -> tu
     fit_each = jax.vmap(jax.vmap(family._log_centre_fit, (0, None)), (None, 0))
     fits = jnp.where(members, fit_each(catalogue.statistics, centres), 0)
     for_split = (
-        _log_weight_ratio(model, log_weights)
-        + _log_partition_ratio(model, sizes)
+        log_weight_ratio(model, log_weights)
+        + log_partition_ratio(model, sizes)
         + (fits[0] + fits[1] - fits[2]).sum()
         + (of_centres[0] + of_centres[1] - of_centres[2])
         - log_division

@@ -98,6 +98,8 @@ def standard_statistics(model: SequenceModel, data: Sequences, drawn: tuple[Any,
         "phase_topic_concentration": "pairs in a topic and phase",
         "context_topic_concentration": "pairs in a topic, phase and context",
         "word_concentration": "pairs in a topic and word",
+        "state_stickiness": "self-transitions",
+        "mean_precision": "centres from points",
     }
     for name, values in states.concentrations.items():
         shape, rate = model.hyperpriors[name]

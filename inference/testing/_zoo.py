@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from gazezoo.inference._metropolis import MoveInfo, take
+from gazezoo.inference._metropolis import MoveInfo, accepts, take
 from gazezoo.inference._moves import Move
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.sweep import sweep
@@ -23,6 +23,7 @@ from gazezoo.inference.testing._statistics import arrays_of_parts, standard_stat
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.simulation import redraw
+from gazezoo.models._random import subkey
 
 _MOST_STEPS, _MOST_TRIES = 100, 2000
 Prior = Callable[[np.random.Generator, int], tuple[Any, ...]]
@@ -42,7 +43,8 @@ class Observed(NamedTuple):
 
 
 def is_anchored(model: SequenceModel) -> bool:
-    return bool(getattr(model.phases, "is_anchored", False))
+    """Or has an end, which likewise puts a factor on a layout whose lengths are given."""
+    return model.phases.is_anchored or model.phases._has_end
 
 
 def _events(moves: dict[str, MoveInfo]) -> Events:
@@ -104,6 +106,9 @@ class ZooHarness(Harness):
         if is_anchored(self._model):
             log_factors = self._model.phases.log_anchors(drawn.data, keywords)
             factor = jnp.exp(jnp.take_along_axis(log_factors, drawn.state.labels.phase[:, None], 1).sum())
+        if model.phases._has_end:
+            log_lengths = model.phases._log_lengths(drawn.parameters._of("phases"), self._like).sum()
+            factor *= accepts(subkey(typed(key), "lengths"), log_lengths)
         return Pairs(drawn.state, Observed.of(drawn.data)), jnp.array(drawn.overflow).any(), factor
 
     def _starts(self, size: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:

@@ -2,13 +2,14 @@
 
 import abc
 import math
+from functools import partial
 from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models._messages import at_start, filter_forward, sample_in_logs, with_start
 from gazezoo.models._numerics import count, logsumexp
@@ -110,6 +111,21 @@ class PhaseProcess(Part):
         """Optional: the phase of each node, from 0."""
         return np.arange(self.num_phases)
 
+    def end_logits(self, values: Values) -> Float[Array, " nodes"] | None:
+        """Optional: the log odds that a sequence ends after each node, on the scale of its transitions.
+
+        The lengths of the sequences then count as data, and scores and simulations are given the length.
+        """
+        return None
+
+    @property
+    def _has_end(self) -> bool:
+        return type(self).end_logits is not PhaseProcess.end_logits
+
+    def _is_ending(self, data: Sequences) -> Bool[Array, " steps"]:
+        """A sequence with fewer steps than there are phases was cut short, and has no end."""
+        return data._timeline.is_last & (data.lengths[data._timeline.sequence] >= self.num_phases)
+
     def log_density(
         self, values: Values, labels: Int[Array, " steps"], data: Sequences
     ) -> Float[Array, " steps"]:
@@ -118,17 +134,28 @@ class PhaseProcess(Part):
         regime = 0 if chain.regime is None else chain.regime
         return chain.log_transitions[regime, data._timeline.source_row(labels), labels]
 
-    def _chain(self, values: Values, data: Sequences) -> NodeChain:
-        def matrix(inputs: dict[str, Array]) -> Array:
-            return jax.nn.log_softmax(jnp.asarray(self.transition_logits(values, inputs), float))
+    def _chain(self, values: Values, data: Sequences, ends: bool = True) -> NodeChain:
+        """The end is a factor on the transition into the last step. Without `ends`, the sequences go on."""
 
-        owner = np.asarray(self.phase_of_node())
+        def matrix(inputs: dict[str, Array], is_ending: Array) -> Array:
+            logits = jnp.asarray(self.transition_logits(values, inputs), float)
+            if (end := self.end_logits(values)) is None:
+                return jax.nn.log_softmax(logits)
+            table = jax.nn.log_softmax(jnp.column_stack([logits, with_start(end)]))
+            return table[:, :-1] + jnp.where(is_ending & ends, table[1:, -1], 0)
+
+        owner, is_ending = np.asarray(self.phase_of_node()), self._is_ending(data)
         nodes = None if np.array_equal(owner, np.arange(self.num_phases)) else owner
-        if not self.covariates:
-            return NodeChain(matrix({})[None], None, nodes)
-        return NodeChain(
-            jax.vmap(matrix)(self._inputs(data)), jnp.arange(data.num_steps, dtype=jnp.int32), nodes
-        )
+        if self.covariates:
+            each = jax.vmap(matrix)(self._inputs(data), is_ending)
+            return NodeChain(each, jnp.arange(data.num_steps, dtype=jnp.int32), nodes)
+        both = jax.vmap(partial(matrix, {}))(jnp.array([False, True][: 1 + self._has_end]))
+        return NodeChain(both, is_ending.astype(jnp.int32) if self._has_end else None, nodes)
+
+    def _log_lengths(self, values: Values, data: Sequences) -> Float[Array, " steps"]:
+        """Terms that sum, over a sequence's steps, to the log probability of its length."""
+        nothing = jnp.zeros((data.num_steps, self.num_phases))
+        return self._chain(values, data).log_predictive(data._timeline, nothing)
 
     def _only(self, phase: Int[Array, " steps"]) -> Float[Array, "steps phases"]:
         return jnp.where(phase[:, None] == jnp.arange(self.num_phases), 0.0, -jnp.inf)

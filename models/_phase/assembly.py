@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import ArrayLike
 
 from gazezoo.models._families.family import Family
@@ -34,7 +36,7 @@ class Assembly(eqx.Module):
     emissions: Family
     topics: TopicPrior
     hyperpriors: Hyperpriors
-    """The Gamma (shape, rate) of each learned concentration."""
+    """The Gamma (shape, rate) of each learned concentration. Stickiness and `mean_precision` count too."""
     num_features: int = eqx.field(static=True)
     """0 without gaze."""
     has_words: bool = eqx.field(static=True)
@@ -65,8 +67,8 @@ class Assembly(eqx.Module):
         matrix = by_part.pop("phases")["log_transitions"] if isinstance(self.phases, MarkovPhases) else None
         return Parameters(matrix, gaze, words, concentrations, by_part)
 
-    def _chain(self, parameters: Parameters, data: Sequences) -> NodeChain:
-        return self.phases._chain(parameters._of("phases"), data)
+    def _chain(self, parameters: Parameters, data: Sequences, ends: bool = True) -> NodeChain:
+        return self.phases._chain(parameters._of("phases"), data, ends)
 
     def _kept(self, by_part: Mapping[str, Values]) -> dict[str, Values]:
         """Of the parts' parameters, those that a chain's state holds."""
@@ -78,15 +80,19 @@ class Assembly(eqx.Module):
         gaze = None if parameters.gaze is None else parameters.gaze.shared
         words = None if parameters.words is None else parameters.words.shared
         kept = self._kept(parameters.parts)
-        return forget_empty_slots(
+        state = forget_empty_slots(
             ChainState(labels, gaze, words, parameters.concentrations, finite, kept), data
         )
+        return state if self.states.num_states is None else replace(state, gaze=gaze)
 
     def _with_concentrations(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model with these concentrations in place of its own."""
-        gaze: dict[str, Any] = {k: v for k, v in concentrations.items() if k in GAZE_CONCENTRATIONS}
-        words: dict[str, Any] = {k: v for k, v in concentrations.items() if k not in GAZE_CONCENTRATIONS}
-        return replace(self, states=replace(self.states, **gaze), topics=replace(self.topics, **words))
+        model = self
+        for name, value in concentrations.items():
+            if name == "state_stickiness":
+                value = jnp.full(self.states.num_groups, value, float)
+            model = eqx.tree_at(partial(_place_of, name), model, value, is_leaf=lambda leaf: leaf is None)
+        return model
 
     def _with_learned(self, concentrations: Mapping[str, ArrayLike]) -> Self:
         """The model at a state's or draw's values of the concentrations that it learns."""
@@ -95,7 +101,18 @@ class Assembly(eqx.Module):
         )
 
     def _learned(self) -> dict[str, Any]:
-        return {
-            name: getattr(self.states if name in GAZE_CONCENTRATIONS else self.topics, name)
-            for name in self.hyperpriors
-        }
+        values = {name: _place_of(name, self) for name in self.hyperpriors}
+        return {name: value[0] if name == "state_stickiness" else value for name, value in values.items()}
+
+
+def _place_of(name: str, model: Assembly) -> Any:
+    if name == "state_stickiness":
+        return model.states.stickiness
+    part = (
+        model.emissions
+        if name == "mean_precision"
+        else model.states
+        if name in GAZE_CONCENTRATIONS
+        else model.topics
+    )
+    return getattr(part, name)

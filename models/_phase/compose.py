@@ -13,6 +13,7 @@ from gazezoo.models._phase import settings as named
 from gazezoo.models._phase.assembly import GAZE_CONCENTRATIONS
 from gazezoo.models._phase.family_settings import FAMILY_SETTINGS
 from gazezoo.models._phase.model import SequenceModel, require_sequences
+from gazezoo.models._phase.ordered import OrderedPhases
 from gazezoo.models._phase.phases import MarkovPhases
 from gazezoo.models._phase.variables import Labels
 from gazezoo.models._phase.zoo import PhaseHMM
@@ -46,7 +47,7 @@ class States(_Settings):
         **settings: Those of `PhaseHMM.for_data` for the states and emissions.
     """
 
-    _offers = *GAZE_CONCENTRATIONS, "state_stickiness", *FAMILY_SETTINGS
+    _offers = *GAZE_CONCENTRATIONS, "state_stickiness", "num_states", *FAMILY_SETTINGS
 
     def __init__(
         self, emissions: Family | str | None = None, *, mixtures: bool = True, **settings: Any
@@ -124,8 +125,10 @@ def compose(
         require_count("phases, unless it is a PhaseProcess,", phases)
     if type(phases) is MarkovPhases:
         settings |= {name: getattr(phases, name) for name in ("phase_concentration", "phase_stickiness")}
+    if type(phases) is OrderedPhases:
+        settings |= {"ordered": True, "length_shape": phases.length_shape}
     num_phases = phases.num_phases if isinstance(phases, PhaseProcess) else phases
-    is_own = isinstance(phases, PhaseProcess) and type(phases) is not MarkovPhases
+    is_own = isinstance(phases, PhaseProcess) and type(phases) not in (MarkovPhases, OrderedPhases)
     if not streams and (not is_own or not (data._gaze_timeline.size or data.num_words)):
         if data.columns and not (data._gaze_timeline.size or data.num_words):
             raise InputError(

@@ -36,7 +36,10 @@ def _of_gaze(model: Assembly, state: ChainState, gaze: SharedStates, data: Seque
 
     terms: dict[str, Term] = {}
     if (concentration := states.state_concentration) is not None:
-        terms["log_state_weights"] = lambda: log_weights_prior(gaze.log_weights, concentration, state.finite)
+        if states.num_states is None:
+            terms["log_state_weights"] = lambda: log_weights_prior(
+                gaze.log_weights, concentration, state.finite
+            )
         terms["state"] = of_states
     if states.component_concentration is not None:
         terms["component"] = lambda: states.log_partition(gaze.component_sizes(labels, data), state.finite)

@@ -11,6 +11,7 @@ from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase import density, predictive, settings, simulation, sites, summed_out
 from gazezoo.models._phase.assembly import Assembly
+from gazezoo.models._phase.states import FIXED_COMPONENTS
 from gazezoo.models._phase.variables import Capacity, ChainState, Parameters
 from gazezoo.models._sequences import Sequences
 
@@ -116,16 +117,16 @@ class SequenceModel(Assembly):
         return summed_out.sample_parameters(self, data, self._sized(capacity))
 
     def _sized(self, capacity: Capacity | None) -> Capacity:
-        """The capacity, or the default one, with a single slot where the model has a single item."""
+        """The capacity, or the default one, with just the slots of each level whose size the model fixes."""
         if capacity is not None and not isinstance(capacity, Capacity):
             raise InputError(f"capacity must be a Capacity, such as Capacity(states=20), not {capacity!r}.")
         levels = {
             "states": self.states.state_concentration,
             "components": self.states.component_concentration,
         }
-        return replace(
-            capacity or self._default_capacity, **{axis: 1 for axis, x in levels.items() if x is None}
-        )
+        sizes = {"states": size, "components": FIXED_COMPONENTS} if (size := self.states.num_states) else {}
+        sizes |= {axis: 1 for axis, concentration in levels.items() if concentration is None}
+        return replace(capacity or self._default_capacity, **sizes)
 
     def _check(
         self, data: Sequences, *, values: bool = True, unknown_groups: bool = False, whole: bool = False

@@ -41,7 +41,7 @@ class MarkovPhases(PhaseProcess):
             return jnp.zeros((2, 1))
         return draw_dirichlet(key, self.shapes() + counts)
 
-    def _chain(self, values: Values, data: Sequences) -> NodeChain:
+    def _chain(self, values: Values, data: Sequences, ends: bool = True) -> NodeChain:
         return NodeChain(self.transition_logits(values, {})[None], None, None)
 
     def _log_probability(

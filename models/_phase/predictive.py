@@ -145,7 +145,10 @@ def log_evidence(
 ) -> Float[Array, " sequences"]:
     """Each sequence's log probability. One of unknown group is averaged over the groups."""
     of_phases, of_states = _evidence(model, parameters, data)[:2]
-    of_phases += model.phases.log_anchors(data) if anchored else 0
+    if anchored:
+        of_phases += model.phases.log_anchors(data)
+    elif model.phases._has_end:
+        of_phases -= model.phases._log_lengths(parameters._of("phases"), data)[:, None]
 
     def in_group(group: Int[Array, " sequences"]) -> Array:
         steps = _log_predictive(model._chain(parameters, data), parameters, data, group, of_phases, of_states)

@@ -9,14 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models._checks import require_choice, require_number, require_positive
+from gazezoo.models._checks import require_choice, require_count, require_number, require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.categorical import Categorical
+from gazezoo.models._families.diagonal import DiagonalGaussian
 from gazezoo.models._families.family import Family
+from gazezoo.models._families.gaussian import Gaussian
+from gazezoo.models._parts.process import PhaseProcess
 from gazezoo.models._phase.assembly import GAZE_CONCENTRATIONS, Assembly, Hyperpriors
 from gazezoo.models._phase.family_settings import _MOST_CATEGORIES, build_family, describe_family
+from gazezoo.models._phase.ordered import OrderedPhases
 from gazezoo.models._phase.phases import MarkovPhases
-from gazezoo.models._phase.states import StatePrior
+from gazezoo.models._phase.states import FIXED_COMPONENTS, StatePrior
 from gazezoo.models._phase.topics import TopicPrior
 from gazezoo.models._sequences import Sequences
 
@@ -36,6 +40,9 @@ _PUBLISHED: dict[str, Any] = {
     "anchor_ends": False,
     "keywords": {},
     "keyword_strength": math.inf,
+    "ordered": False,
+    "length_shape": 7,
+    "num_states": None,
     "state_concentration": 1 / 20,
     "transition_concentration": 1 / 16,
     "component_concentration": 1 / 100,
@@ -60,10 +67,15 @@ PRESETS = {
     | {
         "phase_topic_concentration": 3.0,
         "context_topic_concentration": 5.0,
-        "learn": WORD_CONCENTRATIONS[1:],
+        "learn": (*WORD_CONCENTRATIONS[1:], "mean_precision"),
     },
     "published": _PUBLISHED,
 }
+# Gamma priors, by shape and rate, for what Gamma(1, 1) does not suit.
+_OWN_PRIORS = {"mean_precision": (0.5, 1.0), "state_stickiness": (1.0, 0.02)}
+# A rule could contradict the order, and leave a trial no phases at all.
+_ORDERED_KEYWORD_STRENGTH = 1e4
+_MOST_STATES = 100
 _OPTIONAL = "component_concentration", "context_topic_concentration"
 
 
@@ -86,7 +98,7 @@ def suited_family(data: Sequences, given: Mapping[str, Any]) -> dict[str, Any]:
 def suited_to(data: Sequences, preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of the phase model, with the defaults that depend on the data."""
     settings = suited_family(data, given)
-    if preset != "default":
+    if preset != "default" or settings.get("num_states") is not None:
         return settings
     is_categorical = settings.get("emissions") == "categorical" or isinstance(
         settings.get("emissions"), Categorical
@@ -100,11 +112,38 @@ def suited_to(data: Sequences, preset: str, given: Mapping[str, Any]) -> dict[st
     return settings
 
 
+def _implied(data: Sequences, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that go with ordered phases and with a fixed number of states."""
+    implied: dict[str, Any] = {}
+    if (ordered := given.get("ordered", False)) not in (True, False):
+        raise InputError(f"ordered must be true or false, not {ordered!r}.")
+    for name in ("phase_concentration", "phase_stickiness", "anchor_ends") if ordered else ("length_shape",):
+        if given.get(name):
+            raise InputError(
+                f"{name} is not a setting of phases that are {'' if ordered else 'not '}ordered."
+            )
+    if ordered:
+        implied["keyword_strength"] = _ORDERED_KEYWORD_STRENGTH
+    if (size := given.get("num_states")) is not None:
+        if require_count("The number of states", size) > _MOST_STATES:
+            raise InputError(f"A fixed number of states can be at most {_MOST_STATES}, not {size}.")
+        if not data._gaze_timeline.size:
+            raise InputError("These data have no gaze, and so no states whose number could be fixed.")
+        if "state_concentration" in given:
+            raise InputError("A fixed number of states has no state_concentration.")
+        # Every row of transitions, and every state's weights of its components, is then uniform.
+        implied |= {
+            "transition_concentration": float(size),
+            "component_concentration": float(FIXED_COMPONENTS),
+        }
+    return implied
+
+
 def build(
     data: Sequences, num_phases: int, defaults: Mapping[str, Any], overrides: Mapping[str, Any]
-) -> tuple[MarkovPhases, StatePrior, Family, TopicPrior, Hyperpriors, int, bool]:
+) -> tuple[PhaseProcess, StatePrior, Family, TopicPrior, Hyperpriors, int, bool]:
     """The fields of a model."""
-    settings = {**defaults, **overrides}
+    settings = {**defaults, **_implied(data, overrides), **overrides}
 
     def number(name: str, or_zero: bool = False) -> Any:
         optional = name in _OPTIONAL or (name in defaults and defaults[name] is None)
@@ -115,16 +154,25 @@ def build(
         raise InputError(f"anchor_ends must be true or false, not {anchor_ends!r}.")
     if not isinstance(strength, int | float) or not strength >= 1:
         raise InputError(f"keyword_strength must be at least 1 (inf makes it a rule), not {strength!r}.")
-    phases = MarkovPhases(
-        num_phases=int(num_phases),
-        anchor_ends=data.num_words > 0 if anchor_ends is None else bool(anchor_ends),
-        phase_concentration=number("phase_concentration"),
-        phase_stickiness=number("phase_stickiness", or_zero=True),
-        keyword_phase=_keyword_phase(settings["keywords"], data, num_phases),
-        keyword_strength=float(strength),
+    keyword_phase = _keyword_phase(settings["keywords"], data, num_phases)
+    keywords: dict[str, Any] = {"keyword_phase": keyword_phase, "keyword_strength": float(strength)}
+    phases = (
+        OrderedPhases(int(num_phases), settings["length_shape"], **keywords)
+        if settings["ordered"]
+        else MarkovPhases(
+            num_phases=int(num_phases),
+            anchor_ends=data.num_words > 0 if anchor_ends is None else bool(anchor_ends),
+            phase_concentration=number("phase_concentration"),
+            phase_stickiness=number("phase_stickiness", or_zero=True),
+            **keywords,
+        )
     )
     stickiness = _stickiness(settings["state_stickiness"], data.num_groups)
-    states = StatePrior(**{name: number(name) for name in GAZE_CONCENTRATIONS}, stickiness=stickiness)
+    states = StatePrior(
+        **{name: number(name) for name in GAZE_CONCENTRATIONS},
+        stickiness=stickiness,
+        num_states=settings["num_states"],
+    )
     topics = TopicPrior(
         data.vocabulary_size, data.num_contexts, **{name: number(name) for name in WORD_CONCENTRATIONS}
     )
@@ -135,6 +183,17 @@ def build(
 
     present = concentration_names(states, topics, bool(num_features), data.num_words > 0)
     hyperpriors = _hyperpriors(settings["learn"])
+    is_given = "mean_precision" in overrides or not isinstance(settings["emissions"], str)
+    if (
+        num_features
+        and type(family) in (Gaussian, DiagonalGaussian)
+        and ("learn" in overrides or not is_given)
+    ):
+        present.append("mean_precision")
+    if "transition_concentration" in present:
+        present.append("state_stickiness")
+    if "state_stickiness" in hyperpriors and (np.ndim(own := settings["state_stickiness"]) or not own):
+        raise InputError("To learn state_stickiness, give it one value above 0 to start from.")
     if "learn" in overrides and (missing := [name for name in hyperpriors if name not in present]):
         raise InputError(f"Cannot learn {missing[0]}: the model for these data does not have it.")
     learned = {name: prior for name, prior in hyperpriors.items() if name in present}
@@ -149,20 +208,20 @@ def replaced(model: _Model, values: Mapping[str, Any]) -> _Model:
     of_phases = ["phase_concentration", "phase_stickiness"] if is_markov else []
     parts = [name for name, part in model._parts.items() if part.priors()]
     of_family = [field.name for field in fields(family) if has_gaze and not field.metadata.get("static")]
-    sticks = ["state_stickiness"] if "state_concentration" in concentrations else []
+    sticks = ["state_stickiness"] if "transition_concentration" in concentrations else []
     for name, value in values.items():
         require_choice(
             f"setting of this {type(model).__name__}:",
             name,
             [*concentrations, *sticks, *of_phases, *of_family, *parts],
         )
+        model = replace(
+            model, hyperpriors={other: x for other, x in model.hyperpriors.items() if other != name}
+        )
         if name in parts:
             model = model._with_fixed(name, value)
         elif name in concentrations:
-            unlearned = {other: prior for other, prior in model.hyperpriors.items() if other != name}
-            model = replace(
-                model._with_concentrations({name: require_number(name, value)}), hyperpriors=unlearned
-            )
+            model = model._with_concentrations({name: require_number(name, value)})
         elif name in sticks:
             model = replace(
                 model, states=replace(model.states, stickiness=_stickiness(value, model.states.num_groups))
@@ -182,6 +241,8 @@ def concentration_names(states: StatePrior, topics: TopicPrior, has_gaze: bool, 
     names = [name for name in GAZE_CONCENTRATIONS if has_gaze and getattr(states, name) is not None]
     if "state_concentration" not in names:
         names = [name for name in names if name != "transition_concentration"]
+    elif states.num_states is not None:
+        names.remove("state_concentration")
     return names + [name for name in WORD_CONCENTRATIONS if has_words and getattr(topics, name) is not None]
 
 
@@ -195,9 +256,15 @@ def _stickiness(value: Any, num_groups: int) -> Float[Array, " groups"]:
 def _hyperpriors(learn: Any) -> Hyperpriors:
     if isinstance(learn, str) or not isinstance(learn, Iterable):
         raise InputError("learn must list concentrations, or map each to its Gamma prior's (shape, rate).")
-    priors = dict(learn) if isinstance(learn, Mapping) else dict.fromkeys(map(str, learn), (1.0, 1.0))
+    priors = (
+        dict(learn)
+        if isinstance(learn, Mapping)
+        else {name: _OWN_PRIORS.get(name, (1.0, 1.0)) for name in map(str, learn)}
+    )
     for name, prior in priors.items():
-        require_choice("concentration to learn", name, GAZE_CONCENTRATIONS + WORD_CONCENTRATIONS)
+        require_choice(
+            "concentration to learn", name, (*GAZE_CONCENTRATIONS, *WORD_CONCENTRATIONS, *_OWN_PRIORS)
+        )
         require_positive(f"The prior of {name}", prior)
         if np.shape(prior) != (2,):
             raise InputError(f"The prior of {name} must be a Gamma distribution's (shape, rate).")

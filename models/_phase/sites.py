@@ -56,7 +56,10 @@ def blank_state(model: Assembly, data: Sequences, capacity: Capacity, finite: bo
     if model.num_features:
         centre = jax.eval_shape(model.emissions._prior_centre, jax.random.key(0))
         centres = jnp.zeros((capacity.states, *centre.shape))
-        gaze = SharedStates(first_slot(capacity.states + 1), centres, capacity.components)
+        even = model.states.even_weights()
+        gaze = SharedStates(
+            first_slot(capacity.states + 1) if even is None else even, centres, capacity.components
+        )
     if model.has_words:
         words = SharedTopics(
             first_slot(capacity.topics + 1), first_slot(model.num_phases, capacity.topics + 1)

@@ -1,5 +1,7 @@
 """Eye states: an infinite HMM for each phase over shared states, each a mixture of components."""
 
+import math
+
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
@@ -10,6 +12,7 @@ from gazezoo.models._random import subkey
 from gazezoo.models._sequences import Sequences
 
 TransitionCounts = Int[Array, "groups phases states+1 states"]
+FIXED_COMPONENTS = 3
 
 
 def _certain(*shape: int) -> Float[Array, "..."]:
@@ -24,13 +27,23 @@ class StatePrior(eqx.Module):
     transition matrix is a Dirichlet process with base weights transition_concentration x those
     weights, plus the group's stickiness on the row's own state. A state's components are
     GEM(component_concentration). Without the first there is one state, and without the last each
-    state has one component.
+    state has one component. With `num_states`, the states' weights are equal, and each state has the
+    weak limit of `FIXED_COMPONENTS` components.
     """
 
     state_concentration: Float[ArrayLike, ""] | None
     transition_concentration: Float[ArrayLike, ""]
     component_concentration: Float[ArrayLike, ""] | None
     stickiness: Float[Array, " groups"]
+    num_states: int | None = eqx.field(static=True, default=None)
+
+    def even_weights(self) -> Float[Array, " states+1"] | None:
+        """The states' log weights, if the model fixes them."""
+        size = 1 if self.state_concentration is None else self.num_states
+        return None if size is None else with_no_rest(jnp.full(size, -math.log(size)))
+
+    def has_finite_mixtures(self, finite: bool) -> bool:
+        return finite or self.num_states is not None
 
     @property
     def num_groups(self) -> int:
@@ -78,8 +91,9 @@ class StatePrior(eqx.Module):
         finite: bool,
     ) -> Float[Array, " states+1"]:
         """The states' next weights, given at `most` so many transitions. Counts of 0 give the prior."""
-        if self.state_concentration is None:
-            return _certain(1)
+        if (even := self.even_weights()) is not None:
+            return even
+        assert self.state_concentration is not None
         base = jnp.exp(log_weights[:-1]) * self.transition_concentration
         tables = draw_tables(subkey(key, "tables"), counts, base, self.bias(len(base)), most)
         return draw_weights(subkey(key, "weights"), tables.sum((0, 1, 2)), self.state_concentration, finite)
@@ -97,7 +111,7 @@ class StatePrior(eqx.Module):
     ) -> Float[Array, "states components+1"]:
         if self.component_concentration is None:
             return _certain(*sizes.shape)
-        return draw_weights(key, sizes, self.component_concentration, finite)
+        return draw_weights(key, sizes, self.component_concentration, self.has_finite_mixtures(finite))
 
     def mixture_concentration(self) -> ArrayLike:
         assert self.component_concentration is not None
@@ -110,7 +124,7 @@ class StatePrior(eqx.Module):
 
     def log_partition(self, sizes: Int[Array, "states components"], finite: bool) -> Float[Array, ""]:
         """The probability of how each state's steps divide into components."""
-        if finite:
+        if self.has_finite_mixtures(finite):
             return self.finite_urns(sizes).log_probability()
         log_concentration = jnp.log(self.mixture_concentration())
         components = jnp.where(sizes > 0, log_concentration + log_rise(0.0, sizes - 1), 0)

@@ -33,7 +33,8 @@ def _around(
 
 def _gaze(model: Assembly, capacity: Capacity) -> GazeParameters:
     states, size, grid = model.states, capacity.states, (capacity.states, capacity.components)
-    log_weights = _even("state_weights", states.state_concentration, size)
+    even = states.even_weights()
+    log_weights = _even("state_weights", states.state_concentration, size) if even is None else even[:-1]
     rows = states.num_groups, model.num_phases, size + 1
     table = _around(
         "transitions", states.transition_concentration, log_weights, *rows, bias=states.bias(size)

@@ -9,6 +9,7 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._phase import settings as named
 from gazezoo.models._phase.family_settings import FAMILY_SETTINGS, describe_family
 from gazezoo.models._phase.model import SequenceModel, require_sequences
+from gazezoo.models._phase.ordered import OrderedPhases
 from gazezoo.models._phase.variables import Capacity
 from gazezoo.models._sequences import Sequences
 
@@ -39,9 +40,11 @@ class PhaseHMM(SequenceModel):
                 paper's hyperparameters. Under both, areas of interest get categorical emissions.
             **settings: Values that replace the preset's.
                 Phases: `phase_concentration`, `phase_stickiness`, `anchor_ends`, `keywords` (word to
-                phase, from 1), `keyword_strength`.
+                phase, from 1), `keyword_strength`. With `ordered`, they are `OrderedPhases` of a
+                `length_shape`, and the first three do not apply.
                 States: `state_concentration`, `transition_concentration`, `component_concentration`
                 (None for one component a state), `state_stickiness` (a number, or one for each group).
+                `num_states` fixes their number, and gives each three components.
                 Emissions: `emissions` is "gaussian", "diagonal", "categorical" or a `Family`. The
                 first two take `centre_mean`, `centre_covariance`, `component_scale`,
                 `degrees_of_freedom` and `mean_precision`, and the third `num_categories` and
@@ -49,7 +52,8 @@ class PhaseHMM(SequenceModel):
                 Topics: `topic_concentration`, `phase_topic_concentration`,
                 `context_topic_concentration` (None for no contexts), `word_concentration`.
                 `learn` lists the concentrations to infer under a Gamma(1, 1) prior, or maps each to
-                its own (shape, rate). The values above are then where they start.
+                its own (shape, rate). The values above are then where they start. It may also name
+                `state_stickiness` and `mean_precision`. By default the second is learned, unless it is given.
         """
         require_sequences(data)
         require_count("num_phases", num_phases)
@@ -71,6 +75,9 @@ class PhaseHMM(SequenceModel):
         stickiness = self.states.stickiness.tolist()
         found |= {"state_stickiness": stickiness if len(stickiness) > 1 else stickiness[0]}
         found |= {"learn": self.hyperpriors, **describe_family(self.emissions)}
+        if isinstance(self.phases, OrderedPhases):
+            found["ordered"] = True
+        del found["num_states" if self.states.num_states is None else "state_concentration"]
         return {name: found[name] for name in ("num_phases", *named.PRESETS["published"]) if name in found}
 
 
@@ -115,7 +122,7 @@ class DPMixture(_SpecialCase):
         "component_concentration": 1.0,
         # With the default component_scale, the means are then spread as widely as the data.
         "mean_precision": 0.1,
-        "learn": ("component_concentration",),
+        "learn": ("component_concentration", "mean_precision"),
     }
     _default_capacity = Capacity(components=128)
 
@@ -128,7 +135,7 @@ class InfiniteHMM(_SpecialCase):
         "state_concentration": 1.0,
         "transition_concentration": 1.0,
         "component_concentration": None,
-        "learn": ("transition_concentration",),
+        "learn": ("transition_concentration", "mean_precision"),
     }
     _default_capacity = Capacity(states=48)
 

@@ -1,0 +1,180 @@
+"""Split some of a component's steps off as a new state, or merge such a state back.
+
+Two states may look alike and differ only in what comes before and after them. No move that divides
+steps by their values can tell those apart.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.inference._metropolis import MoveInfo, choose, propose_if_hopeful, repeat, require_infinite, take
+from gazezoo.inference._phase.state_allocator import StateDivision, allocate
+from gazezoo.inference._phase.switch import log_partition_ratio, log_weight_ratio
+from gazezoo.models import ChainState, SequenceModel, Sequences
+from gazezoo.models._errors import InputError
+from gazezoo.models._numerics import log_beta
+from gazezoo.models._phase.emissions import rows, segment_statistics
+from gazezoo.models._random import numbered_keys, subkey, uniform
+
+_MOST_NARROWINGS = 2
+_LARGEST_BONUS, _BONUS_A_STEP = 12.0, 0.5
+
+
+def can_split_states(model: SequenceModel) -> bool:
+    is_open = model.states.state_concentration is not None and model.states.num_states is None
+    return bool(model.num_features) and is_open and model.emissions.is_conjugate
+
+
+def _pick_anchors(
+    key: PRNGKeyArray, model: SequenceModel, data: Sequences
+) -> tuple[Bool[Array, "2 gaze"], Bool[Array, " gaze"]]:
+    """Any step, one that tends to resemble it, and which steps are nearer that one. It reads no label."""
+    every, place = data._all_points, model.emissions._coordinates(rows(model.emissions, data))
+    chances = uniform(key, (_MOST_NARROWINGS + 3,))
+
+    def distance_to(marked: Bool[Array, " gaze"]) -> Float[Array, " gaze"]:
+        there = every.pick(place, marked, jnp.zeros(len(place), jnp.int32), 1)
+        return jnp.nansum((place - there) ** 2, -1)
+
+    is_a = every.choose(chances[-1], jnp.ones(len(place), bool))
+    to_a = distance_to(is_a)
+
+    def narrow(number: Array, is_b: Array) -> Array:
+        return every.choose(chances[number], ~is_a & (to_a <= every.sum(jnp.where(is_b, to_a, 0))))
+
+    times = (chances[-2] * (_MOST_NARROWINGS + 1)).astype(int)
+    is_b = lax.fori_loop(0, times, narrow, every.choose(chances[-3], ~is_a))
+    return jnp.stack([is_a, is_b]), distance_to(is_b) < to_a
+
+
+def _divided(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    state: ChainState,
+    data: Sequences,
+    task: StateDivision,
+    homes: Int[Array, " 2"],
+    kept: Int[Array, ""],
+    in_b: Bool[Array, " gaze"],
+) -> tuple[ChainState, Float[Array, ""]]:
+    """The proposed state, and its log ratio but for the allocator's q. Side A is the component `kept`.
+
+    As in a switch, arrays of length 3 run over the states A, B and both.
+    """
+    family, labels, shared = model.emissions, state.labels, state.gaze
+    assert shared is not None
+    width, splits, in_both = shared.max_components, homes[0] == homes[1], task.state == task.home
+    # The home's other components, and then sides A and B. The two together take the place of `kept`.
+    part = jnp.where(task.member, width + in_b, jnp.where(in_both, labels.component, width + 2))
+    sizes = data._all_points.count((width + 2,), part)
+    statistics = segment_statistics(family, data, part, width + 2)
+    a, b = take(statistics, width), take(statistics, width + 1)
+    statistics = jax.tree.map(lambda x, both: x.at[kept].set(both), statistics, family._combine(a, b))
+    is_own = jnp.arange(width + 2) == jnp.stack([width, width + 1, kept])[:, None]
+    members = is_own | ((sizes > 0).at[width:].set(False) & jnp.array([[True], [False], [True]]))
+
+    # The larger side keeps its slot, so that large transition counts cancel cell by cell.
+    state_sizes = jnp.stack([sizes[:-1].sum(), sizes[-1]])
+    larger, is_free = state_sizes.argmax(), jnp.isneginf(shared.log_weights[:-1])
+    slots = jnp.where(splits & (jnp.arange(2) != larger), is_free.argmax(), homes)
+    slots, proposed = jnp.append(slots, slots[larger]), jnp.stack([splits, splits, ~splits])
+    share, held = uniform(subkey(key, "share")), shared.log_weights[homes]
+    apart = held[0] + jnp.stack([jnp.log(share), jnp.log1p(-share), 0.0])
+    log_weights = jnp.where(splits, apart, jnp.append(held, jnp.logaddexp(*held)))
+    centres, of_centres = jax.vmap(family._offer_centre, (0, None, 0, 0, 0))(
+        numbered_keys(subkey(key, "centres"), 3), statistics, members, shared.centres[slots], proposed
+    )
+    written = jnp.where(proposed, slots, len(shared.log_weights))
+    gaze = replace(
+        shared,
+        log_weights=shared.log_weights.at[slots].set(-jnp.inf).at[written].set(log_weights, mode="drop"),
+        centres=shared.centres.at[written].set(centres, mode="drop"),
+    )
+    new = labels._replace(
+        state=jnp.where(in_both, slots[jnp.where(splits, in_b, 2)], labels.state).astype(jnp.int32),
+        component=jnp.where(in_b, kept, labels.component),
+    )
+
+    fits = jax.vmap(jax.vmap(family._log_centre_fit, (0, None)), (None, 0))(statistics, centres)
+    for_split = (
+        log_weight_ratio(model, log_weights)
+        + family._log_split_ratio(a, b, centres[2])
+        + jnp.where(members[:2], fits[:2] - fits[2], 0).sum()
+        + (of_centres[0] + of_centres[1] - of_centres[2])
+    )
+    if (concentration := model.states.component_concentration) is not None:
+        partition = log_beta(*jnp.maximum(sizes[-2:], 1)) + log_partition_ratio(model, state_sizes)
+        for_split += jnp.log(concentration) + partition
+    counts = partial(
+        model.states.counts, labels.phase, data=data, num_phases=model.num_phases, size=len(is_free)
+    )
+    before = model.states.urns(counts(labels.state), shared.log_weights)
+    of_moves = before.log_change_to(model.states.urns(counts(new.state), gaze.log_weights))
+    return replace(state, labels=new, gaze=gaze), jnp.where(splits, for_split, -for_split) + of_moves
+
+
+def _attempt(
+    key: PRNGKeyArray, state: ChainState, model: SequenceModel, data: Sequences, explores: ArrayLike
+) -> tuple[ChainState, MoveInfo]:
+    labels, shared, every = state.labels, state.gaze, data._all_points
+    assert shared is not None
+    is_anchor, is_nearer_b = _pick_anchors(subkey(key, "anchors"), model, data)
+    homes, components = (
+        jax.vmap(every.sum)(jnp.where(is_anchor, x, 0)).astype(jnp.int32)
+        for x in (labels.state, labels.component)
+    )
+    of_anchors = (labels.state == homes[:, None]) & (labels.component == components[:, None])
+    splits, in_second = homes[0] == homes[1], every.only_real(labels.state == homes[1], False)
+    is_possible = every.any(is_anchor[1]) & jnp.where(
+        splits, components[0] == components[1], ~every.any(in_second & ~of_anchors[1])
+    )
+    no_room = is_possible & splits & ~jnp.isneginf(shared.log_weights[:-1]).any()
+
+    together = jnp.where(in_second, homes[0], labels.state)
+    log_weights = shared.log_weights.at[homes].set(-jnp.inf)
+    log_weights = log_weights.at[homes[0]].set(
+        jnp.logaddexp(*shared.log_weights[homes]) - splits * jnp.log(2)
+    )
+    member, current = every.only_real(of_anchors.any(0), False), in_second & ~splits
+    task = StateDivision(together, homes[0], member, is_anchor, is_nearer_b, labels.phase, log_weights)
+
+    def weigh(in_b: Bool[Array, " gaze"]) -> tuple[ChainState, Array]:
+        new, log_ratio = _divided(key, model, state, data, task, homes, components[0], in_b)
+        smaller = jnp.minimum(*jax.vmap(every.sum)(jnp.stack([in_b, member & ~in_b])))
+        log_ratio += jnp.where(splits & explores, jnp.minimum(_LARGEST_BONUS, _BONUS_A_STEP * smaller), 0)
+        return new, jnp.where(every.any(in_b & is_anchor[1]), log_ratio, -jnp.inf)
+
+    divide = partial(allocate, subkey(key, "allocate"), model, task, data, splits, current)
+    is_possible &= ~no_room
+    new, accepted, log_ratio = propose_if_hopeful(key, state, is_possible, splits, current, divide, weigh)
+    return choose(accepted, new, state), MoveInfo.of(is_possible, accepted, log_ratio, states=no_room)
+
+
+def split_merge_states(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    state: ChainState,
+    data: Sequences,
+    *,
+    attempts: int = 1,
+    explores: ArrayLike = False,
+) -> tuple[ChainState, MoveInfo]:
+    """Propose to make a new state of some of a component's steps, or to merge such a state back.
+
+    Each attempt picks two steps. If they share a component, it proposes to divide that component's steps
+    by their values and by the states before and after them. If the second is in another state, which has
+    one component, it proposes to add that state to the first's component.
+
+    With `explores`, a split into two sizeable parts is forgiven a small loss, since some pay off only once
+    a neighbour has split too. That is not exact, so the kernels do it only in their `held_sweeps`.
+    """
+    require_infinite(state)
+    if model.num_features and not can_split_states(model):
+        raise InputError("To split states, a model needs an open number of them and a conjugate family.")
+    attempt = partial(_attempt, model=model._with_learned(state.concentrations), data=data, explores=explores)
+    return repeat(key, attempt, state, attempts) if model.num_features else (state, MoveInfo.of())
