@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gazezoo._front.fit import fit
     from gazezoo._front.fit_phases import fit_phases
     from gazezoo._front.observer_states import ObserverStates
+    from gazezoo._front.phase_counts import compare_phase_counts
     from gazezoo._front.phase_fit import PhaseFit
     from gazezoo._front.sensitivity import topic_sensitivity
     from gazezoo._front.shares import PhaseShares
@@ -36,6 +37,7 @@ else:  # So that `import gazezoo` does not wait for JAX.
             "_front.fit": ["fit"],
             "_front.fit_phases": ["fit_phases"],
             "_front.observer_states": ["ObserverStates"],
+            "_front.phase_counts": ["compare_phase_counts"],
             "_front.phase_fit": ["PhaseFit"],
             "_front.sensitivity": ["topic_sensitivity"],
             "_front.shares": ["PhaseShares"],
@@ -60,6 +62,7 @@ __all__ = [
     "PhaseShares",
     "RVMClassifier",
     "compare_groups",
+    "compare_phase_counts",
     "fit",
     "fit_phases",
     "load",

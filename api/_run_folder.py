@@ -18,9 +18,10 @@ from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 2
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
+PHASE_COUNTS = "phase_counts.csv"
 _RESULT = re.compile(
     r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
-    r"|state_areas|estimates|group_differences"
+    r"|state_areas|estimates|phase_counts|group_differences"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )

@@ -15,9 +15,9 @@ Plain = dict[str, Any]
 # Each setting that is newer than format 1, with the value that gives the behaviour from before it
 # existed. That need not be its default. A setting whose default changes is entered with the old default.
 FORMER_SETTINGS: dict[str, Plain] = {
-    "phases": {},  # arguments of `fit_phases` itself
+    "phases": {"consensus": False, "num_starts": 1},  # arguments of `fit_phases` itself
     "model": {},
-    "sampler": {},
+    "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
     "start": {},
     "capacity": {},
     "expertise": {},
@@ -93,8 +93,8 @@ def same(a: Any, b: Any) -> bool:
 
 
 def former_settings(kind: str, content: Plain) -> dict[str, Plain]:
-    """For each group, those of the former settings that this run has."""
-    return {
+    """For each group, those of the former settings that this run has, and what its model learns."""
+    found = {
         group: {
             name: value
             for name, value in FORMER_SETTINGS[group].items()
@@ -102,3 +102,6 @@ def former_settings(kind: str, content: Plain) -> dict[str, Plain]:
         }
         for group, places in _PLACES[kind].items()
     }
+    if "learn" in (identity := content.get("identity", {})):
+        found["model"]["learn"] = identity["learn"]
+    return found

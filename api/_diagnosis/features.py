@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import polars as pl
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from gazezoo._fit.result import FitResult
@@ -29,17 +29,14 @@ def modalities(tables: Tables) -> list[str]:
 
 
 def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus: bool) -> Shares:
-    """Each trial's posterior mean shares under the representative draw. A kind that it lacks is all 0.
+    """Each trial's posterior mean shares of the fit's labels. A kind that it lacks is all 0.
 
     Every trial is decoded alike, whether the fit saw it or not, and apart from the others. Without
     `use_stimulus` its stimulus counts as new: a stimulus's own topic weights write its identity into
     the shares. For the same reason its group counts as unknown.
     """
     labeller = fit._labeller
-    numbering = labeller.numbering
-    shares = {
-        kind: np.zeros((len(tables.trials), getattr(numbering, kind).max())) for kind in KINDS[modality]
-    }
+    shares = {kind: np.zeros((len(tables.trials), labeller.sizes[kind])) for kind in KINDS[modality]}
     if modality != "both":
         tables = _words_alone(tables) if modality == "words" else _gaze_alone(tables)
     present: Bool[np.ndarray, " trials"] = np.isin(np.arange(len(tables.trials)), tables.steps["sequence"])
@@ -49,16 +46,16 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     # A trial without a stimulus is its own context, which only the fit's training trials would have.
     known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
-    decoded = labeller.decode(data)
+    beliefs = labeller.beliefs(data)
     trial = np.flatnonzero(present)[np.asarray(data._timeline.sequence)]
     spoken = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
     owners = {"phase": trial, "state": trial[np.asarray(data.gaze_step)], "topic": trial[spoken]}
     for kind, totals in shares.items():
         if len(owners[kind]):
-            probabilities = getattr(decoded, f"{kind}_probabilities")
+            probabilities = getattr(beliefs, kind)
             if kind == "topic":
                 probabilities = probabilities[np.asarray(data.word_phrase)]
-            np.add.at(totals, owners[kind], probabilities[:, _slots(getattr(numbering, kind))])
+            np.add.at(totals, owners[kind], probabilities)
             totals /= totals.sum(1, keepdims=True).clip(min=1e-30)
     return shares
 
@@ -68,11 +65,6 @@ def word_counts(tables: Tables) -> sparse.csr_matrix:
     vocabulary, word = np.unique(tables.words["word"].to_numpy(), return_inverse=True)
     trial = tables.steps["sequence"].to_numpy()[tables.words["at"].to_numpy()]
     return sparse.csr_matrix((np.ones(len(word)), (trial, word)), (len(tables.trials), len(vocabulary)))
-
-
-def _slots(numbers: Int[np.ndarray, " slots"]) -> Int[np.ndarray, " labels"]:
-    """The slots that have a number, in the order of the numbers."""
-    return np.argsort(numbers)[np.count_nonzero(numbers == 0) :]
 
 
 def _words_alone(tables: Tables) -> Tables:

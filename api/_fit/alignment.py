@@ -42,10 +42,8 @@ def relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> I
 
 
 def reference_labels(fit: FitResult) -> Aligned:
-    """Those of the representative draw, as in the tables."""
-    labeller = fit._labeller
-    numbers, labels = labeller.numbering, labeller.draw.labels
-    return Aligned(*(getattr(numbers, kind)[np.asarray(getattr(labels, kind))] for kind in Aligned._fields))
+    """Those of the tables."""
+    return Aligned(*(np.asarray(getattr(fit._labeller.reference, kind)) for kind in Aligned._fields))
 
 
 def phase_matcher(fit: FitResult) -> Callable[[np.ndarray], Int[np.ndarray, " phases"]]:
@@ -57,7 +55,7 @@ def phase_matcher(fit: FitResult) -> Callable[[np.ndarray], Int[np.ndarray, " ph
 
 
 def aligned_draws(fit: FitResult) -> list[list[Aligned]]:
-    """For each chain, its draws, each matched one to one with the representative draw."""
+    """For each chain, its draws, each matched one to one with the tables' labels."""
     if fit not in _KNOWN:
         reference, numbers = reference_labels(fit), phase_matcher(fit)
 

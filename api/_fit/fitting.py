@@ -1,7 +1,6 @@
 """From a kernel and data to a fit: sampling with checkpoints, scoring, and the tables."""
 
 import os
-from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -13,10 +12,14 @@ from gazezoo._checkpoints import Checkpoints, checkpointing
 from gazezoo._console import progress_bar
 from gazezoo._fit import diagnostics, scores, storage
 from gazezoo._fit.clusters import clusters_as_states
+from gazezoo._fit.consensus import SURE, spaced
 from gazezoo._fit.labelling import Labeller
+from gazezoo._fit.pooled_labelling import PooledLabeller
+from gazezoo._fit.recurrence import reliabilities, topic_recurrence
 from gazezoo._fit.representative import Chooser
 from gazezoo._fit.sampling import Run, sample
-from gazezoo._fit.tables import build_tables
+from gazezoo._fit.starts import best_starts
+from gazezoo._fit.tables import build_tables, withhold_certainty
 from gazezoo.features._study import tables_of
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._process_group import ProcessGroup
@@ -32,12 +35,14 @@ class Schedule:
     num_warmup: int
     num_draws: int
     seed: int
+    num_starts: int
 
     def __post_init__(self) -> None:
         require_count("The number of chains", self.num_chains)
         require_count("The number of sweeps", self.num_sweeps)
         require_count("The warm-up", self.num_warmup, 0)
         require_count("The number of draws", self.num_draws)
+        require_count("The number of starts", self.num_starts)
         if require_count("The seed", self.seed, 0) >= 2**32:
             raise InputError(f"The seed must be below {2**32}.")
         if self.num_sweeps <= self.num_warmup:
@@ -49,13 +54,20 @@ class Schedule:
 
 def _sample_or_resume(
     checkpoints: Checkpoints,
-    runs: Callable[..., Iterator[Run]],
-    unpack: Callable[[storage.Plain], Run],
-    num_sweeps: int,
+    kernel: PhaseKernel,
+    data: Sequences,
+    schedule: Schedule,
+    mesh: Mesh | None,
     progress: bool,
 ) -> Run:
-    saved = checkpoints.earlier()
-    run = earlier = None if saved is None else unpack(saved)
+    saved, num_sweeps, starts = checkpoints.earlier(), schedule.num_sweeps, None
+    run = earlier = None if saved is None else storage.unpack_run(saved, kernel._model, data)
+    shared: dict[str, Any] = {name: getattr(schedule, name) for name in ("seed", "num_chains", "num_warmup")}
+    if run is None and schedule.num_starts > 1:
+        with progress_bar("Compiling, then choosing among starts", progress) as update:
+            starts = best_starts(
+                kernel, data, num_starts=schedule.num_starts, mesh=mesh, update=update, **shared
+            )
     done = 0 if run is None else run.num_sweeps
     if done > num_sweeps:
         raise InputError(
@@ -65,7 +77,8 @@ def _sample_or_resume(
         f"Resuming after sweep {done}" if done else "Compiling, then sampling", progress
     ) as update:
         update(done, num_sweeps)
-        for run in runs(earlier=earlier):
+        shared |= {"num_sweeps": num_sweeps, "num_draws": schedule.num_draws}
+        for run in sample(kernel, data, mesh=mesh, earlier=earlier, starts=starts, **shared):
             checkpoints.offer(partial(storage.pack_run, run))
             update(run.num_sweeps, num_sweeps)
     assert run is not None
@@ -81,6 +94,7 @@ def fit_kernel(
     identity: dict[str, Any],
     settings: dict[str, Any],
     choose: Chooser,
+    consensus: bool,
     split: tuple[Sequences, Sequences, np.ndarray] | None = None,
     checkpoint: str | os.PathLike[str] | None,
     mesh: Mesh | None,
@@ -92,15 +106,19 @@ def fit_kernel(
         kind: Of the stored run.
         identity: What the draws depend on, besides the data, the schedule and the kernel's settings.
         settings: What the result records, besides the same and how the data were prepared.
-        choose: Which draw supplies the labels.
+        choose: Which draw is the representative.
+        consensus: Whether all chains supply the phases and states, or that draw alone.
         split: The data's training and test parts, and which sequences are in the second.
     """
+    if not isinstance(consensus, bool):
+        raise InputError(f"consensus must be True or False, not {consensus!r}.")
     model, num_sweeps = kernel._model, schedule.num_sweeps
     train, test, held = split or (data, None, np.zeros(data.num_sequences, bool))
     # A refusal names the first difference, so causes come before their effects.
     identity = {
         **{name: identity[name] for name in ("holdout", "sampler") if name in identity},
         **{name: value for name, value in asdict(schedule).items() if name != "num_sweeps"},
+        "consensus": consensus,
         "data": storage.fingerprint(train),
         **identity,
         **kernel._settings(),
@@ -110,16 +128,17 @@ def fit_kernel(
     progress = progress and team.is_first
     with checkpointing(checkpoint, kind, identity, team) as checkpoints:
         team.require_same("their settings", repr((schedule, checkpoint is None)))
-        runs = partial(sample, kernel, train, mesh=mesh, **asdict(schedule))
-        unpack = partial(storage.unpack_run, model=model, data=train)
-        run = _sample_or_resume(checkpoints, runs, unpack, num_sweeps, progress)
+        run = _sample_or_resume(checkpoints, kernel, train, schedule, mesh, progress)
 
     whole, chains = tables_of(data), clusters_as_states(model, run.draws)
     with progress_bar("Scoring", progress) as update:
         training = scores.of_each_draw(model, run.draws, train, update)
         choice = choose(chains, training)
         draws, chosen = chains[choice.chain], choice.draws[choice.chain]
-        tables = build_tables(Labeller(model, train, draws, chosen), whole, held, test)
+        pool, single = [draw for chain in chains for draw in spaced(chain)], (model, train, draws, chosen)
+        labeller = PooledLabeller(*single, pool) if consensus else Labeller(*single)
+        recurrence = topic_recurrence(labeller, [chain for chain in chains if chain is not draws])
+        tables = build_tables(labeller, whole, held, test, recurrence)
 
     summary = {
         "n_trials": data.num_sequences,
@@ -128,6 +147,8 @@ def fit_kernel(
         "n_phases": model.num_phases,
         **tables.counts(),
         **diagnostics.convergence(run, chains, choice),
+        **reliabilities(chains, model.num_phases),
+        "n_recurring_topics": int((recurrence >= 0.5).sum()) if len(chains) > 1 and len(recurrence) else None,
         "best_chain": choice.chain + 1,
         "training_log_likelihood": [float(scores.pool(chain).sum()) for chain in training],
         "capacity": asdict(run.capacity),
@@ -135,7 +156,11 @@ def fit_kernel(
         **({} if whole.areas is None else {"n_outside_areas": whole.num_outside}),
         "warnings": diagnostics.warn_of_trouble(model, draws, chosen, train),
     }
+    tables = tables._replace(steps=withhold_certainty(tables.steps, summary))
+    summary["share_of_sure_steps"] = (tables.steps["state_certainty"] >= SURE).mean()
     settings = settings | {
+        "consensus": consensus,
+        "num_starts": schedule.num_starts,
         "num_chains": schedule.num_chains,
         "num_sweeps": num_sweeps,
         "num_warmup": schedule.num_warmup,

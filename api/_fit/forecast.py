@@ -29,7 +29,7 @@ def _last_step(
     model: SequenceModel, parameters: Parameters, history: Sequences
 ) -> Float[Array, "nodes states"]:
     """The log probability of the last node and state. Given the node, the state's is a gradient."""
-    chain, gaze = model._chain(parameters, history), parameters.gaze
+    chain, gaze = model._chain(parameters, history, ends=False), parameters.gaze
     of_phases, of_states = predictive._evidence(model, parameters, history)[:2]
     of_nodes, group = chain.by_node(of_phases), model.states.group(history)
     if gaze is not None:
@@ -97,7 +97,7 @@ def _paths(
     num_paths: int,
 ) -> Float[Array, "paths steps features"]:
     model, steps = model._with_learned(parameters.concentrations), whole.num_steps - history.num_steps
-    joint, chain = _last_step(model, parameters, history), model._chain(parameters, whole)
+    joint, chain = _last_step(model, parameters, history), model._chain(parameters, whole, ends=False)
     regimes = None if chain.regime is None else chain.regime[-steps:]
 
     def advance(node: Array, here: tuple[Array, Array | None]) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """From a chain's draws to labels and their probabilities, under numbers that a reader can use."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import jax
@@ -13,7 +14,6 @@ from gazezoo._fit.newcomers import decode_anyone
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences
 from gazezoo.models._phase.phases import MarkovPhases
-from gazezoo.models._phase.predictive import Decoded
 from gazezoo.models._phase.variables import Labels
 
 
@@ -83,6 +83,10 @@ class Numbering(NamedTuple):
             number_by_size(labels.topic, 0 if words is None else words.shared.max_topics),
         )
 
+    def apply(self, slots: Labels) -> Labels:
+        component = self.component[slots.state, slots.component]
+        return Labels(self.phase[slots.phase], self.state[slots.state], component, self.topic[slots.topic])  # type: ignore[arg-type]
+
     def restrict(self, parameters: Parameters) -> Parameters:
         """Rule out what has no number, so that new steps are described in the fit's own terms."""
 
@@ -111,11 +115,28 @@ class Labelled(NamedTuple):
     phase_probabilities: Float[np.ndarray, "steps phases"]
     """In the order of the numbers, and averaged over the draws."""
     state_probability: Float[np.ndarray, " gaze"]
-    """Of the label, within the representative draw. The same goes for the topic's."""
+    """Of the label."""
     topic_probability: Float[np.ndarray, " phrases"]
+    """Of the label, within the representative draw."""
+    state_certainty: Float[np.ndarray, " gaze"] | None = None
+    """Only a consensus has one."""
 
 
-class Labeller(NamedTuple):
+class Beliefs(NamedTuple):
+    """The probabilities of the labels, in the order of their numbers."""
+
+    phase: Float[np.ndarray, "steps phases"]
+    state: Float[np.ndarray, "gaze states"]
+    topic: Float[np.ndarray, "phrases topics"]
+
+
+def _in_order(probabilities: Float[np.ndarray, "n slots"], numbers: Int[np.ndarray, " known"]) -> np.ndarray:
+    slots = np.argsort(numbers)[np.count_nonzero(numbers == 0) :]
+    return probabilities[:, slots] if probabilities.size else np.zeros((0, len(slots)))
+
+
+@dataclass(frozen=True)
+class Labeller:
     """One chain's draws, one of which is the representative."""
 
     model: SequenceModel
@@ -127,30 +148,47 @@ class Labeller(NamedTuple):
     def draw(self) -> Draw:
         return self.draws[self.chosen]
 
-    @property
+    @cached_property
     def numbering(self) -> Numbering:
         return Numbering.of(self.model, self.draw, self.train)
 
-    def decode(self, data: Sequences) -> Decoded:
-        """Under the representative draw, in slots, of which only those with a number are used."""
-        parameters = self.numbering.restrict(self.draw.parameters)
-        decoded: Decoded = jax.device_get(decode_anyone(self.model, parameters, data, self.draw, self.train))
-        return decoded
+    @cached_property
+    def reference(self) -> Labels:
+        """The labels of the training data, as numbers from 1."""
+        return self.numbering.apply(jax.device_get(self.draw.labels))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many labels there are of each kind."""
+        return {kind: int(getattr(self.numbering, kind).max(initial=0)) for kind in Beliefs._fields}
+
+    def decoded(self, data: Sequences) -> tuple[Beliefs, Labels]:
+        """Under the representative draw, with the likeliest labels. Only slots with a number are used."""
+        numbers, parameters = self.numbering, self.numbering.restrict(self.draw.parameters)
+        found = jax.device_get(decode_anyone(self.model, parameters, data, self.draw, self.train))
+        each = (
+            _in_order(getattr(found, f"{kind}_probabilities"), getattr(numbers, kind))
+            for kind in Beliefs._fields
+        )
+        return Beliefs(*each), numbers.apply(found.labels)
+
+    def beliefs(self, data: Sequences) -> Beliefs:
+        return self.decoded(data)[0]
 
     def label(self, new: Sequences | None = None) -> Labelled:
         """The training trials as the representative draw labels them, or new ones as it decodes them."""
-        data, numbers = self.train if new is None else new, self.numbering
-        decoded = self.decode(data)
-        slots: Labels = jax.device_get(self.draw.labels) if new is None else decoded.labels
+        data = self.train if new is None else new
+        beliefs, likeliest = self.decoded(data)
+        phase, state, component, topic = map(np.asarray, self.reference if new is None else likeliest)
         return Labelled(
             data,
-            numbers.phase[slots.phase],
-            numbers.state[slots.state],
-            numbers.component[slots.state, slots.component],
-            numbers.topic[slots.topic],
-            self._phase_probabilities(data, numbers.phase[self.draw.labels.phase] - 1),
-            np.asarray(decoded.state_probabilities)[np.arange(len(slots.state)), slots.state],
-            np.asarray(decoded.topic_probabilities)[np.arange(len(slots.topic)), slots.topic],
+            phase,
+            state,
+            component,
+            topic,
+            self._phase_probabilities(data, np.asarray(self.reference.phase) - 1),
+            beliefs.state[np.arange(len(state)), state - 1],
+            beliefs.topic[np.arange(len(topic)), topic - 1],
         )
 
     def _phase_probabilities(self, data: Sequences, reference: Int[np.ndarray, " steps"]) -> np.ndarray:

@@ -16,8 +16,11 @@ _FIRST = "log_density", "num_states", "num_components", "num_topics"
 
 
 def repeats_another(fit: FitResult, name: str) -> bool:
-    """Without mixtures, there are as many components as states."""
-    return name == "num_components" and fit.model.states.component_concentration is None
+    """Without mixtures, or with a fixed number of states, the number of components says nothing more."""
+    states = fit.model.states
+    return name == "num_components" and (
+        states.component_concentration is None or states.num_states is not None
+    )
 
 
 def trace_names(fit: FitResult) -> list[str]:

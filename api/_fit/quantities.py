@@ -49,8 +49,7 @@ def _slots(numbers: np.ndarray, slots: np.ndarray, size: int) -> Slots:
 def _match(fit: FitResult) -> list[_Matched]:
     """Chain after chain. Components are matched within each state, on the points that it keeps."""
     reference, phase_numbers, labeller = reference_labels(fit), phase_matcher(fit), fit._labeller
-    ours = jax.device_get(labeller.draw.labels)
-    ours = labeller.numbering.component[ours.state, ours.component]
+    ours = np.asarray(labeller.reference.component)
     shape = how_many(fit, "state"), 1 if is_mixture(fit.model) else ours.max(initial=1)
     matched = []
     for draws, numbered in zip(jax.device_get(fit._draws), aligned_draws(fit), strict=True):

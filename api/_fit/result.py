@@ -12,18 +12,21 @@ from jaxtyping import Float
 from gazezoo._fit import scores
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.clusters import clusters_as_states
+from gazezoo._fit.consensus import spaced
 from gazezoo._fit.labelling import Labeller
+from gazezoo._fit.pooled_labelling import PooledLabeller
 from gazezoo._fit.sampling import Run
-from gazezoo._fit.tables import Decoding, tabulate
+from gazezoo._fit.tables import Decoding, tabulate, withhold_certainty
 from gazezoo.features._study import (
     Study,
     Tables,
+    encode,
     encoding_of,
     tables_of,
     with_new_contexts,
 )
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import SequenceModel, Sequences
+from gazezoo.models import Labels, SequenceModel, Sequences
 from gazezoo.models._errors import GazezooWarning, InputError
 
 
@@ -52,9 +55,26 @@ class FitResult:
     def _draws(self) -> list[list[Draw]]:
         return clusters_as_states(self.model, self._run.draws)
 
-    @property
+    @cached_property
     def _labeller(self) -> Labeller:
-        return Labeller(self.model, self.data, self._draws[self.summary["best_chain"] - 1], self._chosen)
+        single = self.model, self.data, self._draws[self.summary["best_chain"] - 1], self._chosen
+        if not self.settings["consensus"]:
+            return Labeller(*single)
+        steps = self.steps.filter(~self.trials["held_out"].gather(self._tables.steps["sequence"]))
+        phase, state, component = (steps[kind].drop_nulls().to_numpy() for kind in Labels._fields[:3])
+        stored: Any = phase, state, component, phase[:0]
+        return PooledLabeller(
+            *single, [draw for chain in self._draws for draw in spaced(chain)], Labels(*stored)
+        )
+
+    @property
+    def _held_out(self) -> Sequences | None:
+        held = self.trials["held_out"].to_numpy()
+        return (
+            with_new_contexts(encode(self._tables.select(held), encoding_of(self.data)), self.data)
+            if held.any()
+            else None
+        )
 
     def _prepared(self, data: Any) -> Sequences:
         if isinstance(data, Study) and not encoding_of(data).same_as(encoding_of(self.data)):
@@ -86,4 +106,5 @@ class FitResult:
         """
         data, labeller = self._prepared(data), self._labeller
         every = np.ones(data.num_sequences, bool)
-        return tabulate(tables_of(data), [(every, labeller.label(data))], labeller.numbering)
+        found = tabulate(tables_of(data), [(every, labeller.label(data))], labeller.sizes)
+        return found._replace(steps=withhold_certainty(found.steps, self.summary))

@@ -74,6 +74,7 @@ def sample(
     num_draws: int,
     mesh: Mesh | None = None,
     earlier: Run | None = None,
+    starts: Sequence[Progress] | None = None,
 ) -> Iterator[Run]:
     """Yield the run after each sweep. It holds fewer than twice `num_draws` draws of each chain."""
     done, kept = (earlier.num_sweeps, earlier.kept) if earlier else (0, {})
@@ -89,7 +90,7 @@ def sample(
         num_sweeps=num_sweeps,
         num_warmup=num_warmup,
         mesh=mesh,
-        resume=earlier.states if earlier else None,
+        resume=earlier.states if earlier else starts,
     ):
         for name, values in sweep.sites.items():
             if values.ndim > 1:  # A part's array may depend on the labels. The draws have it.

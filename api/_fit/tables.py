@@ -1,12 +1,13 @@
 """The tables of a fit, and of new trials decoded by it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
-from gazezoo._fit.labelling import Labelled, Labeller, Numbering
+from gazezoo._fit.labelling import Labelled, Labeller
+from gazezoo._fit.recurrence import lacks_states
 from gazezoo.features._study import Tables, encoding_of, tables_and_encoding
 from gazezoo.models import Categorical, Sequences
 
@@ -45,7 +46,7 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
         name: np.zeros(len(sequence), int) for name in ("phase", "state", "component")
     }
     found |= {"topic": np.zeros(len(at), int), "topic_probability": np.full(len(at), np.nan)}
-    found["state_probability"] = np.full(len(sequence), np.nan)
+    found |= {name: np.full(len(sequence), np.nan) for name in ("state_probability", "state_certainty")}
     found["phase_probabilities"] = np.zeros((len(sequence), num_phases))
     for trials, part in parts:
         tables, encoding = tables_and_encoding(part.data)
@@ -53,8 +54,8 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
         known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
         for name in ("phase", "phase_probabilities"):
             found[name][rows] = getattr(part, name)
-        for name in ("state", "component", "state_probability"):
-            found[name][rows[np.asarray(part.data.gaze_step)]] = getattr(part, name)
+        for name in ("state", "component", "state_probability", "state_certainty"):
+            found[name][rows[np.asarray(part.data.gaze_step)]] = getattr(part, name)  # None becomes NaN.
         for name in ("topic", "topic_probability"):
             found[name][known] = getattr(part, name)[phrase]
     return found
@@ -76,8 +77,8 @@ def _probability(name: str, values: np.ndarray) -> pl.Series:
     return pl.Series(name, values.round(4), nan_to_null=True)
 
 
-def tabulate(whole: Tables, parts: list[Part], numbering: Numbering) -> Decoding:
-    found = _gather(whole, parts, len(numbering.phase))
+def tabulate(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decoding:
+    found = _gather(whole, parts, sizes["phase"])
     sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
     row, chances = np.arange(len(sequence)), found["phase_probabilities"]
     steps = whole.trials.select("participant", "trial")[sequence].with_columns(
@@ -99,7 +100,7 @@ def tabulate(whole: Tables, parts: list[Part], numbering: Numbering) -> Decoding
         whole.words["word_row"].cast(pl.Int64).alias("source_row"),
     )
     shares = [
-        _shares(name, found[name], owner, len(whole.trials), getattr(numbering, name).max(initial=0))
+        _shares(name, found[name], owner, len(whole.trials), sizes[name])
         for name, owner in (("phase", sequence), ("state", sequence), ("topic", sequence[at]))
     ]
     if whole.areas is not None and whole.features:
@@ -107,10 +108,16 @@ def tabulate(whole: Tables, parts: list[Part], numbering: Numbering) -> Decoding
         steps = steps.with_columns(area=pl.Series([None, *names], dtype=pl.String).gather(area))
         columns = _shares("area", area, sequence, len(whole.trials), len(names))
         shares.append([column.alias(f"area_{name}") for column, name in zip(columns, names, strict=True)])
+    steps = steps.with_columns(_probability("state_certainty", found["state_certainty"]))
     return Decoding(steps, words, whole.trials.with_columns(column for kind in shares for column in kind))
 
 
-def _topics(labeller: Labeller) -> pl.DataFrame:
+def withhold_certainty(steps: pl.DataFrame, summary: dict[str, Any]) -> pl.DataFrame:
+    """A consensus merges what the chains dispute, so where they dispute much it seems sure of every step."""
+    return steps.with_columns(state_certainty=pl.lit(None, pl.Float64)) if lacks_states(summary) else steps
+
+
+def _topics(labeller: Labeller, recurrence: Float[np.ndarray, " topics"] | None) -> pl.DataFrame:
     """Each topic's likeliest words, by their posterior mean given the draw's labels."""
     rows, draw, numbers = [], labeller.draw, labeller.numbering.topic
     if len(numbers):
@@ -125,7 +132,9 @@ def _topics(labeller: Labeller) -> pl.DataFrame:
                 (number, rank, vocabulary[w], weights[w] / weights.sum()) for rank, w in enumerate(listed, 1)
             ]
     schema = {"topic": pl.Int64, "rank": pl.Int64, "word": pl.String, "probability": pl.Float64}
-    return pl.DataFrame(rows, schema, orient="row")
+    table = pl.DataFrame(rows, schema, orient="row")
+    shares = np.full(len(table), np.nan) if recurrence is None else recurrence[table["topic"].to_numpy() - 1]
+    return table.with_columns(_probability("recurrence", shares))
 
 
 def _components(whole: Tables, steps: pl.DataFrame, is_categorical: bool) -> pl.DataFrame:
@@ -144,10 +153,16 @@ def _components(whole: Tables, steps: pl.DataFrame, is_categorical: bool) -> pl.
 
 
 def build_tables(
-    labeller: Labeller, whole: Tables, held: Bool[np.ndarray, " sequences"], test: Sequences | None
+    labeller: Labeller,
+    whole: Tables,
+    held: Bool[np.ndarray, " sequences"],
+    test: Sequences | None,
+    recurrence: Float[np.ndarray, " topics"] | None = None,
 ) -> FitTables:
     parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
-    steps, words, trials = tabulate(whole, parts, labeller.numbering)
+    steps, words, trials = tabulate(whole, parts, labeller.sizes)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
     is_categorical = whole.areas is not None or isinstance(labeller.model.emissions, Categorical)
-    return FitTables(steps, words, trials, _topics(labeller), _components(whole, steps, is_categorical))
+    return FitTables(
+        steps, words, trials, _topics(labeller, recurrence), _components(whole, steps, is_categorical)
+    )

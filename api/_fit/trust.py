@@ -6,14 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gazezoo._fit.clusters import state_noun
+from gazezoo._fit.consensus import RELIABLE
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.mixing import agreement_matrix, in_words, repeats_another
+from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.wording import listed
 
 LARGEST_R_HAT = 1.1
-_WEAK, _CLOSE, _GAP = 0.5, 0.8, 0.1
+_WEAK, _CLOSE, _GAP = RELIABLE, 0.8, 0.1
+_USUALLY, _STUCK_APART = 0.75, 1.5
 
 
 class Trust(NamedTuple):
@@ -35,9 +38,19 @@ def _r_hat_sentence(unmixed: dict[str, float]) -> str:
     )
 
 
-def longer_run(fit: FitResult) -> tuple[int, int]:
-    """The sweeps and the warm-up to try next."""
-    warmup = max(300, 3 * fit.settings["num_warmup"])
+def longer_run(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> tuple[int, int] | None:
+    """The sweeps and the warm-up to try next, or None if the chains agree or have each settled apart."""
+    warmup = fit.settings["num_warmup"]
+    trace = fit._run.traces["log_density"][:, warmup:]
+    first, second = np.array_split(trace, 2, 1)
+    is_short = warmup < 300 or trace.shape[1] < 200
+    is_rising = not is_short and (second.mean(1) - first.mean(1) > second.std(1)).mean() > 0.5
+    is_near = not apart and max(unmixed.values(), default=0) < _STUCK_APART
+    if fit.summary["max_r_hat"] is not None and not (
+        (apart or unmixed) and (is_short or is_rising or is_near)
+    ):
+        return None
+    warmup = max(300, 3 * warmup)
     return max(warmup + 200, 3 * fit.settings["num_sweeps"]), warmup
 
 
@@ -45,11 +58,10 @@ def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list
     advice = []
     if fit.settings["num_chains"] == 1:
         advice.append("Run several chains: `num_chains=4`.")
-    if apart or unmixed or fit.summary["max_r_hat"] is None:
-        sweeps, warmup = longer_run(fit)
-        advice.append(
-            f"Run for longer, with `num_sweeps={sweeps}, num_warmup={warmup}`, and rely on what recurs."
-        )
+    if longer := longer_run(fit, apart, unmixed):
+        advice.append(f"Run for longer, with `num_sweeps={longer[0]}, num_warmup={longer[1]}`.")
+    elif apart or unmixed:
+        advice.append("Each chain has settled on a solution of its own. Rely on what recurs among them.")
     if counts := [in_words(name) for name in unmixed if name.startswith("num_")]:
         advice.append(f"Do not quote the {listed(counts)} as a finding.")
     return advice
@@ -65,14 +77,22 @@ def _agreements(fit: FitResult) -> dict[str, tuple[float, float]]:
     return found
 
 
+def _has_one_answer(fit: FitResult, name: str) -> bool:
+    """Whether all chains usually hold one value. R-hat is erratic for a count that seldom changes."""
+    trace = fit._run.traces[name][:, fit._run.num_warmup :] if name.startswith("num_") else None
+    return trace is not None and bool((trace == np.median(trace)).mean(1).min() >= _USUALLY)
+
+
 def judge(
     fit: FitResult,
     advise: Callable[[FitResult, list[str], dict[str, float]], list[str]] = _advice,
     states: str | None = None,
 ) -> Trust:
-    """Chains cannot agree better than one chain's own draws do, so only a gap below that counts against them.
+    """The one rule by which the terminal and the report judge the chains.
 
-    Weak agreement on phases or states counts in any case. On topics it is usual: many words suit several.
+    A consensus is judged by its reliability. Single draws cannot agree better than one chain's own draws
+    do, so only a gap below that counts against them. Weak agreement on phases or states counts in any
+    case. On topics it is usual: many words suit several.
     """
     names = {"phase": "phases", "state": states or f"{state_noun(fit.model)}s", "topic": "topics"}
 
@@ -80,9 +100,27 @@ def judge(
         return "the " + listed(names[kind] for kind in kinds)
 
     summary, agreements = fit.summary, _agreements(fit)
-    r_hat = {name: value or 0 for name, value in summary["r_hat"].items() if not repeats_another(fit, name)}
+    r_hat = {
+        name: value or 0
+        for name, value in summary["r_hat"].items()
+        if not repeats_another(fit, name) and not _has_one_answer(fit, name)
+    }
+    pooled = {
+        kind: value
+        for kind in ("phase", "state")
+        if fit.settings["consensus"]
+        and kind in agreements
+        and (value := summary[f"{kind}_reliability"]) is not None
+    }
+    single = {kind: pair for kind, pair in agreements.items() if kind not in pooled}
+    agreements = {kind: (value, 1.0) for kind, value in pooled.items()} | single
+    has_none = bool(pooled) and lacks_states(summary)
     unmixed = {name: value for name, value in r_hat.items() if value > LARGEST_R_HAT}
-    weak = [kind for kind, (between, _) in agreements.items() if between < _WEAK and kind != "topic"]
+    weak = [
+        kind
+        for kind, (between, _) in agreements.items()
+        if (between < _WEAK and kind != "topic") or (kind == "state" and has_none)
+    ]
     apart = [
         kind
         for kind, (between, within) in agreements.items()
@@ -91,21 +129,34 @@ def judge(
     agreed = [kind for kind, (between, _) in agreements.items() if kind not in apart and between >= _WEAK]
 
     reasons = []
-    if agreements:
-        values = listed(f"{between:z.2f} on {names[kind]}" for kind, (between, _) in agreements.items())
-        own = listed(f"{within:z.2f}" for _, within in agreements.values())
+    if pooled:
+        values = listed(f"{value:z.2f} for {the([kind])}" for kind, value in pooled.items())
+        reasons.append(
+            f"Reliability, the agreement of half the chains with the other half, is {values}, "
+            "where 1 is in full and 0 is chance."
+        )
+    if "state" in pooled and (sure := summary["share_of_sure_steps"]) is not None:
+        reasons.append(f"The draws are sure of the state at {sure:.0%} of the steps.")
+    if single:
+        values = listed(f"{between:z.2f} on {names[kind]}" for kind, (between, _) in single.items())
+        own = listed(f"{within:z.2f}" for _, within in single.values())
+        scale = "" if pooled else ", where 1 is in full and 0 is chance"
         yardstick = f" Draws of one chain reach {own}." if fit.settings["num_draws"] > 1 else ""
-        reasons.append(f"Their labels agree at {values}, where 1 is in full and 0 is chance.{yardstick}")
+        reasons.append(f"Draws of different chains agree at {values}{scale}.{yardstick}")
     if weak:
         reasons.append(f"Do not read much into {the(weak)}.")
     if unmixed:
         reasons.append(_r_hat_sentence(unmixed))
-    elif summary["max_r_hat"] is not None:
-        reasons.append(f"The largest R-hat is {summary['max_r_hat']:.2f}.")
+    elif any(r_hat.values()):
+        reasons.append(f"The largest R-hat is {max(r_hat.values()):.2f}.")
 
     but = f" agree on {the(agreed)}, but" if agreed else ""
     if fit.settings["num_chains"] == 1:
         level, heading = "caution", "One chain cannot show whether another would find the same."
+    elif has_none:
+        others = [kind for kind in apart if kind != "state"]
+        also = f" The chains disagree about {the(others)} too." if others else ""
+        level, heading = "bad", f"The data give no reproducible {names['state']}.{also}"
     elif weak:
         level, heading = "bad", f"The chains{but} disagree about {the(apart)}."
     elif apart:

@@ -11,6 +11,7 @@ from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.fitting import Schedule, fit_kernel
 from gazezoo._fit.kernels import make_kernel, sampler_name
 from gazezoo._fit.representative import most_typical
+from gazezoo._fit.starts import default_starts
 from gazezoo._front.any_fit import Fit
 from gazezoo.models import SequenceModel
 from gazezoo.models._errors import InputError
@@ -34,6 +35,8 @@ def fit(
     num_sweeps: int = 500,
     num_warmup: int = 300,
     num_draws: int = 50,
+    num_starts: int | None = None,
+    consensus: bool = False,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     mesh: Mesh | None = None,
@@ -55,6 +58,9 @@ def fit(
         num_sweeps: Sweeps of each chain, warm-up included.
         num_warmup: Sweeps to discard.
         num_draws: How many evenly spaced draws each chain keeps for estimates, scores and forecasts.
+        num_starts: Each chain goes on from the best of so many short runs. By default 1, or 8 for a
+            fixed number of states.
+        consensus: Report the phases and states that all chains' draws agree on, in place of one draw's.
         seed: Fixes the chains.
         checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
             unfinished or with fewer sweeps, they go on from there and give the same draws. Your own
@@ -63,7 +69,6 @@ def fit(
         progress: Whether to show a bar on standard error.
         **settings: For a class, further arguments of its `for_data`, such as `emissions="autoregressive"`.
     """
-    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed)
     is_class = isinstance(model, type) and issubclass(model, SequenceModel) and hasattr(model, "for_data")
     if not is_class and not isinstance(model, SequenceModel):
         raise InputError(
@@ -79,6 +84,8 @@ def fit(
     data = as_sequences(data, model)
     made: SequenceModel = model.for_data(data, **settings) if is_class else model  # type: ignore[union-attr, assignment]
     made._check(data, whole=True)
+    starts = default_starts(made) if num_starts is None else num_starts
+    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     sampler = make_kernel(made, kernel)
     own = {"model": made, "extra_moves": sampler._plan.extra_moves, "first_state": sampler._first}
     identity = {"sampler": sampler_name(sampler)}
@@ -97,6 +104,7 @@ def fit(
         identity=identity,
         settings=recorded,
         choose=most_typical,
+        consensus=consensus,
         checkpoint=checkpoint,
         mesh=mesh,
         progress=progress,

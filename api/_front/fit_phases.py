@@ -11,8 +11,10 @@ from gazezoo._checkpoints import inherited_settings
 from gazezoo._fit.fitting import Schedule, fit_kernel
 from gazezoo._fit.kernels import SAMPLERS
 from gazezoo._fit.representative import best_scoring
+from gazezoo._fit.starts import default_starts
 from gazezoo._front.phase_fit import PhaseFit, require_storable
 from gazezoo._phases import defaults, scores
+from gazezoo._phases.order import gain_from_order
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, PhaseHMM, Sequences
@@ -21,15 +23,24 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._phase.model import require_sequences
 
 
+def sampler_options(sampler: str) -> set[str]:
+    others = {"model", "start", "capacity", "extra_moves", "keep_state"}
+    return set(inspect.signature(SAMPLERS[sampler]).parameters) - others
+
+
 def fit_phases(
     data: Sequences,
     num_phases: int = 3,
     *,
+    ordered: bool = False,
+    num_states: int | None = None,
     sampler: str | None = None,
     num_chains: int = 4,
     num_sweeps: int = 500,
     num_warmup: int = 300,
     num_draws: int = 20,
+    num_starts: int | None = None,
+    consensus: bool | None = None,
     holdout: float | None = None,
     holdout_by: str = "trial",
     preset: str = "default",
@@ -44,18 +55,23 @@ def fit_phases(
 ) -> PhaseFit:
     """Find the phases, eye states and topics of a study.
 
-    Arrays grow as the chains need, so nothing is truncated. The chain that scores best on the
-    training data supplies the labels.
+    Arrays grow as the chains need, so nothing is truncated. The phases and states are the consensus
+    of all chains, and the topics those of the chain that scores best on the training data.
 
     Args:
         data: From `gazezoo.features.align` or `Sequences.from_arrays`.
-        num_phases: How many phases there are. The number of states is inferred.
+        num_phases: How many phases there are.
+        ordered: Whether they come once each and in order, with lengths of their own.
+        num_states: A fixed number of eye states. By default it is inferred.
         sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for a model with
-            one component in each state.
+            one component in each state or a fixed number of states.
         num_chains: They run side by side, on as many cores as there are.
         num_sweeps: Sweeps of each chain, warm-up included.
         num_warmup: Sweeps to discard.
         num_draws: How many evenly spaced draws of the parameters each chain keeps for scoring.
+        num_starts: Each chain goes on from the best of so many short runs. By default 1, or 8 with
+            `num_states`.
+        consensus: With False, all labels are those of the best chain's best draw.
         holdout: The share of the data to set aside and score.
         holdout_by: "trial", "participant" or "stimulus".
         preset: "default" or "published".
@@ -72,17 +88,15 @@ def fit_phases(
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
-    sampler, model_settings = defaults.sampler_and_settings(data, sampler, preset, model_settings)
-    require_choice("sampler", sampler, SAMPLERS)
-    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed)
-    sampler_settings = dict(sampler_settings or {})
-    options = set(inspect.signature(SAMPLERS[sampler]).parameters) - {
-        "model",
-        "start",
-        "capacity",
-        "extra_moves",
-        "keep_state",
+    named = {
+        name: x for name, x in (("ordered", ordered or None), ("num_states", num_states)) if x is not None
     }
+    sampler, model_settings = defaults.sampler_and_settings(
+        data, sampler, preset, {**(model_settings or {}), **named}
+    )
+    require_choice("sampler", sampler, SAMPLERS)
+    sampler_settings = dict(sampler_settings or {})
+    options = sampler_options(sampler)
     for name in sampler_settings:
         require_choice(f"setting of the {sampler} sampler", name, sorted(options))
     if misplaced := {"preset", "num_phases", "data"} & set(model_settings):
@@ -91,12 +105,15 @@ def fit_phases(
     former = inherited_settings(checkpoint, "phases")
     model_settings = former["model"] | model_settings
     sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | sampler_settings
-    start = start or Start(**former["start"])
+    if start is None and former["start"]:
+        start = Start(**former["start"])
     if capacity is None and former["capacity"]:
         capacity = Capacity(**former["capacity"])
 
     split = None if holdout is None else hold_out(data, holdout, holdout_by, seed)
     model = PhaseHMM.for_data(split[0] if split else data, num_phases, preset=preset, **model_settings)
+    starts = default_starts(model) if num_starts is None else num_starts
+    schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     if checkpoint is not None:
         require_storable(model, "Leave out checkpoint")
     fields = fit_kernel(
@@ -115,6 +132,7 @@ def fit_phases(
             "sampler_settings": sampler_settings,
         },
         choose=best_scoring,
+        consensus=former["phases"].get("consensus", True) if consensus is None else consensus,
         split=split,
         checkpoint=checkpoint,
         mesh=mesh,
@@ -123,4 +141,5 @@ def fit_phases(
     if split is not None:
         best = fields["summary"]["best_chain"] - 1
         fields["summary"] |= scores.held_out(model, fields["_run"].draws, best, *split[:2], seed)
+        fields["summary"] |= gain_from_order(model, fields["_run"].draws[best], split[1], seed)
     return PhaseFit(**fields)

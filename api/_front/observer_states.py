@@ -97,7 +97,7 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         fit, size, names = self.phase_fit_, self.num_states, tables.trials["participant"]
         data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
         labeller, line, people = fit._labeller, data._gaze_timeline, names.unique(maintain_order=True)
-        state = np.minimum(labeller.numbering.state[labeller.decode(data).labels.state] - 1, size)
+        state = np.minimum(labeller.beliefs(data).state.argmax(1), size)
         person = _rows(people, tables.trials)[np.asarray(line.sequence)]
         later, shape = np.flatnonzero(np.asarray(line.position)), (len(people), size + 1, size + 1)
         steps = tally(shape[:2], person, state)

@@ -38,14 +38,14 @@ def require_storable(model: PhaseHMM, remedy: str) -> None:
 class PhaseFit(Fit):
     """A fitted phase model. Print it for the findings in words. It has all that a `Fit` has.
 
-    Labels come from one representative draw and are numbered from 1: phases in the order in which
-    they tend to occur, and states, components and topics by size.
+    Phases, states and components are the consensus of all chains, and topics come from one draw. They
+    are numbered from 1: phases in the order in which they tend to occur, and the others by size.
 
     Attributes:
-        steps: Each step's phase, that phase's probability, and its state and component.
+        steps: Each step's phase, that phase's probability, and its state, component and `state_certainty`.
         words: Each word's phase and topic.
         trials: Each trial's shares of phases, states and topics.
-        topics: Each topic's likeliest words.
+        topics: Each topic's likeliest words, and its `recurrence` in the other chains.
         components: Each component's size and median features.
         summary: Counts, convergence and scores, as in `summary.json`.
         settings: What the fit was asked to do.

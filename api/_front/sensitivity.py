@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo._front.fit_phases import fit_phases
+from gazezoo._front.fit_phases import fit_phases, sampler_options
 from gazezoo._front.phase_fit import PhaseFit
-from gazezoo.features._study import encode, encoding_of
+from gazezoo._phases.order import steps_with_data
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, Sequences
 from gazezoo.models._checks import require_count
@@ -34,7 +33,7 @@ def topic_sensitivity(
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:
-    """Fit again from other numbers of topics, since a chain stays near the number that it starts with.
+    """Fit again from other numbers of topics, to see whether chains from fewer and from more meet.
 
     Each start takes as long as the fit did. The table has a row for each and one for the fit itself:
     `starting_topics`, `n_topics`, `phase_agreement` with the fit (adjusted Rand index on the training
@@ -43,17 +42,18 @@ def topic_sensitivity(
     `fit_phases`.
     """
     check_starts(fit.data, starts)
-    settings, held = fit.settings, fit.trials["held_out"].to_numpy()
+    settings, test = fit.settings, fit._held_out
     own, model_settings = Start(**settings["start"]), fit.model._settings()
-    test = encode(fit._tables.select(held), encoding_of(fit.data)) if held.any() else None
     capacity = Capacity(**settings["capacity"])
-    schedule = ("sampler", "sampler_settings", "num_chains", "num_sweeps", "num_warmup", "num_draws")
+    schedule = ("sampler", "num_starts", "consensus", "num_chains", "num_sweeps", "num_warmup", "num_draws")
+    own_moves = {name: fit._identity[name] for name in sampler_options(settings["sampler"])}
 
     def refit(topics: int) -> PhaseFit:
         return fit_phases(
             fit.data,
             fit.model.num_phases,
             **{name: settings[name] for name in schedule},
+            sampler_settings=own_moves,
             model_settings={name: value for name, value in model_settings.items() if name != "num_phases"},
             start=replace(own, topics=topics),
             capacity=replace(capacity, topics=capacity.topics + max(0, topics - own.topics)),
@@ -67,10 +67,8 @@ def topic_sensitivity(
     for topics in sorted({own.topics, *starts}):
         other, score = fit if topics == own.topics else refit(topics), None
         if test is not None:
-            score = other.log_likelihood(test).sum() / max(
-                1, len(np.union1d(test.gaze_step, test.phrase_step))
-            )
-        agreement = adjusted_rand_score(fit._labeller.draw.labels.phase, other._labeller.draw.labels.phase)
+            score = other.log_likelihood(test).sum() / max(1, steps_with_data(test).sum())
+        agreement = adjusted_rand_score(fit._labeller.reference.phase, other._labeller.reference.phase)
         rows.append((topics, other.summary["n_topics"], agreement, score))
     schema = dict.fromkeys(("starting_topics", "n_topics"), pl.Int64) | dict.fromkeys(
         ("phase_agreement", "heldout_log_likelihood_per_step"), pl.Float64

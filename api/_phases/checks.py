@@ -20,6 +20,7 @@ class Statistic(NamedTuple):
     name: str
     observed: float
     simulated: Float[np.ndarray, " replicates"]
+    is_of_lengths: bool = False
 
     @property
     def is_missed(self) -> bool:
@@ -78,12 +79,22 @@ def _of_areas(
     yield "Different areas in a trial", [_distinct(one) / _distinct(trial) for one in visits]
 
 
+def _of_lengths(found: Replicates) -> Iterator[tuple[str, list[float]]]:
+    trial = np.unique(found.step_trial, return_inverse=True)[1]
+    for phase in range(found.phase.max() + 1) if found.phase.any() else ():
+        inside = found.phase == phase
+        yield f"Share of steps in phase {phase + 1}", inside.mean(1).tolist()
+        places = inside @ found.step_position / np.where(inside.any(1), inside.sum(1), np.nan)
+        yield f"Mean place of phase {phase + 1} in a trial", places.tolist()
+        if trial.any():
+            spreads = [(np.bincount(trial, one) / np.bincount(trial)).std() for one in inside]
+            yield f"Spread of phase {phase + 1}'s share between trials", spreads
+
+
 def _statistics(
     found: Replicates, features: tuple[str, ...], has_areas: bool = False
 ) -> Iterator[tuple[str, list[float]]]:
-    """What the model is not fitted to directly: phases' lengths, order in time, and how trials differ."""
-    for phase in range(found.phase.max() + 1) if found.phase.any() else ():
-        yield f"Share of steps in phase {phase + 1}", (found.phase == phase).mean(1).tolist()
+    """What the model is not fitted to directly: order in time, and how trials differ."""
     if len(trial := found.gaze_trial) and has_areas:
         yield from _of_areas(found.gaze[..., 0].astype(int), trial)
     elif len(trial):
@@ -150,9 +161,11 @@ def predictive_checks(fit: FitResult) -> Checks:
     """A statistic that the data leave undefined, such as a constant's correlation, is left out."""
     if fit not in _KNOWN:
         found = replicate(fit)
+        others = _statistics(found, fit._tables.features, bool(category_names(fit)))
         statistics = [
-            Statistic(name, values[0], np.array(values[1:]))
-            for name, values in _statistics(found, fit._tables.features, bool(category_names(fit)))
+            Statistic(name, values[0], np.array(values[1:]), is_of_lengths)
+            for is_of_lengths, kind in ((True, _of_lengths(found)), (False, others))
+            for name, values in kind
             if np.isfinite(values).all()
         ]
         counts = [np.bincount(words, minlength=fit.data.vocabulary_size) for words in found.words]

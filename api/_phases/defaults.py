@@ -21,6 +21,8 @@ def sampler_and_settings(
         plain = describe_family(family)
         if not (plain.keys() - {"emissions"}) & settings.keys():
             settings |= {"emissions": "gaussian"} | plain
+    if settings.get("num_states") is not None:
+        sampler = sampler or "beam"
     if sampler in ("beam", "blocked") and suited_to(data, preset, settings).get("emissions") == "categorical":
         settings = {"component_concentration": None} | settings
     settings = suited_to(data, preset, settings)

@@ -19,9 +19,10 @@ from scipy.special import logsumexp, softmax
 
 from gazezoo._fit.alignment import phase_numbers, reference_labels
 from gazezoo._fit.result import FitResult
-from gazezoo.models import Family, Parameters
+from gazezoo.models import Family, MarkovPhases, Parameters, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._phase import emissions
+from gazezoo.models._phase.simulation import draw_phases
 from gazezoo.models._timeline import Timeline
 
 NUM_REPLICATES = 39
@@ -33,7 +34,7 @@ class Replicates(NamedTuple):
     """Training trials on the model's scale. The first of each stack is what was observed."""
 
     phase: Int[np.ndarray, "1+replicates steps"]
-    """From 0. The first row is the representative draw's."""
+    """From 0. The first row is that of the tables."""
     gaze: Float[np.ndarray, "1+replicates gaze features"]
     words: Int[np.ndarray, "1+replicates words"]
     gaze_trial: Int[np.ndarray, " gaze"]
@@ -41,6 +42,8 @@ class Replicates(NamedTuple):
     word_position: Float[np.ndarray, " words"]
     """From 0 at the start of the trial to 1 at its end."""
     num_trials: int
+    step_trial: Int[np.ndarray, " steps"]
+    step_position: Float[np.ndarray, " steps"]
 
 
 def _choose(rng: np.random.Generator, log_weights: Float[np.ndarray, "*batch options"]) -> np.ndarray:
@@ -94,6 +97,13 @@ def _phases(
         chosen = _choose(rng, rows + np.where(anchored[at, None], ahead[:, length[at] - 1 - place], 0))
         phase[:, at] = chosen if place else np.where(anchored[at], 0, chosen)
     return phase
+
+
+@compiled()
+def _phases_of(
+    model: SequenceModel, seed: np.uint32, values: Any, data: Sequences
+) -> Int[jax.Array, " steps"]:
+    return draw_phases(jax.random.key(seed, impl="threefry2x32"), model, values, data)
 
 
 @compiled()
@@ -176,8 +186,16 @@ def replicate(fit: FitResult) -> Replicates:
     word_phrase = (has_phrase.cumsum() - 1)[word_phrase[has_word]]
     trial, position = trial[kept], np.asarray(data._timeline.position)[kept]
 
-    tables = np.array([_logs(one.log_phase_transitions)[np.append(0, p + 1)][:, p] for one, p in draws])
-    free = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
+    if isinstance(fit.model.phases, MarkovPhases):
+        tables = np.array([_logs(one.log_phase_transitions)[np.append(0, p + 1)][:, p] for one, p in draws])
+        free = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
+    else:
+        seeds = rng.integers(2**32, size=len(draws), dtype=np.uint32)
+        each = (
+            _phases_of(fit.model, seed, one._of("phases"), data)
+            for seed, (one, _) in zip(seeds, draws, strict=True)
+        )
+        free = np.array(list(each))[:, kept]
     phase = np.array([number[own[kept]] - 1 for number, own in zip(numbers, slots, strict=True)])
     gaze, words = [np.asarray(data.gaze, float)[has_gaze]], [np.asarray(data.words)[has_word]]
     if len(gaze_step):
@@ -189,13 +207,15 @@ def replicate(fit: FitResult) -> Replicates:
         for draw, phases in zip(draws, phase[:, phrase_step], strict=True):
             words.append(_words(rng, draw, phases, context, word_phrase))
     word_step = phrase_step[word_phrase]
-    relative = ((position + 0.5) / lengths[trial])[word_step]
+    relative = (position + 0.5) / lengths[trial]
     return Replicates(
         np.vstack([reference[kept] - 1, free]),
         np.array(gaze),
         np.array(words),
         trial[gaze_step],
         trial[word_step],
-        relative,
+        relative[word_step],
         len(chosen),
+        trial,
+        relative,
     )

@@ -23,9 +23,45 @@ _PATIENCE = 5
 _MOST_GAUSSIANS = 40
 
 
-def _unigram(train: Sequences, test: Sequences) -> float:
-    counts = np.bincount(np.asarray(train.words), minlength=train.vocabulary_size) + 1
-    return float(np.log(counts / counts.sum())[np.asarray(test.words)].sum())
+def _seen(earlier: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """How often each of the asked values is among the earlier ones."""
+    earlier = np.sort(earlier)
+    return np.asarray(np.searchsorted(earlier, asked, "right") - np.searchsorted(earlier, asked))
+
+
+def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[float, float]:
+    """An add-one unigram model, and one that each stimulus varies.
+
+    How far it may is chosen by leaving out each training trial in turn.
+    """
+    size = train.vocabulary_size
+    overall = (np.bincount(np.asarray(train.words), minlength=size) + 1) / (train.num_words + size)
+
+    def tokens(data: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        trial = np.asarray(data._timeline.sequence[data.phrase_step[data.word_phrase]], np.int64)
+        return np.asarray(data.words), np.asarray(data.context, np.int64)[trial], trial
+
+    def score(same: np.ndarray, total: np.ndarray, word: np.ndarray, weight: float) -> float:
+        return float(np.log((same + weight * overall[word]) / (total + weight)).sum())
+
+    (word, stimulus, trial), (new_word, new_stimulus, _) = tokens(train), tokens(test)
+    plain = float(np.log(overall[new_word]).sum())
+    if not by_stimulus:
+        return plain, plain
+    pair, own = stimulus * size + word, trial * size + word
+    others = _seen(pair, pair) - _seen(own, own), _seen(stimulus, stimulus) - _seen(trial, trial)
+    weight = max(np.logspace(7, -1, 33), key=lambda weight: score(*others, word, weight))
+    return plain, score(
+        _seen(pair, new_stimulus * size + new_word), _seen(stimulus, new_stimulus), new_word, weight
+    )
+
+
+def word_baseline(model: SequenceModel, summary: dict[str, Any]) -> str:
+    """Its name. It knows the stimulus if the model does, unless the run is older than that baseline."""
+    knows = (
+        model.topics.context_topic_concentration is not None and "unigram_log_likelihood_per_word" in summary
+    )
+    return "a unigram model" + " of each stimulus" * knows
 
 
 def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:
@@ -36,11 +72,7 @@ def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:
         source = np.where(np.asarray(data._gaze_timeline.position) == 0, size, np.roll(category, 1))
         return source, source * size + category
 
-    def seen(earlier: np.ndarray, asked: np.ndarray) -> np.ndarray:
-        earlier = np.sort(earlier)
-        return np.asarray(np.searchsorted(earlier, asked, "right") - np.searchsorted(earlier, asked))
-
-    rows, pairs = map(seen, cells(train), cells(test))
+    rows, pairs = map(_seen, cells(train), cells(test))
     return float(np.log((pairs + 0.5) / (rows + 0.5 * size)).sum())
 
 
@@ -97,10 +129,14 @@ def held_out(
     of_words = (
         totals(lambda p: replace(p, gaze=None)) if test.num_words and test._gaze_timeline.size else whole
     )
-    unigram = _unigram(train, test) if test.num_words else 0
+    by_stimulus = model.topics.context_topic_concentration is not None
+    overall, unigram = _unigrams(train, test, by_stimulus) if test.num_words else (0, 0)
     mixture = _plain_gaze(model.emissions, train, test, seed) if test._gaze_timeline.size else 0
     steps = len(np.union1d(test.gaze_step, test.phrase_step))
-    result: dict[str, Any] = {"n_heldout_trials": test.num_sequences}
+    result: dict[str, Any] = {
+        "n_heldout_trials": test.num_sequences,
+        "unigram_log_likelihood_per_word": overall / test.num_words if test.num_words else None,
+    }
     for unit, size, ours, plain in (
         ("step", steps, whole, unigram + mixture),
         ("word", test.num_words, of_words, unigram),

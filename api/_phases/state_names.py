@@ -1,17 +1,43 @@
-"""Each eye state's fixations and saccades, and the name that a fixed rule gives it."""
+"""Each eye state's fixations and saccades, and the name of Zheng et al. (2020) that fits it, if any does."""
+
+import math
+from typing import Any
 
 import polars as pl
 
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names, main_areas
 
-LONG_SACCADE, LONG_FIXATION = 1.5, 1.1
-"""Times the study's median."""
+_SMALL, _LARGE = 0.25, 0.75
+"""Times the root mean square of the study's saccades."""
+_DIRECTED, _RETURNING, _NEAR = 0.4, 0.5, 0.3
 RULE = (
-    f"A state is switching if its median saccade is more than {LONG_SACCADE:g} times the study's. "
-    f"Otherwise it is concentration if its median fixation lasts more than {LONG_FIXATION:g} times the "
-    "study's, and clutter if not."
+    "A state is concentration if its saccades are small and have no direction of their own, and clutter if "
+    "they are large and have none. It is switching if they are not small and most undo the one before or are "
+    "undone by the next. Any other state, such as reading along a line, has no name."
 )
+
+
+def _saccade_measures(steps: pl.DataFrame) -> pl.DataFrame:
+    """With directions as unit vectors, and with their angles doubled, which makes opposite ones equal."""
+    x, y = pl.col("saccade_x"), pl.col("saccade_y")
+    amplitude = (x**2 + y**2).sqrt()
+    angle = pl.when(amplitude > 0).then(pl.arctan2(y, x))
+
+    def undoes(other_x: pl.Expr, other_y: pl.Expr) -> pl.Expr:
+        return (((x + other_x) ** 2 + (y + other_y) ** 2).sqrt() < _NEAR * amplitude).over("sequence")
+
+    before = undoes(x.shift().forward_fill(), y.shift().forward_fill())
+    after = undoes(x.shift(-1).backward_fill(), y.shift(-1).backward_fill())
+    return steps.select(
+        duration="duration_ms",
+        amplitude=amplitude,
+        _right=angle.cos(),
+        _down=angle.sin(),
+        _level=(2 * angle).cos(),
+        _slanting=(2 * angle).sin(),
+        _returns=pl.when(amplitude.is_not_null()).then(before.fill_null(False) | after.fill_null(False)),
+    ).cast(pl.Float64)
 
 
 def gaze_steps(fit: FitResult) -> pl.DataFrame:
@@ -22,47 +48,58 @@ def gaze_steps(fit: FitResult) -> pl.DataFrame:
         fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
     )
     if "duration_ms" in tables.steps:
-        amplitude = (pl.col("saccade_x") ** 2 + pl.col("saccade_y") ** 2).sqrt()
-        measures = tables.steps.select(duration="duration_ms", amplitude=amplitude)
-        steps = steps.hstack(measures.cast(pl.Float64))
+        steps = steps.hstack(_saccade_measures(tables.steps))
     return steps.drop_nulls("state")
+
+
+def _name_and_direction(state: dict[str, Any], small: float, large: float) -> tuple[str | None, str | None]:
+    """Up and down are those of a screen, on which y grows downwards."""
+    amplitude = state["amplitude"]
+    right, down, level, slanting = (state[name] or 0 for name in ("_right", "_down", "_level", "_slanting"))
+    if amplitude is None:
+        return None, None
+    if math.hypot(right, down) >= _DIRECTED:
+        turns = round(math.atan2(down, right) / (math.pi / 2))
+        direction = ("rightward", "downward", "leftward", "upward")[turns % 4]
+    elif math.hypot(level, slanting) >= _DIRECTED:
+        direction = "diagonal" if abs(slanting) > abs(level) else "horizontal" if level > 0 else "vertical"
+    else:
+        direction = None
+    if amplitude > small and state["_returns"] >= _RETURNING:
+        return "switching", direction
+    if amplitude <= small and math.hypot(right, down) < _DIRECTED:
+        return "concentration", direction
+    return "clutter" if amplitude >= large and direction is None else None, direction
 
 
 def describe_states(fit: FitResult) -> pl.DataFrame:
     """A row a state: its `share` of steps, `components`, `name`, and each measure's median and quartiles.
 
-    A state of areas is named by its main ones. Otherwise
-    the name is null where there are no durations or saccades, as in a fit to bare arrays.
+    A state of areas is named by its main ones. With saccades, there is also their `direction` or null.
     """
     steps = gaze_steps(fit)
-    measures = pl.exclude("row", "state", "component", "phase")
+    measures = pl.exclude("row", "state", "component", "phase", "^_.*$")
     states = steps.group_by("state").agg(
         measures.median(),
         measures.quantile(0.25, "linear").name.suffix("_low"),
         measures.quantile(0.75, "linear").name.suffix("_high"),
+        pl.col("^_.*$").mean(),
         share=pl.len() / len(steps),
         components=pl.col("component").n_unique(),
     )
+    states = states.sort("state")
     if category_names(fit):
-        return states.sort("state").with_columns(name=pl.Series(main_areas(fit)))
-    name = pl.lit(None, pl.String)
-    if (limits := thresholds(fit)) is not None:
-        name = (
-            pl.when(pl.col("amplitude") > limits[0])
-            .then(pl.lit("switching"))
-            .when(pl.col("amplitude").is_null())
-            .then(None)
-            .when(pl.col("duration") > limits[1])
-            .then(pl.lit("concentration"))
-            .otherwise(pl.lit("clutter"))
-        )
-    return states.with_columns(name=name).sort("state")
+        return states.with_columns(name=pl.Series(main_areas(fit)))
+    if (limits := thresholds(fit)) is None:
+        return states.with_columns(name=pl.lit(None, pl.String))
+    rows = [_name_and_direction(state, *limits) for state in states.iter_rows(named=True)]
+    return states.hstack(pl.DataFrame(rows, {"name": pl.String, "direction": pl.String}, orient="row"))
 
 
 def thresholds(fit: FitResult) -> tuple[float, float] | None:
-    """The amplitude and the duration at which a state's name changes."""
+    """The amplitudes up to which a saccade is small, and from which it is large."""
     steps = gaze_steps(fit)
     if "amplitude" not in steps or not steps["amplitude"].count():
         return None
-    amplitude, duration = steps.select(pl.col("amplitude", "duration").median()).row(0)
-    return LONG_SACCADE * amplitude, LONG_FIXATION * duration
+    typical = steps.select((pl.col("amplitude") ** 2).mean().sqrt()).item()
+    return _SMALL * typical, _LARGE * typical

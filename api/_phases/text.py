@@ -5,8 +5,9 @@ import textwrap
 import polars as pl
 
 from gazezoo._fit.result import FitResult
+from gazezoo._phases import claims
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
-from gazezoo._phases.scores import gaze_baseline
+from gazezoo._phases.scores import gaze_baseline, word_baseline
 from gazezoo._phases.trust import judge
 from gazezoo.features._read.account import counted
 
@@ -77,9 +78,9 @@ def held_out_lines(fit: FitResult) -> list[str]:
     summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
     has_gaze = unseen["state"].is_not_null().any()
     has_words = summary.get("heldout_log_likelihood_per_word") is not None
-    baselines = {"word": "a unigram model"}
+    baselines = {"word": word_baseline(fit.model, summary)}
     if has_gaze:
-        baselines["step"] = f"{gaze_baseline(fit.model.emissions)}{' with a unigram model' * has_words}"
+        baselines["step"] = f"{gaze_baseline(fit.model.emissions)}" + f" with {baselines['word']}" * has_words
 
     def against(unit: str) -> str:
         plain = summary[f"baseline_log_likelihood_per_{unit}"]
@@ -93,18 +94,16 @@ def held_out_lines(fit: FitResult) -> list[str]:
     ]
 
 
-def _trust(fit: FitResult) -> list[str]:
+def _trust(fit: FitResult, sensitivity: pl.DataFrame | None) -> list[str]:
     summary, trust = fit.summary, judge(fit)
     sentences = [trust.heading, *trust.reasons]
     if summary["n_topics"]:
-        sentences.append(
-            f"The number of topics depends on its start, here {fit.settings['start']['topics']}."
-        )
+        sentences.append(claims.of_topics(fit, sensitivity))
     if summary["duration_grid_ms"]:
         sentences.append(
             f"Durations lie on a {summary['duration_grid_ms']:.3g} ms grid, and were jittered within it."
         )
-    return textwrap.wrap(" ".join(sentences), _WIDTH)
+    return textwrap.wrap(" ".join([*sentences, *trust.advice]), _WIDTH, break_on_hyphens=False)
 
 
 def describe_sensitivity(table: pl.DataFrame) -> str:
@@ -115,15 +114,27 @@ def describe_sensitivity(table: pl.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def describe_fit(fit: FitResult) -> str:
+def describe_phase_counts(table: pl.DataFrame) -> str:
+    def shown(value: float | None, error: float | None = None, digits: int = 3) -> str:
+        return "-" if value is None else f"{value:z.{digits}f}" + ("" if error is None else f" ({error:.3f})")
+
+    lines = [
+        "Phases  Held-out score (SE)  Gain on the row above (SE)  Switches a trial  Agreement  Reliability"
+    ]
+    for count, score, error, gain, gain_error, switches, agreement, reliability in table.iter_rows():
+        cells = f"{shown(score, error):>19}  {shown(gain, gain_error):>26}  {switches:>16.1f}"
+        lines.append(
+            f"{count:>6}  {cells}  {shown(agreement, digits=2):>9}  {shown(reliability, digits=2):>11}"
+        )
+    advice = (
+        "The choice is yours. More phases nearly always score better, because they learn the order of "
+        "neighbouring steps. Many switches and low agreement show that they have stopped being phases."
+    )
+    return "\n".join([*lines, "", *textwrap.wrap(advice, _WIDTH)])
+
+
+def describe_fit(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
     summary = fit.summary
-    found = [counted(fit.steps["phase"].n_unique(), "phase")]
-    if summary["n_states"]:
-        components = counted(summary["n_components"], "component")
-        found.append(f"{counted(summary['n_states'], 'eye state')} with {components}")
-    if summary["n_topics"]:
-        found.append(counted(summary["n_topics"], "topic"))
-    size = f"{counted(summary['n_trials'], 'trial')}, {counted(summary['n_steps'], 'step')}"
     own = f"Each {fit._tables.group_by} has its own transitions between the states."
     states = (
         _states_by_area(fit)
@@ -133,11 +144,11 @@ def describe_fit(fit: FitResult) -> str:
         else []
     )
     sections = [
-        [f"{size}: {', '.join(found)}.", *[own] * (fit.model.states.num_groups > 1)],
+        [claims.headline(fit, sensitivity), *[own] * (fit.model.states.num_groups > 1)],
         _phases(fit) if summary["n_phases"] > 1 else [],
         states,
         _topics(fit) if summary["n_topics"] else [],
-        held_out_lines(fit),
-        _trust(fit),
+        [*held_out_lines(fit), *textwrap.wrap(claims.of_order(fit) or "", _WIDTH)],
+        _trust(fit, sensitivity),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)

@@ -9,24 +9,28 @@ def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list
     settings, advice = fit.settings, []
     if settings["num_chains"] == 1:
         advice.append("Run several chains: `--chains 4`.")
-    if apart or unmixed or fit.summary["max_r_hat"] is None:
-        sweeps, warmup = trust.longer_run(fit)
-        advice.append(f"Run for longer, with `--sweeps {sweeps} --warmup {warmup}`, and rely on what recurs.")
+    if longer := trust.longer_run(fit, apart, unmixed):
+        advice.append(f"Run for longer, with `--sweeps {longer[0]} --warmup {longer[1]}`.")
+    elif apart or unmixed:
+        advice.append("Each chain has settled on a solution of its own. Rely on what recurs among them.")
     if "phase" in apart:
         anchor = ", or anchor them with keywords in `--config`" if fit.summary["n_topics"] else ""
         advice.append(f"For the phases, ask for fewer (`--phases {settings['num_phases'] - 1}`){anchor}.")
-        if settings["start"]["phases_by"] == "stretches":
+        if settings["start"]["phases_by"] == "stretches" and not fit.model.phases._has_end:
             advice.append(
                 'If phases recur within a trial, set `phases_by = "clusters"` under `[start]` in `--config`.'
             )
-    if "state" in apart or "num_states" in unmixed:
+    if "state" in apart and fit.model.states.num_states is not None:
+        advice.append("For the eye states, try other numbers with `--states`, and compare their reliability.")
+    elif "state" in apart or ("num_states" in unmixed and fit.model.states.num_states is None):
         has_mixtures = fit.model.states.component_concentration is not None
         ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures)
-        ways += ["try fewer `--features`"] * (len(settings["features"]) > 1)
+        ways += [
+            "try a few fixed ones (`--states 4`)" + " or fewer `--features`" * (len(settings["features"]) > 1)
+        ]
         advice.append(f"For the eye states, {listed([*ways, 'do not quote their number as a finding'])}.")
     if "topic" in apart or "num_topics" in unmixed:
-        start = settings["start"]["topics"]
-        starts = f"{max(1, start // 2)},{2 * start}"
+        starts = f"{max(1, fit.summary['n_topics'] // 2)},{2 * fit.summary['n_topics']}"
         advice.append(f"For the topics, see what depends on their number: `--sensitivity {starts}`.")
     return advice
 

@@ -8,23 +8,19 @@ import polars as pl
 from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._fit import mixing, summaries
 from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.trust import LARGEST_R_HAT
-from gazezoo._fit.wording import listed
-from gazezoo._phases import categories, checks, comparison_text, state_names
+from gazezoo._phases import categories, checks, claims, comparison_text, state_names
 from gazezoo._phases.comparison import GroupComparison
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
 from gazezoo._report import trials
 from gazezoo._report.page import render
-from gazezoo.features._read.account import counted
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._stimuli import Stimuli, describe_missing
-
-_SAME_TIME = 0.1
-"""Phases whose mean places in a trial are closer than this share of it have no clear order."""
 
 
 def _phases(fit: FitResult) -> list[dict[str, Any]]:
@@ -46,32 +42,6 @@ def _phases(fit: FitResult) -> list[dict[str, Any]]:
             }
         )
     return found
-
-
-def _finding(fit: FitResult, phases: list[dict[str, Any]]) -> str:
-    summary = fit.summary
-    parts = [
-        counted(summary[f"n_{kind}s"], noun) for kind, noun in (("state", "eye state"), ("topic", "topic"))
-    ]
-    parts = [part for part in parts if not part.startswith("0")]
-    size, plural = counted(summary["n_trials"], "trial"), summary["n_trials"] > 1
-    if len(phases) == 1:
-        return f"{size} show{'' if plural else 's'} {listed(parts)}."
-    gaps = np.diff(sorted(phase["position"] for phase in phases))
-    verb, ending, link = ("pass", "es", "through") if gaps.min() > _SAME_TIME else ("move", "s", "among")
-    return f"{size} {verb}{'' if plural else ending} {link} {len(phases)} phases, with {listed(parts)}."
-
-
-def _generalises(fit: FitResult) -> str | None:
-    ours, plain = (fit.summary.get(f"{whose}_log_likelihood_per_step") for whose in ("heldout", "baseline"))
-    if ours is None or plain is None:
-        return None
-    held = counted(fit.summary["n_heldout_trials"], "held-out trial")
-    how = "better" if ours > plain else "no better"
-    rival = (
-        "a Markov chain of the areas" if categories.category_names(fit) else "a plain one that ignores order"
-    )
-    return f"On {held}, the model predicts {how} than {rival}."
 
 
 def _colours(fit: FitResult) -> list[tuple[str, str, str, str]]:
@@ -120,7 +90,7 @@ def phases_report(
         "phases.html",
         fit=fit,
         summary=fit.summary,
-        finding=_finding(fit, phases),
+        finding=claims.headline(fit, sensitivity),
         trust=judge(fit),
         phases=phases,
         states=state_names.describe_states(fit).to_dicts() if has_gaze else [],
@@ -135,7 +105,13 @@ def phases_report(
         has_places=has_places,
         words_meet_gaze=has_gaze and how_many(fit, "topic") > 0 and summaries.state_topics(fit).any(),
         held_out=held_out_lines(fit),
-        generalises=_generalises(fit),
+        of_order=claims.of_order(fit),
+        of_lengths=claims.of_lengths(fit),
+        of_topics=claims.of_topics(fit, sensitivity) if how_many(fit, "topic") else None,
+        lacks_states=lacks_states(fit.summary),
+        recurring=fit.topics.filter(pl.col("recurrence") >= 0.5)["topic"].unique().sort().to_list()
+        if "recurrence" in fit.topics
+        else [],
         convergence=mixing.convergence_table(fit).rows(),
         in_words=mixing.in_words,
         limits={"stuck": STUCK, "r_hat": LARGEST_R_HAT},

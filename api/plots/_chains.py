@@ -33,7 +33,7 @@ def traces(fit: FitResult, *, concentrations: bool = False, ax: Panels = None) -
     the model learns get panels too.
     """
     require_fit(fit)
-    names = [name for name in trace_names(fit) if concentrations or not name.endswith("_concentration")]
+    names = [name for name in trace_names(fit) if concentrations or name not in fit.model.hyperpriors]
     axes, warmup = panels(ax, len(names), (FULL_WIDTH / 2, 2.1), 2), fit._run.num_warmup
     for one, name in zip(axes, names, strict=True):
         trace = fit._run.traces[name]

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, thresholds
@@ -13,23 +12,19 @@ from gazezoo.plots._colours import GREY, ink_on, state_colour
 from gazezoo.plots._inputs import DATA_UNIT, require_fit
 
 
-def _name_regions(ax: Axes, amplitude: float, duration: float) -> None:
+def _mark_sizes(ax: Axes, small: float, large: float) -> None:
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    left, right = min(left, amplitude / 1.5), max(right, amplitude * 1.8)
-    bottom, top = min(bottom, duration / 1.1) / 1.08, max(top, duration * 1.1) * 1.08
-    ax.set(xlim=(left, right), ylim=(bottom, top))
-    for line in (([amplitude] * 2, [bottom, top]), ([left, amplitude], [duration] * 2)):
-        ax.add_line(Line2D(*line, color=GREY, linewidth=0.8, linestyle="--", zorder=0))
-    for name, x, y in (("concentration", 0.02, 0.96), ("clutter", 0.02, 0.04), ("switching", 0.98, 0.96)):
-        side = "left" if x < 0.5 else "right"
-        place: dict[str, Any] = {"ha": side, "va": "center", "transform": ax.transAxes}
-        ax.text(x, y, name, fontsize=FONT_SIZE, style="italic", color=GREY, **place)
+    ax.set(xlim=(min(left, small / 1.8), max(right, large * 1.8)), ylim=(bottom, top * 1.08))
+    for name, limit, side in (("small ", small, "right"), (" large", large, "left")):
+        ax.axvline(limit, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+        place: dict[str, Any] = {"ha": side, "va": "center", "transform": ax.get_xaxis_transform()}
+        ax.text(limit, 0.96, name, fontsize=FONT_SIZE, style="italic", color=GREY, **place)
     log_ticks(ax.xaxis)
     log_ticks(ax.yaxis)
 
 
 def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = None) -> Axes:
-    """Each state's median saccade amplitude and fixation duration, with quartiles and the naming rule.
+    """Each state's median saccade amplitude and fixation duration, with their quartiles.
 
     A fit to bare arrays has neither, and shows its first two features. `unit` names that of x and y.
     """
@@ -49,7 +44,7 @@ def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = N
     logarithmic = limits is not None and min(limits) > 0
     if limits is not None and logarithmic:
         ax.set(xscale="log", yscale="log")
-        measures = [values.clip(min=limit / 100) for values, limit in zip(measures, limits, strict=True)]
+        measures = [measures[0].clip(min=limits[0] / 100), measures[1].clip(min=1)]
     for state, share, across, up in zip(states["state"], states["share"], *measures, strict=True):
         if np.isfinite(across).all():
             colour = state_colour(state)
@@ -59,7 +54,7 @@ def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = N
             ax.text(across[1], up[1], str(state), color=ink_on(colour), fontsize=FONT_SIZE - 1, **centre)
     ax.margins(0.08)
     if limits is not None and logarithmic:
-        _name_regions(ax, *limits)
+        _mark_sizes(ax, *limits)
     elif y not in states:
         ax.set_yticks(states["state"].to_list())
     label(ax, *names)

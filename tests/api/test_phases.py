@@ -64,7 +64,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
         *("phase", "phase_probability", "state", "component"),
     ]
     assert words.columns[:6] == ["participant", "trial", "step", "word", "phase", "topic"]
-    assert topics.columns == ["topic", "rank", "word", "probability"]
+    assert topics.columns == ["topic", "rank", "word", "probability", "recurrence"]
     assert steps["source_row"].to_list() == list(range(1, len(FIXATIONS) + 1))
     assert words["word"].to_list() == WORDS["word"].gather(words["source_row"] - 1).to_list()
     assert len(words) == len(WORDS)
@@ -98,6 +98,10 @@ def test_the_command_recovers_a_simulated_study(inputs):
         ("--fixations fixations.csv --features pupil", None, "pupil"),
         ("--words words.csv --sweeps 200", None, "200 sweeps leave no draws after a warm-up of 300"),
         ("--words words.csv --phases 0", None, "phases"),
+        ("--words words.csv --phases 2,x", None, "--phases takes whole numbers"),
+        ("--words words.csv --states 3", None, "no gaze"),
+        ("--fixations fixations.csv --states 3 --sampler sms", None, "fixed number of states"),
+        ("--words words.csv --ordered --phases 1", None, "ordered phases"),
         ("--words words.csv --chains 0", None, "chains"),
         ("--words words.csv --topics 0", None, "topics"),
         ("--words words.csv --sampler gibbs", None, "blocked"),
@@ -227,10 +231,10 @@ def permuted(draw, rng):
 def test_the_tables_do_not_depend_on_which_slot_holds_what(saved_runs):
     fit, rng = gazezoo.load(saved_runs / "phases"), np.random.default_rng(0)
     # End anchors name the phases' slots, so only a model without them can swap those.
-    ours = fit._labeller._replace(
-        model=replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
+    ours = replace(
+        fit._labeller, model=replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
     )
-    theirs = ours._replace(draws=[permuted(draw, rng) for draw in ours.draws])
+    theirs = replace(ours, draws=[permuted(draw, rng) for draw in ours.draws])
     none = np.zeros(fit.data.num_sequences, bool)
     for one, other in zip(
         *(build_tables(x, fit.data._tables, none, None) for x in (ours, theirs)), strict=True
@@ -264,7 +268,7 @@ def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, 
     assert len(pl.read_csv("run/predictions.csv")) == len(fit.trials)
     table = pl.read_csv("run/sensitivity.csv")
     assert table["starting_topics"].to_list() == [2, 5]
-    assert table["n_topics"][0] < table["n_topics"][1] == fit.summary["n_topics"]
+    assert table["n_topics"][0] <= table["n_topics"][1] == fit.summary["n_topics"]
     assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
 
 

@@ -88,9 +88,11 @@ def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit,
 
 def test_the_reports_open_with_the_finding(pages):
     phases = opening(pages["phases"])
-    assert "20 trials pass through 3 phases, with 3 eye states and 4 topics." in phases
+    assert "Given 3 phases and a start of 5 topics, the fit finds 3 eye states in 20 trials." in phases
     assert "The shares predict <b>." in phases
-    assert "On 4 held-out trials, the model predicts better" in phases
+    assert "order" not in phases.replace("--ordered", "").replace(
+        "in order", ""
+    )  # This run did not measure it.
     assert "What to try Run for longer" in phases
     assert "The scanpaths tell the groups apart. None of 19 shuffles" in opening(pages["expertise"])
 
@@ -109,7 +111,8 @@ def judged(fit, r_hat=1.01, **summary):
     """The verdict on chains whose draws are all alike, but for what the summary says."""
     alike = saved_runs.with_draws(fit, lambda _: fit._labeller.draw)
     summary |= {"max_r_hat": r_hat, "r_hat": {"num_states": r_hat}}
-    return judge(replace(alike, summary=fit.summary | summary))
+    traces = fit._run.traces | {"num_states": fit._run.traces["num_states"] + np.array([[0], [1]])}
+    return judge(replace(alike, _run=replace(alike._run, traces=traces), summary=fit.summary | summary))
 
 
 @pytest.mark.parametrize(
@@ -143,7 +146,7 @@ def test_chains_that_agree_as_well_as_one_chains_draws_do_not_disagree(fit):
 
 def test_a_report_of_words_alone_from_one_chain(fit):
     page = phases_report(saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
-    assert "3 phases, with 4 topics. One chain cannot show" in opening(page)
+    assert "a start of 5 topics, the fit labels 20 trials. One chain cannot show" in opening(page)
     assert "--chains 4" in opening(page)
     assert {"phase_topics", "trial_timeline"} <= figures(page)
     assert not {name for name in figures(page) if name.startswith(("state_", "chain_"))}
@@ -152,7 +155,7 @@ def test_a_report_of_words_alone_from_one_chain(fit):
 def test_a_report_of_bare_gaze_in_one_phase(fit):
     bare = saved_runs.without_places(saved_runs.with_one_phase(saved_runs.without_words(fit)))
     page = phases_report(bare, stimuli=_EXTRAS["stimuli"])
-    assert "20 trials show 3 eye states." in opening(page)
+    assert "finds 3 eye states in 20 trials." in opening(page)
     assert "the states have no names" in prose(page)
     assert "the images of the stimuli are not used" in prose(page)
     assert {"state_profiles", "state_transitions", "timelines"} <= figures(page)

@@ -10,7 +10,7 @@ from gazezoo._cli.commands.expertise import run_study
 from gazezoo._console import stdout
 
 
-def _phases(out: Path) -> None:
+def _phases(out: Path, seed: int) -> None:
     from sklearn.metrics import adjusted_rand_score
 
     from gazezoo import fit_phases
@@ -18,12 +18,16 @@ def _phases(out: Path) -> None:
     from gazezoo.features import align
     from gazezoo.inference import Start
 
-    fixations, words = simulate_study(seed=0)
+    fixations, words = simulate_study(seed)
     fixations.write_csv(out / "input_fixations.csv")
     words.write_csv(out / "input_words.csv")
-    stdout.print("A simulated study: 10 people describe, reason and conclude, using 3 eye states.\n")
+    stdout.print(
+        "A simulated study: 10 people describe, reason and conclude, with 3 eye states and 3 topics.\n"
+    )
     data = align(out / "input_fixations.csv", out / "input_words.csv")
-    fit = fit_phases(data, num_chains=2, num_sweeps=300, num_warmup=200, start=Start(topics=6))
+    fit = fit_phases(
+        data, ordered=True, num_chains=2, num_sweeps=900, num_warmup=300, start=Start(topics=1), seed=seed
+    )
     fit.save(out)
     steps = fit.steps.with_columns(fixations.select("true_phase", "true_state")).drop_nulls("state")
     phases, states = (adjusted_rand_score(steps[name], steps[f"true_{name}"]) for name in ("phase", "state"))
@@ -47,6 +51,7 @@ def command(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The folder for inputs and results (gazezoo-demo).")
     ] = None,
+    seed: Annotated[int, Option(metavar="N", help="Simulate another phase study.")] = 0,
 ) -> None:
     """Simulate a study of each kind, fit it, and write its report."""
     from gazezoo._run_folder import claim_for_a_run
@@ -55,6 +60,6 @@ def command(
         names = (Path("gazezoo-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
         out = next(name for name in names if not name.exists())
     with claim_for_a_run(out / "phases"), claim_for_a_run(out / "expertise"):
-        _phases(out / "phases")
+        _phases(out / "phases", seed)
         stdout.print(f"\nOpen {out / 'phases' / 'report.html'}. The inputs and tables are beside it.\n")
         _expertise(out / "expertise")

@@ -1,6 +1,8 @@
 """`gazezoo phases`."""
 
 import shutil
+import textwrap
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +12,16 @@ from typer import Option
 from gazezoo._cli.reading import GazeReading, SpeechReading, reading_options
 from gazezoo._console import stdout
 
-_REFITS = ".sensitivity"
+_REFITS, _HOLDOUT = ".sensitivity", 0.2
+
+
+def _numbers(option: str, text: str) -> list[int]:
+    from gazezoo import InputError
+
+    for part in text.split(","):
+        if not part.strip().isdecimal() or not int(part):
+            raise InputError(f"{option} takes whole numbers from 1 with commas between them, not {part!r}.")
+    return sorted({int(part) for part in text.split(",")})
 
 
 @reading_options
@@ -32,7 +43,13 @@ def command(
     keep_unmatched: Annotated[
         bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
     ] = False,
-    phases: Annotated[int, Option(metavar="N", help="How many phases there are.")] = 3,
+    phases: Annotated[
+        str, Option(metavar="N[,N]", help="How many phases there are. Several are compared.")
+    ] = "3",
+    ordered: Annotated[
+        bool, Option("--ordered", help="Phases come once each, in order, with lengths of their own.")
+    ] = False,
+    states: Annotated[int | None, Option(metavar="N", help="Fix the number of eye states.")] = None,
     sampler: Annotated[
         str | None,
         Option(metavar="sms|split-merge|beam|blocked", help="By default, sms."),
@@ -40,7 +57,11 @@ def command(
     chains: Annotated[int, Option(metavar="N")] = 4,
     sweeps: Annotated[int, Option(metavar="N", help="Sweeps of each chain, warm-up included.")] = 500,
     warmup: Annotated[int, Option(metavar="N", help="Sweeps to discard.")] = 300,
-    topics: Annotated[int | None, Option(metavar="N", help="Topics to start from (28).")] = None,
+    topics: Annotated[int | None, Option(metavar="N", help="Topics to start from (12).")] = None,
+    consensus: Annotated[
+        bool | None,
+        Option(help="Report what the chains agree on (the default), or one draw.", show_default=False),
+    ] = None,
     holdout: Annotated[
         float | None, Option(metavar="SHARE", help="Set this share aside, and score it.")
     ] = None,
@@ -87,30 +108,34 @@ def command(
     speech: SpeechReading,
 ) -> None:
     """Find the phases, eye states and topics of a study."""
-    from gazezoo import InputError, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo import InputError, compare_phase_counts, fit_phases, predict_labels, topic_sensitivity
     from gazezoo._cli.devices import spread
     from gazezoo._cli.grouping import grouping
     from gazezoo._diagnosis.labels import check_request
     from gazezoo._front.sensitivity import check_starts
+    from gazezoo._phases.claims import of_lengths
     from gazezoo._phases.comparison import check_comparison, compare_groups, is_comparable
     from gazezoo._phases.config import read_config
-    from gazezoo._phases.text import describe_sensitivity
+    from gazezoo._phases.text import describe_fit, describe_phase_counts, describe_sensitivity
     from gazezoo._report import check_stimuli
-    from gazezoo._run_folder import claim_for_a_run
+    from gazezoo._run_folder import PHASE_COUNTS, claim_for_a_run
     from gazezoo.features import align, read_labels
     from gazezoo.features._study import tables_of
+    from gazezoo.features._write import write_table
     from gazezoo.inference import Start
 
     if not fixations and not words:
         raise InputError("Give --fixations FILE, --words FILE or both.")
+    counts = _numbers("--phases", phases)
+    folders = {count: out / f"phases-{count}" if len(counts) > 1 else out for count in counts}
+    if len(counts) > 1 and holdout is None:
+        holdout = _HOLDOUT
     if holdout_by is not None and holdout is None:
         raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
     choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
     if (predict or choices) and not (labels and predict):
         raise InputError("To predict a label, give both --labels CSV and --predict COLUMN.")
-    starts: list[Any] = (
-        [int(n) if n.strip().isdecimal() else n for n in sensitivity.split(",")] if sensitivity else []
-    )
+    starts = _numbers("--sensitivity", sensitivity) if sensitivity else []
     settings = {} if config is None else read_config(config)
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
@@ -119,8 +144,10 @@ def command(
 
     with (
         spread(mesh, chains, slurm, coordinator, processes, process_id) as (devices, team),
-        team.first_holds(claim_for_a_run(out, resume)),
+        ExitStack() as claimed,
     ):
+        for folder in dict.fromkeys([out, *folders.values()]):
+            claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume)))
         data = align(
             gaze.read(fixations) if fixations else None,
             speech.read(words) if words else None,
@@ -141,43 +168,62 @@ def command(
             check_comparison(data, known, compare, holdout, holdout_by or "trial", seed)
         if starts:
             check_starts(data, starts)
-        fit = fit_phases(
-            data,
-            phases,
-            sampler=sampler,
-            num_chains=chains,
-            num_sweeps=sweeps,
-            num_warmup=warmup,
-            holdout=holdout,
-            holdout_by=holdout_by or "trial",
-            preset=preset,
-            seed=seed,
-            checkpoint=out,
-            mesh=devices,
-            **settings,
-        )
-        fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
-        fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-        compared = topic_sensitivity(fit, starts, checkpoint=out / _REFITS, mesh=devices) if starts else None
-        prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
-        comparison = (
-            compare_groups(fit, known, compare)
-            if compare
-            else compare_groups(fit)
-            if is_comparable(fit)
-            else None
-        )
-        if team.is_first:
-            fit.save(
-                out,
-                stimuli=stimuli,
-                prediction=prediction,
-                sensitivity=compared,
-                comparison=comparison,
-                overwrite=True,
+        fits = []
+        for count, folder in folders.items():
+            fit = fit_phases(
+                data,
+                count,
+                ordered=ordered,
+                num_states=states,
+                consensus=consensus,
+                sampler=sampler,
+                num_chains=chains,
+                num_sweeps=sweeps,
+                num_warmup=warmup,
+                holdout=holdout,
+                holdout_by=holdout_by or "trial",
+                preset=preset,
+                seed=seed,
+                checkpoint=folder,
+                mesh=devices,
+                **settings,
             )
-            shutil.rmtree(out / _REFITS, ignore_errors=True)
-    for part in (fit, None if compared is None else describe_sensitivity(compared), comparison, prediction):
-        if part is not None:
+            fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
+            fit.settings["words"] = {"files": words, **speech.settings()} if words else None
+            compared = (
+                topic_sensitivity(fit, starts, checkpoint=folder / _REFITS, mesh=devices) if starts else None
+            )
+            prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
+            comparison = (
+                compare_groups(fit, known, compare)
+                if compare
+                else compare_groups(fit)
+                if is_comparable(fit)
+                else None
+            )
+            if team.is_first:
+                fit.save(
+                    folder,
+                    stimuli=stimuli,
+                    prediction=prediction,
+                    sensitivity=compared,
+                    comparison=comparison,
+                    overwrite=True,
+                )
+                shutil.rmtree(folder / _REFITS, ignore_errors=True)
+            fits.append(fit)
+        if len(fits) > 1:
+            table = compare_phase_counts(fits)
+            if team.is_first:
+                write_table(table, out / PHASE_COUNTS)
+            stdout.print(f"{holdout:.0%} of the data were held out.\n\n{describe_phase_counts(table)}\n")
+            stdout.print(
+                f"The table is {out / PHASE_COUNTS}. Each fit has a folder beside it, with its report."
+            )
+            return
+    lengths = textwrap.fill(of_lengths(fit) or "", 100, break_on_hyphens=False)
+    of_starts = None if compared is None else describe_sensitivity(compared)
+    for part in (describe_fit(fit, compared), lengths, of_starts, comparison, prediction):
+        if part:
             stdout.print(f"{part}\n")
     stdout.print(f"Open {out / 'report.html'}. The tables are beside it.")

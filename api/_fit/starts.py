@@ -1,0 +1,55 @@
+"""A choice among starts: each chain goes on from the best of several short runs."""
+
+from collections import deque
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from gazezoo._fit.scores import of_parameters
+from gazezoo.inference._phase.chains import Progress, run_chains
+from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._phase.restart import grow
+from gazezoo.models import Capacity, SequenceModel, Sequences
+
+_SWEEPS, _SCORED, _OF_FIXED_STATES = 90, 5, 8
+
+
+def default_starts(model: SequenceModel) -> int:
+    """A fixed number of states has no split or merge with which to leave a poor mode."""
+    return 1 if model.states.num_states is None else _OF_FIXED_STATES
+
+
+def best_starts(
+    kernel: PhaseKernel,
+    data: Sequences,
+    *,
+    seed: int,
+    num_chains: int,
+    num_warmup: int,
+    num_starts: int,
+    mesh: Mesh | None,
+    update: Callable[[int, int], None],
+) -> list[Progress]:
+    """By the training score of their last draws. The sweeps of a run are counted from here."""
+    key, sweeps = jax.random.key(seed, impl="threefry2x32"), max(1, min(_SWEEPS, num_warmup))
+    tries, scores, room = [], [], Capacity(states=1, components=1, topics=1)
+    for number in range(num_starts):
+        update(number, num_starts)
+        own = jax.random.fold_in(key, num_chains + number)
+        run = run_chains(
+            own, kernel, data, num_chains=num_chains, num_sweeps=sweeps, num_warmup=num_warmup, mesh=mesh
+        )
+        last = deque(run, _SCORED)
+        each = (
+            of_parameters(kernel._model, [draw.parameters for draw in sweep.draws], data) for sweep in last
+        )
+        scores.append(sum(each, np.zeros(1)).sum(-1))
+        tries.append(last[-1]._progress)
+        room = Capacity(
+            **{axis: max(size, getattr(room, axis)) for axis, size in vars(last[-1].capacity).items()}
+        )
+    chosen = (tries[number][chain] for chain, number in enumerate(np.argmax(scores, 0)))
+    return [one._replace(chain=grow(one.chain, room), sweep=jnp.int32(0)) for one in chosen]
