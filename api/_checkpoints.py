@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import former_settings, read_archive, same, write_archive
+from gazezoo._archive.file import DamagedError
 from gazezoo._run_folder import (
     CHECKPOINT,
     MODEL,
@@ -18,8 +20,9 @@ from gazezoo._run_folder import (
     refuse_a_finished_run,
     refuse_to_replace_own_files,
 )
+from gazezoo.features._whole_file import LockedError
 from gazezoo.inference._process_group import ProcessGroup
-from gazezoo.models._errors import InputError
+from gazezoo.models._errors import GazezooWarning, InputError
 
 SECONDS_BETWEEN = 20.0
 # However large the run, saving takes at most about a twentieth of its time.
@@ -39,10 +42,21 @@ def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
 
 def _stored(folder: Path | None, kind: str) -> Plain | None:
     """The content of an unfinished run in the folder, or else of a finished one."""
-    for name in (CHECKPOINT, MODEL):
-        if folder is not None and (folder / name).exists():
-            return read_archive(folder / name, {kind: dict})
-    return None
+    if folder is not None and (folder / CHECKPOINT).exists():
+        try:
+            return read_archive(folder / CHECKPOINT, {kind: dict})
+        except DamagedError:
+            if not (folder / MODEL).exists():
+                raise InputError(
+                    f"{folder / CHECKPOINT} is damaged. Restore it from a copy, or delete it to start again."
+                ) from None
+            message = f"{folder / CHECKPOINT} is damaged, so the run goes on from its {MODEL}."
+            warnings.warn(message, GazezooWarning, stacklevel=1)
+    return (
+        read_archive(folder / MODEL, {kind: dict})
+        if folder is not None and (folder / MODEL).exists()
+        else None
+    )
 
 
 def inherited_settings(folder: str | os.PathLike[str] | None, kind: str) -> dict[str, Plain]:
@@ -95,7 +109,11 @@ class Checkpoints:
             content = {"identity": self.identity, "progress": progress()}
             with self.team.together():
                 if self.team.is_first:
-                    write_archive(self.folder / CHECKPOINT, self.kind, content)
+                    try:
+                        write_archive(self.folder / CHECKPOINT, self.kind, content)
+                    except LockedError:
+                        message = f"{self.folder / CHECKPOINT} is held by another program, so this save was skipped."
+                        warnings.warn(message, GazezooWarning, stacklevel=1)
         self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
 
 

@@ -1,13 +1,14 @@
 """Fixations and words, put on one line of steps."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gazezoo.features._areas import Areas
-from gazezoo.features._gaze import DEFAULT_FEATURES, duration_grid, measure
+from gazezoo.features._gaze import default_features, duration_grid, measure
 from gazezoo.features._groups import group_trials, require_groups
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
@@ -19,10 +20,14 @@ from gazezoo.models._errors import InputError
 
 
 def _fixation_steps(fixations: pl.DataFrame) -> pl.DataFrame:
-    shift = {f"saccade_{axis}": pl.col(axis).diff().over("_sequence") for axis in "xy"}
+    shift = {f"saccade_{axis}": pl.col(axis).diff().over("_sequence") for axis in "xy" if axis in fixations}
     onset = pl.col("onset_ms") if "onset_ms" in fixations else pl.lit(None, pl.Float64)
     return fixations.select(
-        "duration_ms", "x", "y", sequence="_sequence", onset_ms=onset, fixation_row="_row", **shift
+        *(name for name in ("duration_ms", "x", "y") if name in fixations),
+        sequence="_sequence",
+        onset_ms=onset,
+        fixation_row="_row",
+        **shift,
     ).with_row_index("fixation")
 
 
@@ -34,9 +39,8 @@ def _place_words(words: pl.DataFrame, fixations: pl.DataFrame | None, step: str)
     )
     if fixations is None:
         return words.with_columns(fixation=pl.lit(None, pl.UInt32))
-    spans = fixations.select(
-        "sequence", "fixation", "onset_ms", end=pl.col("onset_ms") + pl.col("duration_ms")
-    )
+    length = pl.col("duration_ms") if "duration_ms" in fixations else np.inf
+    spans = fixations.select("sequence", "fixation", "onset_ms", end=pl.col("onset_ms") + length)
     words = words.join_asof(spans, on="onset_ms", by="sequence", check_sortedness=False)
     if step == "fixation":
         first = spans.group_by("sequence").agg(first=pl.col("fixation").min())
@@ -80,6 +84,7 @@ def align(
     step: str | None = None,
     topic_per: str | None = None,
     aois: Any = None,
+    area_column: str | None = None,
     group_by: str | None = None,
     labels: Any = None,
     keep_unmatched: bool = False,
@@ -102,7 +107,7 @@ def align(
         fixations: A table, or anything that `read_fixations` takes.
         words: A table, or anything that `read_words` takes.
         features: Columns of the fixations, or the built-in "log_duration", "saccade_x" and
-            "saccade_y", which are the default. All are standardised. The saccade is the incoming
+            "saccade_y", which are the default, as far as the fixations have durations. All are standardised. The saccade is the incoming
             one, so with it a trial's first fixation is a step without gaze.
         step: "fixation" (the default) makes a step of each fixation, with the words that begin
             from its onset to the next one's. "word" gives a fixation only the first word spoken in
@@ -112,6 +117,8 @@ def align(
             columns `area`, [`stimulus`], and `left`, `top`, `right`, `bottom` for a rectangle or `x`, `y`
             for each vertex of a polygon. Edges are inside, the smaller of two shapes wins, and a
             fixation in none is "outside".
+        area_column: A column of the fixations that names each one's area, in place of `aois`. The
+            fixations then need no positions, and a blank is "outside".
         group_by: "participant", or a column of the labels or the fixations. Each of its values gets
             its own transitions between the shared eye states.
         labels: A table, or anything that `read_labels` takes, that has the column `group_by`.
@@ -136,17 +143,27 @@ def align(
         features, step, topic_per = like._tables.features or None, like._tables.step, like._tables.topic_per
     elif features is not None and fixations is None:
         raise InputError("Gaze features were named, but no fixations were given.")
-    elif features is not None and aois is not None:
+    elif features is not None and (aois is not None or area_column is not None):
         raise InputError("Give gaze features or areas of interest, not both: the area is the only feature.")
-    if fixations is None and (aois is not None or (group_by is not None and like is None)):
+    if aois is not None and area_column is not None:
+        raise InputError(
+            "Give the areas' shapes (--aois) or the column that names them (--area-column), not both."
+        )
+    if fixations is None and (
+        aois is not None or area_column is not None or (group_by is not None and like is None)
+    ):
         raise InputError("Areas of interest and groups describe gaze, but no fixations were given.")
     if labels is not None and group_by in (None, "participant"):
         raise InputError("The labels have no effect unless group_by names one of their columns.")
-    areas = _areas(aois, like)
+    areas = _areas(aois, like, area_column)
+    area_column = area_column or (areas.column if areas else None)
     step, topic_per = step or "fixation", topic_per or "word"
     require_choice("step", step, ("fixation", "word"))
 
-    readers = {"fixations": (read_fixations, fixations), "words": (read_words, words)}
+    readers = {
+        "fixations": (partial(read_fixations, area_column=area_column), fixations),
+        "words": (read_words, words),
+    }
     given = {kind: _table(read, source) for kind, (read, source) in readers.items() if source is not None}
     trials, given = match_trials(given, keep_unmatched)
     steps, spoken = _line_up(given.get("fixations"), given.get("words"), step)
@@ -160,8 +177,15 @@ def align(
         if like is None:
             require_groups(trials, group_by)
 
-    features = features if areas is None else ("area",)
-    names = () if fixations is None else tuple(DEFAULT_FEATURES if features is None else features)
+    if area_column is not None and fixations is not None:
+        areas = Areas.named_by(area_column, given["fixations"], areas)
+    elif aois is not None and areas is not None:
+        areas.warn_of_unshown(trials["stimulus"])
+    if areas is not None:
+        features = ("area",)
+    elif features is None and fixations is not None:
+        features = default_features(given["fixations"])
+    names = () if fixations is None else tuple(features or ())
     raw, grid = np.full((len(steps), len(names)), np.nan), None
     is_saccade: tuple[bool, ...] = ()
     if fixations is not None and areas is not None:
@@ -172,7 +196,11 @@ def align(
     elif fixations is not None:
         if like is not None:
             grid = tables_of(like).duration_grid_ms
-        elif "log_duration" in names and "log_duration" not in given["fixations"]:
+        elif (
+            "log_duration" in names
+            and "log_duration" not in given["fixations"]
+            and "duration_ms" in given["fixations"]
+        ):
             grid = duration_grid(given["fixations"]["duration_ms"].to_numpy())
         measured, is_saccade = measure(given["fixations"], names, grid, seed)
         raw[steps["fixation"].is_not_null().to_numpy()] = measured
@@ -182,13 +210,11 @@ def align(
     return encode(tables, None if like is None else encoding_of(like))
 
 
-def _areas(aois: Any, like: Sequences | None) -> Areas | None:
+def _areas(aois: Any, like: Sequences | None, column: str | None) -> Areas | None:
     earlier = None if like is None else tables_of(like).areas
-    if aois is None:
-        return earlier
-    if like is not None and earlier is None:
+    if like is not None and earlier is None and (aois is not None or column is not None):
         raise InputError("The earlier data had no areas of interest, so these can have none.")
-    return Areas.of(read_areas(aois), earlier)
+    return earlier if aois is None else Areas.of(read_areas(aois), earlier)
 
 
 def _table(read: Any, source: Any) -> pl.DataFrame:

@@ -8,9 +8,10 @@ import polars as pl
 from jaxtyping import Bool, Float, Int
 
 from gazezoo.features._read.account import listed
+from gazezoo.features._read.cells import as_text
 from gazezoo.models._errors import GazezooWarning, InputError
 
-OUTSIDE = "outside"
+OUTSIDE, _MOST_NAMES = "outside", 2000
 Vertices = Float[np.ndarray, "vertices 2"]
 
 
@@ -20,6 +21,31 @@ class Areas:
     """area, stimulus (null for all of them) and the vertices as lists x and y, one row a polygon."""
     names: tuple[str, ...]
     """The categories in the order of their numbers. The last is `OUTSIDE`."""
+    column: str | None = None
+    """Where the fixations name their own areas. There are then no shapes."""
+
+    @classmethod
+    def named_by(cls, column: str, fixations: pl.DataFrame, earlier: "Areas | None") -> "Areas":
+        names = sorted(set(as_text(fixations[column], from_file=False).drop_nulls()) - {OUTSIDE})
+        if earlier is None and len(names) > _MOST_NAMES:
+            raise InputError(
+                f"The column {column!r} has {len(names):,} different values, and at most {_MOST_NAMES:,} can be areas."
+            )
+        if earlier is not None and (new := [name for name in names if name not in earlier.names]):
+            message = (
+                f"The earlier data had no area named {listed(map(repr, new))}, so they count as outside."
+            )
+            warnings.warn(message, GazezooWarning, stacklevel=3)
+        return cls(pl.DataFrame(), (*names, OUTSIDE) if earlier is None else earlier.names, column)
+
+    def warn_of_unshown(self, stimuli: pl.Series) -> None:
+        named = self.shapes["stimulus"].drop_nulls().unique(maintain_order=True).to_list()
+        unshown = [name for name in named if name not in stimuli]
+        if 0 < len(unshown) < len(named):
+            message = (
+                f"No trial shows {listed(map(repr, unshown))}, which the areas name. Check the spelling."
+            )
+            warnings.warn(message, GazezooWarning, stacklevel=3)
 
     @classmethod
     def of(cls, shapes: pl.DataFrame, earlier: "Areas | None" = None) -> "Areas":
@@ -38,6 +64,14 @@ class Areas:
 
         `stimuli` has that of each `_sequence` of the fixations.
         """
+        if self.column is not None:
+            numbers = {name: number for number, name in enumerate(self.names)}
+            return np.array(
+                [
+                    numbers.get(name, len(numbers) - 1)
+                    for name in as_text(fixations[self.column], from_file=False)
+                ]
+            )
         shown = stimuli.gather(fixations["_sequence"])
         self._require_shapes_for(shown)
         points = fixations.select("x", "y").to_numpy().astype(float)

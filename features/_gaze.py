@@ -1,6 +1,7 @@
 """The gaze features of the phase model: measuring them on fixations, and scaling them."""
 
 import json
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +12,18 @@ import polars as pl
 from jaxtyping import Float
 
 from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import InputError
+from gazezoo.models._errors import GazezooWarning, InputError
 
 DEFAULT_FEATURES = "log_duration", "saccade_x", "saccade_y"
 _SHORTEST_MS = 10
+
+
+def default_features(fixations: pl.DataFrame) -> tuple[str, ...]:
+    if "duration_ms" in fixations or "log_duration" in fixations:
+        return DEFAULT_FEATURES
+    message = "The fixations have no durations, so the gaze features are only saccade_x and saccade_y."
+    warnings.warn(message, GazezooWarning, stacklevel=3)
+    return DEFAULT_FEATURES[1:]
 
 
 def duration_grid(durations: Float[np.ndarray, " n"]) -> float | None:
@@ -61,6 +70,10 @@ def measure(
         if name in own:
             columns.append(_own_column(fixations, name))
         elif name == "log_duration":
+            if "duration_ms" not in fixations:
+                raise InputError(
+                    "The fixations have no durations, so leave log_duration out of the features."
+                )
             durations = fixations["duration_ms"].to_numpy()
             # Components would collapse onto the values of a coarse clock, and score falsely well.
             durations = durations + grid * _jitter(fixations, seed) if grid else durations

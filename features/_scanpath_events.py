@@ -1,11 +1,12 @@
 """Sources of events in a scanpath: gaze shifts, fixation durations, and whatever a user adds."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from gazezoo.models._errors import InputError
+from gazezoo.models._errors import GazezooWarning, InputError
 
 MAX_PAUSE_MS = 500.0
 
@@ -46,6 +47,15 @@ def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFram
     numeric = [name for name, dtype in fixations.schema.items() if dtype.is_numeric()]
     known = {name: EventSource(name, pl.col(name)) for name in numeric} | BUILT_IN
     wanted = [sources] if isinstance(sources, str | EventSource) else list(sources)
+    if "duration_ms" not in fixations.columns and "duration" in wanted:
+        if len(wanted) == 1:
+            raise InputError(
+                "The fixations have no durations. Choose other --sources, such as amplitude,direction."
+            )
+        warnings.warn(
+            "The fixations have no durations, so that source is left out.", GazezooWarning, stacklevel=3
+        )
+        wanted.remove("duration")
     for source in wanted:
         if not isinstance(source, EventSource) and source not in known:
             raise InputError(
@@ -69,12 +79,14 @@ def with_gaze_shifts(
     pause longer than `max_pause_ms` or a clock that starts again, which `after_pause` marks.
     A shift of length zero has no direction.
     """
+    if "x" not in fixations.columns or fixations["x"].has_nulls():
+        raise InputError("Gaze shifts need a position for every fixation. Leave out --area-column.")
     trial = [name for name in ("participant", "trial") if name in fixations.columns]
     joined = pl.lit(True)
     for name in set(fixations.columns).intersection(["stimulus", within]):
         joined &= pl.col(name).eq_missing(pl.col(name).shift().over(trial))
     after_pause = pl.lit(False)
-    if "onset_ms" in fixations.columns:
+    if {"onset_ms", "duration_ms"} <= set(fixations.columns):
         fixations, onset = _in_time_order(fixations, trial), pl.col("onset_ms").cast(pl.Float64)
         pause = onset - (onset + pl.col("duration_ms")).shift().over(trial)
         after_pause = joined & ((pause > max_pause_ms) | (onset.diff().over(trial) < 0)).fill_null(False)

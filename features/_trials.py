@@ -83,7 +83,7 @@ def _require_one_clock(fixations: pl.DataFrame, words: pl.DataFrame) -> None:
     onset = pl.col("onset_ms")
     word_end = pl.coalesce("offset_ms", onset) if "offset_ms" in words else onset
     looked = fixations.group_by(KEYS, maintain_order=True).agg(
-        a=onset.min(), b=(onset + pl.col("duration_ms")).max()
+        a=onset.min(), b=(onset + (pl.col("duration_ms") if "duration_ms" in fixations else 0)).max()
     )
     spoken = words.group_by(KEYS).agg(c=onset.min(), d=word_end.max())
     a, b, c, d = map(pl.col, "abcd")
@@ -138,16 +138,4 @@ def match_trials(
         )
         for kind, table in tables.items()
     }
-    if "fixations" in ordered and "onset_ms" in ordered["fixations"]:
-        lasting = ordered["fixations"].filter(pl.col("duration_ms") > 0)
-        twice = lasting.filter(pl.struct("_sequence", "onset_ms").is_duplicated()).unique(
-            KEYS, maintain_order=True
-        )
-        if len(twice):
-            warnings.warn(
-                f"Some fixations begin at the same time as another of their trial ({_listed(twice)}). "
-                "They are kept. Check for repeated rows, both eyes in one table, or a missing trial column.",
-                GazezooWarning,
-                stacklevel=3,
-            )
     return _stimuli(tables, trials), ordered

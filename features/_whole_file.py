@@ -1,12 +1,31 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from gazezoo.models._errors import InputError
+
+_PAUSES = 0.05, 0.2, 0.75, 2
+
+
+class LockedError(InputError):
+    """A file that another program holds open, which on Windows cannot be replaced."""
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Virus scanners and synchronised folders hold a new file for a moment."""
+    for pause in (0, *_PAUSES):
+        time.sleep(pause)
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+    raise LockedError(
+        f"{target} is open in another program, such as Excel. Close it, and run the command again."
+    )
 
 
 @contextmanager
@@ -28,7 +47,7 @@ def whole_file(path: Path, remedy: str, exclusive: bool = False) -> Iterator[IO[
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(target)
+            _replace(draft, target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -17,6 +17,12 @@ def on_first_use(
             return import_module(f"{package}.{name}")
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        try:
+            module = import_module(f"{package}.{homes[name]}")
+        except AttributeError as error:  # `from package import name` would hide it.
+            raise ImportError(
+                f"{package}.{name} cannot be loaded: {error}. Upgrade its dependencies."
+            ) from error
+        return getattr(module, name)
 
     return find, lambda: sorted({*vars(sys.modules[package]), *homes, *subpackages})

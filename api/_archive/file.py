@@ -34,6 +34,10 @@ _DAMAGE = (
 )
 
 
+class DamagedError(InputError):
+    """A file that fails its checksums, or is no archive of ours."""
+
+
 def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
     """The file appears whole or not at all."""
     with (
@@ -118,6 +122,6 @@ def _read(path: Path, kinds: Collection[str]) -> tuple[str, int, dict[str, Any]]
     except (InputError, PermissionError):
         raise
     except (*_DAMAGE, pl.exceptions.PolarsError) as error:
-        raise InputError(
+        raise DamagedError(
             f"{path} is damaged, or is not a gazezoo run ({error}). Restore it from a copy."
         ) from error

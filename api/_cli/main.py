@@ -1,7 +1,10 @@
 """The `gazezoo` program: finds its commands, and turns mendable errors into exit status 2."""
 
 import functools
+import io
+import os
 import pkgutil
+import sys
 import warnings
 from collections.abc import Callable
 from importlib import import_module, metadata
@@ -13,6 +16,7 @@ from gazezoo._cli import commands
 from gazezoo._cli.cache import keep_compilations
 from gazezoo._console import stderr
 
+_INTERRUPTED = 130
 app = typer.Typer(
     help="Bayesian models of where people look and what they say.",
     no_args_is_help=True,
@@ -58,7 +62,7 @@ def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
                 raise typer.Exit(2) from None
             except KeyboardInterrupt:
                 stderr.print("Stopped." + (" To go on, add --resume." if "resume" in kwargs else ""))
-                raise typer.Exit(130) from None
+                raise typer.Exit(_INTERRUPTED) from None
 
     return run
 
@@ -70,4 +74,14 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    app()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A redirected one may have a code page that lacks a letter.
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        # The readers expand patterns themselves. On Windows, Typer would expand even quoted ones.
+        app(windows_expand_args=False)
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:  # XLA may still be compiling in a thread, and crash a normal exit.
+            sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise

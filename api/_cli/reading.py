@@ -75,6 +75,7 @@ class _Reading:
         str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1250.")
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    insist: Annotated[bool, Option("--insist", help="Only warn of a table that cannot be true.")] = False
 
     def settings(self) -> dict[str, Any]:
         """The options that were given, as plain values that can be saved with a run."""
@@ -92,6 +93,10 @@ class GazeReading(_Reading):
         str | None, Option(metavar="ROLE=NAME,...", help="Name the gaze columns, as in x=LX,y=LY,time_ms=T.")
     ] = None
     missing: Annotated[str | None, Option(metavar="VALUE", help="What x and y hold in a lost sample.")] = None
+    area_column: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="It names each fixation's area. Positions may then be missing."),
+    ] = None
     eye: Annotated[Eye | None, Option(help="By default left, unless right was tracked clearly better.")] = (
         None
     )
@@ -136,16 +141,7 @@ class GazeReading(_Reading):
     ] = None
 
     def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        """Read fixations and say what was read. Finding none is an error."""
-        from gazezoo.features._read import read_fixations
-        from gazezoo.models._errors import InputError
-
-        fixations = read_fixations(files, report=report, **self.settings())
-        if fixations.is_empty():
-            raise InputError(
-                "No fixation is left to work with. Check the geometry, thresholds and exclusions."
-            )
-        return fixations
+        return read_study({self: files}, report)[0]
 
 
 @dataclass(frozen=True)
@@ -173,14 +169,44 @@ class SpeechReading(_Reading):
     min_count: Annotated[int | None, Option(metavar="N", help="Leave out words said fewer times.")] = None
 
     def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        """Read words and say what was read."""
-        from gazezoo.features._read import read_words
+        return read_study({self: files}, report)[0]
 
+    def arguments(self) -> dict[str, Any]:
         settings = self.settings()
         settings["columns"], offset = settings.pop("word_columns", None), settings.pop("offset", None)
         with contextlib.suppress(TypeError, ValueError):
             offset = float(offset)
-        return read_words(files, offset_ms=offset, report=report, **settings)
+        return settings | {"offset_ms": offset}
+
+
+def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.print) -> list[Any]:
+    """Each reading's table, or None if it has no files. An option that they share need serve only one."""
+    from gazezoo.features._read.account import accounting
+    from gazezoo.features._read.gaze import load_fixations
+    from gazezoo.features._read.options import GazeOptions, Options, SpeechOptions
+    from gazezoo.features._read.speech import load_words
+    from gazezoo.models._errors import InputError
+
+    tables, done = dict.fromkeys(files), list[tuple[Options, Any]]()
+    for reading, given in files.items():
+        if not given:
+            continue
+        with accounting(report, reading.insist) as account:
+            if isinstance(reading, SpeechReading):
+                done.append((of_words := SpeechOptions.among(reading.arguments()), account))
+                tables[reading] = account.reported(load_words(given, of_words, account), "word")
+            else:
+                done.append((of_gaze := GazeOptions.among(reading.settings()), account))
+                tables[reading] = fixations = account.reported(
+                    load_fixations(given, of_gaze, account), "fixation"
+                )
+                if fixations.is_empty():
+                    raise InputError(
+                        "No fixation is left to work with. Check the geometry, thresholds and exclusions."
+                    )
+    for options, _ in done:
+        options.require_used(*(account for _, account in done))
+    return list(tables.values())
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -55,7 +55,7 @@ def _tuples(plain: Plain) -> Plain:
 
 
 def pack_tables(tables: Tables) -> Plain:
-    areas = None if tables.areas is None else _named(tables.areas, ("shapes", "names"))
+    areas = None if tables.areas is None else _named(tables.areas, ("shapes", "names", "column"))
     return _named(tables, _TABLES) | {"areas": areas}
 
 

@@ -17,6 +17,8 @@ def read_config(path: Path) -> dict[str, Any]:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a valid TOML file in UTF-8: {error}") from error
+    except RecursionError:
+        raise InputError(f"{path} nests its brackets too deeply to be read. Correct it.") from None
     arguments: dict[str, Any] = {}
     for name, table in tables.items():
         if not isinstance(table, dict):

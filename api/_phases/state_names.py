@@ -30,7 +30,7 @@ def _saccade_measures(steps: pl.DataFrame) -> pl.DataFrame:
     before = undoes(x.shift().forward_fill(), y.shift().forward_fill())
     after = undoes(x.shift(-1).backward_fill(), y.shift(-1).backward_fill())
     return steps.select(
-        duration="duration_ms",
+        duration=pl.col("duration_ms") if "duration_ms" in steps else pl.lit(None),
         amplitude=amplitude,
         _right=angle.cos(),
         _down=angle.sin(),
@@ -47,7 +47,7 @@ def gaze_steps(fit: FitResult) -> pl.DataFrame:
     steps = (
         fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
     )
-    if "duration_ms" in tables.steps:
+    if "saccade_x" in tables.steps:
         steps = steps.hstack(_saccade_measures(tables.steps))
     return steps.drop_nulls("state")
 

@@ -103,6 +103,7 @@ def phases_report(
         thresholds=state_names.thresholds(fit) if has_gaze else None,
         recurrence={kind: values.tolist() for kind, values in recurrence.items() if values is not None},
         has_places=has_places,
+        has_durations="duration_ms" in fit._tables.steps,
         words_meet_gaze=has_gaze and how_many(fit, "topic") > 0 and summaries.state_topics(fit).any(),
         held_out=held_out_lines(fit),
         of_order=claims.of_order(fit),

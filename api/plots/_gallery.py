@@ -62,7 +62,9 @@ def _draw_excerpt(
         ax.imshow(pixels, extent=(left, right, bottom, top), zorder=0.5)
     places, colour = corner + (points - origin) * scale, state_colour(path["state"][focus])
     marks: list[Any] = [*ax.plot(*places.T, color=GREY, linewidth=0.7, zorder=1)]
-    radii = (0.055 * np.sqrt(path["duration_ms"].to_numpy() / 250)).clip(0.015, 0.2)
+    radii = (
+        0.055 * np.sqrt(path["duration_ms"].to_numpy() / 250 if "duration_ms" in path else np.ones(len(path)))
+    ).clip(0.015, 0.2)
     for at, (place, radius) in enumerate(zip(places, radii, strict=True)):
         face, edge = (colour, INK) if at == focus else ("white", GREY)
         marks.append(ax.add_artist(Circle(place, radius, fc=face, ec=edge, lw=0.7, zorder=2 + (at == focus))))
@@ -138,7 +140,8 @@ def state_gallery(
         path = trial[max(0, at - _BEFORE) : at + _AFTER + 1]
         image = backdrop(images, stimulus, trial.select("x", "y").to_numpy())
         _draw_excerpt(ax, corner, path, min(at, _BEFORE), least, image)
-        caption = f"{state}.{component}: {trial['duration_ms'][at]:.0f} ms, n = {size:,}"
+        length = f"{trial['duration_ms'][at]:.0f} ms, " if "duration_ms" in trial else ""
+        caption = f"{state}.{component}: {length}n = {size:,}"
         below = corner[1] + _CELL[1] + 0.05
         ax.text(corner[0], below, caption, va="top", fontsize=FONT_SIZE - 1.5, in_layout=False)
     ax.set(xlim=(0, right), ylim=(corners[-1][1] + _PITCH[1] - 0.1, -0.02), aspect="equal")

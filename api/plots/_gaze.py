@@ -58,7 +58,9 @@ def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
         for name in ("participant", "trial", "stimulus", "x", "y", "duration_ms", "shift_amplitude")
         if name in table
     ]
-    return table.select(*kept, code=pl.col("participant").replace_strict(codes))
+    # Without durations, every fixation is drawn and weighed alike.
+    alike = {} if "duration_ms" in table else {"duration_ms": pl.lit(250.0)}
+    return table.select(*kept, **alike, code=pl.col("participant").replace_strict(codes))
 
 
 def stimuli_to_show(study: ExpertiseResult, pictured: Collection[str]) -> list[str]:

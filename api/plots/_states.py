@@ -30,7 +30,7 @@ def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = N
     """
     require_fit(fit, gaze=True)
     states, limits, features = describe_states(fit), thresholds(fit), fit._tables.features
-    ax = panel(ax, (5.0, 3.8))
+    ax, limits = panel(ax, (5.0, 3.8)), limits if "duration_ms" in fit._tables.steps else None
     if limits is not None:
         x, y, names = "amplitude", "duration", (f"Saccade amplitude ({unit})", "Fixation duration (ms)")
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from gazezoo.models._errors import GazezooWarning
+from gazezoo.models._errors import GazezooWarning, InputError
 
 Report = Callable[[str], object]
 
@@ -16,6 +16,9 @@ Report = Callable[[str], object]
 @dataclass
 class Account:
     report: Report | None = None
+    insists: bool = False
+    # The options that a reader has used, or that agree with what a file states.
+    used: set[str] = field(default_factory=set)
     formats: Counter[str] = field(default_factory=Counter)
     # Ordered sets. Notes are for the report; warnings reach the user in any case.
     notes: dict[str, None] = field(default_factory=dict)
@@ -39,6 +42,14 @@ class Account:
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
+
+    def refuse(self, message: str) -> None:
+        """For what would corrupt a result, unless the user knows better."""
+        if not self.insists:
+            raise InputError(
+                f"{message} If the table is right as it is, give --insist (insist=True to its reader)."
+            )
+        self.warn(message)
 
     def exclude(self, table: pl.DataFrame, unwanted: pl.Expr, noun: str, reason: str) -> pl.DataFrame:
         """Remove rows that an option asks to be rid of, and count them."""
@@ -89,9 +100,9 @@ class Account:
 
 
 @contextmanager
-def accounting(report: Report | None) -> Iterator[Account]:
+def accounting(report: Report | None, insists: bool = False) -> Iterator[Account]:
     """Collect warnings and raise them from the caller's line, also when the reading fails."""
-    account = Account(report)
+    account = Account(report, insists)
     try:
         yield account
     finally:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo.features._areas import OUTSIDE, surface
+from gazezoo.features._read import stray_rows
 from gazezoo.features._read.account import accounting, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import Options
@@ -42,6 +43,11 @@ def _read(source: Source) -> pl.DataFrame:
     rows = table.read(fields)
     if rows.is_empty():
         raise InputError(f"{source} lists no areas.")
+    numbers = rows.select(pl.col(pl.Float64))
+    is_sum = np.allclose(numbers[:-1].sum().to_numpy(), numbers[-1].fill_null(0).to_numpy())
+    if is_sum and stray_rows.ends_in_total(rows["area"]):
+        source.warn(f"left out its last row, {rows['area'][-1]!r}, as a row of totals.")
+        rows = rows.head(-1)
     rows = rows.with_columns(
         pl.lit(None, pl.String if name in _NAMES else pl.Float64).alias(name) for name in fields.keys() - has
     ).with_columns(

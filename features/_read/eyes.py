@@ -1,5 +1,8 @@
 """One eye from a recording of two, so that no fixation counts twice."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from gazezoo.features._read.account import counted
@@ -22,6 +25,11 @@ def eye_names(cells: pl.Series) -> pl.Series:
     )
 
 
+def better_eye(tracked: Mapping[Any, float]) -> str:
+    """By how much of each there is. The same rule serves columns, rows and files."""
+    return "right" if tracked.get("right", 0) > _CLEARLY_MORE * tracked.get("left", 0) else "left"
+
+
 def keep_one_eye(recording: Recording, source: Source, wanted: str | None) -> None:
     """Keep the wanted eye, or else the better one, and the other only where it is alone."""
     samples, preferred = recording.samples, wanted or "left"
@@ -29,11 +37,14 @@ def keep_one_eye(recording: Recording, source: Source, wanted: str | None) -> No
         raise _absent(source, preferred)
     if samples is not None and "x" not in samples.columns:
         valid = {eye: samples[f"x_{eye}"].count() if f"x_{eye}" in samples.columns else 0 for eye in EYES}
-        preferred = wanted or ("right" if valid["right"] > _CLEARLY_MORE * valid["left"] else "left")
+        preferred = wanted or better_eye(valid)
         recording.samples = _from_columns(samples, source, preferred, strictly=bool(wanted))
     elif samples is not None:
         recording.samples = _from_rows(samples, source, preferred, "sample", strictly=bool(wanted))
     if recording.fixations is not None:
+        if samples is None and not wanted and {"eye", "duration_ms"} <= set(recording.fixations.columns):
+            by_eye = recording.fixations.group_by(eye_names(recording.fixations["eye"]))
+            preferred = better_eye(dict(by_eye.agg(pl.sum("duration_ms")).rows()))
         recording.fixations = _from_rows(
             recording.fixations, source, preferred, "fixation", strictly=bool(wanted)
         )
@@ -45,15 +56,18 @@ def _from_columns(samples: pl.DataFrame, source: Source, preferred: str, *, stri
     if strictly and (preferred not in present or not samples[f"x_{preferred}"].count()):
         raise _absent(source, preferred)
     first, eye = present[0], pl.Enum(EYES)
+    measures = ["x", "y", *["pupil"] * all(f"pupil_{one}" in samples.columns for one in present)]
     if strictly or len(present) == 1:
-        chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in "xy"] + [pl.lit(first, eye).alias("eye")]
+        chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in measures] + [
+            pl.lit(first, eye).alias("eye")
+        ]
     else:
         is_alone = (pl.col(f"x_{first}").count() == 0) & (pl.col(f"x_{other}").count() > 0)
         keys = keys_of(samples, _STRETCH)
         switch = samples.with_columns(switch=is_alone.over(keys) if keys else is_alone)["switch"]
-        chosen = [pl.when(switch).then(f"{a}_{other}").otherwise(f"{a}_{first}").alias(a) for a in "xy"]
+        chosen = [pl.when(switch).then(f"{a}_{other}").otherwise(f"{a}_{first}").alias(a) for a in measures]
         chosen.append(pl.when(switch).then(pl.lit(other, eye)).otherwise(pl.lit(first, eye)).alias("eye"))
-    return samples.select(pl.exclude("^[xy]_(left|right)$"), *chosen)
+    return samples.select(pl.exclude("^(x|y|pupil)_(left|right)$"), *chosen)
 
 
 def _from_rows(
@@ -75,6 +89,8 @@ def _from_rows(
             source.warn(f"left out {counted(alone, noun)} from where the {preferred} eye was not tracked.")
         kept = rows.filter(ranked["__rank"] == 0)
     elif BLOCK in rows.columns or _is_doubled(ranked, keys):
+        if BLOCK not in rows.columns:
+            _require_one_person(ranked, keys, source)
         kept = rows.filter(ranked.select(pl.col("__rank") == best).to_series())
     else:
         return rows
@@ -88,11 +104,31 @@ def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
     if "onset_ms" not in rows.columns:
         return True
     rows = rows.sort(*keys, "onset_ms")
-    overlaps = pl.col("onset_ms").diff() < pl.col("duration_ms").shift() / 2
+    length = pl.col("duration_ms").shift() if "duration_ms" in rows.columns else pl.lit(100)
+    overlaps = pl.col("onset_ms").diff() < length / 2
     same_trial = (pl.col(key) == pl.col(key).shift() for key in keys)
     return bool(
         rows.select(pl.all_horizontal(overlaps, pl.col("__rank").diff() != 0, *same_trial).any()).item()
     )
+
+
+def _require_one_person(rows: pl.DataFrame, keys: list[str], source: Source) -> None:
+    """A left and a right eye at the same time may be two people's, if a column of names tells them apart."""
+    for column in rows.drop(*keys, "eye", "__rank"):
+        size = (
+            column.n_unique()
+            if column.dtype in (pl.String, pl.Categorical) or column.dtype.is_integer()
+            else 0
+        )
+        is_names = (
+            1 + column.dtype.is_integer() < size <= rows.height / 3 and "eye" not in column.name.lower()
+        )
+        if is_names and rows.select((pl.col("eye").n_unique().over(*keys, column.name) == 1).all()).item():
+            source.account.refuse(
+                f"{source} seems to hold several people, since each value of {column.name!r} has only one eye. "
+                f"Give --columns participant={column.name}."
+            )
+            return
 
 
 def _absent(source: Source, eye: str) -> InputError:

@@ -14,7 +14,7 @@ import numpy as np
 
 from gazezoo.features._read import limits
 from gazezoo.features._read.account import Account
-from gazezoo.features._read.encoding import narrow_encoding, wide_encoding
+from gazezoo.features._read.encoding import detect_encoding, telling_words
 from gazezoo.models._errors import InputError
 
 BLOCK_BYTES = 4 << 20
@@ -38,9 +38,15 @@ class File:
         return next(self._chunks(_HEAD_BYTES), b"")
 
     @cached_property
+    def _wide(self) -> str | None:
+        """UTF-16 or UTF-32, whose line ends and digits have zeros in them."""
+        found = detect_encoding(self.start) if b"\0" in self.start else ""
+        return found if found.startswith(("utf-16", "utf-32")) else None
+
+    @cached_property
     def head(self) -> str:
         """Enough of the text to recognise a format by. Empty for a binary file."""
-        text = self.start.decode(wide_encoding(self.start) or "utf-8", "replace").lstrip("\ufeff")
+        text = self.start.decode(self._wide or "utf-8", "replace").lstrip("\ufeff")
         controls = len(re.findall(r"[\x00-\x08\x0e-\x1a]", text.rstrip("\0")))
         return "" if controls > 4 + len(text) / 100 else text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -56,7 +62,7 @@ class File:
     def text(self) -> str:
         """All of a document, whose lines may be of any length."""
         data = self.content(limits.DOCUMENT_BYTES)
-        if wide := wide_encoding(self.start):
+        if wide := self._wide:
             data = data.decode(wide, "replace").encode()
         return self._tidied(data, is_utf8=bool(wide)).decode()
 
@@ -76,7 +82,7 @@ class File:
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines of UTF-8, a few megabytes at a time, with the number of the first. Each ends in \\n."""
         chunks = self._chunks(BLOCK_BYTES)
-        if wide := wide_encoding(self.start):
+        if wide := self._wide:
             chunks = (text.encode() for text in codecs.iterdecode(chunks, wide, "replace"))
         line, rest = 1, b""
         for chunk in chunks:
@@ -130,7 +136,7 @@ class File:
         else:
             return data
         if self.encoding is None:
-            self.encoding = narrow_encoding(data)
+            self.encoding = detect_encoding(telling_words(data))
             message = f"was read as {self.encoding}. If its letters look wrong, set --encoding."
             if self.encoding == "cp1252":
                 self.account.note(f"Text that is not Unicode {message}")

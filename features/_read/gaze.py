@@ -1,5 +1,6 @@
 """From sources to fixations: read, choose an eye, cut into trials, detect, clean and join."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,30 +9,36 @@ import polars as pl
 
 from gazezoo.features._read.account import Account, counted, listed
 from gazezoo.features._read.delimited import LINE
-from gazezoo.features._read.eyes import eye_names, keep_one_eye
+from gazezoo.features._read.eyes import better_eye, eye_names, keep_one_eye
 from gazezoo.features._read.formats.gaze_table import GAZE_TABLE
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at
+from gazezoo.features._read.plausibility import check, is_checked, vouched
+from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at, with_means
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
 from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples, warn_if_sparse
 from gazezoo.features._read.source import Source, find_sources
-from gazezoo.features._read.study import StudyFiles
+from gazezoo.features._read.study import StudyFiles, in_one_frame
 from gazezoo.features._read.trials import Trials
 from gazezoo.models._errors import InputError
 
 
 def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
-    entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
+    entries = in_one_frame(recognise(find_sources(given, options, account), GAZE_TABLE, "gaze"))
     study = StudyFiles(entries, options.names)
     trials = None if options.trials is None else Trials(options.trials, options, account)
     for entry, recording in _recordings(entries, study, options):
         study.add(entry, _fixations(recording, entry.source, options, trials))
     table = study.table((*IDENTIFIERS, "onset_ms", "duration_ms", "x", "y"))
-    return trials.describe(table, "gaze") if trials else table
+    table = trials.describe(table, "gaze") if trials else table
+    if (area := options.area_column) is not None and area not in table.columns:
+        raise InputError(
+            f"--area-column {area} names no column. The fixations have {listed(table.columns, 20)}."
+        )
+    return vouched(table if is_checked(given) else check(table, "fixation", account))
 
 
 def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
-    entries = recognise(find_sources(given, options, account), GAZE_TABLE, "gaze")
+    entries = in_one_frame(recognise(find_sources(given, options, account), GAZE_TABLE, "gaze"))
     study = StudyFiles(entries, options.names)
     trials = None if options.trials is None else Trials(options.trials, options, account)
     for entry, recording in _recordings(entries, study, options):
@@ -75,13 +82,15 @@ def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
     """One recording from its files: samples from one, fixations from another, and one eye's only."""
     parts = []
     for source, known in entry.parts:
+        known.require_roles(source)
         parts.append(known.read(source, options))
-        if known is not GAZE_TABLE and (unused := set(options.columns) - set(IDENTIFIERS)):
-            source.warn(f"--columns cannot set {listed(sorted(unused))} in {known.name}, which has its own.")
         if source.path:
             source.account.formats[known.name] += 1
         source.release()
-    order = [options.eye, "both", *EYES]
+    tracked = {
+        part.eye: part.samples["x"].count() for part in parts if part.eye in EYES and part.samples is not None
+    }
+    order = [options.eye, "both", better_eye(tracked), *EYES]
     parts.sort(
         key=lambda part: (
             order.index(part.eye) if part.eye in EYES else 1,
@@ -125,37 +134,74 @@ def _fixations(
     if samples is not None and trials:
         samples = trials.cut(samples, "time_ms", source, "sample")
     losses = None if samples is None else count_losses(samples, source)
+    before = fixations if uses_vendor and not trials else None
 
     if uses_vendor:
         assert fixations is not None
         account.methods.add("the file's own")
-        fixations = _with_trial_variables(_complete(fixations, source), recording, trials)
+        fixations = _with_trial_variables(_complete(fixations, source, options), recording, trials)
         fixations = trials.cut(fixations, "onset_ms", source, "fixation") if trials else fixations
         if (least := options.min_duration_ms) is not None:
             fixations = account.exclude(
-                fixations, pl.col("duration_ms") < least, "fixation", f"under {least:g} ms"
+                fixations,
+                _needed(fixations, "duration_ms", "--min-duration") < least,
+                "fixation",
+                f"under {least:g} ms",
             )
     else:
         assert samples is not None
         scale = recording.geometry.scale(options, str(source))
         account.methods.add(str(options.detector))
+        account.used.add("max_gap_ms")
         if recording.geometry.unit == "px":
-            account.px_per_deg.add(round(scale[0], 1))
+            account.px_per_deg.add(float(f"{scale[0]:.3g}"))
         fixations = _with_trial_variables(detect(samples, source, options.detector, scale), recording, trials)
         if fixations.is_empty():
             source.warn(f"no fixation was found in its {counted(samples.height, 'sample')}.")
         else:
             warn_if_sparse(fixations, samples, source, options.detector)
     _note_eyes(fixations, recording, source, options)
+    if samples is not None and "pupil" in samples.columns and "pupil" not in fixations.columns:
+        fixations = with_means(fixations, samples, "pupil")
+    if not trials:  # Those report their own empty trials.
+        _warn_of_empty_trials(fixations, before, losses, source)
     return _cleaned(fixations, losses, recording, source, options).drop(LINE, BLOCK, strict=False)
 
 
-def _complete(fixations: pl.DataFrame, source: Source) -> pl.DataFrame:
+def _warn_of_empty_trials(
+    fixations: pl.DataFrame, before: pl.DataFrame | None, losses: pl.DataFrame | None, source: Source
+) -> None:
+    """Of those that had a valid sample or a row, unless no fixation is left at all, which is said already."""
+    had = before if losses is None else losses.filter(pl.col("lost") < 1)
+    if had is None or fixations.is_empty():
+        return
+    keys = [key for key in keys_of(had) if key in fixations.columns]
+    found = set(fixations.select(keys).unique().rows())
+    every = had.select(keys).cast(pl.String).unique(maintain_order=True).rows()
+    if empty := [row for row in every if row not in found and not re.search(r"(^|/)before ", row[-1])]:
+        names = (" ".join(f"{key} {value!r}" for key, value in zip(keys, row, strict=True)) for row in empty)
+        source.warn(f"there is no fixation for {listed(names)}.")
+
+
+def _needed(fixations: pl.DataFrame, column: str, option: str) -> pl.Expr:
+    if column not in fixations.columns:
+        raise InputError(f"These fixations have no {column}, which {option} needs. Leave it out.")
+    return pl.col(column)
+
+
+def _complete(fixations: pl.DataFrame, source: Source, options: GazeOptions) -> pl.DataFrame:
     """Without the fixations to which the tracker gave no place or no time."""
-    measures = keys_of(fixations, ("onset_ms", "duration_ms", "x", "y"))
-    is_whole = pl.all_horizontal(pl.col(measures).is_finite().fill_null(False)) & (pl.col("duration_ms") >= 0)
+    places = () if options.area_column else ("x", "y")
+    is_whole = pl.lit(True) if "duration_ms" not in fixations.columns else pl.col("duration_ms") >= 0
+    for name in keys_of(fixations, ("onset_ms", "duration_ms", *places)):
+        is_whole = is_whole & pl.col(name).is_finite().fill_null(False)
     lines = fixations.filter(~is_whole)[LINE]
-    if len(lines):
+    if len(lines) > fixations.height / 2 and options.missing is None:
+        source.account.refuse(
+            f"{source}: {len(lines):,} of its {counted(fixations.height, 'fixation')} have no position or time. "
+            "If it has samples, give --detect ivt."
+        )
+    elif len(lines):
         source.warn(
             f"left out {counted(len(lines), 'fixation')} with no position or time, from line {lines[0]} on."
         )
@@ -178,14 +224,10 @@ def _note_eyes(rows: pl.DataFrame, recording: Recording, source: Source, options
     for eye in eyes or [recording.eye]:
         if eye:
             source.account.eyes.add("both, merged by the tracker" if eye == "both" else eye)
-    if options.eye and not eyes and recording.eye not in EYES and rows.height:
-        merged = recording.eye == "both"
-        source.warn(
-            "--eye is not used: the tracker merged both eyes in these data. If the file has each eye's "
-            "samples, add --detect ivt."
-            if merged
-            else "--eye is not used: nothing in it tells one eye from the other."
-        )
+    if eyes or recording.eye in EYES or rows.is_empty():
+        source.account.used.add("eye")
+    elif options.eye and source.account.eyes & set(EYES):
+        source.warn("--eye is not used: nothing in it tells one eye from the other.")
 
 
 def _cleaned(
@@ -212,8 +254,20 @@ def _cleaned(
             "__poor"
         )
     if (most := options.max_duration_ms) is not None:
-        fixations = account.exclude(fixations, pl.col("duration_ms") > most, "fixation", f"over {most:g} ms")
+        fixations = account.exclude(
+            fixations,
+            _needed(fixations, "duration_ms", "--max-duration") > most,
+            "fixation",
+            f"over {most:g} ms",
+        )
     if options.drop_offscreen:
+        _needed(fixations, "x", "--drop-offscreen")
         is_offscreen = recording.geometry.is_offscreen(options, str(source))
         fixations = account.exclude(fixations, is_offscreen, "fixation", "off the screen")
+    elif "x" in fixations.columns and recording.geometry.unit == "px" and recording.geometry.size(options):
+        outside = fixations.select(recording.geometry.is_offscreen(options, str(source)).sum()).item()
+        if outside > fixations.height / 2:
+            source.warn(
+                f"{outside:,} of its {counted(fixations.height, 'fixation')} lie off the screen. Check their unit and --screen-px."
+            )
     return fixations

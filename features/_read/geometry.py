@@ -10,11 +10,12 @@ from gazezoo.features._read.options import GazeOptions
 from gazezoo.models._errors import InputError
 
 Pair = tuple[float, float]
+PER_CM = {"mm": 10, "cm": 1, "m": 0.01}
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """What a file says of its coordinates. `unit` is "px", "deg", "mm", "cm" or "norm" (0 to 1)."""
+    """What a file says of its coordinates. `unit` is "px", "deg", "mm", "cm", "m" or "norm" (0 to 1)."""
 
     unit: str = "px"
     screen_px: Pair | None = None
@@ -25,10 +26,10 @@ class Geometry:
         """Units a degree along x and y. The user's geometry comes before the file's."""
         if self.unit == "deg":
             return 1.0, 1.0
-        size = self._size(options)
+        size = self.size(options)
         if options.screen_cm and options.distance_cm:
-            if self.unit in ("mm", "cm"):
-                size = tuple(side * (10 if self.unit == "mm" else 1) for side in options.screen_cm)
+            if self.unit in PER_CM:
+                size = tuple(side * PER_CM[self.unit] for side in options.screen_cm)
             if size is None:
                 raise InputError(
                     f"{name} does not give the screen's resolution. Add --screen-px, as in 1920x1080."
@@ -52,14 +53,14 @@ class Geometry:
         )
 
     def is_offscreen(self, options: GazeOptions, name: str) -> pl.Expr:
-        size = self._size(options)
+        size = self.size(options)
         if size is None:
             hint = "Add --screen-px, as in 1920x1080." if self.unit == "px" else f"Its unit is {self.unit}."
             raise InputError(f"--drop-offscreen needs the screen's size, which {name} does not give. {hint}")
         (left, top), (width, height) = self.top_left, size
         return ~(pl.col("x").is_between(left, left + width) & pl.col("y").is_between(top, top + height))
 
-    def _size(self, options: GazeOptions) -> tuple[float, ...] | None:
+    def size(self, options: GazeOptions) -> tuple[float, ...] | None:
         return {"norm": (1.0, 1.0), "px": options.screen_px or self.screen_px}.get(self.unit)
 
 

@@ -73,7 +73,7 @@ SPELLINGS = {
     "participant": _spellings("participant subject subj sub observer", _NUMBERED)
     | {"pid", "ppt", "pp", "vp", "sid", "recordingsessionlabel"},
     "trial": _spellings("trial", _NUMBERED),
-    "stimulus": _spellings("stimulus stim image img picture media", "- id name file filename"),
+    "stimulus": _spellings("stimulus stimuli stim image img picture media", "- id name file filename"),
     "eye": _spellings("eye", "- used tracked lr"),
     "time_ms": _spellings("- gaze sample recording", "time timestamp") | {"t", "ts", "times", "timestamps"},
     "onset_ms": _spellings(_EVENT, "onset start begin", "- time timestamp") | {"tstart", "tmin", "timestart"},

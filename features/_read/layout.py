@@ -60,6 +60,7 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
 
 def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Table:
     sheets = containers.read_sheets(file)
+    file.account.used.add("sheet")
     if not sheets:
         raise WrongKindError(f"{file} is empty. Export the data again.")
     grids = {
@@ -68,7 +69,7 @@ def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Tab
     }
     best = {name: _best_header(grid, known) for name, grid in grids.items()}
     names = [name for name in sheets if best[name].known_names] or list(sheets)[:1]
-    if wanted is not None and len(sheets) > 1:
+    if wanted is not None:
         names = [name for name in sheets if name.casefold() == wanted.casefold()]
     if len(names) != 1:
         raise InputError(f"{file} has the sheets {listed(map(repr, sheets), 20)}. Choose one with --sheet.")

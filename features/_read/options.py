@@ -8,12 +8,20 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 from gazezoo.features._detect import Detector, DispersionDetector, VelocityDetector
-from gazezoo.features._read.account import listed
+from gazezoo.features._read.account import Account, listed
 from gazezoo.features._read.headers import MS_PER_UNIT, parse_header
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
 
 IDENTIFIERS = ("participant", "trial", "stimulus")
+_WHEN_UNUSED = {
+    "time_unit": "every time in these files has a unit already, and it is another",
+    "sheet": "no file is a workbook",
+    "tier": "no file is from Praat or ELAN",
+    "names": "a table in memory has no path",
+    "eye": "nothing in these fixations tells one eye from the other. If the files have each eye's samples, add --detect ivt",
+    "max_gap_ms": "the tracker's own fixations were read. To detect them anew, add --detect ivt",
+}
 
 
 @dataclass
@@ -29,11 +37,21 @@ class Options:
     encoding: str | None = None
     sheet: str | None = None
     missing: float | str | None = None
+    insist: bool = False
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Pick the settings out of a function's arguments. None leaves the default."""
         return cls(**{f.name: arguments[f.name] for f in fields(cls) if arguments.get(f.name) is not None})
+
+    def require_used(self, account: Account, *others: Account) -> None:
+        """No option is ignored. `others` are of readings that were given the same options."""
+        for name, reason in _WHEN_UNUSED.items():
+            if getattr(self, name, None) is not None and not any(
+                name in one.used for one in (account, *others)
+            ):
+                option = name.removesuffix("_ms").replace("_", "-")
+                raise InputError(f"--{option} cannot be used: {reason}. Otherwise leave it out.")
 
     def for_side_table(self) -> "Options":
         """How to read a table of trials or offsets that goes with the data."""
@@ -84,6 +102,7 @@ class GazeOptions(Options):
     max_duration_ms: float | None = None
     drop_offscreen: bool = False
     max_lost: float | None = None
+    area_column: str | None = None
     trials: Any = None
 
     def __post_init__(self) -> None:

@@ -42,6 +42,8 @@ def read_fixations(
     decimal: Decimal | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    area_column: str | None = None,
+    insist: bool = False,
     report: Report | None = None,
 ) -> pl.DataFrame:
     """Read fixations from eye-tracker exports or any table, or detect them in raw samples.
@@ -74,10 +76,13 @@ def read_fixations(
         decimal: The decimal mark, for numbers such as "1,234" that do not show it.
         encoding: The encoding of text that is not Unicode, such as "cp1250".
         sheet: Which sheet of a workbook.
+        area_column: The column that names each fixation's area of interest. With it, positions may be missing.
+        insist: Only warn of a table that cannot be true, such as one whose fixations overlap. `align` and
+            the studies then take the result as it is.
         report: Called with a summary of what was read. Pass `print` to see it.
 
     Returns:
-        The columns participant, [trial], [stimulus], [onset_ms], duration_ms, x and y, then any others.
+        The columns participant, [trial], [stimulus], [onset_ms], [duration_ms], x and y, then any others.
         Identifiers are text. Positions keep the source's unit, with y pointing down.
 
     Raises:
@@ -89,8 +94,10 @@ def read_fixations(
     [(0.0, 300.0, 100.0), (300.0, 300.0, 400.0)]
     """
     options = GazeOptions.among(locals())
-    with accounting(report) as account:
-        return account.reported(load_fixations(source, options, account), "fixation")
+    with accounting(report, insist) as account:
+        table = load_fixations(source, options, account)
+        options.require_used(account)
+        return account.reported(table, "fixation")
 
 
 def read_samples(
@@ -114,7 +121,9 @@ def read_samples(
     """
     options = GazeOptions.among(locals())
     with accounting(report) as account:
-        return account.reported(load_samples(source, options, account), "sample")
+        table = load_samples(source, options, account)
+        options.require_used(account)
+        return account.reported(table, "sample")
 
 
 def read_words(
@@ -133,6 +142,7 @@ def read_words(
     decimal: Decimal | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    insist: bool = False,
     report: Report | None = None,
 ) -> pl.DataFrame:
     """Read timed words from Praat, ELAN, Whisper or subtitle files, or from any table.
@@ -163,8 +173,10 @@ def read_words(
     [9500.0, 9900.0]
     """
     options = SpeechOptions.among(locals())
-    with accounting(report) as account:
-        return account.reported(load_words(source, options, account), "word")
+    with accounting(report, insist) as account:
+        table = load_words(source, options, account)
+        options.require_used(account)
+        return account.reported(table, "word")
 
 
 def read_labels(
@@ -183,4 +195,6 @@ def read_labels(
     """
     options = Options.among(locals())
     with accounting(None) as account:
-        return load_labels(source, options, account)
+        table = load_labels(source, options, account)
+        options.require_used(account)
+        return table

@@ -122,3 +122,16 @@ def locate(events: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
         pl.Series(axis, (total[stops] - total[starts]) / counts, nan_to_null=True)
         for axis, total in sums.items()
     )
+
+
+def with_means(fixations: pl.DataFrame, samples: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Each fixation's means of these columns of the samples. Its LINE is at or just before its first sample's."""
+    keys = [key for key in keys_of(samples) if key in fixations.columns]
+    text = dict.fromkeys(keys, pl.String)
+    spans = fixations.select(LINE, *keys, __first=LINE, __end=pl.col("onset_ms") + pl.col("duration_ms"))
+    rows = samples.select(LINE, *keys, "time_ms", *columns).cast(text).sort(LINE)  # type: ignore[arg-type]
+    rows = rows.join_asof(spans.cast(text).sort(LINE), on=LINE, by=keys or None, check_sortedness=False)  # type: ignore[arg-type]
+    means = rows.filter(pl.col("time_ms") < pl.col("__end")).group_by("__first").agg(pl.col(columns).mean())
+    return fixations.drop(columns, strict=False).join(
+        means, left_on=LINE, right_on="__first", how="left", maintain_order="left"
+    )

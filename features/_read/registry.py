@@ -19,6 +19,7 @@ from gazezoo.features._read.headers import KNOWN_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions, SpeechOptions
 from gazezoo.features._read.recording import Recording
 from gazezoo.features._read.source import Source, distinct
+from gazezoo.models._errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,18 +31,34 @@ class Format:
     headers: tuple[tuple[str, ...], ...] = ()
     # What, in a file's name, tells apart the files of one recording, such as its samples and its events.
     part_pattern: str | None = None
+    # What, at the end of a file's name, says that its positions were mapped. Its group names the surface.
+    frame_pattern: str | None = None
+    # What --columns may set. None for everything.
+    roles: tuple[str, ...] | None = ()
     # For a file that only describes another: that other file.
     main_file: Callable[[Path], Path | None] | None = None
 
-    def recording_name(self, source: Source) -> str:
+    def name_and_frame(self, source: Source) -> tuple[str, str | None]:
+        """Of the file's recording, and of the surface that its positions are on."""
         if self.part_pattern is None:
-            return source.stem
-        return re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", source.stem)
+            return source.stem, None
+        found = re.search(self.frame_pattern, source.stem) if self.frame_pattern else None
+        stem = source.stem[: found.start()] if found else source.stem
+        return re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", stem).strip(" _.-"), found[
+            1
+        ] if found else None
+
+    def require_roles(self, source: Source) -> None:
+        if self.roles is not None and (unused := set(source.options.columns) - set(self.roles)):
+            raise InputError(
+                f"--columns cannot set {listed(sorted(unused))} in {source}, which is {self.name}. Leave it out."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
 class GazeFormat(Format):
     read: Callable[[Source, GazeOptions], Recording]
+    roles: tuple[str, ...] | None = IDENTIFIERS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +79,7 @@ class Entry(Generic[F]):
 
     name: str
     parts: list[tuple[Source, F]]
+    frame: str | None = None
 
     @property
     def source(self) -> Source:
@@ -82,7 +100,7 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
     sources = distinct(
         [replace(source, item=_main_file(source), header_keys=header_keys) for source in sources]
     )
-    parts: dict[tuple[object, str], list[tuple[Source, F]]] = defaultdict(list)
+    parts: dict[tuple[object, str, str | None], list[tuple[Source, F]]] = defaultdict(list)
     skipped = {}
     for source in sources:
         try:
@@ -94,7 +112,7 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
         else:
             is_part = source.path and (found.part_pattern or isinstance(found, SpeechFormat))
             group = source.item.parent if is_part else source
-            parts[group, found.recording_name(source)].append((source, found))
+            parts[group, *found.name_and_frame(source)].append((source, found))
         if len(sources) > 1:
             source.release()
     if not parts:
@@ -104,7 +122,7 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
             f"Skipped {counted(len(skipped), 'file')} with no {noun} that gazezoo can read: "
             f"{listed(skipped)}. To see why, name one by itself."
         )
-    return [Entry(name, files) for (_, name), files in parts.items()]
+    return [Entry(name, files, frame) for (_, name, frame), files in parts.items()]
 
 
 def _main_file(source: Source) -> object:
@@ -115,12 +133,18 @@ def _main_file(source: Source) -> object:
 
 
 def _format_of(source: Source, fallback: F, noun: str) -> F:
-    found = next((f for f in all_formats() if f is not fallback and _is_sniffed(f, source)), None)
-    # A table whose measures the user has named, or that is tidy, is no longer as its vendor wrote it.
-    if found is None and not set(source.options.columns) - set(IDENTIFIERS):
-        table = source.table
-        if not {"duration_ms", "x", "y"} <= set(table.columns):
-            found = next((f for f in all_formats() if any(table.keys.issuperset(h) for h in f.headers)), None)
+    try:
+        found = next((f for f in all_formats() if f is not fallback and _is_sniffed(f, source)), None)
+    except WrongKindError:
+        if isinstance(fallback, GazeFormat) and source.head.lstrip().startswith(("[", "{")):
+            raise WrongKindError(
+                f"{source} is JSON, from which no gaze is read. Save it as a CSV table."
+            ) from None
+        raise
+    # A table that is tidy, or whose measures the user has named, is no longer as its vendor wrote it.
+    if found is None and not {"duration_ms", "x", "y"} <= set(source.table.columns):
+        able = (f for f in all_formats() if set(source.options.columns) <= set(f.roles or ()))
+        found = next((f for f in able if any(map(source.table.keys.issuperset, f.headers))), None)
     if found is None:
         assert fallback.sniff
         fallback.sniff(source)

@@ -12,6 +12,7 @@ from gazezoo.features._read.file import File
 from gazezoo.features._read.formats.word_table import TIDY_WORDS, WORD_TABLE
 from gazezoo.features._read.offsets import shift
 from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
+from gazezoo.features._read.plausibility import check, is_checked, vouched
 from gazezoo.features._read.registry import Entry, SpeechFormat, recognise
 from gazezoo.features._read.source import find_sources
 from gazezoo.features._read.study import StudyFiles
@@ -44,6 +45,7 @@ def load_words(given: Any, options: SpeechOptions, account: Account) -> pl.DataF
         words = words[
             [*(c for c in _COLUMNS if c in words.columns), *(c for c in words.columns if c not in _COLUMNS)]
         ]
+    words = words if is_checked(given) else check(words, "word", account)
     if options.stop_words is not None:
         stop = {_plain(word) for word in _stop_words(options.stop_words, account)}
         unwanted = [word for word in words["word"].unique() if _plain(word) in stop]
@@ -53,7 +55,7 @@ def load_words(given: Any, options: SpeechOptions, account: Account) -> pl.DataF
         words = account.exclude(words, is_rare, "word", f"said fewer than {options.min_count} times")
     if words.is_empty():
         raise InputError("--stop-words and --min-count leave no word. Loosen them.")
-    return words
+    return vouched(words)
 
 
 def _read(entry: Entry[SpeechFormat], options: SpeechOptions) -> pl.DataFrame:
@@ -64,6 +66,7 @@ def _read(entry: Entry[SpeechFormat], options: SpeechOptions) -> pl.DataFrame:
         source.warn(
             f"read in place of {listed(other for other, _ in others)}, taken to be the same transcript."
         )
+    known.require_roles(source)
     rows = known.read(source, options).drop(LINE, strict=False)
     if source.path:
         source.account.formats[known.name] += 1

@@ -17,7 +17,7 @@ from gazezoo.features._read.registry import Entry
 from gazezoo.models._errors import InputError
 
 # Folders that Pupil Player and Neon Player make inside a recording's own.
-_EXPORT_FOLDERS = re.compile(r"/(?:neon_player/)?exports/[^/]+(?:/surfaces)?$")
+_EXPORT_FOLDERS = re.compile(r"(?:(?:/neon_player)?/exports/[^/]+|/[-_\d]+_export)?(?:/surfaces)?$")
 
 
 class StudyFiles:
@@ -34,7 +34,10 @@ class StudyFiles:
     def identify(self, entry: Entry[Any], rows: pl.DataFrame) -> pl.DataFrame:
         """Give rows the identifiers in their file's name: all that --names finds, or else the participant."""
         place = self._places[entry]
+        if entry.frame:
+            rows = with_defaults(rows, stimulus=entry.frame)
         if self._matcher and entry.source.path:
+            entry.source.account.used.add("names")
             rows = rows.with_columns(
                 pl.lit(v, pl.Categorical).alias(k) for k, v in self._match(entry).items()
             )
@@ -117,6 +120,9 @@ class StudyFiles:
         place, path = self._places[entry], entry.source.path
         if self._names[place.name] == 1:
             return place.name
+        frames = [other.frame for other, there in self._places.items() if there == place]
+        if entry.frame and frames.count(entry.frame) == 1:
+            return entry.frame
         if path is None:
             return f"table {list(self._places).index(entry) + 1}"
         others = [os.path.abspath(other.source.path) for other in self._places if other.source.path]
@@ -131,13 +137,27 @@ class StudyFiles:
         raise InputError(f"{entry.source} does not fit --names {self._pattern!r}. Change one or the other.")
 
 
+def in_one_frame(entries: list[Entry[Any]]) -> list[Entry[Any]]:
+    """A recording's gaze in the scene camera and on a surface is the same gaze. The first is kept."""
+    unmapped = {_place(entry) for entry in entries if entry.frame is None}
+    twice = [entry for entry in entries if entry.frame is not None and _place(entry) in unmapped]
+    if twice:
+        twice[0].source.account.warn(
+            "Positions are those of the scene camera. The same gaze on a surface was passed over: "
+            f"{listed((entry.source for entry in twice), 3)}. To read that, give only those files."
+        )
+    elif mapped := [entry for entry in entries if entry.frame is not None]:
+        mapped[0].source.account.note("Positions are on the surface that the stimulus column names.")
+    return [entry for entry in entries if entry not in twice]
+
+
 def _place(entry: Entry[Any]) -> Path:
     """A recording's folder and name. Files that their vendor always names alike go by their folder."""
     if entry.source.path is None:
         return Path(entry.name)
     folder = Path(os.path.abspath(entry.source.path)).parent.as_posix()
     folder = unicodedata.normalize("NFC", folder)
-    return Path(folder, entry.name) if entry.name else Path(_EXPORT_FOLDERS.sub("", folder))
+    return Path(folder, entry.name) if entry.name else Path(_EXPORT_FOLDERS.sub("", folder) or folder)
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

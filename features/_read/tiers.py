@@ -10,7 +10,7 @@ import polars as pl
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.times import WORD_MS
-from gazezoo.features._read.tokens import without_silence
+from gazezoo.features._read.tokens import is_spoken, joined_pieces, without_silence
 from gazezoo.models._errors import InputError
 
 # Start and end in milliseconds, and a label.
@@ -29,6 +29,7 @@ def choose_tier(
     `lesser` tiers have no times of their own, and are taken only if no other is named for words.
     """
     names = list(tiers)
+    source.account.used.add("tier")
     if wanted is not None:
         found = (
             [wanted] if wanted in tiers else [name for name in names if name.casefold() == wanted.casefold()]
@@ -38,7 +39,7 @@ def choose_tier(
                 f"{source} has no tier {wanted!r}. Give --tier one of: {listed(map(repr, names), 20)}."
             )
     else:
-        filled = [name for name in names if any(label.strip() for *_, label in tiers[name])]
+        filled = [name for name in names if any(is_spoken(label) for *_, label in tiers[name])]
         named = [name for name in filled if _WORD_TIER.search(name)]
         timed = [name for name in filled if name not in set(lesser)]
         found = [name for name in named if name in timed] or named or (timed if len(timed) == 1 else [])
@@ -54,7 +55,7 @@ def choose_tier(
     return found[0]
 
 
-def as_phrases(source: Source, intervals: list[Interval]) -> pl.DataFrame:
+def as_phrases(source: Source, intervals: list[Interval], *, may_be_pieces: bool = False) -> pl.DataFrame:
     for start, end, label in intervals:
         if label.strip() and not (math.isfinite(start) and start <= end < math.inf):
             raise InputError(
@@ -63,12 +64,13 @@ def as_phrases(source: Source, intervals: list[Interval]) -> pl.DataFrame:
     rows = pl.DataFrame(
         intervals, schema={"onset_ms": pl.Float64, "offset_ms": pl.Float64, "text": pl.String}, orient="row"
     )
+    rows = joined_pieces(rows, source) if may_be_pieces else rows
     return without_silence(rows.with_columns(pl.col("onset_ms", "offset_ms").round(6)), source, "text")
 
 
 def _looks_like_words(intervals: list[Interval]) -> bool:
     """Single tokens of a word's length, varied as speech is: neither phones, phrases nor a few codes."""
-    spoken = [(end - start, label.strip()) for start, end, label in intervals if label.strip()]
+    spoken = [(end - start, label.strip()) for start, end, label in intervals if is_spoken(label)]
     labels = [label for _, label in spoken]
     return (
         statistics.fmean(" " in label for label in labels) < 0.1

@@ -21,6 +21,8 @@ def time_field(source: Source, column: str | None) -> Field:
         raise InputError(
             f"{source}: column {column!r} is in {unit}, which is no time. Correct it, or --columns."
         )
+    if column is not None and unit in (None, source.options.time_unit):
+        source.account.used.add("time_unit")
     return Field(column, "time", unit or source.options.time_unit)
 
 

@@ -118,6 +118,8 @@ class Trials:
         )
         if empty := [f"{p}/{t}" for p, t in expected if p in people and (p, t) not in self._found]:
             self.source.warn(f"no {noun} lies in these trials: {listed(empty)}.")
+        if strangers := [p for p in dict.fromkeys(p for p, _ in expected) if p not in people]:
+            self.source.warn(f"no {noun} belongs to its participants {listed(map(repr, strangers))}.")
         others = [
             c
             for c in self._windows.columns

@@ -18,9 +18,8 @@ def command(
 
     Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint and BIDS files, and any CSV, workbook or Parquet table.
     """
-    from gazezoo.features._read import read_fixations
     from gazezoo.features._write import write_table
 
     refuse_to_overwrite(out, files, gaze.trials)
-    write_table(read_fixations(files, report=stdout.print, **gaze.settings()), out)
+    write_table(gaze.read(files, stdout.print), out)
     stdout.print(f"Wrote {out}.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gazezoo._cli.reading import GazeReading, SpeechReading, reading_options
+from gazezoo._cli.reading import GazeReading, SpeechReading, read_study, reading_options
 from gazezoo._console import stdout
 
 _REFITS, _HOLDOUT = ".sensitivity", 0.2
@@ -108,7 +108,25 @@ def command(
     speech: SpeechReading,
 ) -> None:
     """Find the phases, eye states and topics of a study."""
-    from gazezoo import InputError, compare_phase_counts, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo import InputError
+
+    if not fixations and not words:
+        raise InputError("Give --fixations FILE, --words FILE or both.")
+    counts = _numbers("--phases", phases)
+    folders = {count: out / f"phases-{count}" if len(counts) > 1 else out for count in counts}
+    if len(counts) > 1 and holdout is None:
+        holdout = _HOLDOUT
+    if holdout_by is not None and holdout is None:
+        raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
+    choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
+    if (predict or choices) and not (labels and predict):
+        raise InputError("To predict a label, give both --labels CSV and --predict COLUMN.")
+    starts = _numbers("--sensitivity", sensitivity) if sensitivity else []
+    # Files are read before JAX loads, so that a mistake shows at once. Several processes must join first.
+    inputs = {gaze: fixations, speech: words}
+    tables = None if slurm or coordinator else read_study(inputs)
+
+    from gazezoo import compare_phase_counts, fit_phases, predict_labels, topic_sensitivity
     from gazezoo._cli.devices import spread
     from gazezoo._cli.grouping import grouping
     from gazezoo._diagnosis.labels import check_request
@@ -124,18 +142,6 @@ def command(
     from gazezoo.features._write import write_table
     from gazezoo.inference import Start
 
-    if not fixations and not words:
-        raise InputError("Give --fixations FILE, --words FILE or both.")
-    counts = _numbers("--phases", phases)
-    folders = {count: out / f"phases-{count}" if len(counts) > 1 else out for count in counts}
-    if len(counts) > 1 and holdout is None:
-        holdout = _HOLDOUT
-    if holdout_by is not None and holdout is None:
-        raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
-    choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
-    if (predict or choices) and not (labels and predict):
-        raise InputError("To predict a label, give both --labels CSV and --predict COLUMN.")
-    starts = _numbers("--sensitivity", sensitivity) if sensitivity else []
     settings = {} if config is None else read_config(config)
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
@@ -149,14 +155,14 @@ def command(
         for folder in dict.fromkeys([out, *folders.values()]):
             claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume)))
         data = align(
-            gaze.read(fixations) if fixations else None,
-            speech.read(words) if words else None,
+            *(tables or read_study(inputs)),
             features=None if features is None else [name.strip() for name in features.split(",")],
             step=step,
             topic_per=topic_per,
             keep_unmatched=keep_unmatched,
             seed=seed,
             aois=aois,
+            area_column=gaze.area_column,
             **groups,
         )
         # Whatever can fail after the sampling is tried before it.

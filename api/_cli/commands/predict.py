@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from gazezoo._cli.reading import GazeReading, SpeechReading, reading_options, refuse_to_overwrite
+from gazezoo._cli.reading import GazeReading, SpeechReading, read_study, reading_options, refuse_to_overwrite
 from gazezoo._console import stderr, stdout
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _Reading = TypeVar("_Reading", GazeReading, SpeechReading)
 # How fixations and words were defined is part of a model. How one lab's files were laid out is not.
 _PART_OF_THE_MODEL = {
     *("detect", "dispersion_deg", "sum_ranges", "velocity_deg_s", "merge_deg", "max_gap_ms"),
-    *("min_duration_ms", "max_duration_ms", "drop_offscreen", "keep_case", "keep_punctuation"),
+    *("min_duration_ms", "max_duration_ms", "drop_offscreen", "area_column", "keep_case", "keep_punctuation"),
 }
 
 
@@ -98,10 +98,19 @@ def command(
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
     if (aois or labels) and not is_phases:
         raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
-    looked = _as_in_the_run(gaze, fit.settings.get("fixations")).read(fixations) if fixations else None
-    said = _as_in_the_run(speech, fit.settings.get("words")).read(words) if words else None
+    gaze = _as_in_the_run(gaze, fit.settings.get("fixations")) if fixations else gaze
+    speech = _as_in_the_run(speech, fit.settings.get("words")) if words else speech
+    looked, said = read_study({gaze: fixations, speech: words})
     if is_phases:
-        tables = _decode(fit, looked, said, keep_unmatched=keep_unmatched, aois=aois, labels=labels)
+        tables = _decode(
+            fit,
+            looked,
+            said,
+            keep_unmatched=keep_unmatched,
+            aois=aois,
+            area_column=gaze.area_column if fixations else None,
+            labels=labels,
+        )
     else:
         tables = {"": fit.classify(looked)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")

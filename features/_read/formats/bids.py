@@ -11,7 +11,7 @@ import polars as pl
 from gazezoo.features._read import times
 from gazezoo.features._read.delimited import LINE, read_cells
 from gazezoo.features._read.file import File, WrongKindError
-from gazezoo.features._read.geometry import Geometry, pair, per_degree
+from gazezoo.features._read.geometry import PER_CM, Geometry, pair, per_degree
 from gazezoo.features._read.headers import MS_PER_UNIT, UNITS
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import EYES, Recording, locate, with_defaults
@@ -58,7 +58,13 @@ def _numbers(value: Any) -> tuple[float, ...]:
 
 
 def _unit(metadata: dict[str, Any], column: str) -> str | None:
-    return UNITS.get(str(_section(metadata, column).get("Units")).lower().replace("\u00b5", "\u03bc"))
+    stated = str(_section(metadata, column).get("Units")).lower().replace("\u00b5", "\u03bc")
+    return "m" if re.fullmatch("m|met(er|re)s?", stated) else UNITS.get(stated)
+
+
+def _told(source: Source) -> str | None:
+    source.account.used.add("time_unit")
+    return source.options.time_unit
 
 
 def _table(source: Source, path: Path, metadata: dict[str, Any]) -> Table:
@@ -88,7 +94,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     samples = table.read(
         {"time_ms": time} | {a: Field(table.need(f"{a}coordinate", f"{a}_coordinate")) for a in "xy"}
     )
-    unit = _unit(metadata, time.column or "") or (None if rate else options.time_unit)
+    unit = _unit(metadata, time.column or "") or (None if rate else _told(source))
     if time.column is None:
         if rate is None:
             raise InputError(
@@ -119,24 +125,27 @@ def _read(source: Source, options: GazeOptions) -> Recording:
 
 def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tuple[pl.DataFrame, Geometry]:
     """From an origin at the bottom or the centre, y points up, and is turned."""
-    pixels, extent, distance = (
-        _numbers(screen.get(f"Screen{key}")) for key in ("Resolution", "Size", "Distance")
-    )
-    size = pair(*pixels) if len(pixels) == 2 else None
-    scale = (
-        per_degree(pixels, extent, distance[-1])
-        if unit == "px" and size and len(extent) == 2 and distance
-        else None
-    )
+    pixels, extent = (_numbers(screen.get(f"Screen{key}")) for key in ("Resolution", "Size"))
+    # The distance may be the screen's place as x, y and z.
+    place = screen.get("ScreenDistance")
+    distance = _numbers(place[-1:] if isinstance(place, list) else place)
+    sizes = {name: tuple(100 * factor * side for side in extent) for name, factor in PER_CM.items()}
+    whole = (sizes | {"px": pixels, "norm": (1.0, 1.0)}).get(unit, ())
+    scale = per_degree(whole, extent, distance[0]) if len(whole) == len(extent) == 2 and distance else None
     origin = screen.get("ScreenOrigin")
     vertical, horizontal = map(
         str, origin if isinstance(origin, list) and len(origin) == 2 else ("top", "left")
     )
-    width, height = size if size and unit == "px" else (0, 0)
+    width, height = whole if len(whole) == 2 else (0, 0)
     top = -height / 2 if vertical == "center" else 0
     if vertical != "top":
         samples = samples.with_columns(y=(height if vertical == "bottom" else 0) - pl.col("y"))
-    return samples, Geometry(unit, size, scale, (-width / 2 if horizontal == "center" else 0, top))
+    return samples, Geometry(
+        unit,
+        pair(*pixels) if len(pixels) == 2 else None,
+        scale,
+        (-width / 2 if horizontal == "center" else 0, top),
+    )
 
 
 def _fixations(source: Source, samples: pl.DataFrame, unit: str, rate: float | None) -> pl.DataFrame | None:
@@ -147,16 +156,14 @@ def _fixations(source: Source, samples: pl.DataFrame, unit: str, rate: float | N
     table = _table(source, path, metadata)
     if not {"onset", "duration", "trialtype"} <= table.keys:
         return None
-    duration_unit = _unit(metadata, "duration")
-    fields = {
-        "onset_ms": Field(table.find("onset")),
-        "duration_ms": Field(
-            table.find("duration"), "time", duration_unit if duration_unit in MS_PER_UNIT else "s"
-        ),
-    }
+    fields = {"onset_ms": Field(table.find("onset")), "duration_ms": Field(table.find("duration"), "time")}
     events = table.read(fields, only=(table.find("trialtype"), ("fixation",)))
     if events.is_empty():
         return None
+    # The specification says seconds, and its own example has milliseconds.
+    if (of_length := _unit(metadata, "duration") or _told(source)) not in MS_PER_UNIT:
+        of_length = "ms" if (times.median(events["duration_ms"]) or 0) >= times.FIXATION_MS[0] else "s"
+    events = events.with_columns(to_ms(events["duration_ms"], of_length or "s"))
     if metadata.get("OnsetSource", metadata.get("ForeignIndexColumn", "n/a")) == "n/a":
         rows, time = events["onset_ms"].to_numpy(), samples["time_ms"].to_numpy()
         before = np.minimum(rows, 0) * 1000 / (rate or np.inf)

@@ -1,6 +1,7 @@
 """ELAN annotation files. Times are milliseconds.
 
 As in ELAN, boundaries without a time and symbolic subdivisions share their parent's time equally.
+pympi-ling is not used, because it fails on files that lack attributes which do not matter here.
 """
 
 import re
@@ -84,7 +85,23 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     name = choose_tier(source, tiers, options.tier, lesser=symbolic)
     if name in shared:
         source.warn(f"some times in tier {name!r} are approximate: they share their parent's time equally.")
-    return as_phrases(source, tiers.get(name, []))
+    origin = _media_origin(root, source)
+    return as_phrases(
+        source, [(start + origin, end + origin, label) for start, end, label in tiers.get(name, [])]
+    )
+
+
+def _media_origin(root: ElementTree.Element, source: Source) -> float:
+    """How far into the audio, or else the first medium, the annotations' clock begins."""
+    media = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda one: "audio" not in one.get("MIME_TYPE", ""))
+    origin = media[0].get("TIME_ORIGIN", "0") if media else "0"
+    if not re.fullmatch(r"-?[0-9]{1,15}", origin):
+        raise InputError(
+            f"{source} has the TIME_ORIGIN {origin[:60]!r}, which is no time. Save it again in ELAN."
+        )
+    if int(origin):
+        source.account.note("Times are those of the recording: ELAN's media offset (TIME_ORIGIN) was added.")
+    return float(origin)
 
 
 def _parents_first(root: ElementTree.Element) -> list[ElementTree.Element]:

@@ -30,7 +30,8 @@ _SIGNS = re.compile(
 _USED_LINES = r"^(?:MSG|START|END|SAMPLES|EVENTS|PRESCALER|SFIX|EFIX)\s"
 # Time, then x, y and pupil of each eye. Remote mode, velocity and input add columns after these.
 _SAMPLE = (
-    r"^([^ \t]+)[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+[^ \t]+(?:[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+[^ \t])?"
+    r"^([^ \t]+)[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+([^ \t]+)"
+    r"(?:[ \t]+([^ \t]+)[ \t]+([^ \t]+)[ \t]+([^ \t]+))?"
 )
 # A message may start with its delay in milliseconds.
 _MESSAGE = re.compile(r"MSG\s+\S+\s+(?:-?\d+\s+)?(.*)")
@@ -63,7 +64,7 @@ class _Log:
     def __init__(self) -> None:
         self.trial = _Trial()
         self.stretches = [_Stretch(0, self.trial, 0, ())]
-        self.fixations: list[tuple[int, str, float, float, float | None, float | None]] = []
+        self.fixations: list[tuple[int, str, float, float, float | None, float | None, float | None]] = []
         self.corners: list[float] | None = None
         self.resolutions: list[Pair] = []
         self.rate: float | None = None
@@ -71,7 +72,7 @@ class _Log:
         self.not_gaze: set[str] = set()
         self.unreadable: list[int] = []
         self._fixation_starts: dict[tuple[str, str], int] = {}
-        self._is_open = False
+        self._is_open, self._has_trial_ids, self._started = False, False, 0
         self._result_line: int | None = None
         self._lead_in: tuple[int, int] | None = None
 
@@ -95,10 +96,18 @@ class _Log:
                     self.prescaler = float(value) or 1.0
                 case ["SFIX", eye, start]:
                     self._fixation_starts[eye, start] = line
-                case ["EFIX", "L" | "R" as eye, start, _, duration, x, y, _, *_]:
+                case ["EFIX", "L" | "R" as eye, start, _, duration, x, y, pupil, *_]:
                     first = self._fixation_starts.pop((eye, start), line)
                     self.fixations.append(
-                        (first, EYES[eye == "R"], float(start), float(duration), _number(x), _number(y))
+                        (
+                            first,
+                            EYES[eye == "R"],
+                            float(start),
+                            float(duration),
+                            _number(x),
+                            _number(y),
+                            _number(pupil),
+                        )
                     )
                 case ["EFIX", *_]:
                     self.unreadable.append(line)
@@ -114,8 +123,12 @@ class _Log:
     def _message(self, line: int, text: str) -> None:
         match text.split(" "):
             case ["TRIALID", *name]:
+                self._has_trial_ids = True
                 self._open_trial(line, " ".join(name))
-            case ["TRIAL_RESULT", *_] | ["TRIAL", "OK"]:
+            case ["start_trial", *_] if not self._has_trial_ids:  # As OpenSesame and PyGaze write.
+                self._started += 1
+                self._open_trial(line, str(self._started))
+            case ["TRIAL_RESULT", *_] | ["TRIAL", "OK"] | ["stop_trial", *_]:
                 self._is_open, self._result_line = False, self._result_line or line
             case ["!V", "TRIAL_VAR", name, *value] | ["var", name, *value]:
                 self.trial.variables[name] = " ".join(value)
@@ -162,7 +175,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
         )
 
     schema = {LINE: pl.UInt32, "eye": pl.String} | dict.fromkeys(
-        ["onset_ms", "duration_ms", "x", "y"], pl.Float64
+        ["onset_ms", "duration_ms", "x", "y", "pupil"], pl.Float64
     )
     fixations = pl.DataFrame(log.fixations, schema=schema, orient="row").with_columns(
         pl.col("x", "y") / log.prescaler
@@ -205,19 +218,18 @@ def _samples(lines: pl.DataFrame, log: _Log) -> pl.DataFrame:
     numbers = text.cast(pl.Float64, strict=False)
     is_read = [(numbers[name].is_not_null() | (text[name] == ".")).fill_null(False) for name in text.columns]
     has_both = pl.Series(tracked["left"] & tracked["right"])
-    is_whole = numbers["1"].is_not_null() & is_read[1] & is_read[2] & (~has_both | (is_read[3] & is_read[4]))
+    is_whole = numbers["1"].is_not_null() & is_read[1] & is_read[2] & (~has_both | (is_read[4] & is_read[5]))
     is_recorded = pl.Series(tracked["left"] | tracked["right"])
     # Outside a block, lines that start with a digit are calibration results, unless they look like samples.
     is_stray = ~is_recorded & is_whole & text["1"].str.contains(r"^[0-9]{4,}(?:\.[05])?$")
     log.unreadable += lines[LINE].filter((is_recorded & ~is_whole) | is_stray).to_list()
 
     columns = [lines[LINE], numbers["1"].alias("time_ms")]
-    for axis, one, two in (("x", "2", "4"), ("y", "3", "5")):
+    for axis, one, two in (("x", "2", "5"), ("y", "3", "6"), ("pupil", "4", "7")):
         for eye, values in (("left", numbers[one]), ("right", numbers[two].zip_with(has_both, numbers[one]))):
             if tracked[eye].any():
-                columns.append(
-                    (values / log.prescaler).set(pl.Series(~tracked[eye]), None).alias(f"{axis}_{eye}")
-                )
+                values = values.set(values == 0, None) if axis == "pupil" else values / log.prescaler
+                columns.append(values.set(pl.Series(~tracked[eye]), None).alias(f"{axis}_{eye}"))
     return pl.DataFrame(columns).filter(is_recorded & is_whole)
 
 
@@ -255,7 +267,7 @@ def _describe_trials(log: _Log, source: Source, options: GazeOptions) -> tuple[p
         pl.Series(BLOCK, [stretch.block for stretch in log.stretches], pl.UInt32)
     )
 
-    reserved = (*IDENTIFIERS, "eye", "onset_ms", "duration_ms", "x", "y", LINE, BLOCK)
+    reserved = (*IDENTIFIERS, "eye", "onset_ms", "duration_ms", "x", "y", "pupil", LINE, BLOCK)
     text = {
         f"var_{name}" if name in reserved else name: [trial.variables.get(name) or None for trial in trials]
         for name in known

@@ -1,5 +1,7 @@
 """Any table of fixations or samples, by the usual spellings of its columns."""
 
+import re
+
 import polars as pl
 
 from gazezoo.features._read import times
@@ -12,7 +14,7 @@ from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
-from gazezoo.features._read.table import Field, to_ms
+from gazezoo.features._read.table import Field, Table, to_ms
 from gazezoo.models._errors import InputError
 
 _TIDY = ("duration_ms", "x", "y")
@@ -23,25 +25,43 @@ _POSITION_KEYS = frozenset().union(
 )
 
 
+def _of_areas(table: Table) -> str:
+    area = table.find("aoi", "area", "roi", "region", "aoiname", "interestarea")
+    return f" To model the named areas and not the positions, give --area-column {area}." if area else ""
+
+
 def _has_positions(source: Source) -> None:
     table, chosen = source.table, source.options.columns
+    if getattr(source.options, "area_column", None) in table.columns:
+        return
     if not table.keys & _POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
         if "x" in chosen and source.is_named:
             table.chosen("x", chosen)
-        raise WrongKindError(table.lacks("x"))
+        raise WrongKindError(table.lacks("x") + _of_areas(table))
 
 
 def _read(source: Source, options: GazeOptions) -> Recording:
     table, chosen, is_tidy = source.table, options.columns, source.is_tidy("participant", *_TIDY)
 
     def column(role: str) -> str | None:
-        return (role if role in table.columns else None) if is_tidy else table.role(role, chosen)
+        if is_tidy:
+            return role if role in table.columns else None
+        # A table of samples may repeat each one's fixation beside its own position.
+        if role in "xy" and role not in chosen and has_both and (own := table.find(f"fixation{role}")):
+            return own
+        return table.role(role, chosen)
 
+    has_both = {
+        "gazex",
+        "fixationx",
+        "fixationy",
+        "fixationduration",
+    } <= table.keys and "time_ms" not in chosen
     fields = {role: Field(column(role), "name") for role in (*IDENTIFIERS, "eye")}
     eye = None if column("x") or column("y") else _eye_with_columns(source, options)
     for axis in "xy":
         fields[axis] = Field(column(f"{axis}_{eye}" if eye else axis))
-        if fields[axis].column is None:
+        if fields[axis].column is None and not options.area_column:
             raise InputError(table.lacks(axis))
 
     length = None
@@ -56,10 +76,11 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     elif column("time_ms"):
         rows = _read_samples(source, fields | {"time_ms": times.time_field(source, column("time_ms"))})
     else:
-        raise InputError(f"{table.lacks('duration_ms')} If it holds raw samples, use --columns time_ms=NAME.")
+        fields["onset_ms"], length = times.time_field(source, column("onset_ms")), "none"
+        rows = _read_without_durations(source, fields)
     unit = table.unit(fields["x"].column)
     if unit not in ("px", "norm", "deg", "mm", "cm"):
-        unit = "norm" if _looks_like_shares(rows) else "px"
+        unit = "norm" if "x" in rows.columns and _looks_like_shares(rows) else "px"
     return Recording(rows if length else None, None if length else rows, Geometry(unit), eye=eye)
 
 
@@ -73,9 +94,12 @@ def _eye_with_columns(source: Source, options: GazeOptions) -> str | None:
     return options.eye if options.eye in found else next(iter(found), None)
 
 
-def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
+def _read_rows(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
     table = source.table
     rows = table.read(fields, keep_others=True, only=fixation_rows(source))
+    if "gazex" in table.keys and table.find("gazex") != fields["x"].column and "duration_ms" in rows.columns:
+        rows = rows.filter(pl.col("duration_ms").is_not_null())  # The samples between fixations.
+    may_lack_place = source.options.missing is not None or getattr(source.options, "area_column", None)
     if rows.is_empty():
         raise InputError(f"{source} has no rows. Export it again.")
     rows = rows.drop(
@@ -86,10 +110,10 @@ def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: boo
             rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."
         )
     for role in keys_of(rows, ("onset_ms", "offset_ms", *_TIDY)):
-        if role in fields and not (role in ("x", "y") and source.options.missing is not None):
+        if role in fields and not (role in ("x", "y") and may_lack_place):
             fix = "Correct it, or remove the row."
             fix += (
-                " To leave out all fixations with no position, give --missing NaN."
+                " To leave out all fixations with no position, give --missing NaN." + _of_areas(table)
                 if role in ("x", "y")
                 else ""
             )
@@ -99,6 +123,34 @@ def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: boo
                 fields[role].column,
                 f"has no finite number. {fix}",
             )
+    return rows
+
+
+def _read_without_durations(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
+    """Only if no column may hold times that were not recognised, and the rows are no samples."""
+    table, is_sure = source.table, "duration_ms" in source.options.columns
+    used = {field.column for field in fields.values()}
+    has_times = any(
+        re.search(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$", c) for c in set(table.columns) - used
+    )
+    rows = None if has_times and not is_sure else _read_rows(source, fields)
+    if rows is None or (not is_sure and "x" in rows.columns and _creeps(rows)):
+        raise InputError(
+            f"{table.lacks('duration_ms')} If it holds raw samples, use --columns time_ms=NAME. If its "
+            "fixations have no durations, give --columns duration_ms= with no name."
+        )
+    source.account.note("The fixations have no durations.")
+    return times.settle_event_times(source, rows, fields, times.FIXATION_MS)
+
+
+def _creeps(rows: pl.DataFrame) -> bool:
+    """Most samples lie right beside the one before, and most fixations do not."""
+    step = pl.max_horizontal(pl.col("x", "y").diff().abs()).median()
+    return bool(rows.select(step <= pl.max_horizontal(pl.col("x", "y").std()) / 15).item())
+
+
+def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
+    table, rows = source.table, _read_rows(source, fields)
     if "duration_ms" not in fields and "onset_ms" not in rows.columns:
         raise InputError(table.lacks("duration_ms"))
 
@@ -165,10 +217,10 @@ def _note_likely_marks(rows: pl.DataFrame, source: Source) -> None:
 
 def _looks_like_shares(rows: pl.DataFrame) -> bool:
     """Gaze that never leaves the first pixel of a screen is not in pixels."""
-    within = rows.select(
-        (pl.col("x").is_between(0, 1) & pl.col("y").is_between(0, 1)).filter(pl.col("x") != 0).mean()
-    )
+    x, y = pl.col("x"), pl.col("y")
+    is_mark = (x == 0) | ((x == y) & (x == x.round()))
+    within = rows.select((x.is_between(0, 1) & y.is_between(0, 1)).filter(~is_mark).mean())
     return bool((within.item() or 0) > 0.8)
 
 
-GAZE_TABLE = GazeFormat(name=ANY_TABLE, sniff=_has_positions, read=_read)
+GAZE_TABLE = GazeFormat(name=ANY_TABLE, sniff=_has_positions, read=_read, roles=None)

@@ -30,6 +30,14 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     rows = table.read(fields)
     if "trial" not in rows.columns and "media" in rows.columns:
         rows = rows.with_columns(trial=(pl.col("media").rle_id() + 1).cast(pl.String).cast(pl.Categorical))
+    if {"time_ms", "duration_ms"} <= set(rows.columns) and "onset_ms" not in rows.columns:
+        # A fixation's duration so far starts again with the next one.
+        number = (pl.col("duration_ms").diff().fill_null(-1) < 0).cum_sum()
+        rows = rows.with_columns(
+            id=number, onset_ms=(pl.col("time_ms") - pl.col("duration_ms")).first().over(number).round(6)
+        )
+    elif "id" not in rows.columns and "onset_ms" in rows.columns:
+        rows = rows.with_columns(id=pl.col("onset_ms"))
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
 
     fixations = samples = None
@@ -52,7 +60,11 @@ def _read(source: Source, options: GazeOptions) -> Recording:
 
 GAZEPOINT = GazeFormat(
     name="Gazepoint",
-    headers=(("fpogx", "fpogy", "fpogs", "fpogd", "fpogid"), ("time", "bpogx", "bpogy")),
+    headers=(
+        ("fpogx", "fpogy", "fpogs", "fpogd"),
+        ("fpogx", "fpogy", "time", "fpogd"),
+        ("time", "bpogx", "bpogy"),
+    ),
     part_pattern=r"(?:all_gaze|fixations)$",
     read=_read,
 )

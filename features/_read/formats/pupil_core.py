@@ -63,6 +63,7 @@ PUPIL_CORE = GazeFormat(
         ("worldtimestamp", "basedata", "normposx", "normposy"),
         ("gazetimestamp", "x", "y", "xscaled", "yscaled"),
     ),
-    part_pattern=r"(?:fixations|gaze_positions)(?:_on_surface_?)?",
+    part_pattern=r"fixations|gaze_positions",
+    frame_pattern=r"_on_surface_?(.*)$",
     read=_read,
 )

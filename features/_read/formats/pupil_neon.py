@@ -63,6 +63,7 @@ PUPIL_NEON = GazeFormat(
         ("timestamp", "gazex", "gazey", "azimuth", "elevation"),
         *(("timestamp", key.format("x"), key.format("y")) for key in _GAZE[:2]),
     ),
-    part_pattern=r"(?:fixations|gaze(?:_positions)?)(?:_on_surface_?|$)",
+    part_pattern=r"(?:fixations|gaze(?:_positions)?)$",
+    frame_pattern=r"_on_surface_?(.*)$",
     read=_read,
 )

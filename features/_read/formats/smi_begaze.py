@@ -1,12 +1,23 @@
 """BeGaze's Event Statistics and Raw Data tables. Milliseconds, pixels, "-" for missing."""
 
+import polars as pl
+
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.features._read.recording import EYES, Recording, identifiers, lose_at, positions
+from gazezoo.features._read.recording import (
+    EYES,
+    Recording,
+    fixations_of_runs,
+    identifiers,
+    lose,
+    lose_at,
+    positions,
+)
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field
 
 # With glasses, BeGaze calls a fixation a visual intake.
+_FIXATIONS = ("fixation", "visual intake")
 _FIXATION_KEYS = ("fixationposition{}", "visualintakeposition{}")
 
 
@@ -27,17 +38,28 @@ def _read_events(source: Source, options: GazeOptions) -> Recording:
         "onset_ms": Field(table.find("eventstarttrialtime", "eventstartrawtime")),
         "duration_ms": Field(table.find("eventduration")),
     }
-    only = table.find("category"), ("fixation", "visual intake")
+    only = table.find("category"), _FIXATIONS
     return Recording(fixations=table.read(fields, keep_others=True, only=only))
 
 
 def _read_raw(source: Source, options: GazeOptions) -> Recording:
+    """Glasses calibrate only the binocular point, so that comes before either eye's."""
     table = source.table
-    gaze = positions(table, {f"_{eye}": f"pointofregard{eye}{{}}" for eye in EYES})
-    gaze = gaze or positions(table, {"": "pointofregardbinocular{}"})
+    apart = positions(table, {f"_{eye}": f"pointofregard{eye}{{}}" for eye in EYES})
+    merged = positions(table, {"": "pointofregardbinocular{}"})
+    gaze = (apart or merged) if options.eye else (merged or apart)
     fields = _identifiers(source, options) | gaze | {"time_ms": Field(table.find("recordingtime"))}
-    samples = table.read(fields, only=(table.find("categorygroup"), ("eye",)))
-    return Recording(samples=lose_at(samples, 0), eye="both" if "x" in gaze else None)
+    if "x" in gaze:
+        fields |= {key: Field(table.find(f"{key}binocular"), "text") for key in ("category", "index")}
+    samples, fixations = lose_at(table.read(fields, only=(table.find("categorygroup"), ("eye",))), 0), None
+    if "category" in samples.columns:
+        kind = pl.col("category").str.to_lowercase()
+        label = pl.when(kind.is_in(_FIXATIONS)).then(pl.col("index") if "index" in samples.columns else kind)
+        samples = lose(samples, kind == "blink")
+        fixations = fixations_of_runs(samples.with_columns(index=label), "index")
+    return Recording(
+        fixations, samples.drop("category", "index", strict=False), eye="both" if "x" in gaze else None
+    )
 
 
 EVENT_STATISTICS = GazeFormat(

@@ -1,4 +1,7 @@
-"""SubRip and WebVTT subtitles: timed cues, with their numbers, notes, styles and markup set aside."""
+"""SubRip and WebVTT subtitles: timed cues, with their numbers, notes, styles and markup set aside.
+
+pysubs2 is not used, because it takes WebVTT's notes, cue names and inner times for text.
+"""
 
 import html
 import re
@@ -53,7 +56,7 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     # Whisper's --highlight_words shows a phrase once for each word, with that word underlined.
     underlined = [re.findall(r"<u>([^<]*+)</u>", " ".join(lines)) for *_, lines in cues]
     highlights = any(
-        plain[at] == plain[at - 1] and underlined[at] and underlined[at - 1] for at in range(1, len(cues))
+        plain[at] == plain[at - 1] and (underlined[at] or underlined[at - 1]) for at in range(1, len(cues))
     )
 
     intervals: list[Interval] = []
@@ -65,8 +68,10 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
         pieces = _INNER_TIME.split(" ".join(words if highlights else lines))
         edges = [start, *(min(max(_ms(time), start), end) for time in pieces[1::2]), end]
         for at, piece in enumerate(pieces[::2]):
-            intervals.append((edges[at], edges[at + 1], html.unescape(_MARKUP.sub("", piece))))
-    return as_phrases(source, intervals)
+            # In subtitles, a cue in round brackets describes a sound.
+            text = re.sub(r"^\s*\(([^()]*)\)\s*$", r"[\1]", html.unescape(_MARKUP.sub("", piece)))
+            intervals.append((edges[at], edges[at + 1], text))
+    return as_phrases(source, intervals, may_be_pieces=len(intervals) == len(cues))
 
 
 def _is_subtitles(source: Source) -> bool:

@@ -1,6 +1,7 @@
 """Praat TextGrid, long or short. Times are seconds.
 
 As Praat does, this reads only the quoted strings and free-standing numbers, so both forms are one.
+praatio is not used, because it refuses the comments and free layout that Praat allows.
 """
 
 import re
@@ -13,6 +14,7 @@ from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.tiers import Interval, as_phrases, choose_tier
+from gazezoo.features._read.trigraphs import without_trigraphs
 from gazezoo.models._errors import InputError
 
 _TOKEN = re.compile(
@@ -66,7 +68,8 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     if extra := next(values.tokens, None):
         values.position = extra.start()
         raise values.damaged("the end of the file, by the sizes that it states")
-    return as_phrases(source, tiers.get(choose_tier(source, tiers, options.tier, lesser=points), []))
+    chosen = tiers.get(choose_tier(source, tiers, options.tier, lesser=points), [])
+    return as_phrases(source, [(start, end, without_trigraphs(label)) for start, end, label in chosen])
 
 
 def _is_textgrid(source: Source) -> bool:

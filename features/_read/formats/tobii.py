@@ -19,6 +19,7 @@ from gazezoo.features._read.recording import (
     lose,
     positions,
     with_defaults,
+    with_means,
 )
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
@@ -36,6 +37,16 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     fixation = positions(table, {"_fixation": "fixationpoint{}"}, _PIXELS) or positions(
         table, {"_fixation": "mappedfixationpoint{}"}
     )
+    if {"x", "y"} & set(options.columns):
+        fixation = {f"{axis}_fixation": Field(table.role(axis, options.columns)) for axis in "xy"}
+        if options.detect in ("idt", "ivt"):
+            gaze = {axis: fixation[f"{axis}_fixation"] for axis in "xy"}
+    elif mapped := [column for column in table.columns if column.lower().startswith("mapped fixation ")][:2]:
+        named = ",".join(f"{axis}={column}" for axis, column in zip("xy", mapped, strict=False))
+        source.warn(
+            "its positions are those of the scene camera, and the mapped columns were passed over. To read "
+            f'them, give --columns "{named}".'
+        )
     duration = table.find("eyemovementeventduration", "gazeeventduration", "fixationduration")
     if not gaze and not (fixation and duration):
         raise InputError(
@@ -48,7 +59,13 @@ def _read(source: Source, options: GazeOptions) -> Recording:
         participant=table.find("participantname"),
         stimulus=table.find("presentedstimulusname", "presentedmedianame", "medianame", "stimuliname"),
     )
-    fields |= gaze
+    fields |= gaze | {f"pupil_{eye}": Field(table.find(f"pupildiameter{eye}", f"pupil{eye}")) for eye in EYES}
+    # Studio gives its fixations from the corner of the medium, and its gaze from that of the screen.
+    if fixation and "mcs" in str(fixation["x_fixation"].column).lower():
+        source.account.note("Positions are measured from the top left corner of the medium.")
+        fields |= positions(table, {"_medium": "mediapos{}"})
+        if "x_medium" not in fields and "x" in gaze:
+            fields |= positions(table, {"": "gazepoint{}"}, "mcspx")
     fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
     fields |= {
         "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time)),
@@ -73,6 +90,15 @@ def _read(source: Source, options: GazeOptions) -> Recording:
         raise InputError(f"{source} has no rows of eye-tracker data. Export it again.")
     rows = _with_trials(with_defaults(rows, participant=table.stated("Subject|Participant")))
 
+    pupils = [
+        name
+        for name in keys_of(rows, (f"pupil_{options.eye}",) if options.eye else ("pupil_left", "pupil_right"))
+        if rows[name].count()
+    ]
+    if pupils:
+        rows = rows.with_columns(
+            pupil=pl.mean_horizontal(pl.when(pl.col(name) > 0).then(name) for name in pupils)
+        )
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
     fixations = _fixations(rows, keys) if uses_vendor else None
     samples = None
@@ -84,7 +110,14 @@ def _read(source: Source, options: GazeOptions) -> Recording:
                 if suffix in ("", name.removeprefix("validity"))
             ]
             rows = lose(rows, pl.all_horizontal(flags), suffix) if flags else rows
-        samples = rows.select(*keys, "time_ms", *gaze)
+        if "x_medium" in rows.columns:
+            rows = rows.with_columns(pl.col(name) - pl.col(f"{name[0]}_medium").fill_null(0) for name in gaze)
+        samples = rows.select(*keys, "time_ms", *gaze, *keys_of(rows, ("pupil",)))
+    if fixations is not None and "pupil" in rows.columns:
+        fixations = with_means(fixations, rows, "pupil")
+    if fixations is not None and "x" in gaze and not fixations["x"].count():
+        source.account.note("The fixations have no points, so each lies at the mean of its gaze.")
+        fixations = with_means(fixations, rows, "x", "y")
     return Recording(fixations, samples, _geometry(table), eye="both")
 
 
@@ -194,6 +227,7 @@ TOBII = GazeFormat(
         ("recordingtimestamp", x)
         for x in ("gazepointx", "fixationpointx", "gazepointleftx", "gazepointrightx")
     ),
+    roles=(*IDENTIFIERS, "x", "y"),
     read=_read,
 )
 TOBII_STUDIO_2 = GazeFormat(

@@ -86,4 +86,4 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     return rows.rename({"word": "source_word"}) if said == "text" and "word" in rows.columns else rows
 
 
-WORD_TABLE = SpeechFormat(name=ANY_TABLE, sniff=_has_words, read=_read, rank=2)
+WORD_TABLE = SpeechFormat(name=ANY_TABLE, sniff=_has_words, read=_read, rank=2, roles=None)
