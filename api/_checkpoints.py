@@ -112,7 +112,10 @@ class Checkpoints:
                     try:
                         write_archive(self.folder / CHECKPOINT, self.kind, content)
                     except LockedError:
-                        message = f"{self.folder / CHECKPOINT} is held by another program, so this save was skipped."
+                        message = (
+                            f"{self.folder / CHECKPOINT} is held by another program, so this save "
+                            "was skipped."
+                        )
                         warnings.warn(message, GazezooWarning, stacklevel=1)
         self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
 

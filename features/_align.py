@@ -107,8 +107,8 @@ def align(
         fixations: A table, or anything that `read_fixations` takes.
         words: A table, or anything that `read_words` takes.
         features: Columns of the fixations, or the built-in "log_duration", "saccade_x" and
-            "saccade_y", which are the default, as far as the fixations have durations. All are standardised. The saccade is the incoming
-            one, so with it a trial's first fixation is a step without gaze.
+            "saccade_y", which are the default (the last two, without durations). All are standardised.
+            The saccade is the incoming one, so with it a trial's first fixation is a step without gaze.
         step: "fixation" (the default) makes a step of each fixation, with the words that begin
             from its onset to the next one's. "word" gives a fixation only the first word spoken in
             it, and makes a step without gaze of every other word.

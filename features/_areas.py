@@ -29,7 +29,8 @@ class Areas:
         names = sorted(set(as_text(fixations[column], from_file=False).drop_nulls()) - {OUTSIDE})
         if earlier is None and len(names) > _MOST_NAMES:
             raise InputError(
-                f"The column {column!r} has {len(names):,} different values, and at most {_MOST_NAMES:,} can be areas."
+                f"The column {column!r} has {len(names):,} different values, and at most {_MOST_NAMES:,} "
+                "can be areas."
             )
         if earlier is not None and (new := [name for name in names if name not in earlier.names]):
             message = (

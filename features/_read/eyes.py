@@ -125,7 +125,8 @@ def _require_one_person(rows: pl.DataFrame, keys: list[str], source: Source) -> 
         )
         if is_names and rows.select((pl.col("eye").n_unique().over(*keys, column.name) == 1).all()).item():
             source.account.refuse(
-                f"{source} seems to hold several people, since each value of {column.name!r} has only one eye. "
+                f"{source} seems to hold several people, since each value of {column.name!r} has "
+                "only one eye. "
                 f"Give --columns participant={column.name}."
             )
             return

@@ -198,7 +198,8 @@ def _complete(fixations: pl.DataFrame, source: Source, options: GazeOptions) -> 
     lines = fixations.filter(~is_whole)[LINE]
     if len(lines) > fixations.height / 2 and options.missing is None:
         source.account.refuse(
-            f"{source}: {len(lines):,} of its {counted(fixations.height, 'fixation')} have no position or time. "
+            f"{source}: {len(lines):,} of its {counted(fixations.height, 'fixation')} have no "
+            "position or time. "
             "If it has samples, give --detect ivt."
         )
     elif len(lines):
@@ -268,6 +269,7 @@ def _cleaned(
         outside = fixations.select(recording.geometry.is_offscreen(options, str(source)).sum()).item()
         if outside > fixations.height / 2:
             source.warn(
-                f"{outside:,} of its {counted(fixations.height, 'fixation')} lie off the screen. Check their unit and --screen-px."
+                f"{outside:,} of its {counted(fixations.height, 'fixation')} lie off the screen. Check "
+                "their unit and --screen-px."
             )
     return fixations

@@ -19,7 +19,10 @@ _WHEN_UNUSED = {
     "sheet": "no file is a workbook",
     "tier": "no file is from Praat or ELAN",
     "names": "a table in memory has no path",
-    "eye": "nothing in these fixations tells one eye from the other. If the files have each eye's samples, add --detect ivt",
+    "eye": (
+        "nothing in these fixations tells one eye from the other. If the files have each eye's samples, "
+        "add --detect ivt"
+    ),
     "max_gap_ms": "the tracker's own fixations were read. To detect them anew, add --detect ivt",
 }
 

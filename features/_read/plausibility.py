@@ -76,7 +76,8 @@ def _without_copies(table: pl.DataFrame, noun: str, account: Account) -> pl.Data
     is_copy = rows.select(pl.col("__again") & is_block).to_series()
     if is_copy.any():
         account.warn(
-            f"Left out {counted(int(is_copy.sum()), noun)} that the table holds twice, in {_trials(table.filter(is_copy))}. "
+            f"Left out {counted(int(is_copy.sum()), noun)} that the table holds twice, in "
+            f"{_trials(table.filter(is_copy))}. "
             "A file was probably joined to a copy of itself. If they are true, give --insist."
         )
     return table.filter(~is_copy)
@@ -120,9 +121,9 @@ def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
     repeated = rows.filter(pl.struct(*keys, onset).is_duplicated() & (onset > 1e6) & (onset % 1000 == 0))
     if repeated.height > rows.height / 2:
         account.refuse(
-            f"The clock has lost its digits: {repeated.height:,} of {counted(rows.height, noun)} share a round "
-            f"onset, such as {repeated['onset_ms'][0]:g} ms. A spreadsheet does that to long numbers. Use the "
-            "file as it was exported."
+            f"The clock has lost its digits: {repeated.height:,} of {counted(rows.height, noun)} share a "
+            f"round onset, such as {repeated['onset_ms'][0]:g} ms. A spreadsheet does that to long numbers. "
+            "Use the file as it was exported."
         )
         return
     if (clashes := _clashes(rows, keys)).is_empty():
@@ -143,7 +144,8 @@ def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
         account.refuse(f"{said} {cause}")
     elif is_common and noun == "fixation":
         account.refuse(
-            f"{said} The table may hold both eyes, or trials or people that no column marks. Or its onsets and "
+            f"{said} The table may hold both eyes, or trials or people that no column marks. Or "
+            "its onsets and "
             "durations are in different units. Check --columns and --time-unit."
         )
     elif cause is None:
@@ -158,7 +160,8 @@ def _check_lengths(rows: pl.DataFrame, noun: str, account: Account) -> None:
     )
     if wrong.height:
         account.refuse(
-            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at the median, "
+            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at "
+            "the median, "
             f"which no {'eye' if noun == 'fixation' else 'voice'} does. Their times are probably in another "
             "unit: give --time-unit, or correct the unit in the column's name."
         )

@@ -76,7 +76,7 @@ def read_fixations(
         decimal: The decimal mark, for numbers such as "1,234" that do not show it.
         encoding: The encoding of text that is not Unicode, such as "cp1250".
         sheet: Which sheet of a workbook.
-        area_column: The column that names each fixation's area of interest. With it, positions may be missing.
+        area_column: The column that names each fixation's area. With it, positions may be missing.
         insist: Only warn of a table that cannot be true, such as one whose fixations overlap. `align` and
             the studies then take the result as it is.
         report: Called with a summary of what was read. Pass `print` to see it.

@@ -125,7 +125,7 @@ def locate(events: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_means(fixations: pl.DataFrame, samples: pl.DataFrame, *columns: str) -> pl.DataFrame:
-    """Each fixation's means of these columns of the samples. Its LINE is at or just before its first sample's."""
+    """Each fixation's means over its samples. Its LINE is at or just before its first sample's."""
     keys = [key for key in keys_of(samples) if key in fixations.columns]
     text = dict.fromkeys(keys, pl.String)
     spans = fixations.select(LINE, *keys, __first=LINE, __end=pl.col("onset_ms") + pl.col("duration_ms"))

@@ -44,14 +44,14 @@ class Format:
             return source.stem, None
         found = re.search(self.frame_pattern, source.stem) if self.frame_pattern else None
         stem = source.stem[: found.start()] if found else source.stem
-        return re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", stem).strip(" _.-"), found[
-            1
-        ] if found else None
+        name = re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", stem).strip(" _.-")
+        return name, found[1] if found else None
 
     def require_roles(self, source: Source) -> None:
         if self.roles is not None and (unused := set(source.options.columns) - set(self.roles)):
             raise InputError(
-                f"--columns cannot set {listed(sorted(unused))} in {source}, which is {self.name}. Leave it out."
+                f"--columns cannot set {listed(sorted(unused))} in {source}, which is {self.name}. "
+                "Leave it out."
             )
 
 

@@ -197,7 +197,8 @@ def test_a_sweep_is_printed_and_edited():
     kernel = SMS(PhaseHMM.for_data(tiny_layout()))
     gibbs, _, _, regroup, _, _ = kernel.sweep
     assert repr(kernel.sweep) == (
-        "(Move(gibbs, slice_cap=0.01, steps=3), Move(split_merge, allocators=('fitted', 'random'), rounds=3), "
+        "(Move(gibbs, slice_cap=0.01, steps=3), Move(split_merge, allocators=('fitted', "
+        "'random'), rounds=3), "
         "Move(split_merge_states, attempts=2), Move(switch_and_relocate, relocations=3, switches=10), "
         "Move(split_merge_topics, attempts=10), Move(update_concentrations, steps=3))"
     )
