@@ -19,8 +19,8 @@ class Measures(NamedTuple):
     """The share of transitions that lead to the same state."""
     entropy: Float[np.ndarray, "*batch"]
     """Of the next state given this one, in bits."""
-    share: Float[np.ndarray, "*batch states"]
-    transition: Float[np.ndarray, "*batch states states"]
+    share: Float[np.ndarray, "*matched states"]
+    transition: Float[np.ndarray, "*matched states states"]
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -80,6 +80,7 @@ TRIAL = st.tuples(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.*make the clock step back")  # The rows are shuffled.
 @settings(max_examples=60)
 @given(st.lists(TRIAL, min_size=1, max_size=3), st.sampled_from(["fixation", "word"]), st.randoms())
 def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
@@ -116,7 +117,7 @@ def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
     ("arguments", "message"),
     [
         ({}, "Give fixations, words or both"),
-        ({"fixations": LOOKED.drop("duration_ms")}, "duration"),
+        ({"fixations": LOOKED.drop("duration_ms"), "features": ["log_duration"]}, "duration"),
         ({"fixations": LOOKED.clear()}, "(?i)no rows|empty|no fixations"),
         ({"fixations": LOOKED.with_columns(x=pl.Series([1, np.inf, 3, 4], strict=False))}, "x"),
         (
@@ -149,9 +150,9 @@ def test_a_trial_with_only_gaze_is_kept_on_request():
     assert align(two, SAID, keep_unmatched=True).lengths.tolist() == [4, 4]
 
 
-def test_doubled_fixations_get_a_warning():
-    with pytest.warns(GazezooWarning, match="both eyes"):
-        assert align(pl.concat([LOOKED, LOOKED])).num_steps == 8
+def test_doubled_fixations_count_once():
+    with pytest.warns(GazezooWarning, match="holds twice"):
+        assert align(pl.concat([LOOKED, LOOKED])).num_steps == 4
 
 
 @pytest.mark.parametrize("period", [1000 / 30, 1000 / 60, 8, None])

@@ -45,7 +45,7 @@ def test_an_impossible_table_is_refused_in_a_file_and_in_memory_unless_one_insis
                 read(source)
     with pytest.warns(GazezooWarning, match=cause):
         kept = read_fixations(given, insist=True)
-    assert len(align(kept).steps) == 12
+    assert align(kept).num_steps == 12
 
 
 def test_a_vendors_file_gets_the_same_check(tmp_path):
@@ -118,12 +118,12 @@ def test_areas_that_match_nothing_and_their_totals_are_named(tmp_path):
     looked = fixations(stimulus="beach")
     header, rows = "area|stimulus|left|top|right|bottom", [("sky", "beach", 0, 0, 900, 400)]
     rows.append(("sand", "beach", 0, 400, 900, 900))
-    clean = align(looked, aois=put(tmp_path / "a.csv", table(header, rows))).steps
+    clean = align(looked, aois=put(tmp_path / "a.csv", table(header, rows)))._tables.steps
     with pytest.warns(GazezooWarning, match="row of totals"):
         total = align(
             looked, aois=put(tmp_path / "b.csv", table(header, [*rows, ("Total", "", 0, 400, 1800, 1300)]))
         )
-    assert total.steps.equals(clean)
+    assert total._tables.steps.equals(clean)
     with pytest.warns(GazezooWarning, match="No trial shows 'Beach'"):
         align(looked, aois=put(tmp_path / "c.csv", table(header, rows).replace("beach", "Beach", 1)))
 
@@ -132,7 +132,7 @@ def test_fixations_without_durations_run_as_far_as_they_can(tmp_path):
     path = put(tmp_path / "p1.csv", fixations().select("x", "y").write_csv())
     assert read_fixations(path).columns == ["participant", "x", "y"]
     with pytest.warns(GazezooWarning, match="only saccade_x and saccade_y"):
-        assert align(path).gaze.shape == (1, 12, 2)
+        assert align(path).gaze.shape == (11, 2)
     with pytest.raises(InputError, match="no durations"):
         align(path, features=["log_duration"])
     with pytest.raises(InputError, match="no duration_ms, which --max-duration needs"):
@@ -149,6 +149,14 @@ def test_fixations_may_name_their_areas_and_have_no_places(tmp_path):
     path = put(tmp_path / "p1.csv", named.write_csv())
     with pytest.raises(InputError, match="--area-column aoi"):
         align(path)
-    assert align(path, area_column="aoi").steps["area"].to_list() == ["eyes", "mouth", "outside"] * 4
+    data = align(path, area_column="aoi")
+    assert data._tables.areas.names == ("eyes", "mouth", "outside")
+    assert data.gaze.ravel().tolist() == [0, 1, 2] * 4
     with pytest.raises(InputError, match="not both"):
         align(path, area_column="aoi", aois=path)
+
+
+def test_people_of_a_trials_table_who_have_no_gaze_are_named():
+    trials = pl.DataFrame({"participant": ["p1", "P2"], "start_ms": 0, "end_ms": 9000})
+    with pytest.warns(GazezooWarning, match="no gaze belongs to its participants 'P2'"):
+        assert len(read_fixations(fixations(), trials=trials)) == 12

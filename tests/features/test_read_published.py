@@ -38,6 +38,7 @@ BIDS = "bids/sub-EP10_ses-01_task-dots_run-01_recording-eye1_physio.tsv.gz"
         (BIDS, 3, (300, 1788)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*eyelink_monocular_example.asc. there is no fixation for")  # An excerpt.
 def test_fixations(real_data, name, count, first):
     fixations = read_fixations(real_data / "formats" / name)
     values = [fixations[column][0] for column in ("onset_ms", "duration_ms", "x", "y") if column in fixations]

@@ -120,6 +120,7 @@ class TestCutting:
             "(ms);Image;condition\np01;1,1;300;arm;easy\np01;1,4;300;leg;hard\nb;0;9;x;y\n",
         ],
     )
+    @pytest.mark.filterwarnings("ignore:.*no gaze belongs to its participants 'b'")
     def test_samples_are_cut_before_detection_and_fixations_go_by_their_onset(self, tmp_path, text):
         path, trials, said = put(tmp_path / "p01.asc", exports.asc()), put(tmp_path / "trials.csv", text), []
         columns = "trial", "stimulus", "condition", "onset_ms", "duration_ms"

@@ -87,12 +87,13 @@ def written(folder, header, rows, dialect):
     return put(path, text.getvalue().replace("\n", dialect["newline"]), dialect["encoding"])
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*(begin before|no eye does)")  # The times are random.
 @properties
 @given(tables, dialects)
 def test_fixations_in_any_dialect_read_back_equal(tmp_path, rows, dialect):
     header = ["participant", "onset_ms", "duration_ms", "x", "y"]
     expected = pl.DataFrame(rows, schema=header, orient="row")
-    assert_frame_equal(read_fixations(written(tmp_path, header, rows, dialect)), expected)
+    assert_frame_equal(read_fixations(written(tmp_path, header, rows, dialect), insist=True), expected)
 
 
 @properties
@@ -250,7 +251,7 @@ def test_an_error_names_the_file_the_line_and_the_column(tmp_path, body, message
 
 
 def test_fixations_without_a_position_go_only_on_request(tmp_path):
-    path = put(tmp_path / "a.csv", f"{HEADER}a,1,2,3,4\na,5,2,lost,lost\n")
+    path = put(tmp_path / "a.csv", f"{HEADER}a,1,200,3,4\na,500,200,lost,lost\n")
     with pytest.warns(GazezooWarning, match="1 fixation with no position or time, from line 3"):
         assert read_fixations(path, missing="lost").height == 1
 
@@ -262,8 +263,8 @@ def test_a_stray_quote_swallows_no_rows(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_a_file_read_in_spans_is_the_same_and_keeps_its_line_numbers(tmp_path, monkeypatch, encoding):
-    rows = [f"{'José' if at > 20 else 'Ann'};{at},5;1;2;3" for at in range(40)]
-    rows[30] = '"two\r\nlines";1;1;2;3'
+    rows = [f"{'José' if at > 20 else 'Ann'};{at}00,5;90;2;3" for at in range(40)]
+    rows[30] = '"two\r\nlines";1;90;2;3'
     text = "title\r\n\r\n" + HEADER.replace(",", ";") + "\r\n".join(rows)
     whole = read_fixations(put(tmp_path / "a.csv", text, encoding))
     monkeypatch.setattr(file, "BLOCK_BYTES", 67)
@@ -275,6 +276,8 @@ def test_a_file_read_in_spans_is_the_same_and_keeps_its_line_numbers(tmp_path, m
 @pytest.mark.parametrize(
     ("encoding", "said"),
     [
+        ("cp1250", "na lewej ręce widać czerwoną plamę"),
+        ("cp1254", "sol kolda kırmızı bir leke görünüyor değil mi"),  # noqa: RUF001
         ("cp1251", "на левой руке видно красное пятно это похоже на псориаз"),
         ("cp932", "左 の 腕 に 赤い 発疹 が あります これ は 乾癬 です"),
     ],
@@ -356,8 +359,8 @@ def test_participants_that_differ_in_case_stay_apart_with_a_warning(tmp_path):
 
 
 def test_a_row_of_dashes_below_the_header_is_a_row_of_units(tmp_path):
-    assert read_fixations(put(tmp_path / "a.csv", f"{HEADER},-,-,-,-\na,1,2,3,4\n")).rows() == [
-        ("a", 1, 2, 3, 4)
+    assert read_fixations(put(tmp_path / "a.csv", f"{HEADER},-,-,-,-\na,1,200,3,4\n")).rows() == [
+        ("a", 1, 200, 3, 4)
     ]
 
 

@@ -284,13 +284,17 @@ def test_the_time_unit_of_a_trials_table_leaves_a_vendors_clock_alone(tmp_path, 
 @pytest.mark.parametrize(
     ("write", "options", "message"),
     [
-        (asc, {"columns": "x=LX"}, "--columns cannot set x in EyeLink ASC"),
-        (exports.tobii_studio_2, {"eye": "left"}, "--eye is not used: the tracker merged"),
-        (exports.gazepoint, {"eye": "left"}, "--eye is not used: the tracker merged"),
-        (exports.neon_fixations, {"eye": "left"}, "--eye is not used: the tracker merged"),
-        (lambda: exports.table("onset_ms|duration_ms|x|y", SCANPATH), {"eye": "left"}, "--eye is not used"),
+        (asc, {"columns": "x=LX"}, "--columns cannot set x in .* EyeLink ASC"),
+        (exports.tobii_studio_2, {"eye": "left"}, "--eye cannot be used"),
+        (exports.gazepoint, {"eye": "left"}, "--eye cannot be used"),
+        (exports.neon_fixations, {"eye": "left"}, "--eye cannot be used"),
+        (
+            lambda: exports.table("onset_ms|duration_ms|x|y", SCANPATH),
+            {"eye": "left"},
+            "--eye cannot be used",
+        ),
     ],
 )
 def test_an_option_that_cannot_apply_says_so(tmp_path, write, options, message):
-    with pytest.warns(GazezooWarning, match=message):
-        assert read_fixations(put(tmp_path / "p01.txt", write()), **options).height == 3
+    with pytest.raises(InputError, match=message):
+        read_fixations(put(tmp_path / "p01.txt", write()), **options)

@@ -50,7 +50,8 @@ class TestTiers:
     def test_marks_of_silence_are_dropped_and_counted(self, tmp_path):
         labels, said = ["sp", "<unk>", "{pause}", "[noise]", "SIL", "spot", " "], []
         path = put(
-            tmp_path / "a", textgrid({"words": [(at, at + 1, text) for at, text in enumerate(labels)]})
+            tmp_path / "a",
+            textgrid({"words": [(200 * at, 200 * at + 200, text) for at, text in enumerate(labels)]}),
         )
         assert read_words(path, report=said.append)["word"].to_list() == ["spot"]
         assert "5 marks of silence" in said[0]

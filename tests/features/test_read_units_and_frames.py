@@ -30,26 +30,30 @@ def test_bids_durations_in_milliseconds(tmp_path):
     events = physio.with_name(physio.name.replace("physio", "physioevents"))
     put(events, "".join(f"{t}\t{d}\tfixation\n" for t, d, *_ in SCANPATH))
     for unit in (None, "ms"):
-        assert_allclose(measures(read_fixations(tmp_path, time_unit=unit)), SCANPATH)
-    with pytest.raises(InputError, match="no eye does|begin before"):
-        read_fixations(tmp_path, time_unit="s")
+        assert_allclose(measures(read_fixations(tmp_path / "sub-01", time_unit=unit)), SCANPATH)
+    with pytest.raises(InputError, match=r"no eye does|begin before"):
+        read_fixations(tmp_path / "sub-01", time_unit="s")
 
 
 def test_bids_in_metres(tmp_path):
     rescale(exports.bids(tmp_path, events=False), "m", (0.00035, 0.00035))
-    assert_allclose(read_fixations(tmp_path)["x"] / 0.00035, [x for _, _, x, _ in SCANPATH], atol=3)
+    assert_allclose(
+        read_fixations(tmp_path / "sub-01")["x"] / 0.00035, [x for _, _, x, _ in SCANPATH], atol=3
+    )
 
 
 def test_bids_in_shares_from_the_bottom(tmp_path):
     rescale(exports.bids(tmp_path, origin=("bottom", "left")), "normalized", (1 / WIDTH, 1 / HEIGHT))
-    assert_allclose(measures(read_fixations(tmp_path, drop_offscreen=True)) * [1, 1, WIDTH, HEIGHT], SCANPATH)
+    assert_allclose(
+        measures(read_fixations(tmp_path / "sub-01", drop_offscreen=True)) * [1, 1, WIDTH, HEIGHT], SCANPATH
+    )
 
 
 def test_bids_with_the_screens_place_for_its_distance(tmp_path):
     exports.bids(tmp_path, events=False)
-    plain, screen = read_fixations(tmp_path), tmp_path / "task-look_events.json"
+    plain, screen = read_fixations(tmp_path / "sub-01"), tmp_path / "task-look_events.json"
     put(screen, screen.read_text().replace("0.7,", "[0, -0.05, 0.7],"))
-    assert read_fixations(tmp_path).equals(plain)
+    assert read_fixations(tmp_path / "sub-01").equals(plain)
 
 
 def test_the_better_eye_wins_across_files(tmp_path):
@@ -59,7 +63,7 @@ def test_the_better_eye_wins_across_files(tmp_path):
         left,
         "".join(f"{t}\t{x}\t{y}\n" if t < 1200 else f"{t}\tn/a\tn/a\n" for t, x, y, _ in exports.samples()),
     )
-    assert_allclose(read_fixations(tmp_path)["x"], [x + 5 for _, _, x, _ in SCANPATH], atol=3)
+    assert_allclose(read_fixations(tmp_path / "sub-01")["x"], [x + 5 for _, _, x, _ in SCANPATH], atol=3)
 
 
 def test_shares_of_the_screen_among_many_lost_samples():
@@ -191,7 +195,7 @@ def test_gazepoint_with_few_columns(tmp_path):
 
 
 def test_json_is_refused_as_gaze_in_words_about_gaze(tmp_path):
-    with pytest.raises(InputError, match="no gaze is read. Save it as a CSV"):
+    with pytest.raises(InputError, match=r"no gaze is read. Save it as a CSV"):
         read_fixations(put(tmp_path / "p1.json", exports.sample_frame().write_json()))
 
 

@@ -125,6 +125,6 @@ def test_a_tier_of_noises_is_never_chosen(tmp_path):
     noises = [(200 * n, 200 * n + 190, f"(noise{n})") for n in range(6)]
     tiers = {"A": [(0, 900, "what is it")], "B": [(900, 2000, "a red spot")], "C": noises}
     path = put(tmp_path / "p1.TextGrid", exports.textgrid(tiers))
-    with pytest.raises(InputError, match="--tier.*'A', 'B'"):
+    with pytest.raises(InputError, match=r"--tier.*'A', 'B'"):
         read_words(path)
     assert in_phrases(path, tier="B") == "a red spot"
