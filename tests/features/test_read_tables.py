@@ -96,6 +96,7 @@ def test_fixations_in_any_dialect_read_back_equal(tmp_path, rows, dialect):
     assert_frame_equal(read_fixations(written(tmp_path, header, rows, dialect), insist=True), expected)
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*make the clock step back")
 @properties
 @given(
     st.lists(

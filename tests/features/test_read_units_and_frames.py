@@ -205,3 +205,16 @@ def test_a_small_scale_is_printed():
         exports.sample_frame().with_columns(pl.col("x", "y") / 400 - 2), px_per_deg=0.05, report=said.append
     )
     assert "0.05 " in " ".join(said)
+
+
+def test_bids_from_the_right_of_the_screen(tmp_path):
+    found = read_fixations(exports.bids(tmp_path, origin=("top", "right")))
+    assert_allclose(WIDTH - found["x"], [x for _, _, x, _ in SCANPATH])
+
+
+def test_bids_events_on_a_clock_that_is_not_read_give_way_to_detection(tmp_path):
+    physio = exports.bids(tmp_path)
+    sidecar = physio.with_name(physio.name.replace("physio.tsv.gz", "physioevents.json"))
+    put(sidecar, sidecar.read_text().replace('"timestamp"', '"frame"'))
+    with pytest.warns(GazezooWarning, match="timed by 'frame'"):
+        assert len(read_fixations(physio)) == 3

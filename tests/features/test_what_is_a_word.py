@@ -128,3 +128,8 @@ def test_a_tier_of_noises_is_never_chosen(tmp_path):
     with pytest.raises(InputError, match=r"--tier.*'A', 'B'"):
         read_words(path)
     assert in_phrases(path, tier="B") == "a red spot"
+
+
+def test_webvtt_ruby_text_is_no_part_of_its_word(tmp_path):
+    text = exports.vtt().replace("scaly,", "<ruby>scaly<rt>SKAY-lee</rt></ruby>")
+    assert timed(read_words(put(tmp_path / "p1.vtt", text))) == WORDS

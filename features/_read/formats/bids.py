@@ -94,6 +94,8 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     samples = table.read(
         {"time_ms": time} | {a: Field(table.need(f"{a}coordinate", f"{a}_coordinate")) for a in "xy"}
     )
+    if (frame := metadata.get("SampleCoordinateSystem", "gaze-on-screen")) != "gaze-on-screen":
+        source.account.note(f"Positions are in the frame {str(frame)[:40]!r}, and not on a screen.")
     unit = _unit(metadata, time.column or "") or (None if rate else _told(source))
     if time.column is None:
         if rate is None:
@@ -124,7 +126,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
 
 
 def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tuple[pl.DataFrame, Geometry]:
-    """From an origin at the bottom or the centre, y points up, and is turned."""
+    """From an origin at the bottom or the centre, y points up, and is turned. So is x from the right."""
     pixels, extent = (_numbers(screen.get(f"Screen{key}")) for key in ("Resolution", "Size"))
     # The distance may be the screen's place as x, y and z.
     place = screen.get("ScreenDistance")
@@ -140,6 +142,8 @@ def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tupl
     top = -height / 2 if vertical == "center" else 0
     if vertical != "top":
         samples = samples.with_columns(y=(height if vertical == "bottom" else 0) - pl.col("y"))
+    if horizontal == "right":
+        samples = samples.with_columns(x=width - pl.col("x"))
     return samples, Geometry(
         unit,
         pair(*pixels) if len(pixels) == 2 else None,
@@ -164,7 +168,11 @@ def _fixations(source: Source, samples: pl.DataFrame, unit: str, rate: float | N
     if (of_length := _unit(metadata, "duration") or _told(source)) not in MS_PER_UNIT:
         of_length = "ms" if (times.median(events["duration_ms"]) or 0) >= times.FIXATION_MS[0] else "s"
     events = events.with_columns(to_ms(events["duration_ms"], of_length or "s"))
-    if metadata.get("OnsetSource", metadata.get("ForeignIndexColumn", "n/a")) == "n/a":
+    clock = metadata.get("OnsetSource", metadata.get("ForeignIndexColumn", "n/a"))
+    if clock not in ("n/a", "timestamp", "eye_timestamp"):
+        source.warn(f"its events were passed over, since they are timed by {str(clock)[:40]!r}.")
+        return None
+    if clock == "n/a":
         rows, time = events["onset_ms"].to_numpy(), samples["time_ms"].to_numpy()
         before = np.minimum(rows, 0) * 1000 / (rate or np.inf)
         onsets = pl.Series("onset_ms", np.interp(rows, np.arange(len(time)), time) + before)

@@ -17,7 +17,8 @@ from gazezoo.models._errors import InputError
 _TIME = r"(?:[0-9]{1,5}:)?[0-9]{1,2}:[0-9]{1,2}(?:[.,][0-9]{1,6})?"
 _TIMING = re.compile(rf"[ \t]*+({_TIME})[ \t]*+-->[ \t]*+({_TIME})(?!\S)")
 _INNER_TIME = re.compile(rf"<({_TIME})>")
-_MARKUP = re.compile(r"<[^<>]*+>|\{\\[^{}]*+\}")
+# Ruby text only shows how the word before it is said.
+_MARKUP = re.compile(r"<rt>[^<>]*+|<[^<>]*+>|\{\\[^{}]*+\}")
 
 
 def _ms(time: str) -> float:
