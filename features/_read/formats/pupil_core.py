@@ -3,6 +3,8 @@
 Timestamps are seconds and durations milliseconds. Positions are shares of the image, from the bottom left.
 """
 
+import math
+
 import polars as pl
 
 from gazezoo.features._read.delimited import LINE
@@ -50,7 +52,7 @@ def _geometry(table: Table) -> Geometry:
     x, y, *point = table.peek(
         *(table.find(key) for key in ("normposx", "normposy", *(f"gazepoint3d{a}" for a in "xyz")))
     )
-    angles = [(side / point[2]).arctan().degrees() for side in point[:2]]
+    angles = [(side / point[2]).arctan() * math.degrees(1) for side in point[:2]]
     return Geometry("norm", per_degree=pair(ratio_of_spreads(x, angles[0]), ratio_of_spreads(y, angles[1])))
 
 
