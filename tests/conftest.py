@@ -59,6 +59,16 @@ def quick_compile():
     jax.config.update("jax_disable_most_optimizations", False)
 
 
+@pytest.fixture(scope="module")
+def fewer_moves():
+    """Leave out the splits of states and topics, which double the compile time, where no move is tested."""
+    from gazezoo.inference._phase import kernels
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernels, "_suited", lambda options, _: options | {"state_moves": 0, "topic_moves": 0})
+        yield
+
+
 @pytest.fixture
 def compilations():
     """The names of the functions that are compiled, as they come."""

@@ -27,7 +27,7 @@ from gazezoo._diagnosis.uncertainty import interval, p_better
 from gazezoo.features import align
 from gazezoo.inference import Start
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("diagnosis")]
+pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("diagnosis")]
 KEYS = ["participant", "trial"]
 SETTINGS = {
     "num_phases": 1,

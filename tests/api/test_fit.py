@@ -81,7 +81,10 @@ def numbers(fit, truth, kind="state"):
 
 @pytest.fixture(scope="module")
 def fit():
-    return gazezoo.fit(StickyHMM, X, progress=False)
+    jax.config.update("jax_disable_most_optimizations", False)  # It samples for longer than it compiles.
+    made = gazezoo.fit(StickyHMM, X, progress=False)
+    jax.config.update("jax_disable_most_optimizations", True)
+    return made
 
 
 def test_an_array_becomes_labels_and_the_means_are_the_states_own(fit):

@@ -145,6 +145,7 @@ def test_trouble_in_one_process_stops_both_with_its_cause(second, message):
     assert only_the_first_printed(message), printed(0)
 
 
+@pytest.mark.long
 def test_a_fit_on_a_mesh_fetches_only_what_it_keeps_and_goes_on_without_one(monkeypatch):
     fetched, collect = [], OnMesh.collect
     monkeypatch.setattr(

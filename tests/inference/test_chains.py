@@ -80,7 +80,7 @@ def gaze_kernel(data, **settings):
     [
         pytest.param("one point", {}, marks=pytest.mark.long),
         ("duplicates", {}),
-        ("collinear", {}),
+        pytest.param("collinear", {}, marks=pytest.mark.long),
         pytest.param("pixels", {}, marks=pytest.mark.long),
         ("collinear pixels", {"centre_mean": 0.0, "centre_covariance": 100.0, "component_scale": 0.5}),
     ],

@@ -17,7 +17,7 @@ from support.studies import small_study
 
 KEY = jax.random.key(0)
 START = Start(states=3, topics=4)
-pytestmark = pytest.mark.usefixtures("quick_compile")
+pytestmark = pytest.mark.usefixtures("quick_compile", "fewer_moves")
 
 
 def run(data, sampler=SMS, *, num_warmup=4, num_samples=6, kernel=None, fields=(), **options):

@@ -50,7 +50,8 @@ def ragged_study(repeats=1, topic_per="step"):
 
 def words_kernel(capacity=ROOMY):
     data = small_study(gaze=False, lengths=(1, 7, 20, 12, 3, 9))
-    return Beam(PhaseHMM.for_data(data, 2, topic_concentration=1.0), start=START, capacity=capacity), data
+    model = PhaseHMM.for_data(data, 2, topic_concentration=1.0)
+    return Beam(model, start=START, capacity=capacity, topic_moves=0), data
 
 
 def require_same(ours, theirs, tolerance=1e-9):
@@ -112,6 +113,7 @@ def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
     jax.tree.map(np.testing.assert_array_equal, shards.join(shards.split(labels)), labels)
 
 
+@pytest.mark.matrix
 def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
     with jax.enable_x64():
         data, mesh = ragged_study(), mesh_of(sequences=4)
@@ -142,7 +144,7 @@ def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
             KEY, kernel, data, num_chains=2, num_sweeps=8, mesh=mesh_of(sequences=2, chains=2)
         )
         assert early.capacity.topics > 4
-        roomy = Beam(kernel._model, start=START, capacity=early.capacity)
+        roomy = Beam(kernel._model, start=START, capacity=early.capacity, topic_moves=0)
         alone = list(run_chains(KEY, roomy, data, num_chains=2, num_sweeps=10))
         require_same(early, alone[7])
         require_same(next(run_chains(KEY, kernel, data, num_chains=2, resume=early)), alone[8])
@@ -166,6 +168,7 @@ def test_on_an_accelerator_chains_and_sweeps_are_batched(monkeypatch):
         require_same(next(run_chains(KEY, kernel, data, num_chains=3, resume=batched[5])), threaded[6])
 
 
+@pytest.mark.long
 def test_an_overflow_amid_an_accelerators_sweeps_replays_from_the_one_before(monkeypatch):
     def full_in_sweep_six(state, read=SweepReadout.of):
         is_full = (state.sweep == 6) & (state.chain.words.max_topics == 17)

@@ -14,7 +14,7 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, InfiniteHMM, NestedHMM, Sequences, StickyHMM
 from support.prior import small_model, urn_prior
 
-matrix, quick = pytest.mark.matrix, pytest.mark.usefixtures("quick_compile")
+long, matrix, quick = pytest.mark.long, pytest.mark.matrix, pytest.mark.usefixtures("quick_compile")
 ROOM = Capacity(states=12, components=12)
 MOVE = partial(split_merge_states, attempts=3)
 
@@ -26,13 +26,12 @@ def verdict(size=20_000):
     return invariance_test(MOVE, model, data, num_chains=size, num_steps=3, **urn_prior(model, data, ROOM))
 
 
-@quick
+@matrix
 def test_invariance():
     verdict().check("states", "components", "centres", "state weights")
 
 
-@quick
-@matrix
+@pytest.mark.long
 def test_invariance_with_categories():
     like = tiny_layout(1, 0)
     model = InfiniteHMM.for_data(like, emissions="categorical", num_categories=3, learn=())
@@ -47,19 +46,18 @@ def without_q_in_a_merge(right):
     return careless
 
 
-@quick
 @matrix
 @pytest.mark.parametrize(
     ("module", "name", "error"),
     [
         (state_split_merge, "allocate", without_q_in_a_merge),
-        (state_split_merge, "log_partition_ratio", lambda right: lambda *_: 0.0),
-        (state_allocator, "log_beta", lambda right: lambda a, b: right(a, b) + 1),
+        pytest.param(state_split_merge, "log_partition_ratio", lambda right: lambda *_: 0.0, marks=long),
+        pytest.param(state_allocator, "log_beta", lambda right: lambda a, b: right(a, b) + 1, marks=long),
     ],
 )
 def test_an_error_is_caught(module, name, error, monkeypatch):
     monkeypatch.setattr(module, name, error(getattr(module, name)))
-    assert verdict().worst > LIMIT
+    assert verdict(6000).worst > LIMIT
 
 
 def of_hyperparameters(emissions="gaussian"):
@@ -79,7 +77,7 @@ def of_hyperparameters(emissions="gaussian"):
 
 
 @quick
-@pytest.mark.parametrize("emissions", ["gaussian", pytest.param("diagonal", marks=matrix)])
+@pytest.mark.parametrize("emissions", ["gaussian", pytest.param("diagonal", marks=long)])
 def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
     of_hyperparameters(emissions).check("mean_precision", "state_stickiness", "centres")
 

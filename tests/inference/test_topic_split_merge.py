@@ -38,7 +38,7 @@ def test_invariance(monkeypatch):
     verdict().check("topics", "topic weights", "phases' topic weights")
 
 
-@matrix
+@pytest.mark.long
 @pytest.mark.parametrize(
     "case",
     [
@@ -52,7 +52,7 @@ def test_invariance_in_other_models(case):
     verdict(**case | {"data": layout(**case.get("data", {}))}).check("topics", "topic weights")
 
 
-@matrix
+@pytest.mark.long
 def test_invariance_with_documents():
     like = tiny_layout(0, 3)
     model = HDPTopics.for_data(like, word_concentration=0.5, topic_concentration=0.7, learn=())
@@ -84,8 +84,8 @@ def without_q_in_a_merge(right):
     ("name", "error"),
     [
         ("_log_weights_ratio", without_the_jacobian),
-        ("_log_weights_ratio", without_the_phases_proposal),
-        ("allocate", without_q_in_a_merge),
+        pytest.param("_log_weights_ratio", without_the_phases_proposal, marks=pytest.mark.long),
+        pytest.param("allocate", without_q_in_a_merge, marks=pytest.mark.long),
     ],
 )
 def test_an_error_is_caught(name, error, monkeypatch):
