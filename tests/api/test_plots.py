@@ -118,9 +118,9 @@ def test_effective_size_is_about_the_number_of_independent_draws_and_absent_for_
 
 
 def test_the_simulated_states_get_the_names_of_their_kinds(fit):
-    # They dwell for 520 ms, scan for 230 ms, and jump after 120 ms.
+    # They dwell for 520 ms, scan for 230 ms, which the paper has no name for, and jump anywhere after 120 ms.
     states = describe_states(fit).sort("duration")
-    assert states["name"].to_list() == ["switching", "clutter", "concentration"]
+    assert states["name"].to_list() == ["clutter", None, "concentration"]
     assert states["duration"].to_list() == pytest.approx([120, 230, 520], rel=0.1)
     assert describe_states(saved_runs.without_places(fit))["name"].null_count() == 3
 
