@@ -141,7 +141,8 @@ class GazeReading(_Reading):
     ] = None
 
     def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        return read_study({self: files}, report)[0]
+        table: pl.DataFrame = read_study({self: files}, report)[0]
+        return table
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ class SpeechReading(_Reading):
     min_count: Annotated[int | None, Option(metavar="N", help="Leave out words said fewer times.")] = None
 
     def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        return read_study({self: files}, report)[0]
+        table: pl.DataFrame = read_study({self: files}, report)[0]
+        return table
 
     def arguments(self) -> dict[str, Any]:
         settings = self.settings()

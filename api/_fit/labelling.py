@@ -85,7 +85,7 @@ class Numbering(NamedTuple):
 
     def apply(self, slots: Labels) -> Labels:
         component = self.component[slots.state, slots.component]
-        return Labels(self.phase[slots.phase], self.state[slots.state], component, self.topic[slots.topic])  # type: ignore[arg-type]
+        return Labels(self.phase[slots.phase], self.state[slots.state], component, self.topic[slots.topic])
 
     def restrict(self, parameters: Parameters) -> Parameters:
         """Rule out what has no number, so that new steps are described in the fit's own terms."""

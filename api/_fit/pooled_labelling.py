@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -68,9 +69,8 @@ class PooledLabeller(Labeller):
     @cached_property
     def reference(self) -> Labels:
         found = self.stored or self._training
-        return self._single.reference._replace(
-            phase=found.phase, state=found.state, component=found.component
-        )
+        labels: dict[str, Any] = {"phase": found.phase, "state": found.state, "component": found.component}
+        return self._single.reference._replace(**labels)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -85,10 +85,10 @@ class PooledLabeller(Labeller):
         )
         for number, member in enumerate(self._members):
             beliefs, labels = member.decoded(data)
-            can_match = can_renumber_phases(self.model)
-            phases[:, match(member.reference.phase - 1, ours, size) if can_match else slice(None)] += (
-                beliefs.phase
-            )
+            numbers = np.arange(size)
+            if can_renumber_phases(self.model):
+                numbers = match(np.asarray(member.reference.phase) - 1, np.asarray(ours), size)
+            phases[:, numbers] += beliefs.phase
             if states.size:
                 owners = self._overlap.owners[number, 1 : beliefs.state.shape[1] + 1]
                 states += beliefs.state @ np.eye(states.shape[1])[owners]

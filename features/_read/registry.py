@@ -112,7 +112,8 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
         else:
             is_part = source.path and (found.part_pattern or isinstance(found, SpeechFormat))
             group = source.item.parent if is_part else source
-            parts[group, *found.name_and_frame(source)].append((source, found))
+            name, frame = found.name_and_frame(source)
+            parts[group, name, frame].append((source, found))
         if len(sources) > 1:
             source.release()
     if not parts:

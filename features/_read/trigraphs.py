@@ -11,7 +11,7 @@ _LETTERS |= {"o/": "ø", "O/": "Ø", "l/": "ł", "L/": "Ł", "d-": "đ", "D-": "
 
 
 def _letter(trigraph: re.Match[str]) -> str:
-    base, mark = trigraph[1]
+    base, mark = trigraph[1][0], trigraph[1][1]
     composed = unicodedata.normalize("NFC", base + _ACCENTS.get(mark, mark))
     return _LETTERS.get(trigraph[1], composed if len(composed) == 1 else trigraph[0])
 

@@ -110,7 +110,7 @@ def allocate(
     # The blind chain's prior is symmetric, so naming the first anchor's side A doubles its probability.
     in_b = jnp.where(splits, member & (drawn ^ every.any(drawn & task.is_anchor[0])), current)
 
-    side, (sides, evidence) = in_b.astype(jnp.int32), chain(*fitted, jnp.zeros(2))
+    side, (sides, evidence) = in_b.astype(jnp.int32), chain(fitted[0], fitted[1], jnp.zeros(2))
     source = line.source_row(side)
     terms = jnp.where(in_b, evidence[:, 1], evidence[:, 0]) + sides.log_transitions[regime, source, side]
     of_fitted = every.sum(terms - sides.log_predictive(line, evidence))

@@ -82,9 +82,8 @@ def _first_guess(
     counts = sum_by(task.word, (vocabulary_size, 3), where_it_counts)
     counts += jax.nn.one_hot(task.anchor_words, vocabulary_size).T @ np.array([[1.0, 0, 1], [0, 1, 1]])
     near_a, near_b, anywhere = (counts / counts.sum(0)).T
-    return (near_b + _BACKGROUND * anywhere) / jnp.maximum(
-        near_a + near_b + 2 * _BACKGROUND * anywhere, 1e-30
-    )
+    on_b: Array = near_b + _BACKGROUND * anywhere
+    return on_b / jnp.maximum(near_a + near_b + 2 * _BACKGROUND * anywhere, 1e-30)
 
 
 def allocate(

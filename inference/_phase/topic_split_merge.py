@@ -40,10 +40,15 @@ def _has_both_levels(topics: TopicPrior) -> bool:
     return topics.context_topic_concentration is not None and topics.phase_topic_concentration is not None
 
 
+def _of_phases(topics: TopicPrior) -> Float[Array, ""]:
+    """The phases' concentration, in a model that has that level."""
+    return jnp.asarray(topics.phase_topic_concentration)
+
+
 def _lowest_level(topics: TopicPrior, weights: _Weights) -> tuple[Array, Array]:
     """The topic's log prior count in each phase's urns, and the sides' log shares of it."""
     contexts = topics.context_topic_concentration
-    log_concentration = jnp.log(topics.phase_topic_concentration if contexts is None else contexts)
+    log_concentration = jnp.log(_of_phases(topics) if contexts is None else contexts)
     if _has_both_levels(topics):
         return log_concentration + weights.total_by_phase, weights.shares_by_phase
     return log_concentration + weights.total[None], weights.shares[None]
@@ -67,7 +72,7 @@ def _tables(
     by_phase = jnp.where(_draws_directly(topics, sides)[..., None], sides.phrases, in_urns).sum(0)
     if not _has_both_levels(topics):
         return by_phase.sum(0), by_phase
-    shape = topics.phase_topic_concentration * jnp.exp(weights.total) / 2
+    shape = _of_phases(topics) * jnp.exp(weights.total) / 2
     return _expected_tables(by_phase, shape).sum(0), by_phase
 
 
@@ -76,7 +81,7 @@ def _draw_shares(key: PRNGKeyArray, topics: TopicPrior, sides: _Sides, weights: 
     shares = draw_dirichlet(subkey(key, "overall"), overall)
     of_phases = jnp.broadcast_to(shares, by_phase.shape)
     if _has_both_levels(topics):
-        prior = topics.phase_topic_concentration * jnp.exp(weights.total + shares)
+        prior = _of_phases(topics) * jnp.exp(weights.total + shares)
         of_phases = draw_dirichlet(subkey(key, "phases"), prior + by_phase)
     return weights._replace(shares=shares, shares_by_phase=of_phases)
 
@@ -105,7 +110,7 @@ def _log_weights_ratio(topics: TopicPrior, sides: _Sides, weights: _Weights) -> 
     ratio = jnp.log(topics.topic_concentration) + betaln(*overall) - _weighted(overall, weights.shares)
     if not _has_both_levels(topics):
         return ratio
-    log_shape = jnp.log(topics.phase_topic_concentration) + weights.total
+    log_shape = jnp.log(_of_phases(topics)) + weights.total
     apart = log_rise(log_shape + weights.shares, by_phase).sum(-1) - log_rise(log_shape, by_phase.sum(-1))
     return ratio + (apart - _weighted(by_phase, weights.shares_by_phase)).sum()
 

@@ -1,11 +1,12 @@
 """Phases that come once each, in order, with negative-binomial lengths."""
 
+from math import comb
+
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.distributions import Beta
-from scipy.special import comb
 
 from gazezoo.models._checks import require_count
 from gazezoo.models._dirichlet import draw_dirichlet
@@ -54,7 +55,7 @@ class OrderedPhases(PhaseProcess):
     ) -> Float[Array, "nodes+1 nodes"]:
         phase, left, most = self.phase_of_node(), self._nodes_left(), self.length_shape - 1
         stay, leave = jnp.log(values["stay"])[phase], jnp.log1p(-values["stay"])[phase]
-        enter = np.log(comb(most, left)) + left * stay + (most - left) * leave
+        enter = np.log([comb(most, number) for number in left.tolist()]) + left * stay + (most - left) * leave
         onward = jnp.where(
             left[:, None] > 0,
             np.where(np.eye(len(phase), k=1), 0, -np.inf),
