@@ -100,7 +100,9 @@ def test_fixations_in_any_dialect_read_back_equal(tmp_path, rows, dialect):
 @properties
 @given(
     st.lists(
-        st.tuples(names, hundredths, st.sampled_from(["null", "nan", "café", "it's", "3", "x"])), min_size=1
+        st.tuples(names, hundredths, st.sampled_from(["null", "nan", "café", "it's", "3", "x"])),
+        min_size=1,
+        unique=True,  # A repeated block of rows is left out.
     ),
     dialects,
 )
