@@ -80,7 +80,7 @@ def _first_guess(
         return jnp.pad(near, [(0, 0), (0, 1)], constant_values=True).astype(float)
 
     counts = sum_by(task.word, (vocabulary_size, 3), where_it_counts)
-    counts += jax.nn.one_hot(task.anchor_words, vocabulary_size).T @ np.array([[1.0, 0, 1], [0, 1, 1]])
+    counts = counts.at[task.anchor_words].add(np.array([[1.0, 0, 1], [0, 1, 1]]))
     near_a, near_b, anywhere = (counts / counts.sum(0)).T
     on_b: Array = near_b + _BACKGROUND * anywhere
     return on_b / jnp.maximum(near_a + near_b + 2 * _BACKGROUND * anywhere, 1e-30)

@@ -209,6 +209,8 @@ def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
         "--out",
         tmp_path / "run",
     )
+    (tmp_path / "quick.toml").write_text("[sampler]\ntopic_moves = 0")  # It would double the time.
+    arguments += "--config", tmp_path / "quick.toml"
     arguments += "--ordered", "--states", 3, "--chains", 2, "--warmup", 30, "--holdout", 0.2
     said = phases(*arguments, "--sweeps", 60)
     assert "Given 3 phases in order and 3 eye states, the fit finds" in said
@@ -236,7 +238,7 @@ def test_order_is_suggested_where_lengths_are_not_geometric():
     assert "try <code>--ordered</code>" in phases_report(saved_runs.saved("phases"))
 
 
-@pytest.mark.matrix
+@pytest.mark.long
 def test_several_numbers_of_phases_give_a_table_and_no_choice(tmp_path):
     simulate_study(seed=1)[1].write_csv(tmp_path / "words.csv")
     options = "--chains", 2, "--sweeps", 80, "--warmup", 60

@@ -24,13 +24,17 @@ START = Start(states=3, topics=3)
 pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
-def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room():
+@pytest.mark.parametrize(
+    "moves", [{"topic_moves": 0}, pytest.param({"state_moves": 2}, marks=pytest.mark.long)], ids=str
+)
+def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
     """Five sweeps with rare new items fit the small arrays. Then the priors ask for many more."""
     small = Capacity(states=8, components=8, topics=8)
     names = "state_concentration", "component_concentration", "topic_concentration"
 
     def run(capacity):
-        kernel = SMS(PhaseHMM.for_data(data, 2, transition_concentration=2.0), start=START, capacity=capacity)
+        model = PhaseHMM.for_data(data, 2, transition_concentration=2.0)
+        kernel = SMS(model, start=START, capacity=capacity, **moves)
         chains = run_chains(jax.random.split(KEY), kernel, data)
         history = list(islice(chains, 5))
         kernel._model = kernel._model._with_concentrations(dict.fromkeys(names, 1.0))

@@ -30,6 +30,7 @@ def with_gaps(data, name):
     return data.with_columns(**{name: np.split(column, [6])})
 
 
+@pytest.mark.matrix
 def test_parts_together_are_invariant_and_a_wrong_prior_is_caught():
     class Wider(Pupil):
         def priors(self):
@@ -194,7 +195,7 @@ def test_a_kernels_model_is_the_same_after_a_run():
 
 
 def test_a_sweep_is_printed_and_edited():
-    kernel = SMS(PhaseHMM.for_data(tiny_layout()))
+    kernel = SMS(PhaseHMM.for_data(tiny_layout(vocabulary_size=3)), state_moves=2)
     gibbs, _, _, regroup, _, _ = kernel.sweep
     assert repr(kernel.sweep) == (
         "(Move(gibbs, slice_cap=0.01, steps=3), Move(split_merge, allocators=('fitted', "

@@ -94,7 +94,14 @@ def with_gaps():
 @pytest.mark.parametrize(
     ("family", "like", "sampler", "mistaken"),
     [
-        pytest.param(MIXED, with_gaps(), Beam, lambda f: f.parts["count"].prior_shape, id="mixed product"),
+        pytest.param(
+            MIXED,
+            with_gaps(),
+            Beam,
+            lambda f: f.parts["count"].prior_shape,
+            id="mixed product",
+            marks=pytest.mark.matrix,
+        ),
         pytest.param(
             CONJUGATE, with_gaps(), SMS, lambda f: f.parts["move"].noise_scale, id="product", marks=long
         ),

@@ -80,10 +80,10 @@ def test_predictive_agrees_with_independent_urns():
 @pytest.mark.parametrize(
     ("kind", "latent"),
     [
-        (DPMixture, "component_concentration component centres"),
-        (InfiniteHMM, "transition_concentration log_state_weights state centres"),
-        (StickyHMM, "transition_concentration log_state_weights state centres"),
-        (NestedHMM, "log_state_weights state component centres"),
+        (DPMixture, "component_concentration component centres mean_precision"),
+        (InfiniteHMM, "transition_concentration log_state_weights state centres mean_precision"),
+        (StickyHMM, "transition_concentration log_state_weights state centres mean_precision"),
+        (NestedHMM, "log_state_weights state component centres mean_precision"),
         (HDPTopics, "context_topic_concentration word_concentration log_topic_weights topic"),
     ],
 )
@@ -109,7 +109,9 @@ def documents():
 @pytest.mark.usefixtures("quick_compile")
 def test_replicas_follow_the_data_and_handlers_apply(documents):
     model, data = documents
-    mcmc = MCMC(Beam(model, keep_state=True), num_warmup=150, num_samples=20, progress_bar=False)
+    mcmc = MCMC(
+        Beam(model, keep_state=True, topic_moves=0), num_warmup=150, num_samples=20, progress_bar=False
+    )
     mcmc.run(KEY, data)
     draws = mcmc.get_samples()
 
@@ -126,7 +128,8 @@ def test_replicas_follow_the_data_and_handlers_apply(documents):
     conditioned = handlers.condition(handlers.scope(model, "lda"), {"lda/word_concentration": 0.3})
     first, second = (
         kernel.sample(kernel.init(KEY, 0, None, (data,), {}), (data,), {}).z
-        for kernel in (Beam(conditioned), Beam(model.with_settings(word_concentration=0.3)))
+        for one in (conditioned, model.with_settings(word_concentration=0.3))
+        for kernel in [Beam(one, topic_moves=0)]
     )
     assert "word_concentration" not in first
     assert first["log_density"] == second["log_density"]
