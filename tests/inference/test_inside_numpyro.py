@@ -183,14 +183,13 @@ def test_nuts_beside_our_block_has_the_posterior_of_our_own_update():
         own = numpyro.sample("own", distributions.Gamma(3.0, rate))
         model.with_settings(context_topic_concentration=own)(data, **options)
 
-    alone = MCMC(
-        Beam(model, start=Start(topics=3), **options), num_warmup=500, num_samples=30_000, progress_bar=False
-    )
+    beam = partial(Beam, start=Start(topics=3), topic_moves=0)
+    alone = MCMC(beam(model, **options), num_warmup=500, num_samples=30_000, progress_bar=False)
     alone.run(KEY, data)
     expected = np.column_stack(
         [alone.get_samples()[name] for name in ("context_topic_concentration", "num_topics")]
     )
-    kernel = Gibbs([(Beam(study, start=Start(topics=3)), None), (NUTS(study), ["own"])])
+    kernel = Gibbs([(beam(study), None), (NUTS(study), ["own"])])
     mcmc = MCMC(kernel, num_warmup=300, num_samples=5000, progress_bar=False)
     mcmc.run(KEY, data, 2.0)
     found = np.column_stack([mcmc.get_samples()[name] for name in ("own", "num_topics")])

@@ -48,17 +48,17 @@ def test_switch(stickiness):
 
 
 def test_switch_without_the_jacobian_is_caught(monkeypatch):
-    right = switching._log_weight_ratio
+    right = switching.log_weight_ratio
     monkeypatch.setattr(
-        switching, "_log_weight_ratio", lambda model, weights: right(model, weights) - weights[2]
+        switching, "log_weight_ratio", lambda model, weights: right(model, weights) - weights[2]
     )
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
 @pytest.mark.matrix
 def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
-    right = switching._log_partition_ratio
-    monkeypatch.setattr(switching, "_log_partition_ratio", lambda *arguments: -right(*arguments))
+    right = switching.log_partition_ratio
+    monkeypatch.setattr(switching, "log_partition_ratio", lambda *arguments: -right(*arguments))
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
