@@ -56,7 +56,7 @@ def dermatology(folder, fit):
             ],
             topics=sum(any(len(topic & top) >= 4 for top in tops) for topic in published),
             named_sets=sum(any(triple <= top for top in tops) for triple in TRIPLES),
-            above_unigram=gain,
+            above_baseline=gain,
         )
 
 
@@ -82,7 +82,7 @@ def readers(folder, fit):
 
 def refcoco_gaze(folder, fit):
     fixations = pl.read_csv(folder / "fixations.csv")
-    show(above_unigram=gains(fit, "word"), above_mixture_and_unigram=gains(fit, "step"))
+    show(above_baseline=gains(fit, "word"), step_above_baseline=gains(fit, "step"))
     steps = fit.steps.with_columns(
         index=fixations["word_index"].cast(int).gather(fit.steps["source_row"] - 1)
     )
