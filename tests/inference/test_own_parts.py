@@ -242,12 +242,12 @@ def test_a_states_concentration_counts_only_where_it_is_learned():
 
 
 def test_moves_are_listed_and_named_apart():
-    kernel = SMS(
-        PhaseHMM.for_data(tiny_layout(2, 3)), relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay]
-    )
-    assert [move.name for move in kernel.moves] == ["split_merge", "switch", "stay", "switch_2", "stay_2"]
+    model = PhaseHMM.for_data(tiny_layout(2, 3))
+    kernel = SMS(model, relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay])
+    own = ["split_merge", "switch", "split_merge_states", "split_merge_topics"]
+    assert [move.name for move in kernel.moves] == [*own, "stay", "switch_2", "stay_2"]
     assert kernel.moves[1] == Move(switch, attempts=10)
-    assert Beam(PhaseHMM.for_data(tiny_layout(2, 3)), extra_moves=kernel.moves).moves == kernel.moves
+    assert Beam(model, topic_moves=0, extra_moves=kernel.moves).moves == kernel.moves
 
 
 @pytest.mark.parametrize(
