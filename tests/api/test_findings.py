@@ -213,7 +213,7 @@ def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
     arguments += "--config", tmp_path / "quick.toml"
     arguments += "--ordered", "--states", 3, "--chains", 2, "--warmup", 30, "--holdout", 0.2
     said = phases(*arguments, "--sweeps", 60)
-    assert "Given 3 phases in order and 3 eye states, the fit finds" in said
+    assert "Given 3 phases in order, 3 eye states and a start of 28 topics, the fit labels" in said
     assert "The lengths of the phases miss" not in said
     fit = gazezoo.load(tmp_path / "run")
     steps = fit.steps.hstack(fixations.select("true_phase", "true_state"))
