@@ -4,6 +4,7 @@ import html
 import re
 import shutil
 from dataclasses import replace
+from importlib import resources
 from types import SimpleNamespace
 
 import matplotlib
@@ -95,6 +96,14 @@ def test_the_reports_open_with_the_finding(pages):
     )  # This run did not measure it.
     assert "What to try Run for longer" in phases
     assert "The scanpaths tell the groups apart. None of 19 shuffles" in opening(pages["expertise"])
+
+
+def test_no_template_joins_the_words_of_two_lines():
+    """Jinja drops the line break after a block's tag, unless the tag ends in a plus."""
+    joined = re.compile(r"[\w.,;:]\{% endif %\}\n(?:\w|\{\{).*")
+    assert joined.search("and{% endif %}\n{{ direction }}")
+    for template in resources.files("gazezoo._report").joinpath("templates").iterdir():
+        assert not joined.findall(template.read_text("utf-8")), template.name
 
 
 def test_the_reports_hold_what_they_were_given(pages):
