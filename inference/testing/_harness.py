@@ -53,6 +53,7 @@ class Harness(abc.ABC):
         self._steps = self._overflows = self._failures = 0
         self._lost = 0.0
         """The share of the prior's draws that fell beyond the arrays."""
+        self._may_be_rare: frozenset[str] = frozenset()
 
     @abc.abstractmethod
     def _draw(self, size: int) -> Pairs:
@@ -114,7 +115,8 @@ class Harness(abc.ABC):
     def verdict(self, scores: dict[str, float], changes: Measured) -> Verdict:
         moved = {name: float((x != 0).mean()) for name, x in changes.items()}
         rates = {name: self._accepted[name] / count for name, count in self._proposed.items() if count}
-        return Verdict(scores, moved, rates, self._overflows / self._steps + self._lost, self._failures)
+        overflow = self._overflows / self._steps + self._lost
+        return Verdict(scores, moved, rates, overflow, self._failures, _may_be_rare=self._may_be_rare)
 
 
 def named_leaves(tree: Any, name: str = "") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a test of a kernel found."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
@@ -43,6 +44,8 @@ class Verdict:
     acceptance: dict[str, float]
     overflow: float
     failures: int
+    _may_be_rare: frozenset[str] = field(default=frozenset(), kw_only=True)
+    """Moves that a kernel brings by default. Their rarity is no fault of the part that is being tested."""
 
     @property
     def worst(self) -> float:
@@ -66,10 +69,13 @@ class Verdict:
             found.append(f"{self.overflow:.1%} of the steps overflowed. Raise the capacity.")
         if max(self.moved.values()) <= _LEAST_MOVEMENT:
             found.append("The statistics hardly moved. Add one that this kernel changes.")
-        return found + [
+        return found + self._rare(self.acceptance.keys() - self._may_be_rare)
+
+    def _rare(self, names: Container[str]) -> list[str]:
+        return [
             f"{name} accepted only {rate:.1%}, which shows little. Test at concentrations near 1."
             for name, rate in self.acceptance.items()
-            if rate <= _LEAST_MOVEMENT
+            if name in names and rate <= _LEAST_MOVEMENT
         ]
 
     @property
@@ -77,10 +83,14 @@ class Verdict:
         return not self.problems
 
     def check(self, *must_move: str) -> None:
-        """Raise `AssertionError` unless it passed, and these statistics changed in over 5% of chains."""
+        """Raise `AssertionError` unless it passed, and these statistics changed in over 5% of chains.
+
+        The name of a move asks that over 5% of its proposals were accepted.
+        """
+        shares = self.acceptance | self.moved
         for name in must_move:
-            require_choice("statistic", name, self.moved)
-        still = [f"{name!r} hardly moved." for name in must_move if self.moved[name] <= _LEAST_MOVEMENT]
+            require_choice("statistic", name, shares)
+        still = [f"{name!r} hardly moved." for name in must_move if shares[name] <= _LEAST_MOVEMENT]
         if self.problems or still:
             raise AssertionError("\n  ".join([repr(self), *still]))
 
@@ -89,4 +99,5 @@ class Verdict:
         outcome = "Passed" if self.passed else "FAILED"
         head = f"{outcome}: the largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
         shown, rest = self.problems[:_MOST_SHOWN], self.problems[_MOST_SHOWN:]
-        return "\n  ".join([head, *shown, *([f"And {len(rest)} more, in problems."] if rest else [])])
+        more = [f"And {len(rest)} more, in problems."] if rest else []
+        return "\n  ".join([head, *shown, *more, *self._rare(self._may_be_rare)])

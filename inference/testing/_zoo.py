@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from gazezoo.inference._metropolis import MoveInfo, accepts, take
 from gazezoo.inference._moves import Move
+from gazezoo.inference._phase import sweep as sweeps
 from gazezoo.inference._phase.kernels import PhaseKernel
 from gazezoo.inference._phase.sweep import sweep
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
@@ -79,6 +80,8 @@ class ZooHarness(Harness):
         self._finite = False
         if isinstance(subject, PhaseKernel):
             self._finite, capacity = subject._plan.finite, capacity or subject._capacity
+            splits = sweeps.split_merge_states, sweeps.split_merge_topics
+            self._may_be_rare = frozenset(move.__name__ for move in splits if subject._plan.options(move))
         elif not isinstance(subject, Move):
             subject = Move(subject)
         self._subject, self._model, self._like = subject, model, like

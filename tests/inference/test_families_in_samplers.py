@@ -129,7 +129,8 @@ def test_a_sweep_is_invariant_and_one_under_a_wrong_prior_is_caught(family, like
         model = StickyHMM.for_data(like, emissions=family, learn=(), **settings)
     wrong = replace(model, emissions=eqx.tree_at(mistaken, family, replace_fn=lambda x: 6 * x))
     room = Capacity(states=4 if sampler is BlockedGibbs else 20, components=18)
-    invariance_test(sampler(model, capacity=room), model, like).check("states")
+    found = invariance_test(sampler(model, capacity=room), model, like)
+    found.check("states", *found.acceptance)
     assert invariance_test(sampler(wrong, capacity=room), model, like).worst > LIMIT
 
 

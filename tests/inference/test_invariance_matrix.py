@@ -41,7 +41,7 @@ def verdict(kind, sampler, **errors):
 @pytest.mark.parametrize(("kind", "sampler"), PAIRS)
 def test_invariance(kind, sampler):
     found, model = verdict(kind, sampler)
-    found.check(*CASES[kind][1], *model.hyperpriors)
+    found.check(*CASES[kind][1], *model.hyperpriors, *found.acceptance)
 
 
 def test_a_kernel_that_ignores_keywords_is_caught():

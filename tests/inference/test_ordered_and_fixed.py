@@ -50,7 +50,8 @@ def ordered_verdict(sampler=BlockedGibbs):
 
 @pytest.mark.parametrize("sampler", [BlockedGibbs, pytest.param(Beam, marks=matrix)])
 def test_ordered_phases_are_invariant(sampler):
-    ordered_verdict(sampler).check("sum of phases", "topics")
+    found = ordered_verdict(sampler)
+    found.check("sum of phases", "topics", *found.acceptance)
 
 
 @matrix
@@ -75,7 +76,8 @@ def fixed_verdict(**errors):
 
 @matrix
 def test_a_fixed_number_of_states_is_invariant_beside_open_topics():
-    fixed_verdict().check("states", "components", "topics")
+    found = fixed_verdict()
+    found.check("states", "components", "topics", *found.acceptance)
 
 
 @matrix

@@ -25,6 +25,7 @@ from gazezoo.inference import (
     switch,
 )
 from gazezoo.inference.testing import (
+    Verdict,
     calibration_test,
     family_test,
     geweke_test,
@@ -67,7 +68,8 @@ def test_a_family_gets_the_whole_sms_sweep(family, num_features):
     overlapping = {"component_scale": 1.5} if isinstance(family, str) else {}
     model = NestedHMM.for_data(like, emissions=family, **LIVELY, **overlapping)
     kernel = SMS(model, capacity=ROOM, slice_cap=0.2, split_merge_rounds=1, switches=3)
-    invariance_test(kernel, model, like).check("states", "components")
+    found = invariance_test(kernel, model, like)
+    found.check("states", "components", *found.acceptance)
 
 
 class WrongMarginal(Poisson):
@@ -239,6 +241,16 @@ def test_a_states_concentration_counts_only_where_it_is_learned():
     assert Move(read)(KEY, model.with_settings(word_concentration=3.0), state, like)[1].proposed == 0
     begun = jax.jit(lambda key: Beam(model, start=state).init(key, 0, None, (like,), {}))(KEY)
     np.testing.assert_array_equal(begun.chain.labels.topic, state.labels.topic)
+
+
+def test_a_rare_default_move_is_reported_and_fails_only_when_it_is_named():
+    found = Verdict({"states": 0.1}, {"states": 0.5}, {"split": 0.01}, 0.0, 0)
+    assert not found.passed
+    found = replace(found, _may_be_rare=frozenset({"split"}))
+    found.check("states")
+    assert "split accepted only 1.0%" in repr(found)
+    with pytest.raises(AssertionError, match="'split' hardly moved"):
+        found.check("split")
 
 
 def test_moves_are_listed_and_named_apart():

@@ -60,7 +60,8 @@ def test_beam_with_shared_topics_and_no_contexts():
 def test_sms_with_every_concentration_learned():
     data = tiny_layout(2, 3)
     kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
-    verdict(kernel, data).check(*EVERYTHING, *CONCENTRATIONS)
+    found = verdict(kernel, data)
+    found.check(*EVERYTHING, *CONCENTRATIONS, *found.acceptance)
 
 
 @pytest.mark.matrix
@@ -75,7 +76,7 @@ def test_words_alone_with_anchors():
         return ends * 3.0 ** -against.sum(-1)
 
     result = verdict(Beam(model), data, size=200_000, keep=keep)
-    result.check("phase changes", "topics")
+    result.check("phase changes", "topics", *result.acceptance)
 
 
 class Equation25(Gaussian):
