@@ -19,16 +19,7 @@ TRUTHS = {
     "lasting states": 0.85 * np.eye(STATES) + 0.05,
     "a cycle": 0.3 * np.eye(STATES) + 0.64 * np.roll(np.eye(STATES), 1, 1) + 0.02,
 }
-SINGLE = {"component_concentration": None}
-LOOSE = {"transition_concentration": 1.0}
-STICKY = LOOSE | {"state_stickiness": 10.0}
-CANDIDATES = {
-    "beam, one component": (Beam, SINGLE),
-    "beam, one component, concentration 1": (Beam, SINGLE | LOOSE),
-    "beam, one component, concentration 1, sticky": (Beam, SINGLE | STICKY),
-    "sms, mixtures": (SMS, {}),
-    "sms, mixtures, concentration 1, sticky": (SMS, STICKY),
-}
+CANDIDATES = {"beam, one component": (Beam, {"component_concentration": None}), "sms, mixtures": (SMS, {})}
 
 
 def simulate(rng, transitions):
@@ -66,7 +57,7 @@ def main():
         for truth in TRUTHS.values():
             found = [run(*candidate, start, truth, n, arguments.sweeps) for n in range(arguments.studies)]
             cells.append("{:.2f} / {:.1f} / {:.3f}".format(*np.mean(found, axis=0)))
-        print(f"{name:46}{start:8}", *cells, f"{time.process_time() - began:.0f} s", sep="   ", flush=True)
+        print(f"{name:22}{start:8}", *cells, f"{time.process_time() - began:.0f} s", sep="   ", flush=True)
 
 
 if __name__ == "__main__":

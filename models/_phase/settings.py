@@ -104,7 +104,7 @@ def suited_to(data: Sequences, preset: str, given: Mapping[str, Any]) -> dict[st
         settings.get("emissions"), Categorical
     )
     if is_categorical and settings.get("component_concentration", 1) is None:
-        # With no move that joins states, only a bias to stay keeps a state from splitting by area.
+        # A bias to stay keeps a state from splitting by area.
         settings = {"transition_concentration": 1.0, "state_stickiness": 10.0} | settings
     if data.num_groups > 1:
         # With less, a transition that one person never made is all but ruled out for them.
