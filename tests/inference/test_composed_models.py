@@ -58,7 +58,8 @@ def test_parts_beside_gaze_words_and_anchors(kind):
     like = tiny_layout(1, 3, columns={"pupil": 1, "light": 1, "prompt": 1})
     gaze = States(state_concentration=1.0, transition_concentration=1.0, component_concentration=0.5)
     model = compose(like, phases=Prompted(2, anchor_ends=True), gaze=gaze, pupil=Pupil(), learn=())
-    invariance_test(kind(model, capacity=Capacity(states=20, topics=16)), like=like).check()
+    found = invariance_test(kind(model, capacity=Capacity(states=20, topics=16)), like=like)
+    found.check(*found.acceptance)
 
 
 class Level(Stream):

@@ -177,7 +177,7 @@ def test_a_move_of_ones_own_joins_the_sweep_and_its_wrong_twin_is_caught(topics)
     model, like = topics
     kernel = Beam(model, capacity=Capacity(topics=24), extra_moves=[Move(reweigh, repeats=3)])
     verdict = invariance_test(kernel, model, like)
-    verdict.check("topic weights")
+    verdict.check("topic weights", *verdict.acceptance)
     assert 0.3 < verdict.acceptance["reweigh"] < 1
     wrong = invariance_test(Move(reweigh, jacobian=False), model, like, capacity=Capacity(topics=24))
     assert not wrong.passed

@@ -54,7 +54,8 @@ def test_blocked_gibbs_with_two_groups_of_people():
 def test_beam_with_shared_topics_and_no_contexts():
     data = tiny_layout(2, 3, topic_per="step")
     model = small_model(data, context_topic_concentration=None)
-    verdict(Beam(model, slice_cap=0.2), data).check(*EVERYTHING)
+    found = verdict(Beam(model, slice_cap=0.2), data)
+    found.check(*EVERYTHING, *found.acceptance)
 
 
 def test_sms_with_every_concentration_learned():
@@ -116,7 +117,8 @@ def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
 @pytest.mark.long
 def test_the_classical_beam_sampler():
     data = tiny_layout(2, 3)
-    verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000).check(*EVERYTHING)
+    found = verdict(Beam(small_model(data), slice_cap=1.0), data, size=10_000)
+    found.check(*EVERYTHING, *found.acceptance)
 
 
 @pytest.mark.long
@@ -129,7 +131,7 @@ def test_held_phases_stay_and_the_rest_is_invariant():
         return state, info.moves["phases"]
 
     result = verdict(kernel, data, subject=held, size=20_000)
-    result.check("topics")
+    result.check("topics", *result.acceptance)
     assert result.moved["phase changes"] == 0
 
 
@@ -145,4 +147,5 @@ def test_sms_with_the_data_redrawn_between_sweeps(wide):
         def observe(rng, states):
             return draw_observations(rng, kernel._model, data, states)
 
-        verdict(kernel, data, size=10_000, repeats=8, test=geweke_test, observe=observe).check(*EVERYTHING)
+        found = verdict(kernel, data, size=10_000, repeats=8, test=geweke_test, observe=observe)
+        found.check(*EVERYTHING, *found.acceptance)
