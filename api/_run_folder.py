@@ -16,12 +16,12 @@ from filelock import FileLock, Timeout
 from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
 PHASE_COUNTS = "phase_counts.csv"
 _RESULT = re.compile(
     r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
-    r"|state_areas|estimates|phase_counts|group_differences"
+    r"|state_areas|estimates|phase_counts|group_differences|sources|differences|features"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )

@@ -9,18 +9,27 @@ from jaxtyping import Float, Int
 from gazezoo.features._scanpath_events import EventSource, events_of
 from gazezoo.models._errors import InputError
 
+ROW = "_row"
+
 
 class ObserverEvents:
     """The events of one source, sorted once so that each of thousands of folds is binned cheaply.
 
-    Observers are numbered by their place in `participants`. An angle is stored in turns, counted from the
-    lower edge of the rightward sector.
+    Observers are numbered by their place in `participants`, and each must have events. Given a number in
+    its place, they are that many rows, which the column `ROW` numbers, and a row may have no events. An angle
+    is stored in turns, counted from the lower edge of the rightward sector.
     """
 
-    def __init__(self, source: EventSource, scanpaths: pl.DataFrame, participants: Sequence[str]) -> None:
-        events = events_of(source, scanpaths.filter(pl.col("participant").is_in(list(participants))))
-        numbers = {participant: number for number, participant in enumerate(participants)}
-        observers = events["participant"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
+    def __init__(
+        self, source: EventSource, scanpaths: pl.DataFrame, participants: Sequence[str] | int
+    ) -> None:
+        if isinstance(participants, int):
+            events, size = events_of(source, scanpaths, ROW), participants
+            observers = events[ROW].to_numpy().astype(int)
+        else:
+            events = events_of(source, scanpaths.filter(pl.col("participant").is_in(list(participants))))
+            numbers, size = {name: number for number, name in enumerate(participants)}, len(participants)
+            observers = events["participant"].replace_strict(numbers, return_dtype=pl.Int64).to_numpy()
         values = events["value"].to_numpy()
         if source.circular:
             # Rounding puts an angle that lies on an edge, as straight up does, on its proper side.
@@ -29,9 +38,9 @@ class ObserverEvents:
         order = np.argsort(values, kind="stable")
         self.values: Float[np.ndarray, " events"] = values[order]
         self.observers: Int[np.ndarray, " events"] = observers[order]
-        self.counts: Int[np.ndarray, " observers"] = np.bincount(observers, minlength=len(participants))
+        self.counts: Int[np.ndarray, " observers"] = np.bincount(observers, minlength=size)
         self._keys = np.sort(self.observers * len(values) + np.arange(len(values)))
-        if not self.counts.all():
+        if not isinstance(participants, int) and not self.counts.all():
             names = ", ".join(np.array(participants)[self.counts == 0])
             raise InputError(f"The source {source.name!r} has no events for participants {names}.")
 
@@ -41,7 +50,8 @@ class ObserverEvents:
             return self._sector_edges()
         member = np.zeros(len(self.counts), bool)
         member[training] = True
-        pooled = self.values[member[self.observers]]
+        if not len(pooled := self.values[member[self.observers]]):
+            return np.zeros(self.source.num_bins - 1)
         # np.quantile, without its sorting again.
         places = np.arange(1, self.source.num_bins) * (len(pooled) - 1) / self.source.num_bins
         below, above = pooled[np.floor(places).astype(int)], pooled[np.ceil(places).astype(int)]
@@ -57,8 +67,8 @@ class ObserverEvents:
         return (np.arange(1, self.source.num_bins) / self.source.num_bins).round(12)
 
     def histograms(self, edges: Float[np.ndarray, " inner_edges"]) -> Float[np.ndarray, "observers bins"]:
-        """Each observer's share of events in each bin. Bins are closed on the left, the outer ones open."""
+        """Each observer's share of events in each bin, or NaN. Bins are closed on the left."""
         ranks = np.concatenate([[0], np.searchsorted(self.values, edges), [len(self.values)]])
         first_keys = np.arange(len(self.counts))[:, None] * len(self.values)
         tallies = np.diff(np.searchsorted(self._keys, first_keys + ranks), axis=1)
-        return np.asarray(tallies / self.counts[:, None])
+        return np.asarray(tallies / np.where(self.counts > 0, self.counts, np.nan)[:, None])

@@ -16,8 +16,8 @@ class EventSource:
     """One measure a fixation, which becomes one histogram an observer.
 
     `values` is a Polars expression on one observer's fixations. Beside the table's own columns it can use
-    `shift_amplitude` and `shift_direction`, of the gaze shift that led to the fixation. A null is no event.
-    A `circular` source is an angle in radians, and is binned in fixed sectors.
+    `shift_amplitude`, `shift_direction` and `shift_turn`, of the gaze shift that led to the fixation. A null
+    is no event. A `circular` source is an angle in radians, and is binned in fixed sectors.
 
     >>> EventSource("height", pl.col("y"), num_bins=4).name
     'height'
@@ -40,10 +40,16 @@ BUILT_IN = {
     "direction": EventSource("direction", pl.col("shift_direction"), circular=True),
     "duration": EventSource("duration", pl.col("duration_ms")),
 }
+TURN = EventSource("turn", pl.col("shift_turn"))
 
 
-def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFrame) -> tuple[EventSource, ...]:
-    """A name is a built-in source, or else a numeric column of the fixations."""
+def resolve_sources(
+    sources: Sequence[str | EventSource], fixations: pl.DataFrame, others: Sequence[str] = ()
+) -> tuple[EventSource, ...]:
+    """A name is a built-in source, or else a numeric column of the fixations.
+
+    A refusal offers `others` too.
+    """
     numeric = [name for name, dtype in fixations.schema.items() if dtype.is_numeric()]
     known = {name: EventSource(name, pl.col(name)) for name in numeric} | BUILT_IN
     wanted = [sources] if isinstance(sources, str | EventSource) else list(sources)
@@ -59,7 +65,7 @@ def resolve_sources(sources: Sequence[str | EventSource], fixations: pl.DataFram
     for source in wanted:
         if not isinstance(source, EventSource) and source not in known:
             raise InputError(
-                f"There is no source {source!r}. Choose from {', '.join(BUILT_IN)}, "
+                f"There is no source {source!r}. Choose from {', '.join([*BUILT_IN, *others])}, "
                 f"or a numeric column of the fixations: {', '.join(numeric)}."
             )
     resolved = tuple(source if isinstance(source, EventSource) else known[source] for source in wanted)
@@ -77,7 +83,7 @@ def with_gaze_shifts(
     `shift_direction` is anticlockwise from rightward as the observer sees it, although y points down.
     There is no shift across a change of trial, stimulus or the column `within`. Nor is there one across a
     pause longer than `max_pause_ms` or a clock that starts again, which `after_pause` marks.
-    A shift of length zero has no direction.
+    A shift of length zero has no direction. `shift_turn` is the absolute change of direction, from 0 to pi.
     """
     if "x" not in fixations.columns or fixations["x"].has_nulls():
         raise InputError("Gaze shifts need a position for every fixation. Leave out --area-column.")
@@ -96,7 +102,7 @@ def with_gaze_shifts(
         shift_amplitude=amplitude,
         shift_direction=pl.when(amplitude > 0).then(pl.arctan2(-down, right)),
         after_pause=after_pause,
-    )
+    ).with_columns(shift_turn=pl.col("shift_direction").diff().over(trial).cos().arccos().round(12))
 
 
 def _in_time_order(fixations: pl.DataFrame, trial: Sequence[str]) -> pl.DataFrame:
@@ -107,11 +113,11 @@ def _in_time_order(fixations: pl.DataFrame, trial: Sequence[str]) -> pl.DataFram
     return fixations.sort(*trial, pl.when(one_clock).then(onset).otherwise(row), maintain_order=True)
 
 
-def events_of(source: EventSource, scanpaths: pl.DataFrame) -> pl.DataFrame:
-    """The columns participant and value, one row an event. `scanpaths` comes from `with_gaze_shifts`."""
+def events_of(source: EventSource, scanpaths: pl.DataFrame, *kept: str) -> pl.DataFrame:
+    """The columns participant, value and those `kept`, one row an event, from `with_gaze_shifts`."""
     try:
         value = source.values.over("participant").cast(pl.Float64).fill_nan(None)
-        events = scanpaths.select("participant", value=value).drop_nulls("value")
+        events = scanpaths.select("participant", *kept, value=value).drop_nulls("value")
     except pl.exceptions.PolarsError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"The source {source.name!r} cannot be computed: {reason}") from error

@@ -20,7 +20,10 @@ FORMER_SETTINGS: dict[str, Plain] = {
     "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
     "start": {},
     "capacity": {},
-    "expertise": {},
+    "expertise": {
+        **{"weighted": False, "test": "whole", "rows": "participant", "holdout_by": "participant"},
+        **{"adjust": [], "features": []},
+    },
 }
 # `gazezoo.fit` stores a model or move field by field. These are the newer fields of each class, likewise.
 FORMER_FIELDS: dict[str, Plain] = {}
@@ -43,8 +46,21 @@ def _add_areas_and_groups(kind: str, content: Plain) -> None:
         content["encoding"] |= {"areas": [], "groups": []}
 
 
+def _add_weighted_sources(kind: str, content: Plain) -> None:
+    if kind == "expertise" and "cohort" in content:
+        content["cohort"] |= {
+            "trials": None,
+            "others": [],
+            "unavailable": {},
+            "tables": {},
+            "covariates": None,
+        }
+        for findings in (content["findings"], *content["conditions"].values()):
+            findings["sources"] = None
+
+
 # What turns content of each format into that of the next. A checkpoint has only identity and progress.
-UPGRADES: dict[int, Callable[[str, Plain], None]] = {1: _add_areas_and_groups}
+UPGRADES: dict[int, Callable[[str, Plain], None]] = {1: _add_areas_and_groups, 2: _add_weighted_sources}
 
 
 def _settings_at(content: Plain, place: str) -> Plain:

@@ -5,13 +5,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from gazezoo._diagnosis.features import Shares
-from gazezoo._diagnosis.folds import deal
+from gazezoo._evaluation.folds import Fold
+from gazezoo._evaluation.kernels import choose_basis, kernels
+from gazezoo._evaluation.machine import fit_machine
 from gazezoo._expertise.classifier import RVMClassifier
+from gazezoo.features._row_sources import Source
 from gazezoo.models._errors import GazezooWarning
 
 Probabilities = Float[np.ndarray, "test classes"]
@@ -23,53 +26,37 @@ _MAX_ITERATIONS = 1000
 _L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
 
 
-class Fold(NamedTuple):
-    """Rows of the features. Only the training rows' labels are here."""
-
-    train: Int[np.ndarray, " train"]
-    test: Int[np.ndarray, " test"]
-    labels: Int[np.ndarray, " train"]
-    units: Int[np.ndarray, " train"]
-    num_classes: int
-    seed: int
-
-    def frequencies(self) -> Probabilities:
-        """The prediction of a classifier that has learned nothing."""
-        counts = np.bincount(self.labels, minlength=self.num_classes)
-        return np.tile(counts / counts.sum(), (len(self.test), 1))
-
-    def inner(self) -> list[tuple["Fold", Int[np.ndarray, " test"]]]:
-        """Folds of the training rows, grouped like the outer ones, each with its test labels."""
-        number = deal(np.random.default_rng(self.seed), self.units, self.labels)
-        return [
-            (
-                self._replace(
-                    train=self.train[~out],
-                    test=self.train[out],
-                    labels=self.labels[~out],
-                    units=self.units[~out],
-                ),
-                self.labels[out],
-            )
-            for out in number == np.unique(number)[:, None]
-            if not out.all()
-        ]
-
-
 class Outcome(NamedTuple):
     probabilities: Probabilities
     converged: bool = True
 
 
+def _varying_roots(shares: Shares, fold: Fold) -> list[Float[np.ndarray, "trials _labels"]]:
+    roots = [np.sqrt(block) for block in shares.values()]
+    return [block for block in roots if block[fold.train].var(0).sum() > _NO_SPREAD]
+
+
 def rvm(shares: Shares, fold: Fold) -> Outcome:
+    """The expertise study's machine, with a source for each kind of share.
+
+    A source is scaled as a whole, since standardising its columns would blow up rare topics.
+    """
+    if not (roots := _varying_roots(shares, fold)):
+        return Outcome(fold.frequencies())
+    sources = [Source((x - x[fold.train].mean(0)) / np.sqrt(x[fold.train].var(0).mean())) for x in roots]
+    basis = choose_basis(np.random.default_rng(fold.seed), len(fold.train))
+    grams = kernels(sources, [source.of(fold.train[basis]) for source in sources])
+    machine = fit_machine(grams[:, fold.train], basis, fold.labels, fold.units, fold.num_classes)
+    return Outcome(machine.probabilities(grams[:, fold.test]))
+
+
+def mrvm2(shares: Shares, fold: Fold) -> Outcome:
     """mRVM2, with a Gaussian kernel on the Hellinger distance for each kind of share.
 
     A kernel's scale is 1 / its source's total variance in training. That is the classifier's "auto",
     without the standardising that would blow up rare topics. There is no penalty to tune.
     """
-    roots = [np.sqrt(block) for block in shares.values()]
-    roots = [block for block in roots if block[fold.train].var(0).sum() > _NO_SPREAD]
-    probabilities = fold.frequencies()
+    roots, probabilities = _varying_roots(shares, fold), fold.frequencies()
     if not roots or len(set(fold.labels)) == 1:
         return Outcome(probabilities)
     rows, ends = np.hstack(roots), np.cumsum([block.shape[1] for block in roots])
@@ -80,10 +67,9 @@ def rvm(shares: Shares, fold: Fold) -> Outcome:
         standardize=False,
     )
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GazezooWarning)  # Both of its warnings are read from the fit below.
+        warnings.simplefilter("ignore", GazezooWarning)  # Convergence is read from the fit below.
         model.fit(rows[fold.train], fold.labels)
-    if not model.is_empty_:
-        probabilities[:, model.classes_] = model.predict_proba(rows[fold.test])
+    probabilities[:, model.classes_] = model.predict_proba(rows[fold.test])
     return Outcome(probabilities, model.converged_)
 
 
@@ -95,13 +81,8 @@ def logistic(shares: Shares, fold: Fold) -> Outcome:
 
 def tuned_logistic(rows: Any, fold: Fold) -> Outcome:
     """With the penalty that has the best Brier score over the inner folds, or C = 1 if there are none."""
-    inner, identity = fold.inner(), np.eye(fold.num_classes)
-
-    def brier(strength: float) -> float:
-        errors = (_one_against_rest(rows, part, strength)[0] - identity[truth] for part, truth in inner)
-        return float(sum((error**2).sum() for error in errors))
-
-    return _one_against_rest(rows, fold, min(_STRENGTHS, key=brier) if inner else 1.0)
+    strength = fold.tune(_STRENGTHS, lambda part, one: _one_against_rest(rows, part, one).probabilities)
+    return _one_against_rest(rows, fold, 1.0 if strength is None else strength)
 
 
 def _one_against_rest(rows: Any, fold: Fold, strength: float) -> Outcome:
@@ -127,4 +108,4 @@ def _one_against_rest(rows: Any, fold: Fold, strength: float) -> Outcome:
     return Outcome(probabilities, converged)
 
 
-CLASSIFIERS: dict[str, Callable[[Shares, Fold], Outcome]] = {"rvm": rvm, "logistic": logistic}
+CLASSIFIERS: dict[str, Callable[[Shares, Fold], Outcome]] = {"rvm": rvm, "mrvm2": mrvm2, "logistic": logistic}

@@ -10,14 +10,16 @@ from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
 from gazezoo._console import progress_bar
-from gazezoo._diagnosis.classifiers import CLASSIFIERS, Fold, Outcome, tuned_logistic
+from gazezoo._diagnosis.classifiers import CLASSIFIERS, Outcome, tuned_logistic
 from gazezoo._diagnosis.features import expected_shares, modalities, word_counts
-from gazezoo._diagnosis.folds import deal, units_of
-from gazezoo._diagnosis.labels import LabelledTrials, check_request
+from gazezoo._diagnosis.request import check_request
 from gazezoo._diagnosis.result import LabelPrediction
-from gazezoo._diagnosis.scores import WORD_COUNTS, score, shortcuts
+from gazezoo._diagnosis.scores import WORD_COUNTS, score
 from gazezoo._diagnosis.text import verdict
-from gazezoo._diagnosis.uncertainty import p_better
+from gazezoo._evaluation.folds import Fold, deal, splits_of, units_of
+from gazezoo._evaluation.labels import LabelledTrials
+from gazezoo._evaluation.shortcuts import shortcuts
+from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -50,8 +52,8 @@ def predict_labels(
         column: The label to predict. Its values are classes.
         split: What a fold holds out: whole stimuli ("stimulus"), whole participants ("participant"),
             or trials ("random", the 80/20 split of Zheng et al.).
-        classifier: "rvm", with a source for each kind of share, or "logistic", with an L1 penalty that
-            is tuned on five inner folds.
+        classifier: "rvm", the expertise study's machine with a source for each kind of share; "mrvm2", the
+            published sparse fit; or "logistic", with an L1 penalty that is tuned on five inner folds.
         use_stimulus: Whether to decode a trial with the topic weights of its stimulus, which lets its
             shares tell the stimulus. By default, only with the random split.
         num_repeats: How many times to deal the folds. Scores are the mean.
@@ -98,13 +100,15 @@ def predict_labels(
         "scores": {row.pop("features"): row for row in scores.to_dicts()},
         # Both must beat each of the two alone, so the larger p-value needs no adjustment.
         "p_both": max((p_better(gain, units, seed) for gain in gains), default=None),
-        "shortcuts": shortcuts(target, folds, split, seed),
+        "shortcuts": shortcuts(
+            target.trials, target.labels, [one for fold in folds for one in splits_of(fold)], seed
+        ),
         "fit_saw_test_trials": bool(not unseen.all()),
         "n_test_trials_seen_by_fit": int((~unseen).sum()),
         "accuracy_on_unseen_trials": float(correct[fullest][unseen].mean()) if unseen.any() else None,
         "n_unconverged_fits": unconverged,
         "unlabelled_trials": target.unlabelled.to_dicts(),
-        "n_unused_labels": target.num_unused_labels,
+        "n_unused_labels": len(target.unused),
     }
     return LabelPrediction(
         scores=scores,

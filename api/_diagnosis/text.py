@@ -5,14 +5,16 @@ from typing import Any
 import polars as pl
 
 from gazezoo._console import wrap
-from gazezoo._diagnosis.folds import SPLITS
-from gazezoo._diagnosis.labels import describe_unlabelled, option
+from gazezoo._diagnosis.request import FLAGS
 from gazezoo._diagnosis.scores import MAJORITY, WORD_COUNTS
-from gazezoo._diagnosis.uncertainty import LEVEL
+from gazezoo._evaluation.folds import SPLITS
+from gazezoo._evaluation.labels import describe_unlabelled
+from gazezoo._evaluation.shortcuts import describe_shortcuts
+from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo.features._read.account import counted
 
 Summary = dict[str, Any]
-_CLASSIFIERS = {"rvm": "a relevance vector machine", "logistic": "L1 logistic regression"}
+_CLASSIFIERS = {"rvm": "a relevance vector machine", "mrvm2": "mRVM2", "logistic": "L1 logistic regression"}
 _SHARES = {"words alone": "words alone", "gaze alone": "gaze alone", "both": "gaze and words together"}
 
 
@@ -59,13 +61,7 @@ def _finding(summary: Summary) -> list[str]:
 
 
 def _shortcuts(summary: Summary) -> list[str]:
-    sentences = [
-        f"Knowing only the {name} gets {found['accuracy']:.0%} right, and this split trains and tests on the "
-        f"same {SPLITS[name]}, so a score may show no more than that they can be recognised. "
-        f"To rule that out, use {option(name)}."
-        for name, found in summary["shortcuts"].items()
-        if found["p_majority"] <= LEVEL
-    ]
+    sentences = describe_shortcuts(summary["shortcuts"], FLAGS)
     if summary["use_stimulus"]:
         sentences.append(
             "Words were decoded with their stimulus's topic weights, so the shares carry its identity."

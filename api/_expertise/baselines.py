@@ -1,4 +1,4 @@
-"""Plain classifiers on the same folds and histograms, so that the user sees when they do as well."""
+"""Plain classifiers on the same folds and features, so that the user sees when they do as well."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,12 +10,52 @@ from jaxtyping import Float, Int
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
-from gazezoo._expertise import measures
+from gazezoo._evaluation import measures
+from gazezoo._evaluation.folds import Fold, Split
 from gazezoo._expertise.fitter import Fitter
-from gazezoo._expertise.folds import Split
 
 # The SVM's cost and its kernel's scale times the number of columns. Of equals the first wins.
 _SVM_GRID = list(itertools.product([1.0, 10.0, 100.0, 0.1], [1.0, 1 / 4, 1 / 16, 4.0]))
+_STRENGTHS, _COSTS = (0.1, 1.0, 10.0, 100.0), (1.0, 10.0, 100.0, 0.1)
+_MOST_SVM_ROWS = 5000
+
+
+def kernel_baselines(
+    linear: Float[np.ndarray, "rows columns"],
+    gaussian: Float[np.ndarray, "rows _columns"],
+    fold: Fold,
+    basis: Int[np.ndarray, " basis"],
+) -> Float[np.ndarray, "2 test classes"]:
+    """Logistic regression's probabilities and an SVM's margins, each tuned on inner folds of the basis rows.
+
+    The columns are those of a `Spectrum` of the sources' mean kernel, with the training rows first.
+    """
+    count = len(fold.train)
+    whole = fold._replace(train=np.arange(count), test=count + np.arange(len(fold.test)))
+
+    def part(rows: Int[np.ndarray, " some"]) -> Fold:
+        return whole._replace(train=rows, labels=whole.labels[rows], units=whole.units[rows])
+
+    def logistic(own: Fold, strength: float) -> Float[np.ndarray, "_test classes"]:
+        found = own.frequencies()
+        if np.ptp(own.labels) and linear.size:
+            model = LogisticRegression(C=strength, max_iter=1000).fit(linear[own.train], own.labels)
+            found[:, model.classes_] = model.predict_proba(linear[own.test])
+        return found
+
+    def svm(own: Fold, cost: float) -> Float[np.ndarray, "_test classes"]:
+        found, known = np.where(own.frequencies() > 0, 0.0, -1e3), gaussian[own.train]
+        if np.ptp(own.labels):
+            model = SVC(C=cost, kernel="precomputed").fit(known @ known.T, own.labels)
+            margins = model.decision_function(gaussian[own.test] @ known.T)
+            found[:, model.classes_] = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+        return found
+
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        strength = part(basis).tune(_STRENGTHS, logistic) or 1.0
+        cost = part(basis).tune(_COSTS, lambda own, cost: measures.votes(svm(own, cost))) or 1.0
+        most = np.sort(np.random.default_rng(fold.seed).permutation(count)[:_MOST_SVM_ROWS])
+        return np.array([logistic(whole, strength), svm(part(most), cost)])
 
 
 def baseline_scores(

@@ -66,7 +66,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         A linear source's scale is NaN. With a few relevance vectors the kernel weights are noisy, and no
         measure of a source's importance.
     is_empty_ : bool
-        No row was worth keeping, and every class gets the same probability.
+        No row was worth keeping, and every row gets the classes' frequencies in training.
     objective_, n_iter_, converged_
         The objective is the evidence bound for mRVM1, the log posterior for mRVM2, and NaN for Gibbs.
     r_hat_, effective_size_ : dicts of arrays
@@ -134,7 +134,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._groups = dataclasses.replace(groups, scales=groups.scales * factors)
         self._fit = _compact(fit, np.asarray(fit.active))
         kept = np.asarray(self._fit.indices)[self._fit.active]
-        self._centers = X[self._fit.indices]
+        self._centers, self._shares = X[self._fit.indices], np.bincount(labels) / len(labels)
         self.weights_ = np.mean(self._fit.weights, axis=0)[self._fit.active]
         self.kernel_weights_ = np.mean(fit.kernel_weights, axis=0)
         self.scales_ = np.where(groups.gaussian, self._groups.scales, np.nan)
@@ -151,6 +151,8 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The log probability of each class, in the order of `classes_`."""
         check_is_fitted(self, "is_empty_")
         X = validate_data(self, X, dtype=np.float64, reset=False)
+        if self.is_empty_:
+            return np.tile(np.log(self._shares), (len(X), 1))
         parts = []
         with in_float64():
             fit = jax.device_put(self._fit)
@@ -212,7 +214,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _warn(self) -> None:
         if self.is_empty_:
             message = (
-                "The model is empty: no row was worth keeping, so every class gets the same probability. "
+                "The model is empty: no row was worth keeping, so it predicts the classes' frequencies. "
                 "The features may not tell the classes apart, or the kernel's scale may not suit them."
             )
         elif self.converged_:

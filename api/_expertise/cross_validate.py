@@ -2,22 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from threadpoolctl import threadpool_limits
 
-from gazezoo._expertise import measures
+from gazezoo._evaluation import measures
+from gazezoo._evaluation.folds import Split
+from gazezoo._evaluation.threads import in_threads
 from gazezoo._expertise.baselines import baseline_scores
-from gazezoo._expertise.folds import Split
 from gazezoo._expertise.many_fits import fits_at_once
 from gazezoo._expertise.protocol import OuterFold, Protocol
-from gazezoo.inference._cores import num_cores
 
-SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS = range(5)
+SHUFFLE, OUTER, INNER, DISTRIBUTIONS, NEWCOMERS, FREQUENCIES = range(6)
 
 
 class OutOfFold(NamedTuple):
@@ -34,7 +33,7 @@ class Ledger:
 
     statistics: list[float] = field(default_factory=list)
     """Of each whole run."""
-    folds: dict[str, np.ndarray] = field(default_factory=dict)
+    folds: dict[str, Any] = field(default_factory=dict)
     """The predictions of the true labels' folds, and of those of the run under way."""
 
 
@@ -84,29 +83,20 @@ def cross_validate(
         found = dict(zip((fold.name for fold in missing), _predict(protocol, seed, missing), strict=True))
         return [found[fold.name] if fold.name in found else known[fold.name] for fold in group]
 
-    # Compiled code releases the GIL. BLAS's own threads only get in the way on matrices this small.
-    with threadpool_limits(1), ThreadPoolExecutor(num_cores()) as pool:
-        try:
-            worked = itertools.chain.from_iterable(pool.map(work, _groups(protocol, folds)))
-            done = zip(folds, worked, strict=True)
-            for run, results in itertools.groupby(done, key=lambda pair: pair[0].run):
-                rows = 1 + len(protocol.cells) + 2
-                found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
-                for fold, predicted in results:
-                    found[: len(predicted), fold.repeat][:, fold.split.test] = ledger.folds[fold.name] = (
-                        predicted
-                    )
-                    advance(_cost(protocol, run))
-                out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
-                ledger.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
-                if run == 0:
-                    observed = out_of_fold
-                else:
-                    ledger.folds = {
-                        name: kept for name, kept in ledger.folds.items() if name.startswith("0 ")
-                    }
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with closing(in_threads(work, _groups(protocol, folds))) as worked:
+        done = zip(folds, itertools.chain.from_iterable(worked), strict=True)
+        for run, results in itertools.groupby(done, key=lambda pair: pair[0].run):
+            rows = 1 + len(protocol.cells) + 2
+            found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
+            for fold, predicted in results:
+                found[: len(predicted), fold.repeat][:, fold.split.test] = ledger.folds[fold.name] = predicted
+                advance(_cost(protocol, run))
+            out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
+            ledger.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
+            if run == 0:
+                observed = out_of_fold
+            else:
+                ledger.folds = {name: kept for name, kept in ledger.folds.items() if name.startswith("0 ")}
     return observed, np.array(ledger.statistics)
 
 

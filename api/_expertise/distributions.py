@@ -1,17 +1,19 @@
 """Do two groups' pooled events differ in distribution? Kolmogorov-Smirnov, and Kuiper for angles."""
 
 import itertools
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float, Int
 from scipy.special import kolmogorov
 
+from gazezoo._evaluation.measures import permutation_p
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.measures import permutation_p
+from gazezoo._expertise.design import Design
 from gazezoo.features._histograms import ObserverEvents
 
-_PERMUTATIONS = 999
+_PERMUTATIONS, _GRID = 999, 1000
 
 
 def distance(
@@ -54,17 +56,49 @@ def compare(
     }
 
 
-def distribution_tests(rng: np.random.Generator, cohort: Cohort) -> pl.DataFrame:
-    """A row for each source and pair of classes."""
+def _table(
+    cohort: Cohort, test: Callable[[ObserverEvents, tuple[int, int]], dict[str, float]]
+) -> pl.DataFrame:
     rows = [
         {
             "source": events.source.name,
             "first": cohort.classes[first],
             "second": cohort.classes[second],
             "test": "Kuiper" if events.source.circular else "KS",
-            **compare(rng, events, cohort.labels, (first, second)),
+            **test(events, (first, second)),
         }
         for events in cohort.events
         for first, second in itertools.combinations(range(len(cohort.classes)), 2)
+        if all(events.counts[cohort.labels == code].any() for code in (first, second))
     ]
-    return pl.DataFrame(rows)
+    numbers = dict.fromkeys(("statistic", "p_permutation", "p_pooled"), pl.Float64)
+    return pl.DataFrame(rows, dict.fromkeys(("source", "first", "second", "test"), pl.String) | numbers)
+
+
+def distribution_tests(rng: np.random.Generator, cohort: Cohort) -> pl.DataFrame:
+    """A row for each source and pair of classes."""
+    return _table(cohort, lambda events, pair: compare(rng, events, cohort.labels, pair))
+
+
+def shuffled_tests(cohort: Cohort, design: Design) -> pl.DataFrame:
+    """The same under a study's own shuffles. The distributions are compared at 1,000 of their quantiles."""
+    labels = design.labels(cohort.labels, range(1 + _PERMUTATIONS))
+
+    def test(events: ObserverEvents, pair: tuple[int, int]) -> dict[str, float]:
+        edges = np.unique(events.values[np.arange(_GRID) * len(events.values) // _GRID])
+        below = (
+            (np.nan_to_num(events.histograms(edges)) * events.counts[:, None]).cumsum(1).astype(np.float32)
+        )
+        first, second = ((labels == code).astype(np.float32) @ below for code in pair)
+        delta = first / first[:, -1:].clip(min=1) - second / second[:, -1:].clip(min=1)
+        found = (
+            (np.ptp(delta, axis=1) if events.source.circular else np.abs(delta).max(1)).astype(float).round(5)
+        )
+        pooled = pooled_p(found[0], round(first[0, -1]), round(second[0, -1]), events.source.circular)
+        return {
+            "statistic": found[0],
+            "p_permutation": permutation_p(found[0], found[1:]),
+            "p_pooled": pooled,
+        }
+
+    return _table(cohort, test)

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.result import Findings
 from gazezoo._run_folder import write_summary
 from gazezoo.features._write import write_table
@@ -13,13 +14,16 @@ from gazezoo.features._write import write_table
 
 def write_run(
     out: Path,
-    overall: Findings,
+    overall: ExpertiseResult,
     conditions: Mapping[str, Findings],
     extra: Mapping[str, Any],
     settings: Mapping[str, Any],
     seed: int,
 ) -> None:
-    """Each table has a twin, ending in `_by_condition`, where there are conditions."""
+    """Each table of the classifier has a twin, ending in `_by_condition`, where there are conditions."""
+    (out / "sources.csv").unlink(missing_ok=True)
+    write_table(overall.features, out / "features.csv")
+    write_table(overall.differences, out / "differences.csv")
     by_condition = {name: _tables(findings) for name, findings in conditions.items()}
     for stem, table in _tables(overall).items():
         write_table(table, out / f"{stem}.csv")
@@ -40,7 +44,7 @@ def write_run(
 
 
 def _tables(findings: Findings) -> dict[str, pl.DataFrame]:
-    return {
+    return ({} if findings.sources is None else {"sources": findings.sources}) | {
         "predictions": findings.predictions,
         "baselines": findings.baselines,
         "subsets": findings.subsets,

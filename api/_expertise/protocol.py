@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
+from gazezoo._evaluation.folds import Split, largest_training_counts, leave_one_out, stratified_splits
+from gazezoo._evaluation.measures import votes
 from gazezoo._expertise.candidates import FAMILIES, Candidate, Cell, candidates_of, subsets
 from gazezoo._expertise.fitter import Fitter, Task
-from gazezoo._expertise.folds import Split, largest_training_counts, leave_one_out, stratified_splits
-from gazezoo._expertise.measures import votes
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.inference._rvm.methods import Method

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from gazezoo._expertise import measures
+from gazezoo._evaluation import measures
+from gazezoo._evaluation.uncertainty import auc_terms, interval
 from gazezoo._expertise.baselines import baseline_table
 from gazezoo._expertise.cohort import Cohort
 from gazezoo._expertise.cross_validate import OutOfFold
-from gazezoo._expertise.protocol import Protocol
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,9 @@ class Findings:
     summary: dict[str, Any]
     """The measures of `predictions`, the tests, and who was left out."""
     predictions: pl.DataFrame
-    """participant, label, predicted (null for a tie), and p_<class> for each class."""
+    """participant (for trials also trial and stimulus), label, predicted (null for a tie), and
+    p_<class> for each class.
+    """
     baselines: pl.DataFrame
     subsets: pl.DataFrame
     """A row for each subset of sources and kernel family. Its best row is flattered by selection."""
@@ -29,36 +31,58 @@ class Findings:
     """KS and Kuiper tests of each source's pooled events."""
     null_scores: Float[np.ndarray, " permutations"] = field(repr=False)
     """The test statistic under each shuffle of the labels."""
+    sources: pl.DataFrame | None = field(default=None, kw_only=True)
+    """Each source's weight, its AUC alone, and the AUC that is lost without it.
+
+    None unless they are weighted.
+    """
 
 
 def prediction_table(
-    participants: list[str], classes: list[str], probabilities: Float[np.ndarray, "observers classes"]
+    rows: pl.DataFrame, classes: list[str], probabilities: Float[np.ndarray, "observers classes"]
 ) -> pl.DataFrame:
     predicted = [
         classes[vote.argmax()] if vote.max() == 1 else None for vote in measures.votes(probabilities)
     ]
     columns = {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
-    return pl.DataFrame(
-        {"participant": participants, "predicted": pl.Series(predicted, dtype=pl.String), **columns}
-    )
+    return rows.hstack(pl.DataFrame({"predicted": pl.Series(predicted, dtype=pl.String), **columns}))
 
 
 def collect(
     cohort: Cohort,
-    protocol: Protocol,
     found: OutOfFold,
+    cells: list[tuple[str, str]],
     statistics: Float[np.ndarray, " runs"],
     distributions: pl.DataFrame,
+    *,
+    paper: bool = False,
+    tested: Int[np.ndarray, " observers"] | None = None,
+    units: Int[np.ndarray, " observers"] | None = None,
 ) -> Findings:
-    """Repeats reuse the same people, so their probabilities are averaged and they add nothing to n."""
-    labels, classes, paper = cohort.labels, cohort.classes, protocol.paper
+    """Repeats reuse the same people, so their probabilities are averaged and they add nothing to n.
+
+    `cells` has the sources and the family of each. By default every row was tested, and is a unit of its own.
+    """
+    tested = np.arange(len(cohort.labels)) if tested is None else tested
+    units = np.arange(len(tested)) if units is None else units
+    labels, classes, names = cohort.labels[tested], cohort.classes, cohort.rows[tested]
     probabilities = found.headline.mean(0)
     confusion, counts = measures.confusion_matrix(labels, probabilities), np.bincount(labels)
     majority_rate = float(counts.max() / len(labels))
+    terms = {
+        "accuracy": measures.votes(probabilities)[np.arange(len(labels)), labels],
+        "auc": auc_terms(labels, probabilities),
+    }
     summary = {
-        "n_observers": len(labels),
+        "n_observers": names["participant"].n_unique(),
+        "n_rows": len(labels),
         "classes": dict(zip(classes, counts.tolist(), strict=True)),
         **measures.summarize(labels, probabilities, paper),
+        **{
+            f"{name}_{end}": x
+            for name in terms
+            for end, x in zip(("low", "high"), interval(terms[name], units), strict=True)
+        },
         "log_loss": measures.log_loss(labels, probabilities),
         "majority_rate": majority_rate,
         "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), majority_rate),
@@ -67,28 +91,27 @@ def collect(
         else None,
         "permutation_statistic": "best_accuracy" if paper else "auc",
         "observed_statistic": float(statistics[0]),
-        "n_folds": protocol.num_folds,
-        "n_candidates": len(protocol.headline),
+        "source_weights": None,
         "n_undecided": int((measures.votes(probabilities).max(1) < 1).sum()),
         "confusion_matrix": confusion.tolist(),
         "recall": dict(zip(classes, measures.recalls(confusion).tolist(), strict=True)),
         "predictive_value": dict(zip(classes, measures.predictive_values(confusion).tolist(), strict=True)),
         "left_out": cohort.left_out,
     }
-    predictions = prediction_table(cohort.participants, classes, probabilities)
-    rows = [
-        {
-            "sources": "+".join(cohort.events[number].source.name for number in cell.subset),
-            "family": cell.family,
-            **_mean_over_repeats(labels, classes, repeats, paper),
-        }
-        for cell, repeats in zip(protocol.cells, found.cells, strict=True)
-    ]
+    predictions = prediction_table(names, classes, probabilities)
+    subsets = pl.DataFrame(
+        {"sources": sources, "family": family, **_mean_over_repeats(labels, classes, repeats, paper)}
+        for (sources, family), repeats in zip(cells, found.cells, strict=True)
+    )
+    if cohort.trials is not None:  # One person's trials are not independent guesses.
+        summary["p_binomial"], subsets = None, subsets.with_columns(p_binomial=np.nan)
     return Findings(
         summary=summary,
-        predictions=predictions.insert_column(1, pl.Series("label", [classes[code] for code in labels])),
+        predictions=predictions.insert_column(
+            names.width, pl.Series("label", [classes[code] for code in labels])
+        ),
         baselines=baseline_table(labels, found.baselines.mean(1), paper),
-        subsets=pl.DataFrame(rows).fill_nan(None),
+        subsets=subsets.fill_nan(None),
         distributions=distributions,
         null_scores=statistics[1:],
     )

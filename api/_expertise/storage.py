@@ -1,18 +1,28 @@
 """An expertise study's objects as plain nested values, and back. The names here are the stored format."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from gazezoo._expertise.cohort import Cohort
+from gazezoo._expertise.cohort import Cohort, events_by_row
 from gazezoo._expertise.result import Findings
-from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._scanpath_events import EventSource
 from gazezoo.models._errors import InputError
 
-_FINDINGS = "summary", "predictions", "baselines", "subsets", "distributions", "null_scores"
-_COHORT = "participants", "classes", "labels", "left_out"
+_FINDINGS = "summary", "predictions", "baselines", "subsets", "distributions", "null_scores", "sources"
+_COHORT = (
+    "participants",
+    "classes",
+    "labels",
+    "left_out",
+    "trials",
+    "others",
+    "unavailable",
+    "tables",
+    "covariates",
+)
 _COLUMNS = (
     *("participant", "trial", "stimulus", "onset_ms", "duration_ms", "x", "y"),
     *("shift_amplitude", "shift_direction", "after_pause"),
@@ -50,8 +60,8 @@ def unpack_cohort(plain: dict[str, Any]) -> Cohort:
     sources = [
         EventSource(s["name"], pl.col(s["column"]), s["circular"], s["num_bins"]) for s in plain["sources"]
     ]
-    events = [ObserverEvents(source, plain["scanpaths"], plain["participants"]) for source in sources]
-    return Cohort(**{name: plain[name] for name in _COHORT}, events=events)
+    cohort = Cohort(**{name: plain[name] for name in _COHORT}, events=[])
+    return replace(cohort, events=events_by_row(sources, plain["scanpaths"], cohort.rows))
 
 
 def usable_sources(own: Sequence[EventSource], given: Sequence[EventSource]) -> list[EventSource]:

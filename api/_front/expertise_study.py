@@ -13,6 +13,7 @@ from gazezoo._expertise.output import write_run
 from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.trained import Trained
+from gazezoo._expertise.weighted import Weighted
 from gazezoo._run_folder import REPORT, write_text
 
 _PLAIN = "skipped_conditions", "settings", "seed"
@@ -27,6 +28,8 @@ class ExpertiseStudy(ExpertiseResult):
     summary : dict
         The measures and tests, as in `summary.json`.
     predictions, baselines, subsets, distributions : Polars tables
+    sources : Polars table or None
+        Each source's weight, its AUC alone, and the AUC that is lost without it.
     null_scores : array
         The test statistic under each shuffle of the labels.
     conditions : dict
@@ -77,7 +80,7 @@ class ExpertiseStudy(ExpertiseResult):
             _settings=Settings(**{field.name: plain["settings"][field.name] for field in fields(Settings)}),
             _cohort=storage.unpack_cohort(plain["cohort"]),
             _scanpaths=plain["cohort"]["scanpaths"],
-            _loaded=Trained.unpack(plain["model"]),
+            _loaded=(Weighted if plain["settings"]["weighted"] else Trained).unpack(plain["model"]),
             _identity=plain["identity"],
             _progress=plain["progress"],
         )

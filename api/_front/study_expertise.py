@@ -2,42 +2,41 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gazezoo._checkpoints import Checkpoints, checkpointing, inherited_settings
-from gazezoo._expertise import measures
-from gazezoo._expertise.cohort import Cohort, describe_left_out, gather, label_by_participant, no_such_column
-from gazezoo._expertise.cross_validate import (
-    DISTRIBUTIONS,
-    Ledger,
-    amount_of_work,
-    cross_validate,
-    stream,
-)
+from gazezoo._evaluation import measures
+from gazezoo._evaluation.threads import in_a_thread
+from gazezoo._expertise.cohort import Cohort, varies_within_people
+from gazezoo._expertise.cross_validate import DISTRIBUTIONS, Ledger, amount_of_work, cross_validate, stream
+from gazezoo._expertise.design import Design, names_trials, read_folds
 from gazezoo._expertise.distributions import distribution_tests
+from gazezoo._expertise.enrolment import Enrolment, warn_of_limits, with_conditions
+from gazezoo._expertise.own_tables import read_features
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
+from gazezoo._expertise.sources import are_histograms, choose
+from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted_result import collect_weighted
+from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo._front.expertise_study import ExpertiseStudy
+from gazezoo.features._covariates import column_names
 from gazezoo.features._read import read_fixations, read_labels
-from gazezoo.features._scanpath_events import (
-    BUILT_IN,
-    MAX_PAUSE_MS,
-    EventSource,
-    resolve_sources,
-    with_gaze_shifts,
-)
+from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_gaze_shifts
 from gazezoo.inference._code_memory import make_room_to_compile
 from gazezoo.models._checks import require_count
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._errors import InputError
 
-_SMALL_CLASS = 5
+_Advance = Callable[[int], None]
+_Part = tuple[Cohort, pl.DataFrame]
 
 
 def study_expertise(
@@ -45,86 +44,128 @@ def study_expertise(
     labels: Any,
     *,
     label: str = "label",
-    sources: Sequence[str | EventSource] = tuple(BUILT_IN),
+    sources: Sequence[str | EventSource] | None = None,
+    features: Any = None,
+    rows: str | None = None,
+    holdout_by: str | None = None,
+    adjust: str | Sequence[str] | None = None,
     protocol: str = "nested",
     method: str | None = None,
     search: str | None = None,
     combine: str | None = None,
     permutations: int | None = None,
-    folds: int | None = None,
+    test: str | None = None,
+    folds: Any = None,
     repeats: int | None = None,
     batch_size: int | None = None,
     by: str | None = None,
     max_pause_ms: float = MAX_PAUSE_MS,
+    unit: str | None = None,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> ExpertiseStudy:
-    """Find out whether the way people move their eyes tells their groups apart.
+    """Find out whether the way people move their eyes tells their groups, or their trials, apart.
 
     Parameters
     ----------
     fixations, labels
         Tables, or anything else that `read_fixations` and `read_labels` take.
     label
-        The column of `labels` that holds each participant's group.
+        The column of `labels` that holds the class of each participant, or of each trial.
     sources
-        Each is "amplitude", "direction", "duration", a numeric column of the fixations, or an `EventSource`.
+        By default "all" the built-in ones that the data allow: "amplitude", "direction", "duration", "turn",
+        "joint", "pairs", "by direction", "trial" and "place". A numeric column of the fixations or an
+        `EventSource` adds a histogram. To name only the first three, or such histograms, gives the histogram
+        study of whole people, unless another argument needs weighted sources.
+    features
+        A table of numbers for each participant or trial, as one more source, or a dict of such tables by
+        name.
+    rows
+        What is classified: each "participant", or each "trial". By default trials, if a person's labels
+        differ.
+    holdout_by
+        What a fold holds out whole: "participant" (the default) or "stimulus".
+    adjust
+        Columns of the labels or the fixations, such as age. The study then says what the scanpaths add to
+        them.
     protocol
-        "nested", or "paper" for that of Boccignone et al. (2014).
+        "nested", or "paper" for the histogram study as Boccignone et al. (2014) ran it.
     method
-        "gibbs" (the default), "mrvm1" (the default of the paper protocol) or "mrvm2".
-    search
-        What the inner loop compares: "small", "medium" (the default with mRVM1), "full" or "learned".
-        In the paper protocol, whether its grid is read as "gamma" or as "width".
-    combine
-        "average" weighs the candidates by their held-out likelihood. "best" picks one.
-    permutations, folds, repeats
-        By default 99, 10 and 1. In the paper protocol, 0 permutations and 5 repeats.
+        "ridge" (the default for weighted sources), "gibbs" (for histograms), "mrvm1" (in the paper protocol)
+        or "mrvm2".
+    search, combine
+        Of the histogram study, which naming either selects. Its inner loop compares a "small", "medium",
+        "full" or "learned" set of kernels, and takes their "average" or the "best". In the paper protocol,
+        `search` says whether its grid is read as "gamma" or as "width".
+    permutations, test
+        The "quick" test, with 999 shuffles, judges kernel regression on the same sources and folds. The
+        "whole" test, with 99, fits the classifier anew to each. The paper protocol has none by default.
+    folds
+        A number: by default 10 for people and 5 for trials. Or your own, as a table with a column `fold`, or
+        as pairs of (train, test), each side being a list of participants or a table that names trials.
+    repeats
+        How many times the folds are dealt: by default once, and 5 times in the paper protocol.
     batch_size
-        How many fits run side by side on each device: by default 256 on a GPU, and 1 on a CPU, where
-        a batch would only wait for its slowest.
+        In the histogram study, how many fits run side by side on each device: by default 256 on a GPU, and 1
+        on a CPU, where a batch would only wait for its slowest.
     by
         A column of the fixations or the labels. The study is then also run for each of its values.
     max_pause_ms
         Fixations further apart in time than this are not joined by a gaze shift.
+    unit
+        What to call the unit of x and y, such as "px" or "degrees".
     checkpoint
         A folder in which to save the work as it goes. If it holds this study already, unfinished or
         with fewer permutations, the work goes on from there and gives the same result.
     progress
         Called with the work done so far, and the work in all.
     """
-    choices: dict[str, Any] = {
-        "protocol": protocol,
-        "method": method,
-        "search": search,
-        "combine": combine,
-        "permutations": permutations,
-        "folds": folds,
-        "repeats": repeats,
-        "batch_size": batch_size,
-    }
-    settings = resolve_settings(**choices)
-    inherited = inherited_settings(checkpoint, "expertise")["expertise"]
-    settings = replace(
-        settings, **{name: old for name, old in inherited.items() if choices.get(name) is None}
-    )
     seed = require_count("seed", 0 if seed is None else seed, 0)
     if not max_pause_ms >= 0:
         raise InputError(f"max_pause_ms must be 0 or more, not {max_pause_ms}.")
+    own_folds = None if folds is None or isinstance(folds, Real) else read_folds(folds)
+    if own_folds and repeats is not None:
+        raise InputError("Folds of your own are used once. Leave out repeats.")
     table, label_table = read_fixations(fixations), read_labels(labels)
-    groups, chosen = label_by_participant(label_table, label), resolve_sources(sources, table)
-    scanpaths = with_gaze_shifts(_with_conditions(table, label_table, by), max_pause_ms, by)
-    cohort = gather(scanpaths, groups, chosen)
-    _warn_of_limits(cohort, scanpaths, max_pause_ms, folds)
-    parts, skipped = _split_by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
+    tables, adjust = read_features(features, label), column_names(adjust)
+    if rows is None and (varies_within_people(label_table, label) or names_trials(own_folds)):
+        rows = "trial"
+    choices: dict[str, Any] = {
+        **{"protocol": protocol, "method": method, "search": search, "combine": combine, "test": test},
+        **{"permutations": permutations, "folds": None if own_folds else folds, "repeats": repeats},
+        **{"batch_size": batch_size, "rows": rows, "holdout_by": holdout_by},
+    }
+    histograms, inherited = (
+        are_histograms(sources, table),
+        inherited_settings(checkpoint, "expertise")["expertise"],
+    )
+    needs = {"--features": tables, "--adjust": adjust, "folds of your own": own_folds}
+    choices |= {name: old for name, old in inherited.items() if name in choices and choices[name] is None}
+    settings = resolve_settings(
+        **choices,
+        only_histograms=histograms or "weighted" in inherited,
+        needs_weights=next(
+            (name for name in needs if needs[name]),
+            None if histograms or sources is None else "these sources",
+        ),
+    )
+    scanpaths = with_gaze_shifts(with_conditions(table, label_table, by), max_pause_ms, by)
+    enrolment = Enrolment(
+        label_table, label, choose(sources, table, settings.weighted), tables, adjust, settings
+    )
+    cohort = enrolment.cohort(scanpaths)
+    warn_of_limits(cohort, scanpaths, max_pause_ms, choices["folds"], settings.holdout_by)
+    parts, skipped = enrolment.by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
 
-    cohorts = [cohort, *parts.values()]
-    inputs = {"label": label, "sources": [one.name for one in chosen], "by": by, "max_pause_ms": max_pause_ms}
-    identity = {**asdict(settings), **inputs, "seed": seed, "data": _fingerprint(cohorts)}
+    every = [(cohort, scanpaths), *parts.values()]
+    designs = [Design.of(one, settings, seed, own_folds) for one, _ in every] if settings.weighted else []
+    inputs = {"label": label, "sources": cohort.source_names, "by": by, "max_pause_ms": max_pause_ms}
+    inputs |= {"adjust": adjust, "features": list(tables)}
+    identity = {**asdict(settings), **inputs, "seed": seed, "data": _fingerprint(every, designs)}
     del identity["permutations"]
     with checkpointing(checkpoint, "expertise", identity) as checkpoints:
-        (overall, *others), work = _evaluate(cohorts, settings, seed, checkpoints, progress)
+        (overall, *others), work = _evaluate(every, designs, settings, seed, checkpoints, progress)
     overall.summary["n_pauses"] = int(scanpaths["after_pause"].sum())
     adjusted = measures.holm(np.array([one.summary["p_permutation"] for one in others], float))
     for findings, p in zip(others, adjusted, strict=True):
@@ -134,7 +175,10 @@ def study_expertise(
         conditions=dict(zip(parts, others, strict=True)),
         skipped_conditions=skipped,
         _settings=settings,
-        settings=asdict(settings) | inputs,
+        settings=asdict(settings)
+        | inputs
+        | ({"unit": unit} if unit else {})
+        | ({"folds": "own"} if own_folds else {}),
         seed=seed,
         _identity=identity,
         _progress=work,
@@ -143,32 +187,64 @@ def study_expertise(
     )
 
 
-def _fingerprint(cohorts: list[Cohort]) -> str:
+def _fingerprint(parts: list[_Part], designs: list[Design]) -> str:
     digest = hashlib.sha256()
-    for cohort in cohorts:
+    for cohort, _ in parts:
         digest.update(repr((cohort.participants, cohort.classes, cohort.labels.tolist())).encode())
         for events in cohort.events:
             digest.update(repr((events.source.num_bins, events.source.circular)).encode())
             digest.update(events.values.astype("<f4").tobytes() + events.observers.astype("<i4").tobytes())
+    for (cohort, scanpaths), design in zip(parts, designs, strict=False):
+        paths = Material.of(cohort, scanpaths).paths
+        tables = [one.to_numpy() for one in (*cohort.tables.values(), cohort.covariates) if one is not None]
+        sides = [side for split in design.repeats[0] for side in split]
+        digest.update(repr(paths.stimulus).encode())
+        for values in (paths.position, paths.duration, paths.viewing, *tables, *sides):
+            digest.update(np.nan_to_num(values).astype("<f4").tobytes())
     return digest.hexdigest()
 
 
+def _search(protocol: Protocol, cohort: Cohort, seed: int, ledger: Ledger, advance: _Advance) -> Findings:
+    found, statistics = cross_validate(protocol, cohort.labels, seed, advance, ledger)
+    cells = [
+        ("+".join(cohort.source_names[at] for at in cell.subset), cell.family) for cell in protocol.cells
+    ]
+    tests = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
+    findings = collect(cohort, found, cells, statistics, tests, paper=protocol.paper)
+    findings.summary.update(n_folds=protocol.num_folds, n_candidates=len(protocol.headline))
+    return findings
+
+
+def _weigh(run: WeightedRun, cohort: Cohort, design: Design, ledger: Ledger, advance: _Advance) -> Findings:
+    run.run(advance)
+    return in_a_thread(lambda: collect_weighted(cohort, design, ledger))
+
+
 def _evaluate(
-    cohorts: list[Cohort],
+    parts: list[_Part],
+    designs: list[Design],
     settings: Settings,
     seed: int,
     checkpoints: Checkpoints,
     progress: Callable[[int, int], None] | None,
 ) -> tuple[list[Findings], dict[str, Any]]:
     """Each cohort's findings, and the record of the work from which a longer study could go on."""
-    protocols = [Protocol(settings, cohort.events, np.bincount(cohort.labels)) for cohort in cohorts]
-    done, total = 0, sum(map(amount_of_work, protocols))
     saved = checkpoints.earlier()
-    ledgers = [Ledger() for _ in cohorts] if saved is None else [Ledger(**one) for one in saved["ledgers"]]
+    ledgers = [Ledger() for _ in parts] if saved is None else [Ledger(**one) for one in saved["ledgers"]]
     if (shuffles := len(ledgers[0].statistics) - 1) > settings.permutations:
         raise InputError(
             f"The run in {checkpoints.folder} already has {shuffles} permutations. Ask for at least as many."
         )
+    done, total, jobs = 0, 0, []
+    for at, ((cohort, scanpaths), ledger) in enumerate(zip(parts, ledgers, strict=True)):
+        if settings.weighted:
+            run = WeightedRun(cohort, Material.of(cohort, scanpaths), designs[at], settings, ledger)
+            total += run.amount
+            jobs.append(partial(_weigh, run, cohort, designs[at], ledger))
+        else:
+            protocol = Protocol(settings, cohort.events, np.bincount(cohort.labels))
+            total += amount_of_work(protocol)
+            jobs.append(partial(_search, protocol, cohort, seed, ledger))
 
     def record() -> dict[str, Any]:
         return {"done": sum(len(one.statistics) for one in ledgers), "ledgers": list(map(asdict, ledgers))}
@@ -181,74 +257,8 @@ def _evaluate(
             progress(done, total)
 
     findings = []
-    for cohort, protocol, ledger in zip(cohorts, protocols, ledgers, strict=True):
+    for job in jobs:
         make_room_to_compile()
-        found, statistics = cross_validate(protocol, cohort.labels, seed, advance, ledger)
-        distributions = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
-        findings.append(collect(cohort, protocol, found, statistics, distributions))
+        findings.append(job(advance))
     checkpoints.offer(record)
     return findings, record()
-
-
-def _with_conditions(fixations: pl.DataFrame, labels: pl.DataFrame, by: str | None) -> pl.DataFrame:
-    """Bring the column `by` over from the labels, if only they have it."""
-    if by is None or by in fixations.columns:
-        return fixations
-    if by not in labels.columns:
-        columns = list(dict.fromkeys([*fixations.columns, *labels.columns]))
-        raise no_such_column("--by", by, "the fixations or the labels", columns)
-    keys = [name for name in ("participant", "trial") if name in labels.columns and name in fixations.columns]
-    conditions = labels.select(*keys, by).unique()
-    if conditions.select(keys).is_duplicated().any():
-        raise InputError(f"The labels give more than one {by!r} for the same {' and '.join(keys)}.")
-    return fixations.join(conditions, on=keys, how="left", maintain_order="left")
-
-
-def _split_by_condition(
-    scanpaths: pl.DataFrame, by: str, whole: Cohort
-) -> tuple[dict[str, Cohort], dict[str, str]]:
-    groups: dict[str, str | None] = dict(
-        zip(whole.participants, (whole.classes[c] for c in whole.labels), strict=True)
-    )
-    scanpaths = scanpaths.filter(pl.col("participant").is_in(whole.participants))
-    if blank := scanpaths[by].null_count():
-        _warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
-    parts, skipped = {}, {}
-    for (value,), part in sorted(scanpaths.drop_nulls(by).partition_by(by, as_dict=True).items()):
-        try:
-            parts[str(value)] = gather(part, groups, [events.source for events in whole.events])
-        except InputError as error:
-            skipped[str(value)] = str(error)
-    if not parts:
-        reason = next((f" For {name}: {why}" for name, why in skipped.items()), "")
-        raise InputError(
-            f"No value of {by!r} has enough people in each class for a study of its own.{reason}"
-        )
-    for name, cohort in parts.items():
-        if cohort.left_out:
-            _warn(f"Left out where {by} is {name}: {describe_left_out(cohort.left_out)}.")
-    for name, reason in skipped.items():
-        _warn(f"No study where {by} is {name}. {reason}")
-    return parts, skipped
-
-
-def _warn_of_limits(cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float, folds: int | None) -> None:
-    if cohort.left_out:
-        _warn(f"Left out: {describe_left_out(cohort.left_out)}.")
-    counts = np.bincount(cohort.labels)
-    if counts.min() < _SMALL_CLASS:
-        name = cohort.classes[counts.argmin()]
-        _warn(f"The class {name!r} has only {counts.min()} members, so every figure is very uncertain.")
-    if folds is not None and folds > counts.min():
-        _warn(f"Every fold needs a member of each class, so there are {counts.min()} folds, not {folds}.")
-    gaps = int(scanpaths["after_pause"].sum())
-    if gaps > 0.1 * len(scanpaths):
-        _warn(
-            f"{gaps} of {len(scanpaths)} fixations start over {max_pause_ms:g} ms after the last ended, "
-            "or before it began, so no gaze shift leads to them. Check that onsets and durations are in "
-            "milliseconds and that trials are marked, or allow longer pauses."
-        )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GazezooWarning, stacklevel=4)

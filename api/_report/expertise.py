@@ -2,7 +2,7 @@
 
 from gazezoo._expertise.cohort import describe_left_out
 from gazezoo._expertise.outcome import ExpertiseResult
-from gazezoo._expertise.text import judge
+from gazezoo._expertise.text import judge, notes_on_sources
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
@@ -21,6 +21,9 @@ def expertise_report(study: ExpertiseResult, *, stimuli: Stimuli = None) -> str:
         finding=f"{finding}.",
         evidence=evidence[0].upper() + evidence[1:],
         left_out=describe_left_out(left_out, most=len(left_out)),
+        rows="trials" if study._cohort.trials is not None else "people",
+        source_notes=notes_on_sources(study.summary),
+        has_histograms=bool(study._cohort.events),
         stimuli=stimuli,
         images=images,
         shown=stimuli_to_show(study, images)[: min(max(1, len(images)), _MOST_STIMULI)] or [None],

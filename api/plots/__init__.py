@@ -20,6 +20,7 @@ from gazezoo.plots._gallery import state_gallery
 from gazezoo.plots._gaze import gaze_density, scanpaths
 from gazezoo.plots._groups import group_differences
 from gazezoo.plots._predictive import predictive_checks, predictive_distributions
+from gazezoo.plots._reasons import gaze_difference, largest_differences, source_weights
 from gazezoo.plots._sensitivity import topic_sensitivity
 from gazezoo.plots._states import state_profiles
 from gazezoo.plots._timelines import phase_course, timelines, trial_timeline
@@ -34,7 +35,9 @@ __all__ = [
     "confusion_matrix",
     "feature_distributions",
     "gaze_density",
+    "gaze_difference",
     "group_differences",
+    "largest_differences",
     "observer_probabilities",
     "permutation_null",
     "phase_course",
@@ -44,6 +47,7 @@ __all__ = [
     "predictive_distributions",
     "roc_curves",
     "scanpaths",
+    "source_weights",
     "state_areas",
     "state_gallery",
     "state_profiles",

@@ -123,7 +123,7 @@ def calibration(study: Findings, *, num_bins: int = 5, ax: Axes | None = None) -
 
 
 def permutation_null(study: Findings, *, ax: Axes | None = None) -> Axes:
-    """The score of the whole procedure under shuffled labels, and the observed one."""
+    """The test's statistic under shuffled labels, and the observed one."""
     require_study(study)
     null, summary = np.asarray(study.null_scores), study.summary
     if not len(null):
@@ -160,17 +160,19 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
     ax.axhline(1 / len(classes), color=GREY, linewidth=0.8, linestyle="--")
     for place, name in enumerate(classes):
         members, colour, marker = codes == place, group_colour(place), _MARKERS[place % len(_MARKERS)]
-        ax.vlines(places[members], 1 / len(classes), own[members], color=colour, linewidth=0.8, alpha=0.5)
+        if len(own) <= 500:
+            ax.vlines(places[members], 1 / len(classes), own[members], color=colour, linewidth=0.8, alpha=0.5)
         faces = np.where(right[members], colour, "#ffffff").tolist()
         style: dict[str, Any] = {"marker": marker, "edgecolors": colour, "clip_on": False, "zorder": 3}
+        style["rasterized"] = len(own) > 500
         ax.scatter(places[members], own[members], 28 if named else 12, faces, **style)
         entries.append((shorten(name, 20), Line2D([], [], color=colour, marker=marker, ls="")))
     entries.append(("not classified correctly", Line2D([], [], color=GREY, marker="o", mfc="white", ls="")))
-    names = [shorten(name, 14) for name in table["participant"].gather(order)]
+    names = [shorten(name, 14) for name in table["participant"].gather(order[:_MOST_NAMED])]
     ax.set_xticks(places if named else [], names if named else [], rotation=90, fontsize=FONT_SIZE - 1.5)
     ax.set(xlim=(-1, places[-1] + 1), ylim=(0, 1))
     legend(ax, entries, above=True, ncols=4)
-    label(ax, "Participant", "Probability of own class")
+    label(ax, "Trial" if "trial" in table else "Participant", "Probability of own class")
     return finish(ax)
 
 

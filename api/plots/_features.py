@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
+from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import (
     FONT_SIZE,
     FULL_WIDTH,
@@ -21,7 +23,7 @@ from gazezoo.plots._canvas import (
     percent,
 )
 from gazezoo.plots._colours import GREY, PALE, group_colour
-from gazezoo.plots._inputs import DATA_UNIT, require_study
+from gazezoo.plots._inputs import require_study
 from gazezoo.plots._text import shorten
 
 _BINS = 24
@@ -65,10 +67,14 @@ def feature_distributions(study: ExpertiseResult, *, unit: str = DATA_UNIT, ax: 
     `unit` names that of x and y.
     """
     require_study(study, fixations=True)
-    cohort = study._cohort
+    cohort, unit = study._cohort, study._unit if unit == DATA_UNIT else unit
+    if not cohort.events:
+        raise InputError("This figure shows histograms, and none of the study's sources is one.")
     known = {"amplitude": f"Gaze-shift amplitude ({unit})", "duration": "Fixation duration (ms)"}
+    titles = known | {"turn": "Change of direction (radians)"}
     polar = [place for place, events in enumerate(cohort.events) if events.source.circular]
-    axes = panels(ax, len(cohort.events), (FULL_WIDTH / 3, 3.1), polar=polar)
+    columns = 4 if len(cohort.events) == 4 else 3
+    axes = panels(ax, len(cohort.events), (FULL_WIDTH / columns, 3.1), columns, polar)
     styles = [{"color": group_colour(n), "ls": _LINES[n % len(_LINES)]} for n in range(len(cohort.classes))]
     for one, events in zip(axes, cohort.events, strict=True):
         name, circular = events.source.name, events.source.circular
@@ -76,7 +82,8 @@ def feature_distributions(study: ExpertiseResult, *, unit: str = DATA_UNIT, ax: 
         places, shares = _around(events) if circular else _along(events, logarithmic)
         power = 0.5 if circular else 1  # A sector's area, not its radius, shows its share.
         for code, style in enumerate(styles):
-            members = shares[cohort.labels == code]
+            if not len(members := shares[(cohort.labels == code) & (events.counts > 0)]):
+                continue
             low, high = np.quantile(members, [0.25, 0.75], 0) ** power
             one.fill_between(places, low, high, color=style["color"], alpha=0.2, linewidth=0)
             one.plot(places, members.mean(0) ** power, color=style["color"], ls=style["ls"], linewidth=1.4)
@@ -89,7 +96,7 @@ def feature_distributions(study: ExpertiseResult, *, unit: str = DATA_UNIT, ax: 
         if logarithmic:
             one.set(xscale="log", xlim=places[[0, -1]])
             log_ticks(one.xaxis)
-        label(one, known.get(name, name), "Share of an observer's events")
+        label(one, titles.get(name, name), "Share of events")
     key = [
         (shorten(name, 16), Line2D([], [], color=s["color"], ls=s["ls"]))
         for name, s in zip(cohort.classes, styles, strict=True)

@@ -11,13 +11,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
+from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
+from gazezoo.features._histograms import ROW
 from gazezoo.features._read.account import listed
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
 from gazezoo.plots._colours import GREY, PALE, group_colour, readable
-from gazezoo.plots._inputs import DATA_UNIT, require_study
+from gazezoo.plots._inputs import require_study
 from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
 from gazezoo.plots._text import shorten
 
@@ -51,8 +53,7 @@ def stimulus_names(study: ExpertiseResult) -> list[str]:
 
 
 def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
-    table, cohort = study._scanpaths, study._cohort
-    codes = dict(zip(cohort.participants, cohort.labels.tolist(), strict=True))
+    table = study._cohort.numbered(study._scanpaths)
     kept = [
         name
         for name in ("participant", "trial", "stimulus", "x", "y", "duration_ms", "shift_amplitude")
@@ -60,7 +61,7 @@ def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
     ]
     # Without durations, every fixation is drawn and weighed alike.
     alike = {} if "duration_ms" in table else {"duration_ms": pl.lit(250.0)}
-    return table.select(*kept, **alike, code=pl.col("participant").replace_strict(codes))
+    return table.select(*kept, ROW, **alike, code=pl.Series(study._cohort.labels).gather(table[ROW]))
 
 
 def stimuli_to_show(study: ExpertiseResult, pictured: Collection[str]) -> list[str]:
@@ -78,8 +79,12 @@ def stimuli_to_show(study: ExpertiseResult, pictured: Collection[str]) -> list[s
     return seen.sort(order, descending=[False, True, True, True, False])["stimulus"].to_list()
 
 
-def _scene(study: ExpertiseResult, stimulus: str | None, stimuli: Stimuli, unit: str) -> _Scene:
-    fixations, names = _with_codes(study), stimulus_names(study)
+def scene_of(study: ExpertiseResult, stimulus: str | None, stimuli: Stimuli, unit: str) -> _Scene:
+    fixations, names, unit = (
+        _with_codes(study),
+        stimulus_names(study),
+        study._unit if unit == DATA_UNIT else unit,
+    )
     if stimulus is not None:
         if (stimulus := str(stimulus)) not in names:
             choices = f"Choose from {listed(names, 10)}." if names else "The fixations name none."
@@ -120,7 +125,7 @@ def scanpaths(
     require_count("num_observers", num_observers)
     if stimulus is None:
         stimulus = next(iter(stimuli_to_show(study, find_images(stimuli, stimulus_names(study)))), None)
-    scene, classes = _scene(study, stimulus, stimuli, unit), study._cohort.classes
+    scene, classes = scene_of(study, stimulus, stimuli, unit), study._cohort.classes
     groups = [
         scene.fixations.filter(code=code)["participant"].unique().sort() for code in range(len(classes))
     ]
@@ -135,7 +140,7 @@ def scanpaths(
                 one.text(0.5, 0.5, f"No {shorten(classes[code])} saw this stimulus", ha="center", color=GREY)
             continue
         person = people[place * len(people) // min(columns, len(people))]
-        path = scene.fixations.filter(participant=person)
+        path = scene.fixations.filter(participant=person, code=code)
         path = path.filter(pl.col("trial").eq_missing(pl.col("trial").first())) if "trial" in path else path
         x, y, duration = path.select("x", "y", "duration_ms").to_numpy().astype(float).T
         breaks = np.flatnonzero(path["shift_amplitude"].is_null())
@@ -166,7 +171,7 @@ def gaze_density(
     require_study(study, fixations=True)
     if stimulus is None and (images := find_images(stimuli, stimulus_names(study))):
         stimulus = stimuli_to_show(study, images)[0]
-    scene, classes = _scene(study, stimulus, stimuli, unit), study._cohort.classes
+    scene, classes = scene_of(study, stimulus, stimuli, unit), study._cohort.classes
     if scene.pixels is not None:  # In grey, so that all colour is the density's.
         scene = scene._replace(pixels=np.dstack([scene.pixels.mean(-1).astype(np.uint8)] * 3))
     left, right, bottom, top = scene.extent

@@ -5,8 +5,6 @@ from gazezoo._expertise.result import Findings
 from gazezoo._fit.result import FitResult
 from gazezoo.models._errors import InputError
 
-DATA_UNIT = "recorded units"
-
 
 def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:
     if not isinstance(fit, FitResult):

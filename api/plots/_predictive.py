@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._fit.result import FitResult
 from gazezoo._phases import checks
 from gazezoo.models._errors import InputError
@@ -23,7 +24,7 @@ from gazezoo.plots._canvas import (
     plain_numbers,
 )
 from gazezoo.plots._colours import ALERT, GREY, INK
-from gazezoo.plots._inputs import DATA_UNIT, require_fit
+from gazezoo.plots._inputs import require_fit
 from gazezoo.plots._text import shorten
 
 _SIMULATED = "#9fb4c7"

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, thresholds
 from gazezoo.plots._canvas import FONT_SIZE, finish, label, log_ticks, panel
 from gazezoo.plots._colours import GREY, ink_on, state_colour
-from gazezoo.plots._inputs import DATA_UNIT, require_fit
+from gazezoo.plots._inputs import require_fit
 
 
 def _mark_sizes(ax: Axes, small: float, large: float) -> None:

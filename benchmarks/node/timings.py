@@ -86,14 +86,14 @@ def _study(platforms):
     tables, times = simulate_expertise(), []
     for _ in range(2):
         began = time.perf_counter()
-        summary = study_expertise(*tables).summary
+        summary = study_expertise(*tables, sources=["amplitude", "direction", "duration"]).summary
         times.append(time.perf_counter() - began)
     found = f"AUC {summary['auc']:.3f}, p = {summary['p_permutation']:.2f}"
     return f"{jax.devices()[0].device_kind}: {times[0]:.1f} s, and {times[1]:.1f} s once compiled. {found}."
 
 
 def expertise():
-    """The default study of 42 people with 99 permutations, in a new process for each kind of device."""
+    """The histogram study of 42 people with 99 permutations, in a new process for each kind of device."""
     import polars  # noqa: F401
     import sklearn  # noqa: F401
 

@@ -1,8 +1,9 @@
 """The account of one reading: what was read, and everything that was left out or approximated."""
 
+import difflib
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -122,3 +123,12 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     """A few items for a message, and how many more there are."""
     shown = [str(item) if len(str(item)) <= 200 else f"{str(item)[:200]}..." for item in items]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def no_such_column(option: str, name: str, where: str, columns: Sequence[str]) -> InputError:
+    folded = {column.casefold(): column for column in columns}
+    close = difflib.get_close_matches(name.casefold(), folded, n=1)
+    hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
+    return InputError(
+        f"There is no column {name!r} in {where}.{hint} Give {option} one of: {', '.join(columns)}."
+    )

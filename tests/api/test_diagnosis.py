@@ -18,12 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError, PhaseShares
-from gazezoo._diagnosis.classifiers import CLASSIFIERS, Fold
+from gazezoo._diagnosis.classifiers import CLASSIFIERS
 from gazezoo._diagnosis.features import expected_shares, word_counts
-from gazezoo._diagnosis.folds import deal
-from gazezoo._diagnosis.labels import check_request
+from gazezoo._diagnosis.request import check_request
 from gazezoo._diagnosis.text import verdict
-from gazezoo._diagnosis.uncertainty import interval, p_better
+from gazezoo._evaluation.folds import Fold, deal
+from gazezoo._evaluation.uncertainty import interval, p_better
 from gazezoo.features import align
 from gazezoo.inference import Start
 

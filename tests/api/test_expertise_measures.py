@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gazezoo._expertise import distributions, measures
-from gazezoo._expertise.folds import largest_training_counts, stratified_splits
+from gazezoo._evaluation import measures
+from gazezoo._evaluation.folds import largest_training_counts, stratified_splits
+from gazezoo._expertise import distributions
 from gazezoo._expertise.simulate import simulate_expertise
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._scanpath_events import BUILT_IN

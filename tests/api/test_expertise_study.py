@@ -1,4 +1,4 @@
-"""The protocols and the command. Most tests share one shape of study, and so one compilation."""
+"""The histogram study and the command. Most tests share one shape of study, and so one compilation."""
 
 import dataclasses
 import json
@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
-from gazezoo._expertise import cross_validate, many_fits, measures, text
+from gazezoo._evaluation import measures, threads
+from gazezoo._expertise import cross_validate, many_fits, text
 from gazezoo._expertise.cohort import gather, label_by_participant
 from gazezoo._expertise.fitter import Task
 from gazezoo._expertise.protocol import InnerScores, OuterFold, Protocol
@@ -35,7 +36,9 @@ def protocol_for(fixations, labels, **settings):
     cohort = gather(
         with_gaze_shifts(fixations), label_by_participant(labels, "label"), list(BUILT_IN.values())
     )
-    return Protocol(resolve_settings(**settings), cohort.events, np.bincount(cohort.labels)), cohort.labels
+    return Protocol(
+        resolve_settings(**settings, only_histograms=True), cohort.events, np.bincount(cohort.labels)
+    ), cohort.labels
 
 
 def invoke(tmp_path, fixations, labels, *options):
@@ -70,7 +73,7 @@ def test_new_people_are_classified_each_on_their_own(study):
 
 def test_results_depend_on_the_seed_but_not_on_row_order_threads_or_permutations(study, monkeypatch):
     fixations, labels = simulated()
-    monkeypatch.setattr(cross_validate, "num_cores", lambda: 3)
+    monkeypatch.setattr(threads, "num_cores", lambda: 3)
     shuffled = fixations.sample(fraction=1, shuffle=True, seed=0)
     again = study_expertise(shuffled, labels.reverse(), permutations=3, **QUICK)
     assert again.predictions.equals(study.predictions)
@@ -108,7 +111,9 @@ def test_folds_and_shuffles_batched_over_four_devices_give_the_results_of_one(st
 @pytest.mark.parametrize("method", ["gibbs", "mrvm2"])
 def test_the_other_methods_give_the_same_results_in_batches(method):
     one, many = (
-        study_expertise(*simulated(), method=method, folds=3, permutations=3, batch_size=size)
+        study_expertise(
+            *simulated(), sources=list(BUILT_IN), method=method, folds=3, permutations=3, batch_size=size
+        )
         for size in (1, 3)
     )
     np.testing.assert_allclose(many.predictions["p_expert"], one.predictions["p_expert"], atol=1e-6)
@@ -120,7 +125,7 @@ def test_fits_are_batched_on_a_gpu_and_left_to_the_host_of_a_tpu(monkeypatch, ba
     found = {None: [SimpleNamespace(platform=backend)], "cpu": jax.local_devices()}
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     monkeypatch.setattr(jax, "local_devices", lambda backend=None: found[backend])
-    assert resolve_settings().batch_size == batch_size
+    assert resolve_settings(only_histograms=True).batch_size == batch_size
     assert resolve_settings(batch_size=7).batch_size == 7
 
 
@@ -188,7 +193,9 @@ def test_the_paper_protocol_has_the_papers_settings():
 
 def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_wins(study):
     summary = study.summary | {"p_permutation": 0.1, "accuracy": 0.5, "auc": 0.6}
-    said = text.verdict(dataclasses.replace(study, summary=summary), resolve_settings(permutations=19))
+    said = text.verdict(
+        dataclasses.replace(study, summary=summary), resolve_settings(permutations=19, **QUICK)
+    )
     assert said.startswith("No evidence")
     assert "no better than" in said
     assert "logistic regression and the tuned SVM did better than the RVM in accuracy and AUC" in said
@@ -269,6 +276,14 @@ def relabel(who, label):
         (pl.col("label"), ["--sources", "pupil"], "no source 'pupil'"),
         (pl.col("label"), ["--method", "svm"], "Unknown method 'svm'. Choose from mrvm1"),
         (pl.col("label"), ["--permutations", "-1"], "permutations must be"),
+        (pl.int_range(18).alias("label") // 1.5 + 20, [], "looks like a measurement on a continuous scale"),
+        (pl.col("label"), ["--adjust", "agee"], "no column 'agee'"),
+        (pl.col("label"), ["--adjust", "label"], "cannot be adjusted for"),
+        (pl.int_range(18).replace(3, None).alias("age"), ["--adjust", "age"], "no 'age' for participant p04"),
+        (pl.int_range(18).cast(str).replace("3", "3y").alias("age"), ["--adjust", "age"], "and also '3y'"),
+        (pl.col("label"), ["--rows", "trial", "--protocol", "paper"], "does not go with trials as rows"),
+        (pl.col("label"), ["--rows", "participant", "--holdout-by", "stimulus"], "use --rows trial"),
+        (pl.col("label"), ["--holdout-by", "stimulus", "--sources", "place"], "none of these sources: place"),
         (pl.col("label"), ["--seed", "-1"], "seed must be"),
         (pl.col("label"), ["--protocol", "paper", "--folds", "3"], "leaves one observer out"),
     ],

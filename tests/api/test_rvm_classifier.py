@@ -203,3 +203,10 @@ def test_accuracy_floor_on_mfeat(real_data, method):
     splits = StratifiedShuffleSplit(3, train_size=200, test_size=1800, random_state=0).split(X, y)
     scores = [RVMClassifier(method, sources=sources).fit(X[a], y[a]).score(X[b], y[b]) for a, b in splits]
     assert np.mean(scores) >= 0.85
+
+
+def test_an_empty_model_predicts_the_classes_frequencies():
+    with pytest.warns(GazezooWarning, match="model is empty"):
+        model = RVMClassifier(scale=1e6).fit(np.arange(20.0)[:, None], np.arange(20) % 4 > 0)
+    np.testing.assert_allclose(model.predict_proba([[3.5]]), [[0.25, 0.75]])
+    assert model.predict([[3.5]]).tolist() == [True]

@@ -56,7 +56,7 @@ def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     assert_frame_equal(pl.read_csv(tmp_path / "new.csv").select(expected.columns), expected, abs_tol=2e-3)
 
     loaded = gazezoo.load(run)
-    if loaded.settings.get("method") != "mrvm1":
+    if loaded.settings.get("method") not in ("mrvm1", "ridge"):
         assert loaded.to_arviz().posterior.sizes["chain"] > 1
     loaded.save(tmp_path / "again")
     then, now = (json.loads((place / "summary.json").read_text()) for place in (run, tmp_path / "again"))
@@ -71,9 +71,10 @@ def resume(folder, more, **options):
     old = gazezoo.load(folder)
     settings = old.settings
     if isinstance(old, gazezoo.ExpertiseStudy):
-        named = {name: settings[name] for name in ("method", "search", "folds")}
+        named = {name: settings[name] for name in ("method", "search", "folds") if not settings["weighted"]}
         fixations = old._scanpaths.drop("shift_amplitude", "shift_direction", "after_pause")
-        labels, length = old.predictions["participant", "label"], settings["permutations"] + more
+        labels = old.predictions.select("^(participant|trial|label)$")
+        length = settings["permutations"] + more
         return old, gazezoo.study_expertise(
             fixations, labels, permutations=length, checkpoint=folder, **named | options
         )

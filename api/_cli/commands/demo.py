@@ -42,9 +42,8 @@ def _expertise(out: Path) -> None:
     fixations, labels = simulate_expertise(21, 21)
     fixations.write_csv(out / "input_fixations.csv")
     labels.write_csv(out / "input_labels.csv")
-    stdout.print(f"Another simulated study: {len(fixations):,} fixations by 21 experts and 21 novices.")
-    stdout.print("For speed this uses --method mrvm1 --search small. The default usually predicts better.\n")
-    run_study(fixations, labels, out, notes={}, method="mrvm1", search="small")
+    stdout.print(f"Another simulated study: {len(fixations):,} fixations by 21 experts and 21 novices.\n")
+    run_study(fixations, labels, out, notes={}, unit="px")
 
 
 def command(

@@ -12,38 +12,76 @@ from gazezoo._console import progress_bar, stdout
 @reading_options
 def command(
     files: Files,
-    labels: Annotated[str, Option(metavar="CSV", help="A table with a row for each participant.")],
+    labels: Annotated[str, Option(metavar="CSV", help="A table with a row for each participant or trial.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the run into.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="The column that holds the group.")] = "label",
+    label: Annotated[str, Option(metavar="COLUMN", help="The column that holds the class.")] = "label",
+    rows: Annotated[
+        str | None,
+        Option(
+            metavar="participant|trial",
+            help="What to classify. By default trials, if a person's labels differ.",
+        ),
+    ] = None,
+    holdout_by: Annotated[
+        str | None, Option(metavar="participant|stimulus", help="What a fold holds out (participant).")
+    ] = None,
+    adjust: Annotated[
+        str | None,
+        Option(metavar="COL,COL", help="Say what the scanpaths add to these columns, such as age."),
+    ] = None,
+    features: Annotated[
+        str | None,
+        Option(metavar="CSV", help="Numbers of your own for each participant or trial, as one more source."),
+    ] = None,
+    unit: Annotated[
+        str | None, Option(metavar="NAME", help="What to call the unit of x and y, such as px.")
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="quick|whole", help="whole fits the classifier anew to every shuffle.")
+    ] = None,
     protocol: Annotated[
         str, Option(metavar="nested|paper", help="paper follows Boccignone et al. (2014).")
     ] = "nested",
     method: Annotated[
         str | None,
-        Option(metavar="mrvm1|mrvm2|gibbs", help="By default gibbs; in the paper protocol, mrvm1."),
+        Option(
+            metavar="NAME",
+            help="ridge (the default), gibbs (that of histograms), mrvm1 (the paper's) or mrvm2.",
+        ),
     ] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also study each value of this column, such as stimulus.")
     ] = None,
     permutations: Annotated[
         int | None,
-        Option(metavar="N", help="Shuffles of the labels (99; paper: 0). The smallest p is 1 / (N + 1)."),
+        Option(
+            metavar="N",
+            help="Shuffles of the labels (999; whole test: 99; paper: 0). The smallest p is 1 / (N + 1).",
+        ),
     ] = None,
     search: Annotated[
         str | None,
         Option(
             metavar="NAME",
-            help="What the inner loop compares: small (the default), medium (mrvm1's), full or learned. "
+            help="Use three histograms, and search among kernels: small, medium (mrvm1's), full or learned. "
             "In the paper protocol, how its grid is read: gamma (the default) or width.",
         ),
     ] = None,
     combine: Annotated[
-        str | None, Option(metavar="average|best", help="Average the candidates (the default), or pick one.")
+        str | None,
+        Option(metavar="average|best", help="Average that search's candidates (the default), or pick one."),
     ] = None,
     sources: Annotated[
-        str, Option(metavar="A,B,...", help="These three, or any numeric columns of the fixations.")
-    ] = "amplitude,direction,duration",
-    folds: Annotated[int | None, Option(metavar="N", help="Outer folds (10).")] = None,
+        str | None,
+        Option(
+            metavar="A,B,...",
+            help="all (the default), or some of amplitude, direction, duration, turn, joint, pairs, "
+            "by_direction, trial and place. Add any numeric column of the fixations.",
+        ),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(metavar="N", help="Outer folds (10 for people, 5 for trials).")
+    ] = None,
     repeats: Annotated[
         int | None, Option(metavar="N", help="Rounds of cross-validation (1; paper: 5).")
     ] = None,
@@ -51,7 +89,7 @@ def command(
         float, Option(metavar="MS", help="No gaze shift joins fixations further apart in time.")
     ] = 500.0,
     batch_size: Annotated[
-        int | None, Option(metavar="N", help="Fits side by side on each device (1 on a CPU, 256 on a GPU).")
+        int | None, Option(metavar="N", help="A search's fits side by side (1 on a CPU, 256 on a GPU).")
     ] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
     resume: Annotated[
@@ -63,11 +101,10 @@ def command(
     *,
     gaze: GazeReading,
 ) -> None:
-    """Find out whether scanpaths tell groups of people apart.
+    """Find out whether scanpaths tell groups of people, or kinds of trial, apart.
 
-    Classifies each person, held out, from histograms of their gaze shifts and fixations, and tests the
-    result against shuffled labels. 48 people take under three minutes of CPU, shared among the cores. The
-    time grows in proportion to --permutations, and with --search.
+    Classifies each held-out person or trial from nine descriptions of the scanpath, learns which of them
+    matter, and tests the result against shuffled labels.
     """
     from gazezoo._expertise.settings import resolve_settings
     from gazezoo._report import check_stimuli
@@ -83,10 +120,14 @@ def command(
         "folds": folds,
         "repeats": repeats,
         "batch_size": batch_size,
+        "test": test,
+        "rows": rows,
+        "holdout_by": holdout_by,
     }
     # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
     resolve_settings(**choices)
     groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
+    own = None if features is None else read_labels(features, decimal=gaze.settings().get("decimal"))
     with claim_for_a_run(out, resume):
         fixations = gaze.read(files)
         check_stimuli(stimuli, fixations["stimulus"].drop_nulls().unique() if "stimulus" in fixations else [])
@@ -97,7 +138,10 @@ def command(
             notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
             stimuli=stimuli,
             label=label,
-            sources=[name.strip() for name in sources.split(",")],
+            sources=None if sources is None else [name.strip() for name in sources.split(",")],
+            features=own,
+            adjust=adjust,
+            unit=unit,
             by=by,
             max_pause_ms=max_pause,
             seed=seed,

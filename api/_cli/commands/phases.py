@@ -94,7 +94,7 @@ def command(
         str | None,
         Option(metavar="stimulus|participant|random", help="What that prediction holds out (stimulus)."),
     ] = None,
-    classifier: Annotated[str | None, Option(metavar="rvm|logistic", help="By default, rvm.")] = None,
+    classifier: Annotated[str | None, Option(metavar="rvm|mrvm2|logistic", help="By default, rvm.")] = None,
     mesh: Annotated[
         str | None, Option(metavar="auto|CxS", help="Spread chains by sequences over devices, such as 2x4.")
     ] = None,
@@ -129,7 +129,7 @@ def command(
     from gazezoo import compare_phase_counts, fit_phases, predict_labels, topic_sensitivity
     from gazezoo._cli.devices import spread
     from gazezoo._cli.grouping import grouping
-    from gazezoo._diagnosis.labels import check_request
+    from gazezoo._diagnosis.request import check_request
     from gazezoo._front.sensitivity import check_starts
     from gazezoo._phases.claims import of_lengths
     from gazezoo._phases.comparison import check_comparison, compare_groups, is_comparable

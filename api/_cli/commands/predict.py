@@ -61,12 +61,15 @@ def command(
     labels: Annotated[
         str | None, Option(metavar="CSV", help="The new trials' groups, for a run with --group-by COLUMN.")
     ] = None,
+    features: Annotated[
+        str | None, Option(metavar="CSV", help="The new rows' own, for a study with --features.")
+    ] = None,
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
     """Apply a saved run to new people or trials.
 
-    An expertise run gives each person's class. A phases run gives each step's phase and state, and
+    An expertise run gives each person's or trial's class. A phases run gives each step's phase and state, and
     beside NAME.csv writes NAME_trials.csv and NAME_words.csv. Fixations are detected, and words are
     normalised, as they were for the run.
     """
@@ -84,7 +87,7 @@ def command(
     paths = {part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words")}
     for path in paths.values():
         refuse_to_overwrite(
-            path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset, aois, labels
+            path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset, aois, labels, features
         )
     fit = load(run)
     is_phases = isinstance(fit, PhaseFit)
@@ -96,6 +99,8 @@ def command(
         raise InputError(f"The run in {run} had no words. Leave out --words.")
     if fixations and is_phases and not fit.model.num_features:
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
+    if features and is_phases:
+        raise InputError(f"The run in {run} is a phase study. Leave out --features.")
     if (aois or labels) and not is_phases:
         raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
     gaze = _as_in_the_run(gaze, fit.settings.get("fixations")) if fixations else gaze
@@ -112,7 +117,7 @@ def command(
             labels=labels,
         )
     else:
-        tables = {"": fit.classify(looked)}
+        tables = {"": fit.classify(looked, features=features)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")
         stdout.print(f"Classified {', '.join(f'{count} as {name}' for name, count in counts.iter_rows())}.")
         stdout.print(f"In the run itself: {fit.verdict}")

@@ -1,21 +1,16 @@
-"""Labels joined to trials, and every check of a prediction that needs no fit."""
+"""Labels joined to trials, and the checks that they can be predicted."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from jaxtyping import Int
 
-from gazezoo._diagnosis.classifiers import CLASSIFIERS
-from gazezoo._diagnosis.folds import SPLITS, units_of
-from gazezoo._expertise.cohort import no_such_column
-from gazezoo.features import read_labels
+from gazezoo._evaluation.folds import units_of
 from gazezoo.features._groups import name_trials, one_label_each
-from gazezoo.features._read.account import counted, listed
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.features._read.account import counted, listed, no_such_column
+from gazezoo.models._errors import InputError
 
 _NAMES = ["participant", "trial", "stimulus"]
 
@@ -30,18 +25,27 @@ class LabelledTrials:
     labels: Int[np.ndarray, " trials"]
     unlabelled: pl.DataFrame
     """The participant and trial of the others."""
-    num_unused_labels: int
-    """Labels that belong to no trial."""
+    unused: pl.DataFrame
+    """Whose the labels are that belong to no trial."""
 
 
-def check_request(
-    trials: pl.DataFrame, labels: Any, column: str, split: str = "stimulus", classifier: str = "rvm"
+class Flags(NamedTuple):
+    """What a command calls the options that a message names, and the splits that it has."""
+
+    label: str
+    split: str
+    splits: tuple[str, ...]
+
+    def option(self, split: str) -> str:
+        return f'--{self.split} {split} ({self.split.replace("-", "_")}="{split}")'
+
+
+def label_trials(
+    trials: pl.DataFrame, labels: pl.DataFrame, column: str, split: str, flags: Flags
 ) -> LabelledTrials:
-    """Raise whatever `predict_labels` would for these trials, and warn of those without a label."""
-    require_choice("split", split, SPLITS)
-    require_choice("classifier", classifier, CLASSIFIERS)
-    trials = trials.select(_NAMES).with_row_index("row").sort("participant", "trial")
-    given = _by_key(read_labels(labels), column, not trials["stimulus"].has_nulls())
+    """Join the labels, and refuse those that cannot be both learned and tested under this split."""
+    trials = trials.select(_NAMES).with_row_index("row").sort(_NAMES)
+    given = _by_key(labels, column, not trials["stimulus"].has_nulls(), flags)
     keys = given.columns[:-1]
     joined = trials.join(given, on=keys, how="left", maintain_order="left")
     labelled = joined.drop_nulls("label")
@@ -52,14 +56,11 @@ def check_request(
         )
     classes, codes = np.unique(labelled["label"].to_numpy(), return_inverse=True)
     unlabelled = joined.filter(pl.col("label").is_null()).select("participant", "trial")
-    target = LabelledTrials(
-        labelled, classes.tolist(), codes, unlabelled, len(given.join(trials, keys, "anti"))
-    )
+    unused = given.join(trials, keys, "anti").select(keys).sort(keys)
+    target = LabelledTrials(labelled, classes.tolist(), codes, unlabelled, unused)
     aside = f" {describe_unlabelled(unlabelled, column)}" if len(unlabelled) else ""
-    if problem := _problem_of_classes(target, column) or _problem_of_split(target, column, split):
+    if problem := _problem_of_classes(target, column) or _problem_of_split(target, column, split, flags):
         raise InputError(problem + aside)
-    if aside:
-        warnings.warn(aside.strip(), GazezooWarning, stacklevel=3)
     return target
 
 
@@ -68,14 +69,22 @@ def describe_unlabelled(unlabelled: pl.DataFrame, column: str) -> str:
     return f"The prediction leaves out {count} with no {column!r}: {name_trials(unlabelled)}."
 
 
-def option(split: str) -> str:
-    return f'--split {split} (split="{split}")'
+def describe_measurement(column: str, classes: list[str], num_lone: int, among: str) -> str | None:
+    """A message, if the label's values are too many to be classes. `num_lone` of them occur only once."""
+    are_numbers = not pl.Series(classes).str.replace(",", ".").cast(pl.Float64, strict=False).has_nulls()
+    if num_lone <= (0 if are_numbers and len(classes) > 5 else max(3, len(classes) / 2)):
+        return None
+    kind = "a measurement on a continuous scale" if are_numbers else "a measurement or a name"
+    return (
+        f"{column!r} has {len(classes)} different values in {among}, so it looks like {kind}. "
+        "Only classes can be predicted: group its values into a few."
+    )
 
 
-def _by_key(labels: pl.DataFrame, column: str, has_stimuli: bool) -> pl.DataFrame:
+def _by_key(labels: pl.DataFrame, column: str, has_stimuli: bool, flags: Flags) -> pl.DataFrame:
     """The columns that say whose label it is, then the label as text. Blanks are left out."""
     if not isinstance(column, str) or column not in labels.columns:
-        raise no_such_column("--predict", str(column), "the labels", labels.columns)
+        raise no_such_column(flags.label, str(column), "the labels", labels.columns)
     finer = [key for key in ("trial", "stimulus")[: 1 + has_stimuli] if key in labels.columns]
     keys = ["participant", *finer[:1]]
     remedy = "Keep one row for each." if "trial" in keys else "Add a trial column to label each trial."
@@ -89,11 +98,8 @@ def _problem_of_classes(target: LabelledTrials, column: str) -> str | None:
     classes, lone = target.classes, _confined(target, "random")
     if len(classes) == 1:
         return f"{column!r} has only one class, {classes[0]!r}. A prediction needs two or more."
-    if len(lone) > max(3, len(classes) / 2):
-        return (
-            f"{column!r} has {len(classes)} different values in {len(target.labels)} trials, so it looks "
-            "like a measurement or a name. Only classes can be predicted: group its values into a few."
-        )
+    if measured := describe_measurement(column, classes, len(lone), f"{len(target.labels):,} trials"):
+        return measured
     if lone:
         return (
             f"A class of {column!r} with only one trial cannot be both learned and tested: {listed(lone)}. "
@@ -102,11 +108,11 @@ def _problem_of_classes(target: LabelledTrials, column: str) -> str | None:
     return None
 
 
-def _problem_of_split(target: LabelledTrials, column: str, split: str) -> str | None:
+def _problem_of_split(target: LabelledTrials, column: str, split: str, flags: Flags) -> str | None:
     if split == "random":
         return None
-    usable = [name for name in SPLITS if _has_units(target, name) and not _confined(target, name)]
-    others = " or ".join(map(option, usable))
+    usable = [name for name in flags.splits if _has_units(target, name) and not _confined(target, name)]
+    others = " or ".join(map(flags.option, usable)) or "more data"
     if not _has_units(target, split):
         missing = target.trials[split].null_count()
         return (

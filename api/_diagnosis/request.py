@@ -1,0 +1,27 @@
+"""Every check of a prediction that needs no fit."""
+
+import warnings
+from typing import Any
+
+import polars as pl
+
+from gazezoo._diagnosis.classifiers import CLASSIFIERS
+from gazezoo._evaluation.folds import SPLITS
+from gazezoo._evaluation.labels import Flags, LabelledTrials, describe_unlabelled, label_trials
+from gazezoo.features import read_labels
+from gazezoo.models._checks import require_choice
+from gazezoo.models._errors import GazezooWarning
+
+FLAGS = Flags("--predict", "split", tuple(SPLITS))
+
+
+def check_request(
+    trials: pl.DataFrame, labels: Any, column: str, split: str = "stimulus", classifier: str = "rvm"
+) -> LabelledTrials:
+    """Raise whatever `predict_labels` would for these trials, and warn of those without a label."""
+    require_choice("split", split, SPLITS)
+    require_choice("classifier", classifier, CLASSIFIERS)
+    target = label_trials(trials, read_labels(labels), column, split, FLAGS)
+    if len(target.unlabelled):
+        warnings.warn(describe_unlabelled(target.unlabelled, column), GazezooWarning, stacklevel=3)
+    return target

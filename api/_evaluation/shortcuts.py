@@ -1,0 +1,53 @@
+"""What can be predicted without looking at a trial: by the largest class, or by knowing whose trial it is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+
+from gazezoo._evaluation.folds import SPLITS, Split, units_of
+from gazezoo._evaluation.labels import Flags
+from gazezoo._evaluation.uncertainty import LEVEL, p_better
+
+Shortcuts = dict[str, dict[str, float]]
+
+
+def always_largest(labels: Int[np.ndarray, " trials"]) -> Float[np.ndarray, " trials"]:
+    """Of the whole study, which is a harder mark than each training set's largest class."""
+    return np.asarray(labels == np.bincount(labels).argmax(), float)
+
+
+def shortcuts(
+    trials: pl.DataFrame, labels: Int[np.ndarray, " trials"], splits: Sequence[Split], seed: int
+) -> Shortcuts:
+    """How far a classifier would get by recognising the stimulus or the participant, and nothing else.
+
+    Each test trial gets the commonest label of the training trials that share its name. A name that every
+    split holds out is no shortcut.
+    """
+    found, tests = {}, np.bincount(np.concatenate([test for _, test in splits]), minlength=len(labels))
+    for name in ("stimulus", "participant"):
+        if trials[name].has_nulls():
+            continue
+        owner, correct = units_of(trials, name), np.zeros(len(labels))
+        if not any(np.isin(owner[test], owner[train]).any() for train, test in splits):
+            continue
+        for train, test in splits:
+            counts = np.tile(np.bincount(labels) / (len(labels) + 1), (owner.max() + 1, 1))  # Breaks ties.
+            np.add.at(counts, (owner[train], labels[train]), 1)
+            correct[test] += counts.argmax(1)[owner[test]] == labels[test]
+        correct = correct[tests > 0] / tests[tests > 0]
+        p = p_better(correct - always_largest(labels[tests > 0]), np.arange(len(correct)), seed)
+        found[name] = {"accuracy": float(correct.mean()), "p_majority": p}
+    return found
+
+
+def describe_shortcuts(found: Shortcuts, flags: Flags) -> list[str]:
+    return [
+        f"Knowing only the {name} gets {one['accuracy']:.0%} right, and this split trains and tests on the "
+        f"same {SPLITS[name]}, so a score may show no more than that they can be recognised. "
+        f"To rule that out, use {flags.option(name)}."
+        for name, one in found.items()
+        if one["p_majority"] <= LEVEL
+    ]

@@ -1,0 +1,84 @@
+"""Shuffles of a label that respect whose label it is, and a test statistic for which they cost little."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.stats import rankdata
+
+from gazezoo._evaluation.folds import SPLITS, Split, belongs_to
+from gazezoo._evaluation.kernels import Spectrum
+
+_PENALTY = 1.0
+_SHUFFLES_AT_ONCE = 100
+
+
+class Shuffler(NamedTuple):
+    """The rows of a block share a label, and blocks trade labels within their stratum."""
+
+    blocks: Int[np.ndarray, " rows"]
+    strata: Int[np.ndarray, " blocks"]
+    how: str
+
+    @classmethod
+    def of(
+        cls,
+        labels: Int[np.ndarray, " rows"],
+        owners: Mapping[str, Int[np.ndarray, " rows"]],
+        splits: Sequence[Split] = (),
+    ) -> Self:
+        """`owners` numbers each row's participant and stimulus, with the kind that is held out first.
+
+        Labels move only between blocks that the same folds test, so stratified folds stay stratified.
+        """
+        whose = next((name for name, owner in owners.items() if belongs_to(owner, labels)), None)
+        name = whose or next(iter(owners))
+        blocks = owners[name] if whose else np.arange(len(labels))
+        marks = np.zeros((blocks.max() + 1, 1 + len(splits)), int)
+        marks[blocks, 0] = 0 if whose else owners[name]
+        for column, split in enumerate(splits, 1):
+            marks[blocks[split.test], column] = 1
+        strata = np.unique(marks, axis=0, return_inverse=True)[1].ravel()
+        # Folds that test one block each, or one class each, would leave nothing to shuffle.
+        if belongs_to(strata[blocks], labels) or (whose and strata.max() >= len(strata) / 2):
+            strata = marks[:, 0]
+        return cls(blocks, strata, f"between {SPLITS[name]}" if whose else f"within each {name}")
+
+    def shuffled(
+        self, rng: np.random.Generator, labels: Int[np.ndarray, " rows"]
+    ) -> Int[np.ndarray, " rows"]:
+        own, new = np.zeros((2, len(self.strata)), labels.dtype)
+        own[self.blocks] = labels
+        new[np.argsort(self.strata, kind="stable")] = own[np.lexsort((rng.random(len(own)), self.strata))]
+        return np.asarray(new[self.blocks])
+
+
+def regression_scores(
+    spectrum: Spectrum,
+    gram: Float[np.ndarray, "test basis"],
+    labels: Int[np.ndarray, "runs train"],
+    num_classes: int,
+) -> Float[np.ndarray, "runs classes test"]:
+    """Kernel regression on the class indicators, under every run's labels at once."""
+    rows, onward = (
+        x.astype(np.float32) for x in (spectrum.rows, spectrum.of(gram) / (spectrum.power + _PENALTY))
+    )
+    found = np.zeros((len(labels), num_classes, len(gram)), np.float32)
+    for start in range(0, len(labels), _SHUFFLES_AT_ONCE):
+        some = labels[start : start + _SHUFFLES_AT_ONCE, None] == np.arange(num_classes)[:, None]
+        flat = some.reshape(-1, len(rows)).astype(np.float32)
+        found[start : start + len(some)] = (flat @ rows @ onward.T).reshape(len(some), num_classes, -1)
+    return found
+
+
+def ordered_pairs(
+    scores: Float[np.ndarray, "runs classes rows"], labels: Int[np.ndarray, "runs rows"]
+) -> Float[np.ndarray, "2 runs classes"]:
+    """Of the pairs of a row in a class and a row outside it: how many the scores put in order, and how
+    many.
+    """
+    member = labels[:, None] == np.arange(scores.shape[1])[:, None]
+    size = member.sum(-1)
+    right = (rankdata(scores.round(5), axis=-1) * member).sum(-1) - size * (size + 1) / 2
+    return np.stack([right, size * (scores.shape[-1] - size)])

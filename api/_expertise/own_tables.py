@@ -1,0 +1,67 @@
+"""Tables of features that a user brings, each as one more source."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._covariates import KEYS, as_numbers, for_rows
+from gazezoo.features._groups import name_trials
+from gazezoo.features._read import read_labels
+from gazezoo.features._read.account import listed
+from gazezoo.models._errors import GazezooWarning, InputError
+
+
+def read_features(given: Any, label: str) -> dict[str, pl.DataFrame]:
+    """From one table, which is named "features", or a mapping of names to tables."""
+    named = {} if given is None else given if isinstance(given, Mapping) else {"features": given}
+    tables = {str(name): read_labels(table) for name, table in named.items()}
+    for name, table in tables.items():
+        if label in table:
+            raise InputError(f"The table of {name} has the column {label!r}, which is the answer. Remove it.")
+        columns = table.drop(KEYS, strict=False)
+        if not columns.width:
+            raise InputError(f"The table of {name} has no column beside {listed(table.columns)}.")
+        if text := [column.name for column in columns if as_numbers(column) is None]:
+            raise InputError(
+                f"Features are numbers, and the table of {name} has text in {listed(map(repr, text))}."
+            )
+    return tables
+
+
+def like_the_studys(
+    new: Mapping[str, pl.DataFrame], known: Mapping[str, pl.DataFrame]
+) -> dict[str, pl.DataFrame]:
+    """New rows' tables, with the study's columns in the study's order."""
+    if len(new) == len(known) == 1:
+        new = dict(zip(known, new.values(), strict=True))
+    if new.keys() != known.keys():
+        raise InputError(
+            f"The study had {listed(known) or 'no table of features'}. Give --features to match."
+        )
+    for name, table in known.items():
+        if lacking := [column for column in table.columns if column not in new[name]]:
+            raise InputError(
+                f"The study's table of {name} had {listed(map(repr, lacking))}, and the new one has not."
+            )
+    return {
+        name: new[name].select(*(key for key in KEYS if key in new[name]), *known[name].columns)
+        for name in known
+    }
+
+
+def features_of(rows: pl.DataFrame, tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    found = {}
+    for name, table in tables.items():
+        found[name] = values = for_rows(rows, table, table.drop(KEYS, strict=False).columns)
+        absent = rows.filter(values.select(pl.all_horizontal(pl.all().is_null())).to_series())
+        if len(absent):
+            raise InputError(
+                f"The table of {name} has nothing for {name_trials(absent.select(rows.columns[:2]))}. "
+                "Add them, or leave their label blank. Identifiers are text, so 007 is not 7."
+            )
+        if gaps := [f"{column.null_count()} of {column.name!r}" for column in values if column.has_nulls()]:
+            message = f"Blanks in the table of {name} count as the training rows' mean: {listed(gaps)}."
+            warnings.warn(message, GazezooWarning, stacklevel=2)
+    return found
