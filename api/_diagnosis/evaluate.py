@@ -137,7 +137,7 @@ def _cross_validate(
     update: Callable[[int, int], None],
 ) -> tuple[OutOfFold, int]:
     """Each learner's probabilities, and how many of the fits did not converge."""
-    rows, size = target.trials["row"].to_numpy(), len(target.classes)
+    rows, size = target.trials["row"].to_numpy().astype(int), len(target.classes)
     probabilities = {name: np.zeros((*folds.shape, size)) for name in learners}
     tests = [(repeat, fold == number) for repeat, fold in enumerate(folds) for number in np.unique(fold)]
     unconverged = 0

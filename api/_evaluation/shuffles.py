@@ -75,9 +75,7 @@ def regression_scores(
 def ordered_pairs(
     scores: Float[np.ndarray, "runs classes rows"], labels: Int[np.ndarray, "runs rows"]
 ) -> Float[np.ndarray, "2 runs classes"]:
-    """Of the pairs of a row in a class and a row outside it: how many the scores put in order, and how
-    many.
-    """
+    """The pairs of a row in a class and a row outside it that the scores put in order, and all such pairs."""
     member = labels[:, None] == np.arange(scores.shape[1])[:, None]
     size = member.sum(-1)
     right = (rankdata(scores.round(5), axis=-1) * member).sum(-1) - size * (size + 1) / 2

@@ -34,10 +34,7 @@ def interval(correct: Float[np.ndarray, " trials"], units: Int[np.ndarray, " tri
 def auc_terms(
     labels: Int[np.ndarray, " trials"], scores: Float[np.ndarray, "trials classes"]
 ) -> Float[np.ndarray, " trials"]:
-    """A term for each trial, whose mean is the AUC and whose spread is its uncertainty (DeLong et al.
-
-    1988).
-    """
+    """Terms whose mean is the AUC and whose spread is its uncertainty (DeLong et al. 1988)."""
     terms = np.zeros(scores.shape[::-1])
     for code, (term, column) in enumerate(zip(terms, scores.round(10).T, strict=True)):
         member, ranks = labels == code, stats.rankdata(column)

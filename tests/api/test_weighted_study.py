@@ -76,7 +76,8 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
 
 def test_whole_stimuli_can_be_held_out_and_recognising_people_is_named():
     fixations, labels = people()
-    found = study_expertise(fixations, labels, holdout_by="stimulus", permutations=19)
+    with pytest.warns(GazezooWarning, match="only 3 stimuli"):
+        found = study_expertise(fixations, labels, holdout_by="stimulus", permutations=19)
     assert (found.summary["n_rows"], found.summary["n_folds"]) == (54, 3)
     assert list(found.summary["sources_left_out"]) == ["place"]
     assert "between participants" in found.verdict
@@ -333,7 +334,8 @@ def test_a_source_that_only_recognises_people_earns_no_weight():
     assert machine.weigh_sources(grams, labels, np.arange(300))[1] > 0.8
 
 
-def test_the_shortcuts_of_ridge_regression_equal_plain_solutions():
+def test_the_shortcuts_of_ridge_regression_equal_plain_solutions(monkeypatch):
+    monkeypatch.setattr(kernels, "_NEGLIGIBLE", 1e-6)
     rng = np.random.default_rng(0)
     (source,), labels = blobs(rng, 30, 0)
     gram = kernels.kernels([source], [source.of(np.arange(24))])[0].astype(float)
@@ -341,7 +343,7 @@ def test_the_shortcuts_of_ridge_regression_equal_plain_solutions():
     centring = np.eye(24) - 1 / 24
     solved = np.linalg.solve(centring @ gram[:24] @ centring + np.eye(24), centring @ targets)
     scores = regression_scores(spectrum, gram[24:], labels[None, :24], 3)
-    np.testing.assert_allclose(scores[0].T, (gram[24:] - gram[:24].mean(0)) @ centring @ solved, atol=1e-3)
+    np.testing.assert_allclose(scores[0].T, (gram[24:] - gram[:24].mean(0)) @ centring @ solved, atol=1e-4)
     right, every = ordered_pairs(scores, labels[None, 24:])
     assert (right / every).mean() == pytest.approx(roc_auc_score(np.eye(3)[labels[24:]], scores[0].T))
 
