@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from gazezoo._front.shares import PhaseShares
     from gazezoo._front.study_expertise import study_expertise
     from gazezoo._load import load
-    from gazezoo._phases.comparison import GroupComparison, compare_groups
+    from gazezoo._people.comparison import GroupComparison, compare_groups
+    from gazezoo._people.strategies import Strategies, find_strategies
+    from gazezoo._speech.lead import GazeLead, find_gaze_lead
     from gazezoo.models._errors import GazezooWarning, InputError
 else:  # So that `import gazezoo` does not wait for JAX.
     __getattr__, __dir__ = on_first_use(
@@ -43,7 +45,9 @@ else:  # So that `import gazezoo` does not wait for JAX.
             "_front.shares": ["PhaseShares"],
             "_front.study_expertise": ["study_expertise"],
             "_load": ["load"],
-            "_phases.comparison": ["GroupComparison", "compare_groups"],
+            "_people.comparison": ["GroupComparison", "compare_groups"],
+            "_people.strategies": ["Strategies", "find_strategies"],
+            "_speech.lead": ["GazeLead", "find_gaze_lead"],
             "models._errors": ["GazezooWarning", "InputError"],
         },
         subpackages=("features", "inference", "models", "plots"),
@@ -53,6 +57,7 @@ __all__ = [
     "Decoding",
     "ExpertiseStudy",
     "Fit",
+    "GazeLead",
     "GazezooWarning",
     "GroupComparison",
     "InputError",
@@ -61,8 +66,11 @@ __all__ = [
     "PhaseFit",
     "PhaseShares",
     "RVMClassifier",
+    "Strategies",
     "compare_groups",
     "compare_phase_counts",
+    "find_gaze_lead",
+    "find_strategies",
     "fit",
     "fit_phases",
     "load",

@@ -18,10 +18,12 @@ from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 3
 SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
-PHASE_COUNTS = "phase_counts.csv"
+PHASE_COUNTS, FIGURES, FIGURE_FORMATS = "phase_counts.csv", "figures", ("pdf", "svg")
 _RESULT = re.compile(
     r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
     r"|state_areas|estimates|phase_counts|group_differences|sources|differences|features"
+    r"|phase_times|states|transitions|participant_measures|regions|area_topics|gaze_leads"
+    r"|group_effects|group_measures|strategies|strategy_transitions|strategy_scores"
     r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
     re.IGNORECASE,
 )

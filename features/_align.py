@@ -1,6 +1,7 @@
 """Fixations and words, put on one line of steps."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import polars as pl
 from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import default_features, duration_grid, measure
 from gazezoo.features._groups import group_trials, require_groups
+from gazezoo.features._looks import require_lead, require_looks
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
 from gazezoo.features._study import Study, Tables, encode, encoding_of, tables_of
@@ -17,6 +19,8 @@ from gazezoo.features._trials import match_trials
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
+
+_WORDS: dict[str, Any] = {"word": pl.String, "word_row": pl.UInt32, "at": pl.UInt32, "onset_ms": pl.Float64}
 
 
 def _fixation_steps(fixations: pl.DataFrame) -> pl.DataFrame:
@@ -68,12 +72,12 @@ def _line_up(
     # At equal times a fixation comes before a word, whose `order` is not null.
     steps = steps.sort("sequence", "onset_ms", "order", "fixation").with_row_index("at")
     if words is None:
-        words = pl.DataFrame(schema={"word": pl.String, "word_row": pl.UInt32, "at": pl.UInt32})
+        words = pl.DataFrame(schema=_WORDS)
     else:
         words = words.join(steps.select("fixation", "at"), on="fixation", how="left", maintain_order="left")
         words = words.join(steps.select("order", own="at"), on="order", how="left", maintain_order="left")
         words = words.with_columns(at=pl.coalesce("at", "own")).sort("at", "order")
-    return steps.drop("at", "order"), words.select("word", "word_row", "at")
+    return steps.drop("at", "order"), words.select(*_WORDS)
 
 
 def align(
@@ -85,6 +89,7 @@ def align(
     topic_per: str | None = None,
     aois: Any = None,
     area_column: str | None = None,
+    gaze_lead_ms: float | None = None,
     group_by: str | None = None,
     labels: Any = None,
     keep_unmatched: bool = False,
@@ -119,6 +124,8 @@ def align(
             fixation in none is "outside".
         area_column: A column of the fixations that names each one's area, in place of `aois`. The
             fixations then need no positions, and a blank is "outside".
+        gaze_lead_ms: Let a word's topic depend on the area that was looked at so long before its onset,
+            in place of the stimulus. `gazezoo.find_gaze_lead` compares leads.
         group_by: "participant", or a column of the labels or the fixations. Each of its values gets
             its own transitions between the shared eye states.
         labels: A table, or anything that `read_labels` takes, that has the column `group_by`.
@@ -135,11 +142,12 @@ def align(
     if like is not None:
         if not isinstance(like, Study) or like._tables is None:
             raise InputError("like must be an earlier result of align.")
-        if (features, step, topic_per, group_by) != (None, None, None, None):
+        if (features, step, topic_per, group_by, gaze_lead_ms) != (None,) * 5:
             raise InputError(
-                "With like, the features, step, topic_per and group_by are those of the earlier data."
+                "With like, the features, step, topic_per, gaze_lead_ms and group_by are those of the "
+                "earlier data."
             )
-        group_by = like._tables.group_by
+        group_by, gaze_lead_ms = like._tables.group_by, like._tables.gaze_lead_ms
         features, step, topic_per = like._tables.features or None, like._tables.step, like._tables.topic_per
     elif features is not None and fixations is None:
         raise InputError("Gaze features were named, but no fixations were given.")
@@ -207,6 +215,10 @@ def align(
     tables = Tables(
         trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid, areas, group_by
     )
+    if gaze_lead_ms is not None:
+        if like is None:
+            require_looks(tables)
+        tables = replace(tables, gaze_lead_ms=require_lead(gaze_lead_ms))
     return encode(tables, None if like is None else encoding_of(like))
 
 

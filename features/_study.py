@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float
 
 from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import GazeScaler
+from gazezoo.features._looks import word_contexts
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError
@@ -27,7 +28,7 @@ class Tables:
     steps: pl.DataFrame
     """sequence, onset_ms, and the fixation_row or word_row that the step stands for."""
     words: pl.DataFrame
-    """word, word_row, and `at`, the row of its step."""
+    """word, word_row, `at`, the row of its step, and from format 3 onset_ms."""
     gaze: Float[np.ndarray, "steps features"]
     """NaN where a step has none."""
     features: tuple[str, ...]
@@ -38,6 +39,8 @@ class Tables:
     areas: Areas | None = None
     """With them, the one feature is the number of the fixation's area."""
     group_by: str | None = None
+    gaze_lead_ms: float | None = None
+    """With it, a word's context is the area that was looked at so long before."""
 
     @property
     def has_gaze(self) -> Bool[np.ndarray, " steps"]:
@@ -135,7 +138,9 @@ def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
     if encoding.scaler is not None and tables.features:
         gaze = encoding.scaler.transform(tables.gaze[has_gaze])
     words, context = encoding.word_numbers(tables), {name: i for i, name in enumerate(encoding.contexts)}
+    looked = word_contexts(tables)
     return Study._from_flat(
+        word_context=None if looked is None else looked[words >= 0],
         lengths=np.bincount(tables.steps["sequence"].to_numpy()),
         gaze=gaze,
         gaze_step=np.flatnonzero(has_gaze),
@@ -236,4 +241,6 @@ def with_new_contexts(data: _Data, train: Sequences) -> _Data:
     if train.num_groups > 1:
         group = jnp.where(jnp.isin(data.group, train.group), data.group, -1)
         data = replace(data, group=group, num_groups=train.num_groups)
+    if (own := data._phrase_context) is not None and train._phrase_context is not None:
+        data = replace(data, _phrase_context=jnp.where(np.isin(own, train._phrase_context), own, -1))
     return replace(data, context=jnp.where(jnp.isin(data.context, train.context), data.context, -1))

@@ -82,6 +82,8 @@ class Sequences:
     """If each gaze vector is the number of a category, such as an area of interest, their names."""
     columns: dict[str, Float[Array, "steps _"]] = field(default_factory=dict)
     """Further numbers for every step, by name: covariates, and what other streams observe."""
+    _phrase_context: Int[Array, " phrases"] | None = None
+    """Where it is given, each phrase has its own context in place of its sequence's."""
     _shard: Shard | None = None
 
     @classmethod
@@ -174,6 +176,7 @@ class Sequences:
         topic_per: str,
         group: np.ndarray | None = None,
         allow_missing: bool = False,
+        word_context: np.ndarray | None = None,
         **others: Any,
     ) -> Self:
         sequence = np.repeat(np.arange(len(lengths)), lengths)
@@ -208,13 +211,15 @@ class Sequences:
             "phrase_step": word_step[opens],
             "_phrase_position": np.arange(len(owner)) - np.searchsorted(owner, owner),
         }
+        if word_context is not None:
+            integers["_phrase_context"] = word_context[opens]
         arrays: dict[str, Any] = {name: jnp.asarray(array, jnp.int32) for name, array in integers.items()}
         return cls(
             _timeline=Timeline.of(lengths),
             gaze=jnp.asarray(gaze, float),
             _gaze_timeline=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
             vocabulary_size=vocabulary_size,
-            num_contexts=max(1, int(context.max()) + 1),
+            num_contexts=1 + int(integers.get("_phrase_context", context).max(initial=0)),
             num_groups=max(1, int(group.max()) + 1),
             **arrays,
             **others,

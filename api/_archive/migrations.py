@@ -46,7 +46,9 @@ def _add_areas_and_groups(kind: str, content: Plain) -> None:
         content["encoding"] |= {"areas": [], "groups": []}
 
 
-def _add_weighted_sources(kind: str, content: Plain) -> None:
+def _add_weighted_sources_and_leads(kind: str, content: Plain) -> None:
+    if "data" in content:
+        content["data"]["gaze_lead_ms"] = None
     if kind == "expertise" and "cohort" in content:
         content["cohort"] |= {
             "trials": None,
@@ -60,7 +62,10 @@ def _add_weighted_sources(kind: str, content: Plain) -> None:
 
 
 # What turns content of each format into that of the next. A checkpoint has only identity and progress.
-UPGRADES: dict[int, Callable[[str, Plain], None]] = {1: _add_areas_and_groups, 2: _add_weighted_sources}
+UPGRADES: dict[int, Callable[[str, Plain], None]] = {
+    1: _add_areas_and_groups,
+    2: _add_weighted_sources_and_leads,
+}
 
 
 def _settings_at(content: Plain, place: str) -> Plain:

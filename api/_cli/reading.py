@@ -51,6 +51,14 @@ class Decimal(StrEnum):
     comma = "comma"
 
 
+class FigureFormat(StrEnum):
+    pdf = "pdf"
+    svg = "svg"
+
+
+Figures = Annotated[FigureFormat | None, Option(help="Also write each figure of the report as a file.")]
+
+
 @dataclass(frozen=True)
 class _Reading:
     """Each field is an option, and is named as the reader's argument is."""

@@ -168,6 +168,7 @@ def fit_kernel(
         "start": asdict(kernel._start),
         "capacity": asdict(kernel._capacity),
         **{name: getattr(whole, name) for name in ("features", "step", "topic_per", "group_by")},
+        **({} if whole.gaze_lead_ms is None else {"gaze_lead_ms": whole.gaze_lead_ms}),
     }
     return {
         **tables._asdict(),

@@ -40,6 +40,7 @@ _TABLES = (
     "topic_per",
     "duration_grid_ms",
     "group_by",
+    "gaze_lead_ms",
 )
 _ARRAYS = "lengths", "gaze", "gaze_step", "words", "context", "group"
 _SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
@@ -95,7 +96,8 @@ def fingerprint(train: Sequences) -> str:
     """A digest of all that the chains see of the data."""
     digest = hashlib.sha256(repr((train.vocabulary, train.vocabulary_size, train.gaze.shape)).encode())
     names = ["lengths", "context", "gaze", "gaze_step", "words", "word_phrase", "phrase_step"]
-    for name in names + ["group"] * (train.num_groups > 1):
+    names += ["group"] * (train.num_groups > 1) + ["_phrase_context"] * (train._phrase_context is not None)
+    for name in names:
         digest.update(np.asarray(getattr(train, name), "<f4" if name == "gaze" else "<i4").tobytes() + b"|")
     for name, column in sorted(train.columns.items()):
         digest.update(repr((name, column.shape)).encode() + np.asarray(column, "<f4").tobytes())

@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float
 
 from gazezoo._fit.labelling import Labelled, Labeller
 from gazezoo._fit.recurrence import lacks_states
+from gazezoo.features._looks import NO_FIXATION, word_contexts
 from gazezoo.features._study import Tables, encoding_of, tables_and_encoding
 from gazezoo.models import Categorical, Sequences
 
@@ -99,6 +100,9 @@ def tabulate(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decodin
         _probability("topic_probability", found["topic_probability"]),
         whole.words["word_row"].cast(pl.Int64).alias("source_row"),
     )
+    if (looked := word_contexts(whole)) is not None and whole.areas is not None:
+        places = pl.Series([None, *whole.areas.names, NO_FIXATION], dtype=pl.String)
+        words = words.with_columns(area=places.gather(looked + 1))
     shares = [
         _shares(name, found[name], owner, len(whole.trials), sizes[name])
         for name, owner in (("phase", sequence), ("state", sequence), ("topic", sequence[at]))

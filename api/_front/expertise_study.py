@@ -14,7 +14,7 @@ from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.trained import Trained
 from gazezoo._expertise.weighted import Weighted
-from gazezoo._run_folder import REPORT, write_text
+from gazezoo._run_folder import FIGURES, REPORT, write_text
 
 _PLAIN = "skipped_conditions", "settings", "seed"
 
@@ -45,19 +45,22 @@ class ExpertiseStudy(ExpertiseResult):
         folder: str | os.PathLike[str],
         *,
         stimuli: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        figures: str | None = None,
         overwrite: bool = False,
     ) -> None:
         """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
 
         The folder must not hold another run, unless `overwrite` is set. `stimuli` is a folder of images
-        named after the stimuli, for the report to draw scanpaths on.
+        named after the stimuli, for the report to draw scanpaths on. With `figures`, "pdf" or "svg", each
+        figure is also a file in the subfolder `figures`.
         """
-        from gazezoo._report import expertise_report
+        from gazezoo._report import FigureFiles, expertise_report
 
         out = Path(folder)
+        files = None if figures is None else FigureFiles(out / FIGURES, figures)
         extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
         with finishing(out, "expertise", self._pack(), overwrite):
-            write_text(out / REPORT, expertise_report(self, stimuli=stimuli))
+            write_text(out / REPORT, expertise_report(self, stimuli=stimuli, files=files))
             write_run(out, self, self.conditions, extra, self.settings, self.seed)
 
     def _pack(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,15 +16,25 @@ from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._fit.archive import pack_fit, unpack_fit
 from gazezoo._fit.tables import FitTables
 from gazezoo._front.any_fit import Fit
+from gazezoo._people import paper_tables
+from gazezoo._people.comparison import GroupComparison
+from gazezoo._people.strategies import Strategies
 from gazezoo._phases.categories import state_areas
-from gazezoo._phases.comparison import GroupComparison
+from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
-from gazezoo._run_folder import REPORT, write_summary, write_text
+from gazezoo._run_folder import FIGURES, REPORT, write_summary, write_text
+from gazezoo._speech.area_topics import area_topics
+from gazezoo._speech.lead import GazeLead
 from gazezoo.features._write import write_table
 from gazezoo.models import Family, PhaseHMM, SequenceModel
 from gazezoo.models._errors import GazezooWarning, InputError
 
-_OPTIONAL_TABLES = "sensitivity", "prediction_scores", "predictions", "state_areas", "group_differences"
+_OPTIONAL_TABLES = (
+    *("sensitivity", "prediction_scores", "predictions", "gaze_leads"),
+    *("group_differences", "group_effects", "group_measures"),
+    *("strategies", "strategy_transitions", "strategy_scores"),
+)
+_WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
 
 
 def require_storable(model: PhaseHMM, remedy: str) -> None:
@@ -55,6 +66,51 @@ class PhaseFit(Fit):
     """
 
     model: PhaseHMM
+    _strategies: dict[str, Any] | None = None
+
+    @cached_property
+    def phase_times(self) -> pl.DataFrame:
+        """For each trial and `phase`, the `onset` of its first step and its `length` over all visits.
+
+        They are medians over the draws, with 95% intervals in `_low` and `_high`, and `p_occurs` is the share of
+        draws that have the phase. The `unit` is seconds from the trial's first step, or steps if onsets are
+        unknown. A held-out trial has no intervals.
+        """
+        return paper_tables.phase_times(self)
+
+    @cached_property
+    def states(self) -> pl.DataFrame:
+        """Each eye state's `name` and `share`, and its features' means and covariances, before any scaling."""
+        return paper_tables.states(self)
+
+    @cached_property
+    def transitions(self) -> pl.DataFrame:
+        """The `probability` of going from `state` (0 for a trial's start) to `to_state`, in each `phase`.
+
+        A blank phase stands for all together. The 95% interval from `low` to `high` is for the population
+        that the participants come from, or with one participant, for that person.
+        """
+        return paper_tables.transitions(self)
+
+    @cached_property
+    def participant_measures(self) -> pl.DataFrame:
+        """Each participant's entropies in bits, shares, transitions, and mean onsets and lengths of phases."""
+        return paper_tables.participant_measures(self)
+
+    @property
+    def regions(self) -> pl.DataFrame:
+        """With x and y among the features, the states as polygons that `align` takes as `aois`. Else empty."""
+        return as_areas(self)
+
+    @property
+    def area_topics(self) -> pl.DataFrame:
+        """With a gaze lead, each topic's `share` of the words that follow an `area`, and its `lift` over chance."""
+        return area_topics(self)
+
+    @property
+    def strategies(self) -> Strategies | None:
+        """Those that a loaded run was saved with."""
+        return None if self._strategies is None else Strategies._unpack(self._strategies, self)
 
     @property
     def state_areas(self) -> pl.DataFrame:
@@ -75,6 +131,9 @@ class PhaseFit(Fit):
         prediction: LabelPrediction | None = None,
         sensitivity: pl.DataFrame | None = None,
         comparison: GroupComparison | None = None,
+        strategies: Strategies | None = None,
+        gaze_lead: GazeLead | None = None,
+        figures: str | None = None,
         overwrite: bool = False,
     ) -> None:
         """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
@@ -85,21 +144,43 @@ class PhaseFit(Fit):
             prediction: A result of `predict_labels`, to save and report with the fit.
             sensitivity: A result of `topic_sensitivity`, likewise.
             comparison: A result of `compare_groups`, likewise.
+            strategies: A result of `find_strategies`, likewise. The saved run can then place new people.
+            gaze_lead: A result of `find_gaze_lead`, likewise.
+            figures: "pdf" or "svg", to write each figure of the report into the subfolder `figures` too.
         """
-        from gazezoo._report import phases_report
+        from gazezoo._report import FigureFiles, phases_report
 
         require_storable(self.model, "Write its tables, as in fit.steps.write_csv(path)")
-        out, summary = Path(folder), self.summary
-        tables = {name: getattr(self, name) for name in FitTables._fields} | {"sensitivity": sensitivity}
+        out, summary, content = (
+            Path(folder),
+            dict(self.summary),
+            pack_fit(self, "phases", self.model._settings()),
+        )
+        files = None if figures is None else FigureFiles(out / FIGURES, figures)
+        tables = {
+            name: getattr(self, name) for name in (*FitTables._fields, "phase_times", "participant_measures")
+        }
+        tables |= {name: table for name in _WHERE_THEY_APPLY if len(table := getattr(self, name))}
+        tables["sensitivity"] = sensitivity
         if prediction is not None:
             tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
-            summary = summary | {"prediction": prediction.summary}
-        if len(areas := self.state_areas):
-            tables["state_areas"] = areas
+            summary["prediction"] = prediction.summary
         if comparison is not None:
             tables["group_differences"] = comparison.differences
-            summary = summary | {"comparison": comparison.summary}
-        with finishing(out, "phases", pack_fit(self, "phases", self.model._settings()), overwrite):
+            if len(comparison.measures):
+                tables |= {"group_effects": comparison.effects, "group_measures": comparison.measures}
+            summary["comparison"] = comparison.summary | {"verdict": comparison.verdict}
+            summary["p_groups_differ"] = comparison.summary.get("p_groups_differ")
+        if (strategies := strategies or self.strategies) is not None:
+            tables |= {"strategies": strategies.people, "strategy_scores": strategies.scores}
+            tables["strategy_transitions"], content["strategies"] = strategies.transitions, strategies._pack()
+            summary["strategies"] = strategies.summary | {"verdict": strategies.verdict}
+            summary["n_strategies"] = strategies.summary["n_strategies"]
+        if gaze_lead is not None:
+            tables["gaze_leads"] = gaze_lead.gains
+            summary["gaze_lead"] = gaze_lead.summary | {"verdict": gaze_lead.verdict}
+            summary |= {name: gaze_lead.summary[name] for name in ("gaze_lead_ms", "heldout_gain_from_gaze")}
+        with finishing(out, "phases", content, overwrite):
             for name in dict.fromkeys([*tables, *_OPTIONAL_TABLES]):
                 if (table := tables.get(name)) is not None:
                     write_table(table, out / f"{name}.csv")
@@ -110,14 +191,22 @@ class PhaseFit(Fit):
                     )
                     warnings.warn(message, GazezooWarning, stacklevel=2)
             report = phases_report(
-                self, stimuli=stimuli, prediction=prediction, sensitivity=sensitivity, comparison=comparison
+                self,
+                stimuli=stimuli,
+                prediction=prediction,
+                sensitivity=sensitivity,
+                comparison=comparison,
+                strategies=strategies,
+                gaze_lead=gaze_lead,
+                files=files,
             )
             write_text(out / REPORT, report)
             write_summary(out, "phases", self.settings, self.seed, summary)
 
     @classmethod
     def _unpack(cls, plain: dict[str, Any], model: SequenceModel | None = None) -> Self:
-        return cls(**unpack_fit(plain, lambda train: PhaseHMM.for_data(train, **plain["model"])))
+        fields = unpack_fit(plain, lambda train: PhaseHMM.for_data(train, **plain["model"]))
+        return cls(**fields, _strategies=plain.get("strategies"))
 
     def __repr__(self) -> str:
         return describe_fit(self)

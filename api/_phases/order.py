@@ -40,6 +40,8 @@ def shuffled(data: Sequences, rng: np.random.Generator) -> Sequences:
     words = np.asarray(data.words)[word_phrase.argsort(kind="stable")]
     ordered = {"gaze_step": gaze_step, "phrase_step": phrase_step, "word_phrase": word_phrase}
     arrays: dict[str, Any] = {name: jnp.asarray(np.sort(x), jnp.int32) for name, x in ordered.items()}
+    if data._phrase_context is not None:
+        arrays["_phrase_context"] = data._phrase_context[phrase_step.argsort(kind="stable")]
     return replace(data, gaze=data.gaze[gaze_step.argsort()], words=jnp.asarray(words), **arrays)
 
 

@@ -158,8 +158,6 @@ def _words(
     assert words is not None
     order = _heaviest_first(words.shared.log_weights)
     weights = _logs(words.log_topic_weights)[:, phases][..., order]
-    # The last row stands for any context without one of its own.
-    context = np.where((context < 0) | (context >= len(weights)), len(weights) - 1, context)
     topic = _choose_in_rows(rng, weights.reshape(-1, len(order)), context * len(phases) + phase)
     return _choose_in_rows(rng, _logs(words.log_words)[order], topic[word_phrase])
 
@@ -203,7 +201,7 @@ def replicate(fit: FitResult) -> Replicates:
         observed = np.asarray(emissions.rows(fit.model.emissions, data))[has_gaze]
         gaze += _gaze(rng, fit.model.emissions, draws, phase[:, gaze_step], group, order[has_gaze], observed)
     if len(phrase_step):
-        context = np.asarray(data.context)[trial[phrase_step]]
+        context = np.asarray(fit.model.topics.phrase_context(data))[has_phrase]
         for draw, phases in zip(draws, phase[:, phrase_step], strict=True):
             words.append(_words(rng, draw, phases, context, word_phrase))
     word_step = phrase_step[word_phrase]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from gazezoo._fit.scores import of_parameters, pool
@@ -146,4 +147,8 @@ def held_out(
             f"heldout_log_likelihood_per_{unit}_by_chain": (ours / size).tolist() if size else None,
             f"baseline_log_likelihood_per_{unit}": plain / size if size and not np.isnan(plain) else None,
         }
+    if test._phrase_context is not None and test.num_words:
+        unknown = replace(test, _phrase_context=jnp.full_like(test._phrase_context, -1))
+        blind = pool(of_parameters(model, [draw.parameters for draw in chains[best]], unknown)).sum()
+        result["heldout_gain_from_gaze_in_model"] = float((whole[best] - blind) / test.num_words)
     return result

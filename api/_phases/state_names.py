@@ -7,6 +7,7 @@ import polars as pl
 
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names, main_areas
+from gazezoo._phases.regions import has_regions
 
 _SMALL, _LARGE = 0.25, 0.75
 """Times the root mean square of the study's saccades."""
@@ -47,7 +48,7 @@ def gaze_steps(fit: FitResult) -> pl.DataFrame:
     steps = (
         fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
     )
-    if "saccade_x" in tables.steps:
+    if "saccade_x" in tables.steps and not has_regions(fit):
         steps = steps.hstack(_saccade_measures(tables.steps))
     return steps.drop_nulls("state")
 

@@ -7,6 +7,7 @@ import polars as pl
 from gazezoo._fit.result import FitResult
 from gazezoo._phases import claims
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
+from gazezoo._phases.regions import has_regions
 from gazezoo._phases.scores import gaze_baseline, word_baseline
 from gazezoo._phases.trust import judge
 from gazezoo.features._read.account import counted
@@ -41,7 +42,11 @@ def _phases(fit: FitResult) -> list[str]:
     return lines
 
 
-def _states(components: pl.DataFrame) -> list[str]:
+def _states(fit: FitResult) -> list[str]:
+    components = fit.components
+    if has_regions(fit):
+        fitted = (f"median_{name}" for name in fit._tables.features)
+        components = components.select("state", "n_steps", *fitted)
     names = [
         name for name in components.columns if name.startswith("median_") and name != "median_log_duration"
     ][:5]
@@ -86,12 +91,13 @@ def held_out_lines(fit: FitResult) -> list[str]:
         plain = summary[f"baseline_log_likelihood_per_{unit}"]
         return "" if plain is None else f", against {plain:.3f} for {baselines[unit]}"
 
+    gain = summary.get("heldout_gain_from_gaze_in_model")
     return [
         f"Held-out log-likelihood of a {unit}: {ours:.3f}{against(unit)} "
         f"({fit.settings['num_draws']} draws; higher is better)."
         for unit in baselines
         if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
-    ]
+    ] + ([] if gain is None else [f"Under this model, knowing the area gains {gain:z.3f} a held-out word."])
 
 
 def _trust(fit: FitResult, sensitivity: pl.DataFrame | None) -> list[str]:
@@ -136,15 +142,11 @@ def describe_phase_counts(table: pl.DataFrame) -> str:
 def describe_fit(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
     summary = fit.summary
     own = f"Each {fit._tables.group_by} has its own transitions between the states."
-    states = (
-        _states_by_area(fit)
-        if category_names(fit)
-        else _states(fit.components)
-        if summary["n_states"]
-        else []
-    )
+    states = _states_by_area(fit) if category_names(fit) else _states(fit) if summary["n_states"] else []
+    lead = fit._tables.gaze_lead_ms
+    link = [] if lead is None else [f"A word's topic depends on the area looked at {lead:,.0f} ms before it."]
     sections = [
-        [claims.headline(fit, sensitivity), *[own] * (fit.model.states.num_groups > 1)],
+        [claims.headline(fit, sensitivity), *[own] * (fit.model.states.num_groups > 1), *link],
         _phases(fit) if summary["n_phases"] > 1 else [],
         states,
         _topics(fit) if summary["n_topics"] else [],

@@ -3,6 +3,7 @@
 from gazezoo._expertise.cohort import describe_left_out
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.text import judge, notes_on_sources
+from gazezoo._report.figures import FigureFiles
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
@@ -10,12 +11,15 @@ from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
 _MOST_STIMULI, _MOST_CONDITIONS = 2, 8
 
 
-def expertise_report(study: ExpertiseResult, *, stimuli: Stimuli = None) -> str:
+def expertise_report(
+    study: ExpertiseResult, *, stimuli: Stimuli = None, files: FigureFiles | None = None
+) -> str:
     names, left_out = stimulus_names(study), study.summary["left_out"]
     images = find_images(stimuli, names)
     finding, evidence = judge(study, study._settings)
     return render(
         "expertise.html",
+        files,
         study=study,
         summary=study.summary,
         finding=f"{finding}.",

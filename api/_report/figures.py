@@ -4,13 +4,17 @@ import base64
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 from markupsafe import Markup
 from PIL import Image
 
+from gazezoo._run_folder import FIGURE_FORMATS, replacing
+from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning
 from gazezoo.plots._canvas import IN_PAGE
 
@@ -31,6 +35,34 @@ class Drawing(NamedTuple):
     """In CSS pixels."""
 
 
+class FigureFiles:
+    """Writes each figure of a report once more, as a file for a paper."""
+
+    def __init__(self, folder: Path, kind: str) -> None:
+        require_choice("format of the figures", kind, FIGURE_FORMATS)
+        self._folder, self._kind, self._seen = folder, kind, Counter[str]()
+
+    def write(self, name: str, draw: Callable[[], Any]) -> None:
+        from matplotlib import pyplot
+
+        self._seen[name] += 1
+        self._folder.mkdir(exist_ok=True)
+        path = self._folder / f"{name}{f'_{self._seen[name]}' * (self._seen[name] > 1)}.{self._kind}"
+        # Journals ask for embedded TrueType. The page's drawing has given any warning already.
+        settings: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
+        with (
+            matplotlib.rc_context(settings),
+            warnings.catch_warnings(action="ignore"),
+            replacing(path) as file,
+        ):
+            (figure := _figure_of(draw())).savefig(file, format=self._kind, dpi=300)
+            pyplot.close(figure)
+
+
+def _figure_of(drawn: Any) -> Any:
+    return (drawn[0] if isinstance(drawn, list) else drawn).figure
+
+
 def _as_webp(found: re.Match[str]) -> str:
     packed = io.BytesIO()
     Image.open(io.BytesIO(base64.b64decode(found[2]))).save(packed, "WEBP", quality=75, method=2)
@@ -40,8 +72,8 @@ def _as_webp(found: re.Match[str]) -> str:
 class Drawer:
     """Draws one page's figures, whatever style the user has set, and leaves that style as it was."""
 
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, files: FigureFiles | None = None) -> None:
+        self._count, self._files = 0, files
 
     def __call__(self, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Drawing:
         self._count += 1
@@ -57,11 +89,13 @@ class Drawer:
                 warnings.filterwarnings(
                     "ignore", "Glyph .* missing from|Matplotlib currently does not support"
                 )
-                drawn = plot(*arguments, **options)
-                figure = (drawn[0] if isinstance(drawn, list) else drawn).figure
+                figure = _figure_of(plot(*arguments, **options))
                 figure.savefig(text, format="svg", dpi=130, metadata=_NO_METADATA)
         finally:
             IN_PAGE.reset(token)
+        if self._files is not None:
+            with matplotlib.rc_context(settings):
+                self._files.write(plot.__name__, lambda: plot(*arguments, **options))
         notes = [str(one.message) for one in caught if one.category is GazezooWarning]
         for one in caught:
             if one.category is not GazezooWarning:

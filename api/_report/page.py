@@ -9,7 +9,7 @@ import jinja2
 
 from gazezoo import plots
 from gazezoo._fit.wording import listed
-from gazezoo._report.figures import Drawer
+from gazezoo._report.figures import Drawer, FigureFiles
 from gazezoo.plots._canvas import number
 
 
@@ -40,7 +40,7 @@ def _size(value: float | None) -> str:
     return cell(None) if value is None else number(value)
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, files: FigureFiles | None = None, **values: Any) -> str:
     """A template draws its figures by calling `draw(plots.name, ...)`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gazezoo._report"),
@@ -50,5 +50,5 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell, "listed": listed}
-    helpers = {"draw": Drawer(), "plots": plots, "size": _size, "version": version("gazezoo")}
+    helpers = {"draw": Drawer(files), "plots": plots, "size": _size, "version": version("gazezoo")}
     return environment.get_template(template).render(values | helpers)

@@ -12,14 +12,20 @@ from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.trust import LARGEST_R_HAT
-from gazezoo._phases import categories, checks, claims, comparison_text, state_names
-from gazezoo._phases.comparison import GroupComparison
+from gazezoo._people import comparison_text
+from gazezoo._people.comparison import GroupComparison
+from gazezoo._people.strategies import Strategies
+from gazezoo._phases import categories, checks, claims, state_names
+from gazezoo._phases.regions import has_regions
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
 from gazezoo._report import trials
+from gazezoo._report.figures import FigureFiles
 from gazezoo._report.page import render
+from gazezoo._speech.lead import GazeLead
 from gazezoo.plots._colours import label_colour, mix, readable
+from gazezoo.plots._regions import MOST_PEOPLE
 from gazezoo.plots._stimuli import Stimuli, describe_missing
 
 
@@ -64,7 +70,7 @@ def _own_features(fit: FitResult) -> dict[str, str]:
     return {
         f"feature_{place}": name
         for place, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True))
-        if not is_saccade and not checks.is_log_duration(fit, place)
+        if has_regions(fit) or not (is_saccade or checks.is_log_duration(fit, place))
     }
 
 
@@ -75,6 +81,9 @@ def phases_report(
     prediction: LabelPrediction | None = None,
     sensitivity: pl.DataFrame | None = None,
     comparison: GroupComparison | None = None,
+    strategies: Strategies | None = None,
+    gaze_lead: GazeLead | None = None,
+    files: FigureFiles | None = None,
 ) -> str:
     """`sensitivity` is a result of `topic_sensitivity`."""
     phases, has_gaze, kinds = _phases(fit), how_many(fit, "state") > 0, summaries.label_kinds(fit)
@@ -88,6 +97,7 @@ def phases_report(
     listed_trials, num_listed = trials.list_trials(fit)
     return render(
         "phases.html",
+        files,
         fit=fit,
         summary=fit.summary,
         finding=claims.headline(fit, sensitivity),
@@ -98,6 +108,10 @@ def phases_report(
         has_areas=has_areas,
         outside=categories.describe_outside(fit),
         comparison=comparison,
+        strategies=strategies,
+        gaze_lead=gaze_lead,
+        has_regions=has_regions(fit),
+        most_people=MOST_PEOPLE,
         wording=comparison_text,
         rule=state_names.RULE,
         thresholds=state_names.thresholds(fit) if has_gaze else None,

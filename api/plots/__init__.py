@@ -18,16 +18,19 @@ from gazezoo.plots._classification import (
 from gazezoo.plots._features import feature_distributions
 from gazezoo.plots._gallery import state_gallery
 from gazezoo.plots._gaze import gaze_density, scanpaths
-from gazezoo.plots._groups import group_differences
+from gazezoo.plots._groups import group_differences, group_effects, strategy_positions
 from gazezoo.plots._predictive import predictive_checks, predictive_distributions
 from gazezoo.plots._reasons import gaze_difference, largest_differences, source_weights
+from gazezoo.plots._regions import regions
 from gazezoo.plots._sensitivity import topic_sensitivity
+from gazezoo.plots._speech import area_topics, gaze_lead
 from gazezoo.plots._states import state_profiles
 from gazezoo.plots._timelines import phase_course, timelines, trial_timeline
 from gazezoo.plots._topics import phase_topics, state_topics, topic_words
 from gazezoo.plots._transitions import phase_transitions, state_transitions
 
 __all__ = [
+    "area_topics",
     "baselines",
     "calibration",
     "chain_agreement",
@@ -36,7 +39,9 @@ __all__ = [
     "feature_distributions",
     "gaze_density",
     "gaze_difference",
+    "gaze_lead",
     "group_differences",
+    "group_effects",
     "largest_differences",
     "observer_probabilities",
     "permutation_null",
@@ -45,6 +50,7 @@ __all__ = [
     "phase_transitions",
     "predictive_checks",
     "predictive_distributions",
+    "regions",
     "roc_curves",
     "scanpaths",
     "source_weights",
@@ -53,6 +59,7 @@ __all__ = [
     "state_profiles",
     "state_topics",
     "state_transitions",
+    "strategy_positions",
     "subset_accuracy",
     "timelines",
     "topic_sensitivity",

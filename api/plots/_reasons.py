@@ -66,9 +66,7 @@ def source_weights(study: Findings, *, ax: Panels = None) -> list[Axes]:
 
 
 def largest_differences(study: ExpertiseResult, *, count: int = 10, ax: Axes | None = None) -> Axes:
-    """The first rows of `study.differences`, in deviations between people, with their own units beside
-    them.
-    """
+    """The first rows of `study.differences`, in deviations between people and in their own units."""
     require_study(study, fixations=True)
     if not (rows := study.differences.head(require_count("count", count)).to_dicts()):
         raise InputError("These classes have too few people for any difference to be estimated.")

@@ -27,7 +27,7 @@ def _mark_sizes(ax: Axes, small: float, large: float) -> None:
 def state_profiles(fit: FitResult, *, unit: str = DATA_UNIT, ax: Axes | None = None) -> Axes:
     """Each state's median saccade amplitude and fixation duration, with their quartiles.
 
-    A fit to bare arrays has neither, and shows its first two features. `unit` names that of x and y.
+    A fit to bare arrays or to positions shows its first two features. `unit` names that of x and y.
     """
     require_fit(fit, gaze=True)
     states, limits, features = describe_states(fit), thresholds(fit), fit._tables.features

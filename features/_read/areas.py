@@ -17,6 +17,7 @@ from gazezoo.models._errors import InputError
 
 _SIDES = "left", "top", "right", "bottom"
 _NUMBERS, _NAMES = (*_SIDES, "width", "height", "x", "y"), ("area", "stimulus", "part")
+_ALSO_AREA = "aoi", "name", "label", "text"
 _LAYOUT = (
     "It needs the column area, and then left, top, right and bottom (or width and height) for rectangles, "
     "or x and y with a row for each vertex of a polygon."
@@ -25,7 +26,7 @@ _LAYOUT = (
 
 def read_areas(given: Any) -> pl.DataFrame:
     """The `shapes` of `Areas`, in the order in which they are listed."""
-    keys = frozenset((*_NUMBERS, *_NAMES, "aoi", "name"))
+    keys = frozenset((*_NUMBERS, *_NAMES, *_ALSO_AREA))
     with accounting(None) as account:
         return pl.concat(
             _read(replace(one, header_keys=keys)) for one in find_sources(given, Options(), account)
@@ -36,7 +37,7 @@ def _read(source: Source) -> pl.DataFrame:
     table = source.table
     fields = {name: Field(table.find(name)) for name in _NUMBERS}
     fields |= {name: Field(table.find(name), "text") for name in _NAMES}
-    fields["area"] = Field(table.find("area", "aoi", "name"), "text")
+    fields["area"] = Field(table.find("area", *_ALSO_AREA), "text")
     has = {name for name, field in fields.items() if field.column}
     if "area" not in has or not ({"left", "top"} <= has or ({"x", "y"} <= has and "width" not in has)):
         raise InputError(f"{source} has the columns {listed(map(repr, table.columns), 12)}. {_LAYOUT}")

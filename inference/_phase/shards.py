@@ -92,6 +92,7 @@ class Shards:
             "word_phrase": words.within(host.word_phrase, phrases),
             "phrase_step": phrases.within(host.phrase_step, steps),
             "_phrase_position": phrases.spread(host._phrase_position),
+            "_phrase_context": jax.tree.map(phrases.spread, host._phrase_context),
             "columns": {name: steps.spread(column, column[0]) for name, column in host.columns.items()},
             "_shard": Shard(real, first_point, AXIS, (steps.total, points.total, phrases.total, words.total)),
         }

@@ -44,8 +44,8 @@ class TopicPrior(eqx.Module):
             return jnp.zeros_like(sequence)
         if self.by_sequence:
             return sequence
-        unseen = (data.context < 0) | (data.context >= self.num_contexts)
-        return jnp.where(unseen, self.num_contexts, data.context)[sequence]
+        own = data.context[sequence] if data._phrase_context is None else data._phrase_context
+        return jnp.where((own < 0) | (own >= self.num_contexts), self.num_contexts, own)
 
     def counts(self, labels: Labels, data: Sequences, num_phases: int, size: int) -> TopicCounts:
         """Phrases by context, phase and topic. The last context draws on its phase directly."""

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import gazezoo
 from gazezoo import InputError, compare_groups
 from gazezoo._diagnosis.features import expected_shares
-from gazezoo._phases.group_posteriors import across_people, as_one_process, renumbered
+from gazezoo._people.group_posteriors import across_people, as_one_process, renumbered
 from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference import Start
@@ -71,7 +71,7 @@ def test_fewer_fixations_do_not_pass_for_lower_entropy(monkeypatch):
         return abs(short - long)
 
     assert gap() < 0.02
-    monkeypatch.setattr("gazezoo._phases.group_posteriors._n_log_n", lambda n: n * np.log(np.maximum(n, 1)))
+    monkeypatch.setattr("gazezoo._people.group_posteriors._n_log_n", lambda n: n * np.log(np.maximum(n, 1)))
     assert gap() > 0.05
 
 

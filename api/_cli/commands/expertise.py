@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gazezoo._cli.reading import Files, GazeReading, reading_options
+from gazezoo._cli.reading import Figures, Files, GazeReading, reading_options
 from gazezoo._console import progress_bar, stdout
 
 
@@ -98,6 +98,7 @@ def command(
     stimuli: Annotated[
         Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
     ] = None,
+    figures: Figures = None,
     *,
     gaze: GazeReading,
 ) -> None:
@@ -137,6 +138,7 @@ def command(
             out,
             notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
             stimuli=stimuli,
+            figures=figures and figures.value,
             label=label,
             sources=None if sources is None else [name.strip() for name in sources.split(",")],
             features=own,
@@ -150,7 +152,13 @@ def command(
 
 
 def run_study(
-    fixations: Any, labels: Any, out: Path, notes: dict[str, Any], stimuli: Path | None = None, **options: Any
+    fixations: Any,
+    labels: Any,
+    out: Path,
+    notes: dict[str, Any],
+    stimuli: Path | None = None,
+    figures: str | None = None,
+    **options: Any,
 ) -> None:
     """Run, save and print a study, in a folder that is already claimed."""
     from gazezoo._front.study_expertise import study_expertise
@@ -165,5 +173,5 @@ def run_study(
 
         study = study_expertise(fixations, labels, checkpoint=out, progress=progress, **options)
     study.settings.update(notes)
-    study.save(out, stimuli=stimuli, overwrite=True)
+    study.save(out, stimuli=stimuli, figures=figures, overwrite=True)
     stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")

@@ -1,7 +1,6 @@
 """`gazezoo phases`."""
 
 import shutil
-import textwrap
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gazezoo._cli.reading import GazeReading, SpeechReading, read_study, reading_options
-from gazezoo._console import stdout
+from gazezoo._cli.reading import Figures, GazeReading, SpeechReading, read_study, reading_options
+from gazezoo._console import stdout, wrap
 
 _REFITS, _HOLDOUT = ".sensitivity", 0.2
 
@@ -22,6 +21,17 @@ def _numbers(option: str, text: str) -> list[int]:
         if not part.strip().isdecimal() or not int(part):
             raise InputError(f"{option} takes whole numbers from 1 with commas between them, not {part!r}.")
     return sorted({int(part) for part in text.split(",")})
+
+
+def _leads(text: str | None) -> list[float]:
+    from gazezoo import InputError
+
+    try:
+        return [] if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        raise InputError(
+            f"--gaze-lead takes ms with commas between them, as in 0,500,1000, not {text!r}."
+        ) from None
 
 
 @reading_options
@@ -77,12 +87,41 @@ def command(
     stimuli: Annotated[
         Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
     ] = None,
+    figures: Figures = None,
     sensitivity: Annotated[
         str | None, Option(metavar="N,N", help="Fit again from these numbers of topics, and compare.")
     ] = None,
     labels: Annotated[str | None, Option(metavar="CSV", help="Labels of trials or participants.")] = None,
     compare: Annotated[
-        str | None, Option(metavar="COLUMN", help="Compare this label's groups, across participants.")
+        str | None,
+        Option(metavar="COLUMN", help="Test this label: groups, a number, or a condition within people."),
+    ] = None,
+    adjust: Annotated[str | None, Option(metavar="COL,COL", help="Covariates of that comparison.")] = None,
+    as_number: Annotated[
+        bool | None,
+        Option(
+            "--as-number/--as-groups",
+            help="How to read that label. Codes such as 1 and 2 are groups.",
+            show_default=False,
+        ),
+    ] = None,
+    strategies: Annotated[
+        bool, Option("--strategies", help="Look for kinds of people, with no labels.")
+    ] = False,
+    num_strategies: Annotated[
+        int | None,
+        Option(metavar="N", help="Split the people into so many strategies, whatever the verdict."),
+    ] = None,
+    gaze_lead: Annotated[
+        str | None,
+        Option(
+            metavar="MS[,MS]",
+            help="Let words depend on the area looked at so long before. Of several leads, the best is fitted.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="A fit for each value, such as each stimulus with its own regions."),
     ] = None,
     group_by: Annotated[
         str | None, Option(metavar="participant|COLUMN", help="Give each its own transitions between states.")
@@ -113,10 +152,12 @@ def command(
     if not fixations and not words:
         raise InputError("Give --fixations FILE, --words FILE or both.")
     counts = _numbers("--phases", phases)
-    folders = {count: out / f"phases-{count}" if len(counts) > 1 else out for count in counts}
+    leads = _leads(gaze_lead)
+    if by and len(counts) > 1:
+        raise InputError("With --by, give one number of --phases.")
     if len(counts) > 1 and holdout is None:
         holdout = _HOLDOUT
-    if holdout_by is not None and holdout is None:
+    if holdout_by is not None and holdout is None and not leads:
         raise InputError("--holdout-by needs --holdout SHARE, such as --holdout 0.2.")
     choices: dict[str, Any] = {k: v for k, v in (("split", split), ("classifier", classifier)) if v}
     if (predict or choices) and not (labels and predict):
@@ -126,15 +167,12 @@ def command(
     inputs = {gaze: fixations, speech: words}
     tables = None if slurm or coordinator else read_study(inputs)
 
-    from gazezoo import compare_phase_counts, fit_phases, predict_labels, topic_sensitivity
+    from gazezoo import compare_phase_counts, fit_phases, topic_sensitivity
+    from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead
     from gazezoo._cli.devices import spread
-    from gazezoo._cli.grouping import grouping
-    from gazezoo._diagnosis.request import check_request
     from gazezoo._front.sensitivity import check_starts
-    from gazezoo._phases.claims import of_lengths
-    from gazezoo._phases.comparison import check_comparison, compare_groups, is_comparable
     from gazezoo._phases.config import read_config
-    from gazezoo._phases.text import describe_fit, describe_phase_counts, describe_sensitivity
+    from gazezoo._phases.text import describe_phase_counts
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import PHASE_COUNTS, claim_for_a_run
     from gazezoo.features import align, read_labels
@@ -145,17 +183,27 @@ def command(
     settings = {} if config is None else read_config(config)
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
-    known = read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None
-    groups = grouping(group_by, compare, predict, known)
+    analyses = Analyses(
+        labels=read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None,
+        group_by=group_by,
+        by=by,
+        compare=compare,
+        of_comparison={k: v for k, v in (("adjust", adjust), ("as_number", as_number)) if v is not None},
+        predict=predict,
+        of_prediction=choices,
+        strategies=strategies or num_strategies is not None,
+        num_strategies=num_strategies,
+    )
+    groups = analyses.grouping(bool(fixations))
 
     with (
         spread(mesh, chains, slurm, coordinator, processes, process_id) as (devices, team),
         ExitStack() as claimed,
     ):
-        for folder in dict.fromkeys([out, *folders.values()]):
-            claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume)))
-        data = align(
-            *(tables or read_study(inputs)),
+        claimed.enter_context(team.first_holds(claim_for_a_run(out, resume)))
+        tables = tables or read_study(inputs)
+        whole = align(
+            *tables,
             features=None if features is None else [name.strip() for name in features.split(",")],
             step=step,
             topic_per=topic_per,
@@ -166,16 +214,19 @@ def command(
             **groups,
         )
         # Whatever can fail after the sampling is tried before it.
-        trials = tables_of(data).trials
-        check_stimuli(stimuli, trials["stimulus"].drop_nulls().unique().to_list())
-        if predict:
-            check_request(trials, known, predict, **choices)
-        if compare:
-            check_comparison(data, known, compare, holdout, holdout_by or "trial", seed)
-        if starts:
-            check_starts(data, starts)
+        check_stimuli(stimuli, tables_of(whole).trials["stimulus"].drop_nulls().unique().to_list())
+        jobs = []
+        for number, (value, data) in enumerate(analyses.parts(whole, tables).items(), 1):
+            analyses.check(data, holdout, holdout_by or "trial", seed)
+            if starts:
+                check_starts(data, starts)
+            data, lead = with_best_lead(data, leads, holdout_by=holdout_by, seed=seed, progress=team.is_first)
+            for count in counts:
+                folder = out / f"phases-{count}" if len(counts) > 1 else folder_of(out, number, value)
+                claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume)))
+                jobs.append((value, data, lead, count, folder))
         fits = []
-        for count, folder in folders.items():
+        for value, data, lead, count, folder in jobs:
             fit = fit_phases(
                 data,
                 count,
@@ -196,29 +247,18 @@ def command(
             )
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-            compared = (
-                topic_sensitivity(fit, starts, checkpoint=folder / _REFITS, mesh=devices) if starts else None
-            )
-            prediction = predict_labels(fit, known, predict, seed=seed, **choices) if predict else None
-            comparison = (
-                compare_groups(fit, known, compare)
-                if compare
-                else compare_groups(fit)
-                if is_comparable(fit)
-                else None
-            )
-            if team.is_first:
-                fit.save(
-                    folder,
-                    stimuli=stimuli,
-                    prediction=prediction,
-                    sensitivity=compared,
-                    comparison=comparison,
-                    overwrite=True,
+            found = {"gaze_lead": lead, **analyses.of_fit(fit)}
+            if starts:
+                found["sensitivity"] = topic_sensitivity(
+                    fit, starts, checkpoint=folder / _REFITS, mesh=devices
                 )
+            if team.is_first:
+                fit.save(folder, stimuli=stimuli, figures=figures and figures.value, overwrite=True, **found)
                 shutil.rmtree(folder / _REFITS, ignore_errors=True)
+            if len(counts) == 1:
+                _print(fit, folder, None if value is None else f"For {by} {value}:", **found)
             fits.append(fit)
-        if len(fits) > 1:
+        if len(counts) > 1:
             table = compare_phase_counts(fits)
             if team.is_first:
                 write_table(table, out / PHASE_COUNTS)
@@ -226,10 +266,23 @@ def command(
             stdout.print(
                 f"The table is {out / PHASE_COUNTS}. Each fit has a folder beside it, with its report."
             )
-            return
-    lengths = textwrap.fill(of_lengths(fit) or "", 100, break_on_hyphens=False)
-    of_starts = None if compared is None else describe_sensitivity(compared)
-    for part in (describe_fit(fit, compared), lengths, of_starts, comparison, prediction):
-        if part:
-            stdout.print(f"{part}\n")
-    stdout.print(f"Open {out / 'report.html'}. The tables are beside it.")
+        elif (
+            by
+            and (regions := regions_by_stimulus({job[0]: fit for job, fit in zip(jobs, fits, strict=True)}))
+            is not None
+        ):
+            if team.is_first:
+                write_table(regions, out / "regions.csv")
+            stdout.print(f"The regions of every stimulus are in {out / 'regions.csv'}.")
+
+
+def _print(fit: Any, folder: Path, heading: str | None, sensitivity: Any = None, **found: Any) -> None:
+    from gazezoo._phases.claims import of_lengths
+    from gazezoo._phases.text import describe_fit, describe_sensitivity
+    from gazezoo._speech.text import describe_area_topics
+
+    of_starts = None if sensitivity is None else describe_sensitivity(sensitivity)
+    own = describe_fit(fit, sensitivity), wrap(of_lengths(fit) or ""), of_starts
+    for part in filter(None, (heading, *own, describe_area_topics(fit.area_topics), *found.values())):
+        stdout.print(f"{part}\n")
+    stdout.print(f"Open {folder / 'report.html'}. The tables are beside it.")

@@ -42,7 +42,8 @@ def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict
     if fit.data.num_groups > 1 and (unknown := int((data.group < 0).sum())):
         stdout.print(f"{unknown:,} trials are of none of the run's groups, and follow the groups' average.")
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
-    return {"": steps, "_trials": trials} | ({} if words is None else {"_words": spoken})
+    placed = {"_strategies": fit.strategies.place(data)} if fit.strategies and fixations is not None else {}
+    return {"": steps, "_trials": trials} | placed | ({} if words is None else {"_words": spoken})
 
 
 @reading_options
@@ -70,7 +71,8 @@ def command(
     """Apply a saved run to new people or trials.
 
     An expertise run gives each person's or trial's class. A phases run gives each step's phase and state, and
-    beside NAME.csv writes NAME_trials.csv and NAME_words.csv. Fixations are detected, and words are
+    beside NAME.csv writes NAME_trials.csv, NAME_words.csv and NAME_strategies.csv.
+    Fixations are detected, and words are
     normalised, as they were for the run.
     """
     from gazezoo import Fit, InputError, PhaseFit, load
@@ -84,7 +86,9 @@ def command(
             f"{out.parent} is a run's own folder, whose tables must stay. Write --out elsewhere."
         )
     stem, dot, ending = out.name.partition(".")
-    paths = {part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words")}
+    paths = {
+        part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words", "_strategies")
+    }
     for path in paths.values():
         refuse_to_overwrite(
             path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset, aois, labels, features

@@ -6,7 +6,7 @@ Both ways give, for each stored draw of the labels, many draws of each group's m
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 from scipy.special import digamma, entr
 
 _FEWEST_PEOPLE = 2
@@ -23,7 +23,7 @@ class Measures(NamedTuple):
     transition: Float[np.ndarray, "*matched states states"]
 
 
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
@@ -33,6 +33,12 @@ def _n_log_n(n: np.ndarray) -> np.ndarray:
     return np.asarray(
         n * (digamma(safe) + (-1.0) ** safe * (digamma((safe + 1) / 2) - digamma(safe / 2)) / 2)
     )
+
+
+def entropy_in_bits(moves: Real[np.ndarray, "people rows states"]) -> Float[np.ndarray, " people"]:
+    """Of the column given the row, from whole counts."""
+    nats = _n_log_n(moves.sum(2)).sum(1) - _n_log_n(moves).sum((1, 2))
+    return ratio(nats / np.log(2), moves.sum((1, 2)))
 
 
 def _mean_of_people(
@@ -48,8 +54,8 @@ def _mean_of_people(
     A ratio is linearised. Only people with a `bottom` above 0 count.
     """
     people = (bottom > 0).sum(0)
-    freedom, centre = np.maximum(people - 1, 1), _ratio(top.sum(0), bottom.sum(0))
-    variance = _ratio(((top - centre * bottom) ** 2).sum(0) * people / freedom, bottom.sum(0) ** 2)
+    freedom, centre = np.maximum(people - 1, 1), ratio(top.sum(0), bottom.sum(0))
+    variance = ratio(((top - centre * bottom) ** 2).sum(0) * people / freedom, bottom.sum(0) ** 2)
     spread = np.sqrt(np.maximum(variance, least_variance))
     draws = centre + spread * rng.standard_t(freedom, (size, *centre.shape))
     return np.where(people >= _FEWEST_PEOPLE, draws, np.nan)
@@ -70,7 +76,6 @@ def across_people(
     moves, steps = counts[:, 1:], counts.sum(1)
     total, left, stayed = moves.sum((1, 2)), moves.sum(2, keepdims=True), np.trace(moves, axis1=1, axis2=2)
     weight = 1 / np.maximum(total, 1)
-    bits = (_n_log_n(left).sum((1, 2)) - _n_log_n(moves).sum((1, 2))) / np.log(2)
 
     def share(hits: np.ndarray, trials: np.ndarray, weights: np.ndarray) -> np.ndarray:
         hits, trials = np.broadcast_arrays(hits, trials)
@@ -80,7 +85,7 @@ def across_people(
     looked = steps.sum(1, keepdims=True)
     return Measures(
         share(stayed, total, weight),
-        _mean_of_people(rng, size, bits * weight, total * weight).clip(min=0),
+        _mean_of_people(rng, size, np.nan_to_num(entropy_in_bits(moves)), total * weight).clip(min=0),
         share(steps, looked, 1 / np.maximum(looked, 1)),
         share(moves, left, weight[:, None, None]),
     )
@@ -98,14 +103,14 @@ def as_one_process(
     """
     moves = counts[:, 1:]
     rows = rng.gamma(moves + prior, size=(size, *moves.shape))
-    joint = np.nan_to_num(_ratio(rows, rows.sum(-1, keepdims=True)) * moves.sum(-1, keepdims=True)).sum(1)
-    joint = _ratio(joint, moves.sum())
+    joint = np.nan_to_num(ratio(rows, rows.sum(-1, keepdims=True)) * moves.sum(-1, keepdims=True)).sum(1)
+    joint = ratio(joint, moves.sum())
     left = joint.sum(-1, keepdims=True)
     return Measures(
         np.trace(joint, axis1=1, axis2=2),
         (entr(joint).sum((1, 2)) - entr(left).sum((1, 2))) / np.log(2),
         np.full(joint.shape[:-1], np.nan),
-        _ratio(joint, left),
+        ratio(joint, left),
     )
 
 

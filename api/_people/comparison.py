@@ -1,0 +1,149 @@
+"""`compare_groups`: whether people's gaze, phases or topics differ with a label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gazezoo._fit.result import FitResult
+from gazezoo._people import effects, posterior_differences
+from gazezoo._people.comparison_text import describe_comparison, verdict
+from gazezoo._people.design import MOST_GROUPS, Design, plan, require_few
+from gazezoo._people.measures import measure
+from gazezoo._people.permutation import NUM_PERMUTATIONS, permutation_test
+from gazezoo.features._covariates import column_names
+from gazezoo.features._study import encoding_of, hold_out, tables_of
+from gazezoo.models import Sequences
+from gazezoo.models._errors import InputError
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GroupComparison:
+    """Print it for the findings in words.
+
+    Attributes:
+        differences: For each `measure` of the eye states and each pair of groups, the `difference` of `group`
+            less `other`, its 95% posterior interval from `low` to `high`, and `p_greater`, the chance that it
+            is above 0. It is empty for a number, within people, and with covariates.
+        summary: `p_groups_differ`, the `column`, the `people` in each group, those `left_out`, and whether the
+            comparison is `across_people` and `within_people`.
+        effects: For each `measure`, clearest first, the `effect` (`group` less `other`, or the slope of a
+            number), its 95% interval from `low` to `high`, and `p_adjusted`, which allows for their number.
+        measures: The measures of each `participant` at each `value`.
+    """
+
+    differences: pl.DataFrame
+    summary: dict[str, Any]
+    effects: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=effects.SCHEMA))
+    measures: pl.DataFrame = field(default_factory=pl.DataFrame)
+    _of_trials: pl.Series | None = None
+    """Each trial's group, or its half of a number, for figures."""
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self)
+
+    def __repr__(self) -> str:
+        return describe_comparison(self)
+
+
+def check_comparison(
+    data: Sequences, labels: Any, column: str, holdout: float | None, by: str, seed: int, **options: Any
+) -> None:
+    """Raise before the sampling whatever `compare_groups` would after it."""
+    held = np.zeros(data.num_sequences, bool) if holdout is None else hold_out(data, holdout, by, seed)[2]
+    plan(tables_of(data).trials.with_columns(held_out=held), labels, column, **options)
+
+
+def is_comparable(fit: FitResult) -> bool:
+    """Whether the fit's own groups are to be compared, with no labels."""
+    return fit._tables.group_by != "participant" and 1 < fit.model.states.num_groups <= MOST_GROUPS
+
+
+def compare_groups(
+    fit: FitResult,
+    labels: Any = None,
+    column: str = "label",
+    *,
+    adjust: str | Sequence[str] | None = None,
+    as_number: bool | None = None,
+) -> GroupComparison:
+    """Test whether the eye states, phases and topics differ with a label, and say how.
+
+    With labels, each person is one observation, and one permutation test covers all the measures. The fit
+    must not have been told the label: align with `group_by="participant"`, or with none. Without labels, the
+    fit must be to `group_by=COLUMN`. There is then no test, and the intervals are those of each group's one
+    transition matrix: they ignore that people differ, and so are too narrow for a claim about new people.
+
+    Args:
+        labels: A table, or anything that `read_labels` takes.
+        column: Its column of groups or numbers. If a person's trials differ in it, the comparison is made
+            within people.
+        adjust: Further columns of the labels, as covariates.
+        as_number: Whether the column is a number. By default it is if it has over 12 values, or more than
+            two of which some belong to one person alone. So codes such as 1 and 2 stay groups.
+    """
+    if not isinstance(fit, FitResult):
+        raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
+    if labels is not None and fit._tables.group_by in (None, "participant"):
+        return _across_people(fit, plan(fit.trials, labels, column, adjust, as_number), column_names(adjust))
+    if labels is not None or fit._tables.group_by == "participant" or fit.model.states.num_groups == 1:
+        raise InputError(
+            'To compare groups across people, fit align(..., group_by="participant") and give labels here. '
+            "To compare one matrix for each group, fit align(..., group_by=COLUMN) and give none. "
+            f"This fit has group_by={fit._tables.group_by!r}."
+        )
+    if adjust or as_number:
+        raise InputError("Covariates and numbers need a comparison across people, with labels.")
+    trials, used = tables_of(fit.data).trials, np.unique(fit.data.group)
+    require_few(len(used), column := str(fit._tables.group_by))
+    members = {encoding_of(fit.data).groups[number]: np.array([number]) for number in used}
+    summary = {
+        "column": column,
+        "across_people": False,
+        "people": {name: trials.filter(group=name)["participant"].n_unique() for name in members},
+        "left_out": _left_out(fit, trials),
+        "p_groups_differ": None,
+    }
+    differences = posterior_differences.posterior_differences(fit, members, None)
+    return GroupComparison(differences, summary, _of_trials=fit.trials["group"])
+
+
+def _left_out(fit: FitResult, counted: pl.DataFrame) -> list[str]:
+    everyone = fit.trials["participant"].unique(maintain_order=True)
+    return everyone.filter(~everyone.is_in(counted["participant"].to_list())).to_list()
+
+
+def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupComparison:
+    measured, units = measure(fit, design.unit, len(design.units)), design.units
+    tested = permutation_test(
+        design, measured.families, np.column_stack(list(measured.single.values())), fit.seed
+    )
+    members = {name: np.flatnonzero(units["value"] == name) for name in design.groups}
+    differences = pl.DataFrame(schema=posterior_differences.SCHEMA)
+    if members and fit.summary["n_states"] and not design.within and not adjust:
+        person = np.where(design.unit < 0, len(units), design.unit)[~fit.trials["held_out"].to_numpy()]
+        differences = posterior_differences.posterior_differences(fit, members, person)
+    unused = fit.trials.filter(design.unit < 0)
+    summary = {
+        "column": design.column,
+        "across_people": True,
+        "within_people": design.within,
+        "people": {name: len(own) for name, own in members.items()},
+        "n_people": units["participant"].n_unique(),
+        "left_out": (left_out := _left_out(fit, units)),
+        "n_other_trials_left_out": int((~unused["participant"].is_in(left_out)).sum()),
+        "adjusted_for": adjust,
+        "p_groups_differ": tested.p,
+        "p_by_family": tested.p_by_family,
+        "least_p": tested.least_p,
+        "n_permutations": NUM_PERMUTATIONS,
+    }
+    table = effects.effect_table(design, measured.single, tested)
+    names = units["value"]
+    if not design.groups:
+        names = (names > names.median()).replace_strict({True: "Higher ", False: "Lower "}) + design.column
+    of_trials = names.gather(pl.Series(design.unit).replace(-1, None))
+    return GroupComparison(differences, summary, table, units.with_columns(measured.columns()), of_trials)

@@ -1,0 +1,151 @@
+"""What is compared: groups or a number, between people or within them, and with which covariates."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Bool, Float, Int
+
+from gazezoo._people.tallies import numbered
+from gazezoo.features._covariates import as_numbers, column_names, covariates
+from gazezoo.features._groups import group_trials
+from gazezoo.features._read import read_labels
+from gazezoo.features._read.account import listed
+from gazezoo.models._errors import InputError
+
+MOST_GROUPS = 12
+_SPARE_PEOPLE = 2
+Table = Float[np.ndarray, "_units _columns"]
+
+
+def require_few(count: int, column: str) -> None:
+    if count > MOST_GROUPS:
+        raise InputError(
+            f"{column!r} has {count} values, and at most {MOST_GROUPS} groups can be compared pair by pair."
+        )
+
+
+@dataclass(frozen=True)
+class Design:
+    """A unit is a participant's trials that have one value."""
+
+    column: str
+    units: pl.DataFrame
+    """participant and value."""
+    unit: Int[np.ndarray, " trials"]
+    """-1 for a trial that takes no part."""
+    groups: list[str]
+    """Empty for a number."""
+    within: bool
+    covariates: pl.DataFrame
+
+    @property
+    def person(self) -> Int[np.ndarray, " units"]:
+        return numbered(self.units.select("participant"))[1]
+
+    @property
+    def regressors(self) -> Table:
+        value = self.units["value"].to_numpy()
+        if self.groups:
+            return np.asarray(value[:, None] == np.array(self.groups), float)
+        return np.asarray(value[:, None] - value.mean(), float)
+
+    @property
+    def contrasts(self) -> dict[tuple[str | None, str | None], Float[np.ndarray, " regressors"]]:
+        """Each group less each later one, or the slope."""
+        each = dict(zip(self.groups, np.eye(len(self.groups)), strict=True))
+        pairs = itertools.combinations(self.groups, 2)
+        return {(a, b): each[a] - each[b] for a, b in pairs} if self.groups else {(None, None): np.ones(1)}
+
+    def _centred(self, values: Table, rows: Bool[np.ndarray, " units"] | slice) -> Table:
+        owner = self.person[rows] * self.within
+        sums = np.zeros((owner.max(initial=0) + 1, values.shape[1]))
+        np.add.at(sums, owner, values)
+        return np.asarray(values - sums[owner] / np.bincount(owner)[owner, None])
+
+    def nuisance(self, rows: Bool[np.ndarray, " units"] | slice = slice(None)) -> Table:
+        """An orthonormal basis of the covariates, apart from the mean or each person's mean."""
+        values = self.covariates.to_numpy()[rows] if self.covariates.width else self.regressors[rows, :0]
+        size = np.linalg.norm(values - values.mean(0), axis=0)
+        return basis(self._centred(values / np.where(size > 0, size, 1), rows))
+
+    def residuals(self, values: Table, rows: Bool[np.ndarray, " units"] | slice = slice(None)) -> Table:
+        """Of these rows, less what the means and the covariates explain."""
+        centred, nuisance = self._centred(values[rows], rows), self.nuisance(rows)
+        return np.asarray(centred - nuisance @ (nuisance.T @ centred))
+
+
+def basis(columns: Table) -> Table:
+    """Columns should have a size near 1."""
+    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(vectors[:, sizes > 1e-7])
+
+
+def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Series:
+    """Codes stay groups, unless they are too many for that, or some belong to one person alone."""
+    text = given["value"].alias(column)
+    sizes = given.drop_nulls().unique()["value"].unique_counts().to_list()
+    is_many = len(sizes) > MOST_GROUPS or (len(sizes) > 2 and min(sizes) < 2)
+    numbers = as_numbers(text) if as_number or (as_number is None and is_many) else None
+    if as_number and numbers is None:
+        raise InputError(
+            f"{column!r} cannot be a number: it has {listed(text.drop_nulls().unique().sort())}."
+        )
+    return text if numbers is None else numbers
+
+
+def plan(
+    trials: pl.DataFrame, labels: Any, column: str, adjust: Any = None, as_number: bool | None = None
+) -> Design:
+    """`trials` are the fit's, with `held_out`. Whatever cannot be compared is refused."""
+    labels, names = read_labels(labels), column_names(adjust)
+    given = trials.select("participant", value=group_trials(trials, column, labels))
+    given = given.with_columns(value=pl.when(~trials["held_out"]).then("value"))
+    given = given.with_columns(value=_values(given, column, as_number))
+    varies = pl.col("value").drop_nulls().n_unique().over("participant") > 1
+    if within := bool(given.select(varies.any()).item()):
+        given = given.with_columns(value=pl.when(varies).then("value"))
+    units, unit = numbered(given)
+    people, is_number = units["participant"].n_unique(), given["value"].dtype.is_float()
+    if within and people < 2:
+        raise InputError(
+            f"Only participant {units['participant'][0]} has more than one {column!r}. Give them one, to "
+            "compare between people. A comparison within people needs several who have more."
+        )
+    sizes = {} if is_number else dict(units["value"].value_counts().sort("value").iter_rows())
+    require_few(len(sizes), column)
+    if not is_number and (len(sizes) < 2 or min(sizes.values()) < 2):
+        found = listed(f"{size} of {name!r}" for name, size in sizes.items()) or "none"
+        raise InputError(
+            f"Comparing by {column!r} needs two groups or more, each with at least two participants who are "
+            f"not held out. There are {found}. Identifiers are text, so 007 is not 7."
+        )
+    if is_number and units["value"].n_unique() < 2:
+        raise InputError(f"Comparing by {column!r} needs participants with different values of it.")
+    if column in names:
+        raise InputError(f"{column!r} is what is compared, so it cannot be adjusted for.")
+    rows = trials.select("participant", "trial", "stimulus").filter(unit >= 0)
+    known = covariates(rows, names, [labels])
+    if names:
+        known = known.group_by(pl.Series(" unit", unit[unit >= 0])).mean().sort(" unit").drop(" unit")
+    design = Design(column, units, unit, list(sizes), within, known)
+    _require_room(design, names)
+    return design
+
+
+def _require_room(design: Design, names: list[str]) -> None:
+    size = np.linalg.norm(design.regressors, axis=0)
+    rank = basis(design.residuals(design.regressors / size)).shape[1]
+    means = design.person.max() + 1 if design.within else 1
+    if names and rank < max(1, len(design.groups) - 1):
+        raise InputError(
+            f"{design.column!r} follows from {listed(map(repr, names))}, so nothing is left to compare "
+            "after the adjustment."
+        )
+    if len(design.units) < means + design.nuisance().shape[1] + rank + _SPARE_PEOPLE - design.within:
+        raise InputError(
+            f"There are too few participants to compare by {design.column!r}"
+            + (f" and adjust for {listed(map(repr, names))}." if names else ".")
+        )

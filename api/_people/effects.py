@@ -1,0 +1,70 @@
+"""The size of each effect, with an interval that allows for differences between people."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float
+from scipy import stats
+
+from gazezoo._people.design import Design
+from gazezoo._people.measures import Measure
+from gazezoo._people.permutation import Tested
+
+SCHEMA: dict[str, Any] = {
+    "measure": pl.String,
+    **dict.fromkeys(Measure._fields[1:], pl.Int64),
+    **dict.fromkeys(("group", "other"), pl.String),
+    **dict.fromkeys(("group_mean", "other_mean", "effect", "low", "high", "p_adjusted"), pl.Float64),
+    "n_people": pl.Int64,
+}
+
+
+def _estimates(design: Design, values: Float[np.ndarray, " units"]) -> Iterator[tuple[Any, ...] | None]:
+    """For each contrast, by least squares on those who have the measure.
+
+    The variance is the sandwich over people, which for two groups gives Welch's and within people the paired
+    one. The degrees of freedom are one less than the people's effective number.
+    """
+    rows = np.isfinite(values)
+    raw, person = design.regressors[rows], design.person[rows]
+    x, y = design.residuals(design.regressors, rows), design.residuals(values[:, None], rows)[:, 0]
+    inverse = np.linalg.pinv(x * (np.abs(x).max() > 1e-9 * np.abs(raw).max()), 1e-7)
+    left = y - x @ (inverse @ y)
+    leverage = 1 / len(y) + (design.nuisance(rows) ** 2).sum(1) + (x * inverse.T).sum(1)
+    for contrast in design.contrasts.values():
+        weights = contrast @ inverse
+        share = np.bincount(person, weights**2)
+        counts = share > 1e-9 * share.max()
+        is_possible = np.allclose(weights @ x, contrast, atol=1e-6) and counts.sum() > 1 and np.ptp(y) > 1e-9
+        if not is_possible or (not design.within and (leverage[counts[person]] > 1 - 1e-6).any()):
+            yield None
+            continue
+        inflation = counts.sum() / (counts.sum() - 1) if design.within else 1 / (1 - leverage).clip(min=1e-6)
+        error = np.linalg.norm(np.bincount(person, weights * left * np.sqrt(inflation)))
+        reach = error * stats.t.isf(0.025, max(1, share.sum() ** 2 / (share**2).sum() - 1))
+        sides = (raw[:, (contrast == sign).argmax()] > 0 for sign in (1, -1))
+        means = [values[rows][side].mean() for side in sides] if design.groups else [None, None]
+        yield *means, (effect := weights @ y), effect - reach, effect + reach, int(counts.sum())
+
+
+def effect_table(
+    design: Design, single: dict[Measure, Float[np.ndarray, " units"]], tested: Tested
+) -> pl.DataFrame:
+    """With the clearest first. An effect that too few people give evidence of has no row."""
+    rows = [
+        (
+            -tested.strength[at, column].round(9),
+            *one,
+            *pair,
+            *found[:-1],
+            tested.p_of_effects[at, column],
+            found[-1],
+        )
+        for column, (one, values) in enumerate(single.items())
+        if np.isfinite(values).any()
+        for at, (pair, found) in enumerate(zip(design.contrasts, _estimates(design, values), strict=True))
+        if found
+    ]
+    return pl.DataFrame([row[1:] for row in sorted(rows, key=lambda row: row[0])], SCHEMA, orient="row")

@@ -1,0 +1,121 @@
+"""The measures of each unit: a person, or a person in one condition."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many, row_shares, tally
+from gazezoo._people.group_posteriors import entropy_in_bits, ratio
+from gazezoo._people.tallies import count_transitions, labelling, phase_times, trial_of_steps
+from gazezoo.features._row_sources import means_by
+
+Table = Float[np.ndarray, "units _columns"]
+
+
+class Measure(NamedTuple):
+    measure: str
+    state: int | None = None
+    to_state: int | None = None
+    phase: int | None = None
+    topic: int | None = None
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Measure":
+        return cls(*map(row.get, cls._fields))  # type: ignore[arg-type]
+
+    @property
+    def column(self) -> str:
+        return _NAMES[self.measure][0].format(**self._asdict())
+
+    @property
+    def name(self) -> str:
+        return _NAMES[self.measure][1].format(**self._asdict())
+
+    def show(self, value: float, sign: str = "") -> str:
+        return format(value, sign + _NAMES[self.measure][2])
+
+
+_NAMES = {
+    "stay": ("stay", "stay probability", "z.1%"),
+    "entropy": ("entropy", "transition entropy in bits", "z.2f"),
+    "share_entropy": ("share_entropy", "entropy of the shares in bits", "z.2f"),
+    "share": ("state_{state}", "share of state {state}", "z.1%"),
+    "transition": ("state_{state}_to_{to_state}", "chance of state {to_state} after {state}", "z.1%"),
+    "phase_share": ("phase_{phase}", "share of phase {phase}", "z.1%"),
+    "onset_s": ("phase_{phase}_onset_s", "onset of phase {phase} in s", "z.2f"),
+    "length_s": ("phase_{phase}_length_s", "length of phase {phase} in s", "z.2f"),
+    "onset_steps": ("phase_{phase}_onset_steps", "onset of phase {phase} in steps", "z.1f"),
+    "length_steps": ("phase_{phase}_length_steps", "length of phase {phase} in steps", "z.1f"),
+    "topic_share": ("topic_{topic}", "share of topic {topic}", "z.1%"),
+}
+
+
+class Measured(NamedTuple):
+    """NaN where a unit gives no evidence."""
+
+    single: dict[Measure, Float[np.ndarray, " units"]]
+    families: dict[str, Table]
+    """Measures that are tested together, scaled so that their squares can be added."""
+
+    def columns(self) -> list[pl.Series]:
+        return [pl.Series(one.column, x.round(5), nan_to_null=True) for one, x in self.single.items()]
+
+
+def _as_for_chi_square(shares: Table) -> Table:
+    typical = means_by(np.zeros(len(shares), int), shares, 1)
+    return ratio(shares, np.sqrt(typical))
+
+
+def _of_states(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
+    trial, states, draws = trial_of_steps(fit), how_many(fit, "state"), labelling(fit).state
+    counts, bits = np.zeros((size, states + 1, states)), np.zeros((2, size))
+    for state in draws:  # An entropy's correction needs whole counts.
+        counts += (own := count_transitions(state, trial, unit[trial], size, states))
+        bits += entropy_in_bits(own[:, 1:]), entropy_in_bits(own.sum(1, keepdims=True))
+    moves, shares, (entropy, spread) = counts[:, 1:], row_shares(counts.sum(1)), bits.clip(min=0) / len(draws)
+    single = {
+        Measure("stay"): ratio(np.trace(moves, axis1=1, axis2=2), moves.sum((1, 2))),
+        Measure("entropy"): entropy,
+        Measure("share_entropy"): spread,
+        **{Measure("share", number): column for number, column in enumerate(shares.T, 1)},
+    }
+    # A row that is left less than once says nothing but the noise of the draws.
+    rows = row_shares(np.where(moves.sum(-1, keepdims=True) >= len(draws), moves, 0))
+    single |= {Measure("transition", a + 1, b + 1): rows[:, a, b] for a, b in np.ndindex(states, states)}
+    together = {"shares": shares, "transitions": row_shares(counts.reshape(size, -1))}
+    return Measured(single, {name: _as_for_chi_square(x) for name, x in together.items()})
+
+
+def _of_phases(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
+    times, single = phase_times(fit), {}
+    kind, used = "s" if times.in_seconds else "steps", unit >= 0
+    onset = ratio(np.nansum(times.onset, 0), np.isfinite(times.onset).sum(0))
+    each = {"phase_share": row_shares(times.length.mean(0)), f"onset_{kind}": onset}
+    for name, values in (each | {f"length_{kind}": times.length.mean(0)}).items():
+        means = means_by(unit[used], values[used], size)
+        single |= {Measure(name, phase=number): column for number, column in enumerate(means.T, 1)}
+    table, everyone = np.column_stack(list(single.values())), np.zeros(size, int)
+    deviation = np.sqrt(means_by(everyone, (table - means_by(everyone, table, 1)) ** 2, 1))
+    return Measured(single, {"phases": ratio(table, deviation.round(9))})
+
+
+def _of_topics(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
+    owner = unit[trial_of_steps(fit)[fit._tables.words["at"].to_numpy()]]
+    topic = fit.words["topic"].fill_null(0).to_numpy()
+    counts = tally((size + 1, how_many(fit, "topic") + 1), owner + 1, topic)
+    shares = row_shares(counts[1:, 1:])
+    single = {Measure("topic_share", topic=number): column for number, column in enumerate(shares.T, 1)}
+    return Measured(single, {"topics": _as_for_chi_square(shares)})
+
+
+def measure(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
+    """`unit` is each trial's, or -1. Means are over the draws, and of topics those of the tables."""
+    kinds = ("state", 0, _of_states), ("phase", 1, _of_phases), ("topic", 0, _of_topics)
+    parts = [of(fit, unit, size) for kind, least, of in kinds if how_many(fit, kind) > least]
+    return Measured(
+        {name: x for part in parts for name, x in part.single.items()},
+        {name: x for part in parts for name, x in part.families.items()},
+    )

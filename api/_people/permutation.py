@@ -1,0 +1,100 @@
+"""One permutation test over all the measures, and each effect's p-value within it.
+
+Between people, the label is permuted after the covariates are taken out of it. Within people, the sign of each
+person's contribution is flipped. The families of measures and the largest single effect are then combined by
+their smallest p-value, so no effect is significant unless the whole test is.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import stats
+
+from gazezoo._people.design import Design, Table, basis
+
+NUM_PERMUTATIONS = 9999
+_AT_ONCE = 2**22
+
+
+class Tested(NamedTuple):
+    p: float
+    p_by_family: dict[str, float]
+    """Adjusted, like the effects'."""
+    p_of_effects: Float[np.ndarray, "contrasts measures"]
+    strength: Float[np.ndarray, "contrasts measures"]
+    least_p: float
+    """What the design allows."""
+
+
+def _residuals(design: Design, table: Table) -> Table:
+    """0 where a unit lacks the measure, and throughout for one that does not vary."""
+    found, known = np.zeros(table.shape), np.isfinite(table)
+    patterns, which = np.unique(known, axis=1, return_inverse=True)
+    for number, rows in enumerate(patterns.T):
+        if rows.any():
+            found[np.ix_(rows, which == number)] = design.residuals(table[:, which == number], rows)
+    return found * (np.abs(found).max(0, initial=0) > 1e-9)
+
+
+def _by_person(person: Int[np.ndarray, " units"], weights: Table, table: Table) -> np.ndarray:
+    cuts = np.flatnonzero(np.diff(person)) + 1
+    return np.array([w.T @ y for w, y in zip(np.split(weights, cuts), np.split(table, cuts), strict=True)])
+
+
+def _scores(
+    design: Design, rng: np.random.Generator, together: Table, single: Table, count: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For batches of runs, the first of them unpermuted: each column's explained squares, and the effects' t."""
+    regressors = design.residuals(design.regressors)
+    regressors /= np.linalg.norm(regressors)
+    span = basis(regressors)
+    contrasts = (np.array(list(design.contrasts.values())) @ np.linalg.pinv(regressors, 1e-7)).T
+    width = span.shape[1] * together.shape[1] + contrasts.shape[1] * (single.shape[1] + len(span))
+    sizes = np.diff([*range(0, count + 1, max(1, _AT_ONCE // width)), count + 1])
+    if design.within:
+        wholes, parts = (_by_person(design.person, *both) for both in ((span, together), (contrasts, single)))
+        for batch, size in enumerate(sizes):
+            signs = rng.choice([-1.0, 1.0], (size, len(parts)))
+            signs[0] = signs[0] if batch else 1
+            errors = np.sqrt((parts**2).sum(0)) + 1e-12
+            yield (np.tensordot(signs, wholes, 1) ** 2).sum(1), np.tensordot(signs, parts, 1) / errors
+        return
+    nuisance, everyone = design.nuisance(), np.arange(len(span))
+    for batch, size in enumerate(sizes):
+        order = rng.permuted(np.tile(everyone, (size, 1)), axis=1)
+        order[0] = order[0] if batch else everyone
+        own, each = (x[order] - nuisance @ (nuisance.T @ x[order]) for x in (span, contrasts))
+        own, each = np.linalg.qr(own).Q.mT, each.mT
+        errors = np.sqrt(np.tensordot(each**2, single**2, 1)) + 1e-12
+        yield (np.tensordot(own, together, 1) ** 2).sum(1), np.tensordot(each, single, 1) / errors
+
+
+def permutation_test(
+    design: Design, families: dict[str, Table], single: Table, seed: int, count: int = NUM_PERMUTATIONS
+) -> Tested:
+    together = _residuals(design, np.hstack(list(families.values())))
+    member = np.repeat(np.eye(len(families)), [x.shape[1] for x in families.values()], 0)
+    rows, strength = [], None
+    for squares, t in _scores(
+        design, np.random.default_rng(seed), together, _residuals(design, single), count
+    ):
+        strength = np.abs(t[0]) if strength is None else strength
+        rows.append(np.column_stack([squares @ member, np.abs(t).max((1, 2))]))
+    assert strength is not None
+    statistics = np.concatenate(rows).round(9)
+    alone = stats.rankdata(-statistics, "max", axis=0)
+    smallest = np.sort(alone.min(1))
+
+    def adjusted(rank: np.ndarray) -> np.ndarray:
+        return np.asarray(np.searchsorted(smallest, rank, "right") / len(smallest))
+
+    as_large = len(statistics) - np.searchsorted(np.sort(statistics[:, -1]), strength.round(9))
+    return Tested(
+        float(adjusted(alone[0].min())),
+        dict(zip(families, adjusted(alone[0, :-1]).tolist(), strict=True)),
+        adjusted(as_large),
+        strength,
+        float(adjusted(smallest[0])),
+    )

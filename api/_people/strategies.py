@@ -1,0 +1,182 @@
+"""`find_strategies`: kinds of people, found from their transitions and with no labels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from gazezoo._console import wrap
+from gazezoo._fit.result import FitResult
+from gazezoo._people import choice, tallies
+from gazezoo._people.population import Counts, Population, fit_continuum, fit_groups
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._study import Tables, encode, encoding_of, tables_of
+from gazezoo.models._checks import require_count
+from gazezoo.models._errors import InputError
+
+_MOST_STATES = 15
+
+
+def _counts(fit: FitResult, tables: Tables) -> tuple[pl.DataFrame, Counts]:
+    """Everyone is decoded as a newcomer, so that new people are placed exactly as the study's own were."""
+    state = fit.decode(encode(tables.ungrouped(), encoding_of(fit.data))).steps["state"].fill_null(0)
+    people, person = tallies.numbered(tables.trials.select("participant"))
+    trial, size = tables.steps["sequence"].to_numpy().astype(int), min(fit.summary["n_states"], _MOST_STATES)
+    return people, tallies.count_transitions(
+        state.to_numpy().clip(max=size), trial, person[trial], len(people), size
+    )
+
+
+def _placed(people: pl.DataFrame, counts: Counts, groups: Population, line: Population) -> pl.DataFrame:
+    member, along, place = groups.membership(counts), line.membership(counts), line.coordinates[:, 0]
+    position = along @ place
+    table = people.with_columns(
+        strategy=member.argmax(1) + 1,
+        probability=member.max(1),
+        position=position,
+        position_sd=np.sqrt((along @ place**2 - position**2).clip(min=0)),
+        **{f"p_strategy_{number}": column for number, column in enumerate(member.T, 1)},
+    )
+    known = pl.when(pl.Series(counts.any((1, 2)))).then(pl.exclude("participant"))
+    return table.with_columns(known).with_columns(pl.col(pl.Float64).round(4))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Strategies:
+    """Print it for the findings in words.
+
+    Attributes:
+        people: Each `participant`'s `strategy` and its `probability`, and their `position` on the line along
+            which people differ most, in standard deviations, with strategy 1 at the low end.
+        scores: For each `model`, its `gain` over one population in a held-out person's log-likelihood.
+        summary: The `finding`, and `n_strategies`, which is 1 for a continuum too.
+    """
+
+    people: pl.DataFrame
+    scores: pl.DataFrame
+    summary: dict[str, Any]
+    _groups: Population
+    _line: Population
+    _fit: FitResult
+
+    @cached_property
+    def transitions(self) -> pl.DataFrame:
+        """Each `strategy`'s `probability` of going from `state` to `to_state`. State 0 is a trial's start."""
+        number, source, target = np.indices(self._groups.rows.shape).reshape(3, -1)
+        columns = {"strategy": number + 1, "state": source, "to_state": target + 1}
+        return pl.DataFrame(columns | {"probability": self._groups.rows.ravel().round(4)})
+
+    def place(self, data: Any) -> pl.DataFrame:
+        """New people, in the columns of `people`. Prepare their data with `align(..., like=fit.data)`."""
+        return _placed(*_counts(self._fit, tables_of(self._fit._prepared(data))), self._groups, self._line)
+
+    @property
+    def verdict(self) -> str:
+        summary = self.summary
+
+        def by(name: str) -> str:
+            return f"{summary[name]:+z.2f} (standard error {summary[name + '_error']:.2f})"
+
+        groups = choice.name_groups(summary["n_best_groups"])
+        heading = {
+            choice.ONE: "No evidence of strategies: these people look like one population.",
+            choice.CONTINUUM: "People differ along a continuum, and distinct strategies were not shown.",
+            choice.DISTINCT: f"People follow {summary['n_best_groups']} distinct strategies.",
+        }[summary["finding"]]
+        said = (
+            f"{heading} For a held-out person, a continuum gains {by('gain_of_continuum')} in log-likelihood "
+            f"over one population, and {groups} gain {by('gain_of_groups')} over the continuum."
+        )
+        if summary["n_strategies"] > 1:
+            sizes = listed(self.people["strategy"].drop_nulls().value_counts().sort("strategy")["count"])
+            asked = "As asked, they are split all the same. " * (
+                summary["n_strategies"] != summary["n_found"]
+            )
+            said += f" {asked}The strategies have {sizes} people."
+        if left := summary["left_out"]:
+            said += f" This leaves out {counted(len(left), 'participant')} without gaze: {listed(left)}."
+        return said
+
+    def __repr__(self) -> str:
+        return wrap(self.verdict)
+
+    def _pack(self) -> dict[str, Any]:
+        plain = {"people": self.people, "scores": self.scores, "summary": self.summary}
+        return plain | {"_groups": self._groups._asdict(), "_line": self._line._asdict()}
+
+    @classmethod
+    def _unpack(cls, plain: dict[str, Any], fit: FitResult) -> "Strategies":
+        return cls(**plain | {name: Population(**plain[name]) for name in ("_groups", "_line")}, _fit=fit)
+
+
+def check_strategies(tables: Tables, number: int | None) -> None:
+    """Raise before the sampling whatever `find_strategies` would for these data."""
+    people = tables.trials["participant"].gather(tables.steps["sequence"].filter(tables.has_gaze)).n_unique()
+    if people < choice.FEWEST_PEOPLE:
+        raise InputError(
+            f"Strategies need the gaze of at least {choice.FEWEST_PEOPLE} participants, and there are {people}."
+        )
+    if tables.group_by not in (None, "participant"):
+        raise InputError(
+            f"Strategies are found without labels, and this fit is grouped by {tables.group_by!r}."
+        )
+    if number is not None and require_count("The number of strategies", number) > (
+        most := min(people // 2, 12)
+    ):
+        raise InputError(f"These people can be split into at most {most} strategies, not {number}.")
+
+
+def _in_order(counts: Counts, groups: Population, line: Population) -> tuple[Population, Population]:
+    """Positions are standardised, the larger of the end strategies is first, and the rest follow the line."""
+    member, weights, place = groups.membership(counts), np.exp(line.log_weights), line.coordinates
+    place = (place - weights @ place) / np.sqrt(weights @ (place - weights @ place) ** 2)
+    centres = member.T @ line.membership(counts) @ place[:, 0] / (member.sum(0) + 1e-9)
+    sign = 1 if member.sum(0)[centres.argmin()] >= member.sum(0)[centres.argmax()] else -1
+    order = np.argsort(sign * centres, kind="stable")
+    groups = groups._replace(log_weights=groups.log_weights[order], rows=groups.rows[order])
+    return groups, line._replace(coordinates=sign * place)
+
+
+def find_strategies(fit: FitResult, num_strategies: int | None = None) -> Strategies:
+    """Find out whether people move among the eye states in a few distinct ways, along a continuum, or alike.
+
+    Each person's transitions vary around those of their strategy, so mere differences between people are no
+    evidence of strategies. The verdict rests on people who are held out in five folds.
+
+    Args:
+        fit: From `fit_phases`, with gaze, and grouped by participant or not at all. Its 14 largest states
+            count, and any others as one more.
+        num_strategies: Split the people into so many, whatever the verdict.
+    """
+    if not isinstance(fit, FitResult):
+        raise InputError(f"find_strategies takes a PhaseFit, not {type(fit).__name__}.")
+    check_strategies(fit._tables, num_strategies)
+    (people, everyone), rng = _counts(fit, fit._tables), np.random.default_rng(fit.seed)
+    counts = everyone[has_gaze := everyone.any((1, 2))]
+    with threadpool_limits(1):
+        kind, best, continuum, scores = choice.choose(rng, counts)
+        found = best if kind == choice.DISTINCT else 1
+        groups, line = _in_order(
+            counts, fit_groups(rng, counts, num_strategies or found), fit_continuum(counts, 1)
+        )
+    summary = {
+        "finding": kind,
+        "n_strategies": num_strategies or found,
+        "n_found": found,
+        "n_best_groups": best,
+    }
+    for name, more, less in (
+        ("continuum", continuum, choice.ONE),
+        ("groups", choice.name_groups(best), continuum),
+    ):
+        summary[f"gain_of_{name}"], summary[f"gain_of_{name}_error"] = choice.gain(scores[more], scores[less])
+    summary |= {
+        "concentration": groups.concentration,
+        "left_out": people["participant"].filter(~has_gaze).to_list(),
+    }
+    rows = [(name, *choice.gain(own, scores[choice.ONE])) for name, own in scores.items()]
+    table = pl.DataFrame(rows, ["model", "gain", "standard_error"], orient="row")
+    return Strategies(_placed(people, everyone, groups, line), table, summary, groups, line, fit)

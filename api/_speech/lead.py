@@ -1,0 +1,145 @@
+"""`find_gaze_lead`: how long before a word the area looked at predicts it best."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float, Int
+from scipy import stats
+
+from gazezoo._console import progress_bar
+from gazezoo._evaluation.folds import units_of
+from gazezoo._speech.count_tables import Codes, CountTables, joined
+from gazezoo._speech.text import describe_lead, verdict
+from gazezoo.features._looks import Looks, require_lead, require_looks
+from gazezoo.features._study import tables_of
+from gazezoo.models import Sequences
+from gazezoo.models._checks import require_choice, require_count
+from gazezoo.models._errors import InputError
+from gazezoo.models._phase.model import require_sequences
+
+LEADS_MS = (-1000, -500, 0, 250, 500, 750, 1000, 1500, 2000, 3000)
+_LEVEL, _MOST_LEADS, _ENOUGH_STIMULI, _RESAMPLES = 0.05, 50, 10, 1000
+_FEWEST_SWAPS, _MOST_SWAPS, _WORDS_SWAPPED = 99, 999, 1_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GazeLead:
+    """Print it for the findings in words.
+
+    Attributes:
+        gains: For each `lead_ms`, the `gain` in a held-out word's log-likelihood from knowing the area, its
+            95% interval from `low` to `high`, the mean `gain_swapped` with the gaze of other trials, and the
+            `share_with_fixation` of the words.
+        summary: `gaze_lead_ms` is None unless words follow gaze. `best_lead_ms` is the peak in any case,
+            `heldout_gain_from_gaze` the gain there, and `p_gaze_lead` the test against swapped gaze.
+    """
+
+    gains: pl.DataFrame
+    summary: dict[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.gains, self.summary)
+
+    def __repr__(self) -> str:
+        return describe_lead(self.gains, self.summary)
+
+
+class _Scorer:
+    """The baseline knows the stimulus, unless that is held out, and whether there was a fixation at all."""
+
+    def __init__(self, looks: Looks, word: Codes, unit: Codes, stimulus: Codes | None, leads: list[float]):
+        self._looks, self._tables, self._unit = looks, CountTables(word, unit), unit
+        self._stimulus, self._leads, base = stimulus, leads, self._tables.unigram()
+        base = base if stimulus is None else self._tables.given(stimulus, base)
+        self.has_fixation = [looks.before(lead) != looks.none for lead in leads]
+        self._bases = [self._tables.given(has.astype(int), base) for has in self.has_fixation]
+
+    def gains(self, lender: Int[np.ndarray, " trials"]) -> Float[np.ndarray, "leads units"]:
+        found = []
+        for lead, base in zip(self._leads, self._bases, strict=True):
+            chances = self._tables.given(area := self._looks.borrowed(lead, lender), base)
+            if self._stimulus is not None:
+                chances = self._tables.given(joined(self._stimulus, area), chances)
+            found.append(np.bincount(self._unit, np.log(chances / base)))
+        return np.array(found)
+
+
+def _leads(given: float | Iterable[float]) -> list[float]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    leads = sorted({require_lead(one) for one in (given if several else [given])})  # type: ignore[union-attr]
+    if not 0 < len(leads) <= _MOST_LEADS:
+        raise InputError(f"Give from 1 to {_MOST_LEADS} gaze leads, not {len(leads)}.")
+    return leads
+
+
+def find_gaze_lead(
+    data: Sequences,
+    leads_ms: float | Iterable[float] = LEADS_MS,
+    *,
+    holdout_by: str | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> GazeLead:
+    """Find out whether the area looked at some time before a word predicts it, and at which lead best.
+
+    Words are predicted from count tables, so no model is sampled. The test compares the best gain with
+    that of trials whose gaze is swapped, within a stimulus where most stimuli have several trials.
+
+    Args:
+        data: From `align`, with words, and with `aois` or `area_column`.
+        leads_ms: The leads to try. A negative one is a look after the word.
+        holdout_by: What is left out in turn: "stimulus", "participant" or "trial". By default stimuli if
+            there are ten or more, and otherwise trials.
+        seed: Fixes the swaps.
+        progress: Whether to show a bar on standard error.
+    """
+    require_sequences(data)
+    require_looks(tables := tables_of(data))
+    leads, trials, looks = _leads(leads_ms), tables.trials, Looks(tables)
+    rng, named = np.random.default_rng(require_count("The seed", seed, 0)), not trials["stimulus"].has_nulls()
+    stimulus = units_of(trials.with_columns(pl.col("stimulus").fill_null("")), "stimulus")
+    holdout_by = holdout_by or ("stimulus" if named and stimulus.max() + 1 >= _ENOUGH_STIMULI else "trial")
+    require_choice("holdout_by", holdout_by, ("trial", "participant", "stimulus"))
+    if holdout_by == "stimulus" and not named:
+        raise InputError("Holding out by stimulus needs a stimulus for every trial, and some have none.")
+    owner = units_of(trials, "random" if holdout_by == "trial" else holdout_by)[looks.trial]
+    _, unit, sizes = np.unique(owner, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise InputError(f"A gaze lead is judged on a held-out {holdout_by}, and only one has words.")
+    word = np.unique(tables.words["word"].to_numpy(), return_inverse=True)[1]
+    scorer = _Scorer(looks, word, unit, None if holdout_by == "stimulus" else stimulus[looks.trial], leads)
+
+    within = (np.bincount(stimulus)[stimulus] > 1).mean() > 0.5
+    strata = np.where(looks.has_gaze, stimulus * within, -1)
+    count, null = int(np.clip(_WORDS_SWAPPED // len(word), _FEWEST_SWAPS, _MOST_SWAPS)), []
+    totals = scorer.gains(lender := np.arange(len(trials)))
+    with progress_bar("Trying the gaze leads", progress) as update:
+        for done in range(count):
+            update(done, count)
+            lender[np.argsort(strata, kind="stable")] = np.lexsort((rng.random(len(strata)), strata))
+            null.append(scorer.gains(lender).sum(1) / len(word))
+        update(count, count)
+
+    gain, units = totals.sum(1) / len(word), len(sizes)
+    error = np.sqrt(((totals - gain[:, None] * sizes) ** 2).sum(1) * units / (units - 1)) / len(word)
+    reach, best = stats.t.isf(_LEVEL / 2, units - 1) * error, int(gain.argmax())
+    p = float((1 + (np.max(null, 1) >= gain[best] - 1e-9).sum()) / (1 + count))
+    peaks = [leads[totals[:, rng.integers(units, size=units)].sum(1).argmax()] for _ in range(_RESAMPLES)]
+    columns = {"lead_ms": leads, "gain": gain, "low": gain - reach, "high": gain + reach}
+    columns |= {"gain_swapped": np.mean(null, 0), "share_with_fixation": np.mean(scorer.has_fixation, 1)}
+    summary = {
+        "gaze_lead_ms": leads[best] if p <= _LEVEL and gain[best] > 0 else None,
+        "heldout_gain_from_gaze": float(gain[best]),
+        "p_gaze_lead": p,
+        "best_lead_ms": leads[best],
+        "best_lead_ms_low": float(np.quantile(peaks, _LEVEL / 2, method="lower")),
+        "best_lead_ms_high": float(np.quantile(peaks, 1 - _LEVEL / 2, method="higher")),
+        "holdout_by": holdout_by,
+        "n_swaps": count,
+        "swapped_within_stimuli": bool(within and named),
+    }
+    return GazeLead(pl.DataFrame(columns), summary)

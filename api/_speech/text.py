@@ -1,0 +1,45 @@
+"""A gaze lead, and the topics of the areas, in plain words."""
+
+from typing import Any
+
+import polars as pl
+
+from gazezoo._console import wrap
+
+_SHOWN = 8
+
+
+def verdict(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
+    lead, leads = summary["best_lead_ms"], gains["lead_ms"]
+    row = gains.row(by_predicate=pl.col("lead_ms") == lead, named=True)
+    others = "other trials" + " of the same stimulus" * summary["swapped_within_stimuli"]
+    figures = (
+        f"Knowing the area looked at {abs(lead):,.0f} ms {'after' if lead < 0 else 'before'} a word gains "
+        f"{row['gain']:z.3f} a word on a held-out {summary['holdout_by']} (95% interval {row['low']:z.3f} to "
+        f"{row['high']:z.3f}), against {row['gain_swapped']:z.3f} with the gaze of {others} "
+        f"(p = {summary['p_gaze_lead']:.2g}, from {summary['n_swaps']} swaps)."
+    )
+    if summary["gaze_lead_ms"] is None:
+        return f"No evidence that words follow gaze. {figures}"
+    if len(leads) == 1:
+        return f"Gaze predicts the words. {figures} To show that the timing matters, give several leads."
+    if lead in (leads[0], leads[-1]):
+        return f"Gaze predicts the words. {figures} The peak may lie beyond this lead, so try further ones."
+    low, high = summary["best_lead_ms_low"], summary["best_lead_ms_high"]
+    heading = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
+    place = f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there"
+    return f"{heading}. {figures} That is the best of {len(leads)} leads; 95% of resamples peak {place}."
+
+
+def describe_lead(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
+    lines = [wrap(verdict(gains, summary)), "", "Lead, ms  Gain a word       95% interval  With swapped gaze"]
+    for lead, gain, low, high, swapped, _ in gains.iter_rows():
+        lines.append(f"{lead:>8,.0f}  {gain:>z11.3f}  {f'{low:z.3f} to {high:z.3f}':>17}  {swapped:>z17.3f}")
+    return "\n".join(lines)
+
+
+def describe_area_topics(table: pl.DataFrame) -> str:
+    lines = ["Area looked at      Topic  Times as common  Top words"]
+    for row in table.filter(pl.col("lift") > 1).unique("area", keep="first", maintain_order=True).to_dicts():
+        lines.append(f"{row['area'][:18]:<18}  {row['topic']:>5}  {row['lift']:>15.1f}  {row['top_words']}")
+    return "\n".join(lines[: 1 + _SHOWN]) if len(lines) > 1 else ""

@@ -1,0 +1,154 @@
+"""Regions on the stimulus, and the movement between them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.patches import FancyArrowPatch, Polygon
+
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
+from gazezoo._people.comparison import GroupComparison
+from gazezoo._people.strategies import Strategies
+from gazezoo._people.tallies import count_transitions
+from gazezoo._phases.regions import ellipse, has_regions, likeliest_sequences, parts, places
+from gazezoo.features._read.account import counted, listed
+from gazezoo.models._errors import InputError
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
+from gazezoo.plots._colours import INK, PALE, ink_on, state_colour
+from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
+from gazezoo.plots._text import shorten
+
+MOST_PEOPLE = 60
+_MOST_DOTS, _MOST_ARROWS, _LEAST_SHARE = 3000, 12, 0.02
+
+
+def _sets(fixations: pl.DataFrame, by: Any) -> dict[str, pl.DataFrame]:
+    """The fixations of each panel, by its title."""
+    if by is None:
+        return {"Everyone": fixations}
+    if isinstance(by, GroupComparison) and by._of_trials is not None:
+        name = by._of_trials.gather(fixations["sequence"])
+    elif isinstance(by, Strategies):
+        kind = pl.format("Strategy {}", "strategy")
+        if by.summary["n_strategies"] == 1:
+            kind = (
+                pl.when(pl.col("position") < 0)
+                .then(pl.lit("Low positions"))
+                .otherwise(pl.lit("High positions"))
+            )
+        name = (
+            fixations.join(by.people, on="participant", how="left", maintain_order="left")
+            .select(kind)
+            .to_series()
+        )
+    elif by == "participant" or (isinstance(by, Sequence) and not isinstance(by, str)):
+        known = fixations["participant"].unique(maintain_order=True).to_list()
+        wanted = known[:MOST_PEOPLE] if by == "participant" else list(map(str, by))
+        if not wanted or not set(wanted) <= set(known):
+            raise InputError(f"Choose participants from {listed(known, 10)}, not {listed(wanted) or 'none'}.")
+        return {one: fixations.filter(participant=one) for one in wanted}
+    else:
+        raise InputError(
+            'by is "participant", a list of participants, or a result of compare_groups or find_strategies.'
+        )
+    return {one: fixations.filter(name == one) for one in name.drop_nulls().unique().sort()}
+
+
+def _arrows(ax: Axes, moves: np.ndarray, centres: dict[int, np.ndarray], size: float) -> None:
+    shares = moves * (1 - np.eye(len(moves)))
+    shares = shares / max(shares.sum(), 1)
+    for at in np.argsort(-shares, None, kind="stable")[:_MOST_ARROWS]:
+        source, target = (number + 1 for number in divmod(int(at), len(moves)))
+        if (share := shares.flat[at]) >= _LEAST_SHARE and {source, target} <= centres.keys():
+            style: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "color": INK}
+            style |= {"shrinkA": 6 * size, "shrinkB": 7 * size, "mutation_scale": 9 * size, "zorder": 4}
+            ends = tuple(centres[source]), tuple(centres[target])
+            ax.add_patch(FancyArrowPatch(*ends, linewidth=size * (0.3 + 10 * min(share, 0.35)), **style))
+
+
+def _draw(ax: Axes, fixations: pl.DataFrame, num_states: int, is_small: bool) -> None:
+    dots, size, centres = (
+        fixations.gather_every(len(fixations) // _MOST_DOTS + 1),
+        0.7 if is_small else 1.0,
+        {},
+    )
+    colours = np.array([state_colour(number + 1) for number in range(num_states)])[dots["state"] - 1]
+    ax.scatter(dots["x"], dots["y"], 4 * size, colours, alpha=0.4, linewidths=0, rasterized=True)
+    for (state, _), points in parts(fixations).items():
+        colour = state_colour(state)
+        ax.add_patch(
+            Polygon(ellipse(points, 48), facecolor=(colour, 0.1), edgecolor=colour, linewidth=1.4 * size)
+        )
+        centres.setdefault(state, points.mean(0))
+        mark = {"boxstyle": "circle,pad=0.2", "facecolor": colour, "edgecolor": "white", "linewidth": 0.6}
+        where: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 5, "clip_on": True, "bbox": mark}
+        ax.text(*points.mean(0), str(state), color=ink_on(colour), fontsize=FONT_SIZE * size, **where)
+    state, trial = (fixations[name].to_numpy().astype(int) for name in ("state", "sequence"))
+    counts = count_transitions(state, trial, np.zeros_like(trial), 1, num_states)[0].astype(float)
+    _arrows(ax, counts[1:], centres, size)
+    lines = [f"{' → '.join(map(str, path))}: {chance:.0%}" for path, chance in likeliest_sequences(counts)]
+    label(ax, "".join(lines[:1]) if is_small else ",   ".join(lines))
+
+
+def regions(
+    fit: FitResult,
+    by: str | Sequence[str] | GroupComparison | Strategies | None = None,
+    *,
+    stimuli: Stimuli = None,
+    stimulus: str | None = None,
+    ax: Panels = None,
+) -> list[Axes]:
+    """The states of a fit to x and y as ellipses of two standard deviations, over each panel's fixations.
+
+    An arrow's width is its share of the moves between regions. Under a panel stand the likeliest orders of a
+    trial's first three visits.
+
+    Args:
+        by: A panel for each "participant" (the first 60), for each of a list of them, or for each group of a
+            result of `compare_groups` or `find_strategies`. By default there is one for everyone.
+        stimuli: A folder of images named after the stimuli, or a mapping from stimulus to path or array.
+        stimulus: Draw only its trials. By default all trials are drawn, over the commonest one's image.
+    """
+    require_fit(fit, gaze=True)
+    if not has_regions(fit):
+        raise InputError('This figure shows regions, which need a fit with features=["x", "y"].')
+    fixations = places(fit)
+    shown = fixations["stimulus"].drop_nulls().value_counts().sort(-pl.col("count"), "stimulus")["stimulus"]
+    if stimulus is not None:
+        if (stimulus := str(stimulus)) not in shown:
+            raise InputError(f"There is no stimulus {stimulus!r}. The fit has {listed(shown, 10) or 'none'}.")
+        fixations = fixations.filter(stimulus=stimulus)
+    images, points = find_images(stimuli, shown), fixations.select("x", "y").to_numpy()
+    image = backdrop(images, stimulus or next((name for name in shown if name in images), None), points)
+    low, high = np.quantile(points, [0.002, 0.998], axis=0)
+    margin = 0.08 * (max(high - low) or 1)
+    (left, top), (right, bottom) = ((0, 0), image[1:]) if image else (low - margin, high + margin)
+
+    if not (sets := _sets(fixations, by)):
+        raise InputError("Nobody in these groups saw that stimulus.")
+    columns = len(sets) if len(sets) <= 3 else 2 if len(sets) == 4 else 3 if len(sets) <= 6 else 5
+    width, is_small = FULL_WIDTH / max(columns, 2), columns > 3
+    height = 0.6 + (width - 0.3) * float(np.clip((bottom - top) / (right - left), 0.25, 1.3))
+    pixels = image.pixels(0, 0, image.width, image.height, most=int(110 * width)) if image else None
+    for one, (title, own) in zip(
+        axes := panels(ax, len(sets), (width, height), columns), sets.items(), strict=True
+    ):
+        if pixels is not None:
+            one.imshow(pixels, extent=(left, right, bottom, top), zorder=0)
+        _draw(one, own, how_many(fit, "state"), is_small)
+        people = own["participant"].n_unique()
+        label(
+            one,
+            one.get_xlabel(),
+            title=shorten(title, 20) + f" ({counted(people, 'participant')})" * (people > 1),
+        )
+        one.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+        one.spines[:].set(visible=True, color=PALE)
+        one.locator_params(nbins=4)
+        if len(sets) > 1:
+            one.set(xticks=[], yticks=[])
+    return finish(axes)
