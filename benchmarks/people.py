@@ -1,7 +1,7 @@
 """Comparisons and strategies, on the readers and on simulated people.
 
-python benchmarks/people.py READERS_FOLDER RUN ..., where each run is a saved fit to the readers. Without arguments it
-runs only the simulations. It prints the figures of docs/groups.md and docs/strategies.md.
+python benchmarks/people.py READERS_FOLDER RUN ..., where each run is a saved fit to the readers.
+Without arguments it runs only the simulations.
 """
 
 import sys
@@ -43,7 +43,7 @@ def readers(folder, run):
     match = ((both["strategy"] == 1) == (both["label"] == "adult")).mean()
     auc = roc_auc_score(both["label"], both["position"])
     print(
-        f"{strategies}\nTwo match age for {max(match, 1 - match):.0%}. AUC of the position {max(auc, 1 - auc):.2f}."
+        f"{strategies}\nTwo match age for {max(match, 1 - match):.0%}. Position's AUC {max(auc, 1 - auc):.2f}"
     )
     rng = np.random.default_rng(0)
     for name, draw in (("shuffled", rng.permutation), ("random numeric", lambda x: rng.normal(size=len(x)))):

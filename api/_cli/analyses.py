@@ -41,8 +41,8 @@ class Analyses:
             raise InputError("--adjust and --as-number need --compare COLUMN.")
         if (self.compare or self.strategies) and group_by not in (None, "participant"):
             raise InputError(
-                f"--{'compare' if self.compare else 'strategies'} gives each participant their own transitions, "
-                f"and --group-by {group_by} gives each group one set and compares those. Choose one."
+                f"--{'compare' if self.compare else 'strategies'} gives each participant their own "
+                f"transitions, and --group-by {group_by} gives each group one set. Choose one."
             )
         if self.predict and self.predict == group_by:
             raise InputError(

@@ -63,24 +63,26 @@ class PhaseFit(Fit):
         seed: Its seed.
         model: The model that was fitted.
         data: The data that it was fitted to, without any held-out trials.
+        gaze_lead: The result of `find_gaze_lead` that a loaded run was saved with.
     """
 
     model: PhaseHMM
+    gaze_lead: GazeLead | None = None
     _strategies: dict[str, Any] | None = None
 
     @cached_property
     def phase_times(self) -> pl.DataFrame:
         """For each trial and `phase`, the `onset` of its first step and its `length` over all visits.
 
-        They are medians over the draws, with 95% intervals in `_low` and `_high`, and `p_occurs` is the share of
-        draws that have the phase. The `unit` is seconds from the trial's first step, or steps if onsets are
-        unknown. A held-out trial has no intervals.
+        They are medians over the draws, with 95% intervals in `_low` and `_high`, and `p_occurs` is the
+        share of draws that have the phase. The `unit` is seconds from the trial's first step, or steps if
+        onsets are unknown. A held-out trial has no intervals.
         """
         return paper_tables.phase_times(self)
 
     @cached_property
     def states(self) -> pl.DataFrame:
-        """Each eye state's `name` and `share`, and its features' means and covariances, before any scaling."""
+        """Each eye state's `name` and `share`, and its features' means and covariances, unscaled."""
         return paper_tables.states(self)
 
     @cached_property
@@ -94,17 +96,17 @@ class PhaseFit(Fit):
 
     @cached_property
     def participant_measures(self) -> pl.DataFrame:
-        """Each participant's entropies in bits, shares, transitions, and mean onsets and lengths of phases."""
+        """Each participant's entropies in bits, shares, transitions, and phases' onsets and lengths."""
         return paper_tables.participant_measures(self)
 
     @property
     def regions(self) -> pl.DataFrame:
-        """With x and y among the features, the states as polygons that `align` takes as `aois`. Else empty."""
+        """With x and y among the features, the states as polygons that `align` takes as `aois`."""
         return as_areas(self)
 
     @property
     def area_topics(self) -> pl.DataFrame:
-        """With a gaze lead, each topic's `share` of the words that follow an `area`, and its `lift` over chance."""
+        """With a gaze lead, each topic's `share` of the words after an `area`, and its `lift` over chance."""
         return area_topics(self)
 
     @property
@@ -176,8 +178,8 @@ class PhaseFit(Fit):
             tables["strategy_transitions"], content["strategies"] = strategies.transitions, strategies._pack()
             summary["strategies"] = strategies.summary | {"verdict": strategies.verdict}
             summary["n_strategies"] = strategies.summary["n_strategies"]
-        if gaze_lead is not None:
-            tables["gaze_leads"] = gaze_lead.gains
+        if (gaze_lead := gaze_lead or self.gaze_lead) is not None:
+            tables["gaze_leads"], content["gaze_lead"] = gaze_lead.gains, vars(gaze_lead)
             summary["gaze_lead"] = gaze_lead.summary | {"verdict": gaze_lead.verdict}
             summary |= {name: gaze_lead.summary[name] for name in ("gaze_lead_ms", "heldout_gain_from_gaze")}
         with finishing(out, "phases", content, overwrite):
@@ -206,7 +208,8 @@ class PhaseFit(Fit):
     @classmethod
     def _unpack(cls, plain: dict[str, Any], model: SequenceModel | None = None) -> Self:
         fields = unpack_fit(plain, lambda train: PhaseHMM.for_data(train, **plain["model"]))
-        return cls(**fields, _strategies=plain.get("strategies"))
+        lead = GazeLead(**plain["gaze_lead"]) if "gaze_lead" in plain else None
+        return cls(**fields, gaze_lead=lead, _strategies=plain.get("strategies"))
 
     def __repr__(self) -> str:
         return describe_fit(self)

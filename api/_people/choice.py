@@ -1,4 +1,4 @@
-"""Choosing between one population, a continuum and distinct strategies, by how they predict held-out people."""
+"""Choosing between one population, a continuum and distinct strategies, on held-out people."""
 
 from collections.abc import Callable
 from functools import partial
@@ -42,7 +42,7 @@ def _beats(more: Scores, less: Scores, errors: float = _ERRORS) -> bool:
 
 def choose(rng: np.random.Generator, counts: Counts) -> Choice:
     """Groups are added while each gains a standard error. They are claimed if they beat one population by
-    two, and a continuum by one. Three or more span a plane, so they must beat a plane too.
+    two, and a continuum does less well. Three or more span a plane, so they must beat a plane too.
     """
     fold = rng.permutation(len(counts)) % _FOLDS
 
@@ -66,6 +66,6 @@ def choose(rng: np.random.Generator, counts: Counts) -> Choice:
         scores[PLANE] = held_out(partial(fit_continuum, dimensions=2))
     continuum = max(scores.keys() & {LINE, PLANE}, key=lambda name: scores[name].sum())
     groups = scores[name_groups(best)]
-    if _beats(groups, scores[ONE]) and _beats(groups, scores[continuum], 1):
+    if _beats(groups, scores[ONE]) and _beats(groups, scores[continuum], 0):
         return Choice(DISTINCT, best, continuum, scores)
     return Choice(CONTINUUM if _beats(scores[continuum], scores[ONE]) else ONE, best, continuum, scores)

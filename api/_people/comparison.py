@@ -27,8 +27,8 @@ class GroupComparison:
         differences: For each `measure` of the eye states and each pair of groups, the `difference` of `group`
             less `other`, its 95% posterior interval from `low` to `high`, and `p_greater`, the chance that it
             is above 0. It is empty for a number, within people, and with covariates.
-        summary: `p_groups_differ`, the `column`, the `people` in each group, those `left_out`, and whether the
-            comparison is `across_people` and `within_people`.
+        summary: `p_groups_differ`, the `column`, the `people` in each group, those `left_out`, and whether
+            the comparison is `across_people` and `within_people`.
         effects: For each `measure`, clearest first, the `effect` (`group` less `other`, or the slope of a
             number), its 95% interval from `low` to `high`, and `p_adjusted`, which allows for their number.
         measures: The measures of each `participant` at each `value`.

@@ -125,10 +125,10 @@ def caveats(comparison: Compared) -> str:
     else:
         said = (
             "The 95% posterior intervals treat all of a group's fixations as coming from one process. They "
-            "ignore differences between people, and so are too narrow for a claim about new people: for that, "
-            f"use --compare COLUMN. Of {len(by_state)} intervals for single states and transitions, "
-            f"{len(by_state.filter(EXCLUDES_ZERO))} exclude 0. None is adjusted for their number: with no "
-            "difference, about one in 20 would."
+            "ignore differences between people, and so are too narrow for a claim about new people: "
+            f"for that, use --compare COLUMN. Of {len(by_state)} intervals for single states and "
+            f"transitions, {len(by_state.filter(EXCLUDES_ZERO))} exclude 0. None is adjusted for their "
+            "number: with no difference, about one in 20 would."
         )
     why = (
         "held out, unlabelled or in only one condition"

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,18 @@ class Design:
     within: bool
     covariates: pl.DataFrame
 
-    @property
+    @cached_property
     def person(self) -> Int[np.ndarray, " units"]:
         return numbered(self.units.select("participant"))[1]
 
-    @property
+    @cached_property
     def regressors(self) -> Table:
         value = self.units["value"].to_numpy()
         if self.groups:
             return np.asarray(value[:, None] == np.array(self.groups), float)
         return np.asarray(value[:, None] - value.mean(), float)
 
-    @property
+    @cached_property
     def contrasts(self) -> dict[tuple[str | None, str | None], Float[np.ndarray, " regressors"]]:
         """Each group less each later one, or the slope."""
         each = dict(zip(self.groups, np.eye(len(self.groups)), strict=True))

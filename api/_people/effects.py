@@ -53,7 +53,7 @@ def effect_table(
     design: Design, single: dict[Measure, Float[np.ndarray, " units"]], tested: Tested
 ) -> pl.DataFrame:
     """With the clearest first. An effect that too few people give evidence of has no row."""
-    rows = [
+    rows: list[Any] = [
         (
             -tested.strength[at, column].round(9),
             *one,

@@ -90,7 +90,7 @@ def _of_states(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> M
 
 
 def _of_phases(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    times, single = phase_times(fit), {}
+    times, single = phase_times(fit), dict[Measure, np.ndarray]()
     kind, used = "s" if times.in_seconds else "steps", unit >= 0
     onset = ratio(np.nansum(times.onset, 0), np.isfinite(times.onset).sum(0))
     each = {"phase_share": row_shares(times.length.mean(0)), f"onset_{kind}": onset}

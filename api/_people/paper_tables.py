@@ -28,7 +28,7 @@ def _quantiles(draws: np.ndarray, at: tuple[float, ...]) -> np.ndarray:
 def phase_times(fit: FitResult) -> pl.DataFrame:
     times, size = tallies.phase_times(fit), how_many(fit, "phase")
     table = fit.trials.select("participant", "trial", "stimulus")[np.repeat(np.arange(len(fit.trials)), size)]
-    held, columns = np.repeat(fit.trials["held_out"].to_numpy(), size), {}
+    held, columns = np.repeat(fit.trials["held_out"].to_numpy(), size), dict[str, np.ndarray]()
     for name, draws in (("onset", times.onset), ("length", times.length)):
         middle, low, high = _quantiles(draws, (0.5, *_ENDS)).round(3)
         columns |= {name: middle, f"{name}_low": low, f"{name}_high": high}
@@ -79,7 +79,8 @@ def transitions(fit: FitResult) -> pl.DataFrame:
         columns = [[phase] * len(source), source, target + 1, *np.where(is_used, ends, np.nan), total.ravel()]
         parts.append(columns)
     numbers = dict.fromkeys(("probability", "low", "high", "n_transitions"), pl.Float64)
-    tables = [pl.DataFrame(part, schema | numbers, orient="col") for part in parts or [None]]
+    tables = [pl.DataFrame(part, schema | numbers, orient="col") for part in parts]
+    tables = tables or [pl.DataFrame(schema=schema | numbers)]
     return pl.concat(tables).fill_nan(None).with_columns(pl.col(pl.Float64).round(4))
 
 
@@ -115,6 +116,7 @@ def participant_measures(fit: FitResult) -> pl.DataFrame:
     trial = tallies.trial_of_steps(fit)
     owners = {
         "n_trials": person,
+        "n_heldout_trials": person[fit.trials["held_out"].to_numpy()],
         "n_steps": person[trial],
         "n_words": person[trial[fit._tables.words["at"].to_numpy()]],
     }

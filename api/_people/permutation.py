@@ -1,7 +1,7 @@
 """One permutation test over all the measures, and each effect's p-value within it.
 
-Between people, the label is permuted after the covariates are taken out of it. Within people, the sign of each
-person's contribution is flipped. The families of measures and the largest single effect are then combined by
+Between people, the label is permuted after the covariates are taken out of it. Within people, the sign of
+each person's contribution is flipped. The families of measures and the largest single effect are combined by
 their smallest p-value, so no effect is significant unless the whole test is.
 """
 
@@ -15,7 +15,7 @@ from scipy import stats
 from gazezoo._people.design import Design, Table, basis
 
 NUM_PERMUTATIONS = 9999
-_AT_ONCE = 2**22
+_AT_ONCE = 2**19
 
 
 class Tested(NamedTuple):
@@ -35,7 +35,7 @@ def _residuals(design: Design, table: Table) -> Table:
     for number, rows in enumerate(patterns.T):
         if rows.any():
             found[np.ix_(rows, which == number)] = design.residuals(table[:, which == number], rows)
-    return found * (np.abs(found).max(0, initial=0) > 1e-9)
+    return np.asarray(found * (np.abs(found).max(0, initial=0) > 1e-9))
 
 
 def _by_person(person: Int[np.ndarray, " units"], weights: Table, table: Table) -> np.ndarray:
@@ -43,10 +43,30 @@ def _by_person(person: Int[np.ndarray, " units"], weights: Table, table: Table) 
     return np.array([w.T @ y for w, y in zip(np.split(weights, cuts), np.split(table, cuts), strict=True)])
 
 
+def _t(weights: Float[np.ndarray, "runs contrasts units"], values: Table, known: Table) -> np.ndarray:
+    """Of each column on each contrast, with the larger of the classical and the sandwich variance.
+
+    The first alone is wrong where groups differ in spread, and the second alone erratic in small groups.
+    """
+    total, squares = np.tensordot(weights, values, 1), weights**2
+    size = np.tensordot(squares, known, 1) + 1e-30
+    slope = total / size
+    classical = (size * (values**2).sum(0) - total**2) / known.sum(0).clip(min=1)
+    terms = (squares, values**2), (squares * weights, values), (squares**2, known)
+    plain, mixed, fitted = (np.tensordot(left, right, 1) for left, right in terms)
+    sandwich = plain - 2 * slope * mixed + slope**2 * fitted
+    return np.asarray(total / np.sqrt(np.maximum(classical, sandwich).clip(min=1e-30)))
+
+
 def _scores(
     design: Design, rng: np.random.Generator, together: Table, single: Table, count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For batches of runs, the first of them unpermuted: each column's explained squares, and the effects' t."""
+    """For batches of runs, the first unpermuted: each column's explained squares, and the effects' t."""
+    known, together, single = (
+        np.isfinite(single) * 1.0,
+        _residuals(design, together),
+        _residuals(design, single),
+    )
     regressors = design.residuals(design.regressors)
     regressors /= np.linalg.norm(regressors)
     span = basis(regressors)
@@ -66,20 +86,16 @@ def _scores(
         order = rng.permuted(np.tile(everyone, (size, 1)), axis=1)
         order[0] = order[0] if batch else everyone
         own, each = (x[order] - nuisance @ (nuisance.T @ x[order]) for x in (span, contrasts))
-        own, each = np.linalg.qr(own).Q.mT, each.mT
-        errors = np.sqrt(np.tensordot(each**2, single**2, 1)) + 1e-12
-        yield (np.tensordot(own, together, 1) ** 2).sum(1), np.tensordot(each, single, 1) / errors
+        yield (np.tensordot(np.linalg.qr(own).Q.mT, together, 1) ** 2).sum(1), _t(each.mT, single, known)
 
 
 def permutation_test(
     design: Design, families: dict[str, Table], single: Table, seed: int, count: int = NUM_PERMUTATIONS
 ) -> Tested:
-    together = _residuals(design, np.hstack(list(families.values())))
+    together = np.hstack(list(families.values()))
     member = np.repeat(np.eye(len(families)), [x.shape[1] for x in families.values()], 0)
     rows, strength = [], None
-    for squares, t in _scores(
-        design, np.random.default_rng(seed), together, _residuals(design, single), count
-    ):
+    for squares, t in _scores(design, np.random.default_rng(seed), together, single, count):
         strength = np.abs(t[0]) if strength is None else strength
         rows.append(np.column_stack([squares @ member, np.abs(t).max((1, 2))]))
     assert strength is not None

@@ -14,9 +14,9 @@ from sklearn.cluster import KMeans
 
 Counts = Int[np.ndarray, "people rows states"]
 Coordinates = Float[np.ndarray, "nodes axes"]
-# The prior's deviations: of the common logits, of a direction's, of the log concentration and of a line's skew.
+# The prior's deviations: of the common logits, a direction's, the log concentration and a line's skew.
 _COMMON, _DIRECTION, _CONCENTRATION, _SKEW = 3.0, 0.7, 2.0, 0.3
-_TYPICAL_CONCENTRATION, _STARTS = 20.0, 3
+_TYPICAL_CONCENTRATION, _MOST_SKEW, _STARTS = 20.0, 0.6, 3
 _LINE = np.linspace(-3, 3, 41)[:, None]
 _PLANE = np.array([xy for xy in np.indices((15, 15)).reshape(2, -1).T * 0.4 - 2.8 if xy @ xy < 9])
 
@@ -72,9 +72,17 @@ class Posterior:
         deviations = [_CONCENTRATION, 1.5 if are_groups else _SKEW, _COMMON, _DIRECTION]
         self.precision = np.repeat(deviations, [1, self._axes, cells, self._axes * cells]) ** -2.0
 
+    def _skewed(self, skew: Float[np.ndarray, " axes"]) -> tuple[Coordinates, Coordinates]:
+        """The grid, bent and then standardised, and its derivative by the skew."""
+        grid, weights = self._grid, special.softmax(-(self._grid**2).sum(1) / 2)
+        bent, slope = grid * special.exprel(skew * grid), grid**2 * special.hyp1f1(2, 3, skew * grid) / 2
+        size = np.sqrt(weights @ (bent - weights @ bent) ** 2)
+        places, slope = (bent - weights @ bent) / size, (slope - weights @ slope) / size
+        return places, slope - places * (weights @ (places * slope))
+
     def population(self, vector: Float[np.ndarray, " parameters"]) -> Population:
         extras, logits = vector[1 : 1 + self._axes], vector[1 + self._axes :].reshape(1 + self._axes, -1)
-        places = self._grid if self._are_groups else self._grid * special.exprel(extras * self._grid)
+        places = self._grid if self._are_groups else self._skewed(extras)[0]
         rows = special.softmax((logits[0] + places @ logits[1:]).reshape(-1, *self._shape), -1)
         weights = special.log_softmax(extras if self._are_groups else -(self._grid**2).sum(1) / 2)
         return Population(
@@ -96,12 +104,8 @@ class Posterior:
         if self._are_groups:
             extras = (member - np.exp(weights)).sum(0)
         else:
-            skewed, directions = (
-                vector[1 : 1 + self._axes] * self._grid,
-                vector[-places.shape[1] * len(alpha) :],
-            )
-            slope = self._grid**2 * special.hyp1f1(2, 3, skewed) / 2
-            extras = (slope * (by_logit @ directions.reshape(self._axes, -1).T)).sum(0)
+            directions = vector[-self._axes * len(alpha) :].reshape(self._axes, -1)
+            extras = (self._skewed(vector[1 : 1 + self._axes])[1] * (by_logit @ directions.T)).sum(0)
         parts = (
             [by_log.sum() - concentration * fall.sum()],
             extras,
@@ -123,7 +127,10 @@ class Posterior:
             value, gradient = self.loss(scale * vector)
             return value, scale * gradient
 
-        limits = optimize.Bounds(-20 / scale, 20 / scale)
+        most = np.where(
+            (np.arange(len(first)) - 1) // self._axes == 0, 20 if self._are_groups else _MOST_SKEW, 20
+        )
+        limits = optimize.Bounds(-most / scale, most / scale)
         options = {"ftol": 1e-3 / max(counts.sum(), 1), "maxiter": 200}
         best = optimize.minimize(
             scaled, first / scale, jac=True, method="L-BFGS-B", bounds=limits, options=options

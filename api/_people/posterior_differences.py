@@ -31,7 +31,7 @@ def posterior_differences(
     members: dict[str, Int[np.ndarray, " matrices"]],
     person: Int[np.ndarray, " trials"] | None,
 ) -> pl.DataFrame:
-    """A group's members are people, if each training trial's `person` is given, or else one of the model's."""
+    """A group's members are people, given each training trial's `person`, or else one of the model's."""
     posteriors = _posteriors(np.random.default_rng(fit.seed), fit, list(members.values()), person)
     rows = [
         row

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from gazezoo._console import wrap
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.wording import listed as in_words
 from gazezoo._people import choice, tallies
 from gazezoo._people.population import Counts, Population, fit_continuum, fit_groups
 from gazezoo.features._read.account import counted, listed
@@ -40,7 +41,7 @@ def _placed(people: pl.DataFrame, counts: Counts, groups: Population, line: Popu
         position_sd=np.sqrt((along @ place**2 - position**2).clip(min=0)),
         **{f"p_strategy_{number}": column for number, column in enumerate(member.T, 1)},
     )
-    known = pl.when(pl.Series(counts.any((1, 2)))).then(pl.exclude("participant"))
+    known = pl.when(pl.Series(counts.sum((1, 2)) > 0)).then(pl.exclude("participant"))
     return table.with_columns(known).with_columns(pl.col(pl.Float64).round(4))
 
 
@@ -81,6 +82,10 @@ class Strategies:
             return f"{summary[name]:+z.2f} (standard error {summary[name + '_error']:.2f})"
 
         groups = choice.name_groups(summary["n_best_groups"])
+        own = self.scores.row(by_predicate=pl.col("model") == groups)
+        of_groups = f"{own[1]:+z.2f} (standard error {own[2]:.2f})"
+        if summary["finding"] != choice.ONE:
+            of_groups = f"{by('gain_of_groups')} over the continuum"
         heading = {
             choice.ONE: "No evidence of strategies: these people look like one population.",
             choice.CONTINUUM: "People differ along a continuum, and distinct strategies were not shown.",
@@ -88,10 +93,12 @@ class Strategies:
         }[summary["finding"]]
         said = (
             f"{heading} For a held-out person, a continuum gains {by('gain_of_continuum')} in log-likelihood "
-            f"over one population, and {groups} gain {by('gain_of_groups')} over the continuum."
+            f"over one population, and {groups} gain {of_groups}."
         )
+        if summary["n_found"] > 1 and summary["gain_of_groups"] < 2 * summary["gain_of_groups_error"]:
+            said += " That margin is under two standard errors, so a continuum is not ruled out."
         if summary["n_strategies"] > 1:
-            sizes = listed(self.people["strategy"].drop_nulls().value_counts().sort("strategy")["count"])
+            sizes = in_words(map(str, self.people["strategy"].drop_nulls().sort().unique_counts()))
             asked = "As asked, they are split all the same. " * (
                 summary["n_strategies"] != summary["n_found"]
             )
@@ -109,7 +116,8 @@ class Strategies:
 
     @classmethod
     def _unpack(cls, plain: dict[str, Any], fit: FitResult) -> "Strategies":
-        return cls(**plain | {name: Population(**plain[name]) for name in ("_groups", "_line")}, _fit=fit)
+        models: dict[str, Any] = {name: Population(**plain[name]) for name in ("_groups", "_line")}
+        return cls(**plain | models, _fit=fit)
 
 
 def check_strategies(tables: Tables, number: int | None) -> None:
@@ -117,7 +125,7 @@ def check_strategies(tables: Tables, number: int | None) -> None:
     people = tables.trials["participant"].gather(tables.steps["sequence"].filter(tables.has_gaze)).n_unique()
     if people < choice.FEWEST_PEOPLE:
         raise InputError(
-            f"Strategies need the gaze of at least {choice.FEWEST_PEOPLE} participants, and there are {people}."
+            f"Strategies need the gaze of at least {choice.FEWEST_PEOPLE} participants, not {people}."
         )
     if tables.group_by not in (None, "participant"):
         raise InputError(
@@ -130,9 +138,8 @@ def check_strategies(tables: Tables, number: int | None) -> None:
 
 
 def _in_order(counts: Counts, groups: Population, line: Population) -> tuple[Population, Population]:
-    """Positions are standardised, the larger of the end strategies is first, and the rest follow the line."""
-    member, weights, place = groups.membership(counts), np.exp(line.log_weights), line.coordinates
-    place = (place - weights @ place) / np.sqrt(weights @ (place - weights @ place) ** 2)
+    """The larger of the strategies at the ends of the line is first, and the rest follow along it."""
+    member, place = groups.membership(counts), line.coordinates
     centres = member.T @ line.membership(counts) @ place[:, 0] / (member.sum(0) + 1e-9)
     sign = 1 if member.sum(0)[centres.argmin()] >= member.sum(0)[centres.argmax()] else -1
     order = np.argsort(sign * centres, kind="stable")
@@ -155,7 +162,7 @@ def find_strategies(fit: FitResult, num_strategies: int | None = None) -> Strate
         raise InputError(f"find_strategies takes a PhaseFit, not {type(fit).__name__}.")
     check_strategies(fit._tables, num_strategies)
     (people, everyone), rng = _counts(fit, fit._tables), np.random.default_rng(fit.seed)
-    counts = everyone[has_gaze := everyone.any((1, 2))]
+    counts = everyone[has_gaze := everyone.sum((1, 2)) > 0]
     with threadpool_limits(1):
         kind, best, continuum, scores = choice.choose(rng, counts)
         found = best if kind == choice.DISTINCT else 1

@@ -51,7 +51,7 @@ def likeliest_sequences(
     counts: Float[np.ndarray, "states+1 states"], number: int = 3
 ) -> list[tuple[tuple[int, ...], float]]:
     """Of a trial's first three visits, with their chances. Fixations in one region in a row are one visit."""
-    rows = counts * (1 - np.eye(*counts.shape, -1))
+    rows = counts * (1 - np.eye(len(counts), counts.shape[1], -1))
     rows = rows / rows.sum(1, keepdims=True).clip(min=1e-300)
     chances = rows[0][:, None, None] * rows[1:, :, None] * rows[1:]
     best = itertools.islice(np.argsort(-chances, None, kind="stable"), number)

@@ -31,4 +31,4 @@ class CountTables:
         """The context's own counts, with `base` worth as many words as scores best."""
         same, total = self._in_other_units(joined(context, self._word)), self._in_other_units(context)
         each = (base + (same - base * total) / (total + weight) for weight in _WEIGHTS)
-        return max(each, key=lambda chances: np.log(chances).sum(dtype=float))
+        return np.asarray(max(each, key=lambda chances: np.log(chances).sum(dtype=float)))

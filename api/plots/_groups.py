@@ -1,5 +1,7 @@
 """How groups and people differ."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -77,7 +79,7 @@ def group_effects(comparison: GroupComparison, *, count: int = 6, ax: Panels = N
             _by_group(one, people, list(summary["people"]), summary["within_people"])
         else:
             x, y = people.select("value", "y").to_numpy().T
-            one.scatter(x, y, 14, group_colour(-1), alpha=0.8, linewidths=0, rasterized=len(x) > 500)
+            one.scatter(x, y, 14, group_colour(3), alpha=0.8, linewidths=0, rasterized=len(x) > 500)
             ends = np.array([x.min(), x.max()])
             one.plot(ends, y.mean() + row["effect"] * (ends - x.mean()), color=INK, linewidth=1.6)
             label(one, shorten(summary["column"], 30))
@@ -99,7 +101,11 @@ def strategy_positions(strategies: Strategies, *, ax: Panels = None) -> list[Axe
     for (number,), own in sorted(
         people.with_row_index("rank", 1).partition_by("strategy", as_dict=True).items()
     ):
-        style = {"color": group_colour(number - 1), "marker": "osD^vP"[(number - 1) % 6], "markersize": 4}
+        style: dict[str, Any] = {
+            "color": group_colour(number - 1),
+            "marker": "osD^vP"[(number - 1) % 6],
+            "markersize": 4,
+        }
         left.errorbar(
             own["position"], own["rank"], xerr=own["position_sd"], linestyle="", elinewidth=0.7, **style
         )

@@ -71,11 +71,8 @@ def _arrows(ax: Axes, moves: np.ndarray, centres: dict[int, np.ndarray], size: f
 
 
 def _draw(ax: Axes, fixations: pl.DataFrame, num_states: int, is_small: bool) -> None:
-    dots, size, centres = (
-        fixations.gather_every(len(fixations) // _MOST_DOTS + 1),
-        0.7 if is_small else 1.0,
-        {},
-    )
+    dots, size = fixations.gather_every(len(fixations) // _MOST_DOTS + 1), 0.7 if is_small else 1.0
+    centres: dict[int, np.ndarray] = {}
     colours = np.array([state_colour(number + 1) for number in range(num_states)])[dots["state"] - 1]
     ax.scatter(dots["x"], dots["y"], 4 * size, colours, alpha=0.4, linewidths=0, rasterized=True)
     for (state, _), points in parts(fixations).items():
@@ -86,9 +83,16 @@ def _draw(ax: Axes, fixations: pl.DataFrame, num_states: int, is_small: bool) ->
         centres.setdefault(state, points.mean(0))
         mark = {"boxstyle": "circle,pad=0.2", "facecolor": colour, "edgecolor": "white", "linewidth": 0.6}
         where: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 5, "clip_on": True, "bbox": mark}
-        ax.text(*points.mean(0), str(state), color=ink_on(colour), fontsize=FONT_SIZE * size, **where)
-    state, trial = (fixations[name].to_numpy().astype(int) for name in ("state", "sequence"))
-    counts = count_transitions(state, trial, np.zeros_like(trial), 1, num_states)[0].astype(float)
+        ax.text(
+            points[:, 0].mean(),
+            points[:, 1].mean(),
+            str(state),
+            color=ink_on(colour),
+            fontsize=FONT_SIZE * size,
+            **where,
+        )
+    visited, trial = (fixations[name].to_numpy().astype(int) for name in ("state", "sequence"))
+    counts = count_transitions(visited, trial, np.zeros_like(trial), 1, num_states)[0].astype(float)
     _arrows(ax, counts[1:], centres, size)
     lines = [f"{' → '.join(map(str, path))}: {chance:.0%}" for path, chance in likeliest_sequences(counts)]
     label(ax, "".join(lines[:1]) if is_small else ",   ".join(lines))
@@ -117,7 +121,12 @@ def regions(
     if not has_regions(fit):
         raise InputError('This figure shows regions, which need a fit with features=["x", "y"].')
     fixations = places(fit)
-    shown = fixations["stimulus"].drop_nulls().value_counts().sort(-pl.col("count"), "stimulus")["stimulus"]
+    shown = (
+        fixations["stimulus"]
+        .drop_nulls()
+        .value_counts()
+        .sort("count", "stimulus", descending=[True, False])["stimulus"]
+    )
     if stimulus is not None:
         if (stimulus := str(stimulus)) not in shown:
             raise InputError(f"There is no stimulus {stimulus!r}. The fit has {listed(shown, 10) or 'none'}.")

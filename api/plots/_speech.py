@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from gazezoo._fit.result import FitResult
@@ -10,7 +9,7 @@ from gazezoo._speech import area_topics as pairs
 from gazezoo._speech.lead import GazeLead
 from gazezoo.models._errors import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, label, legend, panel
-from gazezoo.plots._colours import GREY, phase_colour
+from gazezoo.plots._colours import GREY, phase_colour, shades
 from gazezoo.plots._inputs import require_fit
 from gazezoo.plots._matrix import draw_matrix
 from gazezoo.plots._text import shorten
@@ -59,8 +58,8 @@ def area_topics(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     def write(row: int, column: int) -> str:
         return f"{ratio[row, column]:.{0 if ratio[row, column] >= 10 else 1}f}"
 
-    names, shade = [shorten(name, 16) for name in areas[:_SHOWN]], np.log2(ratio.clip(1 / 16, 16))
-    draw_matrix(ax, shade, rows, names, colormaps["PuOr_r"], write, (-5, 5))
+    names, shade = [shorten(name, 16) for name in areas[:_SHOWN]], np.log2(ratio.clip(1, 16))
+    draw_matrix(ax, shade, rows, names, shades(phase_colour(1)), write, (0, 4))
     ax.tick_params("x", labelrotation=90)
     label(ax, "Area looked at", "Topic")
     ax.set_title("Words seen ÷ expected", loc="right", fontsize=FONT_SIZE - 0.5, color=GREY)

@@ -23,6 +23,7 @@ from support.saved_runs import saved_areas
 pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("areas")]
 # The stored run is a fit to this study, with two people held out.
 FIXATIONS, LABELS = simulate(0)
+ONE_PROCESS = {"across_people": False, "p_groups_differ": None}
 QUICK = {"sampler": "beam", "num_chains": 1, "num_sweeps": 120, "num_warmup": 80, "progress": False}
 
 
@@ -95,7 +96,13 @@ def test_the_comparison_recovers_the_groups_difference(fit):
         truth = truths.get(row["measure"], truths["stay"] * (1 if row["state"] == row["to_state"] else -1))
         assert row["low"] < truth < row["high"], row
         assert (row["low"] * row["high"] > 0) == (truth != 0), row
-    assert "'expert' stays in an eye state more often than 'novice'" in comparison.verdict
+    assert comparison.verdict.startswith("The groups differ")
+    stay = comparison.effects.row(by_predicate=pl.col("measure") == "stay", named=True)
+    assert stay["low"] < truths["stay"] < stay["high"]
+    assert stay["p_adjusted"] < 0.01
+    assert 'data-plot="group_differences"' in phases_report(
+        fit, comparison=gazezoo.GroupComparison(comparison.differences, comparison.summary | ONE_PROCESS)
+    )
 
 
 def test_groups_that_mix_the_same_kinds_of_people_do_not_differ(fit):
@@ -108,7 +115,7 @@ def test_the_report_shows_areas_and_groups_as_typed(fit):
     page = phases_report(
         fit, comparison=compare_groups(fit, LABELS.with_columns(pl.col("label") + "<script>"))
     )
-    for part in ('data-plot="state_areas"', 'data-plot="group_differences"', "127 of 1,920", "State 1: eyes"):
+    for part in ('data-plot="state_areas"', 'data-plot="group_effects"', "127 of 1,920", "State 1: eyes"):
         assert part in page
     assert "<script>" not in page
     assert "clutter" not in page
@@ -139,7 +146,10 @@ def test_the_shares_for_a_classifier_do_not_know_whose_trial_it_is(fit):
         (None, "give labels here"),
         (LABELS[:9], "1 of 'novice'"),
         (LABELS.with_columns(label="participant"), "14 values"),
-        (FIXATIONS.select("participant", "trial", label="trial").unique(), "--group-by label"),
+        (
+            FIXATIONS.filter(participant="p00").select("participant", "trial", label="trial"),
+            "Only participant",
+        ),
     ],
 )
 def test_a_comparison_that_cannot_be_made_is_refused(fit, labels, message):

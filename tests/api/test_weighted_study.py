@@ -74,6 +74,12 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
     assert not any(set(design.units[train]) & set(design.units[test]) for train, test in design.repeats[0])
 
 
+def test_the_report_draws_the_weights_and_writes_figures_as_files(by_trial, tmp_path):
+    by_trial.save(tmp_path, figures="pdf")
+    assert 'data-plot="source_weights"' in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "figures/source_weights.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_whole_stimuli_can_be_held_out_and_recognising_people_is_named():
     fixations, labels = people()
     with pytest.warns(GazezooWarning, match="only 3 stimuli"):

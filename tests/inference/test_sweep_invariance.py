@@ -15,6 +15,7 @@ from gazezoo.models import Capacity, Gaussian
 from gazezoo.models._messages import Slice
 from gazezoo.models._paths import _Proposal
 from gazezoo.models._phase import states
+from gazezoo.models._phase.topics import TopicPrior
 from support.prior import (
     CONCENTRATIONS,
     draw_observations,
@@ -63,6 +64,23 @@ def test_sms_with_every_concentration_learned():
     kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
     found = verdict(kernel, data)
     found.check(*EVERYTHING, *CONCENTRATIONS, *found.acceptance)
+
+
+@pytest.mark.matrix
+def test_sms_with_a_context_for_each_word(monkeypatch):
+    """As with a gaze lead. A sweep that takes the sequence's context instead must fail."""
+    plain = tiny_layout(0, 3)
+    data = replace(plain, _phrase_context=jnp.arange(len(plain.phrase_step), dtype=jnp.int32) % 2)
+    kernel = SMS(small_model(data), **FEW_MOVES)
+    found = verdict(kernel, data)
+    found.check("topics", "pairs in a topic, phase and context", *found.acceptance)
+    right = TopicPrior.phrase_context
+    monkeypatch.setattr(
+        TopicPrior, "phrase_context", lambda self, x: right(self, replace(x, _phrase_context=None))
+    )
+    jax.clear_caches()
+    assert verdict(Beam(small_model(data), topic_moves=0), data).worst > LIMIT
+    jax.clear_caches()
 
 
 @pytest.mark.matrix

@@ -146,11 +146,13 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
     shapes = value("phase_topic_concentration")[:, None] * np.exp(log_weights)
     by_phase = _log_dirichlet(rng, np.repeat(shapes[:, None], model.num_phases, 1))
     rows, topics = [], []
-    for step in np.asarray(data.phrase_step):
+    for index, step in enumerate(np.asarray(data.phrase_step)):
         if model.topics.context_topic_concentration is None:
             row, base = phase[:, step], shapes
         else:
-            row = int(data.context[data._timeline.sequence[step]]) * 10 + phase[:, step]
+            own = data._phrase_context
+            context = data.context[data._timeline.sequence[step]] if own is None else own[index]
+            row = int(context) * 10 + phase[:, step]
             base = value("context_topic_concentration")[:, None] * np.exp(by_phase[each, phase[:, step]])
         topics.append(_urn(rng, base, row, rows, topics))
         rows.append(row)

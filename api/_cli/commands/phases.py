@@ -116,7 +116,7 @@ def command(
         str | None,
         Option(
             metavar="MS[,MS]",
-            help="Let words depend on the area looked at so long before. Of several leads, the best is fitted.",
+            help="Let words depend on the area looked at so long before. The best lead is fitted.",
         ),
     ] = None,
     by: Annotated[
