@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Not `uv sync`: it resolves every extra, and so fails where an index lacks the GPU or TPU packages.
 INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml
 
-.PHONY: setup demo test test-examples test-matrix test-long lint smoke bench reference
+.PHONY: setup demo test test-examples test-matrix test-long lint smoke bench docs tutorials
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -41,8 +41,12 @@ lint: setup
 smoke: $(UV)
 	.ci/smoke
 
-reference: setup
-	$(BIN)/python docs/write_reference.py
+docs: setup
+	$(INSTALL) --python .venv/bin/python --group docs
+	$(BIN)/mkdocs build --strict
+
+tutorials: setup
+	$(BIN)/python docs/run_tutorial.py --write docs/tutorials/*.md
 
 # The peers are large, so they get an environment of their own.
 bench: .bench/bin/python | $(UV)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gazezoo.models._lazy import on_first_use
 
 if TYPE_CHECKING:
+    from gazezoo._cache import keep_compilations
     from gazezoo._diagnosis.evaluate import predict_labels
     from gazezoo._diagnosis.result import LabelPrediction
     from gazezoo._expertise.classifier import RVMClassifier
@@ -29,6 +30,7 @@ else:  # So that `import gazezoo` does not wait for JAX.
     __getattr__, __dir__ = on_first_use(
         __name__,
         {
+            "_cache": ["keep_compilations"],
             "_diagnosis.evaluate": ["predict_labels"],
             "_diagnosis.result": ["LabelPrediction"],
             "_expertise.classifier": ["RVMClassifier"],
@@ -73,6 +75,7 @@ __all__ = [
     "find_strategies",
     "fit",
     "fit_phases",
+    "keep_compilations",
     "load",
     "predict_labels",
     "simulate_expertise",

@@ -1,6 +1,6 @@
 """Predict the kind of disease and the correctness of the diagnosis from a saved dermatology fit.
 
-Usage: python benchmarks/diagnosis.py RUN TRIALS_CSV [REPEATS]. It prints the table of docs/prediction.md.
+Usage: python benchmarks/diagnosis.py RUN TRIALS_CSV [REPEATS].
 """
 
 import sys

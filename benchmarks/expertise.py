@@ -1,6 +1,6 @@
 """The expertise study on published data, on studies with nothing to find, and at size.
 
-python benchmarks/expertise.py DATA_FOLDER [PART ...]. It prints the tables of docs/expertise.md.
+python benchmarks/expertise.py DATA_FOLDER [PART ...]. It prints the tables of the manual's validation.
 """
 
 import resource

@@ -1,7 +1,7 @@
 """Score every chain of a saved run on a public data set.
 
 Usage: python benchmarks/phases_on_real_data.py DATA RUN. DATA is a folder named dermatology, readers or
-refcoco_gaze. docs/phase-results.md gives its files, and the command that makes RUN.
+refcoco_gaze. The manual gives its files, and the command that makes RUN.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Words that follow gaze, on spoken descriptions and on reading aloud.
 
-python benchmarks/speech.py DATA_FOLDER [PART ...]. It prints the tables of docs/gaze-and-speech.md.
+python benchmarks/speech.py DATA_FOLDER [PART ...]. It prints the tables of the manual's validation.
 """
 
 import sys

@@ -101,12 +101,13 @@ def align(
     Each fixation and each word appears exactly once. The result remembers its tables, so a fit can
     report in their terms.
 
-    >>> import polars as pl
-    >>> looked = pl.DataFrame({"participant": "a", "onset_ms": [0, 300, 700], "duration_ms": [250, 350, 200],
-    ...                        "x": [10, 90, 40], "y": [5, 20, 80]})
-    >>> said = pl.DataFrame({"participant": "a", "onset_ms": [320, 500], "word": ["red", "patch"]})
-    >>> align(looked, said).num_steps, align(looked, said, step="word").num_steps
-    (3, 4)
+    Examples:
+        >>> import polars as pl
+        >>> looked = pl.DataFrame({"participant": "a", "onset_ms": [0, 300, 700], "duration_ms": [250, 350, 200],
+        ...                        "x": [10, 90, 40], "y": [5, 20, 80]})
+        >>> said = pl.DataFrame({"participant": "a", "onset_ms": [320, 500], "word": ["red", "patch"]})
+        >>> align(looked, said).num_steps, align(looked, said, step="word").num_steps
+        (3, 4)
 
     Args:
         fixations: A table, or anything that `read_fixations` takes.

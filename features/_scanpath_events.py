@@ -19,8 +19,9 @@ class EventSource:
     `shift_amplitude`, `shift_direction` and `shift_turn`, of the gaze shift that led to the fixation. A null
     is no event. A `circular` source is an angle in radians, and is binned in fixed sectors.
 
-    >>> EventSource("height", pl.col("y"), num_bins=4).name
-    'height'
+    Examples:
+        >>> EventSource("height", pl.col("y"), num_bins=4).name
+        'height'
     """
 
     name: str

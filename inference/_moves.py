@@ -26,9 +26,10 @@ class Move:
     The model that it gets has the state's values of the learned concentrations.
     A move may leave a state or topic empty; its weight then joins that of the unoccupied.
 
-    >>> from gazezoo.inference import switch
-    >>> Move(switch, repeats=2, attempts=5)
-    Move(switch, repeats=2, attempts=5)
+    Examples:
+        >>> from gazezoo.inference import switch
+        >>> Move(switch, repeats=2, attempts=5)
+        Move(switch, repeats=2, attempts=5)
     """
 
     function: MoveFunction

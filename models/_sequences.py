@@ -53,9 +53,10 @@ class Sequences:
     gaze vectors and words are each stored end to end, in order and with no padding. Labels in a
     `ChainState` follow the same order.
 
-    >>> import numpy as np
-    >>> Sequences.from_arrays(gaze=[np.zeros((3, 2)), np.ones((1, 2))], words=[[4, -1, 0], [2]])
-    Sequences(2 sequences, 4 steps, 4 gaze vectors of 2 features, 3 words from a vocabulary of 5)
+    Examples:
+        >>> import numpy as np
+        >>> Sequences.from_arrays(gaze=[np.zeros((3, 2)), np.ones((1, 2))], words=[[4, -1, 0], [2]])
+        Sequences(2 sequences, 4 steps, 4 gaze vectors of 2 features, 3 words from a vocabulary of 5)
     """
 
     lengths: Int[Array, " sequences"]

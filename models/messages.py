@@ -53,10 +53,11 @@ def filter_states(
     gradient in `log_transitions` is the expected number of each transition. Traced, an impossible
     sequence has the log-likelihood -inf, and NaN for probabilities.
 
-    >>> stay = jnp.log(jnp.array([[0.9, 0.1], [0.1, 0.9]]))
-    >>> found = filter_states(jnp.log(jnp.array([0.5, 0.5])), stay, jnp.log(jnp.array([[0.6, 0.2]])))
-    >>> print(found.probabilities.round(2), f"{jnp.exp(found.log_likelihood):.2f}")
-    [[0.75 0.25]] 0.40
+    Examples:
+        >>> stay = jnp.log(jnp.array([[0.9, 0.1], [0.1, 0.9]]))
+        >>> found = filter_states(jnp.log(jnp.array([0.5, 0.5])), stay, jnp.log(jnp.array([[0.6, 0.2]])))
+        >>> print(found.probabilities.round(2), f"{jnp.exp(found.log_likelihood):.2f}")
+        [[0.75 0.25]] 0.40
 
     Args:
         log_initial: The first state's log weights, as (states,) or (sequences, states).

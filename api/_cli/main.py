@@ -12,8 +12,9 @@ from typing import Annotated, Any
 
 import typer
 
+from gazezoo._cache import keep_compilations_of_a_command
 from gazezoo._cli import commands
-from gazezoo._cli.cache import keep_compilations
+from gazezoo._cli.help import EXAMPLES, GroupedCommand
 from gazezoo._console import stderr
 
 _INTERRUPTED = 130
@@ -39,8 +40,8 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    if context.invoked_subcommand not in ("fixations", "words"):
-        keep_compilations()
+    if context.invoked_subcommand not in ("example", "fixations", "words"):
+        keep_compilations_of_a_command()
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -68,7 +69,7 @@ def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _module in pkgutil.iter_modules(commands.__path__):
-    app.command(_module.name)(
+    app.command(_module.name, cls=GroupedCommand, epilog=EXAMPLES[_module.name])(
         _with_plain_messages(import_module(f"{commands.__name__}.{_module.name}").command)
     )
 

@@ -31,54 +31,48 @@ _MAX_R_HAT = 1.1
 class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A multiple-kernel multinomial-probit relevance vector machine.
 
-    Parameters
-    ----------
-    method : "mrvm1", "mrvm2" or "gibbs"
-        mRVM1 is the fastest and sparsest. Gibbs sampling keeps every row and tends to predict best.
-    sources : list or dict of column groups, optional
-        Each group (positions, names or a slice) gets a kernel and a learned weight. A column may be in
-        several groups and must be in one. By default all columns are one source.
-    kernel : "gaussian" or "linear", or a list with one for each source
-    scale : float or "auto", or a list with one for each source
-        The Gaussian kernel is exp(-scale |x - z|^2). "auto" is 1 / the source's number of columns.
-    learn_scales : bool
-        With mRVM1, start at `scale` and learn a scale for each source on the evidence bound.
-    variant : "contrast" or "published"
-        Of mRVM1. "contrast" maximises a tighter bound than the published method.
-    standardize : bool
-        Standardise each column by the training mean and standard deviation.
-    weight_uncertainty : bool
-        With mRVM1, temper the probabilities by the posterior variance of the weights.
-    tol : float
-        mRVM1 stops when a step gains less than this.
-    max_iter : int, optional
-        The most steps of mRVM1 (5,000) or mRVM2 (2,000).
-    num_chains, num_warmup, num_samples, thinning, random_state
-        Of the Gibbs sampler, which keeps one draw in `thinning` sweeps. The other methods are deterministic.
+    Args:
+        method: "mrvm1", "mrvm2" or "gibbs". mRVM1 is the fastest and sparsest. Gibbs sampling keeps every row
+            and tends to predict best.
+        sources: List or dict of column groups. Each group (positions, names or a slice) gets a kernel and a
+            learned weight. A column may be in several groups and must be in one. By default all columns are
+            one source.
+        kernel: "gaussian" or "linear", or a list with one for each source.
+        scale: The Gaussian kernel is exp(-scale |x - z|^2). Give one number, or one for each source.
+            "auto" is 1 / the source's number of columns.
+        learn_scales: With mRVM1, start at `scale` and learn a scale for each source on the evidence bound.
+        variant: "contrast" or "published". Of mRVM1. "contrast" maximises a tighter bound than the published
+            method.
+        standardize: Standardise each column by the training mean and standard deviation.
+        weight_uncertainty: With mRVM1, temper the probabilities by the posterior variance of the weights.
+        tol: mRVM1 stops when a step gains less than this.
+        max_iter: The most steps of mRVM1 (5,000) or mRVM2 (2,000).
+        num_chains: Of the Gibbs sampler. The other methods are deterministic.
+        num_warmup: Its sweeps to discard.
+        num_samples: Its draws to keep.
+        thinning: It keeps one draw in so many sweeps.
+        random_state: Its seed.
 
-    Attributes
-    ----------
-    relevance_, relevance_vectors_
-        The positions in the training set of the rows that were kept, and those rows. Draws are not sparse,
-        so a Gibbs fit has neither.
-    weights_ : array of (kept rows, classes)
-    kernel_weights_, scales_ : arrays of (sources,)
-        A linear source's scale is NaN. With a few relevance vectors the kernel weights are noisy, and no
-        measure of a source's importance.
-    is_empty_ : bool
-        No row was worth keeping, and every row gets the classes' frequencies in training.
-    objective_, n_iter_, converged_
-        The objective is the evidence bound for mRVM1, the log posterior for mRVM2, and NaN for Gibbs.
-    r_hat_, effective_size_ : dicts of arrays
-        Of a Gibbs fit, for the training rows' "scores" and, with several sources, the "kernel_weights".
+    Attributes:
+        relevance_: The places in the training set of the rows that were kept. A Gibbs fit has none.
+        relevance_vectors_: Those rows.
+        weights_: Array of (kept rows, classes).
+        kernel_weights_: One for each source. With a few relevance vectors they are noisy, and no measure
+            of importance.
+        scales_: One for each source. A linear source's is NaN.
+        is_empty_: No row was worth keeping, and every row gets the classes' frequencies in training.
+        objective_: The evidence bound for mRVM1, the log posterior for mRVM2, and NaN for Gibbs.
+        n_iter_: The steps that were made.
+        converged_: Whether the fit stopped by itself.
+        r_hat_: Of a Gibbs fit, for the training rows' "scores" and any "kernel_weights".
+        effective_size_: Likewise.
 
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> X, y = load_iris(return_X_y=True)
-    >>> model = RVMClassifier().fit(X, y)
-    >>> bool(model.score(X, y) > 0.9), len(model.relevance_) < 10
-    (True, True)
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = RVMClassifier().fit(X, y)
+        >>> bool(model.score(X, y) > 0.9), len(model.relevance_) < 10
+        (True, True)
     """
 
     def __init__(

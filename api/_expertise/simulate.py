@@ -24,9 +24,10 @@ def simulate_expertise(
     in standard deviations between observers: one number, or one each for amplitude, direction and
     duration. At 0 the groups do not differ.
 
-    >>> fixations, labels = simulate_expertise(2, 3)
-    >>> labels["label"].to_list()
-    ['expert', 'expert', 'novice', 'novice', 'novice']
+    Examples:
+        >>> fixations, labels = simulate_expertise(2, 3)
+        >>> labels["label"].to_list()
+        ['expert', 'expert', 'novice', 'novice', 'novice']
     """
     if min(num_experts, num_novices, fixations_per_trial) < 1:
         raise InputError("A simulated study needs at least one expert, one novice and one fixation a trial.")

@@ -23,21 +23,18 @@ _PLAIN = "skipped_conditions", "settings", "seed"
 class ExpertiseStudy(ExpertiseResult):
     """What `study_expertise` found. Print it for the verdict and the tables.
 
-    Attributes
-    ----------
-    summary : dict
-        The measures and tests, as in `summary.json`.
-    predictions, baselines, subsets, distributions : Polars tables
-    sources : Polars table or None
-        Each source's weight, its AUC alone, and the AUC that is lost without it.
-    null_scores : array
-        The test statistic under each shuffle of the labels.
-    conditions : dict
-        With `by`, those same attributes for each condition.
-    skipped_conditions : dict
-        The reason, for each condition that could not be analysed.
-    settings, seed
-        What the study was asked to do.
+    Attributes:
+        summary: The measures and tests, as in `summary.json`.
+        predictions: Each row's class and probabilities, out of fold.
+        baselines: The scores of plainer classifiers in the same folds.
+        subsets: The scores of each source or subset.
+        distributions: Tests of the groups' pooled events.
+        sources: Each source's weight, its AUC alone, and the AUC that is lost without it, or None.
+        null_scores: The test statistic under each shuffle of the labels.
+        conditions: With `by`, those same attributes for each condition.
+        skipped_conditions: The reason, for each condition that could not be analysed.
+        settings: What the study was asked to do.
+        seed: Its seed.
     """
 
     def save(

@@ -36,21 +36,15 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     There are always `num_states` columns of shares and then `num_states ** 2` of transitions, row by row,
     so that `RVMClassifier(sources=...)` can name them before any fit.
 
-    Parameters
-    ----------
-    study : Sequences
-        Data from `align`.
-    num_states : int
-        How many of the largest states get columns. It does not limit the model. The columns of a state
-        that the fit lacks are 0.
-    fit_settings : dict, optional
-        Arguments of `fit_phases`. Here `num_phases` is 1 by default.
+    Args:
+        study: Sequences. Data from `align`.
+        num_states: How many of the largest states get columns. It does not limit the model. The columns of a
+            state that the fit lacks are 0.
+        fit_settings: Arguments of `fit_phases`. Here `num_phases` is 1 by default.
 
-    Attributes
-    ----------
-    phase_fit_ : PhaseFit
-    sources_ : dict of slices
-        The columns of "state" and of "transition".
+    Attributes:
+        phase_fit_: The fit that is used.
+        sources_: Dict of slices. The columns of "state" and of "transition".
     """
 
     def __init__(

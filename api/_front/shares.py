@@ -36,24 +36,19 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     other columns are ignored, so a table of labels will do. `transform` also takes new trials, from
     `align(..., like=phase_fit_.data)`. Shares of one kind sum to 1, or to 0 in a trial that lacks the kind.
 
-    Parameters
-    ----------
-    study : PhaseFit or Sequences
-        A fit is used as it is. With data from `align`, `fit` runs `fit_phases` on the trials in X alone,
-        so that under cross-validation the phase model sees no test trial.
-    modality : "words", "gaze" or "both", optional
-        What to decode each trial from. By default, all that the study has.
-    use_stimulus : bool
-        Decode a trial with the topic weights of its stimulus, where the fit knows it. Its shares then tell
-        the stimulus, so leave this off when stimuli are held out.
-    fit_settings : dict, optional
-        Arguments of `fit_phases`, when `study` is data.
+    Args:
+        study: PhaseFit or Sequences. A fit is used as it is. With data from `align`, `fit` runs `fit_phases`
+            on the trials in X alone, so that under cross-validation the phase model sees no test trial.
+        modality: "words", "gaze" or "both". What to decode each trial from. By default, all that the study
+            has.
+        use_stimulus: Decode a trial with the topic weights of its stimulus, where the fit knows it. Its
+            shares then tell the stimulus, so leave this off when stimuli are held out.
+        fit_settings: Arguments of `fit_phases`, when `study` is data.
 
-    Attributes
-    ----------
-    phase_fit_ : PhaseFit
-    sources_ : dict of slices
-        The columns of each kind, as `RVMClassifier` takes them. Phases come first, then states, then topics.
+    Attributes:
+        phase_fit_: The fit that is used.
+        sources_: Dict of slices. The columns of each kind, as `RVMClassifier` takes them. Phases come first,
+            then states, then topics.
     """
 
     def __init__(

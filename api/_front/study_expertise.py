@@ -67,59 +67,42 @@ def study_expertise(
 ) -> ExpertiseStudy:
     """Find out whether the way people move their eyes tells their groups, or their trials, apart.
 
-    Parameters
-    ----------
-    fixations, labels
-        Tables, or anything else that `read_fixations` and `read_labels` take.
-    label
-        The column of `labels` that holds the class of each participant, or of each trial.
-    sources
-        By default "all" the built-in ones that the data allow: "amplitude", "direction", "duration", "turn",
-        "joint", "pairs", "by direction", "trial" and "place". A numeric column of the fixations or an
-        `EventSource` adds a histogram. To name only the first three, or such histograms, gives the histogram
-        study of whole people, unless another argument needs weighted sources.
-    features
-        A table of numbers for each participant or trial, as one more source, or a dict of such tables by
-        name.
-    rows
-        What is classified: each "participant", or each "trial". By default trials, if a person's labels
-        differ.
-    holdout_by
-        What a fold holds out whole: "participant" (the default) or "stimulus".
-    adjust
-        Columns of the labels or the fixations, such as age. The study then says what the scanpaths add to
-        them.
-    protocol
-        "nested", or "paper" for the histogram study as Boccignone et al. (2014) ran it.
-    method
-        "ridge" (the default for weighted sources), "gibbs" (for histograms), "mrvm1" (in the paper protocol)
-        or "mrvm2".
-    search, combine
-        Of the histogram study, which naming either selects. Its inner loop compares a "small", "medium",
-        "full" or "learned" set of kernels, and takes their "average" or the "best". In the paper protocol,
-        `search` says whether its grid is read as "gamma" or as "width".
-    permutations, test
-        The "quick" test, with 999 shuffles, judges kernel regression on the same sources and folds. The
-        "whole" test, with 99, fits the classifier anew to each. The paper protocol has none by default.
-    folds
-        A number: by default 10 for people and 5 for trials. Or your own, as a table with a column `fold`, or
-        as pairs of (train, test), each side being a list of participants or a table that names trials.
-    repeats
-        How many times the folds are dealt: by default once, and 5 times in the paper protocol.
-    batch_size
-        In the histogram study, how many fits run side by side on each device: by default 256 on a GPU, and 1
-        on a CPU, where a batch would only wait for its slowest.
-    by
-        A column of the fixations or the labels. The study is then also run for each of its values.
-    max_pause_ms
-        Fixations further apart in time than this are not joined by a gaze shift.
-    unit
-        What to call the unit of x and y, such as "px" or "degrees".
-    checkpoint
-        A folder in which to save the work as it goes. If it holds this study already, unfinished or
-        with fewer permutations, the work goes on from there and gives the same result.
-    progress
-        Called with the work done so far, and the work in all.
+    Args:
+        fixations: A table, or anything else that `read_fixations` takes.
+        labels: A table, or anything else that `read_labels` takes.
+        label: The column of `labels` that holds the class of each participant, or of each trial.
+        sources: By default "all" the built-in ones that the data allow: "amplitude", "direction", "duration",
+            "turn", "joint", "pairs", "by direction", "trial" and "place". A numeric column of the fixations
+            or an `EventSource` adds a histogram. To name only the first three, or such histograms, gives the
+            histogram study of whole people, unless another argument needs weighted sources.
+        features: A table of numbers for each participant or trial, as one more source, or a dict of such
+            tables by name.
+        rows: What is classified: each "participant", or each "trial". By default trials, if a person's labels
+            differ.
+        holdout_by: What a fold holds out whole: "participant" (the default) or "stimulus".
+        adjust: Columns of the labels or the fixations, such as age. The study then says what the scanpaths
+            add to them.
+        protocol: "nested", or "paper" for the histogram study as Boccignone et al. (2014) ran it.
+        method: "ridge" (the default for weighted sources), "gibbs" (for histograms), "mrvm1" (in the paper
+            protocol) or "mrvm2".
+        search: Selects the histogram study, whose inner loop compares a "small", "medium", "full" or
+            "learned" set of kernels. In the paper protocol, whether its grid is read as "gamma" or "width".
+        combine: Selects that study too, and says whether it takes the kernels' "average" or the "best".
+        permutations: By default 999 in the quick test, 99 in the whole one, and none in the paper protocol.
+        test: "quick" judges kernel regression on the same sources and folds. "whole" fits the classifier
+            anew to each shuffle.
+        folds: A number: by default 10 for people and 5 for trials. Or your own, as a table with a column
+            `fold`, or as pairs of (train, test), each side being a list of participants or a table that names
+            trials.
+        repeats: How many times the folds are dealt: by default once, and 5 times in the paper protocol.
+        batch_size: In the histogram study, how many fits run side by side on each device: by default 256 on a
+            GPU, and 1 on a CPU, where a batch would only wait for its slowest.
+        by: A column of the fixations or the labels. The study is then also run for each of its values.
+        max_pause_ms: Fixations further apart in time than this are not joined by a gaze shift.
+        unit: What to call the unit of x and y, such as "px" or "degrees".
+        checkpoint: A folder in which to save the work as it goes. If it holds this study already, unfinished
+            or with fewer permutations, the work goes on from there and gives the same result.
+        progress: Called with the work done so far, and the work in all.
     """
     seed = require_count("seed", 0 if seed is None else seed, 0)
     if not max_pause_ms >= 0:

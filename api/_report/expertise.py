@@ -3,6 +3,7 @@
 from gazezoo._expertise.cohort import describe_left_out
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.text import judge, notes_on_sources
+from gazezoo._report import methods
 from gazezoo._report.figures import FigureFiles
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
@@ -21,6 +22,7 @@ def expertise_report(
         "expertise.html",
         files,
         study=study,
+        methods=methods.of_expertise(study),
         summary=study.summary,
         finding=f"{finding}.",
         evidence=evidence[0].upper() + evidence[1:],

@@ -7,6 +7,7 @@ from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.trust import judge
+from gazezoo._report import methods
 from gazezoo._report.page import render
 
 _MOST_ROWS, _FEW_ROWS = 200, 12
@@ -20,6 +21,7 @@ def fit_report(fit: FitResult, estimates: pl.DataFrame) -> str:
     return render(
         "fit.html",
         fit=fit,
+        methods=methods.of_fit(fit),
         summary=fit.summary,
         model=type(fit.model).__name__,
         finding=text.finding(fit),

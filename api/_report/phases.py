@@ -20,7 +20,7 @@ from gazezoo._phases.regions import has_regions
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
-from gazezoo._report import trials
+from gazezoo._report import methods, trials
 from gazezoo._report.figures import FigureFiles
 from gazezoo._report.page import render
 from gazezoo._speech.lead import GazeLead
@@ -99,6 +99,7 @@ def phases_report(
         "phases.html",
         files,
         fit=fit,
+        methods=methods.of_phases(fit, comparison, strategies, gaze_lead, prediction),
         summary=fit.summary,
         finding=claims.headline(fit, sensitivity),
         trust=judge(fit),

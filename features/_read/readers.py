@@ -88,10 +88,11 @@ def read_fixations(
     Raises:
         InputError: The data or a setting cannot be used. Whatever is left out gives a GazezooWarning.
 
-    >>> import polars as pl
-    >>> samples = pl.DataFrame({"time_ms": range(0, 600, 10), "x": [100] * 30 + [400] * 30, "y": 250})
-    >>> read_fixations(samples, px_per_deg=35).select("onset_ms", "duration_ms", "x").rows()
-    [(0.0, 300.0, 100.0), (300.0, 300.0, 400.0)]
+    Examples:
+        >>> import polars as pl
+        >>> samples = pl.DataFrame({"time_ms": range(0, 600, 10), "x": [100] * 30 + [400] * 30, "y": 250})
+        >>> read_fixations(samples, px_per_deg=35).select("onset_ms", "duration_ms", "x").rows()
+        [(0.0, 300.0, 100.0), (300.0, 300.0, 400.0)]
     """
     options = GazeOptions.among(locals())
     with accounting(report, insist) as account:
@@ -164,13 +165,14 @@ def read_words(
     Returns:
         The columns participant, [trial], [stimulus], onset_ms, [offset_ms] and word, then any others.
 
-    >>> import polars as pl
-    >>> spoken = pl.DataFrame({"Subject": "007", "Start (s)": [0.5, 0.9], "Word": ["Red,", "scaly."]})
-    >>> read_words(spoken).rows()
-    [('007', 500.0, 'red'), ('007', 900.0, 'scaly')]
-    >>> offsets = pl.DataFrame({"participant": ["007"], "offset_ms": [9000]})
-    >>> read_words(spoken, offset_ms=offsets)["onset_ms"].to_list()
-    [9500.0, 9900.0]
+    Examples:
+        >>> import polars as pl
+        >>> spoken = pl.DataFrame({"Subject": "007", "Start (s)": [0.5, 0.9], "Word": ["Red,", "scaly."]})
+        >>> read_words(spoken).rows()
+        [('007', 500.0, 'red'), ('007', 900.0, 'scaly')]
+        >>> offsets = pl.DataFrame({"participant": ["007"], "offset_ms": [9000]})
+        >>> read_words(spoken, offset_ms=offsets)["onset_ms"].to_list()
+        [9500.0, 9900.0]
     """
     options = SpeechOptions.among(locals())
     with accounting(report, insist) as account:

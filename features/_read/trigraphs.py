@@ -19,7 +19,8 @@ def _letter(trigraph: re.Match[str]) -> str:
 def without_trigraphs(label: str) -> str:
     r"""Any other, such as a phonetic symbol, stays as it is typed.
 
-    >>> without_trigraphs(r"\e't\e' gro\ss \sw")
-    'été groß \\sw'
+    Examples:
+        >>> without_trigraphs(r"\e't\e' gro\ss \sw")
+        'été groß \\sw'
     """
     return re.sub(r"\\(\S\S)", _letter, label)

@@ -181,14 +181,15 @@ def run_chains(
 
     A `Sweep` has its `number`, the `sites` and the `capacity`, and each chain's `states` and `draws`.
 
-    >>> import jax, numpy as np
-    >>> from gazezoo.inference import Beam
-    >>> from gazezoo.models import HDPTopics, Sequences
-    >>> data = Sequences.from_arrays(words=np.random.default_rng(0).integers(0, 9, (4, 30)))
-    >>> kernel = Beam(HDPTopics.for_data(data))
-    >>> *_, last = run_chains(jax.random.key(0), kernel, data, num_chains=2, num_sweeps=5)
-    >>> last.number, last.sites["num_topics"].shape, last.states[0].labels.topic.shape
-    (5, (2,), (120,))
+    Examples:
+        >>> import jax, numpy as np
+        >>> from gazezoo.inference import Beam
+        >>> from gazezoo.models import HDPTopics, Sequences
+        >>> data = Sequences.from_arrays(words=np.random.default_rng(0).integers(0, 9, (4, 30)))
+        >>> kernel = Beam(HDPTopics.for_data(data))
+        >>> *_, last = run_chains(jax.random.key(0), kernel, data, num_chains=2, num_sweeps=5)
+        >>> last.number, last.sites["num_topics"].shape, last.states[0].labels.topic.shape
+        (5, (2,), (120,))
 
     A sweep that raises an overflow flag is discarded and run again from the same states, with the
     same keys and more slots. Draws are keyed by slot, so the result is that of a run which had the

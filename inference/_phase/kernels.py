@@ -135,13 +135,14 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def with_sweep(self, moves: Sequence[MoveFunction]) -> Self:
         """The same kernel with other moves, which must include its `gibbs` move once.
 
-        >>> import numpy as np
-        >>> from gazezoo.inference import Beam
-        >>> from gazezoo.models import NestedHMM, Sequences
-        >>> kernel = Beam(NestedHMM.for_data(Sequences.from_arrays(np.eye(9, 2)[None])))
-        >>> gibbs, concentrations = kernel.sweep
-        >>> kernel.with_sweep([Move(switch, attempts=5), gibbs]).sweep
-        (Move(switch, attempts=5), Move(gibbs, slice_cap=0.01, steps=3))
+        Examples:
+            >>> import numpy as np
+            >>> from gazezoo.inference import Beam
+            >>> from gazezoo.models import NestedHMM, Sequences
+            >>> kernel = Beam(NestedHMM.for_data(Sequences.from_arrays(np.eye(9, 2)[None])))
+            >>> gibbs, concentrations = kernel.sweep
+            >>> kernel.with_sweep([Move(switch, attempts=5), gibbs]).sweep
+            (Move(switch, attempts=5), Move(gibbs, slice_cap=0.01, steps=3))
         """
         if not isinstance(moves, list | tuple):
             raise InputError("A sweep must be a list of moves, such as [*kernel.sweep, my_move].")

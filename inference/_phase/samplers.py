@@ -40,14 +40,15 @@ def _options(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> 
 class SMS(PhaseKernel):
     """The split-merge-switch sampler: beam sweeps, with moves on components and on states.
 
-    >>> import jax, numpy as np
-    >>> from numpyro.infer import MCMC
-    >>> from gazezoo.models import PhaseHMM, Sequences
-    >>> data = Sequences.from_arrays(words=np.random.default_rng(0).integers(0, 9, (4, 30)))
-    >>> mcmc = MCMC(SMS(PhaseHMM.for_data(data)), num_warmup=20, num_samples=10, progress_bar=False)
-    >>> mcmc.run(jax.random.key(0), data)
-    >>> mcmc.get_samples()["num_topics"].shape
-    (10,)
+    Examples:
+        >>> import jax, numpy as np
+        >>> from numpyro.infer import MCMC
+        >>> from gazezoo.models import PhaseHMM, Sequences
+        >>> data = Sequences.from_arrays(words=np.random.default_rng(0).integers(0, 9, (4, 30)))
+        >>> mcmc = MCMC(SMS(PhaseHMM.for_data(data)), num_warmup=20, num_samples=10, progress_bar=False)
+        >>> mcmc.run(jax.random.key(0), data)
+        >>> mcmc.get_samples()["num_topics"].shape
+        (10,)
 
     Args:
         model: From a `for_data`. Or a NumPyro model that calls one, whose other sites then belong

@@ -34,15 +34,16 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
     The kernel is then a block of `numpyro.infer.Gibbs`, and other blocks can sample the kernels' scales,
     the hyperparameters, the precisions or the kernel weights.
 
-    >>> from numpyro.infer import MCMC
-    >>> from gazezoo.models import gaussian_kernel
-    >>> x = np.linspace(-2, 2, 12)[:, None]
-    >>> data = RVMData.from_kernels(gaussian_kernel(x, x), x[:, 0] > 0)
-    >>> model = ProbitRVM(num_classes=2)
-    >>> mcmc = MCMC(RVMGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
-    >>> mcmc.run(jax.random.key(0), data)
-    >>> model.predict(mcmc.get_samples(), gaussian_kernel(np.array([[-1.0], [1.0]]), x)).argmax(1).tolist()
-    [0, 1]
+    Examples:
+        >>> from numpyro.infer import MCMC
+        >>> from gazezoo.models import gaussian_kernel
+        >>> x = np.linspace(-2, 2, 12)[:, None]
+        >>> data = RVMData.from_kernels(gaussian_kernel(x, x), x[:, 0] > 0)
+        >>> model = ProbitRVM(num_classes=2)
+        >>> mcmc = MCMC(RVMGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
+        >>> mcmc.run(jax.random.key(0), data)
+        >>> model.predict(mcmc.get_samples(), gaussian_kernel(np.array([[-1.0], [1.0]]), x)).argmax(1).tolist()
+        [0, 1]
     """
 
     sample_field = "z"

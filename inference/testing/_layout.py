@@ -24,8 +24,9 @@ def tiny_layout(
     Only their shape matters, since the tests draw the values. The gaze is all ones, so default
     priors are of unit scale, and there are two categories. Either number may be 0, for no gaze or no words.
 
-    >>> tiny_layout(0, columns={"pupil": 1})
-    Sequences(2 sequences, 10 steps, columns pupil)
+    Examples:
+        >>> tiny_layout(0, columns={"pupil": 1})
+        Sequences(2 sequences, 10 steps, columns pupil)
 
     Args:
         columns: The number of features of each further column. The values are standard normal. A

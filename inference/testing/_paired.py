@@ -42,16 +42,17 @@ def invariance_test(
     kernel then leaves the mean of every statistic as it was. The chains are independent, so the mean
     change over its standard error is standard normal, however slowly the kernel mixes.
 
-    >>> import jax
-    >>> def simulate(key):
-    ...     mean, noise = jax.random.normal(key, (2,))
-    ...     return mean, mean + noise
-    >>> def step(key, mean, y):
-    ...     return y / 2 + jax.random.normal(key) / 2**0.5
-    >>> def statistics(mean, y):
-    ...     return {"mean": mean, "misfit": (y - mean) ** 2}
-    >>> invariance_test(step, simulate=simulate, statistics=statistics).passed
-    True
+    Examples:
+        >>> import jax
+        >>> def simulate(key):
+        ...     mean, noise = jax.random.normal(key, (2,))
+        ...     return mean, mean + noise
+        >>> def step(key, mean, y):
+        ...     return y / 2 + jax.random.normal(key) / 2**0.5
+        >>> def statistics(mean, y):
+        ...     return {"mean": mean, "misfit": (y - mean) ** 2}
+        >>> invariance_test(step, simulate=simulate, statistics=statistics).passed
+        True
 
     Args:
         kernel: A plain function `(key, state, data) -> state`, with `simulate`. Or any NumPyro kernel,

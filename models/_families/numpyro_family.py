@@ -47,8 +47,9 @@ class NumPyroFamily(Family):
     def of(distribution: Callable[..., Distribution], /, **priors: Distribution) -> "NumPyroFamily":
         """From a distribution's class, or any function that returns one, and its arguments' priors.
 
-        >>> from numpyro.distributions import Laplace, LogNormal, Normal
-        >>> family = NumPyroFamily.of(Laplace, loc=Normal(0.0, 5.0), scale=LogNormal(0.0, 1.0))
+        Examples:
+            >>> from numpyro.distributions import Laplace, LogNormal, Normal
+            >>> family = NumPyroFamily.of(Laplace, loc=Normal(0.0, 5.0), scale=LogNormal(0.0, 1.0))
         """
         if isinstance(distribution, Distribution) or not callable(distribution):
             raise InputError("Give the distribution's class, such as Laplace, or a function that makes one.")

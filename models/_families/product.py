@@ -60,8 +60,9 @@ class Product(CentredFamily):
     and statistics are dicts by name. At any step a part may be missing, with NaN in all its
     features, and the other parts still count.
 
-    >>> from gazezoo.models import Categorical, Poisson
-    >>> family = Product(area=(Categorical(4), 0), counts=(Poisson(jnp.ones(2), jnp.ones(2)), [1, 2]))
+    Examples:
+        >>> from gazezoo.models import Categorical, Poisson
+        >>> family = Product(area=(Categorical(4), 0), counts=(Poisson(jnp.ones(2), jnp.ones(2)), [1, 2]))
     """
 
     parts: dict[str, Family]

@@ -77,14 +77,15 @@ class PhaseProcess(Part):
     A process is a Markov chain over nodes. By default each phase is one node. With several nodes to a
     phase (`phase_of_node`), phases can have any order, memory or distribution of lengths.
 
-    >>> import numpyro.distributions as dist
-    >>> class Forward(PhaseProcess):
-    ...     def priors(self):
-    ...         return {"leave": dist.Normal(-2, 1).expand([self.num_phases - 1])}
-    ...     def transition_logits(self, values, inputs):
-    ...         at = jnp.arange(self.num_phases)
-    ...         table = jnp.full((self.num_phases + 1, self.num_phases), -jnp.inf)
-    ...         return table.at[0, 0].set(0).at[at + 1, at].set(0).at[at[1:], at[1:]].set(values["leave"])
+    Examples:
+        >>> import numpyro.distributions as dist
+        >>> class Forward(PhaseProcess):
+        ...     def priors(self):
+        ...         return {"leave": dist.Normal(-2, 1).expand([self.num_phases - 1])}
+        ...     def transition_logits(self, values, inputs):
+        ...         at = jnp.arange(self.num_phases)
+        ...         table = jnp.full((self.num_phases + 1, self.num_phases), -jnp.inf)
+        ...         return table.at[0, 0].set(0).at[at + 1, at].set(0).at[at[1:], at[1:]].set(values["leave"])
 
     Attributes:
         num_phases: How many phases there are.

@@ -20,12 +20,13 @@ class Stream(Part):
     Subclass it, and write `priors` and `distribution`. If a step depends on earlier steps of the same
     column, write `log_density` and `simulate` in place of `distribution`.
 
-    >>> import numpyro.distributions as dist
-    >>> class Pupil(Stream):
-    ...     def priors(self):
-    ...         return {"mean": dist.Normal(0, 2).expand([self.num_phases]), "scale": dist.HalfNormal(1)}
-    ...     def distribution(self, values, phase, inputs):
-    ...         return dist.StudentT(4, values["mean"][phase], values["scale"])
+    Examples:
+        >>> import numpyro.distributions as dist
+        >>> class Pupil(Stream):
+        ...     def priors(self):
+        ...         return {"mean": dist.Normal(0, 2).expand([self.num_phases]), "scale": dist.HalfNormal(1)}
+        ...     def distribution(self, values, phase, inputs):
+        ...         return dist.StudentT(4, values["mean"][phase], values["scale"])
 
     Attributes:
         name: The column that it observes. `compose` sets this and the next two.

@@ -98,13 +98,14 @@ def compose(
 ) -> SequenceModel:
     """A model of these data, assembled from parts. Every part is independent of the others given the phases.
 
-    >>> import numpy as np
-    >>> pupil = np.random.default_rng(0).normal(size=(4, 50))
-    >>> data = Sequences.from_arrays(words=np.arange(200).reshape(4, 50) % 7, columns={"pupil": pupil})
-    >>> from gazezoo.models import Observed
-    >>> model = compose(data, phases=MarkovPhases(2), words=Topics(contexts=False), pupil=Observed())
-    >>> model.num_phases, list(model.streams)
-    (2, ['pupil'])
+    Examples:
+        >>> import numpy as np
+        >>> pupil = np.random.default_rng(0).normal(size=(4, 50))
+        >>> data = Sequences.from_arrays(words=np.arange(200).reshape(4, 50) % 7, columns={"pupil": pupil})
+        >>> from gazezoo.models import Observed
+        >>> model = compose(data, phases=MarkovPhases(2), words=Topics(contexts=False), pupil=Observed())
+        >>> model.num_phases, list(model.streams)
+        (2, ['pupil'])
 
     Args:
         data: They set the model's sizes, and the scale of its default priors.

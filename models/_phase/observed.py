@@ -31,10 +31,11 @@ class Observed(Stream):
     Steps at which the column is NaN tell nothing. The family's parameters are in
     `parameters.parts[name]`, with the phases as their first axis.
 
-    >>> from gazezoo.models import compose
-    >>> data = Sequences.from_arrays(columns={"pupil": np.random.default_rng(0).normal(size=(4, 50))})
-    >>> type(compose(data, phases=2, pupil=Observed("student-t")).streams["pupil"].family).__name__
-    'StudentT'
+    Examples:
+        >>> from gazezoo.models import compose
+        >>> data = Sequences.from_arrays(columns={"pupil": np.random.default_rng(0).normal(size=(4, 50))})
+        >>> type(compose(data, phases=2, pupil=Observed("student-t")).streams["pupil"].family).__name__
+        'StudentT'
 
     Attributes:
         family: Whatever `emissions` takes. One that is given by name follows the scale of the column.

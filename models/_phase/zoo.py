@@ -19,12 +19,13 @@ _DYNAMICS = "state_concentration", "transition_concentration", "state_stickiness
 class PhaseHMM(SequenceModel):
     """Phases of a decision that drive eye-movement states and spoken topics (Zheng et al. 2020).
 
-    >>> import jax, numpy as np
-    >>> layout = Sequences.from_arrays(gaze=np.zeros((5, 20, 2)))
-    >>> model = PhaseHMM.for_data(layout, num_phases=2, state_stickiness=5.0)
-    >>> drawn = model.simulate(jax.random.key(0), layout)
-    >>> model.log_likelihood(drawn.parameters, drawn.data).shape
-    (5,)
+    Examples:
+        >>> import jax, numpy as np
+        >>> layout = Sequences.from_arrays(gaze=np.zeros((5, 20, 2)))
+        >>> model = PhaseHMM.for_data(layout, num_phases=2, state_stickiness=5.0)
+        >>> drawn = model.simulate(jax.random.key(0), layout)
+        >>> model.log_likelihood(drawn.parameters, drawn.data).shape
+        (5,)
     """
 
     @classmethod

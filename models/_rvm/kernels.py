@@ -39,8 +39,9 @@ def squared_distances(rows: Rows, centers: Rows) -> Rows:
 def gaussian_kernel(rows: Rows, centers: Rows, scale: float | None = None) -> Rows:
     """exp(-scale |x - z|^2) for every row x and center z. The default scale is 1 / columns.
 
-    >>> gaussian_kernel(np.array([[0.0, 0.0]]), np.array([[0.0, 0.0], [1.0, 1.0]])).round(3)
-    array([[1.   , 0.368]])
+    Examples:
+        >>> gaussian_kernel(np.array([[0.0, 0.0]]), np.array([[0.0, 0.0], [1.0, 1.0]])).round(3)
+        array([[1.   , 0.368]])
     """
     exponent = -(1 / rows.shape[1] if scale is None else scale) * squared_distances(rows, centers)
     gram: Rows = exponent.__array_namespace__().exp(exponent)

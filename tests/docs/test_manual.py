@@ -1,20 +1,31 @@
-"""The manual's examples run, its reference is current, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import os
 import re
-import runpy
+import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
+from typer.testing import CliRunner
 
+from gazezoo._cli import help as help_text
+from gazezoo._cli.main import app
 from support.study_files import write_study
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    page.relative_to(ROOT).as_posix().removeprefix("docs/").removesuffix(".md"): page
+    for page in [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+}
+# These run in empty folders, commands included.
+FROM_NOTHING = ["README", *(page for page in PAGES if page.startswith("tutorials"))]
 # These go on from the run that the first of them saves.
-IN_ONE_FOLDER = "phases", "saved-runs", "prediction"
+IN_ONE_FOLDER = tuple(f"how-to/{name}" for name in ("phases", "saved-runs", "predict-a-label", "compare"))
+COMMANDS = get_command(app).commands
 
 
 def examples(page):
@@ -23,29 +34,71 @@ def examples(page):
     return "".join(part if index % 2 else "\n" * part.count("\n") for index, part in enumerate(parts))
 
 
-ALONE = [(page,) for page in PAGES if examples(page).strip() and page not in IN_ONE_FOLDER]
+ALONE = [(page,) for page in PAGES if examples(page).strip() and page not in (*IN_ONE_FOLDER, *FROM_NOTHING)]
+
+
+@pytest.fixture
+def run_python(tmp_path, tmp_path_factory):
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "jax"))
+    settings = {"JAX_NUM_CPU_DEVICES": "4", "MPLBACKEND": "agg", "JAX_COMPILATION_CACHE_DIR": cache}
+
+    def run(*arguments):
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=tmp_path,
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+        )
+        print(done.stdout, done.stderr[-3000:])
+        assert done.returncode == 0, f"{arguments[-1]} failed."
+        assert "NOT FROM THE MODEL'S POSTERIOR" not in done.stderr
+
+    return run
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize("page", FROM_NOTHING)
+def test_the_tutorials_run_from_the_package_alone(page, run_python):
+    run_python(ROOT / "docs" / "run_tutorial.py", PAGES[page])
 
 
 @pytest.mark.examples
 @pytest.mark.parametrize("pages", [IN_ONE_FOLDER, *ALONE], ids="+".join)
-def test_the_examples_run(pages, tmp_path, tmp_path_factory, saved_runs):
+def test_the_examples_run(pages, tmp_path, saved_runs, run_python):
     write_study(tmp_path, saved_runs)
-    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "jax"))
-    settings = {"JAX_NUM_CPU_DEVICES": "4", "MPLBACKEND": "agg", "JAX_COMPILATION_CACHE_DIR": cache}
     for page in pages:
-        script = tmp_path / f"examples_of_{page}.py"
+        script = tmp_path / f"examples_of_{PAGES[page].stem}.py"
         script.write_text(examples(page), encoding="utf-8")
-        done = subprocess.run(
-            [sys.executable, script], cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
-        )
-        print(done.stdout, done.stderr[-3000:])
-        assert done.returncode == 0, f"An example of {PAGES[page].name} failed."
-        assert "NOT FROM THE MODEL'S POSTERIOR" not in done.stderr
+        run_python(script)
 
 
-def test_the_reference_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))["reference"]()
-    assert PAGES["reference"].read_text(encoding="utf-8") == written, "Run make reference."
+def test_every_command_that_is_shown_has_those_options():
+    texts = [*(page.read_text(encoding="utf-8") for page in PAGES.values()), *help_text.EXAMPLES.values()]
+    lines = [
+        line
+        for text in texts
+        for line in re.findall(r"(?m)^ *gazezoo (\w+ .*--.*)", text.replace("\\\n", ""))
+    ]
+    assert len(lines) > 25
+    for name, *words in (shlex.split(line, comments=True) for line in lines):
+        known = {option for one in COMMANDS[name].params for option in (*one.opts, *one.secondary_opts)}
+        assert {word for word in words if word.startswith("--")} <= known, (name, words)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_every_option_once_and_an_example(name):
+    shown = CliRunner().invoke(app, [name, "--help"]).output
+    options = [one.opts[0] for one in COMMANDS[name].params if one.param_type_name == "option"]
+    assert sorted(
+        re.findall(r"(?m)^  (--[\w-]+)(?: [A-Z<a-z/]|  |$)", shown.split("Common options")[1])
+    ) == sorted([*options, "--help"])
+    assert f"gazezoo {name} " in shown.split("For example:")[1]
+
+
+def test_the_citation_has_the_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES)

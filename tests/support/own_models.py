@@ -1,18 +1,24 @@
-"""The three models of the manual's page on adding one, read from that page."""
+"""The three models that the manual adds, read from its pages."""
 
 import ast
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "adding-a-model.md"
-_BLOCKS = re.findall(r"(?ms)^```python\n(.*?)^```$", PAGE.read_text(encoding="utf-8"))
-EXAMPLES = {re.search(r"class (\w+)", block)[1]: block for block in _BLOCKS}
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def _blocks(page):
+    return re.findall(r"(?ms)^```python\n(.*?)^```$", (DOCS / page).read_text(encoding="utf-8"))
+
+
+_TUTORIAL = re.sub(r"verdict = (.*)\nprint.*\nverdict", r"\1", "\n".join(_blocks("tutorials/compose.md")))
+EXAMPLES = {re.search(r"class (\w+)", one)[1]: one for one in (_TUTORIAL, *_blocks("how-to/add-a-model.md"))}
 
 
 def _defined(name):
     tree, names = ast.parse(EXAMPLES[name]), {"__name__": __name__}
     tree.body = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef)]
-    exec(compile(tree, str(PAGE), "exec"), names)
+    exec(compile(tree, name, "exec"), names)
     return names[name]
 
 

@@ -34,7 +34,9 @@ def write_study(folder, saved_runs):
         pl.format("{}_{}", "participant", "trial").alias("participant"), "trial", "stimulus"
     )
     trials = trials.unique(maintain_order=True)
-    trials.with_columns(correctness=pl.int_range(pl.len()) % 2).write_csv(folder / "trials.csv")
+    trials.with_columns(correctness=pl.int_range(pl.len()) % 2, rating=pl.int_range(pl.len()) / 3).write_csv(
+        folder / "trials.csv"
+    )
     exports.sample_frame().write_csv(folder / "samples.csv")
     for run, kind in (("gazezoo-demo/phases", "phases"), ("other-run", "expertise")):
         shutil.copytree(saved_runs / kind, folder / run)

@@ -37,8 +37,12 @@ def _leads(text: str | None) -> list[float]:
 @reading_options
 def command(
     *,
-    fixations: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
-    words: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
+    fixations: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Gaze: a file, folder or pattern.")
+    ] = None,
+    words: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Transcripts: a file, folder or pattern.")
+    ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     features: Annotated[
         str | None, Option(metavar="COL,COL", help="Gaze features (log_duration,saccade_x,saccade_y).")
@@ -64,7 +68,7 @@ def command(
         str | None,
         Option(metavar="sms|split-merge|beam|blocked", help="By default, sms."),
     ] = None,
-    chains: Annotated[int, Option(metavar="N")] = 4,
+    chains: Annotated[int, Option(metavar="N", help="Independent runs of the sampler.")] = 4,
     sweeps: Annotated[int, Option(metavar="N", help="Sweeps of each chain, warm-up included.")] = 500,
     warmup: Annotated[int, Option(metavar="N", help="Sweeps to discard.")] = 300,
     topics: Annotated[int | None, Option(metavar="N", help="Topics to start from (12).")] = None,
@@ -80,7 +84,7 @@ def command(
     ] = None,
     preset: Annotated[str, Option(metavar="default|published", help="The hyperparameters.")] = "default",
     config: Annotated[Path | None, Option(metavar="TOML", help="Priors, keywords, start and moves.")] = None,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same result.")] = 0,
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in DIR, or extend it to more sweeps.")
     ] = False,
@@ -146,7 +150,10 @@ def command(
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
-    """Find the phases, eye states and topics of a study."""
+    """Find the phases, eye states and topics of a study.
+
+    Give gaze, words or both. The same fit can compare groups, look for strategies and link looks to words.
+    """
     from gazezoo import InputError
 
     if not fixations and not words:

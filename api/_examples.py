@@ -1,0 +1,95 @@
+"""Simulated studies for the tutorials, written as the files that a lab would have."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from PIL import Image, ImageDraw
+
+_FACE = {"left eye": (140, 200), "right eye": (260, 200), "nose": (200, 285), "mouth": (200, 375)}
+# From the start of a trial and then from each part of the face: one habit stays with the eyes, and the other
+# returns to the nose.
+_HABITS = np.array(
+    [
+        [[5, 2, 2, 1], [1, 7, 1, 1], [6, 1, 1, 2], [4, 4, 1, 1], [4, 4, 1, 1]],
+        [[1, 1, 7, 1], [1, 2, 6, 1], [2, 1, 6, 1], [2, 2, 3, 3], [1, 1, 7, 1]],
+    ]
+)
+
+
+def _eyelink(fixations: pl.DataFrame) -> str:
+    lines = ["** CONVERTED FROM simulated.edf", "MSG\t0 DISPLAY_COORDS 0 0 1919 1079"]
+    for trial in fixations.partition_by("trial", maintain_order=True):
+        start = trial["offset_ms"][0]
+        lines += [f"MSG\t{start} TRIALID {trial['trial'][0]}", f"START\t{start} \tRIGHT\tEVENTS"]
+        lines += [
+            "EVENTS\tGAZE\tRIGHT\tRATE\t1000.00",
+            f"MSG\t{start} !V IMGLOAD FILL {trial['stimulus'][0]}.png",
+        ]
+        for onset, duration, x, y in trial.select("onset_ms", "duration_ms", "x", "y").iter_rows():
+            first, last = start + round(onset), start + round(onset + duration)
+            lines.append(f"EFIX R   {first}\t{last}\t{last - first + 1}\t{x:.1f}\t{y:.1f}\t900")
+        lines.append(f"END\t{last + 1} \tEVENTS\tRES\t35.00\t35.00")
+    return "\n".join([*lines, ""])
+
+
+def _textgrid(words: pl.DataFrame) -> str:
+    """Praat's short form. A word lasts until the next begins."""
+    onsets = (words["onset_ms"] / 1000).to_list()
+    ends = [*onsets[1:], onsets[-1] + 0.3]
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", 0, ends[-1], "<exists>", 1]
+    lines += ['"IntervalTier"', '"words"', 0, ends[-1], len(words)]
+    for onset, end, word in zip(onsets, ends, words["word"], strict=True):
+        lines += [f"{onset:.4f}", f"{end:.4f}", f'"{word}"']
+    return "\n".join(map(str, [*lines, ""]))
+
+
+def think_aloud(out: Path, fixations: pl.DataFrame, words: pl.DataFrame) -> None:
+    """An EyeLink export for each participant, a Praat transcript for each trial, and their clocks."""
+    # Gaze bounces off the edges of the screen.
+    bounced = (size - (pl.col(axis) % (2 * size) - size).abs() for axis, size in (("x", 1919), ("y", 1079)))
+    fixations = fixations.with_columns(
+        **dict(zip("xy", bounced, strict=True)), offset_ms=60_000 * pl.col("trial").cast(int)
+    )
+    fixations.select("participant", "trial", "offset_ms").unique(maintain_order=True).write_csv(
+        out / "clocks.csv"
+    )
+    for folder in ("gaze", "speech"):
+        (out / folder).mkdir()
+    for (person,), own in fixations.partition_by("participant", as_dict=True).items():
+        (out / "gaze" / f"{person}.asc").write_text(_eyelink(own), encoding="utf-8")
+    for (person, trial), own in words.partition_by("participant", "trial", as_dict=True).items():
+        (out / "speech" / f"{person}_{trial}.TextGrid").write_text(_textgrid(own), encoding="utf-8")
+
+
+def experts(out: Path, simulate: Callable[..., tuple[pl.DataFrame, pl.DataFrame]]) -> None:
+    fixations, labels = simulate(21, 21)
+    fixations.write_csv(out / "fixations.csv")
+    labels.write_csv(out / "people.csv")
+    simulate(2, 2, seed=1)[0].with_columns("new-" + pl.col("participant")).write_csv(out / "newcomers.csv")
+
+
+def faces(out: Path, people: int = 30, trials: int = 15, length: int = 7) -> None:
+    """Each person follows one of two habits in a way of their own, and the first habit scores better."""
+    rng, places, rows = np.random.default_rng(0), np.array(list(_FACE.values())), []
+    habit, names = rng.permutation(people) % 2, [f"p{number + 1:02}" for number in range(people)]
+    for name, own in zip(names, rng.gamma(4 * _HABITS[habit]), strict=True):
+        for trial in range(1, trials + 1):
+            part = -1
+            for _ in range(length):
+                part = rng.choice(len(places), p=own[part + 1] / own[part + 1].sum())
+                rows.append((name, trial, "face", *rng.normal(places[part], (19, 14)).round(1)))
+    columns = ["participant", "trial", "stimulus", "x", "y"]
+    pl.DataFrame(rows, columns, orient="row").write_csv(out / "fixations.csv")
+    score, age = rng.normal(78 - 10 * habit, 5).round(), rng.integers(19, 65, people)
+    pl.DataFrame({"participant": names, "score": score, "age": age}).write_csv(out / "people.csv")
+
+    pen = ImageDraw.Draw(image := Image.new("L", (400, 500), 255))
+    pen.ellipse((55, 45, 345, 465), 235, 60, 3)
+    for x, y in places[:2].tolist():
+        pen.ellipse((x - 30, y - 14, x + 30, y + 14), 255, 60, 3)
+    pen.line([(200, 235), (182, 300), (218, 300)], 60, 3)
+    pen.arc((145, 330, 255, 390), 20, 160, 60, 3)
+    (out / "images").mkdir()
+    image.save(out / "images" / "face.png")

@@ -1,0 +1,156 @@
+"""The paragraph of methods that ends a report, for a researcher to adapt."""
+
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from gazezoo._expertise.outcome import ExpertiseResult
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.wording import listed
+from gazezoo.features._read.account import counted
+from gazezoo.models import OrderedPhases
+
+PAPERS = {
+    "Boccignone et al. 2014": "Boccignone et al. (2014). Journal of Eye Movement Research 7(2):3, 1-15.",
+    "MacKay 1992": "MacKay (1992). Bayesian interpolation. Neural Computation 4(3), 415-447.",
+    "Psorakis et al. 2010": "Psorakis, Damoulas and Girolami (2010). IEEE Transactions on Neural Networks "
+    "21(10), 1588-1598.",
+    "Van Gael et al. 2008": "Van Gael, Saatci, Teh and Ghahramani (2008). Beam sampling for the infinite "
+    "hidden Markov model. ICML, 1088-1095. doi:10.1145/1390156.1390293",
+    "Wade and Ghahramani 2018": "Wade and Ghahramani (2018). Bayesian cluster analysis: point estimation and "
+    "credible balls. Bayesian Analysis 13(2), 559-626. doi:10.1214/17-BA1073",
+    "Zheng et al. 2020": "Zheng, Yu, Li, Shi and Haake (2020). Dynamic fusion of eye movement data and "
+    "verbal narrations in knowledge-rich domains. NeurIPS 33.",
+}
+_SAMPLERS = {
+    "sms": "the split-merge-switch sampler (Zheng et al. 2020)",
+    "split-merge": "the beam sampler (Van Gael et al. 2008) with split and merge moves",
+    "beam": "the beam sampler (Van Gael et al. 2008)",
+    "blocked": "a blocked Gibbs sampler of a finite approximation",
+}
+
+
+class Methods(NamedTuple):
+    text: str
+    papers: list[str]
+
+    @classmethod
+    def of(cls, *sentences: str | None) -> "Methods":
+        text = " ".join([*filter(None, sentences), f"The software was gazezoo {version('gazezoo')}."])
+        return cls(text, [paper for short, paper in PAPERS.items() if short in text])
+
+
+def _sampling(fit: FitResult, sampler: str) -> str:
+    settings, worst = fit.settings, fit.summary["max_r_hat"]
+    said = (
+        f"We ran {counted(settings['num_chains'], 'chain')} of {settings['num_sweeps']:,} sweeps of "
+        f"{_SAMPLERS.get(sampler, sampler)}, with seed {fit.seed}, and discarded the first "
+        f"{settings['num_warmup']:,}. "
+    )
+    said += (
+        "The labels are the consensus of draws from every chain (Wade and Ghahramani 2018)"
+        + ", and the topics those of one draw" * bool(fit.summary["n_topics"])
+        if settings["consensus"]
+        else "The labels are those of one draw"
+    )
+    for kind in ("phase", "state"):
+        if (value := fit.summary.get(f"{kind}_reliability")) is not None:
+            said += f". The split-half reliability of the {kind}s (adjusted Rand index) was {value:.2f}"
+    return said + ("." if worst is None else f". The largest R-hat was {worst:.2f}.")
+
+
+def _phase_model(fit: FitResult) -> str:
+    summary, tables, levels = fit.summary, fit._tables, []
+    if summary["n_phases"] > 1:
+        order = " in a fixed order" * isinstance(fit.model.phases, OrderedPhases)
+        levels.append(f"{summary['n_phases']} phases{order}")
+    if summary["n_states"]:
+        number = fit.model.states.num_states or "an inferred number of"
+        over = "areas of interest" if tables.areas else f"the features {listed(tables.features)}"
+        own = f", with separate transitions for each {tables.group_by}" * (fit.model.states.num_groups > 1)
+        levels.append(f"{number} hidden eye states over {over}{own}")
+    if summary["n_topics"]:
+        lead = tables.gaze_lead_ms
+        link = "" if lead is None else f" that depend on the area looked at {lead:,.0f} ms before each word"
+        levels.append(f"Dirichlet-process topics{link}")
+    changed = "".join(f", {name} = {value}" for name, value in fit.settings["model_settings"].items())
+    return (
+        f"We analysed {counted(summary['n_trials'], 'trial')} by "
+        f"{counted(fit.trials['participant'].n_unique(), 'participant')} with the phase model "
+        f"(Zheng et al. 2020). It had {'; '.join(levels)}. Its settings were the "
+        f"{fit.settings['preset']} ones{changed}."
+    )
+
+
+def _of_comparison(summary: dict[str, Any]) -> str:
+    if not summary["across_people"]:
+        return f"We compared the posterior transition matrices of the groups of {summary['column']}."
+    how = (
+        "flipping the sign of each participant's effect"
+        if summary["within_people"]
+        else "permuting participants"
+    )
+    adjusted = f", adjusted for {listed(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
+    return (
+        f"We tested the effect of {summary['column']}{adjusted} on each participant's "
+        f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. The "
+        "p-values of single effects were adjusted by the largest statistic over all measures."
+    )
+
+
+def of_phases(fit: FitResult, comparison: Any, strategies: Any, lead: Any, prediction: Any) -> Methods:
+    share = fit.settings["holdout"]
+    return Methods.of(
+        _phase_model(fit),
+        _sampling(fit, fit.settings["sampler"]),
+        share
+        and f"We held out {share:.0%} of the data, by {fit.settings['holdout_by']}, to score the model.",
+        comparison and _of_comparison(comparison.summary),
+        strategies
+        and "We modelled each participant's transition counts as Dirichlet-multinomial, and compared one "
+        "population, a continuum and mixtures of strategies by five-fold cross-validation over participants.",
+        lead
+        and f"We chose among {counted(len(lead.gains), 'gaze lead')} by the likelihood of words under "
+        f"smoothed count tables, leaving out each {lead.summary['holdout_by']} in turn, and tested the best "
+        f"against {lead.summary['n_swaps']} swaps of gaze between trials.",
+        prediction
+        and f"We predicted {prediction.summary['column']} from each trial's shares of the labels in "
+        f"{prediction.summary['n_folds']} folds, with the {prediction.summary['split']} split and the "
+        f"{prediction.summary['classifier']} classifier.",
+    )
+
+
+def of_fit(fit: FitResult) -> Methods:
+    data = f"{counted(fit.summary['n_steps'], 'step')} in {counted(fit.summary['n_trials'], 'sequence')}"
+    return Methods.of(
+        f"We fitted a {type(fit.model).__name__} to {data}.", _sampling(fit, fit.settings["kernel"])
+    )
+
+
+def of_expertise(study: ExpertiseResult) -> Methods:
+    settings, summary, cohort = study._settings, study.summary, study._cohort
+    rows = counted(len(cohort.labels), "participant" if cohort.trials is None else "trial")
+    machine = (
+        "a multinomial probit classifier with a Gaussian-process prior"
+        if settings.method == "ridge"
+        else f"a multiclass relevance vector machine (Psorakis et al. 2010), fitted by {settings.method}"
+    )
+    kernels = (
+        "Each had a Gaussian kernel, whose weight maximised the evidence (MacKay 1992)."
+        if settings.weighted
+        else "The kernels were chosen in inner folds."
+    )
+    tested = (
+        "kernel regression on the same sources and folds" if settings.test == "quick" else "the procedure"
+    )
+    shuffled = summary.get("shuffled", "between participants")
+    return Methods.of(
+        f"We classified {rows} as {' or '.join(cohort.classes)} from their scanpaths "
+        f"(after Boccignone et al. 2014), with {machine}.",
+        f"The sources were {listed(cohort.source_names)}.",
+        kernels,
+        f"We scored it in {summary['n_folds']} folds, with seed {study.seed}, and learned everything from "
+        "the training rows of each fold.",
+        f"We tested {tested} against {len(study.null_scores):,} shuffles of the labels {shuffled}."
+        if len(study.null_scores)
+        else None,
+    )
