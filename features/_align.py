@@ -103,8 +103,8 @@ def align(
 
     Examples:
         >>> import polars as pl
-        >>> looked = pl.DataFrame({"participant": "a", "onset_ms": [0, 300, 700], "duration_ms": [250, 350, 200],
-        ...                        "x": [10, 90, 40], "y": [5, 20, 80]})
+        >>> looked = pl.DataFrame({"participant": "a", "onset_ms": [0, 300, 700],
+        ...                        "duration_ms": [250, 350, 200], "x": [10, 90, 40], "y": [5, 20, 80]})
         >>> said = pl.DataFrame({"participant": "a", "onset_ms": [320, 500], "word": ["red", "patch"]})
         >>> align(looked, said).num_steps, align(looked, said, step="word").num_steps
         (3, 4)

@@ -1,6 +1,6 @@
 """Columns of a user's table, as numbers for each person or trial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -17,6 +17,8 @@ def as_numbers(column: pl.Series) -> pl.Series | None:
     if numbers is None:
         text = column.cast(pl.String).str.strip_chars().replace("", None)
         numbers = text.cast(pl.Float64, strict=False)
+        if len(commas := text.filter(text.str.contains(r"^-?\d+,\d+$"))):
+            raise InputError(f"The column {column.name!r} has text such as {commas[0]!r}. Make it numbers.")
         if numbers.drop_nulls().n_unique() <= 2 and numbers.count() < text.count():
             return None
         if len(stray := text.filter(numbers.is_null()).drop_nulls().unique(maintain_order=True)):
@@ -29,18 +31,21 @@ def as_numbers(column: pl.Series) -> pl.Series | None:
     return numbers.fill_nan(None)
 
 
-def for_rows(rows: pl.DataFrame, table: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+def for_rows(
+    rows: pl.DataFrame, table: pl.DataFrame, columns: Sequence[str], codes: Sequence[str] = ()
+) -> pl.DataFrame:
     """Each row's mean of each column, or null. A column of categories becomes one column for each of them.
 
-    `rows` has the column participant, and for trials also trial and stimulus.
+    `rows` has the column participant, and for trials also trial and stimulus. `codes` name columns that are
+    categories even if they hold numbers.
     """
     finer = [key for key in KEYS[1:] if key in rows and key in table and rows[key].count()]
     keys, values = ["participant", *finer[:1]], []
     for name in columns:
-        if (numbers := as_numbers(table[name])) is not None:
+        if name not in codes and (numbers := as_numbers(table[name])) is not None:
             values.append(numbers.alias(f" {name}"))
             continue
-        text = table[name].cast(pl.String)
+        text = (table[name].fill_nan(None) if table[name].dtype.is_float() else table[name]).cast(pl.String)
         values += [
             (text == one).cast(pl.Float64).alias(f" {name}: {one}")
             for one in text.drop_nulls().unique().sort()
@@ -50,7 +55,9 @@ def for_rows(rows: pl.DataFrame, table: pl.DataFrame, columns: Sequence[str]) ->
     return joined.drop(keys).rename(lambda name: name[1:])
 
 
-def covariates(rows: pl.DataFrame, names: Sequence[str], tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+def covariates(
+    rows: pl.DataFrame, names: Sequence[str], tables: Sequence[pl.DataFrame], codes: Sequence[str] = ()
+) -> pl.DataFrame:
     """Each is taken from the first table that has it.
 
     Every row needs a value, or the adjustment would leak.
@@ -60,7 +67,7 @@ def covariates(rows: pl.DataFrame, names: Sequence[str], tables: Sequence[pl.Dat
         if (table := next((one for one in tables if name in one), None)) is None:
             known = dict.fromkeys(column for one in tables for column in one.columns if column[:1] != "_")
             raise no_such_column("--adjust", name, "the labels or the data", list(known))
-        found.append(values := for_rows(rows, table, [name]))
+        found.append(values := for_rows(rows, table, [name], codes))
         if len(without := rows.filter(values.to_series().is_null()).select(rows.columns[:2])):
             raise InputError(
                 f"There is no {name!r} for {name_trials(without)}. Fill it in, or leave their label blank."
@@ -73,4 +80,6 @@ def covariates(rows: pl.DataFrame, names: Sequence[str], tables: Sequence[pl.Dat
 def column_names(given: str | Sequence[str] | None) -> list[str]:
     """From a list, or from text with commas."""
     names = given.split(",") if isinstance(given, str) else given or ()
+    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"Expected the names of columns, not {given!r}.")
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from gazezoo.models._errors import InputError
 
@@ -65,15 +65,19 @@ class Looks:
         at = self._latest(times := self._said - lead_ms)
         return np.where((at >= 0) & (times < self._end[at]), self._area[at], self.none)
 
-    def borrowed(self, lead_ms: float, lender: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " words"]:
+    def borrowed(
+        self, lead_ms: float, lender: Int[np.ndarray, " trials"], turn: Float[np.ndarray, " trials"]
+    ) -> Int[np.ndarray, " words"]:
         """As if each trial had another's gaze, stretched to its own length and with its own gaps.
 
         So whether there is a fixation, which may tell how far the speech has got, stays as it was.
+        The gaze is also rotated in time, by a `turn` from 0 to 1.
         """
         own, other = self.before(lead_ms), lender[self.trial]
         share = (self._said - lead_ms - self._first[self.trial]) / self._span[self.trial]
+        share = (share + turn[self.trial]) % 1
         theirs = self._area[self._latest(self._first[other] + share * self._span[other])]
-        return np.where((own == self.none) | (other == self.trial), own, theirs)
+        return np.where((own == self.none) | ((other == self.trial) & (turn[other] == 0)), own, theirs)
 
 
 def word_contexts(tables: "Tables") -> Int[np.ndarray, " words"] | None:

@@ -153,6 +153,12 @@ class PhaseFit(Fit):
         from gazezoo._report import FigureFiles, phases_report
 
         require_storable(self.model, "Write its tables, as in fit.steps.write_csv(path)")
+        if strategies is not None and not (
+            isinstance(strategies, Strategies) and strategies._fit.steps.equals(self.steps)
+        ):
+            raise InputError("strategies must be the result of find_strategies for this fit.")
+        if not isinstance(gaze_lead, GazeLead | None):
+            raise InputError("gaze_lead must be a result of find_gaze_lead.")
         out, summary, content = (
             Path(folder),
             dict(self.summary),

@@ -11,8 +11,8 @@ from gazezoo._fit.result import FitResult
 from gazezoo._people import effects, posterior_differences
 from gazezoo._people.comparison_text import describe_comparison, verdict
 from gazezoo._people.design import MOST_GROUPS, Design, plan, require_few
-from gazezoo._people.measures import measure
-from gazezoo._people.permutation import NUM_PERMUTATIONS, permutation_test
+from gazezoo._people.measures import Measured, measure
+from gazezoo._people.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo.features._covariates import column_names
 from gazezoo.features._study import encoding_of, hold_out, tables_of
 from gazezoo.models import Sequences
@@ -82,8 +82,8 @@ def compare_groups(
         column: Its column of groups or numbers. If a person's trials differ in it, the comparison is made
             within people.
         adjust: Further columns of the labels, as covariates.
-        as_number: Whether the column is a number. By default it is if it has over 12 values, or more than
-            two of which some belong to one person alone. So codes such as 1 and 2 stay groups.
+        as_number: Whether the column is a number. By default it is if it has over 12 values, or if most of
+            them belong to one person alone. So codes such as 1 and 2 stay groups, in covariates too.
     """
     if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
@@ -116,11 +116,17 @@ def _left_out(fit: FitResult, counted: pl.DataFrame) -> list[str]:
     return everyone.filter(~everyone.is_in(counted["participant"].to_list())).to_list()
 
 
-def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupComparison:
-    measured, units = measure(fit, design.unit, len(design.units)), design.units
-    tested = permutation_test(
-        design, measured.families, np.column_stack(list(measured.single.values())), fit.seed
+def _test(fit: FitResult, design: Design) -> tuple[Measured, Tested]:
+    measured = measure(fit, design.unit, len(design.units))
+    single = np.column_stack(list(measured.single.values()))
+    tested = permutation_test(design, measured.families, single, fit.seed)
+    return measured, tested if design.by_trial is None else tested.together_with(
+        _test(fit, design.by_trial)[1]
     )
+
+
+def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupComparison:
+    (measured, tested), units = _test(fit, design), design.units
     members = {name: np.flatnonzero(units["value"] == name) for name in design.groups}
     differences = pl.DataFrame(schema=posterior_differences.SCHEMA)
     if members and fit.summary["n_states"] and not design.within and not adjust:
@@ -136,6 +142,7 @@ def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupCo
         "left_out": (left_out := _left_out(fit, units)),
         "n_other_trials_left_out": int((~unused["participant"].is_in(left_out)).sum()),
         "adjusted_for": adjust,
+        "adjusted_as_numbers": [name for name in adjust if name in design.covariates],
         "p_groups_differ": tested.p,
         "p_by_family": tested.p_by_family,
         "least_p": tested.least_p,
@@ -144,6 +151,7 @@ def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupCo
     table = effects.effect_table(design, measured.single, tested)
     names = units["value"]
     if not design.groups:
-        names = (names > names.median()).replace_strict({True: "Higher ", False: "Lower "}) + design.column
+        is_higher = names > names.median() if names.max() != names.median() else names == names.max()
+        names = is_higher.replace_strict({True: "Higher ", False: "Lower "}) + design.column
     of_trials = names.gather(pl.Series(design.unit).replace(-1, None))
     return GroupComparison(differences, summary, table, units.with_columns(measured.columns()), of_trials)

@@ -135,6 +135,10 @@ def caveats(comparison: Compared) -> str:
         if summary.get("within_people")
         else "held out or unlabelled"
     )
+    for name in summary.get("adjusted_for", ()):
+        said += (
+            f" It takes {name} as {'a number' if name in summary['adjusted_as_numbers'] else 'categories'}."
+        )
     if left := summary["left_out"]:
         said += f" This leaves out {counted(len(left), 'participant')} ({why}): {listed(left)}."
     if trials := summary.get("n_other_trials_left_out"):

@@ -41,6 +41,8 @@ class Design:
     """Empty for a number."""
     within: bool
     covariates: pl.DataFrame
+    by_trial: "Design | None" = None
+    """Within people, the same with each trial as a unit."""
 
     @cached_property
     def person(self) -> Int[np.ndarray, " units"]:
@@ -84,12 +86,15 @@ def basis(columns: Table) -> Table:
     return np.asarray(vectors[:, sizes > 1e-7])
 
 
+def _is_measurement(given: pl.DataFrame) -> bool:
+    """Codes are groups, unless they are too many for that, or most belong to one person alone."""
+    sizes = given.drop_nulls().unique()["value"].unique_counts().to_numpy()
+    return len(sizes) > MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).mean() > 0.5)
+
+
 def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Series:
-    """Codes stay groups, unless they are too many for that, or some belong to one person alone."""
     text = given["value"].alias(column)
-    sizes = given.drop_nulls().unique()["value"].unique_counts().to_list()
-    is_many = len(sizes) > MOST_GROUPS or (len(sizes) > 2 and min(sizes) < 2)
-    numbers = as_numbers(text) if as_number or (as_number is None and is_many) else None
+    numbers = as_numbers(text) if as_number or (as_number is None and _is_measurement(given)) else None
     if as_number and numbers is None:
         raise InputError(
             f"{column!r} cannot be a number: it has {listed(text.drop_nulls().unique().sort())}."
@@ -97,43 +102,80 @@ def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Seri
     return text if numbers is None else numbers
 
 
+def _covariates(rows: pl.DataFrame, names: list[str], labels: pl.DataFrame) -> pl.DataFrame:
+    """Codes, and the names of participants and stimuli, are categories whatever they look like."""
+    codes = [
+        name
+        for name in names
+        if name in labels
+        and (
+            name in ("participant", "stimulus")
+            or not _is_measurement(labels.select("participant", value=pl.col(name)))
+        )
+    ]
+    return covariates(rows, names, [labels], codes)
+
+
+def _varying(given: pl.DataFrame, column: str) -> pl.Series | None:
+    """The values of those who have several, if any do."""
+    varies = pl.col("value").drop_nulls().n_unique().over("participant") > 1
+    some, everyone = (
+        own["participant"].unique().sort() for own in (given.filter(varies), given.drop_nulls())
+    )
+    if 0 < len(some) < max(2, len(everyone) / 2):
+        raise InputError(
+            f"Only participant {listed(some)} of {len(everyone)} has more than one {column!r}. To compare "
+            "between people, give each one value, spelled alike. To compare within people, leave the others' "
+            "blank."
+        )
+    return given.select(pl.when(varies).then("value")).to_series() if len(some) else None
+
+
+def _groups(units: pl.DataFrame, column: str) -> list[str]:
+    if units["value"].dtype.is_float():
+        if units["value"].n_unique() < 2:
+            raise InputError(f"Comparing by {column!r} needs participants with different values of it.")
+        return []
+    in_order = pl.col("value").cast(pl.Float64, strict=False), "value"
+    sizes = dict(units["value"].value_counts().sort(in_order).iter_rows())
+    require_few(len(sizes), column)
+    if len(sizes) < 2 or min(sizes.values()) < 2:
+        found = listed((f"{size} of {name!r}" for name, size in sizes.items()), MOST_GROUPS) or "none"
+        raise InputError(
+            f"Comparing by {column!r} needs two groups or more, each with at least two participants who are "
+            f"not held out. There are {found}. Identifiers are text, so 007 is not 7."
+            + " If the column is a scale, give --as-number."
+            * (len(sizes) > 2)
+        )
+    return list(sizes)
+
+
 def plan(
     trials: pl.DataFrame, labels: Any, column: str, adjust: Any = None, as_number: bool | None = None
 ) -> Design:
     """`trials` are the fit's, with `held_out`. Whatever cannot be compared is refused."""
     labels, names = read_labels(labels), column_names(adjust)
+    if column in names:
+        raise InputError(f"{column!r} is what is compared, so it cannot be adjusted for.")
     given = trials.select("participant", value=group_trials(trials, column, labels))
     given = given.with_columns(value=pl.when(~trials["held_out"]).then("value"))
     given = given.with_columns(value=_values(given, column, as_number))
-    varies = pl.col("value").drop_nulls().n_unique().over("participant") > 1
-    if within := bool(given.select(varies.any()).item()):
-        given = given.with_columns(value=pl.when(varies).then("value"))
+    if within := (varying := _varying(given, column)) is not None:
+        given = given.with_columns(value=varying)
     units, unit = numbered(given)
-    people, is_number = units["participant"].n_unique(), given["value"].dtype.is_float()
-    if within and people < 2:
-        raise InputError(
-            f"Only participant {units['participant'][0]} has more than one {column!r}. Give them one, to "
-            "compare between people. A comparison within people needs several who have more."
-        )
-    sizes = {} if is_number else dict(units["value"].value_counts().sort("value").iter_rows())
-    require_few(len(sizes), column)
-    if not is_number and (len(sizes) < 2 or min(sizes.values()) < 2):
-        found = listed(f"{size} of {name!r}" for name, size in sizes.items()) or "none"
-        raise InputError(
-            f"Comparing by {column!r} needs two groups or more, each with at least two participants who are "
-            f"not held out. There are {found}. Identifiers are text, so 007 is not 7."
-        )
-    if is_number and units["value"].n_unique() < 2:
-        raise InputError(f"Comparing by {column!r} needs participants with different values of it.")
-    if column in names:
-        raise InputError(f"{column!r} is what is compared, so it cannot be adjusted for.")
-    rows = trials.select("participant", "trial", "stimulus").filter(unit >= 0)
-    known = covariates(rows, names, [labels])
-    if names:
-        known = known.group_by(pl.Series(" unit", unit[unit >= 0])).mean().sort(" unit").drop(" unit")
-    design = Design(column, units, unit, list(sizes), within, known)
-    _require_room(design, names)
-    return design
+    groups, rows = _groups(units, column), trials.select("participant", "trial", "stimulus")
+    known = _covariates(rows.filter(unit >= 0), names, labels)
+
+    def design(units: pl.DataFrame, unit: Int[np.ndarray, " trials"], finer: Design | None) -> Design:
+        owner = pl.Series(" unit", unit[unit >= 0])
+        means = known.group_by(owner).mean().sort(" unit").drop(" unit") if names else known
+        return Design(column, units, unit, groups, within, means, finer)
+
+    whole = design(
+        units, unit, design(*numbered(given.with_columns(rows["trial"])), None) if within else None
+    )
+    _require_room(whole, names)
+    return whole
 
 
 def _require_room(design: Design, names: list[str]) -> None:
@@ -144,6 +186,11 @@ def _require_room(design: Design, names: list[str]) -> None:
         raise InputError(
             f"{design.column!r} follows from {listed(map(repr, names))}, so nothing is left to compare "
             "after the adjustment."
+        )
+    if rank < len(design.groups) - 1:
+        raise InputError(
+            f"Some values of {design.column!r} vary within people, and others only between them. Put the "
+            "condition and the group into columns of their own, and compare one at a time."
         )
     if len(design.units) < means + design.nuisance().shape[1] + rank + _SPARE_PEOPLE - design.within:
         raise InputError(

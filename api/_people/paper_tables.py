@@ -72,10 +72,11 @@ def transitions(fit: FitResult) -> pl.DataFrame:
     rng, phases, parts = np.random.default_rng(fit.seed), how_many(fit, "phase"), []
     for phase in [None, *range(1, phases + 1)][: 1 + phases * (phases > 1)] if how_many(fit, "state") else ():
         counts = _by_person(fit, phase)
-        middle, low, high = _quantiles(_shares(rng, counts), (0.5, *_ENDS))
+        low, high = _quantiles(_shares(rng, counts), _ENDS)
+        each = counts / counts.sum((2, 3), keepdims=True).clip(min=1)  # Every person has the same weight.
         total, (source, target) = counts.sum(1).mean(0), np.indices(counts.shape[2:]).reshape(2, -1)
         is_used = np.repeat(total.sum(1) > 0, total.shape[1])
-        ends = np.where(np.isnan(middle), row_shares(total).ravel(), middle), low, high
+        ends = row_shares(each.sum((0, 1))).ravel(), low, high
         columns = [[phase] * len(source), source, target + 1, *np.where(is_used, ends, np.nan), total.ravel()]
         parts.append(columns)
     numbers = dict.fromkeys(("probability", "low", "high", "n_transitions"), pl.Float64)

@@ -3,6 +3,10 @@
 Between people, the label is permuted after the covariates are taken out of it. Within people, the sign of
 each person's contribution is flipped. The families of measures and the largest single effect are combined by
 their smallest p-value, so no effect is significant unless the whole test is.
+
+Flipping signs allows people effects of their own, but takes a person's difference to be symmetric, which it
+is not where one condition has fewer trials. Permuting each person's trials has the opposite virtue and
+fault. So a claim within people needs both.
 """
 
 from collections.abc import Iterator
@@ -26,6 +30,16 @@ class Tested(NamedTuple):
     strength: Float[np.ndarray, "contrasts measures"]
     least_p: float
     """What the design allows."""
+
+    def together_with(self, other: "Tested") -> "Tested":
+        """Each p-value is the larger."""
+        return Tested(
+            max(self.p, other.p),
+            {name: max(p, other.p_by_family[name]) for name, p in self.p_by_family.items()},
+            np.maximum(self.p_of_effects, other.p_of_effects),
+            np.minimum(self.strength, other.strength),
+            max(self.least_p, other.least_p),
+        )
 
 
 def _residuals(design: Design, table: Table) -> Table:
@@ -73,7 +87,7 @@ def _scores(
     contrasts = (np.array(list(design.contrasts.values())) @ np.linalg.pinv(regressors, 1e-7)).T
     width = span.shape[1] * together.shape[1] + contrasts.shape[1] * (single.shape[1] + len(span))
     sizes = np.diff([*range(0, count + 1, max(1, _AT_ONCE // width)), count + 1])
-    if design.within:
+    if design.by_trial is not None:
         wholes, parts = (_by_person(design.person, *both) for both in ((span, together), (contrasts, single)))
         for batch, size in enumerate(sizes):
             signs = rng.choice([-1.0, 1.0], (size, len(parts)))
@@ -81,9 +95,9 @@ def _scores(
             errors = np.sqrt((parts**2).sum(0)) + 1e-12
             yield (np.tensordot(signs, wholes, 1) ** 2).sum(1), np.tensordot(signs, parts, 1) / errors
         return
-    nuisance, everyone = design.nuisance(), np.arange(len(span))
+    nuisance, everyone, strata = design.nuisance(), np.arange(len(span)), design.person * design.within
     for batch, size in enumerate(sizes):
-        order = rng.permuted(np.tile(everyone, (size, 1)), axis=1)
+        order = np.argsort(strata + rng.random((size, len(span))), 1)
         order[0] = order[0] if batch else everyone
         own, each = (x[order] - nuisance @ (nuisance.T @ x[order]) for x in (span, contrasts))
         yield (np.tensordot(np.linalg.qr(own).Q.mT, together, 1) ** 2).sum(1), _t(each.mT, single, known)

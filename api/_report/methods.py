@@ -85,7 +85,7 @@ def _of_comparison(summary: dict[str, Any]) -> str:
     if not summary["across_people"]:
         return f"We compared the posterior transition matrices of the groups of {summary['column']}."
     how = (
-        "flipping the sign of each participant's effect"
+        "flipping the sign of each participant's effect and permuting their trials, each"
         if summary["within_people"]
         else "permuting participants"
     )
@@ -111,7 +111,7 @@ def of_phases(fit: FitResult, comparison: Any, strategies: Any, lead: Any, predi
         lead
         and f"We chose among {counted(len(lead.gains), 'gaze lead')} by the likelihood of words under "
         f"smoothed count tables, leaving out each {lead.summary['holdout_by']} in turn, and tested the best "
-        f"against {lead.summary['n_swaps']} swaps of gaze between trials.",
+        f"against {lead.summary['n_swaps']} swaps of gaze between trials, and as many rotations in time.",
         prediction
         and f"We predicted {prediction.summary['column']} from each trial's shares of the labels in "
         f"{prediction.summary['n_folds']} folds, with the {prediction.summary['split']} split and the "

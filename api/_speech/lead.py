@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
-from scipy import stats
+from scipy import special, stats
 
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.folds import units_of
+from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._speech.count_tables import Codes, CountTables, joined
 from gazezoo._speech.text import describe_lead, verdict
 from gazezoo.features._looks import Looks, require_lead, require_looks
@@ -21,7 +22,7 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._phase.model import require_sequences
 
 LEADS_MS = (-1000, -500, 0, 250, 500, 750, 1000, 1500, 2000, 3000)
-_LEVEL, _MOST_LEADS, _ENOUGH_STIMULI, _RESAMPLES = 0.05, 50, 10, 1000
+_MOST_LEADS, _ENOUGH_STIMULI, _RESAMPLES = 50, 10, 1000
 _FEWEST_SWAPS, _MOST_SWAPS, _WORDS_SWAPPED = 99, 999, 1_000_000
 
 
@@ -34,7 +35,8 @@ class GazeLead:
             95% interval from `low` to `high`, the mean `gain_swapped` with the gaze of other trials, and the
             `share_with_fixation` of the words.
         summary: `gaze_lead_ms` is None unless words follow gaze. `best_lead_ms` is the peak in any case,
-            `heldout_gain_from_gaze` the gain there, and `p_gaze_lead` the test against swapped gaze.
+            `heldout_gain_from_gaze` the gain there. `p_gaze_lead` tests it against the gaze of other trials,
+            and `p_timing` against the trial's own gaze at other times.
     """
 
     gains: pl.DataFrame
@@ -58,10 +60,12 @@ class _Scorer:
         self.has_fixation = [looks.before(lead) != looks.none for lead in leads]
         self._bases = [self._tables.given(has.astype(int), base) for has in self.has_fixation]
 
-    def gains(self, lender: Int[np.ndarray, " trials"]) -> Float[np.ndarray, "leads units"]:
+    def gains(
+        self, lender: Int[np.ndarray, " trials"], turn: Float[np.ndarray, " trials"]
+    ) -> Float[np.ndarray, "leads units"]:
         found = []
         for lead, base in zip(self._leads, self._bases, strict=True):
-            chances = self._tables.given(area := self._looks.borrowed(lead, lender), base)
+            chances = self._tables.given(area := self._looks.borrowed(lead, lender, turn), base)
             if self._stimulus is not None:
                 chances = self._tables.given(joined(self._stimulus, area), chances)
             found.append(np.bincount(self._unit, np.log(chances / base)))
@@ -86,8 +90,8 @@ def find_gaze_lead(
 ) -> GazeLead:
     """Find out whether the area looked at some time before a word predicts it, and at which lead best.
 
-    Words are predicted from count tables, so no model is sampled. The test compares the best gain with
-    that of trials whose gaze is swapped, within a stimulus where most stimuli have several trials.
+    Words are predicted from count tables, so no model is sampled. The best gain must beat that of
+    gaze which is swapped between trials of a stimulus, and that of gaze which is rotated in time.
 
     Args:
         data: From `align`, with words, and with `aois` or `area_column`.
@@ -115,29 +119,37 @@ def find_gaze_lead(
 
     within = (np.bincount(stimulus)[stimulus] > 1).mean() > 0.5
     strata = np.where(looks.has_gaze, stimulus * within, -1)
-    count, null = int(np.clip(_WORDS_SWAPPED // len(word), _FEWEST_SWAPS, _MOST_SWAPS)), []
-    totals = scorer.gains(lender := np.arange(len(trials)))
+    count = int(np.clip(_WORDS_SWAPPED // len(word), _FEWEST_SWAPS, _MOST_SWAPS))
+    own, unturned, swapped, turned = np.arange(len(trials)), np.zeros(len(trials)), [], []
+    totals, lender = scorer.gains(own, unturned), own.copy()
     with progress_bar("Trying the gaze leads", progress) as update:
         for done in range(count):
             update(done, count)
             lender[np.argsort(strata, kind="stable")] = np.lexsort((rng.random(len(strata)), strata))
-            null.append(scorer.gains(lender).sum(1) / len(word))
+            swapped.append(scorer.gains(lender, unturned).sum(1) / len(word))
+            turned.append(scorer.gains(own, rng.random(len(own))).sum(1) / len(word))
         update(count, count)
 
     gain, units = totals.sum(1) / len(word), len(sizes)
     error = np.sqrt(((totals - gain[:, None] * sizes) ** 2).sum(1) * units / (units - 1)) / len(word)
-    reach, best = stats.t.isf(_LEVEL / 2, units - 1) * error, int(gain.argmax())
-    p = float((1 + (np.max(null, 1) >= gain[best] - 1e-9).sum()) / (1 + count))
+    reach, best = stats.t.isf(LEVEL / 2, units - 1) * error, int(gain.argmax())
+    p, p_timing = (
+        float((1 + (np.max(x, 1) >= gain[best] - 1e-9).sum()) / (1 + count)) for x in (swapped, turned)
+    )
     peaks = [leads[totals[:, rng.integers(units, size=units)].sum(1).argmax()] for _ in range(_RESAMPLES)]
     columns = {"lead_ms": leads, "gain": gain, "low": gain - reach, "high": gain + reach}
-    columns |= {"gain_swapped": np.mean(null, 0), "share_with_fixation": np.mean(scorer.has_fixation, 1)}
+    columns |= {"gain_swapped": np.mean(swapped, 0), "share_with_fixation": np.mean(scorer.has_fixation, 1)}
     summary = {
-        "gaze_lead_ms": leads[best] if p <= _LEVEL and gain[best] > 0 else None,
+        "gaze_lead_ms": leads[best] if max(p, p_timing) <= LEVEL and gain[best] > 0 else None,
         "heldout_gain_from_gaze": float(gain[best]),
         "p_gaze_lead": p,
+        "p_timing": p_timing,
+        "too_few_trials": bool(
+            special.gammaln(np.bincount(strata[looks.has_gaze]) + 1).sum() < -np.log(LEVEL)
+        ),
         "best_lead_ms": leads[best],
-        "best_lead_ms_low": float(np.quantile(peaks, _LEVEL / 2, method="lower")),
-        "best_lead_ms_high": float(np.quantile(peaks, 1 - _LEVEL / 2, method="higher")),
+        "best_lead_ms_low": float(np.quantile(peaks, LEVEL / 2, method="lower")),
+        "best_lead_ms_high": float(np.quantile(peaks, 1 - LEVEL / 2, method="higher")),
         "holdout_by": holdout_by,
         "n_swaps": count,
         "swapped_within_stimuli": bool(within and named),

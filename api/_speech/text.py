@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from gazezoo._console import wrap
+from gazezoo._evaluation.uncertainty import LEVEL
 
 _SHOWN = 8
 
@@ -19,16 +20,24 @@ def verdict(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
         f"{row['high']:z.3f}), against {row['gain_swapped']:z.3f} with the gaze of {others} "
         f"(p = {summary['p_gaze_lead']:.2g}, from {summary['n_swaps']} swaps)."
     )
+    if summary["too_few_trials"]:
+        return f"There are too few trials to tell whether words follow gaze. {figures}"
+    if summary["gaze_lead_ms"] is None and summary["p_gaze_lead"] <= LEVEL < summary["p_timing"]:
+        return (
+            f"Gaze predicts the words, but there is no evidence that its timing matters. {figures} The same "
+            f"gaze at other times does as well (p = {summary['p_timing']:.2g})."
+        )
     if summary["gaze_lead_ms"] is None:
         return f"No evidence that words follow gaze. {figures}"
+    figures += f" It also beats the same gaze at other times (p = {summary['p_timing']:.2g})."
     if len(leads) == 1:
-        return f"Gaze predicts the words. {figures} To show that the timing matters, give several leads."
+        return f"Gaze predicts the words. {figures} To find the peak, give several leads."
     if lead in (leads[0], leads[-1]):
         return f"Gaze predicts the words. {figures} The peak may lie beyond this lead, so try further ones."
     low, high = summary["best_lead_ms_low"], summary["best_lead_ms_high"]
     heading = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
     place = f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there"
-    return f"{heading}. {figures} That is the best of {len(leads)} leads; 95% of resamples peak {place}."
+    return f"{heading}. {figures} This lead is the best of {len(leads)} leads; 95% of resamples peak {place}."
 
 
 def describe_lead(gains: pl.DataFrame, summary: dict[str, Any]) -> str:

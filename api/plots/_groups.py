@@ -49,7 +49,7 @@ def group_differences(comparison: GroupComparison, *, ax: Panels = None) -> list
 
 def _by_group(ax: Axes, people: pl.DataFrame, groups: list[str], within: bool) -> None:
     names, person = np.unique(people["participant"].to_numpy(), return_inverse=True)
-    place, values = np.searchsorted(groups, people["value"].to_numpy()), people["y"].to_numpy()
+    place, values = np.array([groups.index(name) for name in people["value"]]), people["y"].to_numpy()
     across = place + np.random.default_rng(0).uniform(-0.2, 0.2, len(names))[person]
     if within:
         gaps = np.flatnonzero(np.diff(person)) + 1

@@ -1,6 +1,6 @@
 """Regions on the stimulus, and the movement between them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,15 @@ MOST_PEOPLE = 60
 _MOST_DOTS, _MOST_ARROWS, _LEAST_SHARE = 3000, 12, 0.02
 
 
-def _sets(fixations: pl.DataFrame, by: Any) -> dict[str, pl.DataFrame]:
+def _sets(fit: FitResult, fixations: pl.DataFrame, by: Any) -> dict[str, pl.DataFrame]:
     """The fixations of each panel, by its title."""
     if by is None:
         return {"Everyone": fixations}
-    if isinstance(by, GroupComparison) and by._of_trials is not None:
+    if (
+        isinstance(by, GroupComparison)
+        and by._of_trials is not None
+        and len(by._of_trials) == len(fit.trials)
+    ):
         name = by._of_trials.gather(fixations["sequence"])
     elif isinstance(by, Strategies):
         kind = pl.format("Strategy {}", "strategy")
@@ -45,15 +49,15 @@ def _sets(fixations: pl.DataFrame, by: Any) -> dict[str, pl.DataFrame]:
             .select(kind)
             .to_series()
         )
-    elif by == "participant" or (isinstance(by, Sequence) and not isinstance(by, str)):
+    elif by == "participant" if isinstance(by, str) else isinstance(by, Iterable):
         known = fixations["participant"].unique(maintain_order=True).to_list()
-        wanted = known[:MOST_PEOPLE] if by == "participant" else list(map(str, by))
+        wanted = known[:MOST_PEOPLE] if isinstance(by, str) else list(map(str, by))
         if not wanted or not set(wanted) <= set(known):
             raise InputError(f"Choose participants from {listed(known, 10)}, not {listed(wanted) or 'none'}.")
         return {one: fixations.filter(participant=one) for one in wanted}
     else:
         raise InputError(
-            'by is "participant", a list of participants, or a result of compare_groups or find_strategies.'
+            'by is "participant", a list of participants, or a comparison or the strategies of this fit.'
         )
     return {one: fixations.filter(name == one) for one in name.drop_nulls().unique().sort()}
 
@@ -137,7 +141,7 @@ def regions(
     margin = 0.08 * (max(high - low) or 1)
     (left, top), (right, bottom) = ((0, 0), image[1:]) if image else (low - margin, high + margin)
 
-    if not (sets := _sets(fixations, by)):
+    if not (sets := _sets(fit, fixations, by)):
         raise InputError("Nobody in these groups saw that stimulus.")
     columns = len(sets) if len(sets) <= 3 else 2 if len(sets) == 4 else 3 if len(sets) <= 6 else 5
     width, is_small = FULL_WIDTH / max(columns, 2), columns > 3

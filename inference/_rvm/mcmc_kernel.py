@@ -42,7 +42,8 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
         >>> model = ProbitRVM(num_classes=2)
         >>> mcmc = MCMC(RVMGibbs(model), num_warmup=100, num_samples=200, progress_bar=False)
         >>> mcmc.run(jax.random.key(0), data)
-        >>> model.predict(mcmc.get_samples(), gaussian_kernel(np.array([[-1.0], [1.0]]), x)).argmax(1).tolist()
+        >>> new = gaussian_kernel(np.array([[-1.0], [1.0]]), x)
+        >>> model.predict(mcmc.get_samples(), new).argmax(1).tolist()
         [0, 1]
     """
 

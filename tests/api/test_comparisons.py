@@ -1,7 +1,5 @@
 """The one test between people, its designs, and the tables for a paper."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -14,11 +12,13 @@ from gazezoo._people.effects import effect_table
 from gazezoo._people.measures import Measure
 from gazezoo._phases.timing import step_timing
 from gazezoo._report import phases_report
+from gazezoo.features._row_sources import means_by
 from support.areas import simulate
 from support.saved_runs import saved, saved_areas, with_shuffled_slots, without_gaze
 
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("areas")]
 FIXATIONS, LABELS = simulate(0)
+TRIALS = LABELS.join(pl.DataFrame({"trial": ["1", "2"]}), how="cross").sort("participant", "trial")
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +38,12 @@ def design_of(people, each=1, adjust=None, **columns):
 
 
 def judged(design, table, count=199, seed=0):
-    """`table` has a row for each trial, and each trial is a unit."""
-    table = table[np.argsort(design.unit)]
-    return permutation.permutation_test(design, {"a": table[:, :5], "b": table[:, 5:]}, table, seed, count)
+    """`table` has a row for each trial."""
+    means = means_by(design.unit, table, len(design.units))
+    found = permutation.permutation_test(design, {"a": means[:, :5], "b": means[:, 5:]}, means, seed, count)
+    return (
+        found if design.by_trial is None else found.together_with(judged(design.by_trial, table, count, seed))
+    )
 
 
 def between(rng):
@@ -62,6 +65,11 @@ def with_own_slopes(rng):
     return design_of(10, 8, label=value[:, 0]), 3 * means + slopes * value + rng.normal(size=(80, 12))
 
 
+def with_a_rare_condition(rng):
+    """A sparse measure is nearly always 0 in a condition of one trial."""
+    return design_of(20, 8, label=list("abbbbbbb") * 20), 1.0 * (rng.random((160, 12)) < 0.1)
+
+
 def rejections(simulate):
     rng = np.random.default_rng(0)
     found = [judged(*simulate(rng), seed=seed) for seed in range(200)]
@@ -69,18 +77,20 @@ def rejections(simulate):
     return np.mean([one.p <= 0.05 for one in found])
 
 
-@pytest.mark.parametrize("simulate", [between, confounded, with_own_slopes])
+@pytest.mark.parametrize("simulate", [between, confounded, with_own_slopes, with_a_rare_condition])
 def test_a_null_is_rejected_one_time_in_twenty(simulate):
     """The standard error is 0.015."""
     assert 0.005 <= rejections(simulate) < 0.09
 
 
 def test_those_nulls_fail_without_the_covariate_or_the_grouping(monkeypatch):
-    def as_strangers(rng):
+    def by_trials_alone(rng):
         design, table = with_own_slopes(rng)
-        return replace(design, within=False), table - np.repeat(table.reshape(10, 8, -1).mean(1), 8, 0)
+        return design.by_trial, table
 
-    assert rejections(as_strangers) > 0.2
+    assert rejections(by_trials_alone) > 0.2
+    monkeypatch.setattr(permutation.Tested, "together_with", lambda self, _: self)
+    assert rejections(with_a_rare_condition) > 0.2
     monkeypatch.setattr(Design, "nuisance", lambda self, rows=slice(None): self.regressors[rows, :0])
     assert rejections(confounded) > 0.5
 
@@ -147,6 +157,18 @@ def test_conditions_are_compared_within_people_and_too_few_people_are_named(fit)
     ("labels", "options", "message"),
     [
         (LABELS.with_columns(twin="label"), {"adjust": "twin"}, "nothing is left to compare"),
+        (LABELS.with_columns(site=pl.Series([1, 3] * 4 + [2] * 8)), {"adjust": "site"}, "nothing is left"),
+        (LABELS.with_columns(age=pl.format("{},5", pl.int_range(16))), {"adjust": "age"}, "such as '0,5'"),
+        (LABELS.with_columns(label=pl.Series([1] * 8 + [2] * 7 + [99])), {}, "1 of '99'"),
+        (TRIALS.with_columns(pl.col("label") + pl.col("trial")), {}, "columns of their own"),
+        (
+            TRIALS.with_columns(
+                label=pl.when(pl.int_range(32) == 1).then(pl.lit("Expert")).otherwise("label")
+            ),
+            {},
+            "spelled alike",
+        ),
+        (LABELS, {"adjust": 3}, "names of columns"),
         (LABELS, {"adjust": "age"}, "'age'"),
         (LABELS, {"adjust": "label"}, "cannot be adjusted for"),
         (LABELS, {"as_number": True}, "cannot be a number"),
@@ -175,14 +197,14 @@ def test_each_persons_measures_and_the_transitions_are_the_simulated_ones(fit):
         seen=(pl.col("true_state").diff().over("trial") == 0).mean()
     )
     assert own["n_steps"].to_list() == [120] * 16
-    assert (own["stay"] - truth.sort("participant")["seen"]).filter(
-        own["n_heldout_trials"] == 0
-    ).abs().max() < 0.05
+    # The states overlap, so a few of a person's 120 steps have the wrong one.
+    assert (own["stay"] - truth.sort("participant")["seen"]).abs().mean() < 0.025
     assert np.corrcoef(own["entropy"], stats.entropy([own["stay_true"], 1 - own["stay_true"]]))[0, 1] > 0.85
     assert own["share_entropy"].is_between(0.8, 1.02).all()
     for state, target, _, low, high, _ in fit.transitions.drop("phase").iter_rows():
         stay = LABELS["stay"].mean()
         assert low < (0.5 if state == 0 else stay if state == target else 1 - stay) < high
+    np.testing.assert_allclose(fit.transitions["probability"].to_numpy().reshape(3, 2).sum(1), 1, atol=1e-3)
     assert fit.transitions["n_transitions"].sum() == pytest.approx(len(FIXATIONS))
 
 

@@ -93,19 +93,28 @@ def test_no_lead_is_claimed_where_only_the_stimulus_links_gaze_and_words(monkeyp
 
     def claims():
         studies = (study(seed, follows=0, people=4, stimuli=12) for seed in range(20))
-        return sum(
-            find_gaze_lead(one, [0, 800], progress=False).summary["gaze_lead_ms"] is not None
-            for one in studies
-        )
+        return sum(find_gaze_lead(one, 800, progress=False).summary["p_gaze_lead"] <= 0.05 for one in studies)
 
     assert claims() <= 3
     borrowed, rng = Looks.borrowed, np.random.default_rng(0)
 
-    def across_stimuli(self, lead, lender):
-        return borrowed(self, lead, lender if (np.diff(lender) == 1).all() else rng.permutation(lender))
+    def across_stimuli(self, lead, lender, turn):
+        return borrowed(self, lead, lender if (np.diff(lender) == 1).all() else rng.permutation(lender), turn)
 
     monkeypatch.setattr(Looks, "borrowed", across_stimuli)
     assert claims() > 10
+
+
+def test_no_lead_is_claimed_where_only_each_persons_habits_link_gaze_and_words():
+    """Each trial's favourite area is its own here, since the stimuli are not named."""
+    tables = ((table.drop("stimulus") for table in simulate(seed, follows=0)) for seed in range(10))
+    found = [find_gaze_lead(align(*one, area_column="aoi"), [0, 800], progress=False) for one in tables]
+    assert sum(one.summary["gaze_lead_ms"] is not None for one in found) <= 2
+    assert sum("no evidence that its timing matters" in one.verdict for one in found) >= 5
+
+
+def test_too_few_trials_are_named():
+    assert "too few trials" in find_gaze_lead(study(people=3, stimuli=1), 800, progress=False).verdict
 
 
 def test_the_model_gives_each_area_the_topic_of_its_own_words(fit):

@@ -91,7 +91,7 @@ def test_help_has_every_option_once_and_an_example(name):
     shown = CliRunner().invoke(app, [name, "--help"]).output
     options = [one.opts[0] for one in COMMANDS[name].params if one.param_type_name == "option"]
     assert sorted(
-        re.findall(r"(?m)^  (--[\w-]+)(?: [A-Z<a-z/]|  |$)", shown.split("Common options")[1])
+        re.findall(r"(?m)^  (--[\w-]+)(?:,? [-A-Z<a-z/]|  |$)", shown.split("Common options")[1])
     ) == sorted([*options, "--help"])
     assert f"gazezoo {name} " in shown.split("For example:")[1]
 
