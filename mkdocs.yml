@@ -22,6 +22,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
             inherited_members: true
+            merge_init_into_class: true
             separate_signature: true
             show_signature_annotations: true
             show_bases: false

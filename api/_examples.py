@@ -67,7 +67,9 @@ def experts(out: Path, simulate: Callable[..., tuple[pl.DataFrame, pl.DataFrame]
     fixations, labels = simulate(21, 21)
     fixations.write_csv(out / "fixations.csv")
     labels.write_csv(out / "people.csv")
-    simulate(2, 2, seed=1)[0].with_columns("new-" + pl.col("participant")).write_csv(out / "newcomers.csv")
+    simulate(2, 2, seed=1)[0].with_columns(pl.col("participant").str.replace("p", "new")).write_csv(
+        out / "newcomers.csv"
+    )
 
 
 def faces(out: Path, people: int = 30, trials: int = 15, length: int = 7) -> None:

@@ -1,5 +1,6 @@
 """What `gazezoo phases` does with a fit: its options, what they ask of one another, and their results."""
 
+import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from gazezoo._diagnosis.request import check_request
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._people.comparison import check_comparison, compare_groups, is_comparable
 from gazezoo._people.strategies import check_strategies, find_strategies
+from gazezoo._run_folder import SUMMARY
 from gazezoo._speech.lead import GazeLead, find_gaze_lead
 from gazezoo.features._groups import group_trials, name_trials
 from gazezoo.features._study import Study, encode, tables_of
@@ -32,7 +34,7 @@ class Analyses:
     strategies: bool
     num_strategies: int | None
 
-    def grouping(self, has_gaze: bool) -> dict[str, Any]:
+    def grouping(self, has_gaze: bool, resumed: Path | None) -> dict[str, Any]:
         """The arguments for `align`. A column of the labels wins over one of the fixations."""
         labels, group_by = self.labels, self.group_by
         if self.compare and labels is None:
@@ -54,6 +56,8 @@ class Analyses:
                 raise InputError("--labels needs --compare COLUMN, --group-by COLUMN or --predict COLUMN.")
             from_labels = True  # `align` names the columns that there are.
         own = "participant" if (self.compare or self.strategies) and has_gaze else group_by
+        if resumed is not None and _finished_without_groups(resumed):
+            own = group_by  # Its draws serve as they are.
         return {"group_by": own, "labels": labels if from_labels else None}
 
     def parts(self, data: Study, tables: list[Any]) -> dict[str | None, Study]:
@@ -98,6 +102,13 @@ class Analyses:
                 fit, self.labels, self.predict, seed=fit.seed, **self.of_prediction
             )
         return found
+
+
+def _finished_without_groups(run: Path) -> bool:
+    try:
+        return json.loads((run / SUMMARY).read_bytes())["settings"].get("group_by") is None
+    except (OSError, ValueError, KeyError):
+        return False
 
 
 def with_best_lead(data: Study, leads: list[float], **options: Any) -> tuple[Study, GazeLead | None]:

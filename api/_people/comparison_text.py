@@ -68,7 +68,7 @@ def verdict(comparison: Compared) -> str:
         return _of_processes(comparison)
     column, within = summary["column"], summary["within_people"]
     claim = f"the {'conditions' if within else 'groups'} differ"
-    claim = claim if summary["people"] else f"the measures change with {column}"
+    claim = claim if summary["people"] else f"the measures vary with {column}"
     claim += " within people" * within
     if summary["adjusted_for"]:
         claim += f", after adjusting for {in_words(summary['adjusted_for'])}"
@@ -107,7 +107,7 @@ def effect_rows(comparison: Compared) -> list[list[str]]:
             f"{row[name]:+.3g}" if is_number else one.show(row[name], "+")
             for name in ("effect", "low", "high")
         )
-        means = (f"{row[side]} {one.show(row[side + '_mean'])}" for side in ("group", "other"))
+        means = (f"{row[side]}: {one.show(row[side + '_mean'])}" for side in ("group", "other"))
         cells = [] if is_number else [", ".join(means)]
         rows.append([name_measure(row), *cells, effect, f"{low} to {high}", f"{row['p_adjusted']:.2g}"])
     return rows

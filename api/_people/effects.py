@@ -55,7 +55,7 @@ def effect_table(
     """With the clearest first. An effect that too few people give evidence of has no row."""
     rows: list[Any] = [
         (
-            -tested.strength[at, column].round(9),
+            (tested.p_of_effects[at, column], -tested.strength[at, column].round(9)),
             *one,
             *pair,
             *found[:-1],

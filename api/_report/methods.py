@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from gazezoo._expertise.outcome import ExpertiseResult
+from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed
 from gazezoo.features._read.account import counted
@@ -55,7 +56,9 @@ def _sampling(fit: FitResult, sampler: str) -> str:
     for kind in ("phase", "state"):
         if (value := fit.summary.get(f"{kind}_reliability")) is not None:
             said += f". The split-half reliability of the {kind}s (adjusted Rand index) was {value:.2f}"
-    return said + ("." if worst is None else f". The largest R-hat was {worst:.2f}.")
+    if worst is None:
+        return f"{said}."
+    return f"{said}. The largest R-hat was {'unbounded' if worst >= STUCK else f'{worst:.2f}'}."
 
 
 def _phase_model(fit: FitResult) -> str:
@@ -72,12 +75,12 @@ def _phase_model(fit: FitResult) -> str:
         lead = tables.gaze_lead_ms
         link = "" if lead is None else f" that depend on the area looked at {lead:,.0f} ms before each word"
         levels.append(f"Dirichlet-process topics{link}")
-    changed = "".join(f", {name} = {value}" for name, value in fit.settings["model_settings"].items())
+    changed = ", ".join(f"{name} = {value}" for name, value in fit.settings["model_settings"].items())
     return (
         f"We analysed {counted(summary['n_trials'], 'trial')} by "
         f"{counted(fit.trials['participant'].n_unique(), 'participant')} with the phase model "
-        f"(Zheng et al. 2020). It had {'; '.join(levels)}. Its settings were the "
-        f"{fit.settings['preset']} ones{changed}."
+        f"(Zheng et al. 2020). It had {', and '.join(levels)}. Its settings were the "
+        f"{fit.settings['preset']} ones{changed and ', with ' + changed}."
     )
 
 

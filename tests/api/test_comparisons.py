@@ -135,7 +135,7 @@ def test_codes_stay_groups_and_measurements_are_numbers(fit):
         np.polyfit(*found.measures["value", "stay"].to_numpy().T, 1)[0], 1e-3
     )
     assert slope["low"] > 0.5
-    assert found.verdict.startswith("The measures change with stay")
+    assert found.verdict.startswith("The measures vary with stay")
     assert 'data-plot="group_effects"' in phases_report(fit, comparison=found)
 
 

@@ -28,7 +28,9 @@ _PICTURE = np.indices((1080, 1920), np.uint8)[0]
 _EXTRAS = {
     "stimuli": {"image1</details>": _PICTURE},
     "prediction": SimpleNamespace(
-        verdict="The shares predict <b>.", scores=pl.DataFrame({"features": ["both"], "accuracy": [0.8125]})
+        summary={"column": "label", "n_folds": 5, "split": "stimulus", "classifier": "rvm"},
+        verdict="The shares predict <b>.",
+        scores=pl.DataFrame({"features": ["both"], "accuracy": [0.8125]}),
     ),
     "sensitivity": pl.DataFrame(
         {
@@ -80,6 +82,25 @@ def test_the_figures_of_the_reports_are_the_public_ones(pages):
     elsewhere = {"state_areas", "group_differences", "group_effects", "regions", "strategy_positions"}
     elsewhere |= {"gaze_lead", "area_topics", "source_weights"}
     assert figures(pages["phases"]) | figures(pages["expertise"]) | elsewhere == set(plots.__all__)
+
+
+def test_phases_with_neither_anchors_nor_an_order_are_reported(fit):
+    """As with gaze alone."""
+    free = replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
+    page = phases_report(replace(saved_runs.without_words(fit), model=free))
+    assert "phase_course" in figures(page)
+    assert "The model was told" not in page
+
+
+def test_each_report_ends_with_its_own_methods_and_their_papers(pages, fit):
+    phases, expertise = (prose(page[page.index('id="methods"') :]) for page in pages.values())
+    assert "We analysed 20 trials" in phases
+    assert f"{fit.settings['num_chains']} chains of {fit.settings['num_sweeps']} sweeps" in phases
+    assert "19 shuffles" in expertise
+    assert "Zheng, Yu" in phases
+    assert "Psorakis, Damoulas" in expertise
+    # These runs have no consensus, no comparison and no weighted sources.
+    assert not any(word in phases + expertise for word in ("Wade", "We tested the effect", "MacKay"))
 
 
 def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit, pages):

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import gazezoo
+from gazezoo._cli.analyses import Analyses
 from gazezoo._cli.main import app
 from gazezoo._people import choice, population
 from gazezoo._phases.regions import ellipse, likeliest_sequences
@@ -130,3 +131,10 @@ def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     assert not any(word in page + result.output for word in ("clutter", "Duration", "duration_ms"))
     assert json.loads((folder / "summary.json").read_text())["n_strategies"] == 1
     assert (folder / "figures/regions_3.svg").read_text().startswith("<?xml")
+
+
+def test_a_finished_run_without_groups_is_not_regrouped_by_a_later_analysis(saved_runs, tmp_path):
+    analyses = Analyses(None, None, None, None, {}, None, {}, strategies=True, num_strategies=None)
+    assert analyses.grouping(True, saved_runs / "phases")["group_by"] is None
+    for folder in (None, tmp_path, saved_runs.with_name("format-2") / "phases"):
+        assert analyses.grouping(True, folder)["group_by"] == "participant"

@@ -201,7 +201,7 @@ def command(
         strategies=strategies or num_strategies is not None,
         num_strategies=num_strategies,
     )
-    groups = analyses.grouping(bool(fixations))
+    groups = analyses.grouping(bool(fixations), out if resume else None)
 
     with (
         spread(mesh, chains, slurm, coordinator, processes, process_id) as (devices, team),
