@@ -13,6 +13,7 @@ from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.wording import listed
+from gazezoo.features._read.account import counted
 
 LARGEST_R_HAT = 1.1
 _WEAK, _CLOSE, _GAP = RELIABLE, 0.8, 0.1
@@ -31,7 +32,7 @@ class Trust(NamedTuple):
 def _r_hat_sentence(unmixed: dict[str, float]) -> str:
     worst = max(unmixed, key=unmixed.__getitem__)
     size = "unbounded" if unmixed[worst] >= STUCK else f"{unmixed[worst]:.2f}"
-    others = f", and too high for {len(unmixed) - 1} more" if len(unmixed) > 1 else ""
+    others = f", and too high for {counted(len(unmixed) - 1, 'other measure')}" if len(unmixed) > 1 else ""
     return (
         f"R-hat should be below {LARGEST_R_HAT}. It is {size} for the {in_words(worst)}{others}, "
         "so what is shown here is one solution among several."

@@ -99,7 +99,7 @@ def who(comparison: Compared) -> str:
 def effect_rows(comparison: Compared) -> list[list[str]]:
     """The clearest effects as text, under a row of headings."""
     is_number = not comparison.summary["people"]
-    heads = [f"Slope, for 1 of {comparison.summary['column']}"] if is_number else ["Means", "Difference"]
+    heads = [f"Change for +1 in {comparison.summary['column']}"] if is_number else ["Means", "Difference"]
     rows = [["Measure", *heads, "95% interval", "Adjusted p"]]
     for row in comparison.effects.head(_SHOWN).to_dicts():
         one = Measure.of(row)

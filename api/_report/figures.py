@@ -75,7 +75,7 @@ class Drawer:
     def __init__(self, files: FigureFiles | None = None) -> None:
         self._count, self._files = 0, files
 
-    def __call__(self, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Drawing:
+    def __call__(self, plot: Callable[..., Any], *arguments: Any, file: str = "", **options: Any) -> Drawing:
         self._count += 1
         defaults = {
             key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"
@@ -95,7 +95,7 @@ class Drawer:
             IN_PAGE.reset(token)
         if self._files is not None:
             with matplotlib.rc_context(settings):
-                self._files.write(plot.__name__, lambda: plot(*arguments, **options))
+                self._files.write(file or plot.__name__, lambda: plot(*arguments, **options))
         notes = [str(one.message) for one in caught if one.category is GazezooWarning]
         for one in caught:
             if one.category is not GazezooWarning:

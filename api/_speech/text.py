@@ -33,7 +33,8 @@ def verdict(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
     if len(leads) == 1:
         return f"Gaze predicts the words. {figures} To find the peak, give several leads."
     if lead in (leads[0], leads[-1]):
-        return f"Gaze predicts the words. {figures} The peak may lie beyond this lead, so try further ones."
+        side = "shorter or negative" if lead == leads[0] else "longer"
+        return f"Gaze predicts the words. {figures} The peak may lie beyond it, so try {side} leads too."
     low, high = summary["best_lead_ms_low"], summary["best_lead_ms_high"]
     heading = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
     place = f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there"

@@ -21,5 +21,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         settings = os.environ | {"XDG_CACHE_HOME": folder}
         for cache in ("empty", "full"):
-            taken = seconds(lambda: subprocess.run([sys.executable, "-c", FIT], env=settings, check=True).args)
+            taken = seconds(
+                lambda: subprocess.run([sys.executable, "-c", FIT], env=settings, check=True).args
+            )
             print(f"With the cache {cache}: {taken:.0f} s", flush=True)

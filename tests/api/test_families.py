@@ -67,7 +67,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     options = f"--aois areas.csv --labels labels.csv --compare label {HOLDOUT} --warmup 110 --out run"
     result = phases(f"{options} --sweeps 130")
     assert result.exit_code == 0, result.output
-    for part in ("Main areas", "127 of 1,920 fixations", "Markov chain", "'expert' stays"):
+    for part in ("Main areas", "127 of 1,920 fixations", "Markov chain", "The groups differ (p"):
         assert part in result.stdout
     steps, areas, trials = (pl.read_csv(f"run/{name}.csv") for name in ("steps", "state_areas", "trials"))
     assert steps["area"].to_list() == FIXATIONS["true_area"].to_list()
@@ -101,7 +101,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
         ("--aois areas.csv", "num_categories = 9", "there are 5 areas"),
         ("--compare label", "", "needs --labels"),
         ("--labels labels.csv", "", "--labels needs"),
-        ("--labels labels.csv --compare stay", "", "16 values"),
+        ("--labels labels.csv --compare stay --as-groups", "", "16 values"),
         ("--labels labels.csv --compare label --group-by label", "", "Choose one"),
         ("--labels labels.csv --predict label --group-by label", "", "cannot be tested"),
         ("--labels labels.csv --group-by skill", "", "no column 'skill'"),

@@ -130,7 +130,7 @@ def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     assert page.count('data-plot="regions"') == 3
     assert not any(word in page + result.output for word in ("clutter", "Duration", "duration_ms"))
     assert json.loads((folder / "summary.json").read_text())["n_strategies"] == 1
-    assert (folder / "figures/regions_3.svg").read_text().startswith("<?xml")
+    assert (folder / "figures/regions_by_strategy.svg").read_text().startswith("<?xml")
 
 
 def test_a_finished_run_without_groups_is_not_regrouped_by_a_later_analysis(saved_runs, tmp_path):

@@ -40,7 +40,9 @@ def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict
     if "area" in steps:
         stdout.print(f"{(steps['area'] == OUTSIDE).sum():,} fixations lie in no area.")
     if fit.data.num_groups > 1 and (unknown := int((data.group < 0).sum())):
-        stdout.print(f"{unknown:,} trials are of none of the run's groups, and follow the groups' average.")
+        stdout.print(
+            f"{unknown:,} trials are of new people or groups, and are decoded with the average transitions."
+        )
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
     placed = {"_strategies": fit.strategies.place(data)} if fit.strategies and fixations is not None else {}
     return {"": steps, "_trials": trials} | placed | ({} if words is None else {"_words": spoken})
