@@ -14,7 +14,8 @@ from gazezoo.features._groups import group_trials, require_groups
 from gazezoo.features._looks import require_lead, require_looks
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
-from gazezoo.features._study import Study, Tables, encode, encoding_of, tables_of
+from gazezoo.features._study import Study, encode, encoding_of, tables_of
+from gazezoo.features._tables import Tables
 from gazezoo.features._trials import match_trials
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice, require_count

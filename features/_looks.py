@@ -1,16 +1,13 @@
 """Which area of interest was being looked at some time before each word."""
 
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
+from gazezoo.features._tables import Tables
 from gazezoo.models._errors import InputError
-
-if TYPE_CHECKING:
-    from gazezoo.features._study import Tables
 
 NO_FIXATION = "no fixation"
 _SACCADE_MS = 100.0
@@ -24,7 +21,7 @@ def require_lead(lead: object) -> float:
     return float(lead)
 
 
-def require_looks(tables: "Tables") -> None:
+def require_looks(tables: Tables) -> None:
     if not len(tables.words) or not tables.has_gaze.any():
         raise InputError("A gaze lead links words to looks, so it needs both fixations and words.")
     if tables.areas is None:
@@ -42,7 +39,7 @@ class Looks:
     Areas are numbered as in the tables, and the next number, `none`, stands for no fixation.
     """
 
-    def __init__(self, tables: "Tables") -> None:
+    def __init__(self, tables: Tables) -> None:
         assert tables.areas is not None
         self.none, steps = len(tables.areas.names), tables.steps.filter(tables.has_gaze)
         self.trial = tables.steps["sequence"].gather(tables.words["at"]).to_numpy().astype(int)
@@ -80,7 +77,7 @@ class Looks:
         return np.where((own == self.none) | ((other == self.trial) & (turn[other] == 0)), own, theirs)
 
 
-def word_contexts(tables: "Tables") -> Int[np.ndarray, " words"] | None:
+def word_contexts(tables: Tables) -> Int[np.ndarray, " words"] | None:
     """None without a lead. For words that come without gaze, -1, which stands for an unknown context."""
     if tables.gaze_lead_ms is None:
         return None

@@ -9,12 +9,8 @@ from jaxtyping import Bool, Float
 from scipy import sparse
 
 from gazezoo._fit.result import FitResult
-from gazezoo.features._study import (
-    Tables,
-    encode,
-    encoding_of,
-    with_new_contexts,
-)
+from gazezoo.features._study import encode, encoding_of, with_new_contexts
+from gazezoo.features._tables import Tables
 
 Shares = dict[str, Float[np.ndarray, "trials _labels"]]
 """By kind: "phase", "state" or "topic". Column i is the label that the fit numbers i + 1."""

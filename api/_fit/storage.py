@@ -17,7 +17,8 @@ import numpy as np
 from gazezoo._fit.sampling import Run
 from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import GazeScaler
-from gazezoo.features._study import Encoding, Tables
+from gazezoo.features._study import Encoding
+from gazezoo.features._tables import Tables
 from gazezoo.inference import draw_parameters
 from gazezoo.inference._phase.chains import Progress
 from gazezoo.inference._phase.sweep import Draw

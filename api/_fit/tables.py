@@ -9,7 +9,8 @@ from jaxtyping import Bool, Float
 from gazezoo._fit.labelling import Labelled, Labeller
 from gazezoo._fit.recurrence import lacks_states
 from gazezoo.features._looks import NO_FIXATION, word_contexts
-from gazezoo.features._study import Tables, encoding_of, tables_and_encoding
+from gazezoo.features._study import encoding_of, tables_and_encoding
+from gazezoo.features._tables import Tables
 from gazezoo.models import Categorical, Sequences
 
 _LISTED_WORDS = 20

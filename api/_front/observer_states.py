@@ -13,14 +13,8 @@ from gazezoo._fit.summaries import tally
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.shares import _encoding
 from gazezoo.features._read.account import listed
-from gazezoo.features._study import (
-    Study,
-    Tables,
-    encode,
-    encoding_of,
-    tables_of,
-    with_new_contexts,
-)
+from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
+from gazezoo.features._tables import Tables
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError

@@ -14,14 +14,8 @@ from gazezoo._diagnosis.features import expected_shares, modalities
 from gazezoo._front.fit_phases import fit_phases
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo.features._groups import name_trials
-from gazezoo.features._study import (
-    Encoding,
-    Study,
-    Tables,
-    encode,
-    encoding_of,
-    tables_of,
-)
+from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of
+from gazezoo.features._tables import Tables
 from gazezoo.models import Sequences
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import InputError

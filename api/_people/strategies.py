@@ -14,7 +14,8 @@ from gazezoo._fit.wording import listed as in_words
 from gazezoo._people import choice, tallies
 from gazezoo._people.population import Counts, Population, fit_continuum, fit_groups
 from gazezoo.features._read.account import counted, listed
-from gazezoo.features._study import Tables, encode, encoding_of, tables_of
+from gazezoo.features._study import encode, encoding_of, tables_of
+from gazezoo.features._tables import Tables
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 

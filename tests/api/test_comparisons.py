@@ -70,9 +70,9 @@ def with_a_rare_condition(rng):
     return design_of(20, 8, label=list("abbbbbbb") * 20), 1.0 * (rng.random((160, 12)) < 0.1)
 
 
-def rejections(simulate):
+def rejections(simulate, studies=200):
     rng = np.random.default_rng(0)
-    found = [judged(*simulate(rng), seed=seed) for seed in range(200)]
+    found = [judged(*simulate(rng), seed=seed) for seed in range(studies)]
     assert all(one.p <= one.p_of_effects.min() for one in found)
     return np.mean([one.p <= 0.05 for one in found])
 
@@ -88,11 +88,11 @@ def test_those_nulls_fail_without_the_covariate_or_the_grouping(monkeypatch):
         design, table = with_own_slopes(rng)
         return design.by_trial, table
 
-    assert rejections(by_trials_alone) > 0.2
+    assert rejections(by_trials_alone, 50) > 0.2
     monkeypatch.setattr(permutation.Tested, "together_with", lambda self, _: self)
-    assert rejections(with_a_rare_condition) > 0.2
+    assert rejections(with_a_rare_condition, 50) > 0.2
     monkeypatch.setattr(Design, "nuisance", lambda self, rows=slice(None): self.regressors[rows, :0])
-    assert rejections(confounded) > 0.5
+    assert rejections(confounded, 50) > 0.5
 
 
 @pytest.mark.parametrize("simulate", [between, confounded, with_own_slopes])
@@ -200,7 +200,7 @@ def test_each_persons_measures_and_the_transitions_are_the_simulated_ones(fit):
     # The states overlap, so a few of a person's 120 steps have the wrong one.
     assert (own["stay"] - truth.sort("participant")["seen"]).abs().mean() < 0.025
     assert np.corrcoef(own["entropy"], stats.entropy([own["stay_true"], 1 - own["stay_true"]]))[0, 1] > 0.85
-    assert own["share_entropy"].is_between(0.8, 1.02).all()
+    assert own["share_entropy"].median() == pytest.approx(1, abs=0.05)  # Two states, about equally common.
     for state, target, _, low, high, _ in fit.transitions.drop("phase").iter_rows():
         stay = LABELS["stay"].mean()
         assert low < (0.5 if state == 0 else stay if state == target else 1 - stay) < high

@@ -182,7 +182,7 @@ def test_states_get_the_papers_names_or_none():
     x, y = np.concatenate([np.diff(one, axis=0) for one in places.values()]).T
     state = np.repeat(np.arange(1, 6), size - 1)
     steps = pl.DataFrame({"sequence": state, "duration_ms": 200.0, "saccade_x": x, "saccade_y": y})
-    tables = SimpleNamespace(steps=steps, gaze=x[:, None])
+    tables = SimpleNamespace(steps=steps, gaze=x[:, None], features=("saccade_x",))
     fit = SimpleNamespace(_tables=tables, steps=pl.DataFrame({"state": state, "component": 1, "phase": 1}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(state_names, "category_names", lambda fit: ())

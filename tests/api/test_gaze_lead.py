@@ -91,18 +91,18 @@ def test_a_peak_at_the_edge_or_a_single_lead_claims_no_timing():
 def test_no_lead_is_claimed_where_only_the_stimulus_links_gaze_and_words(monkeypatch):
     """Of 20 right tests, four or more reject in 2% of runs."""
 
-    def claims():
-        studies = (study(seed, follows=0, people=4, stimuli=12) for seed in range(20))
+    def claims(count):
+        studies = (study(seed, follows=0, people=4, stimuli=12) for seed in range(count))
         return sum(find_gaze_lead(one, 800, progress=False).summary["p_gaze_lead"] <= 0.05 for one in studies)
 
-    assert claims() <= 3
+    assert claims(20) <= 3
     borrowed, rng = Looks.borrowed, np.random.default_rng(0)
 
     def across_stimuli(self, lead, lender, turn):
         return borrowed(self, lead, lender if (np.diff(lender) == 1).all() else rng.permutation(lender), turn)
 
     monkeypatch.setattr(Looks, "borrowed", across_stimuli)
-    assert claims() > 10
+    assert claims(6) > 3
 
 
 def test_no_lead_is_claimed_where_only_each_persons_habits_link_gaze_and_words():

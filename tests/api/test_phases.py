@@ -79,7 +79,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
         assert adjusted_rand_score(part["state"], part["true_state"]) > 0.8
 
     summary = json.loads((inputs / "run/summary.json").read_text())
-    assert (summary["format_version"], summary["seed"], summary["n_heldout_trials"]) == (2, 0, 4)
+    assert (summary["format_version"], summary["seed"], summary["n_heldout_trials"]) == (3, 0, 4)
     assert summary["n_states"] == steps["state"].max()
     assert summary["n_topics"] == topics["topic"].max()
     assert summary["n_components"] >= summary["n_states"]

@@ -78,7 +78,7 @@ def resume(folder, more, **options):
         return old, gazezoo.study_expertise(
             fixations, labels, permutations=length, checkpoint=folder, **named | options
         )
-    names = "num_phases", "num_chains", "num_warmup", "num_draws", "holdout", "holdout_by"
+    names = "num_phases", "sampler", "num_chains", "num_warmup", "num_draws", "holdout", "holdout_by"
     named = {name: settings[name] for name in names}
     named |= {"start": Start(**settings["start"]), "capacity": Capacity(**settings["capacity"])}
     length = settings["num_sweeps"] + more

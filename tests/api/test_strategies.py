@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from scipy import optimize, stats
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
@@ -59,9 +59,10 @@ def test_strategies_are_claimed_for_groups_and_not_for_one_population_or_a_conti
     assert np.mean(naive) > 0.5
 
 
+@pytest.mark.long
 def test_three_strategies_are_counted_and_a_plane_is_not_taken_for_them():
-    assert [(one.kind, one.number) for one in verdicts("three", 2)] == [(choice.DISTINCT, 3)] * 2
-    assert claims(verdicts("plane", 2)) == 0
+    assert sum((one.kind, one.number) == (choice.DISTINCT, 3) for one in verdicts("three", 20)) >= 17
+    assert claims(verdicts("plane", 20)) <= 4
 
 
 def test_people_are_sorted_and_placed_and_a_saved_run_places_newcomers(tmp_path):
@@ -124,7 +125,8 @@ def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     )
     inside = area < len(tables.areas.names) - 1
     assert 0.8 < inside.mean() < 0.93
-    assert adjusted_rand_score(area[inside], truth.filter(inside)) > 0.95
+    # One short chain may have two states on a picture, but no area may span two pictures.
+    assert homogeneity_score(truth.filter(inside), area[inside]) == pytest.approx(1)
     folder = tmp_path / "run/1-column-2"
     page = (folder / "report.html").read_text()
     assert page.count('data-plot="regions"') == 3

@@ -102,7 +102,7 @@ def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
         assert len(set(data.phrase_step.tolist())) == len(said)
     else:
         assert data.num_steps == len(looked)
-    for word, row, at in tables.words.iter_rows():
+    for word, row, at, _ in tables.words.iter_rows():
         _, trial, onset, spelt = said[row - 1]
         here = tables.steps.row(at, named=True)
         assert (word, trial) == (spelt, tables.trials["trial"][here["sequence"]])
