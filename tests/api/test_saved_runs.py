@@ -78,8 +78,8 @@ def resume(folder, more, **options):
         return old, gazezoo.study_expertise(
             fixations, labels, permutations=length, checkpoint=folder, **named | options
         )
-    names = "num_phases", "sampler", "num_chains", "num_warmup", "num_draws", "holdout", "holdout_by"
-    named = {name: settings[name] for name in names}
+    names = "num_phases", "sampler", "num_chains", "num_warmup", "holdout", "holdout_by"
+    named = {name: settings[name] for name in names} | {"num_draws": old._identity["num_draws"]}
     named |= {"start": Start(**settings["start"]), "capacity": Capacity(**settings["capacity"])}
     length = settings["num_sweeps"] + more
     return old, gazezoo.fit_phases(
