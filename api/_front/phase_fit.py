@@ -99,7 +99,7 @@ class PhaseFit(Fit):
         """Each participant's entropies in bits, shares, transitions, and phases' onsets and lengths."""
         return paper_tables.participant_measures(self)
 
-    @property
+    @cached_property
     def regions(self) -> pl.DataFrame:
         """With x and y among the features, the states as polygons that `align` takes as `aois`."""
         return as_areas(self)

@@ -14,6 +14,7 @@ from gazezoo.features._covariates import as_numbers, column_names, covariates
 from gazezoo.features._groups import group_trials
 from gazezoo.features._read import read_labels
 from gazezoo.features._read.account import listed
+from gazezoo.features._row_sources import means_by
 from gazezoo.models._errors import InputError
 
 MOST_GROUPS = 12
@@ -64,9 +65,7 @@ class Design:
 
     def _centred(self, values: Table, rows: Bool[np.ndarray, " units"] | slice) -> Table:
         owner = self.person[rows] * self.within
-        sums = np.zeros((owner.max(initial=0) + 1, values.shape[1]))
-        np.add.at(sums, owner, values)
-        return np.asarray(values - sums[owner] / np.bincount(owner)[owner, None])
+        return np.asarray(values - means_by(owner, values, owner.max(initial=0) + 1)[owner])
 
     def nuisance(self, rows: Bool[np.ndarray, " units"] | slice = slice(None)) -> Table:
         """An orthonormal basis of the covariates, apart from the mean or each person's mean."""

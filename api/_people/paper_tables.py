@@ -70,7 +70,8 @@ def _shares(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:
 def transitions(fit: FitResult) -> pl.DataFrame:
     schema = dict.fromkeys(("phase", "state", "to_state"), pl.Int64)
     rng, phases, parts = np.random.default_rng(fit.seed), how_many(fit, "phase"), []
-    for phase in [None, *range(1, phases + 1)][: 1 + phases * (phases > 1)] if how_many(fit, "state") else ():
+    wanted = [None, *range(1, phases + 1)] if phases > 1 else [None]
+    for phase in wanted if how_many(fit, "state") else ():
         counts = _by_person(fit, phase)
         low, high = _quantiles(_shares(rng, counts), _ENDS)
         each = counts / counts.sum((2, 3), keepdims=True).clip(min=1)  # Every person has the same weight.
@@ -91,10 +92,10 @@ def states(fit: FitResult) -> pl.DataFrame:
     described, draws, tables = describe_states(fit), tallies.labelling(fit).state, fit._tables
     names = () if category_names(fit) else tables.features
     pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
-    rows = []
+    has_gaze, rows = tables.has_gaze, []
+    looked, points = draws[:, has_gaze], tables.gaze[has_gaze, : len(names)]
     for state in described["state"]:
-        member = (draws == state)[:, tables.has_gaze]
-        weight, points = member.mean(0), tables.gaze[tables.has_gaze, : len(names)]
+        weight = (looked == state).mean(0)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A state may have one step.
             mean = np.average(points, 0, weight + 1e-12)
             covariance = ((points - mean).T * weight) @ (points - mean) / (weight.sum() - 1)

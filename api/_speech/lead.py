@@ -11,7 +11,9 @@ from scipy import special, stats
 
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.folds import units_of
+from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
+from gazezoo._phases.order import mean_and_error
 from gazezoo._speech.count_tables import Codes, CountTables, joined
 from gazezoo._speech.text import describe_lead, verdict
 from gazezoo.features._looks import Looks, require_lead, require_looks
@@ -121,17 +123,15 @@ def find_gaze_lead(
     strata = np.where(looks.has_gaze, stimulus * within, -1)
     count = int(np.clip(_WORDS_SWAPPED // len(word), _FEWEST_SWAPS, _MOST_SWAPS))
     own, unturned, swapped, turned = np.arange(len(trials)), np.zeros(len(trials)), [], []
-    totals, lender = scorer.gains(own, unturned), own.copy()
+    totals, shuffler = scorer.gains(own, unturned), Shuffler(own, strata, "between trials")
     with progress_bar("Trying the gaze leads", progress) as update:
         for done in range(count):
             update(done, count)
-            lender[np.argsort(strata, kind="stable")] = np.lexsort((rng.random(len(strata)), strata))
-            swapped.append(scorer.gains(lender, unturned).sum(1) / len(word))
+            swapped.append(scorer.gains(shuffler.shuffled(rng, own), unturned).sum(1) / len(word))
             turned.append(scorer.gains(own, rng.random(len(own))).sum(1) / len(word))
         update(count, count)
 
-    gain, units = totals.sum(1) / len(word), len(sizes)
-    error = np.sqrt(((totals - gain[:, None] * sizes) ** 2).sum(1) * units / (units - 1)) / len(word)
+    (gain, error), units = np.array([mean_and_error(row, sizes) for row in totals]).T, len(sizes)
     reach, best = stats.t.isf(LEVEL / 2, units - 1) * error, int(gain.argmax())
     p, p_timing = (
         float((1 + (np.max(x, 1) >= gain[best] - 1e-9).sum()) / (1 + count)) for x in (swapped, turned)

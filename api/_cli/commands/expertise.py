@@ -138,7 +138,7 @@ def command(
             out,
             notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
             stimuli=stimuli,
-            figures=figures and figures.value,
+            figures=figures,
             label=label,
             sources=None if sources is None else [name.strip() for name in sources.split(",")],
             features=own,

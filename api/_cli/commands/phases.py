@@ -260,7 +260,7 @@ def command(
                     fit, starts, checkpoint=folder / _REFITS, mesh=devices
                 )
             if team.is_first:
-                fit.save(folder, stimuli=stimuli, figures=figures and figures.value, overwrite=True, **found)
+                fit.save(folder, stimuli=stimuli, figures=figures, overwrite=True, **found)
                 shutil.rmtree(folder / _REFITS, ignore_errors=True)
             if len(counts) == 1:
                 _print(fit, folder, None if value is None else f"For {by} {value}:", **found)
