@@ -31,20 +31,21 @@ class Items:
             return values
         return jnp.where(jnp.expand_dims(self.real, range(1, values.ndim)), values, otherwise)
 
-    def _total(self, part: Array) -> Array:
+    def total(self, part: Array) -> Array:
+        """Of every device's part."""
         return part if self.axis is None else lax.psum(part, self.axis)
 
     def count(self, shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "..."]:
-        return self._total(count(shape, self.only_real(indices[0], shape[0]), *indices[1:]))
+        return self.total(count(shape, self.only_real(indices[0], shape[0]), *indices[1:]))
 
     def sum(self, values: Shaped[Array, " n"]) -> Shaped[Array, ""]:
-        return self._total(self.only_real(values, 0).sum())
+        return self.total(self.only_real(values, 0).sum())
 
     def any(self, flags: Bool[Array, " n"]) -> Bool[Array, ""]:
-        return self._total(self.only_real(flags, False).any().astype(jnp.int32)) > 0
+        return self.total(self.only_real(flags, False).any().astype(jnp.int32)) > 0
 
     def segment_sum(self, values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
-        return self._total(segment_sum(values, self.only_real(segment, size), size))
+        return self.total(segment_sum(values, self.only_real(segment, size), size))
 
     def segment_min(self, values: Shaped[Array, " n"], segment: Int[Array, " n"], size: int) -> Array:
         part = segment_min(values, self.only_real(segment, size), size)
@@ -55,13 +56,13 @@ class Items:
     ) -> Shaped[Array, "size ..."]:
         """The value of the one marked item of each segment, or 0 where there is none."""
         place = jax.ops.segment_max(jnp.arange(len(values)), jnp.where(marked, segment, size), size)
-        return self._total(values.at[jnp.where(place < 0, len(values), place)].get(mode="fill", fill_value=0))
+        return self.total(values.at[jnp.where(place < 0, len(values), place)].get(mode="fill", fill_value=0))
 
     def choose(self, uniform_draw: Float[Array, ""], among: Bool[Array, " n"]) -> Bool[Array, " n"]:
         """Marks one of these items at random, the same however they are spread."""
         among = self.only_real(among, False)
         rank = jnp.cumsum(among)
-        total = self._total(rank[-1])
+        total = self.total(rank[-1])
         if self.axis is not None:
             sizes = lax.all_gather(rank[-1], self.axis)
             rank += (jnp.cumsum(sizes) - sizes)[lax.axis_index(self.axis)]

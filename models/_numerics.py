@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
@@ -12,7 +13,6 @@ from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 from gazezoo.models import _gpu as gpu
 from gazezoo.models._gpu import sums
 
-_SHIFT = 8
 _BUCKET, _PIECE = 4096, 1024
 
 
@@ -24,30 +24,33 @@ def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..
     return jnp.squeeze(top + jnp.log(jnp.where(empty, 1, total)), axis)
 
 
+def _shift(x: Float[Array, "..."]) -> int:
+    """From here up, Stirling's series errs by less than 2e-13, or 1e-8. Recurrence brings x there."""
+    return 8 if x.dtype == jnp.float64 else 3
+
+
 def _stirling_series(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Accurate to 2e-13 from _SHIFT upwards. Smaller arguments get there by recurrence."""
     r = 1 / x
     w = r * r
     return r * (1 / 12 + w * (-1 / 360 + w * (1 / 1260 + w * (-1 / 1680 + w / 1188))))
 
 
-def _ladder(x: Float[Array, "*shape"]) -> Float[Array, "shift *shape"]:
-    return jnp.arange(_SHIFT, dtype=x.dtype).reshape(-1, *[1] * x.ndim) + x
-
-
 def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """lgamma(x) less Stirling's approximation, (x - 1/2) log x - x + log(2 pi)/2."""
-    rungs = _ladder(x)
-    return _stirling_series(x + _SHIFT) + ((rungs + 0.5) * jnp.log1p(1 / rungs) - 1).sum(0)
+    rungs = jnp.arange(_shift(x), dtype=x.dtype).reshape(-1, *[1] * x.ndim) + x
+    return _stirling_series(x + len(rungs)) + ((rungs + 0.5) * jnp.log1p(1 / rungs) - 1).sum(0)
 
 
 def log_gamma_ratio(x: ArrayLike, step: ArrayLike) -> Float[Array, "..."]:
     """lgamma(x + step) - lgamma(x) for step >= 0, accurate when x dwarfs the step."""
     x, step = jnp.broadcast_arrays(jnp.asarray(x, float), jnp.asarray(step, float))
-    low = x + _SHIFT
-    stirling = (low - 0.5) * jnp.log1p(step / low) + step * (jnp.log(low + step) - 1)
-    remainder = _stirling_series(low + step) - _stirling_series(low)
-    return stirling + remainder - jnp.log1p(step / _ladder(x)).sum(0)
+    low = x + _shift(x)
+    # The recurrence's factors, less 1. The first stays apart, because it alone can be near overflow.
+    excess = reduce(lambda a, b: a + b + a * b, (step / (x + rung) for rung in range(1, _shift(x))))
+    of_stirling, of_first, of_rest = jnp.log1p(jnp.stack([step / low, step / x, excess]))
+    stirling = (low - 0.5) * of_stirling + step * (jnp.log(low + step) - 1)
+    result: Array = stirling + (_stirling_series(low + step) - _stirling_series(low)) - (of_first + of_rest)
+    return result
 
 
 def log_beta(a: Int[Array, "*shape"], b: Int[Array, "*shape"]) -> Float[Array, "*shape"]:

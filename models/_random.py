@@ -108,8 +108,8 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "...
 
 
 def uniform_at(
-    key: PRNGKeyArray, sequence: Int[Array, " n"], position: Int[Array, " n"]
-) -> Float[Array, " n"]:
+    key: PRNGKeyArray, sequence: Int[Array, "*shape"], position: Int[Array, "*shape"]
+) -> Float[Array, "*shape"]:
     """One uniform draw for each (sequence, position)."""
     return _to_uniform(_bits_at(key, sequence, position)[0])
 

@@ -5,105 +5,137 @@ division to build its probabilities: for a merge it only evaluates them there.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from gazezoo.inference._metropolis import choose, take
 from gazezoo.models import Family, Sequences
-from gazezoo.models import _gpu as gpu
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._errors import InputError
+from gazezoo.models._items import Items
 from gazezoo.models._linalg import total
 from gazezoo.models._numerics import log_beta
-from gazezoo.models._phase.emissions import rows, segment_statistics
-from gazezoo.models._random import subkey, uniform
+from gazezoo.models._phase.emissions import rows
+from gazezoo.models._random import subkey, uniform, uniform_at
 
 _FITTING_ROUNDS = 8
 _LARGEST_LOG_ODDS = 10
 
 
+Cells = Bool[Array, "blocks width"]
+
+
+class Points(NamedTuple):
+    """The gaze vectors, sorted by state."""
+
+    blocks: Blocks
+    rows: Float[Array, "row blocks width"]
+    sequence: Int[Array, "blocks width"]
+    position: Int[Array, "blocks width"]
+    every: Items
+
+    @classmethod
+    def of(cls, family: Family, state: Int[Array, " gaze"], size: int, data: Sequences) -> "Points":
+        every, line = data._all_points, data._gaze_timeline
+        blocks = Blocks.of(every.only_real(state, size), size)
+        laid_out = map(blocks.lay_out, (rows(family, data), line.sequence, line.position))
+        return cls(blocks, next(laid_out), next(laid_out), next(laid_out), replace(every, real=None))
+
+    def uniform(self, key: PRNGKeyArray) -> Float[Array, "blocks width"]:
+        return uniform_at(key, self.sequence, self.position)
+
+    def sum(self, values: Shaped[Array, "blocks width"]) -> Shaped[Array, " states"]:
+        """By state, on all devices together. The values must be 0 in the padding."""
+        return self.every.total(self.blocks.sums(values)[:, 0])
+
+    def statistics(self, family: Family, weights: Float[Array, "2 blocks width"]) -> Any:
+        """By side and state."""
+        own = jax.vmap(family._gather_blocks, (None, None, 0))(self.rows, self.blocks, weights)
+        return self.every.merge(own, jax.vmap(jax.vmap(family._combine)))
+
+
 class Division(NamedTuple):
     """Each state's set, to be divided into sides A and B."""
 
-    state: Int[Array, " gaze"]
-    member: Bool[Array, " gaze"]
+    member: Cells
     anchors: Float[Array, "2 states row"]
     centres: Array
-    free: Bool[Array, " gaze"]
+    free: Cells
     """The members other than the anchors."""
-    forced: Bool[Array, " gaze"]
+    forced: Cells
     """Points whose side is given: the anchors, and every point of a state that proposes a merge."""
-    forced_to_b: Bool[Array, " gaze"]
+    forced_to_b: Cells
+    size: Int[Array, " states"]
 
-    @property
-    def num_states(self) -> int:
-        return self.anchors.shape[1]
-
-    def side(self, drawn: Bool[Array, " gaze"]) -> Bool[Array, " gaze"]:
+    def side(self, drawn: Cells) -> Cells:
         return self.member & jnp.where(self.forced, self.forced_to_b, drawn)
 
-    def sizes(self, in_b: Bool[Array, " gaze"], data: Sequences) -> Int[Array, "2 states"]:
-        side = jnp.where(self.member, in_b.astype(jnp.int32), 2)
-        return data._all_points.count((2, self.num_states), side, self.state)
+    def sizes(self, in_b: Cells, points: Points) -> Int[Array, "2 states"]:
+        of_b = points.sum(in_b.astype(jnp.int32))
+        return jnp.stack([self.size - of_b, of_b])
+
+    def weights(self, share_of_b: Float[Array, "blocks width"]) -> Float[Array, "2 blocks width"]:
+        is_b = jnp.arange(2)[:, None, None] == 1
+        return jnp.where(self.member, jnp.where(is_b, share_of_b, 1 - share_of_b), 0)
 
 
-Allocation = tuple[Bool[Array, " gaze"], Float[Array, " states"]]
+Allocation = tuple[Cells, Float[Array, " states"]]
 """Which points are on side B, and the log probability of each state's division."""
 
 
-def fitted(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
+def fitted(key: PRNGKeyArray, family: Family, task: Division, points: Points) -> Allocation:
     """Fit two components softly, then let each point choose by itself. This one finds splits."""
-    size, every, points = task.num_states, data._all_points, rows(family, data)
-    place = family._coordinates(points)
-    gaps = (place - family._coordinates(anchor)[task.state] for anchor in task.anchors)
+    state = points.blocks.segment
+    place = jax.vmap(family._coordinates)(jnp.moveaxis(points.rows, 0, -1))
+    gaps = (place - family._coordinates(anchor)[state, None] for anchor in task.anchors)
     to_a, to_b = (total(jnp.where(jnp.isnan(gap), 0, gap) ** 2) for gap in gaps)
 
-    def fit(weights: Array) -> tuple[Array, Any]:
-        statistics = segment_statistics(family, data, task.state, size, weights)
-        log_size = jnp.log(every.segment_sum(weights, task.state, size))
-        return log_size, jax.vmap(family._predictor)(statistics, task.centres)
+    def score(log_size: Array, predictors: Any) -> Array:
+        fits = jax.vmap(jax.vmap(family._log_predictive, (None, 1)), (0, 1))(
+            take(predictors, state), points.rows
+        )
+        return jnp.add(points.blocks.spread(log_size), fits)
 
-    def score(side: tuple[Array, Any]) -> Array:
-        log_size, predictors = take(side, task.state)
-        return jnp.add(log_size, jax.vmap(family._log_predictive)(predictors, points))
+    def refit(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        weights = task.weights(carry[1])
+        predictors = jax.vmap(jax.vmap(family._predictor), (0, None))(
+            points.statistics(family, weights), task.centres
+        )
+        sides = jnp.log(points.every.total(points.blocks.sums(*weights))).T, predictors
+        odds = score(*take(sides, 1)) - score(*take(sides, 0))
+        log_odds = jnp.where(task.free, jnp.clip(odds, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS), 0)
+        return log_odds, jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
 
-    def refit(_: int, log_odds: Array) -> Array:
-        share = jnp.where(task.free, jax.nn.sigmoid(log_odds), task.forced_to_b)
-        weights = jnp.where(task.member, jnp.stack([1 - share, share]), 0)
-        # In turn on a CPU: side by side, their sums would cost a transpose of all the points.
-        sides = gpu.either(lambda: jax.vmap(fit)(weights), lambda: lax.map(fit, weights))
-        for_a, for_b = score(take(sides, 0)), score(take(sides, 1))
-        return jnp.where(task.free, jnp.clip(for_b - for_a, -_LARGEST_LOG_ODDS, _LARGEST_LOG_ODDS), 0)
-
-    log_odds = lax.fori_loop(
-        0, _FITTING_ROUNDS, refit, jnp.where(to_b < to_a, jnp.inf, -jnp.inf).astype(float)
-    )
-    in_b = task.side(data._gaze_timeline.uniform(key) < jax.nn.sigmoid(log_odds))
-    log_choice = jnp.where(task.free, jax.nn.log_sigmoid(jnp.where(in_b, log_odds, -log_odds)), 0)
-    return in_b, every.segment_sum(log_choice, task.state, size)
+    nearest = jnp.where(task.free, to_b < to_a, task.forced_to_b).astype(float)
+    log_odds, share = lax.fori_loop(0, _FITTING_ROUNDS, refit, (nearest, nearest))
+    in_b = task.side(points.uniform(key) < share)
+    return in_b, points.sum(jnp.where(task.free, jax.nn.log_sigmoid(jnp.where(in_b, log_odds, -log_odds)), 0))
 
 
-def random(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
+def random(key: PRNGKeyArray, family: Family, task: Division, points: Points) -> Allocation:
     """Send a uniformly drawn share of the points to B. This one merges near-duplicates."""
-    share = uniform(subkey(key, "share"), (task.num_states,))
-    in_b = task.side(data._gaze_timeline.uniform(subkey(key, "side")) < share[task.state])
-    return in_b, log_beta(*jnp.maximum(task.sizes(in_b, data), 1))
+    share = uniform(subkey(key, "share"), task.size.shape)
+    in_b = task.side(points.uniform(subkey(key, "side")) < points.blocks.spread(share))
+    return in_b, log_beta(*jnp.maximum(task.sizes(in_b, points), 1))
 
 
-def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequences) -> Allocation:
+def sequential(key: PRNGKeyArray, family: Family, task: Division, points: Points) -> Allocation:
     """The published one: seat the points one by one in random order, by their predictive density."""
-    if data._shard is not None:
+    if points.every.axis is not None:
         raise InputError('The "sequential" allocator cannot run on sequences that are spread over devices.')
-    timeline, points, single_of = data._gaze_timeline, rows(family, data), jax.vmap(family.summarise)
-    uniform_draw = timeline.uniform(subkey(key, "side"))
+    single_of, uniform_draw = jax.vmap(family.summarise), points.uniform(subkey(key, "side"))
 
-    def seat(carry: tuple[Any, Array, Array], point: Array) -> tuple[tuple[Any, Array, Array], Array]:
+    def seat(
+        carry: tuple[Any, Array, Array], point: tuple[Array, ...]
+    ) -> tuple[tuple[Any, Array, Array], Array]:
         statistics, sizes, log_probability = carry
-        state, free = task.state[point], task.free[point]
-        sides, single = take(statistics, state), single_of(points[jnp.stack([point, point]), None])
+        state, free = points.blocks.segment[point[0]], task.free[point]
+        sides, single = take(statistics, state), single_of(jnp.tile(points.rows[:, *point], (2, 1, 1)))
         score = jnp.log(sizes[state]) - jax.vmap(family._log_split_ratio, (0, 0, None))(
             sides, single, task.centres[state]
         )
@@ -117,17 +149,17 @@ def sequential(key: PRNGKeyArray, family: Family, task: Division, data: Sequence
         statistics = jax.tree.map(lambda every, one: every.at[state].set(one), statistics, sides)
         return (statistics, sizes.at[state].add(joins), log_probability.at[state].add(log_choice)), to_b
 
-    order = jnp.argsort(timeline.uniform(subkey(key, "order")))
+    order = jnp.unravel_index(jnp.argsort(points.uniform(subkey(key, "order")).ravel()), task.member.shape)
     start = (
         jax.vmap(single_of, 1)(task.anchors[:, :, None]),
-        jnp.ones((task.num_states, 2)),
-        jnp.zeros(task.num_states),
+        jnp.ones((len(task.size), 2)),
+        jnp.zeros(len(task.size)),
     )
     (_, _, log_probability), to_b = lax.scan(seat, start, order)
-    return task.side(jnp.zeros_like(to_b).at[order].set(to_b)), log_probability
+    return task.side(jnp.zeros_like(task.member).at[order].set(to_b)), log_probability
 
 
-ALLOCATORS: dict[str, Callable[[PRNGKeyArray, Family, Division, Sequences], Allocation]] = {
+ALLOCATORS: dict[str, Callable[[PRNGKeyArray, Family, Division, Points], Allocation]] = {
     "fitted": fitted,
     "random": random,
     "sequential": sequential,

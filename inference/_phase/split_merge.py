@@ -3,93 +3,111 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._metropolis import MoveInfo, accepts, require_mixtures, take
-from gazezoo.inference._phase.allocators import ALLOCATORS, Division
+from gazezoo.inference._phase.allocators import ALLOCATORS, Division, Points
 from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._numerics import log_beta
-from gazezoo.models._phase.emissions import rows, segment_statistics
-from gazezoo.models._phase.variables import Labels, SharedStates
 from gazezoo.models._random import subkey
 
 
+class _Partition(NamedTuple):
+    """What the move changes."""
+
+    component: Int[Array, "blocks width"]
+    sizes: Int[Array, "states components"]
+
+
+class _Anchors(NamedTuple):
+    marked: Bool[Array, "2 blocks width"]
+    rows: Float[Array, "2 states row"]
+    slots: Int[Array, "2 states"]
+
+
 def _pick_anchors(
-    key: PRNGKeyArray, state: Int[Array, " gaze"], size: int, data: Sequences
-) -> Bool[Array, "2 gaze"]:
+    key: PRNGKeyArray, points: Points, component: Int[Array, "blocks width"], first_point: ArrayLike
+) -> _Anchors:
     """The two points of each state with the lowest draws: an ordered pair, chosen uniformly."""
-    every, uniform_draw = data._all_points, data._gaze_timeline.uniform(key)
-    index = jnp.arange(len(uniform_draw)) + (0 if data._shard is None else data._shard.first_point)
+    blocks, every, size = points.blocks, points.every, len(points.blocks.sizes)
+    block, column = jnp.indices(component.shape, sparse=True)
 
-    def lowest(uniform_draw: Array) -> Array:
-        wins = uniform_draw == every.segment_min(uniform_draw, state, size)[state]
-        first = every.segment_min(index, jnp.where(wins, state, size), size)
-        return every.only_real(index == first[state], False)
+    def lowest(draws: Array, _: None) -> tuple[Array, tuple[Array, ...]]:
+        least = draws.min(1)
+        # A CPU does not vectorise `argmin`.
+        best = block[:, 0], jnp.where(draws == least[:, None], column, column.size).min(1)
+        wins = (least == every.segment_min(least, blocks.segment, size)[blocks.segment]) & (least < 1)
+        index = blocks.item[best] + first_point
+        wins &= index == every.segment_min(index, jnp.where(wins, blocks.segment, size), size)[blocks.segment]
+        marked = wins[:, None] & (column == best[1][:, None])
+        row, slot = (
+            every.pick(x, wins, blocks.segment, size) for x in (points.rows[:, *best].T, component[best])
+        )
+        return jnp.where(marked, 2, draws), (marked, row, slot)
 
-    is_a = lowest(uniform_draw)
-    return jnp.stack([is_a, lowest(jnp.where(is_a, 2, uniform_draw))])
+    return _Anchors(*lax.scan(lowest, jnp.where(blocks.real, points.uniform(key), 2), length=2)[1])
 
 
 def _round(
     key: PRNGKeyArray,
     model: SequenceModel,
-    shared: SharedStates,
-    labels: Labels,
-    data: Sequences,
+    centres: Array,
+    points: Points,
+    now: _Partition,
+    first_point: ArrayLike,
     allocators: Sequence[str],
     which: Int[Array, ""],
-) -> tuple[Labels, MoveInfo]:
+) -> tuple[_Partition, MoveInfo]:
     """One attempt in every state, since they are independent given the centres.
 
     log R for a split = log(component concentration) + log Beta(n_A, n_B)
                         + log m(A) + log m(B) - log m(A and B) - log q(A, B)
     """
-    state, component, size = labels.state, labels.component, shared.max_states
-    sizes = shared.component_sizes(labels, data)
-    active = sizes.sum(-1) >= 2
-    is_anchor = _pick_anchors(subkey(key, "anchors"), state, size, data)
-
-    def at_anchors(values: Array) -> Array:
-        return jax.vmap(lambda marked: data._all_points.pick(values, marked, state, size))(is_anchor)
-
-    (is_a, is_b), (slot_a, slot_b) = is_anchor, at_anchors(component)
+    (component, sizes), spread, family = now, points.blocks.spread, model.emissions
+    active, slot = sizes.sum(-1) >= 2, jnp.arange(sizes.shape[1])
+    (is_a, is_b), anchors, (slot_a, slot_b) = _pick_anchors(
+        subkey(key, "anchors"), points, component, first_point
+    )
     splits = slot_a == slot_b
-    member = active[state] & ((component == slot_a[state]) | (component == slot_b[state]))
+    is_chosen = (component == spread(slot_a)) | (component == spread(slot_b))
+    member = points.blocks.real & spread(active) & is_chosen
     task = Division(
-        state=state,
         member=member,
-        anchors=at_anchors(rows(model.emissions, data)),
-        centres=shared.centres,
+        anchors=anchors,
+        centres=centres,
         free=member & ~is_a & ~is_b,
-        forced=is_a | is_b | ~splits[state],
-        forced_to_b=jnp.where(splits[state], is_b, component == slot_b[state]),
+        forced=is_a | is_b | ~spread(splits),
+        forced_to_b=jnp.where(spread(splits), is_b, component == spread(slot_b)),
+        size=points.sum(member.astype(jnp.int32)),
     )
     branches = [
-        partial(ALLOCATORS[name], subkey(key, "allocate"), model.emissions, task, data) for name in allocators
+        partial(ALLOCATORS[name], subkey(key, "allocate"), family, task, points) for name in allocators
     ]
     in_b, log_proposal = lax.switch(which, branches)
 
-    sides = segment_statistics(
-        model.emissions, data, jnp.where(member, state + size * in_b, 2 * size), 2 * size
-    )
-    fit = jax.vmap(model.emissions._log_split_ratio)(
-        take(sides, slice(size)), take(sides, slice(size, None)), shared.centres
-    )
-    partition = log_beta(*jnp.maximum(task.sizes(in_b, data), 1)) - log_proposal
+    sides, of_sides = points.statistics(family, task.weights(in_b.astype(float))), task.sizes(in_b, points)
+    fit = jax.vmap(family._log_split_ratio)(take(sides, 0), take(sides, 1), centres)
+    partition = log_beta(*jnp.maximum(of_sides, 1)) - log_proposal
     log_ratio = jnp.log(model.states.mixture_concentration()) + partition + fit
     accepted = active & accepts(subkey(key, "accept"), jnp.where(splits, log_ratio, -log_ratio))
 
     no_room = accepted & splits & (sizes > 0).all(-1)
-    destination = jnp.where(splits, (sizes > 0).argmin(-1), slot_a).astype(jnp.int32)
-    component = jnp.where((accepted & ~no_room)[state] & in_b, destination[state], component)
-    return labels._replace(component=component), MoveInfo.of(
-        active, accepted, log_ratio, components=no_room.any()
+    moves, destination = (
+        accepted & ~no_room,
+        jnp.where(splits, (sizes > 0).argmin(-1), slot_a).astype(jnp.int32),
     )
+    moved = jnp.where(moves, of_sides[1], 0)[:, None]
+    new = _Partition(
+        jnp.where(spread(moves) & in_b, spread(destination), component),
+        sizes + moved * (slot == destination[:, None]) - moved * (slot == slot_b[:, None]),
+    )
+    return new, MoveInfo.of(active, accepted, log_ratio, components=no_room.any())
 
 
 def split_merge(
@@ -113,14 +131,26 @@ def split_merge(
     if shared is None:
         return state, MoveInfo.of()
 
-    def attempt(index: Array, carry: tuple[Labels, MoveInfo]) -> tuple[Labels, MoveInfo]:
-        labels, info = _round(
-            subkey(key, index), model, shared, carry[0], data, allocators, index % len(allocators)
-        )
-        return labels, carry[1].add(info)
+    labels, first_point = state.labels, 0 if data._shard is None else data._shard.first_point
+    points = Points.of(model.emissions, labels.state, shared.max_states, data)
 
-    labels, info = lax.fori_loop(0, rounds * len(allocators), attempt, (state.labels, MoveInfo.of()))
-    return replace(state, labels=labels), info
+    def attempt(index: Array, carry: tuple[_Partition, MoveInfo]) -> tuple[_Partition, MoveInfo]:
+        new, info = _round(
+            subkey(key, index),
+            model,
+            shared.centres,
+            points,
+            carry[0],
+            first_point,
+            allocators,
+            index % len(allocators),
+        )
+        return new, carry[1].add(info)
+
+    now = _Partition(points.blocks.lay_out(labels.component), shared.component_sizes(labels, data))
+    now, info = lax.fori_loop(0, rounds * len(allocators), attempt, (now, MoveInfo.of()))
+    component = points.blocks.put_back(now.component, labels.component)
+    return replace(state, labels=labels._replace(component=component)), info
 
 
 def check_allocators(allocators: Sequence[str]) -> tuple[str, ...]:

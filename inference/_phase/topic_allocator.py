@@ -64,7 +64,7 @@ def _summing(task: TopicDivision, data: Sequences) -> Callable[..., Array]:
             is_real = number * piece + jnp.arange(piece) < size
             return add_at(total, jnp.where(is_real, segment[at], shape[0]), of(at))
 
-        return data._all_phrases._total(lax.fori_loop(0, -(-size // piece), add, jnp.zeros(shape)))
+        return data._all_phrases.total(lax.fori_loop(0, -(-size // piece), add, jnp.zeros(shape)))
 
     return sum_by
 

@@ -14,6 +14,7 @@ from gazezoo.inference._metropolis import take
 from gazezoo.inference.testing._batches import in_batches, raw_keys, typed
 from gazezoo.inference.testing._verdict import Verdict, paired_score
 from gazezoo.models import Family, Sequences
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase import emissions
@@ -41,6 +42,8 @@ def _identities(family: Family, rows: _Rows, nothing: Any, centre: Array, other:
     """Where what the samplers work out differs from what the public methods give."""
     parts = family._gather(rows, jnp.arange(len(rows)) % 2, 3)
     a, b, empty = (take(parts, index) for index in range(3))
+    blocks = Blocks.of(jnp.arange(len(rows)) % 2, 3)
+    in_blocks = family._gather_blocks(blocks.lay_out(rows), blocks, blocks.real.astype(float))
     of_a, of_b, whole = (family.summarise(some) for some in (rows[::2], rows[1::2], rows))
     singly = reduce(family._combine, map(family.statistics, rows), nothing)
 
@@ -55,7 +58,8 @@ def _identities(family: Family, rows: _Rows, nothing: Any, centre: Array, other:
     return {
         "summarise, against the samplers' statistics (see combine)": _differ(
             (a, b, empty), (of_a, of_b, nothing)
-        ),
+        )
+        | _differ(in_blocks, parts),
         "combine, against summarise": _differ(family._combine(a, b), whole) | _differ(singly, whole),
         "log_marginal, against the samplers' ratio for a split": unlike(
             split, marginal(of_a), marginal(of_b), -marginal(whole)

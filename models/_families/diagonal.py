@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PRNGKeyArray
 from numpyro.distributions import Gamma, Normal
 from numpyro.primitives import sample
 
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar, require_features
 from gazezoo.models._families.gaussian import Component, Gaussian, Moments, check_hyperparameters
 from gazezoo.models._random import normal, numbered_keys
@@ -109,6 +110,15 @@ class DiagonalGaussian(CentredFamily):
         weights: Float[Array, " n"] | None = None,
     ) -> Any:
         return self._each(lambda one, own: one._gather(own, segment, size, weights), points[:, None])
+
+    def _gather_blocks(
+        self,
+        points: Float[Array, "features blocks width"],
+        blocks: Blocks,
+        weights: Float[Array, "blocks width"],
+    ) -> Any:
+        each = jnp.moveaxis(points, 0, -1)[None]
+        return self._each(lambda one, own: one._gather_blocks(own, blocks, weights), each)
 
     def combine(self, a: Moments, b: Moments) -> Any:
         return self._each(Gaussian.combine, a, b)

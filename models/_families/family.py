@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.inputs import Inputs
 from gazezoo.models._numerics import segment_sum
@@ -22,6 +23,7 @@ Scalar = Float[Array, ""]
 # What a built-in family works out by a formula of its own, with the public methods that this assumes.
 _SHORTCUTS = {
     "_gather": ("statistics", "combine"),
+    "_gather_blocks": ("statistics", "combine"),
     "_log_split_ratio": ("statistics", "combine", "log_marginal"),
     "_log_centre_fit": ("statistics", "log_marginal"),
     "_draw_state": ("statistics", "log_marginal", "draw", "centre_prior"),
@@ -155,6 +157,16 @@ class Family(eqx.Module):
 
         each = jax.vmap(weighted)(points, jnp.ones(len(points)) if weights is None else weights)
         return jax.tree.map(lambda x: segment_sum(x, segment, size), each)
+
+    def _gather_blocks(
+        self,
+        points: Float[Array, "features blocks width"],
+        blocks: Blocks,
+        weights: Float[Array, "blocks width"],
+    ) -> Any:
+        """`_gather`, for points that are sorted by segment. Padding has a weight of 0."""
+        segment = jnp.repeat(blocks.segment, weights.shape[1])
+        return self._gather(points.reshape(len(points), -1).T, segment, len(blocks.sizes), weights.ravel())
 
     def _combine(self, a: Any, b: Any) -> Any:
         return self.combine(a, b)

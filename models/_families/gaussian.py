@@ -11,6 +11,7 @@ from numpyro import distributions
 from numpyro.primitives import deterministic, sample
 
 from gazezoo.models import _linalg as linalg
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._checks import is_traced, require_covariance, require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._families import wishart
@@ -18,6 +19,8 @@ from gazezoo.models._families.family import CentredFamily, Point, Scalar, requir
 from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
 from gazezoo.models._numerics import segment_sum
 from gazezoo.models._random import normal, subkey
+
+_WRITTEN_OUT = 5
 
 
 class Moments(NamedTuple):
@@ -53,6 +56,12 @@ class _Normal(NamedTuple):
 
 def _or_one(size: Array) -> Array:
     return jnp.where(size > 0, size, 1)
+
+
+def _corrected(sizes: Float[Array, "n 1"], rough: Vector, total: Vector, squares: Matrix) -> Moments:
+    """From sums of deviations from a rough mean, which also correct that mean's rounding."""
+    shift = total / _or_one(sizes)
+    return Moments(sizes[:, 0], rough + shift, squares - outer(total, shift))
 
 
 def _times(factor: Float[Array, "*batch"], matrix: Matrix) -> Matrix:
@@ -115,15 +124,29 @@ class Gaussian(CentredFamily):
         number, dimension = points.shape
         weight = jnp.ones((number, 1)) if weights is None else weights[:, None]
         sizes, total = totals(weight, weight * points)
-        divisor = _or_one(sizes)
-        rough = total / divisor
-        # The second pass also corrects the rounding of the first.
+        rough = total / _or_one(sizes)
         deviation = points - rough[segment]
         weighted = weight * deviation
         total, squares = totals(weighted, outer(weighted, deviation).reshape(number, dimension**2))
-        shift = total / divisor
-        scatter = squares.reshape(-1, dimension, dimension) - outer(total, shift)
-        return Moments(sizes[:, 0], rough + shift, scatter)
+        return _corrected(sizes, rough, total, squares.reshape(-1, dimension, dimension))
+
+    def _gather_blocks(
+        self,
+        points: Float[Array, "features blocks width"],
+        blocks: Blocks,
+        weights: Float[Array, "blocks width"],
+    ) -> Any:
+        dimension = len(points)
+        if dimension > _WRITTEN_OUT:
+            return super()._gather_blocks(points, blocks, weights)
+        sizes, total = jnp.split(blocks.sums(weights, *(weights * x for x in points)), [1], -1)
+        rough = total / _or_one(sizes)
+        deviations = [x - blocks.spread(mean) for x, mean in zip(points, rough.T, strict=True)]
+        weighted = [weights * x for x in deviations]
+        sums = blocks.sums(*weighted, *(a * b for a in weighted for b in deviations))
+        return _corrected(
+            sizes, rough, sums[:, :dimension], sums[:, dimension:].reshape(-1, dimension, dimension)
+        )
 
     def _between(self, a: Moments, b: Moments) -> Matrix:
         gap = b.mean - a.mean

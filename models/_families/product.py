@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.handlers import scope
 
+from gazezoo.models._blocks import Blocks
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import (
     CentredFamily,
@@ -211,6 +212,14 @@ class Product(CentredFamily):
             return part._gather(rows, jnp.where(present, segment, size), size, weights)
 
         return self._each(of_part, *self._rows(points))
+
+    def _gather_blocks(
+        self, points: Float[Array, "row blocks width"], blocks: Blocks, weights: Float[Array, "blocks width"]
+    ) -> Parts:
+        def of_part(part: Family, rows: Array, present: Array) -> Any:
+            return part._gather_blocks(jnp.moveaxis(rows, -1, 0), blocks, jnp.where(present, weights, 0))
+
+        return self._each(of_part, *self._rows(jnp.moveaxis(points, 0, -1)))
 
     def _draw_state(
         self, key: PRNGKeyArray, statistics: Parts, occupied: Bool[Array, " slots"], centre: Array
