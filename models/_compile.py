@@ -1,6 +1,8 @@
 """`jax.jit`, with the options under which a CPU compiles our large programs fastest."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,6 +16,7 @@ _R = TypeVar("_R")
 _WANTED = {"xla_cpu_use_fusion_emitters": False}
 # Autotuning picks kernels by their timing, so that two processes could round differently.
 _WANTED_ON_A_GPU = {"xla_gpu_autotune_level": 0}
+_ahead: ContextVar[Callable[[jax.stages.Lowered], None] | None] = ContextVar("ahead", default=None)
 
 
 @cache
@@ -44,10 +47,42 @@ def compiled(*static: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
 
         @wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            result: _R = (outer() if _is_outermost((args, kwargs)) else inner)(*args, **kwargs)
+            result: _R
+            if not _is_outermost((args, kwargs)):
+                result = inner(*args, **kwargs)
+            elif (submit := _ahead.get()) is None:
+                result = outer()(*args, **kwargs)
+            else:
+                traced = outer().trace(*args, **kwargs)
+                submit(traced.lower())
+                result = traced.out_info
             return result
 
         call.inner = inner  # type: ignore[attr-defined]
         return call
 
     return decorate
+
+
+def in_this_scope(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """For another thread, which would not inherit JAX's scoped settings."""
+    wide, device = bool(jax.enable_x64.value), jax.default_device.value
+
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with jax.enable_x64(wide), jax.default_device(device):
+            return function(*args, **kwargs)
+
+    return call
+
+
+def compile_ahead(work: Callable[[], Any]) -> None:
+    """Compile side by side, and do not run, every `compiled` function that `work` calls.
+
+    They return shapes in place of arrays. Most stages of one compilation can use only one core.
+    """
+    with ThreadPoolExecutor() as pool:
+        jobs, context = [], copy_context()
+        context.run(_ahead.set, lambda lowered: jobs.append(pool.submit(in_this_scope(lowered.compile))))
+        context.run(work)
+        for job in jobs:
+            job.result()

@@ -164,11 +164,16 @@ class EvenUrns(NamedTuple):
     log_total: Float[Array, ""]
 
     @classmethod
-    def of(cls, counts: Int[Array, "rows k"], most: int, log_shape: Float[Array, ""]) -> "EvenUrns":
-        """The counts sum to at `most` so many, which leaves room for few distinct ones."""
+    def of(
+        cls, counts: Int[Array, "rows k"], most: int, log_shape: Float[Array, ""], cells: ArrayLike
+    ) -> "EvenUrns":
+        """The counts sum to at `most` so many, which leaves room for few distinct ones.
+
+        An urn has so many `cells`. Any further columns are empty.
+        """
         repeats = count((most + 1,), counts.ravel())
         (distinct,) = jnp.nonzero(repeats, size=math.isqrt(2 * most) + 1)
-        log_total = log_shape + math.log(counts.shape[-1])
+        log_total = log_shape + jnp.log(cells)
         return cls(distinct, repeats[distinct], counts.sum(-1), log_shape, log_total)
 
     def log_probability(self) -> Float[Array, ""]:

@@ -20,9 +20,9 @@ class Items:
     """The steps, gaze vectors, phrases or words of a data set."""
 
     size: int
-    """How many there are on all devices together."""
+    """No fewer than there are on all devices together."""
     real: Bool[Array, " n"] | None = None
-    """False for the padding that gives every device arrays of one shape."""
+    """False for the padding, which gives arrays a shape that others share."""
     axis: str | None = None
     """The mesh axis that they are spread over."""
 

@@ -33,15 +33,15 @@ def data_pytree(cls: type[_T]) -> type[_T]:
 
 
 class Shard(eqx.Module):
-    """What one device knows of a data set whose sequences are spread over several."""
+    """What one device knows of a data set that is padded, and may be spread over several."""
 
     real: Bool[Array, " steps"]
     """False for padding. Padded gaze vectors, phrases and words belong to such a step."""
     first_point: Int[Array, ""]
     """How many gaze vectors are on earlier devices."""
-    axis: str = eqx.field(static=True)
+    axis: str | None = eqx.field(static=True)
     sizes: tuple[int, int, int, int] = eqx.field(static=True)
-    """The steps, gaze vectors, phrases and words on all devices."""
+    """No fewer than the steps, gaze vectors, phrases and words on all devices."""
 
 
 @data_pytree

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gazezoo.inference import SMS, Start
-from gazezoo.inference._phase.kernel_state import advance
+from gazezoo.inference._phase.on_cores import OnCores
 from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import PhaseHMM, Sequences
 
@@ -42,12 +42,15 @@ def tiny_model():
 
 
 class Chain:
-    """Each call is one more sweep."""
+    """Each call is one more sweep, made as `run_chains` makes it, at a capacity that stays."""
 
     def __init__(self, kernel, data, key):
-        self.kernel, self.data = kernel, data
-        self.state = kernel.init(key, 0, None, (data,), {})
+        self._placement = OnCores(kernel._model, data, kernel._plan)
+        self._held = self._placement.place([kernel.init(key, 0, None, (data,), {})])
+
+    @property
+    def state(self):
+        return self._placement.collect(self._held)[0]
 
     def __call__(self):
-        self.state = advance(self.kernel._model, self.state, self.data, self.kernel._plan)[0]
-        return self.state
+        ((self._held, _, _),) = self._placement.advance(self._held)

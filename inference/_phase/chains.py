@@ -23,7 +23,7 @@ from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.restart import capacity_of
 from gazezoo.inference._phase.sweep import Draw, Plan
 from gazezoo.inference._process_group import ProcessGroup
-from gazezoo.models import Capacity, ChainState, Sequences
+from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
 from gazezoo.models._phase.model import require_sequences
@@ -133,13 +133,15 @@ def _begin(
     return states
 
 
-def _placement(data: Sequences, plan: Plan, mesh: Mesh | None, num_chains: int) -> OnCores | on_mesh.OnMesh:
+def _placement(
+    model: SequenceModel, data: Sequences, plan: Plan, mesh: Mesh | None, num_chains: int
+) -> OnCores | on_mesh.OnMesh:
     if mesh is None:
         (device,) = jnp.zeros(()).devices()
         if not on_mesh.is_accelerator(device):
-            return OnCores(data, plan)
+            return OnCores(model, data, plan)
         mesh = Mesh(np.array([device]), ("chains",))
-    return on_mesh.OnMesh(data, plan, mesh, num_chains)
+    return on_mesh.OnMesh(model, data, plan, mesh, num_chains)
 
 
 def _sweeps(
@@ -154,7 +156,7 @@ def _sweeps(
     ahead: list[Any] = []
     with closing(placement):
         while num_sweeps is None or done < num_sweeps:
-            (new, draws, table), *ahead = ahead or placement.advance(kernel._model, states)
+            (new, draws, table), *ahead = ahead or placement.advance(states)
             sites, overflow, failure = like.unpack(table)
             if full := {axis for axis in growing if getattr(overflow, axis).any()}:
                 capacity = _enlarged(capacity, full)
@@ -225,5 +227,5 @@ def run_chains(
     ProcessGroup.of(mesh).require_same("their data or settings", (data, kernel._model, schedule))
     on_mesh.require_divisible(kernel._model, kernel._plan, mesh)
     make_room_to_compile()
-    placement = _placement(data, kernel._plan, mesh, len(keys))
+    placement = _placement(kernel._model, data, kernel._plan, mesh, len(keys))
     return _sweeps(kernel, placement, _begin(keys, kernel, data, num_warmup, earlier), num_sweeps)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from gazezoo.inference._metropolis import choose
 from gazezoo.inference._phase.start import Start, initial_state
 from gazezoo.inference._phase.start_parts import with_starting_parts
-from gazezoo.inference._phase.sweep import Draw, Plan, sweep
+from gazezoo.inference._phase.sweep import Draw, Plan, SweepInfo, make_move, sweep
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import GazezooWarning
@@ -93,12 +93,32 @@ def begin(
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
 
-@compiled("plan")
+@compiled()
+def _opening(
+    key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""]
+) -> tuple[PRNGKeyArray, PRNGKeyArray, Bool[Array, ""]]:
+    now, later = jax.random.split(key)
+    return now, later, done < held_sweeps
+
+
+_make_move = compiled("move")(make_move)
+
+
 def advance(
     model: SequenceModel, state: KernelState, data: Sequences, plan: Plan
 ) -> tuple[KernelState, Draw]:
-    (key, next_key), done = jax.random.split(state.rng_key), state.sweep + 1
-    chain, info = sweep(key, model, state.chain, data, plan, state.sweep < state.held_sweeps)
+    """One sweep. Each move is a program of its own, so that they can compile side by side."""
+    key, next_key, holds = _opening(state.rng_key, state.sweep, state.held_sweeps)
+    chain, info = sweep(key, model, state.chain, data, plan, holds, _make_move)
+    after = state._replace(z={}, chain=chain, rng_key=next_key)
+    return _closing(model, after, data, info, plan), info.draw
+
+
+@compiled("plan")
+def _closing(
+    model: SequenceModel, state: KernelState, data: Sequences, info: SweepInfo, plan: Plan
+) -> KernelState:
+    chain, done = state.chain, state.sweep + 1
     # An overflow in warm-up only changes where the sampling starts.
     overflow = choose(state.sweep > state.num_warmup, state.overflow.union(info.overflow), info.overflow)
     block = info.failed_stage(plan)
@@ -106,7 +126,6 @@ def advance(
     moves = {name: info.moves[name] for name in plan.metropolis_stages if name in info.moves}
     return state._replace(
         z=_sites(model, chain, data, overflow, failure),
-        chain=chain,
         overflow=overflow,
         failure=failure,
         proposed=state.proposed
@@ -114,8 +133,7 @@ def advance(
         accepted=state.accepted
         | {name: state.accepted[name] + move.accepted for name, move in moves.items()},
         sweep=done,
-        rng_key=next_key,
-    ), info.draw
+    )
 
 
 def public_sites(sites: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from gazezoo.inference._cores import num_cores
 from gazezoo.inference._phase.kernel_state import KernelState, advance
 from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.restart import grow
+from gazezoo.inference._phase.rounding import Rounded
 from gazezoo.inference._phase.sweep import Draw, Plan
 from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.models._compile import compile_ahead, in_this_scope
 
-_Tree = TypeVar("_Tree")
+_Tree = TypeVar("_Tree", KernelState, Draw)
 
 
 @jax.jit
@@ -26,31 +28,31 @@ def _table(readings: list[SweepReadout]) -> Float[Array, "chains readings"]:
 class OnCores:
     """The chains' states are a list."""
 
-    def __init__(self, data: Sequences, plan: Plan) -> None:
-        self._data, self._plan, self._is_compiled = data, plan, False
+    def __init__(self, model: SequenceModel, data: Sequences, plan: Plan) -> None:
+        self._given, self._plan, self._is_compiled = Rounded(model, data, plan), plan, False
         # It starts threads only as there is work for them.
         self._pool = ThreadPoolExecutor(num_cores())
 
     def place(self, states: list[KernelState]) -> list[KernelState]:
-        return states
+        return list(map(self._given.pad, states))
+
+    def _sweep(self, state: KernelState) -> tuple[KernelState, Draw]:
+        return advance(self._given.model, state, self._given.data, self._plan)
 
     def advance(
-        self, model: SequenceModel, states: list[KernelState]
+        self, states: list[KernelState]
     ) -> list[tuple[list[KernelState], list[Draw], Float[np.ndarray, "chains readings"]]]:
         """The next sweep, as a list of one."""
-        # Threads do not inherit JAX's scoped settings.
-        wide, device = bool(jax.enable_x64.value), jax.default_device.value
+        if not self._is_compiled:
+            compile_ahead(lambda: self._sweep(states[0]))
+            self._is_compiled = True
 
         def one(state: KernelState) -> tuple[KernelState, Draw]:
-            with jax.enable_x64(wide), jax.default_device(device):
-                new, draw = advance(model, state, self._data, self._plan)
+            new, draw = self._sweep(state)
             new.sweep.block_until_ready()
             return new, draw
 
-        # The first chain goes alone while the sweep compiles.
-        results = [] if self._is_compiled and len(states) > 1 else [one(states[0])]
-        results += self._pool.map(one, states[len(results) :])
-        self._is_compiled = True
+        results = self._pool.map(in_this_scope(one), states) if len(states) > 1 else map(one, states)
         states, draws = map(list, zip(*results, strict=True))
         return [(states, draws, np.asarray(_table(list(map(SweepReadout.of, states)))))]
 
@@ -59,7 +61,7 @@ class OnCores:
         return [state._replace(chain=grow(state.chain, capacity)) for state in states]
 
     def collect(self, chains: list[_Tree]) -> list[_Tree]:
-        return chains
+        return list(map(self._given.crop, chains))
 
     def close(self) -> None:
         self._pool.shutdown()

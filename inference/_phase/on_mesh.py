@@ -167,9 +167,11 @@ def _unchanged(tree: _Tree) -> _Tree:
 class OnMesh:
     """The chains' states are one `KernelState`, whose arrays have the chains as their first axis."""
 
-    def __init__(self, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int) -> None:
+    def __init__(
+        self, model: SequenceModel, data: Sequences, plan: Plan, mesh: Mesh, num_chains: int
+    ) -> None:
         self._processes, self._plan, self._num_chains = ProcessGroup.of(mesh), plan, num_chains
-        self._mesh = _fitted(mesh, num_chains, data)
+        self._model, self._mesh = jax.device_get(model), _fitted(mesh, num_chains, data)
         accelerated = is_accelerator(mesh.devices.flat[0])
         self._batched = accelerated and num_chains > self._mesh.shape["chains"]
         labels = data.num_steps + 2 * len(data.gaze) + len(data.phrase_step)
@@ -198,10 +200,10 @@ class OnMesh:
         return _unstack(*chains, self._mesh) if isinstance(chains, _InStack) else chains
 
     def advance(
-        self, model: SequenceModel, states: KernelState | _InStack
+        self, states: KernelState | _InStack
     ) -> list[tuple[_InStack, _InStack, Float[np.ndarray, "chains readings"]]]:
         """The next few sweeps."""
-        given = jax.device_get(model), self._at_hand(states), self._data
+        given = self._model, self._at_hand(states), self._data
         new, draws, tables = jax.block_until_ready(
             advance_all(*given, self._plan, self._mesh, self._sweeps_a_call, self._batched)
         )

@@ -25,12 +25,19 @@ def _even_cuts(lengths: Int[np.ndarray, " sequences"], parts: int) -> Int[np.nda
     return np.array(cuts)
 
 
+def round_up(size: int) -> int:
+    """To one of 1, 2, 3, 4, 6, 8, 12 and so on, and from 4,096 to a multiple of 2,048."""
+    step = min(2048, 1 << max(0, size.bit_length() - 2))
+    return -(-size // step) * step
+
+
 class _Items:
     """Where the steps, gaze vectors, phrases or words go. Each part ends with at least one of padding."""
 
-    def __init__(self, cuts: Int[np.ndarray, " parts+1"], least: int = 0) -> None:
-        self.cuts, self.total = cuts, int(cuts[-1])
-        self.room = max(least, int(np.diff(cuts).max()) + 1) if self.total else 0
+    def __init__(self, cuts: Int[np.ndarray, " parts+1"], rounded: bool, least: int = 0) -> None:
+        self.cuts, self.total, self._rounded = cuts, int(cuts[-1]), rounded
+        needed = int(np.diff(cuts).max()) + 1
+        self.room = max(least, round_up(needed) if rounded else needed) if self.total else 0
         self.real = np.arange(self.room) < np.diff(cuts)[:, None]
 
     def spread(
@@ -49,9 +56,13 @@ class _Items:
         """Sequences keep their numbers, by which their random numbers are keyed."""
         sequence, position = np.asarray(whole.sequence), np.asarray(whole.position)
         lengths = np.bincount(sequence, minlength=sequence_cuts[-1])
-        width = max(1, self.room // max(1, int(lengths.max())))
+        time = round_up(int(lengths.max())) if self._rounded else int(lengths.max())
+        width = max(1, self.room // max(1, time))
+        # Rounded lanes keep their length, and become more until the sequences fit.
+        while self._rounded and len(Timeline.of(lengths, width).lanes) > time:
+            width += 1 + width // 8
         plans = jax.device_get([Timeline.of(lengths[a:b], width) for a, b in pairwise(sequence_cuts)])
-        time = max(len(plan.lanes) for plan in plans)
+        time = max(time, *(len(plan.lanes) for plan in plans))
         lanes = np.stack([np.pad(plan.lanes, [(0, time - len(plan.lanes)), (0, 0)]) for plan in plans])
         cell = self.spread(np.concatenate([plan.cell for plan in plans]))
         arrays: list[Any] = [self.spread(sequence), self.spread(position), lanes, cell]
@@ -62,25 +73,26 @@ class Shards:
     """A data set in parts, on the host.
 
     Attributes:
-        data: Its arrays have the parts as their first axis. A single part is not padded.
+        data: Its arrays have the parts as their first axis. A single part is padded only to be `rounded`.
     """
 
-    def __init__(self, data: Sequences, parts: int) -> None:
+    def __init__(self, data: Sequences, parts: int, rounded: bool = False) -> None:
         host: Any = jax.device_get(data)
         self._kinds: tuple[_Items, ...] = ()
-        if parts == 1:
+        if parts == 1 and not rounded:
             self.data: Sequences = jax.tree.map(lambda x: x[None], host)
             return
         cuts = _even_cuts(host.lengths, parts)
-        steps = _Items(np.append(0, np.cumsum(host.lengths))[cuts])
-        points = _Items(np.searchsorted(host.gaze_step, steps.cuts))
-        phrases = _Items(np.searchsorted(host.phrase_step, steps.cuts))
+        steps = _Items(np.append(0, np.cumsum(host.lengths))[cuts], rounded)
+        points = _Items(np.searchsorted(host.gaze_step, steps.cuts), rounded)
+        phrases = _Items(np.searchsorted(host.phrase_step, steps.cuts), rounded)
         # Equal numbers of words and phrases are read as one word a phrase, so they must stay unequal.
         least = phrases.room + (data.num_words > phrases.total)
-        words = _Items(np.searchsorted(host.word_phrase, phrases.cuts), least)
+        words = _Items(np.searchsorted(host.word_phrase, phrases.cuts), rounded, least)
         self._kinds = steps, points, points, phrases
         real: Any = steps.real
         first_point: Any = points.cuts[:-1].astype(np.int32)
+        sizes: Any = tuple(kind.room if rounded else kind.total for kind in (steps, points, phrases, words))
         arrays: dict[str, Any] = {
             **{name: np.tile(getattr(host, name), (parts, 1)) for name in ("lengths", "context", "group")},
             "_timeline": steps.timelines(host._timeline, cuts),
@@ -94,7 +106,7 @@ class Shards:
             "_phrase_position": phrases.spread(host._phrase_position),
             "_phrase_context": jax.tree.map(phrases.spread, host._phrase_context),
             "columns": {name: steps.spread(column, column[0]) for name, column in host.columns.items()},
-            "_shard": Shard(real, first_point, AXIS, (steps.total, points.total, phrases.total, words.total)),
+            "_shard": Shard(real, first_point, AXIS if parts > 1 else None, sizes),
         }
         self.data = replace(host, **arrays)
 

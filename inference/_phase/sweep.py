@@ -1,5 +1,6 @@
 """A sweep is a tuple of moves. These are the samplers' own, and the loop that runs any."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
@@ -209,6 +210,20 @@ class SweepInfo(NamedTuple):
         return jnp.where(failed.any(), failed.argmax(), -1).astype(jnp.int32)
 
 
+def make_move(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    state: ChainState,
+    data: Sequences,
+    hold_phases: ArrayLike,
+    move: Move,
+) -> _Outcome:
+    if isinstance(move, OwnMove):
+        return move.take_turn(_Turn(key, model, state, data, hold_phases))
+    state, info = move(subkey(key, f"extra {move.name}"), model, state, data)
+    return _Outcome(state, {move.name: info})
+
+
 def sweep(
     key: PRNGKeyArray,
     model: SequenceModel,
@@ -216,14 +231,13 @@ def sweep(
     data: Sequences,
     plan: Plan,
     hold_phases: ArrayLike = False,
+    make: Callable[..., _Outcome] = make_move,
 ) -> tuple[ChainState, SweepInfo]:
     stages: dict[str, MoveInfo] = {}
     draw = None
     for move in plan.moves:
-        if isinstance(move, OwnMove):
-            outcome = move.take_turn(_Turn(key, model, state, data, hold_phases))
+        if state.gaze is not None or move.function not in (split_merge, switch_and_relocate):
+            outcome = make(key, model, state, data, hold_phases, move)
             state, stages, draw = outcome.state, stages | outcome.stages, outcome.draw or draw
-        else:
-            state, stages[move.name] = move(subkey(key, f"extra {move.name}"), model, state, data)
     assert draw is not None
     return state, SweepInfo(stages, draw)

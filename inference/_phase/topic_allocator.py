@@ -17,6 +17,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Sequences
 from gazezoo.models._numerics import add_at, logsumexp
+from gazezoo.models._phase.topics import TopicPrior
 from gazezoo.models._random import categorical, subkey, uniform
 
 _SHARES = np.r_[1e-4, 1 / (1 + np.exp(-np.linspace(-4.5, 4.5, 7))), 1 - 1e-4]
@@ -90,18 +91,21 @@ def allocate(
     key: PRNGKeyArray,
     task: TopicDivision,
     data: Sequences,
-    vocabulary_size: int,
-    word_concentration: ArrayLike,
+    topics: TopicPrior,
     splits: Bool[Array, ""],
     current: Bool[Array, " phrases"],
 ) -> tuple[Bool[Array, " phrases"], Float[Array, ""]]:
     """Which phrases are on side B, drawn if it `splits` and else the `current` ones, and their log q."""
     cell, word, sum_by = task.cell, task.word, _summing(task, data)
+    vocabulary_size, word_concentration = topics.vocabulary_size, topics.word_concentration
     by_cell, by_word = task.cell_sizes.shape, (vocabulary_size, len(_SHARES))
     shares = jnp.asarray(_SHARES, float)
     of_a, of_b = jax.nn.one_hot(task.anchor_words, vocabulary_size)[..., None]
     log_prior = _log_share_prior(word_concentration) + of_a * jnp.log1p(-shares) + of_b * jnp.log(shares)
-    pseudocount, spread = task.cell_shapes / 2 + _LEAST_PSEUDOCOUNT, vocabulary_size * word_concentration
+    pseudocount, spread = (
+        task.cell_shapes / 2 + _LEAST_PSEUDOCOUNT,
+        jnp.multiply(topics.num_known, word_concentration),
+    )
 
     def refine(_: int, fitted: tuple[Array, Array]) -> tuple[Array, Array]:
         """The log probability of each word's share, and the probability of B by cell and share."""

@@ -126,7 +126,7 @@ def _log_split_ratio(topics: TopicPrior, sides: _Sides, weights: _Weights) -> Fl
     # The urn's total is one more row, with the opposite sign.
     counts = jnp.concatenate([sides.words, sides.words.sum(0, keepdims=True)])
     is_total = jnp.arange(len(counts)) == topics.vocabulary_size
-    log_shapes = jnp.log(topics.word_concentration * jnp.where(is_total, topics.vocabulary_size, 1))
+    log_shapes = jnp.log(topics.word_concentration * jnp.where(is_total, topics.num_known, 1))
     rows = _log_apart(jnp.stack([log_shapes] * 2, -1), log_shapes, counts)
     of_words = jnp.where(is_total, -rows, rows).sum()
     return _log_weights_ratio(topics, sides, weights) + of_phrases.sum() + of_words
@@ -174,8 +174,7 @@ def _attempt(
         shapes = jnp.broadcast_to(jnp.exp(_lowest_level(topics, weights)[0]), grid).ravel()
         sizes = every.count(shapes.shape, jnp.where(member, cell, len(shapes)))
         task = TopicDivision(cell, word, member, is_anchor, at_anchors(cell), at_anchors(word), sizes, shapes)
-        prior = topics.vocabulary_size, topics.word_concentration
-        return allocate(subkey(key, "allocate"), task, data, *prior, splits, current)
+        return allocate(subkey(key, "allocate"), task, data, topics, splits, current)
 
     def weigh(in_b: Bool[Array, " phrases"]) -> tuple[tuple[Array, _Weights], Array]:
         sides = count_sides(in_b)

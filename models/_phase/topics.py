@@ -31,6 +31,11 @@ class TopicPrior(eqx.Module):
     by_sequence: bool = eqx.field(static=True, default=False)
     """Whether every sequence is a context of its own."""
 
+    @property
+    def num_known(self) -> Int[ArrayLike, ""]:
+        """The size of the vocabulary as it enters the prior."""
+        return self.vocabulary_size
+
     def num_rows(self, data: Sequences) -> int:
         """Those of `log_topic_weights`: one for each context, and a last for any unseen one."""
         if self.context_topic_concentration is None:
@@ -74,7 +79,7 @@ class TopicPrior(eqx.Module):
         return Urns(counts[:-1], log_total + self.by_phase(shared)[:, :-1], log_total)
 
     def word_urns(self, counts: Int[Array, "topics vocabulary"], data: Sequences) -> EvenUrns:
-        return EvenUrns.of(counts, data._all_words.size, jnp.log(self.word_concentration))
+        return EvenUrns.of(counts, data._all_words.size, jnp.log(self.word_concentration), self.num_known)
 
     def draw_phase_weights(
         self, key: PRNGKeyArray, log_weights: Float[Array, " topics+1"], counts: Int[Array, "phases topics"]
@@ -86,7 +91,8 @@ class TopicPrior(eqx.Module):
     def draw_words(
         self, key: PRNGKeyArray, counts: Int[Array, "topics vocabulary"]
     ) -> Float[Array, "topics vocabulary"]:
-        return draw_dirichlet(key, counts + self.word_concentration)
+        exists = jnp.arange(self.vocabulary_size) < self.num_known
+        return draw_dirichlet(key, jnp.where(exists, counts + self.word_concentration, 0))
 
     def draw(
         self,

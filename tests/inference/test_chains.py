@@ -33,12 +33,13 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
     names = "state_concentration", "component_concentration", "topic_concentration"
 
     def run(capacity):
-        model = PhaseHMM.for_data(data, 2, transition_concentration=2.0)
-        kernel = SMS(model, start=START, capacity=capacity, **moves)
-        chains = run_chains(jax.random.split(KEY), kernel, data)
-        history = list(islice(chains, 5))
-        kernel._model = kernel._model._with_concentrations(dict.fromkeys(names, 1.0))
-        return history + list(islice(chains, 5))
+        calm = PhaseHMM.for_data(data, 2, transition_concentration=2.0)
+        history = []
+        for model in calm, calm._with_concentrations(dict.fromkeys(names, 1.0)):
+            kernel = SMS(model, start=START, capacity=capacity, **moves)
+            resume = history[-1] if history else None
+            history += islice(run_chains(jax.random.split(KEY), kernel, data, resume=resume), 5)
+        return history
 
     with jax.enable_x64(), pytest.MonkeyPatch.context() as patch:
         # One large step of growth, since each size is compiled.

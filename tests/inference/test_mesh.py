@@ -211,7 +211,7 @@ def collectives(repeats):
     kernel = SMS(PhaseHMM.for_data(data, 2), start=START, capacity=Capacity(states=5, components=3, topics=6))
     shapes = jax.eval_shape(lambda: on_mesh._with_key_data(kernel.init(KEY, 0, None, (data,), {})))
     state = on_mesh._with_key(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
-    placed = on_mesh.OnMesh(data, kernel._plan, mesh_of(chains=2, sequences=2), 2)
+    placed = on_mesh.OnMesh(kernel._model, data, kernel._plan, mesh_of(chains=2, sequences=2), 2)
     arguments = kernel._model, placed.place([state] * 2), placed._data, kernel._plan, placed._mesh, 1, False
     text = on_mesh.advance_all.inner.lower(*arguments).as_text("hlo")
     assert "callback" not in text

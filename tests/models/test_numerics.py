@@ -148,7 +148,10 @@ def test_urns_of_one_shape_equal_the_dirichlet_multinomial(counts):
         cells = gammaln(shape + counts) - gammaln(shape)
         return cells.sum() - (gammaln(total + counts.sum(1)) - gammaln(total)).sum()
 
-    old, new = (EvenUrns.of(jnp.int32(counts), int(counts.sum()), jnp.log(shape)) for shape in (0.1, 0.11))
+    old, new = (
+        EvenUrns.of(jnp.int32(counts), int(counts.sum()), jnp.log(shape), counts.shape[-1])
+        for shape in (0.1, 0.11)
+    )
     assert old.log_probability() == pytest.approx(exact(0.1), rel=1e-5, abs=0.3)
     assert old.log_change_to(new) == pytest.approx(exact(0.11) - exact(0.1), abs=1e-3)
 
