@@ -173,7 +173,7 @@ class EvenUrns(NamedTuple):
         """
         repeats = count((most + 1,), counts.ravel())
         (distinct,) = jnp.nonzero(repeats, size=math.isqrt(2 * most) + 1)
-        log_total = log_shape + jnp.log(cells)
+        log_total = log_shape + jnp.log(jnp.asarray(cells, float))
         return cls(distinct, repeats[distinct], counts.sum(-1), log_shape, log_total)
 
     def log_probability(self) -> Float[Array, ""]:

@@ -47,25 +47,21 @@ class Rounded:
     """A `model` and its `data` as the sweep is given them, which may be as they were."""
 
     def __init__(self, model: SequenceModel, data: Sequences, plan: Plan) -> None:
-        self.model, self.data, self._topics, self._rows = (
-            model,
-            data,
-            model.topics,
-            model.topics.num_rows(data),
-        )
+        self.model, self.data = model, data
+        self._rows, self._words = model.topics.num_rows(data), model.topics.vocabulary_size
         self._shards = Shards(data, 1, rounded=True) if _may_round(model, data, plan) else None
         if self._shards is None:
             return
         part = jax.tree.map(lambda x: x[0], self._shards.data)
-        sequences, words = round_up(data.num_sequences), round_up(model.topics.vocabulary_size)
+        sequences, words = round_up(data.num_sequences), round_up(self._words)
         each: Any = {
             name: _padded(getattr(part, name), sequences) for name in ("lengths", "context", "group")
         }
         # Contexts and groups are as the model has them, whatever these data hold.
         sizes: Any = {"num_contexts": model.topics.num_contexts, "num_groups": model.states.num_groups}
         self.data = jax.device_put(replace(part, vocabulary_size=words, **each, **sizes))
-        own = vars(model.topics) | {"vocabulary_size": words}
-        topics = _RoomyTopics(**own, known=jax.device_put(np.int32(model.topics.vocabulary_size)))
+        own: Any = vars(model.topics) | {"vocabulary_size": words}
+        topics = _RoomyTopics(**own, known=jax.device_put(np.int32(self._words)))
         self.model = replace(model, topics=topics)
         if (keywords := model.phases.keyword_phase) is not None:
             table = jax.device_put(_padded(keywords, words, -1))
@@ -91,9 +87,6 @@ class Rounded:
         if words is not None:
             table, log_words = jax.device_get((words.log_topic_weights, words.log_words))
             # The last row, for an unseen context, comes after any that were added.
-            kept = (
-                np.delete(table, np.s_[self._rows - 1 : -1], 0),
-                log_words[:, : self._topics.vocabulary_size],
-            )
+            kept = np.delete(table, np.s_[self._rows - 1 : -1], 0), log_words[:, : self._words]
             parameters = replace(parameters, words=type(words)(words.shared, *jax.device_put(kept)))
         return Draw(parameters, real(padded.labels))

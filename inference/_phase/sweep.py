@@ -235,8 +235,9 @@ def sweep(
 ) -> tuple[ChainState, SweepInfo]:
     stages: dict[str, MoveInfo] = {}
     draw = None
+    need_gaze: tuple[Any, ...] = split_merge, switch_and_relocate
     for move in plan.moves:
-        if state.gaze is not None or move.function not in (split_merge, switch_and_relocate):
+        if state.gaze is not None or move.function not in need_gaze:
             outcome = make(key, model, state, data, hold_phases, move)
             state, stages, draw = outcome.state, stages | outcome.stages, outcome.draw or draw
     assert draw is not None

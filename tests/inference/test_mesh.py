@@ -17,6 +17,7 @@ from gazezoo.inference._phase.readout import SweepReadout
 from gazezoo.inference._phase.shards import Shards
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models._phase.variables import Labels
+from support.comparisons import require_same
 from support.studies import small_study
 
 KEY, START = jax.random.key(0), Start(states=3, components=2, topics=3)
@@ -52,17 +53,6 @@ def words_kernel(capacity=ROOMY):
     data = small_study(gaze=False, lengths=(1, 7, 20, 12, 3, 9))
     model = PhaseHMM.for_data(data, 2, topic_concentration=1.0)
     return Beam(model, start=START, capacity=capacity, topic_moves=0), data
-
-
-def require_same(ours, theirs, tolerance=1e-9):
-    """Whole numbers, labels among them, must be identical."""
-
-    def compare(a, b):
-        assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
-
-    assert ours.number == theirs.number
-    jax.tree.map(compare, *((one.sites, one._progress, one.draws) for one in (ours, theirs)))
 
 
 def plant(patch, error):
