@@ -107,12 +107,11 @@ def test_a_thousand_float32_sweeps_stay_finite(kind, priors):
 def test_a_failure_names_its_block_and_sweep():
     data = Sequences.from_arrays(awkward_points("pixels"))
     kernel = gaze_kernel(data)
-    chains = run_chains(KEY, kernel, data)
-    next(chains), next(chains)
+    *_, second = run_chains(KEY, kernel, data, num_sweeps=2)
     spoilt = replace(kernel._model.emissions, centre_mean=kernel._model.emissions.centre_mean * jnp.nan)
     kernel._model = replace(kernel._model, emissions=spoilt)
     with pytest.raises(InputError, match=r"The parameters block .* in sweep 3"):
-        next(chains)
+        next(run_chains(KEY, kernel, data, resume=second))
 
 
 @pytest.mark.xdist_group("gaze kernel")
