@@ -9,7 +9,19 @@ import subprocess
 import sys
 from importlib import import_module, metadata
 
-PARTS = "invariance", "sweeps", "rvm", "detection", "scaling", "mixing", "cold_start", "demo", "launches"
+PARTS = (
+    "invariance",
+    "sweeps",
+    "rvm",
+    "detection",
+    "scaling",
+    "mixing",
+    "nuts",
+    "held_out",
+    "cold_start",
+    "demo",
+    "launches",
+)
 PACKAGES = "gazezoo", "jax", "numpyro", "dynamax", "hmmlearn", "tomotopy", "fastrvm", "pymovements"
 
 

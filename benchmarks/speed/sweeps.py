@@ -1,15 +1,23 @@
 """The phase samplers beside dynamax, hmmlearn and tomotopy."""
 
-import os
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from timing import Row, alternate, seconds
-from workloads import MEANS, NUM_STATES, NUM_STEPS, TRANSITIONS, Chain, simulate, whole_model
+from workloads import (
+    MEANS,
+    NUM_STATES,
+    NUM_STEPS,
+    TRANSITIONS,
+    Chain,
+    documents,
+    narrations,
+    simulate,
+    whole_model,
+)
 
 from gazezoo.inference import SMS, BlockedGibbs, Start
 from gazezoo.inference._phase.kernels import STATE_MOVES, TOPIC_MOVES
@@ -86,20 +94,16 @@ def splits():
         yield Row(f"An SMS sweep of W with {attempts} {name}", "one without", times[0] / 5, times[1] / 5, 0.5)
 
 
-def words(path):
+def words(data):
     import tomotopy
 
-    from gazezoo.features import align
-
-    data = align(words=path)
     ours, peer = (
         settled(
             SMS(PhaseHMM.for_data(data), topic_moves=0, concentration_steps=1), data, "the words-only sweep"
         ),
         tomotopy.HDPModel(initial_k=28, seed=0),
     )
-    trial = np.asarray(data._timeline.sequence[data.phrase_step])
-    for document in np.split(np.asarray(data.words), np.flatnonzero(np.diff(trial)) + 1):
+    for document in documents(data):
         peer.add_doc([str(word) for word in document])
     peer.train(100, workers=1)
     assert peer.num_words == data.num_words
@@ -119,8 +123,5 @@ def rows():
     yield from splits()
     with jax.enable_x64():
         yield from beside_hmmlearn("float64")
-    narrations = Path(os.environ.get("GAZEZOO_DATA", "")) / "dermatology" / "words.csv"
-    if narrations.exists():
-        yield words(narrations)
-    else:
-        print("No words-only row: set GAZEZOO_DATA to the folder that holds dermatology/words.csv.")
+    if (data := narrations()) is not None:
+        yield words(data)

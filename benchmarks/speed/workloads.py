@@ -1,4 +1,7 @@
-"""The simulated data of the speed benchmarks."""
+"""The data of the speed benchmarks."""
+
+import os
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +34,22 @@ def whole_model(num_sequences=200, length=NUM_STEPS, state_moves=0, topic_moves=
         {"state_moves": state_moves, "topic_moves": topic_moves},
     )
     return SMS(model, start=Start(states=NUM_STATES), concentration_steps=1, **moves), data
+
+
+def narrations():
+    """The dermatologists' words, or None with a note of how to supply them."""
+    from gazezoo.features import align
+
+    path = Path(os.environ.get("GAZEZOO_DATA", "")) / "dermatology" / "words.csv"
+    if path.exists():
+        return align(words=path)
+    return print("No row for words: set GAZEZOO_DATA to the folder that holds dermatology/words.csv.")
+
+
+def documents(data):
+    """Each trial's words."""
+    trial = np.asarray(data._timeline.sequence[data.phrase_step[data.word_phrase]])
+    return np.split(np.asarray(data.words), np.flatnonzero(np.diff(trial)) + 1)
 
 
 def tiny_model():
