@@ -18,7 +18,7 @@ FORMER_SETTINGS: dict[str, Plain] = {
     "phases": {"consensus": False, "num_starts": 1},  # arguments of `fit_phases` itself
     "model": {},
     "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
-    "start": {},
+    "start": {"topics_by": "random"},
     "capacity": {},
     "expertise": {
         **{"weighted": False, "test": "whole", "rows": "participant", "holdout_by": "participant"},

@@ -105,8 +105,8 @@ def fit_phases(
     former = inherited_settings(checkpoint, "phases")
     model_settings = former["model"] | model_settings
     sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | sampler_settings
-    if start is None and former["start"]:
-        start = Start(**former["start"])
+    if start is None and (earlier := Start(**former["start"])) != Start():
+        start = earlier
     if capacity is None and former["capacity"]:
         capacity = Capacity(**former["capacity"])
 

@@ -1,11 +1,13 @@
 """The time to a held-out score of `HDPTopics`, beside tomotopy's HDP with the same priors."""
 
+import time
+
 import jax
 import numpy as np
 from timing import seconds
 from workloads import Chain, documents, narrations
 
-from gazezoo.inference import Beam, Start
+from gazezoo.inference import Beam
 from gazezoo.models import HDPTopics, Sequences
 
 SEEDS, SECONDS, FIRST_TOPICS = 3, (0.25, 0.5, 1, 2, 4, 8, 16), 12
@@ -31,10 +33,14 @@ def ours(seen, size, seed):
     """A function that makes a sweep, and one that returns the words and their topics."""
     data = Sequences.from_arrays(words=seen, vocabulary_size=size)
     model = HDPTopics.for_data(data, word_concentration=OF_WORDS, learn=())
-    kernel = Beam(model, start=Start(topics=FIRST_TOPICS))
-    Chain(kernel, data, jax.random.key(seed))()  # Compiles.
+    kernel = Beam(model)
     chain = Chain(kernel, data, jax.random.key(seed))
-    return chain, lambda: (np.asarray(data.words), np.asarray(chain.state.chain.labels.topic))
+
+    def labels():
+        assert not chain.state.overflow.topics
+        return np.asarray(data.words), np.asarray(chain.state.chain.labels.topic)
+
+    return chain, labels
 
 
 def theirs(seen, size, seed):
@@ -61,9 +67,12 @@ def main():
     print("| Nats a held-out word, after | " + " | ".join(f"{limit} s" for limit in SECONDS) + " |")
     print("|---" * (len(SECONDS) + 1) + "|")
     for name, sampler in ("gazezoo", ours), ("tomotopy", theirs):
+        sampler(seen, size, 0)[0]()  # Compiles.
         scores = np.zeros((SEEDS, len(SECONDS)))
         for seed in range(SEEDS):
-            (advance, labels), spent = sampler(seen, size, seed), 0.0
+            began = time.perf_counter()
+            advance, labels = sampler(seen, size, seed)
+            spent = time.perf_counter() - began
             for index, limit in enumerate(SECONDS):
                 while spent < limit:
                     spent += seconds(advance)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
@@ -124,7 +124,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
                 "Inside a NumPyro model the capacity belongs to the call: model(data, capacity=...)."
             )
         if start is None and options["topic_moves"]:
-            self._start = _FEW_TOPICS
+            has_documents = self._is_plain and self._model.topics.by_sequence
+            self._start = replace(_FEW_TOPICS, topics_by="sequences" if has_documents else "random")
         self._function = model
 
     @property

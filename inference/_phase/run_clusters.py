@@ -1,4 +1,4 @@
-"""A first guess at recurring phases: short runs of steps, clustered by what happens in them."""
+"""A first guess at recurring phases or at topics: runs of steps or whole documents, in clusters."""
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,34 @@ from gazezoo.models import Sequences
 from gazezoo.models._numerics import add_at, logsumexp
 from gazezoo.models._random import subkey, uniform
 
-_RESTARTS, _ROUNDS, _PSEUDO_COUNT = 20, 60, 0.5
+_RESTARTS, _ROUNDS, _DOCUMENT_ROUNDS, _PSEUDO_COUNT = 20, 60, 10, 0.5
+
+
+def _mixture(
+    key: PRNGKeyArray,
+    owner: Int[Array, " events"],
+    outcome: Int[Array, " events"],
+    distribution: Int[Array, " outcomes"],
+    sizes: tuple[int, int, int],
+    restarts: int,
+    rounds: int,
+) -> Int[Array, " owners"]:
+    """Each owner's cluster, by the best of several tries of EM."""
+    num_owners, num_distributions, size = sizes
+
+    def fit_to(shares: Float[Array, "owners clusters"]) -> Float[Array, "owners clusters"]:
+        counts = add_at(jnp.zeros((len(distribution), size)), outcome, shares[owner]) + _PSEUDO_COUNT
+        totals = add_at(jnp.zeros((num_distributions, size)), distribution, counts)
+        return add_at(jnp.zeros_like(shares), owner, jnp.log(counts / totals[distribution])[outcome])
+
+    def attempt(number: Array) -> tuple[Array, Array]:
+        noise = jnp.log(uniform(subkey(key, number), (num_owners, size)))
+        fit = lax.fori_loop(0, rounds, lambda _, fit: fit_to(jax.nn.softmax(fit)), noise)
+        return logsumexp(fit).sum(), fit.argmax(-1)
+
+    scores, clusters = lax.map(attempt, jnp.arange(restarts))
+    best: Array = clusters[scores.argmax()]
+    return best
 
 
 def cluster_runs(
@@ -32,17 +59,13 @@ def cluster_runs(
     outcome = jnp.concatenate([transitions, len(rows) + data.words])
     owner = run[jnp.concatenate([data.gaze_step, data.phrase_step[data.word_phrase]])]
     distribution = jnp.concatenate([rows, jnp.full(data.vocabulary_size, num_states + 1)])
+    sizes = num_runs, num_states + 2, size
+    return _mixture(key, owner, outcome, distribution, sizes, _RESTARTS, _ROUNDS)[run]
 
-    def fit_to(shares: Float[Array, "runs phases"]) -> Float[Array, "runs phases"]:
-        counts = add_at(jnp.zeros((len(distribution), size)), outcome, shares[owner]) + _PSEUDO_COUNT
-        totals = add_at(jnp.zeros((num_states + 2, size)), distribution, counts)
-        return add_at(jnp.zeros_like(shares), owner, jnp.log(counts / totals[distribution])[outcome])
 
-    def attempt(number: Array) -> tuple[Array, Array]:
-        noise = jnp.log(uniform(subkey(key, number), (num_runs, size)))
-        fit = lax.fori_loop(0, _ROUNDS, lambda _, fit: fit_to(jax.nn.softmax(fit)), noise)
-        return logsumexp(fit).sum(), fit.argmax(-1)
-
-    scores, clusters = lax.map(attempt, jnp.arange(_RESTARTS))
-    best: Array = clusters[scores.argmax()][run]
-    return best
+def cluster_documents(key: PRNGKeyArray, data: Sequences, size: int) -> Int[Array, " phrases"]:
+    """Each phrase gets the cluster of its sequence's words. One short try does, since topics can split."""
+    sequence = data._timeline.sequence[data.phrase_step]
+    distribution, sizes = jnp.zeros(data.vocabulary_size, int), (data.num_sequences, 1, size)
+    clusters = _mixture(key, sequence[data.word_phrase], data.words, distribution, sizes, 1, _DOCUMENT_ROUNDS)
+    return clusters[sequence].astype(jnp.int32)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._phase.run_clusters import cluster_runs
+from gazezoo.inference._phase.run_clusters import cluster_documents, cluster_runs
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
@@ -27,13 +27,15 @@ class Start:
     Attributes:
         states: How many states there are at first. For a `DPMixture`, how many clusters.
         components: How many components each has, assigned at random. A model without mixtures has 1.
-        topics: How many topics there are, assigned at random. A kernel that is given no `Start` at all
-            begins from 12 if it splits topics.
+        topics: How many topics there are. A kernel that splits topics and is given no `Start` at all
+            begins from 12, and for `HDPTopics` by "sequences".
         states_by: "kmeans" or "random".
         phases_by: "stretches" cuts each sequence into equal parts, one for each phase in order.
             For phases that recur, "clusters" groups runs of steps by their words and state
             transitions, and "random" gives each run a random phase.
         run_length: The steps in such a run. Keep it well below the length of a phase.
+        topics_by: "random" gives each phrase a random topic. "sequences" clusters whole sequences by their
+            words, and gives each cluster a topic.
     """
 
     states: int = 10
@@ -42,12 +44,14 @@ class Start:
     states_by: str = "kmeans"
     phases_by: str = "stretches"
     run_length: int = 10
+    topics_by: str = "random"
 
     def __post_init__(self) -> None:
         for name in ("states", "components", "topics", "run_length"):
             require_count(f"The start's {name}", getattr(self, name))
         require_choice("states_by", self.states_by, ("kmeans", "random"))
         require_choice("phases_by", self.phases_by, ("stretches", "clusters", "random"))
+        require_choice("topics_by", self.topics_by, ("random", "sequences"))
 
     def _room(self, model: SequenceModel, capacity: Capacity | None = None) -> Capacity:
         """The given capacity. By default the model's, plus what the start has beyond the usual one."""
@@ -153,7 +157,10 @@ def initial_state(
             _even_weights(count((capacity.states,), state), closed), centres, capacity.components
         )
     if model.has_words:
-        topic = _below(data._phrase_uniform(subkey(key, "topic")), start.topics)
+        if start.topics_by == "sequences":
+            topic = cluster_documents(subkey(key, "topic"), data, start.topics)
+        else:
+            topic = _below(data._phrase_uniform(subkey(key, "topic")), start.topics)
         log_weights = _even_weights(count((capacity.topics,), topic), finite)
         words = SharedTopics(log_weights, jnp.tile(log_weights, (model.num_phases, 1)))
     labels = Labels(_phases(subkey(key, "phase"), model, data, start, state), state, component, topic)

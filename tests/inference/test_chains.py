@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxprs_in_params
 from scipy import stats
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from gazezoo import InputError
-from gazezoo.inference import SMS, Start, draw_parameters
+from gazezoo.inference import SMS, Beam, Start, draw_parameters
 from gazezoo.inference._phase.chains import _enlarged, run_chains
 from gazezoo.inference._phase.restart import grow
 from gazezoo.inference._phase.start import initial_state
-from gazezoo.models import Capacity, PhaseHMM, Sequences
+from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences
 from support.studies import small_study
 
 KEY = jax.random.key(0)
@@ -173,6 +173,20 @@ def test_the_start_from_clusters_finds_phases_that_need_both_gaze_and_words():
 
     assert agreement("clusters") > 0.8
     assert agreement("stretches") < 0.1
+
+
+def test_a_topic_model_starts_from_clusters_of_documents():
+    """Three vocabularies overlap by half. Without topic moves, the start is the random one."""
+    rng = np.random.default_rng(0)
+    kind = np.repeat(rng.integers(3, size=(60, 1)), 40, 1)
+    data = Sequences.from_arrays(words=rng.integers(10, size=kind.shape) + 5 * kind)
+
+    def purity(**options):
+        topic = Beam(HDPTopics.for_data(data), **options).init(KEY, 0, None, (data,), {}).chain.labels.topic
+        return homogeneity_score(kind.ravel(), topic)
+
+    assert purity() > 0.95
+    assert purity(topic_moves=0) < 0.05
 
 
 def equations(jaxpr):
