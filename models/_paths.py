@@ -118,7 +118,9 @@ def sample_paths(
     regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
     reachable = None
     if cut is not None and size > _WRITTEN_OUT:
-        reachable = log_transitions.max((0, 1)) >= cut.log_height.min()
+        # Staying in a state is no way into it, and under stickiness every slot would pass.
+        entries = jnp.where(jnp.eye(size + 1, size, -1, bool), -jnp.inf, log_transitions)
+        reachable = entries.max((0, 1)) >= cut.log_height.min()
 
     def in_lanes(values: Array) -> Array:
         return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)

@@ -113,6 +113,21 @@ def test_sampled_paths_follow_the_sliced_posterior(sample, floor, spare, monkeyp
     assert p_value(table[regime]) < 1e-4
 
 
+def test_of_many_slots_only_those_that_can_be_entered_are_used():
+    """State 0 is entered only at the start, and state 1 only from it. The others fit best, and only stay."""
+    table = np.eye(41, 40, -1)
+    table[0, 0], table[1, :2] = 1, 0.5
+    with np.errstate(divide="ignore"):
+        table, evidence = np.log(table), np.tile(300.0 * (np.arange(40) > 1), (4000, 1))
+    cut, timeline = Slice(np.full(4000, np.log(0.1)), np.log(0.2)), Timeline.of(np.full(2000, 2))
+    first, second = (
+        jax.jit(sample_paths)(jax.random.key(0), timeline, evidence, table, None, cut).reshape(-1, 2).T
+    )
+    assert set(first.tolist()) == {0}
+    assert set(second.tolist()) == {0, 1}
+    assert second.mean() == pytest.approx(0.5, abs=0.05)  # 4.5 standard errors
+
+
 def test_paths_that_underflow_in_plain_probabilities_are_still_exact():
     timeline, key = Timeline.of(np.full(2000, 2)), jax.random.key(0)
 
