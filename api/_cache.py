@@ -23,8 +23,8 @@ def _own_folder() -> Path:
 def keep_compilations() -> Path:
     """Keep compiled samplers on disk, as the commands do, and return their folder.
 
-    A later process then starts sooner on data of the same shape. This turns on JAX's own cache for the whole
-    process. A folder that you have given JAX already stays, with its settings.
+    A later process then starts sooner on data of about the same size. This turns on JAX's own cache for the
+    whole process. A folder that you have given JAX already stays, with its settings.
     """
     import jax
     from jax.experimental.compilation_cache import compilation_cache
