@@ -1,7 +1,8 @@
 """Check and time gazezoo on this machine's accelerator, and write one file of results.
 
-It runs from a clone, and installs and downloads nothing. It needs JAX, NumPyro, Equinox and jaxtyping. A part
-that needs more says so and is left out. Parts compile side by side, and each is timed while the others wait.
+It runs from a clone, and installs and downloads nothing. It needs JAX, NumPyro, SciPy, Optax, Equinox and
+jaxtyping. A timing that needs more says so and is left out. Parts compile side by side, and each is timed
+while the others wait.
 """
 
 import argparse

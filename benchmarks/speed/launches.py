@@ -27,6 +27,8 @@ gpu_device_info {
 CASES = (
     (200, 500, "pallas"),
     (10, 1000, "pallas"),
+    (200, 500, "xla"),
+    (10, 1000, "xla"),
     (200, 500, "plain"),
     (10, 1000, "plain"),
     (10, 1024, "plain"),

@@ -37,12 +37,13 @@ def segment_min(values: Shaped[Array, " n"], segment: Int[Array, " n"], size: in
 
 
 def _by_comparison(values: Float[Array, "n columns"], segment: Int[Array, " n"], size: int) -> Array:
-    """Every value is offered to every segment, in one fused reduction."""
-    columns, segment = lax.optimization_barrier((values.T, segment))
-    is_own = segment[:, None] == jnp.arange(size)
-    offered = [jnp.where(is_own, column[:, None], 0) for column in columns]
-    zeros = [jnp.zeros((), values.dtype)] * len(offered)
-    return jnp.stack(lax.reduce(offered, zeros, lambda a, b: list(map(jnp.add, a, b)), [0]), -1)
+    """Every value is offered to every segment, in one fused reduction.
+
+    It has a single output. With one for each column, it can need more shared memory than a GPU has.
+    """
+    values, segment = lax.optimization_barrier((values, segment))
+    is_own = segment[:, None, None] == jnp.arange(size)
+    return jnp.where(is_own, values[..., None], 0).sum(0).T
 
 
 def _by_runs(values: Float[Array, "n columns"], segment: Int[Array, " n"], size: int) -> Array:
