@@ -162,6 +162,12 @@ class Table:
             for column in self.columns:
                 if column not in used and column not in ("", LINE):
                     wanted[f"source_{column}" if column in fields else column] = Field(column, "any")
+        if patterns := [name for name in wanted if name.startswith("^") and name.endswith("$")]:
+            # Polars would take such a name for a regular expression.
+            raise InputError(
+                f"{self.name} has a column {patterns[0]!r}. A name cannot both begin with ^ and end with $, "
+                "so rename it."
+            )
         places = {name: self.columns.index(field.column or "") for name, field in wanted.items()}
         marker = [] if only[0] is None else [self.columns.index(only[0])]
         positions = sorted({*places.values(), *marker})

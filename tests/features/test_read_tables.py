@@ -253,6 +253,12 @@ def test_an_error_names_the_file_the_line_and_the_column(tmp_path, body, message
         read_fixations(put(tmp_path / "a.csv", HEADER + body))
 
 
+@pytest.mark.parametrize("read", [read_fixations, read_labels])
+def test_a_column_named_like_a_pattern_is_refused(tmp_path, read):
+    with pytest.raises(InputError, match=r"a\.csv has a column '\^g\$'"):
+        read(put(tmp_path / "a.csv", "participant,trial,onset_ms,duration_ms,x,y,^g$\n1,1,0,90,3,4,a\n"))
+
+
 def test_fixations_without_a_position_go_only_on_request(tmp_path):
     path = put(tmp_path / "a.csv", f"{HEADER}a,1,200,3,4\na,500,200,lost,lost\n")
     with pytest.warns(GazezooWarning, match="1 fixation with no position or time, from line 3"):
