@@ -127,11 +127,11 @@ def fit_ridge(
     targets = np.eye(num_classes)[labels]
     columns, power = (
         np.column_stack([np.ones(len(labels)), spectrum.rows]),
-        np.append(len(labels), spectrum.power),
+        np.append([len(labels)], spectrum.power),
     )
 
     def with_offset(penalty: float) -> Float[np.ndarray, " columns"]:
-        return np.append(_OFFSET_PENALTY, np.full(len(spectrum.power), penalty))
+        return np.append([_OFFSET_PENALTY], np.full(len(spectrum.power), penalty))
 
     centred = targets - 1 / num_classes
     squares = np.array(

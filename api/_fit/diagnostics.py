@@ -79,7 +79,7 @@ def _largest_rest(draw: Draw) -> float:
     gaze = draw.parameters.gaze
     assert gaze is not None
     used = np.unique(draw.labels.state)
-    of_states = np.asarray(gaze.log_transitions)[:, :, np.append(0, used + 1), -1]
+    of_states = np.asarray(gaze.log_transitions)[:, :, np.append([0], used + 1), -1]
     return float(np.exp(max(of_states.max(), np.asarray(gaze.log_component_weights)[used, -1].max())))
 
 

@@ -31,7 +31,7 @@ def _n_log_n(n: np.ndarray) -> np.ndarray:
     """Grassberger's estimate, without which a person with few fixations would seem more predictable."""
     every = np.arange(1, n.max(initial=0) + 1)
     terms = every * (digamma(every) + (-1.0) ** every * (digamma((every + 1) / 2) - digamma(every / 2)) / 2)
-    return np.asarray(np.append(0, terms)[n.astype(int)])
+    return np.asarray(np.append([0], terms)[n.astype(int)])
 
 
 def entropy_in_bits(moves: Real[np.ndarray, "people rows states"]) -> Float[np.ndarray, " people"]:

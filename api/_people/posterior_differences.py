@@ -66,7 +66,7 @@ def _posteriors(
             first = np.sort(np.unique(np.asarray(draw.labels.state), return_index=True)[1])
             slots = np.asarray(draw.labels.state)[first]
             counts = transition_counts(draw, data, owners)
-            counts = counts[:, :, np.append(0, slots + 1)][..., slots]
+            counts = counts[:, :, np.append([0], slots + 1)][..., slots]
             for own, pooled, reported in zip(members, overall, by_state, strict=True):
                 if person is not None:
                     found = across_people(rng, size, counts[own].sum(1))

@@ -128,7 +128,7 @@ def _gaze(
     size = max(map(len, orders))  # The arrays may have grown between two draws.
     tables = np.full((len(blocks), *blocks[0][0].log_transitions.shape[:2], size + 1, size), -np.inf)
     for table, (gaze, phases), order in zip(tables, blocks, orders, strict=True):
-        ordered = _logs(gaze.log_transitions)[:, phases][:, :, np.append(0, order + 1)][..., order]
+        ordered = _logs(gaze.log_transitions)[:, phases][:, :, np.append([0], order + 1)][..., order]
         table[..., : len(order) + 1, : len(order)] = ordered
     state, each = np.zeros_like(phase), np.arange(len(blocks))[:, None]
     for place, at in enumerate(_by_position(position)):
@@ -185,7 +185,7 @@ def replicate(fit: FitResult) -> Replicates:
     trial, position = trial[kept], np.asarray(data._timeline.position)[kept]
 
     if isinstance(fit.model.phases, MarkovPhases):
-        tables = np.array([_logs(one.log_phase_transitions)[np.append(0, p + 1)][:, p] for one, p in draws])
+        tables = np.array([_logs(one.log_phase_transitions)[np.append([0], p + 1)][:, p] for one, p in draws])
         free = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
     else:
         seeds = rng.integers(2**32, size=len(draws), dtype=np.uint32)

@@ -29,7 +29,7 @@ class Timing(NamedTuple):
 def step_timing(fit: FitResult) -> Timing:
     steps = fit._tables.steps
     trial = steps["sequence"].to_numpy()
-    bounds = np.append(0, np.bincount(trial).cumsum())
+    bounds = np.append([0], np.bincount(trial).cumsum())
     if steps["onset_ms"].has_nulls():
         start = np.arange(len(trial), dtype=float) - bounds[trial]
         return Timing(start, start + 1, bounds, False)
@@ -45,5 +45,5 @@ def step_timing(fit: FitResult) -> Timing:
 def runs_of(labels: Int[np.ndarray, " n"]) -> list[tuple[int, int, int]]:
     """The label, first place and last place of each run of equal labels."""
     first = np.flatnonzero(np.diff(labels, prepend=-1))
-    last = np.append(first[1:], len(labels))[: len(first)] - 1
+    last = np.append(first[1:], [len(labels)])[: len(first)] - 1
     return list(zip(labels[first].tolist(), first.tolist(), last.tolist(), strict=True))

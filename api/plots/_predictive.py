@@ -98,7 +98,7 @@ def predictive_checks(fit: FitResult, *, ax: Axes | None = None) -> Axes:
         raise InputError("These data are too few or too uniform for any of the predictive statistics.")
     ax = panel(ax, (FULL_WIDTH, 0.5 + 0.32 * len(statistics)))
     for row, statistic in enumerate(statistics):
-        values = np.append(statistic.simulated, statistic.observed)
+        values = np.append(statistic.simulated, [statistic.observed])
         places = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.full(len(values), 0.5)
         ax.axhline(row, color="#eeeeee", linewidth=0.8, zorder=0)
         ax.plot(places[:-1], np.full(len(places) - 1, row), "|", color=_SIMULATED, markersize=10, mew=1.3)

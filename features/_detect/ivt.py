@@ -49,15 +49,15 @@ class VelocityDetector:
         starts, stops = self._merge(trace, per_degree, *runs(speed < self.velocity_deg_s))
 
         calm = max(self.velocity_deg_s / 2, 2 * _speed_noise(noise, reach, trace.period_ms))
-        settled = np.append(np.flatnonzero(speed <= calm), len(speed))
+        settled = np.append(np.flatnonzero(speed <= calm), [len(speed)])
         opens = settled[settled.searchsorted(starts)]
         starts = np.where(opens < stops, opens, starts)
 
         # The window reaches into a saccade or a blink before the eye does. Give those samples back.
-        room = np.append(starts[1:], len(speed)) - stops
+        room = np.append(starts[1:], [len(speed)]) - stops
         radius = max(2 * noise, _RESOLUTION_DEG)
         stops = stops + _still_beyond(trace, per_degree, stops - 1, starts, +1, reach, room, radius)
-        room = starts - np.append(0, stops[:-1])
+        room = starts - np.append([0], stops[:-1])
         starts = starts - _still_beyond(
             trace, per_degree, starts, stops - 1, -1, reach, room, _RESOLUTION_DEG
         )

@@ -91,7 +91,7 @@ class File:
             end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
             block, rest = self._tidied(data[:end], is_utf8=bool(wide)), data[end:]
             ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-            lengths = np.append(np.diff(ends, prepend=-1), len(rest))
+            lengths = np.append(np.diff(ends, prepend=-1), [len(rest)])
             if lengths.max() > limits.LINE_BYTES:
                 raise InputError(
                     f"{self}, line {line + lengths.argmax()}: the line is longer than the limit of "

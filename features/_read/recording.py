@@ -117,7 +117,7 @@ def locate(events: pl.DataFrame, samples: pl.DataFrame) -> pl.DataFrame:
     starts = time.searchsorted(events["onset_ms"].to_numpy())
     stops = time.searchsorted((events["onset_ms"] + events["duration_ms"]).to_numpy())
     counts = np.where(stops > starts, stops - starts, np.nan)
-    sums = {axis: np.append(0, valid[axis].to_numpy().cumsum()) for axis in "xy"}
+    sums = {axis: np.append([0], valid[axis].to_numpy().cumsum()) for axis in "xy"}
     return events.with_columns(
         pl.Series(axis, (total[stops] - total[starts]) / counts, nan_to_null=True)
         for axis, total in sums.items()

@@ -18,7 +18,7 @@ AXIS = "sequences"
 
 def _even_cuts(lengths: Int[np.ndarray, " sequences"], parts: int) -> Int[np.ndarray, " parts+1"]:
     """The first sequence of each part, such that they have about as many steps and none is empty."""
-    before, cuts = np.append(0, np.cumsum(lengths)), [0]
+    before, cuts = np.append([0], np.cumsum(lengths)), [0]
     for left in range(parts, 0, -1):
         target = before[cuts[-1]] + (before[-1] - before[cuts[-1]]) / left
         cuts.append(int(np.clip(np.abs(before - target).argmin(), cuts[-1] + 1, len(lengths) - left + 1)))
@@ -83,7 +83,7 @@ class Shards:
             self.data: Sequences = jax.tree.map(lambda x: x[None], host)
             return
         cuts = _even_cuts(host.lengths, parts)
-        steps = _Items(np.append(0, np.cumsum(host.lengths))[cuts], rounded)
+        steps = _Items(np.append([0], np.cumsum(host.lengths))[cuts], rounded)
         points = _Items(np.searchsorted(host.gaze_step, steps.cuts), rounded)
         phrases = _Items(np.searchsorted(host.phrase_step, steps.cuts), rounded)
         # Equal numbers of words and phrases are read as one word a phrase, so they must stay unequal.
