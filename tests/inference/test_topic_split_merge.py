@@ -21,7 +21,8 @@ LIVELY = {name: x for name, x in SETTINGS.items() if name.startswith(("phase", "
 
 
 def layout(phrases=False, context=(0, 1)):
-    words = [[[0, 1], [2], [0], [1, 1]], [[2], [0, 1], [2]]] if phrases else [[0, 1, 2, 0, 1], [2, 0, 1]]
+    padded = [[[0, 1], [2, -1], [0, -1], [1, 1]], [[2, -1], [0, 1], [2, -1]]]
+    words = padded if phrases else [[0, 1, 2, 0, 1], [2, 0, 1]]
     return Sequences.from_arrays(words=words, context=context, topic_per="step" if phrases else "word")
 
 
