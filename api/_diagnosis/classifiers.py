@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from jaxtyping import Bool, Float
+from scipy import optimize, sparse, special
 
 from gazezoo._diagnosis.features import Shares
 from gazezoo._evaluation.folds import Fold
@@ -21,9 +20,7 @@ Probabilities = Float[np.ndarray, "test classes"]
 
 _STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _NO_SPREAD = 1e-10
-_MAX_ITERATIONS = 1000
-# scikit-learn 1.8 replaced `penalty` with `l1_ratio`.
-_L1 = {"penalty": "l1"} if LogisticRegression().get_params().get("penalty") == "l2" else {"l1_ratio": 1}
+_STOPPING = {"maxiter": 1000, "ftol": 1e-5, "maxcor": 5}
 
 
 class Outcome(NamedTuple):
@@ -81,31 +78,46 @@ def logistic(shares: Shares, fold: Fold) -> Outcome:
 
 def tuned_logistic(rows: Any, fold: Fold) -> Outcome:
     """With the penalty that has the best Brier score over the inner folds, or C = 1 if there are none."""
+    rows = sparse.hstack([sparse.csr_array(rows), np.ones((rows.shape[0], 1))], format="csr")  # An intercept.
     strength = fold.tune(_STRENGTHS, lambda part, one: _one_against_rest(rows, part, one).probabilities)
     return _one_against_rest(rows, fold, 1.0 if strength is None else strength)
 
 
-def _one_against_rest(rows: Any, fold: Fold, strength: float) -> Outcome:
+def _one_against_rest(rows: sparse.csr_array, fold: Fold, strength: float) -> Outcome:
     probabilities, present = fold.frequencies(), np.unique(fold.labels)
     if len(present) == 1:
         return Outcome(probabilities)
-    model = LogisticRegression(
-        C=strength, solver="liblinear", tol=1e-3, max_iter=_MAX_ITERATIONS, random_state=fold.seed, **_L1
-    )
-    train, test = rows[fold.train], rows[fold.test]
-    chances, converged, learned = [], True, False
-    for label in present[1:] if len(present) == 2 else present:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # It is read from n_iter_.
-            model.fit(train, fold.labels == label)
-        chances.append(model.predict_proba(test)[:, 1])
-        converged &= bool(model.n_iter_.max() < _MAX_ITERATIONS)
-        learned |= bool(model.coef_.any())
-    # liblinear shrinks the intercepts too, so a model without weights would not name the largest class.
-    if learned:
-        table = np.column_stack([1 - chances[0], *chances] if len(present) == 2 else chances).clip(min=1e-300)
+    train, targets = rows[fold.train], present[1:] if len(present) == 2 else present
+    weights, converged = zip(*(_lasso(train, fold.labels == one, strength) for one in targets), strict=True)
+    # The intercepts are shrunk too, so a model without weights would not name the largest class.
+    if np.any(np.array(weights)[:, :-1]):
+        chances = special.expit(rows[fold.test] @ np.transpose(weights))
+        table = (np.hstack([1 - chances, chances]) if len(present) == 2 else chances).clip(min=1e-300)
         probabilities[:, present] = table / table.sum(1, keepdims=True)
-    return Outcome(probabilities, converged)
+    return Outcome(probabilities, all(converged))
+
+
+def _lasso(
+    rows: sparse.csr_array, is_member: Bool[np.ndarray, " rows"], strength: float
+) -> tuple[Float[np.ndarray, " columns"], bool]:
+    """Return the weights that minimise the log loss plus their L1 norm / `strength`, and if they converged.
+
+    scikit-learn 1.10 deprecates liblinear, and its successor is many times slower on word counts. With each
+    weight written as a positive part less a negative one, the problem is smooth, and L-BFGS-B solves it.
+    """
+    signs, columns, size = np.where(is_member, 1.0, -1.0), rows.T, rows.shape[1]
+
+    def loss_and_slope(parts: Float[np.ndarray, " parts"]) -> tuple[float, Float[np.ndarray, " parts"]]:
+        margins = signs * (rows @ (parts[:size] - parts[size:]))
+        slope = columns @ (-signs * special.expit(-margins))
+        loss = np.logaddexp(0, -margins).sum() + parts.sum() / strength
+        return loss, np.concatenate([slope, -slope]) + 1 / strength
+
+    start, positive = np.zeros(2 * size), optimize.Bounds(0)
+    found = optimize.minimize(
+        loss_and_slope, start, method="L-BFGS-B", jac=True, bounds=positive, options=_STOPPING
+    )
+    return found.x[:size] - found.x[size:], bool(found.nit < _STOPPING["maxiter"])
 
 
 CLASSIFIERS: dict[str, Callable[[Shares, Fold], Outcome]] = {"rvm": rvm, "mrvm2": mrvm2, "logistic": logistic}

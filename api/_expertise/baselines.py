@@ -39,7 +39,9 @@ def kernel_baselines(
     def logistic(own: Fold, strength: float) -> Float[np.ndarray, "_test classes"]:
         found = own.frequencies()
         if np.ptp(own.labels) and linear.size:
-            model = LogisticRegression(C=strength, max_iter=1000).fit(linear[own.train], own.labels)
+            # Weighing every row by C is the same as setting C, whose name depends on scikit-learn's version.
+            weights = np.full(len(own.train), strength)
+            model = LogisticRegression(max_iter=1000).fit(linear[own.train], own.labels, weights)
             found[:, model.classes_] = model.predict_proba(linear[own.test])
         return found
 

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from scipy import stats
+from scipy import sparse, special, stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError, PhaseShares
-from gazezoo._diagnosis.classifiers import CLASSIFIERS
+from gazezoo._diagnosis.classifiers import CLASSIFIERS, _lasso
 from gazezoo._diagnosis.features import expected_shares, word_counts
 from gazezoo._diagnosis.request import check_request
 from gazezoo._diagnosis.text import verdict
@@ -217,7 +217,7 @@ def test_given_data_the_transformer_fits_each_fold_to_its_training_trials_alone(
     words = WORDS.with_columns(
         word=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("secret")).otherwise("word")
     )
-    model = make_pipeline(PhaseShares(align(words=words), fit_settings=SETTINGS), LogisticRegression(C=100))
+    model = make_pipeline(PhaseShares(align(words=words), fit_settings=SETTINGS), KNeighborsClassifier())
     found = cross_validate(model, TRIALS, LABELS["mood"].to_numpy(), cv=splits, return_estimator=True)
     own = found["estimator"][0][0].phase_fit_
     assert_frame_equal(own.trials.select(TRIALS.columns), TRIALS[splits[0][0]], check_row_order=False)
@@ -327,6 +327,21 @@ def test_shares_that_never_vary_give_the_training_frequencies(name):
     fold = Fold(np.arange(8), np.arange(8, 10), np.array([0, 0, 2, 2, 2, 2, 2, 2]), np.arange(8), 3, 0)
     outcome = CLASSIFIERS[name]({"phase": np.ones((10, 1))}, fold)
     np.testing.assert_allclose(outcome.probabilities, [[0.25, 0, 0.75]] * 2)
+
+
+@pytest.mark.parametrize("strength", [0.1, 1.0, 10.0])
+def test_the_lasso_meets_the_conditions_of_its_optimum(strength):
+    """In units of the penalty, the likelihood's slope is the sign of each weight, or within 1 of a zero's."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(80, 30))
+    is_member = rows[:, 0] - rows[:, 1] + rng.normal(size=80) > 0
+    weights, converged = _lasso(sparse.csr_array(rows), is_member, strength)
+    slope = strength * rows.T @ (is_member - special.expit(rows @ weights))
+    assert converged
+    assert weights[0] > 0 > weights[1]
+    assert 0 in weights
+    np.testing.assert_allclose(slope[weights != 0], np.sign(weights[weights != 0]), atol=0.2)
+    assert np.abs(slope).max() < 1.2
 
 
 def test_intervals_and_tests_allow_for_trials_that_succeed_together():
