@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +34,13 @@ TAG = "gazezoo"
 """The key in a site's `infer` under which a kernel finds its `Role`."""
 
 
-class Role(NamedTuple):
-    """What a site stands for, whatever a handler has made of its name."""
+@dataclass(frozen=True, eq=False)
+class Role:
+    """What a site stands for, whatever a handler has made of its name.
+
+    NumPyro makes a site's `infer` the metadata of a pytree, which JAX hashes and compares. So a role, which
+    holds arrays, is known by its identity.
+    """
 
     variable: str
     placeholder: Array
@@ -208,7 +213,7 @@ def sample_concentrations(model: Assembly, role: Role | None = None) -> Assembly
     """The model at the values of its learned concentrations' sites."""
     values = {}
     for name, value in model._learned().items():
-        infer = {} if role is None else {TAG: role._replace(variable=name, placeholder=value)}
+        infer = {} if role is None else {TAG: replace(role, variable=name, placeholder=value)}
         values[name] = numpyro.sample(name, Gamma(*model.hyperpriors[name]), infer=infer)
     return model._with_concentrations(values)
 
@@ -231,7 +236,7 @@ def sample_sites(
             value.shape,
             discrete=jnp.issubdtype(value.dtype, jnp.integer),
         )
-        infer = {TAG: role._replace(variable=name, placeholder=value, model=model)}
+        infer = {TAG: replace(role, variable=name, placeholder=value, model=model)}
         try:
             drawn = numpyro.sample(
                 name,
