@@ -11,7 +11,7 @@ import polars as pl
 from gazezoo._diagnosis.evaluate import predict_labels
 from gazezoo._diagnosis.request import check_request
 from gazezoo._front.phase_fit import PhaseFit
-from gazezoo._people.comparison import check_comparison, compare_groups, is_comparable
+from gazezoo._people.comparison import check_comparison, compare_groups
 from gazezoo._people.strategies import check_strategies, find_strategies
 from gazezoo._run_folder import SUMMARY
 from gazezoo._speech.lead import GazeLead, find_gaze_lead
@@ -93,8 +93,6 @@ class Analyses:
         found: dict[str, Any] = {}
         if self.compare:
             found["comparison"] = compare_groups(fit, self.labels, self.compare, **self.of_comparison)
-        elif is_comparable(fit):
-            found["comparison"] = compare_groups(fit)
         if self.strategies:
             found["strategies"] = find_strategies(fit, self.num_strategies)
         if self.predict:

@@ -174,11 +174,9 @@ class PhaseFit(Fit):
             tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
             summary["prediction"] = prediction.summary
         if comparison is not None:
-            tables["group_differences"] = comparison.differences
-            if len(comparison.measures):
-                tables |= {"group_effects": comparison.effects, "group_measures": comparison.measures}
+            tables |= {"group_effects": comparison.effects, "group_measures": comparison.measures}
             summary["comparison"] = comparison.summary | {"verdict": comparison.verdict}
-            summary["p_groups_differ"] = comparison.summary.get("p_groups_differ")
+            summary["p_groups_differ"] = comparison.summary["p_groups_differ"]
         if (strategies := strategies or self.strategies) is not None:
             tables |= {"strategies": strategies.people, "strategy_scores": strategies.scores}
             tables["strategy_transitions"], content["strategies"] = strategies.transitions, strategies._pack()

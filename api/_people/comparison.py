@@ -1,20 +1,20 @@
 """`compare_groups`: whether people's gaze, phases or topics differ with a label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from gazezoo._fit.result import FitResult
-from gazezoo._people import effects, posterior_differences
+from gazezoo._people import effects
 from gazezoo._people.comparison_text import describe_comparison, verdict
-from gazezoo._people.design import MOST_GROUPS, Design, plan, require_few
+from gazezoo._people.design import Design, plan
 from gazezoo._people.measures import Measured, measure
 from gazezoo._people.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo.features._covariates import column_names
-from gazezoo.features._study import encoding_of, hold_out, tables_of
+from gazezoo.features._study import hold_out, tables_of
 from gazezoo.models import Sequences
 from gazezoo.models._errors import InputError
 
@@ -24,21 +24,17 @@ class GroupComparison:
     """Print it for the findings in words.
 
     Attributes:
-        differences: For each `measure` of the eye states and each pair of groups, the `difference` of `group`
-            less `other`, its 95% posterior interval from `low` to `high`, and `p_greater`, the chance that it
-            is above 0. It is empty for a number, within people, and with covariates.
         summary: `p_groups_differ`, the `column`, the `people` in each group, those `left_out`, and whether
-            the comparison is `across_people` and `within_people`.
+            the comparison is `within_people`.
         effects: For each `measure`, clearest first, the `effect` (`group` less `other`, or the slope of a
             number), its 95% interval from `low` to `high`, and `p_adjusted`, which allows for their number.
         measures: The measures of each `participant` at each `value`.
     """
 
-    differences: pl.DataFrame
     summary: dict[str, Any]
-    effects: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=effects.SCHEMA))
-    measures: pl.DataFrame = field(default_factory=pl.DataFrame)
-    _of_trials: pl.Series | None = None
+    effects: pl.DataFrame
+    measures: pl.DataFrame
+    _of_trials: pl.Series
     """Each trial's group, or its half of a number, for figures."""
 
     @property
@@ -57,14 +53,9 @@ def check_comparison(
     plan(tables_of(data).trials.with_columns(held_out=held), labels, column, **options)
 
 
-def is_comparable(fit: FitResult) -> bool:
-    """Whether the fit's own groups are to be compared, with no labels."""
-    return fit._tables.group_by != "participant" and 1 < fit.model.states.num_groups <= MOST_GROUPS
-
-
 def compare_groups(
     fit: FitResult,
-    labels: Any = None,
+    labels: Any,
     column: str = "label",
     *,
     adjust: str | Sequence[str] | None = None,
@@ -72,10 +63,8 @@ def compare_groups(
 ) -> GroupComparison:
     """Test whether the eye states, phases and topics differ with a label, and say how.
 
-    With labels, each person is one observation, and one permutation test covers all the measures. The fit
-    must not have been told the label: align with `group_by="participant"`, or with none. Without labels, the
-    fit must be to `group_by=COLUMN`. There is then no test, and the intervals are those of each group's one
-    transition matrix: they ignore that people differ, and so are too narrow for a claim about new people.
+    Each person is one observation, and one permutation test covers all the measures. The fit must not have
+    been told the label: align with `group_by="participant"`, or with none.
 
     Args:
         labels: A table, or anything that `read_labels` takes.
@@ -87,28 +76,12 @@ def compare_groups(
     """
     if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
-    if labels is not None and fit._tables.group_by in (None, "participant"):
-        return _across_people(fit, plan(fit.trials, labels, column, adjust, as_number), column_names(adjust))
-    if labels is not None or fit._tables.group_by == "participant" or fit.model.states.num_groups == 1:
+    if (told := fit._tables.group_by) not in (None, "participant"):
         raise InputError(
-            'To compare groups across people, fit align(..., group_by="participant") and give labels here. '
-            "To compare one matrix for each group, fit align(..., group_by=COLUMN) and give none. "
-            f"This fit has group_by={fit._tables.group_by!r}."
+            f"This fit was told the groups of {told!r}, so it cannot test them. "
+            'Fit align(..., group_by="participant"), and give the labels here.'
         )
-    if adjust or as_number:
-        raise InputError("Covariates and numbers need a comparison across people, with labels.")
-    trials, used = tables_of(fit.data).trials, np.unique(fit.data.group)
-    require_few(len(used), column := str(fit._tables.group_by))
-    members = {encoding_of(fit.data).groups[number]: np.array([number]) for number in used}
-    summary = {
-        "column": column,
-        "across_people": False,
-        "people": {name: trials.filter(group=name)["participant"].n_unique() for name in members},
-        "left_out": _left_out(fit, trials),
-        "p_groups_differ": None,
-    }
-    differences = posterior_differences.posterior_differences(fit, members, None)
-    return GroupComparison(differences, summary, _of_trials=fit.trials["group"])
+    return _across_people(fit, plan(fit.trials, labels, column, adjust, as_number), column_names(adjust))
 
 
 def _left_out(fit: FitResult, counted: pl.DataFrame) -> list[str]:
@@ -127,17 +100,11 @@ def _test(fit: FitResult, design: Design) -> tuple[Measured, Tested]:
 
 def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupComparison:
     (measured, tested), units = _test(fit, design), design.units
-    members = {name: np.flatnonzero(units["value"] == name) for name in design.groups}
-    differences = pl.DataFrame(schema=posterior_differences.SCHEMA)
-    if members and fit.summary["n_states"] and not design.within and not adjust:
-        person = np.where(design.unit < 0, len(units), design.unit)[~fit.trials["held_out"].to_numpy()]
-        differences = posterior_differences.posterior_differences(fit, members, person)
     unused = fit.trials.filter(design.unit < 0)
     summary = {
         "column": design.column,
-        "across_people": True,
         "within_people": design.within,
-        "people": {name: len(own) for name, own in members.items()},
+        "people": {name: int((units["value"] == name).sum()) for name in design.groups},
         "n_people": units["participant"].n_unique(),
         "left_out": (left_out := _left_out(fit, units)),
         "n_other_trials_left_out": int((~unused["participant"].is_in(left_out)).sum()),
@@ -154,4 +121,4 @@ def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupCo
         is_higher = names > names.median() if names.max() != names.median() else names == names.max()
         names = is_higher.replace_strict({True: "Higher ", False: "Lower "}) + design.column
     of_trials = names.gather(pl.Series(design.unit).replace(-1, None))
-    return GroupComparison(differences, summary, table, units.with_columns(measured.columns()), of_trials)
+    return GroupComparison(summary, table, units.with_columns(measured.columns()), of_trials)

@@ -10,15 +10,10 @@ from gazezoo._fit.wording import listed as in_words
 from gazezoo._people.measures import Measure
 from gazezoo.features._read.account import counted, listed
 
-EXCLUDES_ZERO = (pl.col("low") > 0) | (pl.col("high") < 0)
 _SHOWN = 8
-_CLAIMS = {"stay": "stays in an eye state more often", "entropy": "moves among the states less predictably"}
 
 
 class Compared(Protocol):
-    @property
-    def differences(self) -> pl.DataFrame: ...
-
     @property
     def effects(self) -> pl.DataFrame: ...
 
@@ -31,29 +26,6 @@ def name_measure(row: dict[str, Any]) -> str:
     return name[0].upper() + name[1:]
 
 
-def overall(comparison: Compared) -> pl.DataFrame:
-    return comparison.differences.filter(pl.col("state").is_null())
-
-
-def notable(comparison: Compared) -> pl.DataFrame:
-    """The largest differences in single states and transitions whose intervals exclude 0."""
-    found = comparison.differences.filter(pl.col("state").is_not_null() & EXCLUDES_ZERO)
-    return found.sort(-pl.col("difference").abs(), maintain_order=True).head(_SHOWN)
-
-
-def _of_processes(comparison: Compared) -> str:
-    claims = []
-    for row in overall(comparison).filter(EXCLUDES_ZERO).iter_rows(named=True):
-        more, less = (row["group"], row["other"]) if row["low"] > 0 else (row["other"], row["group"])
-        claims.append(f"{more!r} {_CLAIMS[row['measure']]} than {less!r}")
-    if not claims:
-        return (
-            "No evidence that the groups differ in how long they keep a state, or how predictably they move."
-        )
-    rest = f"; and {len(claims) - 4} more" if len(claims) > 4 else ""
-    return f"Taking each group as one process, {'; '.join(claims[:4])}{rest}."
-
-
 def _effect_in_words(row: dict[str, Any], column: str) -> str:
     one = Measure.of(row)
     if row["group"] is None:
@@ -64,9 +36,7 @@ def _effect_in_words(row: dict[str, Any], column: str) -> str:
 
 def verdict(comparison: Compared) -> str:
     summary = comparison.summary
-    if (p := summary.get("p_groups_differ")) is None:
-        return _of_processes(comparison)
-    column, within = summary["column"], summary["within_people"]
+    p, column, within = summary["p_groups_differ"], summary["column"], summary["within_people"]
     claim = f"the {'conditions' if within else 'groups'} differ"
     claim = claim if summary["people"] else f"the measures vary with {column}"
     claim += " within people" * within
@@ -114,48 +84,31 @@ def effect_rows(comparison: Compared) -> list[list[str]]:
 
 
 def caveats(comparison: Compared) -> str:
-    summary, by_state = comparison.summary, comparison.differences.drop_nulls("state")
-    if summary["across_people"]:
-        said = (
-            f"Each person counts once. The p-values allow for all {len(comparison.effects)} effects, and the "
-            "intervals do not."
-        ) + " The means are not adjusted for the covariates." * bool(
-            summary["adjusted_for"] and summary["people"]
-        )
-    else:
-        said = (
-            "The 95% posterior intervals treat all of a group's fixations as coming from one process. They "
-            "ignore differences between people, and so are too narrow for a claim about new people: "
-            f"for that, use --compare COLUMN. Of {len(by_state)} intervals for single states and "
-            f"transitions, {len(by_state.filter(EXCLUDES_ZERO))} exclude 0. None is adjusted for their "
-            "number: with no difference, about one in 20 would."
-        )
+    summary = comparison.summary
+    said = (
+        f"Each person counts once. The p-values allow for all {len(comparison.effects)} effects, and the "
+        "intervals do not."
+    )
+    if summary["adjusted_for"] and summary["people"]:
+        said += " The means are not adjusted for the covariates."
     why = (
         "held out, unlabelled or in only one condition"
-        if summary.get("within_people")
+        if summary["within_people"]
         else "held out or unlabelled"
     )
-    for name in summary.get("adjusted_for", ()):
+    for name in summary["adjusted_for"]:
         said += (
             f" It takes {name} as {'a number' if name in summary['adjusted_as_numbers'] else 'categories'}."
         )
     if left := summary["left_out"]:
         said += f" This leaves out {counted(len(left), 'participant')} ({why}): {listed(left)}."
-    if trials := summary.get("n_other_trials_left_out"):
+    if trials := summary["n_other_trials_left_out"]:
         said += f" Of those who count, it leaves out {counted(trials, 'held-out or unlabelled trial')}."
     return said
 
 
 def describe_comparison(comparison: Compared) -> str:
-    lines = [wrap(f"{who(comparison)} {verdict(comparison)}"), ""]
-    if comparison.summary["across_people"]:
-        rows = effect_rows(comparison)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    else:
-        lines += [
-            f"{name_measure(row):<30}{row['group']} {row['group_mean']:.3f}, {row['other']} "
-            f"{row['other_mean']:.3f}: {row['difference']:+.3f} ({row['low']:+.3f} to {row['high']:+.3f})"
-            for row in pl.concat([overall(comparison), notable(comparison)]).iter_rows(named=True)
-        ]
-    return "\n".join([*lines, "", wrap(caveats(comparison))])
+    rows = effect_rows(comparison)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n\n".join([wrap(f"{who(comparison)} {verdict(comparison)}"), table, wrap(caveats(comparison))])

@@ -17,16 +17,9 @@ from gazezoo.features._read.account import listed
 from gazezoo.features._row_sources import means_by
 from gazezoo.models._errors import InputError
 
-MOST_GROUPS = 12
+_MOST_GROUPS = 12
 _SPARE_PEOPLE = 2
 Table = Float[np.ndarray, "_units _columns"]
-
-
-def require_few(count: int, column: str) -> None:
-    if count > MOST_GROUPS:
-        raise InputError(
-            f"{column!r} has {count} values, and at most {MOST_GROUPS} groups can be compared pair by pair."
-        )
 
 
 @dataclass(frozen=True)
@@ -88,7 +81,7 @@ def basis(columns: Table) -> Table:
 def _is_measurement(given: pl.DataFrame) -> bool:
     """Codes are groups, unless they are too many for that, or most belong to one person alone."""
     sizes = given.drop_nulls().unique()["value"].unique_counts().to_numpy()
-    return len(sizes) > MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).mean() > 0.5)
+    return len(sizes) > _MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).mean() > 0.5)
 
 
 def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Series:
@@ -137,9 +130,12 @@ def _groups(units: pl.DataFrame, column: str) -> list[str]:
         return []
     in_order = pl.col("value").cast(pl.Float64, strict=False), "value"
     sizes = dict(units["value"].value_counts().sort(in_order).iter_rows())
-    require_few(len(sizes), column)
+    if len(sizes) > _MOST_GROUPS:
+        raise InputError(
+            f"{column!r} has {len(sizes)} values, and at most {_MOST_GROUPS} groups can be compared in pairs."
+        )
     if len(sizes) < 2 or min(sizes.values()) < 2:
-        found = listed((f"{size} of {name!r}" for name, size in sizes.items()), MOST_GROUPS) or "none"
+        found = listed((f"{size} of {name!r}" for name, size in sizes.items()), _MOST_GROUPS) or "none"
         raise InputError(
             f"Comparing by {column!r} needs two groups or more, each with at least two participants who are "
             f"not held out. There are {found}. Identifiers are text, so 007 is not 7."

@@ -12,7 +12,7 @@ from gazezoo._people.design import Design
 from gazezoo._people.measures import Measure
 from gazezoo._people.permutation import Tested
 
-SCHEMA: dict[str, Any] = {
+_SCHEMA: dict[str, Any] = {
     "measure": pl.String,
     **dict.fromkeys(Measure._fields[1:], pl.Int64),
     **dict.fromkeys(("group", "other"), pl.String),
@@ -67,4 +67,4 @@ def effect_table(
         for at, (pair, found) in enumerate(zip(design.contrasts, _estimates(design, values), strict=True))
         if found
     ]
-    return pl.DataFrame([row[1:] for row in sorted(rows, key=lambda row: row[0])], SCHEMA, orient="row")
+    return pl.DataFrame([row[1:] for row in sorted(rows, key=lambda row: row[0])], _SCHEMA, orient="row")

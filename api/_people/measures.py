@@ -4,15 +4,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
+from scipy.special import digamma
 
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many, row_shares, tally
-from gazezoo._people.group_posteriors import entropy_in_bits, ratio
 from gazezoo._people.tallies import count_transitions, labelling, phase_times, trial_of_steps
 from gazezoo.features._row_sources import means_by
 
 Table = Float[np.ndarray, "units _columns"]
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Return the quotient, with NaN where there is nothing to divide by."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+
+
+def _n_log_n(n: np.ndarray) -> np.ndarray:
+    """Grassberger's estimate, without which a person with few fixations would seem more predictable."""
+    every = np.arange(1, n.max(initial=0) + 1)
+    terms = every * (digamma(every) + (-1.0) ** every * (digamma((every + 1) / 2) - digamma(every / 2)) / 2)
+    return np.asarray(np.append([0], terms)[n.astype(int)])
+
+
+def entropy_in_bits(moves: Real[np.ndarray, "people rows states"]) -> Float[np.ndarray, " people"]:
+    """Of the column given the row, from whole counts."""
+    nats = _n_log_n(moves.sum(2)).sum(1) - _n_log_n(moves).sum((1, 2))
+    return ratio(nats / np.log(2), moves.sum((1, 2)))
 
 
 class Measure(NamedTuple):

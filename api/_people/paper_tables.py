@@ -10,7 +10,7 @@ import polars as pl
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many, row_shares
 from gazezoo._people import tallies
-from gazezoo._people.group_posteriors import across_people
+from gazezoo._people.mean_transitions import draw_mean_transitions
 from gazezoo._people.measures import measure
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.state_names import describe_states
@@ -63,8 +63,7 @@ def _shares(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:
     size = math.ceil(_SAMPLES / len(counts))
     if counts.shape[1] == 1:
         return row_shares(rng.gamma(np.repeat(counts[:, 0], size, 0) + 0.5 / counts.shape[-1]))
-    with_start = np.pad(counts, [(0, 0), (0, 0), (1, 0), (1, 0)])
-    return np.concatenate([across_people(rng, size, one).transition[..., 1:] for one in with_start])
+    return np.concatenate([draw_mean_transitions(rng, size, one) for one in counts])
 
 
 def transitions(fit: FitResult) -> pl.DataFrame:

@@ -85,8 +85,6 @@ def _phase_model(fit: FitResult) -> str:
 
 
 def _of_comparison(summary: dict[str, Any]) -> str:
-    if not summary["across_people"]:
-        return f"We compared the posterior transition matrices of the groups of {summary['column']}."
     how = (
         "flipping the sign of each participant's effect and permuting their trials, each"
         if summary["within_people"]

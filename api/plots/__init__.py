@@ -18,7 +18,7 @@ from gazezoo.plots._classification import (
 from gazezoo.plots._features import feature_distributions
 from gazezoo.plots._gallery import state_gallery
 from gazezoo.plots._gaze import gaze_density, scanpaths
-from gazezoo.plots._groups import group_differences, group_effects, strategy_positions
+from gazezoo.plots._groups import group_effects, strategy_positions
 from gazezoo.plots._predictive import predictive_checks, predictive_distributions
 from gazezoo.plots._reasons import gaze_difference, largest_differences, source_weights
 from gazezoo.plots._regions import regions
@@ -40,7 +40,6 @@ __all__ = [
     "gaze_density",
     "gaze_difference",
     "gaze_lead",
-    "group_differences",
     "group_effects",
     "largest_differences",
     "observer_probabilities",

@@ -30,11 +30,7 @@ def _sets(fit: FitResult, fixations: pl.DataFrame, by: Any) -> dict[str, pl.Data
     """The fixations of each panel, by its title."""
     if by is None:
         return {"Everyone": fixations}
-    if (
-        isinstance(by, GroupComparison)
-        and by._of_trials is not None
-        and len(by._of_trials) == len(fit.trials)
-    ):
+    if isinstance(by, GroupComparison) and len(by._of_trials) == len(fit.trials):
         name = by._of_trials.gather(fixations["sequence"])
     elif isinstance(by, Strategies):
         kind = pl.format("Strategy {}", "strategy")

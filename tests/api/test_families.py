@@ -74,7 +74,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     assert adjusted_rand_score(steps["state"], FIXATIONS["true_state"]) > 0.8
     assert areas["n_steps"].sum() == len(FIXATIONS)
     np.testing.assert_allclose(trials.select("^area_.*$").sum_horizontal(), 1)
-    assert pl.read_csv("run/group_differences.csv")["low"][0] > 0.1
+    assert pl.read_csv("run/group_effects.csv").filter(measure="stay")["low"].item() > 0.1
     with open("run/summary.json") as file:
         summary = json.load(file)
     assert summary["heldout_log_likelihood_per_step"] > summary["baseline_log_likelihood_per_step"]
@@ -192,7 +192,7 @@ def test_the_diagonal_family_runs_from_a_config_to_new_data(phases, tmp_path):
     for length in ("--sweeps 110", "--sweeps 120 --resume"):
         result = phases(f"{options} --warmup 100 --out run {length}")
         assert result.exit_code == 0, result.output
-    assert "Taking each group as one process, 'expert' stays" in result.stdout
+    assert not (tmp_path / "run/group_effects.csv").exists()
     fit = gazezoo.load("run")
     steps = fit.decode(align(FIXATIONS, like=fit.data)).steps
     assert adjusted_rand_score(steps["state"], FIXATIONS["true_state"]) > 0.9

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 import gazezoo
 from gazezoo import InputError, compare_groups
 from gazezoo._diagnosis.features import expected_shares
-from gazezoo._people.group_posteriors import across_people, as_one_process, renumbered
+from gazezoo._people import measures
+from gazezoo._people.paper_tables import _shares
 from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference import Start
@@ -23,7 +24,6 @@ from support.saved_runs import saved_areas
 pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("areas")]
 # The stored run is a fit to this study, with two people held out.
 FIXATIONS, LABELS = simulate(0)
-ONE_PROCESS = {"across_people": False, "p_groups_differ": None}
 QUICK = {"sampler": "beam", "num_chains": 1, "num_sweeps": 120, "num_warmup": 80, "progress": False}
 
 
@@ -38,49 +38,30 @@ def counts_of(paths):
     return counts
 
 
-def null_coverage(posterior, spread, lengths=(150, 150), measure="stay"):
-    """How often the 95% interval of a difference covers 0, in 300 studies with ten people a group."""
+def test_a_transitions_interval_allows_for_people_who_differ():
+    """In 300 studies a coverage of 0.95 has a standard error of 0.013. The planted error pools the people."""
     rng, covered = np.random.default_rng(0), []
+    truth = np.mean(stay_probabilities(rng, (0.8,), 100_000, 0.7))
     for _ in range(300):
-        groups = zip(stay_probabilities(rng, (0.8, 0.8), 10, spread), lengths, strict=True)
-        a, b = (getattr(posterior(rng, counts_of(two_state_paths(rng, *one))), measure) for one in groups)
-        covered.append(0.025 < (a > b).mean() < 0.975)
-    return np.mean(covered)
-
-
-def by_people(rng, counts):
-    return across_people(rng, 400, counts)
-
-
-def pooled(rng, counts):
-    return as_one_process(rng, 400, counts.sum(0)[None], np.full((2, 2), 0.5))
-
-
-def test_intervals_across_people_cover_a_null_that_one_process_does_not():
-    """The standard error of a coverage of 0.95 is 0.013. Behrens-Fisher intervals are a little wide."""
-    assert 0.91 < null_coverage(by_people, spread=0.7) < 0.995
-    assert 0.91 < null_coverage(pooled, spread=0) < 0.99
-    assert null_coverage(pooled, spread=0.7) < 0.7
+        counts = counts_of(two_state_paths(rng, *stay_probabilities(rng, (0.8,), 10, 0.7), 150))
+        draws = (_shares(rng, one[None])[:, 1, 0] for one in (counts, counts.sum(0, keepdims=True)))
+        covered.append([0.025 < (stay > truth).mean() < 0.975 for stay in draws])
+    by_people, pooled = np.mean(covered, 0)
+    assert 0.91 < by_people < 0.995
+    assert pooled < 0.7
 
 
 def test_fewer_fixations_do_not_pass_for_lower_entropy(monkeypatch):
     def gap():
         rng = np.random.default_rng(0)
         paths = (two_state_paths(rng, np.full(4000, 0.7), length) for length in (25, 400))
-        short, long = (np.median(by_people(rng, counts_of(one)).entropy) for one in paths)
+        short, long = (measures.entropy_in_bits(counts_of(one)[:, 1:]).mean() for one in paths)
         assert long == pytest.approx(stats.entropy([0.7, 0.3], base=2), abs=0.01)
         return abs(short - long)
 
     assert gap() < 0.02
-    monkeypatch.setattr("gazezoo._people.group_posteriors._n_log_n", lambda n: n * np.log(np.maximum(n, 1)))
+    monkeypatch.setattr(measures, "_n_log_n", lambda n: n * np.log(np.maximum(n, 1)))
     assert gap() > 0.05
-
-
-def test_a_draws_states_take_the_fits_numbers():
-    counts = np.array([[[0, 0, 0], [90, 10, 0], [30, 60, 10], [0, 0, 5]]] * 50, float)
-    found = renumbered(by_people(np.random.default_rng(0), counts), np.array([3, 1, 0]), 3)
-    expected = [[0.6, np.nan, 0.3], [np.nan] * 3, [0.1, np.nan, 0.9]]
-    np.testing.assert_allclose(np.median(found.transition, 0), expected, atol=0.01)
 
 
 def test_the_comparison_recovers_the_groups_difference(fit):
@@ -91,23 +72,21 @@ def test_the_comparison_recovers_the_groups_difference(fit):
     expert, novice = (own["stay"].to_numpy() for own in stay)
     entropy = [stats.entropy([own, 1 - own], base=2).mean() for own in (expert, novice)]
     truths = {"stay": expert.mean() - novice.mean(), "entropy": entropy[0] - entropy[1], "share": 0}
-    assert len(comparison.differences) == 8
-    for row in comparison.differences.iter_rows(named=True):
-        truth = truths.get(row["measure"], truths["stay"] * (1 if row["state"] == row["to_state"] else -1))
-        assert row["low"] < truth < row["high"], row
-        assert (row["low"] * row["high"] > 0) == (truth != 0), row
+    effects = comparison.effects.filter(pl.col("measure").is_in(list(truths)))
+    assert len(effects) == 4
+    for row in effects.iter_rows(named=True):
+        assert row["low"] < truths[row["measure"]] < row["high"], row
+        assert (row["low"] * row["high"] > 0) == (row["measure"] != "share"), row
+    moves = comparison.effects.filter(measure="transition").sort("state", "to_state")
+    assert (moves["low"] * moves["high"] > 0).all()
+    assert moves["effect"].sign().to_list() == [1, -1, -1, 1]
     assert comparison.verdict.startswith("The groups differ")
-    stay = comparison.effects.row(by_predicate=pl.col("measure") == "stay", named=True)
-    assert stay["low"] < truths["stay"] < stay["high"]
-    assert stay["p_adjusted"] < 0.01
-    assert 'data-plot="group_differences"' in phases_report(
-        fit, comparison=gazezoo.GroupComparison(comparison.differences, comparison.summary | ONE_PROCESS)
-    )
+    assert effects.filter(measure="stay")["p_adjusted"].item() < 0.01
 
 
 def test_groups_that_mix_the_same_kinds_of_people_do_not_differ(fit):
     comparison = compare_groups(fit, LABELS.with_columns(half=pl.int_range(pl.len()) % 2), "half")
-    assert (comparison.differences["low"] * comparison.differences["high"] < 0).all()
+    assert comparison.effects["p_adjusted"].min() > 0.05
     assert comparison.verdict.startswith("No evidence")
 
 
@@ -136,14 +115,17 @@ def test_the_shares_for_a_classifier_do_not_know_whose_trial_it_is(fit):
     swapped = replace(fit._tables, trials=fit._tables.trials.with_columns(pl.col("group").reverse()))
     ours, theirs = (expected_shares(fit, tables, "gaze", False) for tables in (fit._tables, swapped))
     np.testing.assert_array_equal(ours["state"], theirs["state"])
-    with pytest.raises(InputError, match="was told 'label'"):
-        gazezoo.predict_labels(replace(fit, _tables=replace(fit._tables, group_by="label")), LABELS, "label")
+
+
+@pytest.mark.parametrize("analysis", [gazezoo.predict_labels, compare_groups])
+def test_a_fit_that_was_told_the_groups_cannot_test_them(fit, analysis):
+    with pytest.raises(InputError, match=r"was told .*'label'"):
+        analysis(replace(fit, _tables=replace(fit._tables, group_by="label")), LABELS, "label")
 
 
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        (None, "give labels here"),
         (LABELS[:9], "1 of 'novice'"),
         (LABELS.with_columns(label="participant"), "14 values"),
         (
@@ -186,18 +168,13 @@ def test_observer_states_feed_the_rvm_in_a_pipeline():
 
 
 @pytest.mark.long
-def test_whole_fits_to_null_studies_cover_zero_only_across_people():
+def test_whole_fits_to_null_studies_cover_zero():
     """Of 12 right intervals, three or more miss in 2% of runs."""
-    missed = {"participant": 0, "label": 0}
+    missed = 0
     for seed in range(12):
         fixations, labels = simulate(seed, means=(0.8, 0.8), spread=1.0)
-        for by, (early, late) in {"participant": (None, labels), "label": (labels, None)}.items():
-            data = align(fixations, aois=AREAS, group_by=by, labels=early)
-            fit = gazezoo.fit_phases(data, 1, start=Start(states=2), seed=seed, **QUICK)
-            comparison = compare_groups(fit, late)
-            assert ("ignore differences between people" in " ".join(repr(comparison).split())) == (
-                by == "label"
-            )
-            stay = comparison.differences.row(0, named=True)
-            missed[by] += not stay["low"] < 0 < stay["high"]
-    assert missed["participant"] <= 2 < missed["label"]
+        data = align(fixations, aois=AREAS, group_by="participant")
+        fit = gazezoo.fit_phases(data, 1, start=Start(states=2), seed=seed, **QUICK)
+        stay = compare_groups(fit, labels).effects.filter(measure="stay").row(0, named=True)
+        missed += not stay["low"] < 0 < stay["high"]
+    assert missed <= 2
