@@ -15,8 +15,6 @@ import polars as pl
 import gazezoo
 from gazezoo.features import read_fixations
 
-HISTOGRAMS = ["amplitude", "direction", "duration"]
-
 
 def line(name, studies):
     """Accuracy / AUC of the RVM and the two baselines, as means over the studies."""
@@ -70,7 +68,7 @@ def people(data):
 def readers(data):
     files = data / "readers/fixations.csv", data / "readers/participants.csv"
     line("Adult and child readers", seeds(5, *files))
-    line("The same, three histograms", seeds(5, *files, sources=HISTOGRAMS, permutations=0))
+    line("The same, three histograms", seeds(5, *files, search="small", permutations=0))
     files = data / "programmers/fixations.csv", data / "programmers/participants.csv"
     line("Programmers", seeds(1, *files))
     line("Programmers, extremes", seeds(1, *files, label="label_extreme"))

@@ -96,6 +96,9 @@ def migrate(kind: str, version: int, content: Plain) -> None:
         for place in places:
             for name, value in FORMER_SETTINGS[group].items():
                 _settings_at(content, place).setdefault(name, deepcopy(value))
+    if kind == "expertise" and "findings" in content and content["settings"]["protocol"] != "paper":
+        for findings in (content["findings"], *content["conditions"].values()):
+            findings["distributions"] = findings["distributions"].drop("p_pooled", strict=False)
     if kind == "fit":
         _add_former_fields(content.get("model"))
         identity = content["identity"]  # It has each class's name under a path, and its fields beneath.

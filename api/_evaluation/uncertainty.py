@@ -45,6 +45,15 @@ def auc_terms(
     return np.asarray(terms.mean(0))
 
 
+def auc_interval(
+    labels: Int[np.ndarray, " trials"],
+    scores: Float[np.ndarray, "trials classes"],
+    units: Int[np.ndarray, " trials"],
+) -> tuple[float, float]:
+    """Return a 95% interval for the AUC."""
+    return interval(auc_terms(labels, scores), units)
+
+
 def mean_interval(
     terms: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]
 ) -> tuple[float, float]:

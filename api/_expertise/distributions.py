@@ -1,7 +1,7 @@
 """Do two groups' pooled events differ in distribution? Kolmogorov-Smirnov, and Kuiper for angles."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from gazezoo._expertise.design import Design
 from gazezoo.features._histograms import ObserverEvents
 
 _PERMUTATIONS, _GRID = 999, 1000
+_NUMBERS = "statistic", "p_permutation"
 
 
 def distance(
@@ -57,7 +58,9 @@ def compare(
 
 
 def _table(
-    cohort: Cohort, test: Callable[[ObserverEvents, tuple[int, int]], dict[str, float]]
+    cohort: Cohort,
+    test: Callable[[ObserverEvents, tuple[int, int]], dict[str, float]],
+    numbers: Sequence[str],
 ) -> pl.DataFrame:
     rows = [
         {
@@ -71,13 +74,14 @@ def _table(
         for first, second in itertools.combinations(range(len(cohort.classes)), 2)
         if all(events.counts[cohort.labels == code].any() for code in (first, second))
     ]
-    numbers = dict.fromkeys(("statistic", "p_permutation", "p_pooled"), pl.Float64)
-    return pl.DataFrame(rows, dict.fromkeys(("source", "first", "second", "test"), pl.String) | numbers)
+    names = dict.fromkeys(("source", "first", "second", "test"), pl.String)
+    return pl.DataFrame(rows, names | dict.fromkeys(numbers, pl.Float64))
 
 
-def distribution_tests(rng: np.random.Generator, cohort: Cohort) -> pl.DataFrame:
-    """A row for each source and pair of classes."""
-    return _table(cohort, lambda events, pair: compare(rng, events, cohort.labels, pair))
+def distribution_tests(rng: np.random.Generator, cohort: Cohort, paper: bool) -> pl.DataFrame:
+    """Return a row for each source and pair of classes. Only the paper's protocol has its pooled p-value."""
+    numbers = (*_NUMBERS, "p_pooled") if paper else _NUMBERS
+    return _table(cohort, lambda events, pair: compare(rng, events, cohort.labels, pair), numbers)
 
 
 def shuffled_tests(cohort: Cohort, design: Design) -> pl.DataFrame:
@@ -94,11 +98,6 @@ def shuffled_tests(cohort: Cohort, design: Design) -> pl.DataFrame:
         found = (
             (np.ptp(delta, axis=1) if events.source.circular else np.abs(delta).max(1)).astype(float).round(5)
         )
-        pooled = pooled_p(found[0], round(first[0, -1]), round(second[0, -1]), events.source.circular)
-        return {
-            "statistic": found[0],
-            "p_permutation": permutation_p(found[0], found[1:]),
-            "p_pooled": pooled,
-        }
+        return {"statistic": found[0], "p_permutation": permutation_p(found[0], found[1:])}
 
-    return _table(cohort, test)
+    return _table(cohort, test, _NUMBERS)

@@ -15,6 +15,7 @@ from gazezoo._expertise import storage, text
 from gazezoo._expertise.cohort import Cohort, events_by_row, numbered, rows_in
 from gazezoo._expertise.cross_validate import NEWCOMERS, stream
 from gazezoo._expertise.differences import DATA_UNIT, differences, feature_table
+from gazezoo._expertise.evidence import require_evidence
 from gazezoo._expertise.own_tables import features_of, like_the_studys, read_features
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, prediction_table
@@ -85,7 +86,12 @@ class ExpertiseResult(Findings):
         return text.describe(self, self._settings, self.conditions, self.skipped_conditions, self.differences)
 
     def classify(
-        self, fixations: Any, *, sources: Sequence[EventSource] = (), features: Any = None
+        self,
+        fixations: Any,
+        *,
+        sources: Sequence[EventSource] = (),
+        features: Any = None,
+        without_evidence: bool = False,
     ) -> pl.DataFrame:
         """Classify new people or trials by the procedure that was evaluated, trained on the whole study.
 
@@ -93,7 +99,12 @@ class ExpertiseResult(Findings):
         the study's, gets a warning and a reason in the column `caution`. A saved study holds no code, so
         after `gazezoo.load` pass any `sources` of your own again. A study with `features` needs the new rows'
         too.
+
+        A study that found nothing refuses, unless `without_evidence` is set. That is one whose permutation
+        test gave p > 0.05, or, with fewer than 19 permutations, one whose AUC's interval reaches down to 0.5.
         """
+        if not without_evidence:
+            require_evidence(self, self.settings)
         cohort, model = self._cohort, self._trained
         new = with_gaze_shifts(read_fixations(fixations), self.settings["max_pause_ms"], self.settings["by"])
         if "duration_ms" not in self._scanpaths:

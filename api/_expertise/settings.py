@@ -48,10 +48,14 @@ def resolve_settings(
     rows: str | None = None,
     holdout_by: str | None = None,
     *,
-    only_histograms: bool = False,
+    resumes_histograms: bool = False,
     needs_weights: str | None = None,
 ) -> Settings:
-    """`needs_weights` names something that was asked for, and that a search among histograms cannot do."""
+    """Return the settings. Only `search`, `combine` and the paper protocol start a histogram study.
+
+    `resumes_histograms` says that a stored run is one already. `needs_weights` names something that was asked
+    for, and that such a study cannot do.
+    """
     require_choice("protocol", protocol, ("nested", "paper"))
     paper = protocol == "paper"
     holdout_by = holdout_by or "participant"
@@ -69,11 +73,11 @@ def resolve_settings(
     searching = (
         "--protocol paper" if paper else "--combine" if combine else f"--search {search}" if search else None
     )
-    if needs_weights and (paper or combine or search not in (None, "small")):
+    if needs_weights and searching:
         raise InputError(
             f"{searching} is for histograms of whole people, and does not go with {needs_weights}."
         )
-    weighted = bool(needs_weights) or not (searching or only_histograms)
+    weighted = bool(needs_weights) or not (searching or resumes_histograms)
     test = test or ("quick" if weighted else "whole")
     require_choice("--test", test, ("quick", "whole"))
     if method is None:

@@ -30,11 +30,9 @@ def _rich_name(source: str | EventSource, fixations: pl.DataFrame) -> str | None
     return name if (name := source.replace("_", " ")) in _RICH else None
 
 
-def are_histograms(given: Given, fixations: pl.DataFrame) -> bool:
-    """Whether sources are named, and are all of the kind that the paper has."""
-    return given is not None and not any(
-        one == "all" or _rich_name(one, fixations) for one in _as_list(given)
-    )
+def needing_weights(given: Given, fixations: pl.DataFrame) -> list[str]:
+    """Return the names of those sources that the histogram study cannot take."""
+    return [str(one) for one in _as_list(given) if one == "all" or _rich_name(one, fixations)]
 
 
 def choose(given: Given, fixations: pl.DataFrame, weighted: bool) -> Chosen:

@@ -228,10 +228,11 @@ def _abbreviate(subsets: list[str], sources: list[str]) -> tuple[list[str], str]
 
 def _distribution_table(findings: Findings) -> str:
     rows = [
-        [f"{source}, {first} v {second}", test, statistic, f"{by_people:.2g}", f"{pooled:.2g}"]
-        for source, first, second, test, statistic, by_people, pooled in findings.distributions.iter_rows()
+        [f"{source}, {first} v {second}", test, statistic, *(f"{p:.2g}" for p in p_values)]
+        for source, first, second, test, statistic, *p_values in findings.distributions.iter_rows()
     ]
-    return _table(["Distributions", "test", "statistic", "p, by people", "p, pooled (too small)"], rows)
+    pooled = ["p, pooled (too small)"] if "p_pooled" in findings.distributions else []
+    return _table(["Distributions", "test", "statistic", "p, by people", *pooled], rows)
 
 
 def _condition_table(conditions: Mapping[str, Findings]) -> str:

@@ -23,7 +23,7 @@ from gazezoo._expertise.own_tables import read_features
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
-from gazezoo._expertise.sources import are_histograms, choose
+from gazezoo._expertise.sources import choose, needing_weights
 from gazezoo._expertise.weighted import Material
 from gazezoo._expertise.weighted_result import collect_weighted
 from gazezoo._expertise.weighted_run import WeightedRun
@@ -73,8 +73,8 @@ def study_expertise(
         label: The column of `labels` that holds the class of each participant, or of each trial.
         sources: By default "all" the built-in ones that the data allow: "amplitude", "direction", "duration",
             "turn", "joint", "pairs", "by direction", "trial" and "place". A numeric column of the fixations
-            or an `EventSource` adds a histogram. To name only the first three, or such histograms, gives the
-            histogram study of whole people, unless another argument needs weighted sources.
+            or an `EventSource` adds a histogram. The histogram study has the first three by default, and
+            takes only histograms.
         features: A table of numbers for each participant or trial, as one more source, or a dict of such
             tables by name.
         rows: What is classified: each "participant", or each "trial". By default trials, if a person's labels
@@ -119,19 +119,14 @@ def study_expertise(
         **{"permutations": permutations, "folds": None if own_folds else folds, "repeats": repeats},
         **{"batch_size": batch_size, "rows": rows, "holdout_by": holdout_by},
     }
-    histograms, inherited = (
-        are_histograms(sources, table),
-        inherited_settings(checkpoint, "expertise")["expertise"],
-    )
-    needs = {"--features": tables, "--adjust": adjust, "folds of your own": own_folds}
+    inherited = inherited_settings(checkpoint, "expertise")["expertise"]
+    needs = [name for name, given in {"--features": tables, "--adjust": adjust}.items() if given]
+    needs += [f"--sources {name}" for name in needing_weights(sources, table)]
     choices |= {name: old for name, old in inherited.items() if name in choices and choices[name] is None}
     settings = resolve_settings(
         **choices,
-        only_histograms=histograms or "weighted" in inherited,
-        needs_weights=next(
-            (name for name in needs if needs[name]),
-            None if histograms or sources is None else "these sources",
-        ),
+        resumes_histograms="weighted" in inherited,
+        needs_weights="folds of your own" if own_folds else next(iter(needs), None),
     )
     scanpaths = with_gaze_shifts(with_conditions(table, label_table, by), max_pause_ms, by)
     enrolment = Enrolment(
@@ -192,7 +187,7 @@ def _search(protocol: Protocol, cohort: Cohort, seed: int, ledger: Ledger, advan
     cells = [
         ("+".join(cohort.source_names[at] for at in cell.subset), cell.family) for cell in protocol.cells
     ]
-    tests = distribution_tests(stream(seed, DISTRIBUTIONS), cohort)
+    tests = distribution_tests(stream(seed, DISTRIBUTIONS), cohort, protocol.paper)
     findings = collect(cohort, found, cells, statistics, tests, paper=protocol.paper)
     findings.summary.update(n_folds=protocol.num_folds, n_candidates=len(protocol.headline))
     return findings

@@ -37,7 +37,7 @@ def protocol_for(fixations, labels, **settings):
         with_gaze_shifts(fixations), label_by_participant(labels, "label"), list(BUILT_IN.values())
     )
     return Protocol(
-        resolve_settings(**settings, only_histograms=True), cohort.events, np.bincount(cohort.labels)
+        resolve_settings(**settings, resumes_histograms=True), cohort.events, np.bincount(cohort.labels)
     ), cohort.labels
 
 
@@ -111,9 +111,7 @@ def test_folds_and_shuffles_batched_over_four_devices_give_the_results_of_one(st
 @pytest.mark.parametrize("method", ["gibbs", "mrvm2"])
 def test_the_other_methods_give_the_same_results_in_batches(method):
     one, many = (
-        study_expertise(
-            *simulated(), sources=list(BUILT_IN), method=method, folds=3, permutations=3, batch_size=size
-        )
+        study_expertise(*simulated(), search="small", method=method, folds=3, permutations=3, batch_size=size)
         for size in (1, 3)
     )
     np.testing.assert_allclose(many.predictions["p_expert"], one.predictions["p_expert"], atol=1e-6)
@@ -125,7 +123,7 @@ def test_fits_are_batched_on_a_gpu_and_left_to_the_host_of_a_tpu(monkeypatch, ba
     found = {None: [SimpleNamespace(platform=backend)], "cpu": jax.local_devices()}
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     monkeypatch.setattr(jax, "local_devices", lambda backend=None: found[backend])
-    assert resolve_settings(only_histograms=True).batch_size == batch_size
+    assert resolve_settings(search="small").batch_size == batch_size
     assert resolve_settings(batch_size=7).batch_size == 7
 
 
@@ -309,7 +307,7 @@ def test_three_classes_and_a_source_of_ones_own():
     noise = np.random.default_rng(0).normal(size=len(fixations))
     fixations = fixations.join(labels, on="participant").with_columns(pupil=pl.col("label") + noise)
     sources = ["direction", EventSource("size", pl.col("pupil"), num_bins=4)]
-    found = study_expertise(fixations, labels, sources=sources, permutations=0, folds=3)
+    found = study_expertise(fixations, labels, sources=sources, search="small", permutations=0, folds=3)
     assert found.predictions.columns[3:] == ["p_0", "p_1", "p_2"]
     assert found.summary["accuracy"] > 0.9
     assert "D+size" in str(found)

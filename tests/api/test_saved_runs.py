@@ -36,9 +36,9 @@ each_run = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.na
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("saved runs")]
 
 
-def predict(run, out, *kinds, folder=None):
+def predict(run, out, *kinds, folder=None, options=()):
     files = [part for kind in kinds for part in (f"--{kind}", str((folder or run) / f"new_{kind}.csv"))]
-    return CliRunner().invoke(app, ["predict", str(run), *files, "--out", str(out)])
+    return CliRunner().invoke(app, ["predict", str(run), *files, "--out", str(out), *options])
 
 
 def with_former_settings(kind, settings):
@@ -51,6 +51,9 @@ def with_former_settings(kind, settings):
 def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     inputs = [kind for kind in ("fixations", "words") if (run / f"new_{kind}.csv").exists()]
     result = predict(run, tmp_path / "new.csv", *inputs)
+    if run == FIXTURES / "format-2" / "expertise":  # It got half of its people right.
+        assert "AUC of 0.61" in result.stderr
+        result = predict(run, tmp_path / "new.csv", *inputs, options=["--without-evidence"])
     assert result.exit_code == 0, result.output
     expected = pl.read_csv(run / "expected.csv")
     assert_frame_equal(pl.read_csv(tmp_path / "new.csv").select(expected.columns), expected, abs_tol=2e-3)

@@ -63,7 +63,7 @@ def command(
         str | None,
         Option(
             metavar="NAME",
-            help="Use three histograms, and search among kernels: small, medium (mrvm1's), full or learned. "
+            help="Run the histogram study, which searches among kernels: small, medium, full or learned. "
             "In the paper protocol, how its grid is read: gamma (the default) or width.",
         ),
     ] = None,

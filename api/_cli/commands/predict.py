@@ -67,6 +67,9 @@ def command(
     features: Annotated[
         str | None, Option(metavar="CSV", help="The new rows' own, for a study with --features.")
     ] = None,
+    without_evidence: Annotated[
+        bool, Option("--without-evidence", help="Classify even by a study that found nothing.")
+    ] = False,
     gaze: GazeReading,
     speech: SpeechReading,
 ) -> None:
@@ -78,6 +81,7 @@ def command(
     normalised, as they were for the run.
     """
     from gazezoo import Fit, InputError, PhaseFit, load
+    from gazezoo._expertise.evidence import require_evidence
     from gazezoo._run_folder import holds_a_run
     from gazezoo.features._write import write_table
 
@@ -105,10 +109,12 @@ def command(
         raise InputError(f"The run in {run} had no words. Leave out --words.")
     if fixations and is_phases and not fit.model.num_features:
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
-    if features and is_phases:
-        raise InputError(f"The run in {run} is a phase study. Leave out --features.")
+    if (features or without_evidence) and is_phases:
+        raise InputError(f"The run in {run} is a phase study. Leave out --features and --without-evidence.")
     if (aois or labels) and not is_phases:
         raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
+    if not (is_phases or without_evidence):  # Before the files are read, which can take minutes.
+        require_evidence(fit, fit.settings)
     gaze = _as_in_the_run(gaze, fit.settings.get("fixations")) if fixations else gaze
     speech = _as_in_the_run(speech, fit.settings.get("words")) if words else speech
     looked, said = read_study({gaze: fixations, speech: words})
@@ -123,7 +129,7 @@ def command(
             labels=labels,
         )
     else:
-        tables = {"": fit.classify(looked, features=features)}
+        tables = {"": fit.classify(looked, features=features, without_evidence=without_evidence)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")
         stdout.print(f"Classified {', '.join(f'{count} as {name}' for name, count in counts.iter_rows())}.")
         stdout.print(f"In the run itself: {fit.verdict}")
