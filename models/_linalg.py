@@ -92,6 +92,7 @@ _large_cholesky.defjvps(_change_of_factor)
 _large_inverse.defjvps(lambda change, inverse, _: -product(inverse, product(jnp.tril(change), inverse)))
 
 
+@jax.jit
 def cholesky(matrix: Matrix) -> Matrix:
     """The lower factor."""
     size, eps = matrix.shape[-1], np.finfo(matrix.dtype).eps
@@ -108,6 +109,7 @@ def cholesky(matrix: Matrix) -> Matrix:
     return _assemble(rows)
 
 
+@jax.jit
 def invert_lower(lower: Matrix) -> Matrix:
     size = lower.shape[-1]
     if size > _WRITTEN_OUT:

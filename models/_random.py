@@ -29,6 +29,7 @@ _TRIES_AHEAD = 4
 SMALLEST_SHAPE = 1e-30
 
 
+@jax.jit
 def threefry(key: _Words, counter: _Words) -> _Words:
     """Hash a 64-bit counter under a 64-bit key. All four arrays broadcast."""
     schedule = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
@@ -119,6 +120,7 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."
     return _to_normal(_bits(key, shape)[0])
 
 
+@jax.jit
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     """Logs of Gamma(shape, 1) draws, finite however small the shape.
 
@@ -164,6 +166,7 @@ def _target(uniform_draw: Float[Array, "*batch"], total: Float[Array, "*batch"])
     return uniform_draw * total * (1 - 4 * float(np.finfo(total.dtype).eps))
 
 
+@jax.jit
 def invert_cdf(
     uniform_draw: Float[Array, "*batch"], weights: Float[Array, "k *batch"]
 ) -> Int[Array, "*batch"]:
