@@ -8,8 +8,6 @@ from typing import Any, ParamSpec, TypeVar
 
 import jax
 
-from gazezoo.models import _gpu as gpu
-
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 # A sweep has about a thousand small kernels, and XLA's newer emitters take twice as long over each.
@@ -23,7 +21,7 @@ _ahead: ContextVar[Callable[[jax.stages.Lowered], None] | None] = ContextVar("ah
 def options() -> dict[str, Any]:
     """Those that this version of XLA knows."""
     known = {}
-    for name, value in (_WANTED | (_WANTED_ON_A_GPU if gpu.is_present() else {})).items():
+    for name, value in (_WANTED | (_WANTED_ON_A_GPU if jax.default_backend() == "gpu" else {})).items():
         try:
             jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
         except jax.errors.JaxRuntimeError:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from gazezoo.models._numerics import count, segment_min, segment_sum
+from gazezoo.models._numerics import count, segment_sum
 
 _Tree = TypeVar("_Tree")
 
@@ -48,7 +48,7 @@ class Items:
         return self.total(segment_sum(values, self.only_real(segment, size), size))
 
     def segment_min(self, values: Shaped[Array, " n"], segment: Int[Array, " n"], size: int) -> Array:
-        part = segment_min(values, self.only_real(segment, size), size)
+        part = jax.ops.segment_min(values, self.only_real(segment, size), size)
         return part if self.axis is None else lax.pmin(part, self.axis)
 
     def pick(

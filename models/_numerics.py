@@ -10,9 +10,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
-from gazezoo.models import _gpu as gpu
-from gazezoo.models._gpu import sums
-
 _BUCKET, _PIECE = 4096, 1024
 
 
@@ -90,11 +87,7 @@ def count(shape: tuple[int, ...], *indices: Int[Array, " n"]) -> Int[Array, "...
     flat = indices[0]
     for index, size in zip(indices[1:], shape[1:], strict=True):
         flat = flat * size + index
-    cells = math.prod(shape)
-    return gpu.either(
-        lambda: sums.count(flat, cells),
-        lambda: jax.ops.segment_sum(jnp.ones(len(flat), jnp.int32), flat, cells),
-    ).reshape(shape)
+    return jax.ops.segment_sum(jnp.ones(len(flat), jnp.int32), flat, math.prod(shape)).reshape(shape)
 
 
 def add_at(
@@ -103,17 +96,8 @@ def add_at(
     values: Float[Array, "n ..."],
     is_sorted: bool = False,
 ) -> Float[Array, "size ..."]:
-    """`target.at[index].add(values)`, which on a GPU would round differently each time."""
-    return gpu.either(
-        lambda: target + sums.segment_sum(values.astype(target.dtype), index, len(target), is_sorted),
-        lambda: target.at[index].add(values, indices_are_sorted=is_sorted),
-    )
-
-
-def segment_min(values: Shaped[Array, " n"], segment: Int[Array, " n"], size: int) -> Shaped[Array, " size"]:
-    return gpu.either(
-        lambda: sums.segment_min(values, segment, size), lambda: jax.ops.segment_min(values, segment, size)
-    )
+    """The target, with each value added to the row that its index names."""
+    return target.at[index].add(values, indices_are_sorted=is_sorted)
 
 
 def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
@@ -122,15 +106,11 @@ def segment_sum(values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size:
     Values of a segment beyond `size` drop out.
     """
     buckets = -(-len(values) // _BUCKET)
-
-    def scattered() -> Array:
-        if buckets <= 1:
-            return jax.ops.segment_sum(values, segment, size)
-        cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
-        parts = jax.ops.segment_sum(values, cell, buckets * size)
-        return parts.reshape(buckets, size, *values.shape[1:]).sum(0)
-
-    return gpu.either(lambda: sums.segment_sum(values, segment, size, False), scattered)
+    if buckets <= 1:
+        return jax.ops.segment_sum(values, segment, size)
+    cell = jnp.where(segment < size, jnp.arange(len(values)) // _BUCKET * size + segment, -1)
+    parts = jax.ops.segment_sum(values, cell, buckets * size)
+    return parts.reshape(buckets, size, *values.shape[1:]).sum(0)
 
 
 def map_in_pieces(function: Callable[..., Array], *arguments: Any) -> Array:

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models import _gpu as gpu
 from gazezoo.models._lane_scan import scan_lanes
 from gazezoo.models._messages import Evidence, Slice, sample_in_logs
 from gazezoo.models._random import invert_cdf, subkey
@@ -27,8 +26,6 @@ _LOWEST_LOG_HEIGHT = -80
 # Sums over up to so many states, and choices among so many regimes, are written out term by term.
 # They then fuse into one vectorised loop over the lanes.
 _WRITTEN_OUT, _FEW_REGIMES, _CHUNK = 32, 4, 8
-# A fused kernel holds a matrix in registers, and takes longer over a long lane than a scan in spans.
-_MOST_FUSED_STATES, _LONGEST_FUSED = 128, 2**15
 
 
 class _Into(NamedTuple):
@@ -140,24 +137,10 @@ def sample_paths(
     into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
     uniform = timeline.uniform(key)
 
-    def scanned() -> Int[Array, "time lanes"]:
-        laid = jax.tree.map(in_lanes, evidence.inputs)
-        forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
-        backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
-        return scan_lanes(proposal, size, forward, backward, in_spans)
-
-    def fused() -> Int[Array, "time lanes"]:
-        from gazezoo.models._gpu.fused_paths import walk
-
-        steps = timeline.lanes.T
-        inputs = jax.tree.map(lambda x: jnp.moveaxis(x[steps.ravel()], 0, -1), evidence.inputs)
-        likelihood = relative(evidence.score(inputs)).T.reshape(*steps.shape, size)
-        height, cap = (jnp.zeros_like(uniform), jnp.zeros(())) if cut is None else map(jnp.exp, cut)
-        by_cell = into.is_first[steps], regime[steps], height[steps], uniform[steps]
-        return walk(likelihood, jnp.exp(log_transitions), *by_cell, cap, _FLOOR).T
-
-    fits = in_spans is None and size <= _MOST_FUSED_STATES and len(timeline.lanes) <= _LONGEST_FUSED
-    paths = (gpu.either(fused, scanned) if fits and gpu.can_fuse() else scanned()).ravel()[timeline.cell]
+    laid = jax.tree.map(in_lanes, evidence.inputs)
+    forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
+    backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
+    paths = scan_lanes(proposal, size, forward, backward, in_spans).ravel()[timeline.cell]
     broken, paths = paths < 0, jnp.maximum(paths, 0)
 
     weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)

@@ -17,15 +17,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 
-from gazezoo.models import _gpu as gpu
-
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 ChainKeys = Key[Array, "*chains"] | UInt32[Array, "*chains 2"]
 """One key, or one for each chain."""
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _OF_KEY, _OF_TAG = np.array([[0x9E3779B1, 0xC2B2AE3D], [0x85EBCA77, 0x27D4EB2F]], np.uint32)
 _WRITTEN_OUT = 64
-_TRIES_AHEAD = 4
 SMALLEST_SHAPE = 1e-30
 
 
@@ -145,10 +142,6 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, 
         return carry[0] + 1, best(carry), jnp.where(rejected, jnp.inf, log_cube)
 
     start = jnp.int32(0), jnp.full_like(d, jnp.inf), jnp.full_like(d, jnp.inf)
-    # Each turn of an open loop makes a GPU wait for the host. After these tries it seldom needs any.
-    start = gpu.either(
-        lambda: lax.fori_loop(0, _TRIES_AHEAD, lambda _, c: try_again(c), start, unroll=True), lambda: start
-    )
     log_cube = best(lax.while_loop(lambda carry: jnp.isposinf(best(carry)).any(), try_again, start))
     log_boost = jnp.log(uniform(subkey(key, "boost"), shape.shape))
     return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, SMALLEST_SHAPE)

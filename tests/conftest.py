@@ -1,5 +1,13 @@
+import ctypes
+import gc
 import os
 from pathlib import Path
+
+# Most of the suite's time is compiling. Workers, subprocesses and later runs share what has been compiled.
+# With a bound on its size, JAX locks the cache, so that no worker reads what another is still writing.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 
 import jax
 import pytest
@@ -13,17 +21,24 @@ from gazezoo.inference._code_memory import make_room_to_compile  # noqa: E402
 
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)
+# Tracing makes millions of objects that live long, and the collector would visit them again and again.
+gc.set_threshold(100_000)
 
 settings.register_profile("gazezoo", deadline=None, derandomize=True, database=None)
 settings.load_profile("gazezoo")
 
 _REPORTED = set()
+_MEMORY, _MOST_BYTES = Path("/proc/self/statm"), 2.2e9
 
 
 @pytest.fixture(autouse=True)
 def room_to_compile():
-    """Many tests compile below the entry points that make room for themselves."""
+    """Drop JAX's programs before they fill a worker's memory, or the maps that Linux allows it."""
     make_room_to_compile()
+    if _MEMORY.exists() and int(_MEMORY.read_text().split()[1]) * os.sysconf("SC_PAGESIZE") > _MOST_BYTES:
+        jax.clear_caches()
+        gc.collect()
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 @pytest.fixture(autouse=True)

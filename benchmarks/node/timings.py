@@ -17,14 +17,12 @@ from turns import alone
 from workloads import whole_model
 
 from gazezoo.inference import run_chains
-from gazezoo.models import _gpu as gpu
 
 
 def machine():
     print(f"{jax.device_count()} x {jax.devices()[0].device_kind}, {len(os.sched_getaffinity(0))} CPU cores")
     versions = ", ".join(f"{name} {metadata.version(name)}" for name in ("jax", "numpyro"))
     print(f"Python {platform.python_version()}, {versions}")
-    print(f"Forms: {gpu.forms()}. Pallas kernels run: {gpu.can_fuse()}.")
 
 
 def paths():

@@ -10,7 +10,6 @@ from jax.sharding import AbstractDevice, AbstractMesh, SingleDeviceSharding, use
 from workloads import whole_model
 
 from gazezoo.inference._phase.kernel_state import advance
-from gazezoo.models import _gpu as gpu
 from gazezoo.models._compile import options
 
 H100 = """
@@ -24,15 +23,7 @@ gpu_device_info {
   l2_cache_size: 52428800 memory_bandwidth: 3352320000000 device_memory_size: 84942979072
 }
 """
-CASES = (
-    (200, 500, "pallas"),
-    (10, 1000, "pallas"),
-    (200, 500, "xla"),
-    (10, 1000, "xla"),
-    (200, 500, "plain"),
-    (10, 1000, "plain"),
-    (10, 1024, "plain"),
-)
+CASES = (200, 500), (10, 1000)
 _LAUNCHED = "fusion", "fusion-start", "copy", "custom-call", "sort"
 
 
@@ -54,9 +45,7 @@ def tally(bodies, name):
     return total
 
 
-def measure(card, num_sequences, length, forms):
-    gpu.is_present, gpu.forms, gpu.can_fuse = lambda: True, lambda: forms, lambda: forms == "pallas"
-    jax.clear_caches()
+def measure(card, num_sequences, length):
     kernel, data = whole_model(num_sequences, length)
     state = jax.eval_shape(lambda: kernel.init(jax.random.key(0), 0, None, (data,), {}))
     shapes = jax.tree.map(
@@ -74,8 +63,8 @@ def main():
         return print("No count of launches: it needs `make bench EXTRA=cuda`.")
     jax.config.update("jax_platforms", "cpu")
     (card,) = topologies.get_topology_desc("", "cuda", target_config=H100, topology="1x1x1").devices
-    print("| Sequences | Forms | Loop trips | Kernels | Open loops |\n|---|---|---|---|---|")
+    print("| Sequences | Loop trips | Kernels | Open loops |\n|---|---|---|---|")
     for case in CASES:
         found = measure(card, *case)
         numbers = " | ".join(f"{found[what]:,.0f}" for what in ("trips", "kernels", "open"))
-        print(f"| {case[0]} of {case[1]:,} steps | {case[2]} | {numbers} |", flush=True)
+        print(f"| {case[0]} of {case[1]:,} steps | {numbers} |", flush=True)

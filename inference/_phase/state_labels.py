@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from gazezoo.inference._metropolis import MoveInfo, take
 from gazezoo.inference._phase.slices import overflows, slice_under, weigh
 from gazezoo.models import SequenceModel, Sequences
-from gazezoo.models import _gpu as gpu
 from gazezoo.models._messages import Evidence, Slice
 from gazezoo.models._paths import sample_paths
 from gazezoo.models._phase.emissions import log_densities, rows
@@ -19,7 +18,6 @@ from gazezoo.models._phase.variables import GazeParameters, Labels
 from gazezoo.models._random import subkey
 
 _Rows = tuple[Array, Array, Array]
-_SLOTS_A_LAUNCH = 4
 
 
 def _fold_components(
@@ -44,25 +42,6 @@ def _fold_components(
         return visit(carry, *at, weigh(cut, jnp.full_like(log_density, log_weights[at])) + log_density)
 
     return lax.fori_loop(0, passes.sum(), one, start)
-
-
-def _evidence_of_all_states(
-    model: SequenceModel, gaze: GazeParameters, cut: Slice | None, data: Sequences
-) -> Float[Array, "states gaze"]:
-    """Every slot is scored, in all states at once. To skip one would cost a GPU more than it saves."""
-
-    def score(log_weight: Array, component: Any) -> Array:
-        log_density = log_densities(model.emissions, component, data)
-        weight = weigh(cut, jnp.full_like(log_density, log_weight))
-        return jnp.where(weight > -jnp.inf, weight + log_density, -jnp.inf)
-
-    def add_slot(total: Array, slot: tuple[Array, Any]) -> tuple[Array, None]:
-        return jnp.logaddexp(total, jax.vmap(score)(*slot)), None
-
-    slots = jax.tree.map(lambda x: x.swapaxes(0, 1), (gaze.log_component_weights[:, :-1], gaze.components))
-    nothing = jnp.full((gaze.shared.max_states, len(data.gaze)), -jnp.inf)
-    evidence: Array = lax.scan(add_slot, nothing, slots, unroll=_SLOTS_A_LAUNCH)[0]
-    return evidence
 
 
 def _state_evidence(
@@ -109,11 +88,7 @@ def _draw_components(
         )
         return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
 
-    start = uniform_draw, labels.component
-    drawn: Array = gpu.either(
-        lambda: lax.fori_loop(0, order.shape[1], one, start, unroll=_SLOTS_A_LAUNCH),
-        lambda: lax.fori_loop(0, passes.sum(-1).max(), one, start),
-    )[1]
+    drawn: Array = lax.fori_loop(0, passes.sum(-1).max(), one, (uniform_draw, labels.component))[1]
     return drawn
 
 
@@ -137,8 +112,7 @@ def draw_states_and_components(
     if gaze.shared.max_components == 1 and component_cut is None:
         evidence = _evidence_of_single_components(model, gaze, data)
     else:
-        given = model, gaze, component_cut, data
-        by_state = gpu.either(lambda: _evidence_of_all_states(*given), lambda: _state_evidence(*given))
+        by_state = _state_evidence(model, gaze, component_cut, data)
         evidence = Evidence.by_label(by_state)
 
     if model.states.state_concentration is not None:

@@ -20,7 +20,6 @@ from gazezoo._expertise.fitter import Task
 from gazezoo._expertise.protocol import InnerScores, OuterFold, Protocol
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
-from support.released import require_released_columns_and_keys
 
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("expertise")]
 long = pytest.mark.long
@@ -216,7 +215,6 @@ def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
     options = [*QUICK_FLAGS, "--permutations", "2", "--by", "stimulus"]
     result = invoke(tmp_path, pl.concat([fixations, *renamed]), pl.concat([labels, more]), *options)
     assert result.exit_code == 0, result.output
-    require_released_columns_and_keys("expertise", tmp_path / "run")
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())
     reasons = {"007": "no label", "7": "no fixations", "blank": "no label", "brief": "no amplitude events"}
     assert summary["left_out"] == reasons

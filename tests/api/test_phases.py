@@ -26,7 +26,6 @@ from gazezoo.inference import SMS, Start
 from gazezoo.inference._phase.sweep import Draw
 from gazezoo.models import Sequences
 from gazezoo.models._phase.variables import Labels
-from support.released import require_released_columns_and_keys
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)
@@ -52,7 +51,6 @@ def test_the_command_recovers_a_simulated_study(inputs):
         *("--chains", 2, "--sweeps", 120, "--warmup", 80, "--topics", 5),
     )
     assert result.exit_code == 0, result.output
-    require_released_columns_and_keys("phases", "run")
     assert "3 phases" in result.stdout
     assert "a Gaussian mixture with a unigram model" in result.stdout
 

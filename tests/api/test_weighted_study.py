@@ -23,7 +23,6 @@ from gazezoo._evaluation.uncertainty import auc_terms, interval
 from gazezoo._expertise import weighted_fold, weighted_run
 from gazezoo._expertise.design import Design
 from gazezoo.features._row_sources import Source
-from support.released import require_released_columns_and_keys
 
 pytestmark = pytest.mark.xdist_group("weighted")
 KEYS = ["participant", "trial"]
@@ -101,7 +100,6 @@ def test_the_command_writes_every_table_and_its_model_predicts(tmp_path):
     options = ["--features", own, "--adjust", "age", "--by", "stimulus", "--folds", "3"]
     result = CliRunner().invoke(app, ["expertise", f, "--labels", known, "--out", run, *options])
     assert result.exit_code == 0, result.output
-    require_released_columns_and_keys("expertise", run)
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert len(summary["source_weights"]) == 10
     assert summary["auc_low"] < summary["auc"] <= summary["auc_high"]

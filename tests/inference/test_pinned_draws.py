@@ -1,9 +1,13 @@
-"""With the same seed and settings, every model and kernel draws what it drew in the last release.
+"""With the same seed and settings, every model and kernel draws what is pinned in tests/fixtures/draws.
 
-The moves and the learning that are newer defaults are switched off.
+The pins show that a refactoring has changed no sampler. After a change that is meant to alter the draws,
+run these tests with GAZEZOO_RECORD=1. The moves and the learning that format 1 lacked are switched off.
 """
 
 import inspect
+import json
+import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -12,10 +16,10 @@ import pytest
 from gazezoo._archive.migrations import FORMER_SETTINGS
 from gazezoo.inference import SMS, BlockedGibbs, Start, run_chains
 from gazezoo.models import Capacity, PhaseHMM, StickyHMM
-from support.released import released
 from support.studies import small_study
 from support.zoo import PAIRS, modalities
 
+PINS = Path(__file__).parents[1] / "fixtures" / "draws"
 EVERY_RUN = (PhaseHMM, SMS), (StickyHMM, BlockedGibbs)
 
 
@@ -43,6 +47,10 @@ def draws(kind, sampler):
     [pytest.param(*pair, marks=[] if pair in EVERY_RUN else pytest.mark.long) for pair in PAIRS],
 )
 def test_ten_sweeps_in_float64(kind, sampler):
-    present = draws(kind, sampler)
-    for name, values in released(f"draws-{kind.__name__}-{sampler.__name__}", present).items():
+    present, path = draws(kind, sampler), PINS / f"{kind.__name__}-{sampler.__name__}.json"
+    if os.environ.get("GAZEZOO_RECORD"):
+        lines = (f"{json.dumps(name)}: {json.dumps(values)}" for name, values in sorted(present.items()))
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        pytest.skip("recorded, and so not checked")
+    for name, values in json.loads(path.read_text()).items():
         np.testing.assert_allclose(present[name], values, rtol=1e-8, err_msg=name)
