@@ -12,6 +12,7 @@ import numpy as np
 from jax.scipy.special import erfinv
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from gazezoo.models._random import log_gamma
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 
@@ -37,7 +38,8 @@ def draw_noise(key: PRNGKeyArray, model: ProbitRVM, data: RVMData) -> Noise:
     uniform = open_uniform(uniform_key, (num_sources + 1 + num_rows * 2 * classes,), dtype)
     rows = uniform[num_sources + 1 :].reshape(num_rows, 2, classes)
     shapes = jnp.full(num_rows + 1, model.precision_shape + classes / 2, dtype)
-    gammas = standard_gamma(gamma_key, shapes.at[0].set(data.mask.sum().astype(dtype) * classes / 2))
+    shapes = shapes.at[0].set(data.mask.sum().astype(dtype) * classes / 2)
+    gammas = jnp.exp(log_gamma(gamma_key, shapes)).astype(dtype)
     return Noise(
         walk=normal_quantile(uniform[:num_sources]),
         accept=uniform[num_sources],
@@ -46,28 +48,6 @@ def draw_noise(key: PRNGKeyArray, model: ProbitRVM, data: RVMData) -> Noise:
         stretch=gammas[0],
         precisions=gammas[1:],
     )
-
-
-def standard_gamma(key: PRNGKeyArray, shapes: Float[Array, " draws"]) -> Float[Array, " draws"]:
-    """Marsaglia and Tsang (2000), for shapes of 1 or more. `jax.random.gamma` would loop over the draws.
-
-    The phase models' `log_gamma` reads other random bits, so neither can serve for the other without
-    changing the draws of every stored run.
-    """
-    d = shapes - 1 / 3
-
-    def attempt(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        number, draws = carry
-        uniform = open_uniform(jax.random.fold_in(key, number), (len(shapes), 2), shapes.dtype)
-        x = normal_quantile(uniform[:, 0])
-        t = x / jnp.sqrt(9 * d)
-        # 1 - v + log v for v = (1 + t)^3, written so that large shapes do not cancel.
-        log_ratio = x**2 / 2 + d * (3 * (jnp.log1p(t) - t) - t**2 * (3 + t))
-        accept = (draws == 0) & (t > -1) & (jnp.log(uniform[:, 1]) < log_ratio)
-        return number + 1, jnp.where(accept, d * (1 + t) ** 3, draws)
-
-    start = jnp.zeros((), jnp.uint32), jnp.zeros_like(shapes)
-    return jax.lax.while_loop(lambda carry: ((carry[1] == 0) & (d > 0)).any(), attempt, start)[1]
 
 
 def open_uniform(

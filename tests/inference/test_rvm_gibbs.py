@@ -38,7 +38,7 @@ def test_gamma_draws(x64):
     """Each KS test is at 0.1%. A shape that is off by a tenth of the standard deviation fails it."""
     shapes = np.array([1, 1.05, 3, 40, 1e5])
     with jax.enable_x64(x64):
-        draws = jax.jit(noise.standard_gamma)(jax.random.key(0), np.repeat(shapes, 40_000))
+        draws = jnp.exp(jax.jit(noise.log_gamma)(jax.random.key(0), np.repeat(shapes, 40_000)))
     for shape, x in zip(shapes, np.asarray(draws, float).reshape(5, -1), strict=True):
         assert stats.kstest(x, stats.gamma(shape).cdf).pvalue > 1e-3
         assert stats.kstest(x, stats.gamma(shape + 0.1 * shape**0.5).cdf).pvalue < 1e-6
