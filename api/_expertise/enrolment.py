@@ -24,6 +24,8 @@ class Enrolment:
     column: str
     chosen: Chosen
     tables: dict[str, pl.DataFrame]
+    dropped: dict[str, str]
+    """The reason for each column that those tables have lost."""
     adjust: list[str]
     settings: Settings
 
@@ -43,7 +45,7 @@ class Enrolment:
             cohort,
             events=[one for one in cohort.events if one.source.name not in lacking],
             others=[name for name in others if name not in lacking],
-            unavailable=lacking,
+            unavailable=lacking | self.dropped,
             tables=features_of(cohort.rows, self.tables),
             covariates=covariates(cohort.rows, self.adjust, [self.labels, scanpaths])
             if self.adjust

@@ -1,5 +1,6 @@
 """`ExpertiseResult`: a finished study, as the figures and the report read it."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from gazezoo._expertise.evidence import require_evidence
 from gazezoo._expertise.own_tables import features_of, like_the_studys, read_features
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, prediction_table
+from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.strangeness import cautions
 from gazezoo._expertise.trained import NUM_CHAINS, Trained
@@ -27,7 +29,7 @@ from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._read import read_fixations
 from gazezoo.features._row_sources import Scanpaths
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
-from gazezoo.models._errors import InputError
+from gazezoo.models._errors import GazezooWarning, InputError
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,6 +122,10 @@ class ExpertiseResult(Findings):
         used = storage.usable_sources([events.source for events in cohort.events], sources)
         paths = Scanpaths(numbered(new, rows), len(rows), cohort.trials is not None)
         caution = cautions(self._material.paths, paths, rows, "place" in cohort.others)
+        for name, table in cohort.tables.items():  # A run that was stored by 0.2 may have learned from them.
+            if columns := row_number_columns(cohort.rows.hstack(table)):
+                message = f"Do not trust these classes: {columns[0]!r} of {name} numbered the study's rows."
+                warnings.warn(f"{message} Run the study again without it.", GazezooWarning, stacklevel=2)
         own = features_of(rows, like_the_studys(tables, cohort.tables))
         if isinstance(model, Weighted):
             found = model.probabilities(Material(paths, events_by_row(used, new, rows), cohort.others, own))

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo.features._covariates import KEYS, as_numbers, for_rows
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read import read_labels
@@ -28,6 +29,25 @@ def read_features(given: Any, label: str) -> dict[str, pl.DataFrame]:
                 f"Features are numbers, and the table of {name} has text in {listed(map(repr, text))}."
             )
     return tables
+
+
+def without_row_numbers(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
+    """Return the tables less the columns that only number their rows, and the reason for each that went."""
+    kept, reasons = {}, {}
+    for name, table in tables.items():
+        kept[name] = table.drop(columns := row_number_columns(table))
+        if not columns:
+            continue
+        reasons |= {f"{name}: {column}": "it only numbers the rows" for column in columns}
+        found = (
+            f"In the table of {name}, {listed(map(repr, columns))} seems only to number the rows, which "
+            "can give away the class where they are sorted by it."
+        )
+        advice = "To keep a true measurement, add 0.5 to it, and do not sort the table by it."
+        if not kept[name].drop(KEYS, strict=False).width:
+            raise InputError(f"{found} The table has no other feature. {advice}")
+        warnings.warn(f"{found} It is left out. {advice}", GazezooWarning, stacklevel=3)
+    return kept, reasons
 
 
 def like_the_studys(

@@ -19,7 +19,7 @@ from gazezoo._expertise.cross_validate import DISTRIBUTIONS, Ledger, amount_of_w
 from gazezoo._expertise.design import Design, names_trials, read_folds
 from gazezoo._expertise.distributions import distribution_tests
 from gazezoo._expertise.enrolment import Enrolment, warn_of_limits, with_conditions
-from gazezoo._expertise.own_tables import read_features
+from gazezoo._expertise.own_tables import read_features, without_row_numbers
 from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
@@ -76,7 +76,7 @@ def study_expertise(
             or an `EventSource` adds a histogram. The histogram study has the first three by default, and
             takes only histograms.
         features: A table of numbers for each participant or trial, as one more source, or a dict of such
-            tables by name.
+            tables by name. A column that only numbers the rows is left out, with a warning.
         rows: What is classified: each "participant", or each "trial". By default trials, if a person's labels
             differ.
         holdout_by: What a fold holds out whole: "participant" (the default) or "stimulus".
@@ -111,7 +111,8 @@ def study_expertise(
     if own_folds and repeats is not None:
         raise InputError("Folds of your own are used once. Leave out repeats.")
     table, label_table = read_fixations(fixations), read_labels(labels)
-    tables, adjust = read_features(features, label), column_names(adjust)
+    tables, dropped = without_row_numbers(read_features(features, label))
+    adjust = column_names(adjust)
     if rows is None and (varies_within_people(label_table, label) or names_trials(own_folds)):
         rows = "trial"
     choices: dict[str, Any] = {
@@ -130,7 +131,7 @@ def study_expertise(
     )
     scanpaths = with_gaze_shifts(with_conditions(table, label_table, by), max_pause_ms, by)
     enrolment = Enrolment(
-        label_table, label, choose(sources, table, settings.weighted), tables, adjust, settings
+        label_table, label, choose(sources, table, settings.weighted), tables, dropped, adjust, settings
     )
     cohort = enrolment.cohort(scanpaths)
     warn_of_limits(cohort, scanpaths, max_pause_ms, choices["folds"], settings.holdout_by)
