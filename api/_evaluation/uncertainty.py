@@ -25,41 +25,15 @@ def interval(correct: Float[np.ndarray, " trials"], units: Int[np.ndarray, " tri
         # The variance is itself an estimate from few units.
         doubt = (stats.t.ppf(LEVEL / 2, size - 1) / stats.t.ppf(LEVEL / 2, count - 1)) ** 2
         effective = min(accuracy * (1 - accuracy) / variance, size) * doubt
-    right, wrong = effective * accuracy, effective * (1 - accuracy)
+    return clopper_pearson(accuracy, effective)
+
+
+def clopper_pearson(share: float, size: float) -> tuple[float, float]:
+    """Return the exact 95% interval of a binomial share, for a `size` that need not be whole."""
+    right, wrong = size * share, size * (1 - share)
     low = stats.beta.ppf(LEVEL / 2, right, wrong + 1) if right > 0 else 0
     high = stats.beta.isf(LEVEL / 2, right + 1, wrong) if wrong > 0 else 1
     return float(low), float(high)
-
-
-def auc_terms(
-    labels: Int[np.ndarray, " trials"], scores: Float[np.ndarray, "trials classes"]
-) -> Float[np.ndarray, " trials"]:
-    """Terms whose mean is the AUC and whose spread is its uncertainty (DeLong et al. 1988)."""
-    terms = np.zeros(scores.shape[::-1])
-    for code, (term, column) in enumerate(zip(terms, scores.round(10).T, strict=True)):
-        member, ranks = labels == code, stats.rankdata(column)
-        below = [(ranks[side] - stats.rankdata(column[side])) / (~side).sum() for side in (member, ~member)]
-        area = below[0].mean()
-        term[member] = area + (below[0] - area) / member.mean()
-        term[~member] = area + (1 - below[1] - area) / (~member).mean()
-    return np.asarray(terms.mean(0))
-
-
-def auc_interval(
-    labels: Int[np.ndarray, " trials"],
-    scores: Float[np.ndarray, "trials classes"],
-    units: Int[np.ndarray, " trials"],
-) -> tuple[float, float]:
-    """Return a 95% interval for the AUC."""
-    return interval(auc_terms(labels, scores), units)
-
-
-def mean_interval(
-    terms: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]
-) -> tuple[float, float]:
-    """A 95% interval for a mean, such as a difference of two scores, by the variance between units."""
-    reach = stats.t.isf(LEVEL / 2, len(np.unique(units)) - 1) * np.sqrt(_variance(terms, units))
-    return float(terms.mean() - reach), float(terms.mean() + reach)
 
 
 def _variance(terms: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]) -> float:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gazezoo._evaluation.auc import auc_interval
 from gazezoo._evaluation.folds import units_of
-from gazezoo._evaluation.uncertainty import LEVEL, auc_interval
+from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._expertise.result import Findings
 from gazezoo.models._errors import InputError
 

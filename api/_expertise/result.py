@@ -8,7 +8,8 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo._evaluation import measures
-from gazezoo._evaluation.uncertainty import auc_terms, interval
+from gazezoo._evaluation.auc import auc_interval
+from gazezoo._evaluation.uncertainty import interval
 from gazezoo._expertise.baselines import baseline_table
 from gazezoo._expertise.cohort import Cohort
 from gazezoo._expertise.cross_validate import OutOfFold
@@ -69,9 +70,9 @@ def collect(
     probabilities = found.headline.mean(0)
     confusion, counts = measures.confusion_matrix(labels, probabilities), np.bincount(labels)
     majority_rate = float(counts.max() / len(labels))
-    terms = {
-        "accuracy": measures.votes(probabilities)[np.arange(len(labels)), labels],
-        "auc": auc_terms(labels, probabilities),
+    intervals = {
+        "accuracy": interval(measures.votes(probabilities)[np.arange(len(labels)), labels], units),
+        "auc": auc_interval(labels, probabilities, units),
     }
     summary = {
         "n_observers": names["participant"].n_unique(),
@@ -80,8 +81,8 @@ def collect(
         **measures.summarize(labels, probabilities, paper),
         **{
             f"{name}_{end}": x
-            for name in terms
-            for end, x in zip(("low", "high"), interval(terms[name], units), strict=True)
+            for name, ends in intervals.items()
+            for end, x in zip(("low", "high"), ends, strict=True)
         },
         "log_loss": measures.log_loss(labels, probabilities),
         "majority_rate": majority_rate,

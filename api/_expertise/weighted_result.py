@@ -5,27 +5,18 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
 
 from gazezoo._evaluation import measures
+from gazezoo._evaluation.auc import auc_gain
 from gazezoo._evaluation.shortcuts import shortcuts
-from gazezoo._evaluation.uncertainty import auc_terms, mean_interval, p_better
+from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._expertise.cohort import Cohort
 from gazezoo._expertise.cross_validate import Ledger, OutOfFold
 from gazezoo._expertise.design import Design
 from gazezoo._expertise.distributions import shuffled_tests
 from gazezoo._expertise.result import Findings, collect
 
-Scores = Float[np.ndarray, "rows classes"]
 ALL = "all"
-
-
-def _gain(
-    labels: Int[np.ndarray, " rows"], units: Int[np.ndarray, " rows"], more: Scores, less: Scores
-) -> tuple[float, float, float]:
-    """In AUC, with its interval."""
-    terms = auc_terms(labels, more) - auc_terms(labels, less)
-    return float(terms.mean()), *mean_interval(terms, units)
 
 
 def collect_weighted(cohort: Cohort, design: Design, ledger: Ledger) -> Findings:
@@ -60,7 +51,7 @@ def collect_weighted(cohort: Cohort, design: Design, ledger: Ledger) -> Findings
     weights, without = np.array([fold["weights"] for fold in folds]), pooled("without") if several else None
     rows = [
         (name, own.mean(), own.min(), own.max(), measures.auc(labels, alone[at]))
-        + ((None,) * 3 if without is None else _gain(labels, units, headline, without[at]))
+        + ((None,) * 3 if without is None else auc_gain(labels, headline, without[at], units))
         for at, (name, own) in enumerate(zip(names, weights.T, strict=True))
     ]
     numbers = "weight", "weight_min", "weight_max", "auc_alone", "auc_loss", "auc_loss_low", "auc_loss_high"
@@ -88,7 +79,7 @@ def collect_weighted(cohort: Cohort, design: Design, ledger: Ledger) -> Findings
             **dict(
                 zip(
                     ("auc_gain", "auc_gain_low", "auc_gain_high"),
-                    _gain(labels, units, both, plain),
+                    auc_gain(labels, both, plain, units),
                     strict=True,
                 )
             ),

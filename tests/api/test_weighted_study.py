@@ -19,7 +19,6 @@ from gazezoo._cli.main import app
 from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Split
 from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
-from gazezoo._evaluation.uncertainty import auc_terms, interval
 from gazezoo._expertise import weighted_fold, weighted_run
 from gazezoo._expertise.design import Design
 from gazezoo.features._row_sources import Source
@@ -369,19 +368,6 @@ def test_shuffles_keep_each_folds_classes_and_each_persons_label():
     assert (found.reshape(-1, 3, 12).sum(2) == 6).all()
     assert not np.ptp(found.reshape(-1, 12, 3), axis=2).any()
     assert len(np.unique(found, axis=0)) == 6**3
-
-
-def test_the_interval_of_the_auc_allows_for_people():
-    """A rate of 5% in 400 studies has a standard error of 1.1%. The planted error ignores the people."""
-    rng, person, misses = np.random.default_rng(0), np.repeat(np.arange(30), 10), np.zeros(2)
-    labels, truth = person % 2, stats.norm.cdf(0.5)
-    for _ in range(400):
-        score = labels + rng.normal(size=30)[person] + rng.normal(size=300)
-        terms = auc_terms(labels, np.column_stack([-score, score]))
-        bounds = (interval(terms, units) for units in (person, np.arange(300)))
-        misses += [not low <= truth <= high for low, high in bounds]
-    assert terms.mean() == pytest.approx(roc_auc_score(labels, score))
-    assert misses[0] / 400 < 0.085 < 0.2 < misses[1] / 400
 
 
 @pytest.mark.long
