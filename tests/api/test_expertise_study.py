@@ -11,14 +11,17 @@ import pytest
 from sklearn import metrics
 from typer.testing import CliRunner
 
+import gazezoo
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
 from gazezoo._evaluation import measures, threads
 from gazezoo._expertise import cross_validate, many_fits, text
 from gazezoo._expertise.cohort import gather, label_by_participant
+from gazezoo._expertise.distributions import distribution_tests
 from gazezoo._expertise.fitter import Task
 from gazezoo._expertise.protocol import InnerScores, OuterFold, Protocol
 from gazezoo._expertise.settings import resolve_settings
+from gazezoo._report import expertise_report
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
 
 pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("expertise")]
@@ -188,6 +191,16 @@ def test_the_paper_protocol_has_the_papers_settings():
     )
 
 
+def test_only_the_papers_protocol_has_the_pooled_p_value(study, saved_runs):
+    for other in (study, gazezoo.load(saved_runs / "expertise")):
+        assert "p_pooled" not in other.distributions
+        assert "pooled" not in str(other)
+    tests = distribution_tests(np.random.default_rng(0), study._cohort, paper=True)
+    paper = dataclasses.replace(study, distributions=tests)
+    assert "p, pooled (too small)" in str(paper)
+    assert "p, pooled" in expertise_report(paper)
+
+
 def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_wins(study):
     summary = study.summary | {"p_permutation": 0.1, "accuracy": 0.5, "auc": 0.6}
     said = text.verdict(
@@ -278,6 +291,7 @@ def relabel(who, label):
         (pl.int_range(18).replace(3, None).alias("age"), ["--adjust", "age"], "no 'age' for participant p04"),
         (pl.int_range(18).cast(str).replace("3", "3y").alias("age"), ["--adjust", "age"], "and also '3y'"),
         (pl.col("label"), ["--rows", "trial", "--protocol", "paper"], "does not go with trials as rows"),
+        (pl.col("label"), ["--search", "small", "--sources", "joint"], "does not go with --sources joint"),
         (pl.col("label"), ["--rows", "participant", "--holdout-by", "stimulus"], "use --rows trial"),
         (pl.col("label"), ["--holdout-by", "stimulus", "--sources", "place"], "none of these sources: place"),
         (pl.col("label"), ["--seed", "-1"], "seed must be"),
@@ -318,6 +332,7 @@ def test_the_smallest_study_runs_with_a_warning(settings):
         found = study_expertise(*simulate_expertise(2, 2), permutations=1, **settings)
     assert np.isfinite(found.summary["log_loss"])
     assert found.verdict.startswith("Too few permutations")
+    assert ("p_pooled" in found.distributions) == ("protocol" in settings)
 
 
 @long

@@ -1,9 +1,11 @@
 """The study with weighted sources: people and trials as rows, its tests, its reasons and its new rows."""
 
 import json
+import re
 import signal
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,9 +21,17 @@ from gazezoo._cli.main import app
 from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Split
 from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
-from gazezoo._expertise import weighted_fold, weighted_run
+from gazezoo._expertise import own_tables
+from gazezoo._expertise.cross_validate import Ledger
 from gazezoo._expertise.design import Design
+from gazezoo._expertise.enrolment import Enrolment
+from gazezoo._expertise.evidence import require_evidence
+from gazezoo._expertise.settings import resolve_settings
+from gazezoo._expertise.sources import choose
+from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo.features._row_sources import Source
+from gazezoo.features._scanpath_events import with_gaze_shifts
 
 pytestmark = pytest.mark.xdist_group("weighted")
 KEYS = ["participant", "trial"]
@@ -29,6 +39,9 @@ KEYS = ["participant", "trial"]
 
 def people(effect=3, seed=0, size=9):
     return simulate_expertise(size, size, effect=effect, fixations_per_trial=30, seed=seed)
+
+
+NOISE = people()[1].select("participant", visit=np.arange(18), noise=np.random.default_rng(0).normal(size=18))
 
 
 def trials(seed=0, pull=0.5, size=12, stimuli=6):
@@ -56,6 +69,12 @@ def by_trial():
 @pytest.fixture(scope="module")
 def by_person():
     return study_expertise(*people(), folds=3, unit="px")
+
+
+@pytest.fixture(scope="module")
+def nothing():
+    with pytest.warns(GazezooWarning, match="'visit' seems only to number the rows"):
+        return study_expertise(*people(effect=0), features=NOISE, folds=3)
 
 
 def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
@@ -92,7 +111,9 @@ def test_the_command_writes_every_table_and_its_model_predicts(tmp_path):
     fixations, labels = people()
     fixations.write_csv(tmp_path / "f.csv")
     labels.with_columns(age=pl.int_range(18) % 5).write_csv(tmp_path / "l.csv")
-    labels.select("participant", score=pl.int_range(18) % 4).write_csv(tmp_path / "own.csv")
+    labels.select("participant", score=pl.int_range(18) % 4).with_row_index("").write_csv(
+        tmp_path / "own.csv"
+    )
     f, known, own, run, new = (
         str(tmp_path / name) for name in ("f.csv", "l.csv", "own.csv", "run", "new.csv")
     )
@@ -101,6 +122,9 @@ def test_the_command_writes_every_table_and_its_model_predicts(tmp_path):
     assert result.exit_code == 0, result.output
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert len(summary["source_weights"]) == 10
+    assert "only to number the rows" in " ".join(result.stderr.split())
+    texts = [path.read_text() for path in (tmp_path / "run").iterdir() if path.suffix != ".zip"]
+    assert not any(re.search("p_pooled|p, pooled|too small", text) for text in [*texts, result.stdout])
     assert summary["auc_low"] < summary["auc"] <= summary["auc_high"]
     assert summary["adjusted"]["p_scanpaths_add"] < 0.05
     table = pl.read_csv(tmp_path / "run/features.csv")
@@ -168,35 +192,77 @@ def test_bad_folds_are_refused(folds, message):
         study_expertise(*people(), folds=folds)
 
 
-def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ignore_people(monkeypatch):
+def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ignore_people():
     """A valid test makes more than 4 claims in 20 with probability 0.003."""
-    monkeypatch.setattr(weighted_fold.WeightedFold, "predictions", lambda _: None)
-
-    def p_value(study):
-        ledger = weighted_run.Ledger()
-        weighted_run.WeightedRun(*study, ledger).run(lambda _: None)
-        return np.mean(np.array(ledger.statistics) >= ledger.statistics[0])
-
-    claims, planted, made = 0, 0, []
-    monkeypatch.setattr("gazezoo._front.study_expertise._weigh", lambda run, *_: made.append(run) or 1 / 0)
+    settings = resolve_settings(permutations=99, folds=3, rows="trial")
+    free, claims = Shuffler(np.arange(72), np.zeros(72, int), "freely"), np.zeros(2)
     for seed in range(20):
-        with pytest.raises(ZeroDivisionError):
-            study_expertise(*trials(seed, pull=0), permutations=99, folds=3)
-        run = made.pop()
-        free = Shuffler(np.arange(72), np.zeros(72, int), "freely")
-        careless = Design(run._design.units, run._design.repeats, free, seed)
-        claims += p_value((run._cohort, run._material, run._design, run._settings)) <= 0.05
-        planted += p_value((run._cohort, run._material, careless, run._settings)) <= 0.05
-    assert claims <= 4 < 10 <= planted
+        fixations, labels = trials(seed, pull=0)
+        scanpaths = with_gaze_shifts(fixations)
+        enrolment = Enrolment(labels, "label", choose(None, fixations, True), {}, {}, [], settings)
+        cohort = enrolment.cohort(scanpaths)
+        design, material = Design.of(cohort, settings, seed), Material.of(cohort, scanpaths)
+        for at, one in enumerate([design, replace(design, shuffler=free)]):
+            # A ledger that has every fold's predictions leaves only the test to do.
+            ledger = Ledger(folds={f"0 {number}": {} for number in range(3)})
+            WeightedRun(cohort, material, one, settings, ledger).run(lambda _: None)
+            claims[at] += np.mean(np.array(ledger.statistics) >= ledger.statistics[0]) <= 0.05
+    assert claims[0] <= 4 < 10 <= claims[1]
 
 
-def test_one_population_gets_no_claim_and_no_outline():
+def test_one_population_gets_no_claim_and_no_outline(nothing):
+    assert nothing.verdict.startswith("No evidence")
+    assert "heaviest" not in nothing.verdict
+    assert nothing.differences["p_holm"].min() > 0.05
+    assert not plots.gaze_difference(nothing)[0].collections
+
+
+def test_a_row_number_would_be_a_discovery_and_is_named_instead(nothing, monkeypatch):
+    assert nothing.summary["sources_left_out"] == {"features: visit": "it only numbers the rows"}
+    assert "features: visit is left out" in str(nothing)
+    monkeypatch.setattr(own_tables, "row_number_columns", lambda _: [])
     fixations, labels = people(effect=0)
-    found = study_expertise(fixations, labels, folds=3)
-    assert found.verdict.startswith("No evidence")
-    assert "heaviest" not in found.verdict
-    assert found.differences["p_holm"].min() > 0.05
-    assert not plots.gaze_difference(found)[0].collections
+    fooled = study_expertise(fixations, labels, features=NOISE, sources="duration", folds=3, permutations=99)
+    assert fooled.summary["p_permutation"] <= 0.05
+    with pytest.warns(GazezooWarning, match="'visit' of features numbered the study's rows"):
+        fooled.classify(fixations, features=NOISE)
+
+
+def test_a_study_that_found_nothing_classifies_only_on_request(nothing, tmp_path):
+    fixations = people(effect=0)[0]
+    with pytest.raises(InputError, match=r"found no evidence.*without_evidence=True"):
+        nothing.classify(fixations, features=NOISE)
+    # The new rows' numbers count for nothing, and need not be given.
+    tables = NOISE.with_columns(pl.col("visit").reverse()), NOISE.drop("visit")
+    assert_frame_equal(*(nothing.classify(fixations, features=one, without_evidence=True) for one in tables))
+
+    nothing.save(run := tmp_path / "run")
+    fixations.write_csv(tmp_path / "f.csv")
+    NOISE.write_csv(tmp_path / "own.csv")
+    files = {"--fixations": "f.csv", "--features": "own.csv", "--out": "new.csv"}
+    predict = ["predict", str(run), *(f"{option}={tmp_path / name}" for option, name in files.items())]
+    for others in ([], ["--insist"]):
+        refused = CliRunner().invoke(app, [*predict, *others])
+        assert (refused.exit_code, "--without-evidence" in refused.stderr) == (2, True)
+        assert not (tmp_path / "new.csv").exists()
+    assert "No evidence" in CliRunner().invoke(app, [*predict, "--without-evidence"]).stdout
+    assert len(pl.read_csv(tmp_path / "new.csv")) == 18
+
+
+@pytest.mark.parametrize("shuffles", [0, 18])
+def test_with_too_few_shuffles_the_interval_of_the_auc_decides(nothing, by_person, by_trial, shuffles):
+    def require(study):
+        require_evidence(replace(study, null_scores=study.null_scores[:shuffles]), study.settings)
+
+    require(by_person)
+    require(by_trial)
+    with pytest.raises(InputError, match=r"too few permutations.*not shown to be above chance"):
+        require(nothing)
+
+
+def test_naming_the_papers_sources_keeps_the_classifier_and_its_test():
+    found = study_expertise(*people(), sources=["amplitude", "direction", "duration"], folds=2)
+    assert (found.settings["method"], found.settings["test"], len(found.sources)) == ("ridge", "quick", 3)
 
 
 def test_the_map_outlines_the_spot_that_a_task_draws(by_trial):
