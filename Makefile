@@ -1,7 +1,10 @@
 # Needs only Python 3.11 or later and make. Everything is installed inside the checkout.
 PYTHON ?= python3
+VENV ?= .venv
 UV := .tools/bin/uv
-BIN := .venv/bin
+BIN := $(VENV)/bin
+# The compiler has many threads, and glibc would give each a heap that it never returns.
+PYTEST := MALLOC_ARENA_MAX=2 $(BIN)/pytest -n 2 --dist loadgroup
 # Not `uv sync`: it resolves every extra, and so fails where an index lacks the GPU or TPU packages.
 INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml
 
@@ -11,26 +14,26 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/python -m pip install --quiet uv
 
-.venv/bin/python .bench/bin/python: | $(UV)
-	$(UV) venv --quiet --python .tools/bin/python $(@:/bin/python=)
+$(BIN)/python .bench/bin/python: | $(UV)
+	$(UV) venv --quiet --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" $(@:/bin/python=)
 
-setup: .venv/bin/python | $(UV)
+setup: $(BIN)/python | $(UV)
 	$(INSTALL) --python $< --group dev
 
 demo: setup
 	$(BIN)/gazezoo demo
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadgroup --doctest-modules --pyargs gazezoo tests
+	$(PYTEST) --doctest-modules --pyargs gazezoo tests
 
 test-examples: setup
-	$(BIN)/pytest -n 2 -m examples tests/docs tests/inference/test_composed_models.py
+	$(PYTEST) -m examples tests/docs tests/inference/test_composed_models.py
 
 test-matrix: setup
-	$(BIN)/pytest -n 2 -m matrix tests/inference
+	$(PYTEST) -m matrix tests/inference
 
 test-long: setup
-	$(BIN)/pytest -n 2 --dist loadgroup -m long
+	$(PYTEST) -m long
 
 lint: setup
 	$(BIN)/ruff check .
@@ -42,7 +45,7 @@ smoke: $(UV)
 	.ci/smoke
 
 docs: setup
-	$(INSTALL) --python .venv/bin/python --group docs
+	$(INSTALL) --python $(BIN)/python --group docs
 	$(BIN)/mkdocs build --strict
 
 tutorials: setup
