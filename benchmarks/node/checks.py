@@ -1,12 +1,11 @@
 """Whether this device gets the right answers. Each function is a part, and fails by raising."""
 
 import hashlib
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import jax
 import numpy as np
+from turns import in_new_processes
 from workloads import NUM_STATES, VOCABULARY, simulate, tiny_model
 
 from gazezoo._expertise.many_fits import Job, fit_and_predict
@@ -17,8 +16,6 @@ from gazezoo.inference.testing import invariance_test
 from gazezoo.models import Capacity, Gaussian, PhaseHMM, ProbitRVM, Sequences
 from gazezoo.models._numerics import add_at, count, segment_sum
 
-KEY = jax.random.key(0)
-HOST = jax.devices("cpu")[0]
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
 
 
@@ -73,14 +70,15 @@ def _ragged():
 def _labels_that_differ(num_sweeps):
     """The share in each sweep, which this device and the host's processor both make from the same state."""
     kernel, data = _ragged()
-    with jax.default_device(HOST):
-        state = kernel.init(KEY, 0, None, (data,), {})
+    host = jax.devices("cpu")[0]
+    with jax.default_device(host):
+        state = kernel.init(jax.random.key(0), 0, None, (data,), {})
 
     shares = []
     for _ in range(num_sweeps):
         ours, state = (
             advance(*jax.device_put((kernel._model, state, data), device), kernel._plan)[0]
-            for device in (jax.devices()[0], HOST)
+            for device in (jax.devices()[0], host)
         )
         assert ours.failure.block == -1
         pairs = zip(*jax.device_get((ours.chain.labels, state.chain.labels)), strict=True)
@@ -101,22 +99,21 @@ def float64():
         assert not _labels_that_differ(9).any()
 
 
-def _digest(stop_after=None):
+def _digest(stop_after):
     kernel, data = _ragged()
-    earlier = None
+    key, earlier = jax.random.key(0), None
     if stop_after:
-        *_, stopped = run_chains(KEY, kernel, data, num_chains=4, num_sweeps=stop_after)
+        *_, stopped = run_chains(key, kernel, data, num_chains=4, num_sweeps=stop_after)
         earlier = jax.device_get(stopped._progress)
-    *_, last = run_chains(KEY, kernel, data, num_chains=4, num_sweeps=30, resume=earlier)
+    *_, last = run_chains(key, kernel, data, num_chains=4, num_sweeps=30, resume=earlier)
     numbers = jax.tree.leaves(jax.device_get((last.sites, last.states, last.draws)))
     return hashlib.sha256(b"".join(x.tobytes() for x in numbers)).hexdigest()[:16]
 
 
 def resume():
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other_process:
-        whole, resumed = other_process.submit(_digest), _digest(stop_after=11)
-        print(f"Four chains after 30 sweeps: {whole.result()}. Resumed in another process: {resumed}.")
-        assert whole.result() == resumed
+    whole, resumed = in_new_processes(_digest, [None, 11], at_once=2)
+    print(f"Four chains after 30 sweeps: {whole}. Resumed in another process: {resumed}.")
+    assert whole == resumed
 
 
 def sums():
@@ -150,7 +147,7 @@ def rvm():
     for name in ("mrvm1", "mrvm2", "gibbs"):
         method = Method(name, ProbitRVM(2), num_warmup=30, num_samples=60)
         ours = np.exp(fit_and_predict(method, jobs, batch_size=64))
-        with jax.default_device(HOST):
+        with jax.default_device(jax.devices("cpu")[0]):
             theirs = np.exp(fit_and_predict(method, jobs))
         gap, accuracy = np.abs(ours - theirs).max(), (ours.argmax(-1) == labels)[:, 40:].mean()
         print(f"{name}: held-out accuracy {accuracy:.3f}. Probabilities are within {gap:.0e} of the CPU's.")

@@ -2,7 +2,7 @@
 
 It runs from a clone, and installs and downloads nothing. It needs JAX, NumPyro, SciPy, Optax, Equinox and
 jaxtyping. A timing that needs more says so and is left out. Parts compile side by side, and each is timed
-while the others wait.
+while the others wait. On a TPU they take turns, since only one process can open it.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CHECKS = "invariance", "blocked", "planted", "float32", "float64", "resume", "sums", "rvm"
-TIMINGS = "paths", "sweep", "million", "chains", "expertise"
+TIMINGS = "paths", "sweep", "million", "chains", "long", "expertise"
 PARTS = "machine", *CHECKS, *TIMINGS
 _LEFT_OUT = 3
 
@@ -28,6 +28,13 @@ def link_package(folder):
     package.mkdir()
     for path in (*(ROOT / "api").iterdir(), ROOT / "models", ROOT / "inference", ROOT / "features"):
         (package / path.name).symlink_to(path)
+
+
+def most_processes():
+    """How many parts may run at once. JAX is asked in another process, which then lets go of the device."""
+    ask = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
+    backend = subprocess.run(ask, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+    return 1 if backend == "tpu" else len(os.sched_getaffinity(0))
 
 
 def run_here(part):
@@ -69,13 +76,15 @@ def main():
     if not options.out.parent.is_dir():
         parser.error(f"There is no folder {options.out.parent}.")
     parts, began = [part for part in PARTS if part in (options.parts or PARTS)], time.monotonic()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    processes = most_processes()
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(processes) as pool:
         link_package(Path(folder))
         paths = folder, str(ROOT / "benchmarks" / "speed"), *filter(None, [os.environ.get("PYTHONPATH")])
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(paths),
             "PYTHONUNBUFFERED": "1",
             "GAZEZOO_TURNS": os.environ.get("GAZEZOO_TURNS", f"{folder}/turns"),
+            "GAZEZOO_PROCESSES": str(processes),
             "JAX_ENABLE_COMPILATION_CACHE": "0",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         }

@@ -1,22 +1,21 @@
 """How fast this device is. Each function is a part."""
 
-import multiprocessing
 import os
 import platform
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
 
 import jax
 from timing import seconds
-from turns import alone
-from workloads import whole_model
+from turns import alone, in_new_processes
+from workloads import NUM_STATES, VOCABULARY, simulate
 
-from gazezoo.inference import run_chains
+from gazezoo.inference import SMS, Beam, Start, run_chains
+from gazezoo.models import PhaseHMM, Sequences, StickyHMM
 
 
 def machine():
@@ -41,11 +40,16 @@ def _kernels(work):
     return sum(1 for line in lines if line.name.startswith("Stream") for _ in line.events)
 
 
-def _sweep(num_sequences, num_chains):
+def _whole_model(num_sequences):
+    """The default SMS kernel on three phases, nested mixtures and words, from a start near the truth."""
+    data = Sequences.from_arrays(*simulate(num_sequences)[:2], vocabulary_size=VOCABULARY)
+    return SMS(PhaseHMM.for_data(data), start=Start(states=NUM_STATES)), data
+
+
+def _sweep(kernel, data, num_chains=1):
     """Through `run_chains`, so with its visits to the host. The chain has settled for 30 sweeps."""
     on_cpu = jax.default_backend() == "cpu"
     settling, size = (1, 1) if on_cpu else (30, 16)
-    kernel, data = whole_model(num_sequences)
     chains = run_chains(jax.random.key(0), kernel, data, num_chains=num_chains)
 
     def advance(number):
@@ -66,15 +70,21 @@ def _sweep(num_sequences, num_chains):
 
 
 def sweep():
-    _sweep(200, 1)
+    _sweep(*_whole_model(200))
 
 
 def million():
-    _sweep(2000, 1)
+    _sweep(*_whole_model(2000))
 
 
 def chains():
-    _sweep(200, 64)
+    _sweep(*_whole_model(200), num_chains=64)
+
+
+def long():
+    """A sticky HMM on a single sequence, in which nothing but time can run in parallel."""
+    data = Sequences.from_arrays(simulate(1, 30_000)[0])
+    _sweep(Beam(StickyHMM.for_data(data), start=Start(states=NUM_STATES)), data)
 
 
 def _study(platforms):
@@ -96,6 +106,4 @@ def expertise():
     import sklearn  # noqa: F401
 
     with alone():
-        for platforms in ("cpu",) if jax.default_backend() == "cpu" else (None, "cpu"):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                print(process.submit(_study, platforms).result())
+        print(*in_new_processes(_study, [None, "cpu"], at_once=1), sep="\n")

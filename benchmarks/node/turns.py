@@ -1,7 +1,9 @@
 """Parts share the machine, except while one of them is being timed."""
 
 import fcntl
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
@@ -22,3 +24,10 @@ def alone():
     fcntl.flock(_lock(), fcntl.LOCK_EX)
     yield
     join()
+
+
+def in_new_processes(function, arguments, at_once):
+    """Each call's result. The caller must not have used JAX, since that would hold a TPU."""
+    at_once = min(at_once, int(os.environ["GAZEZOO_PROCESSES"]))
+    with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        return list(pool.map(function, arguments))

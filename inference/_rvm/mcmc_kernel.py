@@ -8,8 +8,8 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.infer
 from jaxtyping import Array, PRNGKeyArray
-from numpyro.infer.gibbs import GIBBS_SITES_KWARG
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
@@ -94,7 +94,7 @@ class RVMGibbs(MCMCKernel):  # type: ignore[misc]
         def one_chain(state: RVMGibbsState) -> RVMGibbsState:
             sites = {name.removeprefix(target.prefix): z for name, z in state.z.items()} | target.given
             state = state._replace(z=sites)
-            if model_kwargs.get(GIBBS_SITES_KWARG):
+            if model_kwargs.get(numpyro.infer.gibbs.GIBBS_SITES_KWARG):
                 # The other blocks move with the auxiliaries integrated out, which makes the old ones void.
                 key = jax.random.fold_in(jax.random.fold_in(state.rng_key, state.i), _FRESH_AUXILIARIES)
                 scores = class_scores(sites, target.data.grams)

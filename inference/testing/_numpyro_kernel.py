@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from numpyro import handlers
+from numpyro import handlers, infer
 from numpyro.distributions import biject_to
-from numpyro.infer import BarkerMH, Gibbs, init_to_value
 from numpyro.infer.mcmc import MCMCKernel
 
 from gazezoo.inference._phase.kernels import PhaseKernel
@@ -31,14 +30,16 @@ _PLAIN = "or write step and simulate as plain functions"
 
 
 def _blocks(kernel: MCMCKernel) -> Iterator[MCMCKernel]:
-    for block, _ in kernel.blocks if isinstance(kernel, Gibbs) else ():
+    for block, _ in kernel.blocks if isinstance(kernel, infer.Gibbs) else ():
         yield block
         yield from _blocks(block)
 
 
 def _with_auxiliaries(key: Array, kernel: MCMCKernel, state: Any, args: Any, kwargs: Any) -> Any:
     """`RVMGibbs` keeps more than its sites, and an exact draw has those from their conditional too."""
-    if isinstance(kernel, Gibbs) and len(kernel.blocks) == 1:  # Beside other blocks it draws them itself.
+    if (
+        isinstance(kernel, infer.Gibbs) and len(kernel.blocks) == 1
+    ):  # Beside other blocks it draws them itself.
         only = _with_auxiliaries(key, kernel.blocks[0][0], state.block_states[0], args, kwargs)
         return state._replace(block_states=(only,))
     if not isinstance(kernel, RVMGibbs):
@@ -68,7 +69,7 @@ class NumPyroHarness(Harness):
         if kernel.is_ensemble_kernel:
             raise InputError(f"An ensemble's chains are not independent. Test another kernel, {_PLAIN}.")
         # Only as a block does a kernel of ours show all its sites.
-        self._kernel = Gibbs([(kernel, None)]) if isinstance(kernel, PhaseKernel) else kernel
+        self._kernel = infer.Gibbs([(kernel, None)]) if isinstance(kernel, PhaseKernel) else kernel
         self._joint, self._of_arrays = Joint(model, like), ArrayStatistics()
         self._sample = cache(lambda steps: in_batches(partial(self._sample_one, steps), in_turn=True))
         self._describe = in_batches(self._describe_one, in_turn=True)
@@ -99,8 +100,8 @@ class NumPyroHarness(Harness):
                     f"The test draws {', '.join(hidden)} anew, and cannot hand that to a kernel without "
                     f"wrap_model. Make it an argument that the model uses only as obs=, {_PLAIN}."
                 ) from None
-        if isinstance(kernel, BarkerMH):  # With a model it ignores init_params.
-            kernel._init_strategy = init_to_value(values=sites)
+        if isinstance(kernel, infer.BarkerMH):  # With a model it ignores init_params.
+            kernel._init_strategy = infer.init_to_value(values=sites)
         for block in _blocks(kernel):
             if isinstance(block, PhaseKernel):  # As a block it ignores init_params.
                 block._first, block._held_sweeps = self._joint.chain(sites), 0
