@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 from scipy import sparse, special, stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score, cross_validate
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import gazezoo
@@ -217,7 +217,8 @@ def test_given_data_the_transformer_fits_each_fold_to_its_training_trials_alone(
     words = WORDS.with_columns(
         word=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("secret")).otherwise("word")
     )
-    model = make_pipeline(PhaseShares(align(words=words), fit_settings=SETTINGS), KNeighborsClassifier())
+    weakly_penalised = LogisticRegression(class_weight={"sure": 100, "unsure": 100})
+    model = make_pipeline(PhaseShares(align(words=words), fit_settings=SETTINGS), weakly_penalised)
     found = cross_validate(model, TRIALS, LABELS["mood"].to_numpy(), cv=splits, return_estimator=True)
     own = found["estimator"][0][0].phase_fit_
     assert_frame_equal(own.trials.select(TRIALS.columns), TRIALS[splits[0][0]], check_row_order=False)
