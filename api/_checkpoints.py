@@ -9,17 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gazezoo._archive import former_settings, read_archive, same, write_archive
 from gazezoo._archive.file import DamagedError
-from gazezoo._run_folder import (
-    CHECKPOINT,
-    MODEL,
-    SUMMARY,
-    claim,
-    holds_a_run,
-    refuse_a_finished_run,
-    refuse_to_replace_own_files,
-)
+from gazezoo._run_folder import CHECKPOINT, MODEL, claim, refuse_a_finished_run
 from gazezoo.features._whole_file import LockedError
 from gazezoo.inference._process_group import ProcessGroup
 from gazezoo.models._errors import GazezooWarning, InputError
@@ -27,17 +21,37 @@ from gazezoo.models._errors import GazezooWarning, InputError
 SECONDS_BETWEEN = 20.0
 # However large the run, saving takes at most about a twentieth of its time.
 _WORK_PER_SAVE = 20
+DENSITIES = "densities"
+"""In an identity, the log densities of the user's own code at fixed points."""
 Plain = dict[str, Any]
+
+
+def edited_term(theirs: Plain, ours: Plain) -> str | None:
+    """Return the first of the densities in two identities that differs by more than any device's rounding.
+
+    An identity without them, as of an older run, differs from none.
+    """
+    old, new = theirs.get(DENSITIES, {}), ours.get(DENSITIES, {})
+    for name in {**new, **old} if old and new else ():
+        a, b = old.get(name, ()), new.get(name, ())
+        if np.shape(a) != np.shape(b) or not np.allclose(a, b, rtol=1e-3, atol=5e-3, equal_nan=True):
+            return str(name)
+    return None
 
 
 def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
     for name in dict.fromkeys([*ours, *theirs]):
-        if not same(theirs.get(name), ours.get(name)):
+        if name != DENSITIES and not same(theirs.get(name), ours.get(name)):
             difference = f"{name} = {theirs.get(name)}, and this one has {ours.get(name)}"
             raise InputError(
                 f"The run in {folder} had {'other data' if name == 'data' else difference}. "
                 "Only the same data and settings can resume it. For anything else, choose another folder."
             )
+    if term := edited_term(theirs, ours):
+        raise InputError(
+            f"The run in {folder} was made with other code: {term} has changed since. Its draws are not "
+            "those of this model. Undo the edit, or choose another folder."
+        )
 
 
 def _stored(folder: Path | None, kind: str) -> Plain | None:
@@ -138,25 +152,3 @@ def checkpointing(
                 checkpoints.flush()
             raise
         checkpoints.flush()
-
-
-@contextmanager
-def finishing(out: Path, kind: str, content: Plain, overwrite: bool) -> Iterator[None]:
-    """Write the saved model, let the block write the rest, and then drop the checkpoint.
-
-    `content` has the `identity` and `progress` of a checkpoint, and `progress["done"]` counts its work.
-    """
-    with claim(out):
-        if not overwrite:
-            if (out / SUMMARY).exists():
-                refuse_a_finished_run(out, "pass overwrite=True")
-            unfinished = Checkpoints(out, kind, content["identity"]).earlier()
-            if unfinished is not None and unfinished["done"] > content["progress"]["done"]:
-                raise InputError(f"The unfinished run in {out} has got further than this one. Resume it.")
-        elif not holds_a_run(out):
-            refuse_to_replace_own_files(out)
-        write_archive(out / MODEL, kind, content)
-        # Without its summary, a folder whose tables are half replaced does not pass for whole.
-        (out / SUMMARY).unlink(missing_ok=True)
-        yield
-        (out / CHECKPOINT).unlink(missing_ok=True)

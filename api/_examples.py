@@ -1,7 +1,7 @@
-"""Simulated studies for the tutorials, written as the files that a lab would have."""
+"""Simulated studies for the tutorials, as the files that a lab would have: each one's content by name."""
 
+import io
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -45,35 +45,33 @@ def _textgrid(words: pl.DataFrame) -> str:
     return "\n".join(map(str, [*lines, ""]))
 
 
-def think_aloud(out: Path, fixations: pl.DataFrame, words: pl.DataFrame) -> None:
-    """An EyeLink export for each participant, a Praat transcript for each trial, and their clocks."""
+def _as_csv(**tables: pl.DataFrame) -> dict[str, bytes]:
+    return {f"{name}.csv": table.write_csv().encode() for name, table in tables.items()}
+
+
+def think_aloud(fixations: pl.DataFrame, words: pl.DataFrame) -> dict[str, bytes]:
+    """Return an EyeLink export for each participant, a Praat transcript for each trial, and their clocks."""
     # Gaze bounces off the edges of the screen.
     bounced = (size - (pl.col(axis) % (2 * size) - size).abs() for axis, size in (("x", 1919), ("y", 1079)))
     fixations = fixations.with_columns(
         **dict(zip("xy", bounced, strict=True)), offset_ms=60_000 * pl.col("trial").cast(int)
     )
-    fixations.select("participant", "trial", "offset_ms").unique(maintain_order=True).write_csv(
-        out / "clocks.csv"
-    )
-    for folder in ("gaze", "speech"):
-        (out / folder).mkdir()
+    files = _as_csv(clocks=fixations.select("participant", "trial", "offset_ms").unique(maintain_order=True))
     for (person,), own in fixations.partition_by("participant", as_dict=True).items():
-        (out / "gaze" / f"{person}.asc").write_text(_eyelink(own), encoding="utf-8")
+        files[f"gaze/{person}.asc"] = _eyelink(own).encode()
     for (person, trial), own in words.partition_by("participant", "trial", as_dict=True).items():
-        (out / "speech" / f"{person}_{trial}.TextGrid").write_text(_textgrid(own), encoding="utf-8")
+        files[f"speech/{person}_{trial}.TextGrid"] = _textgrid(own).encode()
+    return files
 
 
-def experts(out: Path, simulate: Callable[..., tuple[pl.DataFrame, pl.DataFrame]]) -> None:
+def experts(simulate: Callable[..., tuple[pl.DataFrame, pl.DataFrame]]) -> dict[str, bytes]:
     fixations, labels = simulate(21, 21)
-    fixations.write_csv(out / "fixations.csv")
-    labels.write_csv(out / "people.csv")
-    simulate(2, 2, seed=1)[0].with_columns(pl.col("participant").str.replace("p", "new")).write_csv(
-        out / "newcomers.csv"
-    )
+    newcomers = simulate(2, 2, seed=1)[0].with_columns(pl.col("participant").str.replace("p", "new"))
+    return _as_csv(fixations=fixations, people=labels, newcomers=newcomers)
 
 
-def faces(out: Path, people: int = 30, trials: int = 15, length: int = 7) -> None:
-    """Each person follows one of two habits in a way of their own, and the first habit scores better."""
+def faces(people: int = 30, trials: int = 15, length: int = 7) -> dict[str, bytes]:
+    """Return a study in which each person follows one of two habits, and the first habit scores better."""
     rng, places, rows = np.random.default_rng(0), np.array(list(_FACE.values())), []
     habit, names = rng.permutation(people) % 2, [f"p{number + 1:02}" for number in range(people)]
     for name, own in zip(names, rng.gamma(4 * _HABITS[habit]), strict=True):
@@ -83,9 +81,9 @@ def faces(out: Path, people: int = 30, trials: int = 15, length: int = 7) -> Non
                 part = rng.choice(len(places), p=own[part + 1] / own[part + 1].sum())
                 rows.append((name, trial, "face", *rng.normal(places[part], (19, 14)).round(1)))
     columns = ["participant", "trial", "stimulus", "x", "y"]
-    pl.DataFrame(rows, columns, orient="row").write_csv(out / "fixations.csv")
     score, age = rng.normal(78 - 10 * habit, 5).round(), rng.integers(19, 65, people)
-    pl.DataFrame({"participant": names, "score": score, "age": age}).write_csv(out / "people.csv")
+    labels = pl.DataFrame({"participant": names, "score": score, "age": age})
+    files = _as_csv(fixations=pl.DataFrame(rows, columns, orient="row"), people=labels)
 
     pen = ImageDraw.Draw(image := Image.new("L", (400, 500), 255))
     pen.ellipse((55, 45, 345, 465), 235, 60, 3)
@@ -93,5 +91,5 @@ def faces(out: Path, people: int = 30, trials: int = 15, length: int = 7) -> Non
         pen.ellipse((x - 30, y - 14, x + 30, y + 14), 255, 60, 3)
     pen.line([(200, 235), (182, 300), (218, 300)], 60, 3)
     pen.arc((145, 330, 255, 390), 20, 160, 60, 3)
-    (out / "images").mkdir()
-    image.save(out / "images" / "face.png")
+    image.save(picture := io.BytesIO(), "PNG")
+    return files | {"images/face.png": picture.getvalue()}

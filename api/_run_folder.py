@@ -1,32 +1,72 @@
-"""The folder that a study writes, and the `summary.json` that marks it as a run."""
+"""The folder that a study writes: who may write to it, and which of its files are the run's."""
 
-import json
-import math
 import os
-import platform
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from importlib import metadata
+import tempfile
+import zipfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gazezoo.features._whole_file import whole_file
+from gazezoo._outputs import Outputs, refuse_inputs
+from gazezoo.features._read.source import files_among
 from gazezoo.models._errors import InputError
 
 FORMAT_VERSION = 3
-SUMMARY, MODEL, CHECKPOINT, REPORT = "summary.json", "model.zip", "checkpoint.zip", "report.html"
+SUMMARY, MODEL, CHECKPOINT, MANIFEST = "summary.json", "model.zip", "checkpoint.zip", "manifest.json"
+REPORT, TRIALS = "report.html", "trials.html"
 PHASE_COUNTS, FIGURES, FIGURE_FORMATS = "phase_counts.csv", "figures", ("pdf", "svg")
-_RESULT = re.compile(
-    r"report\.html|summary\.json|(steps|words|trials|topics|components|sensitivity|prediction_scores"
-    r"|state_areas|estimates|phase_counts|group_differences|sources|differences|features"
-    r"|phase_times|states|transitions|participant_measures|regions|area_topics|gaze_leads"
-    r"|group_effects|group_measures|strategies|strategy_transitions|strategy_scores"
-    r"|predictions|baselines|subsets|distributions|permutations)(_by_condition)?\.csv",
-    re.IGNORECASE,
+WHAT_TO_SHARE = (
+    f"{REPORT} can be shared: it numbers the people, and has no transcript.\n"
+    f"Participants' data are in {TRIALS}, {MODEL}, {SUMMARY}, the tables, and any figure of a trial's words."
 )
+INPUTS: ContextVar[Collection[Any]] = ContextVar("inputs", default=())
+"""The files, folders and patterns that the command which holds the folder reads."""
+# The tables of stored runs that keep no record of their files. A new table is never added here.
+_UNRECORDED_TABLES = (
+    "steps words trials topics components sensitivity prediction_scores state_areas estimates "
+    "group_differences sources differences features phase_times states transitions participant_measures "
+    "regions area_topics gaze_leads group_effects group_measures strategies strategy_transitions "
+    "strategy_scores predictions baselines subsets distributions permutations"
+)
+
+
+def is_archive(path: Path) -> bool:
+    """Return whether the file is a saved model or checkpoint of ours, and not just named like one."""
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return MANIFEST in archive.namelist() and b'"format_version"' in archive.open(MANIFEST).read(100)
+    return False
+
+
+def holds_a_run(folder: Path) -> bool:
+    return is_archive(folder / MODEL) or is_archive(folder / CHECKPOINT)
+
+
+def files_of_run(out: Path) -> Outputs:
+    """Return the run's tables, pages, figures and summary."""
+    former = [f"{name}{end}.csv" for name in _UNRECORDED_TABLES.split() for end in ("", "_by_condition")]
+    former += [f"{FIGURES}/{file.name}" for end in FIGURE_FORMATS for file in out.glob(f"{FIGURES}/*.{end}")]
+    return Outputs(out, "run", former if is_archive(out / MODEL) else ())
+
+
+def check_named_output(out: Path, inputs: Collection[Any]) -> None:
+    """Raise unless the file that the user named with --out may be written."""
+    refuse_inputs([out], inputs)
+    for folder in (out.parent, Path(os.path.realpath(out)).parent):
+        run = folder.parent if folder.name == FIGURES else folder
+        if holds_a_run(run) or files_of_run(run).record.exists():
+            raise InputError(f"{run} is a run's own folder, whose files must stay. Write --out elsewhere.")
+
+
+def _create(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. A run needs a folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    if not os.access(out, os.W_OK):
+        raise InputError(f"The folder {out} cannot be written to. Choose another.")
 
 
 @contextmanager
@@ -35,11 +75,7 @@ def claim(out: Path) -> Iterator[None]:
 
     Claim it before the work starts, so that no result is left with nowhere to go. Claims may nest.
     """
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. A run needs a folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    if not os.access(out, os.W_OK):
-        raise InputError(f"The folder {out} cannot be written to. Choose another.")
+    _create(out)
     try:
         held = FileLock(out.resolve() / ".lock", is_singleton=True).acquire(blocking=False)
     except Timeout:
@@ -48,25 +84,29 @@ def claim(out: Path) -> Iterator[None]:
         yield
 
 
-def holds_a_run(folder: Path) -> bool:
-    return (folder / MODEL).exists() or (folder / CHECKPOINT).exists()
-
-
 def refuse_a_finished_run(out: Path, remedy: str) -> None:
     if (out / SUMMARY).exists() or (out / MODEL).exists():
         raise InputError(f"{out} already holds a run. Choose another folder, delete that one, or {remedy}.")
-    refuse_to_replace_own_files(out)
 
 
-def refuse_to_replace_own_files(out: Path) -> None:
-    """In a folder that holds no run, a file with a result's name may well be the study's input."""
-    if taken := sorted(path.name for path in out.iterdir() if _RESULT.fullmatch(path.name)):
-        raise InputError(f"A run would replace {', '.join(taken)} in {out}. Choose another folder.")
+def _refuse_the_folder_of_inputs(out: Path, inputs: Collection[Any]) -> None:
+    """Raise if the run's tables would be read as data, or could take the place of some."""
+    _create(out)
+    # The readers themselves are asked whether they would come upon a new table there.
+    with tempfile.NamedTemporaryFile(dir=out, suffix=".csv") as table:
+        if any(file.name == Path(table.name).name for file in files_among(inputs)):
+            raise InputError(
+                f"--out {out} is among the files to read, so the results would be taken for data, and the "
+                "run could not be resumed. Choose a folder outside them."
+            )
+    earlier = files_of_run(out).digests
+    refuse_inputs([out / name for name in earlier] or out.glob("*.csv"), inputs)
 
 
 @contextmanager
-def claim_for_a_run(out: Path, resume: bool = False) -> Iterator[None]:
-    """Claim a folder that holds no run, or with `resume` any folder."""
+def claim_for_a_run(out: Path, resume: bool = False, inputs: Collection[Any] = ()) -> Iterator[None]:
+    """Claim a folder that holds no run, or with `resume` any folder, for a command with these inputs."""
+    _refuse_the_folder_of_inputs(out, inputs)
     with claim(out):
         if not resume and (out / CHECKPOINT).exists():
             raise InputError(
@@ -74,47 +114,8 @@ def claim_for_a_run(out: Path, resume: bool = False) -> Iterator[None]:
             )
         if not resume:
             refuse_a_finished_run(out, "extend it with --resume")
-        yield
-
-
-def replacing(path: Path) -> AbstractContextManager[IO[bytes]]:
-    """Open a file of a claimed folder, which appears whole or not at all."""
-    remedy = "Whatever was saved before is intact: make room, and run again with --resume."
-    return whole_file(path, remedy, exclusive=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
-        file.write(text.encode())
-
-
-def write_summary(
-    out: Path, kind: str, settings: Mapping[str, Any], seed: int, results: Mapping[str, Any]
-) -> None:
-    """Write `summary.json`. Call it last: its presence says that the run is whole."""
-    versions = {name: metadata.version(name) for name in ("gazezoo", "jax", "numpyro", "numpy", "polars")}
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        **results,
-        "settings": settings,
-        "seed": seed,
-        "versions": {"python": platform.python_version(), **versions},
-    }
-    text = json.dumps(_plain(summary), indent=2, ensure_ascii=False, allow_nan=False)
-    write_text(out / SUMMARY, text + "\n")
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON: arrays become lists, paths text, and undefined numbers null."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in value]
-    if isinstance(value, Path):
-        return str(value)
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+        token = INPUTS.set(inputs)
+        try:
+            yield
+        finally:
+            INPUTS.reset(token)

@@ -16,15 +16,16 @@ class LockedError(InputError):
     """A file that another program holds open, which on Windows cannot be replaced."""
 
 
-def _replace(draft: Path, target: Path) -> None:
-    """Virus scanners and synchronised folders hold a new file for a moment."""
+def move(source: Path, target: Path) -> None:
+    """Rename a file, with some patience: virus scanners and synchronised folders hold one for a moment."""
     for pause in (0, *_PAUSES):
         time.sleep(pause)
         with suppress(PermissionError):
-            draft.replace(target)
+            source.replace(target)
             return
     raise LockedError(
-        f"{target} is open in another program, such as Excel. Close it, and run the command again."
+        f"{target if target.exists() else source} is open in another program, such as Excel. Close it, and "
+        "run the command again."
     )
 
 
@@ -33,21 +34,23 @@ def whole_file(path: Path, remedy: str, exclusive: bool = False) -> Iterator[IO[
     """Open a file that takes the place of `path` only once it is whole and on the disk.
 
     A link is followed, and a device such as standard output is written to, never replaced. `exclusive`
-    promises that no other process writes `path`, so a draft that a killed one left is used again.
+    says that `path` is ours alone: a link there is not followed, and a draft that a killed process left is
+    used again.
     """
     try:
         if path.exists() and not path.is_file():
             with path.open("wb") as file:
                 yield file
             return
-        target = path.resolve()
+        target = path if exclusive else path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{path.name}.{'partial' if exclusive else os.getpid()}")
         try:
             with draft.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            _replace(draft, target)
+            move(draft, target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Writing a table that is safe to open in a spreadsheet, and that the readers read back unchanged."""
 
 import gzip
+import io
 import os
 import re
 from pathlib import Path
@@ -12,27 +13,30 @@ from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
 
-def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write CSV, or by the path's ending .tsv, .gz or .parquet. The file appears whole or not at all.
+def table_as_bytes(table: pl.DataFrame, name: str) -> bytes:
+    """Return the content of a file of this name: CSV, or by its ending .tsv, .gz or .parquet.
 
     In text, an apostrophe goes before any cell that a spreadsheet would run as a formula.
     """
+    try:
+        if name.lower().endswith(".parquet"):
+            table.write_parquet(buffer := io.BytesIO())
+            return buffer.getvalue()
+        text = _without_formulas(table).write_csv(separator="\t" if ".tsv" in name.lower() else ",").encode()
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{name} cannot hold this table ({error}). Write a .parquet file.") from None
+    return gzip.compress(text, mtime=0) if name.lower().endswith(".gz") else text
+
+
+def write_table(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a table to a file that the user named. It appears whole or not at all."""
     path = Path(path)
-    name = path.name.lower()
-    if path.is_dir() or name.endswith((".xlsx", ".xls")):
+    if path.is_dir() or path.suffix.lower() in (".xlsx", ".xls"):
         raise InputError(
             f"{path} cannot be written as a table. Give the name of a .csv, .tsv or .parquet file."
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with whole_file(path, "Choose another place.") as file:
-            if name.endswith(".parquet"):
-                table.write_parquet(file)
-            else:
-                text = _without_formulas(table).write_csv(separator="\t" if ".tsv" in name else ",").encode()
-                file.write(gzip.compress(text, mtime=0) if name.endswith(".gz") else text)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path} cannot hold this table ({error}). Write a .parquet file.") from None
+    with whole_file(path, "Choose another place.") as file:
+        file.write(table_as_bytes(table, path.name))
 
 
 def _without_formulas(table: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ in which {"$array": name} stands for a .npy member and {"$table": name} for a Pa
 import io
 import json
 import math
+import os
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Mapping
@@ -17,10 +18,11 @@ import numpy as np
 import polars as pl
 
 from gazezoo._archive.migrations import migrate
-from gazezoo._run_folder import FORMAT_VERSION, replacing
+from gazezoo._outputs import MAKE_ROOM, set_aside
+from gazezoo._run_folder import FORMAT_VERSION, MANIFEST, is_archive
+from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
-_MANIFEST = "manifest.json"
 _Built = TypeVar("_Built")
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -39,9 +41,11 @@ class DamagedError(InputError):
 
 
 def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
-    """The file appears whole or not at all."""
+    """Write the file whole or not at all. Only another archive of ours is replaced by it."""
+    if os.path.lexists(path) and not is_archive(path):
+        set_aside([path], "what is damaged, or is no run of gazezoo's")
     with (
-        replacing(path) as file,
+        whole_file(path, MAKE_ROOM, exclusive=True) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
 
@@ -72,7 +76,7 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
             return str(value) if isinstance(value, Path) else value
 
         manifest = {"format_version": FORMAT_VERSION, "kind": kind, "content": pack(content)}
-        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+        archive.writestr(MANIFEST, json.dumps(manifest, allow_nan=False))
 
 
 def read_archive(path: Path, builders: Mapping[str, Callable[[dict[str, Any]], _Built]]) -> _Built:
@@ -110,7 +114,7 @@ def _read(path: Path, kinds: Collection[str]) -> tuple[str, int, dict[str, Any]]
                         return [unpack(item) for item in value]
                 return value
 
-            manifest = json.loads(archive.read(_MANIFEST))
+            manifest = json.loads(archive.read(MANIFEST))
             if (version := manifest["format_version"]) > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has format {version}, from a newer gazezoo. This one reads formats up to "

@@ -1,6 +1,5 @@
 """What `gazezoo phases` does with a fit: its options, what they ask of one another, and their results."""
 
-import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,15 +7,18 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._archive import read_archive
 from gazezoo._diagnosis.evaluate import predict_labels
 from gazezoo._diagnosis.request import check_request
 from gazezoo._front.phase_fit import PhaseFit
+from gazezoo._outputs import refuse_inputs
 from gazezoo._people.comparison import check_comparison, compare_groups
 from gazezoo._people.strategies import check_strategies, find_strategies
-from gazezoo._run_folder import SUMMARY
+from gazezoo._run_folder import MODEL, files_of_run
 from gazezoo._speech.lead import GazeLead, find_gaze_lead
 from gazezoo.features._groups import group_trials, name_trials
 from gazezoo.features._study import Study, encode, tables_of
+from gazezoo.features._write import table_as_bytes
 from gazezoo.models._errors import InputError
 
 _MOST_PARTS = 50
@@ -103,9 +105,10 @@ class Analyses:
 
 
 def _finished_without_groups(run: Path) -> bool:
+    """Return what the saved model says, since a run that was stopped while saving has no summary."""
     try:
-        return json.loads((run / SUMMARY).read_bytes())["settings"].get("group_by") is None
-    except (OSError, ValueError, KeyError):
+        return read_archive(run / MODEL, {"phases": dict})["settings"].get("group_by") is None
+    except InputError:
         return False
 
 
@@ -121,6 +124,13 @@ def folder_of(out: Path, number: int, value: str | None) -> Path:
     return (
         out if value is None else out / f"{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', value)[:40]}".rstrip("-")
     )
+
+
+def write_overview(out: Path, name: str, table: pl.DataFrame | None, inputs: list[Any]) -> None:
+    """Write the table, if there is one, that stands beside the folders of several fits."""
+    files = {} if table is None else {name: table_as_bytes(table, name)}
+    refuse_inputs([out / name for name in files], inputs)
+    files_of_run(out).write(files)
 
 
 def regions_by_stimulus(fits: dict[str | None, PhaseFit]) -> pl.DataFrame | None:

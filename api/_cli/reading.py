@@ -10,11 +10,9 @@ A command takes them by annotating a parameter with `GazeReading` or `SpeechRead
 import contextlib
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -84,6 +82,11 @@ class _Reading:
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
     insist: Annotated[bool, Option("--insist", help="Only warn of a table that cannot be true.")] = False
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """The values of the options that may name a file to read."""
+        return [getattr(self, name, None) for name in ("trials", "offset", "stop_words")]
 
     def settings(self) -> dict[str, Any]:
         """The options that were given, as plain values that can be saved with a run."""
@@ -246,15 +249,3 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def refuse_to_overwrite(out: Path, files: list[str], *tables: str | None) -> None:
-    """An earlier result inside a folder that is read would count twice. `tables` are options' values."""
-    from gazezoo.features._read.source import is_among
-    from gazezoo.models._errors import InputError
-
-    if is_among(out, [*files, *(table for table in tables if table and os.path.isfile(table))]):
-        raise InputError(
-            f"--out {out} is one of the files to read. Write somewhere else, or delete it if it is an "
-            "earlier result."
-        )

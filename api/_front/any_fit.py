@@ -4,29 +4,29 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from gazezoo._checkpoints import finishing
+from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit import estimates
 from gazezoo._fit.archive import pack_fit, unpack_fit
 from gazezoo._fit.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._fit.forecast import forecast
+from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.quantities import Quantity, quantities
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._fit.text import describe_fit
-from gazezoo._run_folder import REPORT, write_summary, write_text
-from gazezoo.features._write import write_table
-from gazezoo.models import SequenceModel
+from gazezoo._front.saving import save_run
+from gazezoo.models import SequenceModel, Sequences
 from gazezoo.models._errors import InputError
 
 
-def _stored_model(described: Any, given: SequenceModel | None) -> SequenceModel:
+def _stored_model(plain: dict[str, Any], given: SequenceModel | None, data: Sequences) -> SequenceModel:
+    described = plain["model"]
     if given is None:
         try:
             rebuilt: SequenceModel = rebuild(described)
@@ -38,7 +38,8 @@ def _stored_model(described: Any, given: SequenceModel | None) -> SequenceModel:
         return rebuilt
     if not isinstance(given, SequenceModel):
         raise InputError(f"model must be the model that was fitted, not {given!r}.")
-    if name := first_difference(described, describe_object(given)):
+    name = first_difference(described, describe_object(given))
+    if name := name or edited_term(plain["identity"], {DENSITIES: own_densities(given, data)}):
         raise InputError(f"This run was fitted with another model: they differ in {name}.")
     return given
 
@@ -123,22 +124,20 @@ class Fit(FitResult):
         return estimates.to_arviz(self, self._quantities)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
+        """Write the tables, `report.html`, `trials.html`, `summary.json`, and the model for `gazezoo.load`.
 
-        The folder must not hold another run, unless `overwrite` is set.
+        The folder must not hold another run, unless `overwrite` is set. No file of yours is replaced.
         """
-        from gazezoo._report import fit_report  # It loads Matplotlib.
+        from gazezoo._report import fit_report, pages  # It loads Matplotlib.
 
-        out = Path(folder)
-        with finishing(out, "fit", pack_fit(self, "fit", describe_object(self.model)), overwrite):
-            for name in (*FitTables._fields, "estimates"):
-                write_table(getattr(self, name), out / f"{name}.csv")
-            write_text(out / REPORT, fit_report(self, self.estimates))
-            write_summary(out, "fit", self.settings, self.seed, self.summary)
+        content = pack_fit(self, "fit", describe_object(self.model))
+        tables = {name: getattr(self, name) for name in (*FitTables._fields, "estimates")}
+        draw = pages(fit_report, self, None, estimates=self.estimates)
+        save_run(folder, "fit", content, tables, self.summary, draw, overwrite)
 
     @classmethod
     def _unpack(cls, plain: dict[str, Any], model: SequenceModel | None = None) -> Self:
-        return cls(**unpack_fit(plain, lambda _: _stored_model(plain["model"], model)))
+        return cls(**unpack_fit(plain, lambda data: _stored_model(plain, model, data)))
 
     def __repr__(self) -> str:
         return describe_fit(self, self.estimates)

@@ -3,18 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, Self
 
-from gazezoo._checkpoints import finishing
 from gazezoo._expertise import storage
 from gazezoo._expertise.outcome import ExpertiseResult
-from gazezoo._expertise.output import write_run
+from gazezoo._expertise.output import summary_of, tables_of_study
 from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.trained import Trained
 from gazezoo._expertise.weighted import Weighted
-from gazezoo._run_folder import FIGURES, REPORT, write_text
+from gazezoo._front.saving import save_run
 
 _PLAIN = "skipped_conditions", "settings", "seed"
 
@@ -45,20 +43,16 @@ class ExpertiseStudy(ExpertiseResult):
         figures: str | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
+        """Write the tables, `report.html`, `trials.html`, `summary.json`, and the model for `gazezoo.load`.
 
-        The folder must not hold another run, unless `overwrite` is set. `stimuli` is a folder of images
-        named after the stimuli, for the report to draw scanpaths on. With `figures`, "pdf" or "svg", each
-        figure is also a file in the subfolder `figures`.
+        The folder must not hold another run, unless `overwrite` is set. No file of yours is replaced.
+        `stimuli` is a folder of images named after the stimuli, for the report to draw scanpaths on. With
+        `figures`, "pdf" or "svg", each figure is also a file in the subfolder `figures`.
         """
-        from gazezoo._report import FigureFiles, expertise_report
+        from gazezoo._report import expertise_report, pages
 
-        out = Path(folder)
-        files = None if figures is None else FigureFiles(out / FIGURES, figures)
-        extra = {"verdict": self.verdict, "skipped_conditions": self.skipped_conditions}
-        with finishing(out, "expertise", self._pack(), overwrite):
-            write_text(out / REPORT, expertise_report(self, stimuli=stimuli, files=files))
-            write_run(out, self, self.conditions, extra, self.settings, self.seed)
+        draw = pages(expertise_report, self, figures, stimuli=stimuli)
+        save_run(folder, "expertise", self._pack(), tables_of_study(self), summary_of(self), draw, overwrite)
 
     def _pack(self) -> dict[str, Any]:
         return {

@@ -6,10 +6,12 @@ from typing import Any
 import polars as pl
 from jax.sharding import Mesh
 
+from gazezoo._checkpoints import DENSITIES
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.fitting import Schedule, fit_kernel
 from gazezoo._fit.kernels import make_kernel, sampler_name
+from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
 from gazezoo._front.any_fit import Fit
@@ -63,8 +65,8 @@ def fit(
         consensus: Report the phases and states that all chains' draws agree on, in place of one draw's.
         seed: Fixes the chains.
         checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
-            unfinished or with fewer sweeps, they go on from there and give the same draws. Your own
-            classes and functions are known by their names and fields, so a change to their code is not seen.
+            unfinished or with fewer sweeps, they go on from there and give the same draws. It is
+            refused if a prior or a density in your own code has changed since.
         mesh: Devices along the axes "chains", "sequences" or both, as for `fit_phases`.
         progress: Whether to show a bar on standard error.
         **settings: For a class, further arguments of its `for_data`, such as `emissions="autoregressive"`.
@@ -88,7 +90,7 @@ def fit(
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     sampler = make_kernel(made, kernel)
     own = {"model": made, "extra_moves": sampler._plan.extra_moves, "first_state": sampler._first}
-    identity = {"sampler": sampler_name(sampler)}
+    identity: dict[str, Any] = {"sampler": sampler_name(sampler), DENSITIES: own_densities(made, data)}
     for name, value in own.items():
         identity |= by_path(describe_object(value), name)
     recorded = {

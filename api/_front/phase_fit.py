@@ -1,39 +1,30 @@
 """`PhaseFit`: what `fit_phases` returns."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from gazezoo._arviz import inference_data
-from gazezoo._checkpoints import finishing
 from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._fit.archive import pack_fit, unpack_fit
 from gazezoo._fit.tables import FitTables
 from gazezoo._front.any_fit import Fit
+from gazezoo._front.saving import save_run
 from gazezoo._people import paper_tables
 from gazezoo._people.comparison import GroupComparison
 from gazezoo._people.strategies import Strategies
 from gazezoo._phases.categories import state_areas
 from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
-from gazezoo._run_folder import FIGURES, REPORT, write_summary, write_text
 from gazezoo._speech.area_topics import area_topics
 from gazezoo._speech.lead import GazeLead
-from gazezoo.features._write import write_table
 from gazezoo.models import Family, PhaseHMM, SequenceModel
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._errors import InputError
 
-_OPTIONAL_TABLES = (
-    *("sensitivity", "prediction_scores", "predictions", "gaze_leads"),
-    *("group_differences", "group_effects", "group_measures"),
-    *("strategies", "strategy_transitions", "strategy_scores"),
-)
 _WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
 
 
@@ -138,10 +129,10 @@ class PhaseFit(Fit):
         figures: str | None = None,
         overwrite: bool = False,
     ) -> None:
-        """Write the tables, `report.html`, `summary.json`, and the model that `gazezoo.load` opens.
+        """Write the tables, `report.html`, `trials.html`, `summary.json`, and the model for `gazezoo.load`.
 
         Args:
-            folder: It must not hold another run, unless `overwrite` is set.
+            folder: It must not hold another run, unless `overwrite` is set. No file of yours is replaced.
             stimuli: A folder of images named after the stimuli, for the report to draw scanpaths on.
             prediction: A result of `predict_labels`, to save and report with the fit.
             sensitivity: A result of `topic_sensitivity`, likewise.
@@ -150,7 +141,7 @@ class PhaseFit(Fit):
             gaze_lead: A result of `find_gaze_lead`, likewise.
             figures: "pdf" or "svg", to write each figure of the report into the subfolder `figures` too.
         """
-        from gazezoo._report import FigureFiles, phases_report
+        from gazezoo._report import pages, phases_report
 
         require_storable(self.model, "Write its tables, as in fit.steps.write_csv(path)")
         if strategies is not None and not (
@@ -159,17 +150,13 @@ class PhaseFit(Fit):
             raise InputError("strategies must be the result of find_strategies for this fit.")
         if not isinstance(gaze_lead, GazeLead | None):
             raise InputError("gaze_lead must be a result of find_gaze_lead.")
-        out, summary, content = (
-            Path(folder),
-            dict(self.summary),
-            pack_fit(self, "phases", self.model._settings()),
-        )
-        files = None if figures is None else FigureFiles(out / FIGURES, figures)
+        summary, content = dict(self.summary), pack_fit(self, "phases", self.model._settings())
         tables = {
             name: getattr(self, name) for name in (*FitTables._fields, "phase_times", "participant_measures")
         }
         tables |= {name: table for name in _WHERE_THEY_APPLY if len(table := getattr(self, name))}
-        tables["sensitivity"] = sensitivity
+        if sensitivity is not None:
+            tables["sensitivity"] = sensitivity
         if prediction is not None:
             tables |= {"prediction_scores": prediction.scores, "predictions": prediction.predictions}
             summary["prediction"] = prediction.summary
@@ -186,28 +173,18 @@ class PhaseFit(Fit):
             tables["gaze_leads"], content["gaze_lead"] = gaze_lead.gains, vars(gaze_lead)
             summary["gaze_lead"] = gaze_lead.summary | {"verdict": gaze_lead.verdict}
             summary |= {name: gaze_lead.summary[name] for name in ("gaze_lead_ms", "heldout_gain_from_gaze")}
-        with finishing(out, "phases", content, overwrite):
-            for name in dict.fromkeys([*tables, *_OPTIONAL_TABLES]):
-                if (table := tables.get(name)) is not None:
-                    write_table(table, out / f"{name}.csv")
-                elif overwrite and (out / f"{name}.csv").exists():
-                    kept = (out / f"{name}.csv").replace(out / f"{name}_earlier.csv")
-                    message = (
-                        f"{name}.csv was not asked for again, so it is no part of this run. It is now {kept}."
-                    )
-                    warnings.warn(message, GazezooWarning, stacklevel=2)
-            report = phases_report(
-                self,
-                stimuli=stimuli,
-                prediction=prediction,
-                sensitivity=sensitivity,
-                comparison=comparison,
-                strategies=strategies,
-                gaze_lead=gaze_lead,
-                files=files,
-            )
-            write_text(out / REPORT, report)
-            write_summary(out, "phases", self.settings, self.seed, summary)
+        draw = pages(
+            phases_report,
+            self,
+            figures,
+            stimuli=stimuli,
+            prediction=prediction,
+            sensitivity=sensitivity,
+            comparison=comparison,
+            strategies=strategies,
+            gaze_lead=gaze_lead,
+        )
+        save_run(folder, "phases", content, tables, summary, draw, overwrite)
 
     @classmethod
     def _unpack(cls, plain: dict[str, Any], model: SequenceModel | None = None) -> Self:

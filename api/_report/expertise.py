@@ -1,10 +1,12 @@
 """The report of an expertise study."""
 
-from gazezoo._expertise.cohort import describe_left_out
+from collections import Counter
+
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.text import judge, notes_on_sources
 from gazezoo._report import methods
 from gazezoo._report.figures import FigureFiles
+from gazezoo._report.numbering import Numbering
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
 from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
@@ -20,13 +22,16 @@ def expertise_report(
     finding, evidence = judge(study, study._settings)
     return render(
         "expertise.html",
+        Numbering.of(study),
         files,
         study=study,
         methods=methods.of_expertise(study),
         summary=study.summary,
         finding=f"{finding}.",
         evidence=evidence[0].upper() + evidence[1:],
-        left_out=describe_left_out(left_out, most=len(left_out)),
+        left_out="; ".join(f"{size} with {reason}" for reason, size in Counter(left_out.values()).items()),
+        # A reason may end in a list of names.
+        skipped={name: why.partition(" Left out:")[0] for name, why in study.skipped_conditions.items()},
         rows="trials" if study._cohort.trials is not None else "people",
         source_notes=notes_on_sources(study.summary),
         has_histograms=bool(study._cohort.events),

@@ -6,14 +6,13 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 from markupsafe import Markup
 from PIL import Image
 
-from gazezoo._run_folder import FIGURE_FORMATS, replacing
+from gazezoo._run_folder import FIGURE_FORMATS, FIGURES
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning
 from gazezoo.plots._canvas import IN_PAGE
@@ -36,27 +35,23 @@ class Drawing(NamedTuple):
 
 
 class FigureFiles:
-    """Writes each figure of a report once more, as a file for a paper."""
+    """Draws each figure of a report once more, as a file for a paper. `content` has them by name."""
 
-    def __init__(self, folder: Path, kind: str) -> None:
+    def __init__(self, kind: str) -> None:
         require_choice("format of the figures", kind, FIGURE_FORMATS)
-        self._folder, self._kind, self._seen = folder, kind, Counter[str]()
+        self._kind, self._seen, self.content = kind, Counter[str](), dict[str, bytes]()
 
     def write(self, name: str, draw: Callable[[], Any]) -> None:
         from matplotlib import pyplot
 
         self._seen[name] += 1
-        self._folder.mkdir(exist_ok=True)
-        path = self._folder / f"{name}{f'_{self._seen[name]}' * (self._seen[name] > 1)}.{self._kind}"
+        path = f"{FIGURES}/{name}{f'_{self._seen[name]}' * (self._seen[name] > 1)}.{self._kind}"
         # Journals ask for embedded TrueType. The page's drawing has given any warning already.
         settings: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
-        with (
-            matplotlib.rc_context(settings),
-            warnings.catch_warnings(action="ignore"),
-            replacing(path) as file,
-        ):
-            (figure := _figure_of(draw())).savefig(file, format=self._kind, dpi=300)
+        with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
+            (figure := _figure_of(draw())).savefig(file := io.BytesIO(), format=self._kind, dpi=300)
             pyplot.close(figure)
+        self.content[path] = file.getvalue()
 
 
 def _figure_of(drawn: Any) -> Any:

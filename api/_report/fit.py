@@ -8,18 +8,25 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.trust import judge
 from gazezoo._report import methods
+from gazezoo._report.figures import FigureFiles
+from gazezoo._report.numbering import Numbering
 from gazezoo._report.page import render
 
 _MOST_ROWS, _FEW_ROWS = 200, 12
 
 
-def fit_report(fit: FitResult, estimates: pl.DataFrame) -> str:
+def fit_report(fit: FitResult, estimates: pl.DataFrame, files: FigureFiles | None = None) -> str:
+    people = Numbering.of(fit)
+    if "group" in estimates and fit._tables.group_by == "participant":
+        estimates = estimates.with_columns(pl.col("group").replace(people.numbers))
     overview, tables = text.overview(fit, estimates), {}
     for table in estimates.partition_by("parameter", maintain_order=True):
         shown = table.select(column for column in table[:, 1:] if column.count())
         tables[table["parameter"][0]] = shown.head(_MOST_ROWS), len(table)
     return render(
         "fit.html",
+        people,
+        files,
         fit=fit,
         methods=methods.of_fit(fit),
         summary=fit.summary,

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Mapping
+from contextvars import copy_context
 from importlib.metadata import version
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
 from gazezoo import plots
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import how_many
 from gazezoo._fit.wording import listed
 from gazezoo._report.figures import Drawer, FigureFiles
+from gazezoo._report.numbering import Numbering
 from gazezoo.plots._canvas import number
+from gazezoo.plots._colours import label_colour, mix, readable
+from gazezoo.plots._text import CONCEAL, NUMBERS
 
 
 def cell(value: Any, layout: str = "") -> str:
@@ -40,15 +47,37 @@ def _size(value: float | None) -> str:
     return cell(None) if value is None else number(value)
 
 
-def render(template: str, files: FigureFiles | None = None, **values: Any) -> str:
-    """A template draws its figures by calling `draw(plots.name, ...)`."""
+def label_styles(fit: FitResult) -> list[tuple[str, str, str, str]]:
+    """Return a CSS class for each phase and state, with its colour, and that for text and for a tint."""
+    return [
+        (f"{kind}-{at}", colour := label_colour(kind, at), readable(colour), mix(colour, "white", 0.88))
+        for kind in ("phase", "state")
+        for at in range(1, how_many(fit, kind) + 1)
+    ]
+
+
+def render(
+    template: str, people: Numbering, files: FigureFiles | None, *, named: bool = False, **values: Any
+) -> str:
+    """Return the page. A template draws its figures by calling `draw(plots.name, ...)`.
+
+    The figures number the `people`, and so does the text unless it is `named`.
+    """
+
+    def conceal(value: Any) -> Any:
+        return people.conceal(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gazezoo._report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=None if named else conceal,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell, "listed": listed}
     helpers = {"draw": Drawer(files), "plots": plots, "size": _size, "version": version("gazezoo")}
-    return environment.get_template(template).render(values | helpers)
+    context = copy_context()
+    context.run(NUMBERS.set, people.numbers)
+    context.run(CONCEAL.set, people.conceal)
+    return context.run(environment.get_template(template).render, values | helpers, numbers=people.numbers)

@@ -1,5 +1,6 @@
 """The report of a phase fit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,15 @@ from gazezoo._phases.regions import has_regions
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
-from gazezoo._report import methods, trials
+from gazezoo._report import methods
 from gazezoo._report.figures import FigureFiles
-from gazezoo._report.page import render
+from gazezoo._report.numbering import Numbering
+from gazezoo._report.page import label_styles, render
 from gazezoo._speech.lead import GazeLead
-from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._regions import MOST_PEOPLE
 from gazezoo.plots._stimuli import Stimuli, describe_missing
+
+_OPTIONS_OF_FILES = "files", "names", "trials", "offset", "stop_words"
 
 
 def _phases(fit: FitResult) -> list[dict[str, Any]]:
@@ -50,18 +53,12 @@ def _phases(fit: FitResult) -> list[dict[str, Any]]:
     return found
 
 
-def _colours(fit: FitResult) -> list[tuple[str, str, str, str]]:
-    """A CSS class for each phase and state, with its colour, and that colour for text and for a tint."""
-    return [
-        (
-            f"{kind}-{number}",
-            colour := label_colour(kind, number),
-            readable(colour),
-            mix(colour, "white", 0.88),
-        )
-        for kind in ("phase", "state")
-        for number in range(1, how_many(fit, kind) + 1)
-    ]
+def _numbered(analysis: Any, people: Numbering) -> Any:
+    """Return a comparison or strategies whose prose gives numbers for the people that were left out."""
+    if analysis is None:
+        return None
+    left_out = [people.numbers.get(name, "?") for name in analysis.summary["left_out"]]
+    return replace(analysis, summary=analysis.summary | {"left_out": left_out})
 
 
 def _own_features(fit: FitResult) -> dict[str, str]:
@@ -71,6 +68,16 @@ def _own_features(fit: FitResult) -> dict[str, str]:
         f"feature_{place}": name
         for place, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True))
         if has_regions(fit) or not (is_saccade or checks.is_log_duration(fit, place))
+    }
+
+
+def _without_files(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings without the options that name files, since files are named after people."""
+    return {
+        name: {option: x for option, x in value.items() if option not in _OPTIONS_OF_FILES}
+        if name in ("fixations", "words") and value
+        else value
+        for name, value in settings.items()
     }
 
 
@@ -94,9 +101,10 @@ def phases_report(
         cause = "The states are made of areas" if has_areas else "The fit has no fixations with x and y"
         missing = f"{cause}, so the images of the stimuli are not used."
     recurrence = {kind: summaries.recurrence(fit, kind) for kind in kinds}
-    listed_trials, num_listed = trials.list_trials(fit)
+    people = Numbering.of(fit)
     return render(
         "phases.html",
+        people,
         files,
         fit=fit,
         methods=methods.of_phases(fit, comparison, strategies, gaze_lead, prediction),
@@ -108,8 +116,8 @@ def phases_report(
         own_features={} if has_areas else _own_features(fit),
         has_areas=has_areas,
         outside=categories.describe_outside(fit),
-        comparison=comparison,
-        strategies=strategies,
+        comparison=_numbered(comparison, people),
+        strategies=_numbered(strategies, people),
         gaze_lead=gaze_lead,
         has_regions=has_regions(fit),
         most_people=MOST_PEOPLE,
@@ -133,10 +141,8 @@ def phases_report(
         limits={"stuck": STUCK, "r_hat": LARGEST_R_HAT},
         checks=checks.predictive_checks(fit),
         num_replicates=NUM_REPLICATES,
-        trials=listed_trials,
-        num_listed=num_listed,
-        strip_width=trials.STRIP_WIDTH,
-        colours=_colours(fit),
+        settings=_without_files(fit.settings),
+        colours=label_styles(fit),
         stimuli=stimuli,
         missing_images=missing,
         prediction=prediction,

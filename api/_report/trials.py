@@ -1,17 +1,22 @@
-"""Each trial's timeline and narration, small enough that a page can list them all."""
+"""`trials.html`: the key to the report's numbers, and each trial's timeline and narration."""
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.timing import runs_of, step_timing
+from gazezoo._report.figures import FigureFiles
+from gazezoo._report.numbering import Numbering
+from gazezoo._report.page import label_styles, render
+from gazezoo.models import PhaseHMM
 
 _MOST_BYTES = 1_500_000
 _TRIAL_BYTES, _RUN_BYTES, _PHRASE_BYTES = 330, 10, 30
-STRIP_WIDTH = 2000
+_STRIP_WIDTH = 2000
 
 
 class Trial(NamedTuple):
@@ -51,7 +56,7 @@ def list_trials(fit: FitResult) -> tuple[dict[str, list[Trial]], int]:
     found: dict[str, list[Trial]] = {}
     for index in (np.arange(count) * len(names) // count).tolist():
         participant, name, stimulus, held_out = names[index]
-        rows, scale = timing.rows(index), STRIP_WIDTH / lengths[index]
+        rows, scale = timing.rows(index), _STRIP_WIDTH / lengths[index]
         start, end = ((times[rows] * scale).round().astype(int) for times in (timing.start, timing.end))
         strips = [
             (f"{kind}-{number}", path)
@@ -63,3 +68,12 @@ def list_trials(fit: FitResult) -> tuple[dict[str, list[Trial]], int]:
         length = f"{lengths[index]:.1f} s" if timing.in_seconds else f"{lengths[index]:.0f} steps"
         found.setdefault(participant, []).append(Trial(name, stimulus, held_out, length, strips, narration))
     return found, count
+
+
+def trials_report(result: FitResult | ExpertiseResult, files: FigureFiles | None = None) -> str:
+    """Return the page that has what `report.html` withholds."""
+    values: dict[str, Any] = {"fit": None, "left_out": result.summary.get("left_out", {})}
+    if isinstance(result, FitResult) and isinstance(result.model, PhaseHMM):
+        trials, count = list_trials(result)
+        values |= {"fit": result, "trials": trials, "num_listed": count, "colours": label_styles(result)}
+    return render("trials.html", Numbering.of(result), files, named=True, strip_width=_STRIP_WIDTH, **values)

@@ -29,7 +29,7 @@ from gazezoo.plots._canvas import (
 from gazezoo.plots._colours import ALERT, GREY, INK, group_colour, readable, shades
 from gazezoo.plots._inputs import require_study
 from gazezoo.plots._matrix import colour_ticks, draw_matrix
-from gazezoo.plots._text import shorten, width
+from gazezoo.plots._text import name_person, shorten, width
 
 _SQUARE = 3.25, 3.25
 _LINES, _MARKERS = ("-", "--", "-.", ":"), "os^Dv<>p"
@@ -168,7 +168,7 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
         ax.scatter(places[members], own[members], 28 if named else 12, faces, **style)
         entries.append((shorten(name, 20), Line2D([], [], color=colour, marker=marker, ls="")))
     entries.append(("not classified correctly", Line2D([], [], color=GREY, marker="o", mfc="white", ls="")))
-    names = [shorten(name, 14) for name in table["participant"].gather(order[:_MOST_NAMED])]
+    names = [name_person(name, 14) for name in table["participant"].gather(order[:_MOST_NAMED])]
     ax.set_xticks(places if named else [], names if named else [], rotation=90, fontsize=FONT_SIZE - 1.5)
     ax.set(xlim=(-1, places[-1] + 1), ylim=(0, 1))
     legend(ax, entries, above=True, ncols=4)

@@ -21,7 +21,7 @@ from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, 
 from gazezoo.plots._colours import GREY, PALE, group_colour, readable
 from gazezoo.plots._inputs import require_study
 from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
-from gazezoo.plots._text import shorten
+from gazezoo.plots._text import name_person, shorten
 
 _CELLS, _SMOOTHING = 160, 0.02
 
@@ -151,7 +151,7 @@ def scanpaths(
         style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "rasterized": len(x) > 300}
         one.scatter(x, y, areas, colour, alpha=0.85, zorder=2, **style)
         one.scatter(x[0], y[0], areas[0] + 20, facecolors="none", edgecolors="black", linewidths=1, zorder=3)
-        scene.set_up(one, f"{shorten(classes[code], 16)}: {shorten(person, 16)}", code)
+        scene.set_up(one, f"{shorten(classes[code], 16)}: {name_person(person, 16)}", code)
     return finish(axes)
 
 

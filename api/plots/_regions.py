@@ -20,7 +20,7 @@ from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, 
 from gazezoo.plots._colours import INK, PALE, ink_on, state_colour
 from gazezoo.plots._inputs import require_fit
 from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
-from gazezoo.plots._text import shorten
+from gazezoo.plots._text import name_person, shorten
 
 MOST_PEOPLE = 60
 _MOST_DOTS, _MOST_ARROWS, _LEAST_SHARE = 3000, 12, 0.02
@@ -139,6 +139,7 @@ def regions(
 
     if not (sets := _sets(fit, fixations, by)):
         raise InputError("Nobody in these groups saw that stimulus.")
+    entitle = name_person if isinstance(by, Iterable) else shorten
     columns = len(sets) if len(sets) <= 3 else 2 if len(sets) == 4 else 3 if len(sets) <= 6 else 5
     width, is_small = FULL_WIDTH / max(columns, 2), columns > 3
     height = 0.6 + (width - 0.3) * float(np.clip((bottom - top) / (right - left), 0.25, 1.3))
@@ -153,7 +154,7 @@ def regions(
         label(
             one,
             one.get_xlabel(),
-            title=shorten(title, 20) + f" ({counted(people, 'participant')})" * (people > 1),
+            title=entitle(title, 20) + f" ({counted(people, 'participant')})" * (people > 1),
         )
         one.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         one.spines[:].set(visible=True, color=PALE)

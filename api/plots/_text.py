@@ -2,8 +2,10 @@
 
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from functools import cache
+from types import MappingProxyType
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
@@ -13,6 +15,10 @@ from gazezoo.models._errors import GazezooWarning
 
 _LAST_RESORT = "Last Resort"
 """Matplotlib's font of placeholder boxes, which claims every character."""
+NUMBERS: ContextVar[Mapping[str, str]] = ContextVar("numbers", default=MappingProxyType({}))
+"""While a report draws, the number that stands for each participant."""
+CONCEAL: ContextVar[Callable[[str], str]] = ContextVar("conceal", default=str)
+"""While a report draws, what takes their names out of any other text."""
 
 
 @cache
@@ -64,9 +70,14 @@ def width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)
 
 
+def name_person(participant: str, most: int) -> str:
+    """Return what a figure calls a participant: their name, or in a report their number."""
+    return NUMBERS.get().get(participant) or shorten(participant, most)
+
+
 def shorten(text: str, most: int = 28) -> str:
     """Cut the middle out of a name that would squeeze the figure."""
-    if width(text) <= most:
+    if width(text := CONCEAL.get()(text)) <= most:
         return text
     half = max(2, most * len(text) // width(text) // 2)
     return f"{text[:half]}…{text[1 - half :]}"

@@ -18,7 +18,7 @@ from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
 from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
 from gazezoo.plots._inputs import require_fit
-from gazezoo.plots._text import shorten, width
+from gazezoo.plots._text import name_person, shorten, width
 
 _COLUMNS = 900
 _MOST_LINES = 24
@@ -192,6 +192,6 @@ def trial_timeline(
     ax.set(xlim=(left, right), ylim=(bottom, 0))
     ax.spines["left"].set_visible(False)
     ax.tick_params("y", length=0)
-    who, which = (shorten(fit.trials[name][index], 40) for name in ("participant", "trial"))
+    who, which = name_person(fit.trials["participant"][index], 40), shorten(fit.trials["trial"][index], 40)
     label(ax, _time_label(timing), title=f"Participant {who}, trial {which}")
     return finish(ax)

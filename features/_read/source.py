@@ -4,7 +4,8 @@ import glob
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -114,9 +115,14 @@ def distinct(sources: list[Source]) -> list[Source]:
     return list(first.values())
 
 
-def is_among(path: Path, given: list[str]) -> bool:
-    """Whether reading these files, folders and patterns would come upon a file."""
-    return path.is_file() and any(path.samefile(file) for file, _ in _expand(given))
+def files_among(given: Iterable[Any]) -> Iterator[Path]:
+    """Yield the files that reading these files, folders and patterns would come upon.
+
+    Any other value of an option, such as a number or None, names no file.
+    """
+    for one in given:
+        with suppress(InputError):
+            yield from (file for file, _ in _expand(one))
 
 
 def _expand(given: Any) -> Iterator[tuple[Any, bool]]:

@@ -61,6 +61,7 @@ def pages(fit, study):
     return {
         "phases": phases_report(fit, **_EXTRAS),
         "expertise": expertise_report(study, stimuli={"match": _PICTURE}),
+        "trials": trials.trials_report(fit),
     }
 
 
@@ -81,7 +82,7 @@ def test_the_figures_of_the_reports_are_the_public_ones(pages):
     # The tests of groups, strategies, gaze leads and weighted studies find these in their reports.
     elsewhere = {"state_areas", "group_effects", "regions", "strategy_positions"}
     elsewhere |= {"gaze_lead", "area_topics", "source_weights"}
-    assert figures(pages["phases"]) | figures(pages["expertise"]) | elsewhere == set(plots.__all__)
+    assert elsewhere.union(*map(figures, pages.values())) == set(plots.__all__)
 
 
 def test_phases_with_neither_anchors_nor_an_order_are_reported(fit):
@@ -93,7 +94,7 @@ def test_phases_with_neither_anchors_nor_an_order_are_reported(fit):
 
 
 def test_each_report_ends_with_its_own_methods_and_their_papers(pages, fit):
-    phases, expertise = (prose(page[page.index('id="methods"') :]) for page in pages.values())
+    phases, expertise = (prose(pages[kind].partition('id="methods"')[2]) for kind in ("phases", "expertise"))
     assert "We analysed 20 trials" in phases
     assert f"{fit.settings['num_chains']} chains of {fit.settings['num_sweeps']} sweeps" in phases
     assert "19 shuffles" in expertise
@@ -136,7 +137,7 @@ def test_the_reports_hold_what_they_were_given(pages):
     assert "3 of 4 stimuli have no image" in phases
     assert "=1+1 12 1.000" in expertise
     assert "Not analysed: <i>. Too few people." in expertise
-    assert all("data:image/webp" in page for page in pages.values())
+    assert all("data:image/webp" in pages[kind] for kind in ("phases", "expertise"))
 
 
 def judged(fit, r_hat=1.01, **summary):
@@ -177,10 +178,10 @@ def test_chains_that_agree_as_well_as_one_chains_draws_do_not_disagree(fit):
 
 
 def test_a_report_of_words_alone_from_one_chain(fit):
-    page = phases_report(saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
+    page = phases_report(fit := saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
     assert "a start of 5 topics, the fit labels 20 trials. One chain cannot show" in opening(page)
     assert "--chains 4" in opening(page)
-    assert {"phase_topics", "trial_timeline"} <= figures(page)
+    assert {"phase_topics", "trial_timeline"} <= figures(page + trials.trials_report(fit))
     assert not {name for name in figures(page) if name.startswith(("state_", "chain_"))}
 
 
@@ -204,7 +205,8 @@ def test_a_study_without_permutations_or_stimuli_claims_nothing(study):
     )
     page = expertise_report(untested)
     assert "<h1>No permutation test was run" in page
-    assert "Left out: 1 with no label (p99)." in opening(page)
+    assert "Left out: 1 with no label. trials.html names them." in opening(page)
+    assert ("p99" in prose(page), "p99 no label" in prose(trials.trials_report(untested))) == (False, True)
     assert "permutation_null" not in figures(page)
     assert "scanpaths" in figures(page)
 
@@ -248,10 +250,10 @@ def browser():
         browser.close()
 
 
-@pytest.mark.parametrize(("kind", "typed"), [("phases", AWKWARD), ("expertise", ["<script>", "$x$ 皮疹"])])
-def test_a_browser_shows_the_report_offline_and_without_errors(browser, pages, tmp_path, kind, typed):
+def shown_in(browser, content, tmp_path):
+    """The text that the page's figures draw, and the users' text outside them. The page must be sound."""
     path, errors, requests = tmp_path / "report.html", [], []
-    path.write_text(pages[kind], encoding="utf-8")
+    path.write_text(content, encoding="utf-8")
     page = browser.new_page(offline=True, viewport={"width": 1280, "height": 720})
     for event in ("console", "pageerror", "requestfailed"):
         page.on(event, lambda problem: errors.append(problem))
@@ -273,6 +275,14 @@ def test_a_browser_shows_the_report_offline_and_without_errors(browser, pages, t
         " ".join(each("svg text", "one.textContent")),
         " ".join(each("bdi, .trial span", "one.textContent")),
     )
-    assert [text for text in typed if text not in drawn or text not in written] == []
     page.set_viewport_size({"width": 400, "height": 720})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    return drawn, written
+
+
+@pytest.mark.parametrize(
+    ("kinds", "typed"), [(["phases", "trials"], AWKWARD), (["expertise"], ["<script>", "$x$ 皮疹"])]
+)
+def test_a_browser_shows_the_report_offline_and_without_errors(browser, pages, tmp_path, kinds, typed):
+    drawn, written = map(" ".join, zip(*(shown_in(browser, pages[k], tmp_path) for k in kinds), strict=True))
+    assert [text for text in typed if text not in drawn or text not in written] == []

@@ -141,7 +141,7 @@ def test_other_data_or_settings_cannot_resume():
 
 
 def test_a_stop_between_any_two_files_leaves_a_run_that_opens_and_is_not_called_whole(monkeypatch):
-    monkeypatch.setattr("gazezoo._report.phases_report", lambda *_, **__: "")
+    monkeypatch.setattr("gazezoo._report.pages", lambda *_, **__: dict)
     fit_words().save("run")
     longer, replace = fit_words(num_sweeps=55, checkpoint="run"), Path.replace
     for allowed in range(8):

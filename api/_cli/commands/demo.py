@@ -2,12 +2,19 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from gazezoo._cli.commands.expertise import run_study
 from gazezoo._console import stdout
+
+
+def _write_inputs(out: Path, **tables: Any) -> None:
+    from gazezoo._outputs import Outputs
+
+    files = {f"input_{name}.csv": table.write_csv().encode() for name, table in tables.items()}
+    Outputs(out, "demo").write(files)
 
 
 def _phases(out: Path, seed: int) -> None:
@@ -19,16 +26,13 @@ def _phases(out: Path, seed: int) -> None:
     from gazezoo.inference import Start
 
     fixations, words = simulate_study(seed)
-    fixations.write_csv(out / "input_fixations.csv")
-    words.write_csv(out / "input_words.csv")
     stdout.print(
         "A simulated study: 10 people describe, reason and conclude, with 3 eye states and 3 topics.\n"
     )
-    data = align(out / "input_fixations.csv", out / "input_words.csv")
-    fit = fit_phases(
-        data, ordered=True, num_chains=2, num_sweeps=900, num_warmup=300, start=Start(topics=1), seed=seed
-    )
-    fit.save(out)
+    schedule: dict[str, Any] = {"num_chains": 2, "num_sweeps": 900, "num_warmup": 300, "seed": seed}
+    fit = fit_phases(align(fixations, words), ordered=True, start=Start(topics=1), checkpoint=out, **schedule)
+    _write_inputs(out, fixations=fixations, words=words)
+    fit.save(out, overwrite=True)
     steps = fit.steps.with_columns(fixations.select("true_phase", "true_state")).drop_nulls("state")
     phases, states = (adjusted_rand_score(steps[name], steps[f"true_{name}"]) for name in ("phase", "state"))
     stdout.print(
@@ -40,10 +44,9 @@ def _expertise(out: Path) -> None:
     from gazezoo import simulate_expertise
 
     fixations, labels = simulate_expertise(21, 21)
-    fixations.write_csv(out / "input_fixations.csv")
-    labels.write_csv(out / "input_labels.csv")
     stdout.print(f"Another simulated study: {len(fixations):,} fixations by 21 experts and 21 novices.\n")
     run_study(fixations, labels, out, notes={}, unit="px")
+    _write_inputs(out, fixations=fixations, labels=labels)
 
 
 def command(
@@ -53,12 +56,13 @@ def command(
     seed: Annotated[int, Option(metavar="N", help="Simulate another phase study.")] = 0,
 ) -> None:
     """Simulate a study of each kind, fit it, and write its report."""
-    from gazezoo._run_folder import claim_for_a_run
+    from gazezoo._run_folder import WHAT_TO_SHARE, claim
 
     if out is None:
         names = (Path("gazezoo-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
         out = next(name for name in names if not name.exists())
-    with claim_for_a_run(out / "phases"), claim_for_a_run(out / "expertise"):
+    with claim(out / "phases"), claim(out / "expertise"):
         _phases(out / "phases", seed)
         stdout.print(f"\nOpen {out / 'phases' / 'report.html'}. The inputs and tables are beside it.\n")
         _expertise(out / "expertise")
+    stdout.print(WHAT_TO_SHARE)

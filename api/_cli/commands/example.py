@@ -17,21 +17,21 @@ class Study(StrEnum):
 
 def command(
     study: Annotated[Study, Argument(help="Which one.")],
-    out: Annotated[Path, Option(metavar="DIR", help="A new folder for its files.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for its files.")],
 ) -> None:
     """Write the files of a simulated study, for a tutorial."""
-    from gazezoo import InputError, _examples, simulate_expertise
+    from gazezoo import _examples, simulate_expertise
+    from gazezoo._outputs import Outputs
     from gazezoo._phases.simulated import simulate_study
 
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Choose a new folder.")
-    out.mkdir(parents=True, exist_ok=True)
     if study is Study.think_aloud:
-        _examples.think_aloud(out, *simulate_study(seed=0))
+        files = _examples.think_aloud(*simulate_study(seed=0))
     elif study is Study.experts:
-        _examples.experts(out, simulate_expertise)
+        files = _examples.experts(simulate_expertise)
     else:
-        _examples.faces(out)
-    stdout.print(
-        f"Wrote {', '.join(sorted(path.name + '/' * path.is_dir() for path in out.iterdir()))} in {out}."
-    )
+        files = _examples.faces()
+    outputs = Outputs(out, study)
+    outputs.require_free(files)
+    outputs.write(files)
+    names = sorted({"".join(name.partition("/")[:2]) for name in files})
+    stdout.print(f"Wrote {', '.join(names)} in {out}.")

@@ -109,7 +109,7 @@ def command(
     """
     from gazezoo._expertise.settings import resolve_settings
     from gazezoo._report import check_stimuli
-    from gazezoo._run_folder import claim_for_a_run
+    from gazezoo._run_folder import WHAT_TO_SHARE, claim_for_a_run
     from gazezoo.features._read import read_labels
 
     choices: dict[str, Any] = {
@@ -129,7 +129,7 @@ def command(
     resolve_settings(**choices)
     groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
     own = None if features is None else read_labels(features, decimal=gaze.settings().get("decimal"))
-    with claim_for_a_run(out, resume):
+    with claim_for_a_run(out, resume, [*files, *gaze.inputs, labels, features]):
         fixations = gaze.read(files)
         check_stimuli(stimuli, fixations["stimulus"].drop_nulls().unique() if "stimulus" in fixations else [])
         run_study(
@@ -149,6 +149,7 @@ def command(
             seed=seed,
             **choices,
         )
+    stdout.print(WHAT_TO_SHARE)
 
 
 def run_study(

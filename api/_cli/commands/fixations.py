@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gazezoo._cli.reading import Files, GazeReading, reading_options, refuse_to_overwrite
+from gazezoo._cli.reading import Files, GazeReading, reading_options
 from gazezoo._console import stdout
 
 
@@ -18,8 +18,9 @@ def command(
 
     Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint and BIDS files, and any CSV, workbook or Parquet table.
     """
+    from gazezoo._run_folder import check_named_output
     from gazezoo.features._write import write_table
 
-    refuse_to_overwrite(out, files, gaze.trials)
+    check_named_output(out, [*files, *gaze.inputs])
     write_table(gaze.read(files, stdout.print), out)
     stdout.print(f"Wrote {out}.")

@@ -175,16 +175,15 @@ def command(
     tables = None if slurm or coordinator else read_study(inputs)
 
     from gazezoo import compare_phase_counts, fit_phases, topic_sensitivity
-    from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead
+    from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead, write_overview
     from gazezoo._cli.devices import spread
     from gazezoo._front.sensitivity import check_starts
     from gazezoo._phases.config import read_config
     from gazezoo._phases.text import describe_phase_counts
     from gazezoo._report import check_stimuli
-    from gazezoo._run_folder import PHASE_COUNTS, claim_for_a_run
+    from gazezoo._run_folder import PHASE_COUNTS, WHAT_TO_SHARE, claim_for_a_run, holds_a_run
     from gazezoo.features import align, read_labels
     from gazezoo.features._study import tables_of
-    from gazezoo.features._write import write_table
     from gazezoo.inference import Start
 
     settings = {} if config is None else read_config(config)
@@ -202,12 +201,15 @@ def command(
         num_strategies=num_strategies,
     )
     groups = analyses.grouping(bool(fixations), out if resume else None)
+    read = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, config]
+    if (by or len(counts) > 1) and holds_a_run(out):
+        raise InputError(f"{out} already holds a run of a single fit. For several, choose another folder.")
 
     with (
         spread(mesh, chains, slurm, coordinator, processes, process_id) as (devices, team),
         ExitStack() as claimed,
     ):
-        claimed.enter_context(team.first_holds(claim_for_a_run(out, resume)))
+        claimed.enter_context(team.first_holds(claim_for_a_run(out, resume, read)))
         tables = tables or read_study(inputs)
         whole = align(
             *tables,
@@ -230,7 +232,7 @@ def command(
             data, lead = with_best_lead(data, leads, holdout_by=holdout_by, seed=seed, progress=team.is_first)
             for count in counts:
                 folder = out / f"phases-{count}" if len(counts) > 1 else folder_of(out, number, value)
-                claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume)))
+                claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume, read)))
                 jobs.append((value, data, lead, count, folder))
         fits = []
         for value, data, lead, count, folder in jobs:
@@ -268,19 +270,18 @@ def command(
         if len(counts) > 1:
             table = compare_phase_counts(fits)
             if team.is_first:
-                write_table(table, out / PHASE_COUNTS)
+                write_overview(out, PHASE_COUNTS, table, read)
             stdout.print(f"{holdout:.0%} of the data were held out.\n\n{describe_phase_counts(table)}\n")
             stdout.print(
                 f"The table is {out / PHASE_COUNTS}. Each fit has a folder beside it, with its report."
             )
-        elif (
-            by
-            and (regions := regions_by_stimulus({job[0]: fit for job, fit in zip(jobs, fits, strict=True)}))
-            is not None
-        ):
+        elif by:
+            regions = regions_by_stimulus({job[0]: fit for job, fit in zip(jobs, fits, strict=True)})
             if team.is_first:
-                write_table(regions, out / "regions.csv")
-            stdout.print(f"The regions of every stimulus are in {out / 'regions.csv'}.")
+                write_overview(out, "regions.csv", regions, read)
+            if regions is not None:
+                stdout.print(f"The regions of every stimulus are in {out / 'regions.csv'}.")
+        stdout.print(WHAT_TO_SHARE)
 
 
 def _print(fit: Any, folder: Path, heading: str | None, sensitivity: Any = None, **found: Any) -> None:

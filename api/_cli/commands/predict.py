@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from gazezoo._cli.reading import GazeReading, SpeechReading, read_study, reading_options, refuse_to_overwrite
+from gazezoo._cli.reading import GazeReading, SpeechReading, read_study, reading_options
 from gazezoo._console import stderr, stdout
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict
             f"{unknown:,} trials are of new people or groups, and are decoded with the average transitions."
         )
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
-    placed = {"_strategies": fit.strategies.place(data)} if fit.strategies and fixations is not None else {}
-    return {"": steps, "_trials": trials} | placed | ({} if words is None else {"_words": spoken})
+    placed = {"strategies": fit.strategies.place(data)} if fit.strategies and fixations is not None else {}
+    return {"": steps, "trials": trials, "words": spoken} | placed
 
 
 @reading_options
@@ -82,23 +82,14 @@ def command(
     """
     from gazezoo import Fit, InputError, PhaseFit, load
     from gazezoo._expertise.evidence import require_evidence
-    from gazezoo._run_folder import holds_a_run
-    from gazezoo.features._write import write_table
+    from gazezoo._outputs import Outputs, refuse_inputs
+    from gazezoo._run_folder import check_named_output
+    from gazezoo.features._write import table_as_bytes, write_table
 
     if not fixations and not words:
         raise InputError("Give --fixations FILE, --words FILE or both.")
-    if holds_a_run(out.parent):
-        raise InputError(
-            f"{out.parent} is a run's own folder, whose tables must stay. Write --out elsewhere."
-        )
-    stem, dot, ending = out.name.partition(".")
-    paths = {
-        part: out.with_name(f"{stem}{part}{dot}{ending}") for part in ("", "_trials", "_words", "_strategies")
-    }
-    for path in paths.values():
-        refuse_to_overwrite(
-            path, [*(fixations or ()), *(words or ())], gaze.trials, speech.offset, aois, labels, features
-        )
+    inputs = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, features]
+    check_named_output(out, [*inputs, run] if run.is_file() else inputs)
     fit = load(run)
     is_phases = isinstance(fit, PhaseFit)
     if isinstance(fit, Fit) and not is_phases:
@@ -115,6 +106,12 @@ def command(
         raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
     if not (is_phases or without_evidence):  # Before the files are read, which can take minutes.
         require_evidence(fit, fit.settings)
+    stem, dot, ending = out.name.partition(".")
+    wanted = {"trials": True, "words": words, "strategies": fixations and fit.strategies} if is_phases else {}
+    names = {part: f"{stem}_{part}{dot}{ending}" for part in wanted if wanted[part]}
+    beside = Outputs(out.parent, out.name)
+    refuse_inputs([out.parent / name for name in (*names.values(), *beside.digests)], inputs)
+    beside.require_free(names.values())
     gaze = _as_in_the_run(gaze, fit.settings.get("fixations")) if fixations else gaze
     speech = _as_in_the_run(speech, fit.settings.get("words")) if words else speech
     looked, said = read_study({gaze: fixations, speech: words})
@@ -133,6 +130,9 @@ def command(
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")
         stdout.print(f"Classified {', '.join(f'{count} as {name}' for name, count in counts.iter_rows())}.")
         stdout.print(f"In the run itself: {fit.verdict}")
-    for part, table in tables.items():
-        write_table(table, paths[part])
-    stdout.print(f"Wrote {', '.join(str(paths[part]) for part in tables)}")
+    write_table(tables[""], out)
+    if stale := beside.stale(names.values()):
+        stderr.print(f"Clearing away {', '.join(stale)}, of the prediction that this one replaces.")
+    beside.write({name: table_as_bytes(tables[part], name) for part, name in names.items()})
+    written = ", ".join(str(out.parent / name) for name in (out.name, *names.values()))
+    stdout.print(f"Wrote participants' data to {written}.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from gazezoo._cli.reading import Files, SpeechReading, reading_options, refuse_to_overwrite
+from gazezoo._cli.reading import Files, SpeechReading, reading_options
 from gazezoo._console import stdout
 
 
@@ -29,8 +29,9 @@ def command(
 
     Reads Praat, ELAN, Whisper, SRT and VTT files, and any CSV, workbook or Parquet table.
     """
+    from gazezoo._run_folder import check_named_output
     from gazezoo.features._write import write_table
 
-    refuse_to_overwrite(out, files, speech.trials, speech.offset, speech.stop_words)
+    check_named_output(out, [*files, *speech.inputs])
     write_table(speech.read(files, stdout.print), out)
     stdout.print(f"Wrote {out}.")
