@@ -49,7 +49,7 @@ def find_conditional(
         raise InputError(
             f"RVMGibbs needs a model that calls a ProbitRVM on an RVMData once, not {len(calls)} times."
         )
-    rvm, data, likelihood = calls[0]["infer"]["probit_rvm"]
+    rvm, data, likelihood = calls[0]["infer"]["probit_rvm"]()
     prefix = calls[0]["name"].removesuffix("labels")
     own = {name: sites.get(prefix + name) for name in ("kernel_weights", "precisions", "weights", "labels")}
     if others := free - {prefix + name for name in own}:

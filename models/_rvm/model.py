@@ -94,8 +94,10 @@ class ProbitRVM(eqx.Module):
             return
         data = data.blanked()
         likelihood = MultinomialProbit(class_scores(self._prior(data.grams), data.grams)).mask(data.mask)
-        # The note is how RVMGibbs finds this call in a larger model.
-        numpyro.sample("labels", likelihood, obs=data.labels, infer={"probit_rvm": (self, data, likelihood)})
+        # The note is how RVMGibbs finds this call in a larger model. It is a function because JAX compares a
+        # site's `infer` when ArviZ traces the model, and cannot compare arrays.
+        note = {"probit_rvm": lambda: (self, data, likelihood)}
+        numpyro.sample("labels", likelihood, obs=data.labels, infer=note)
 
     def _prior(self, grams: Float[Array, "sources new rows"]) -> dict[str, Array]:
         num_sources, _, num_rows = grams.shape
