@@ -105,19 +105,27 @@ def _lasso(
     scikit-learn 1.10 deprecates liblinear, and its successor is many times slower on word counts. With each
     weight written as a positive part less a negative one, the problem is smooth, and L-BFGS-B solves it.
     """
-    signs, columns, size = np.where(is_member, 1.0, -1.0), rows.T, rows.shape[1]
+    signed = sparse.diags_array(np.where(is_member, 1.0, -1.0)) @ rows
+    design = sparse.hstack([signed, -signed], format="csc")
+    # A part stays 0 if all the rows that it would help cannot outweigh its penalty, as with most rare words.
+    parts, free = np.zeros(design.shape[1]), np.flatnonzero(strength * design.maximum(0).sum(0) > 1)
+    if not len(free):
+        return np.zeros(rows.shape[1]), True
+    # Common words have counts hundreds of times those of rare ones, so each column is scaled to length 1.
+    scales = design[:, free].power(2).sum(0) ** -0.5
+    design, penalties = design[:, free] @ sparse.diags_array(scales), scales / strength
+    transposed = design.T
 
-    def loss_and_slope(parts: Float[np.ndarray, " parts"]) -> tuple[float, Float[np.ndarray, " parts"]]:
-        margins = signs * (rows @ (parts[:size] - parts[size:]))
-        slope = columns @ (-signs * special.expit(-margins))
-        loss = np.logaddexp(0, -margins).sum() + parts.sum() / strength
-        return loss, np.concatenate([slope, -slope]) + 1 / strength
+    def loss_and_slope(values: Float[np.ndarray, " free"]) -> tuple[float, Float[np.ndarray, " free"]]:
+        margins = design @ values
+        loss = np.logaddexp(0, -margins).sum() + penalties @ values
+        return loss, penalties - transposed @ special.expit(-margins)
 
-    start, positive = np.zeros(2 * size), optimize.Bounds(0)
     found = optimize.minimize(
-        loss_and_slope, start, method="L-BFGS-B", jac=True, bounds=positive, options=_STOPPING
+        loss_and_slope, parts[free], method="L-BFGS-B", jac=True, bounds=optimize.Bounds(0), options=_STOPPING
     )
-    return found.x[:size] - found.x[size:], bool(found.nit < _STOPPING["maxiter"])
+    parts[free] = found.x * scales
+    return np.subtract(*np.split(parts, 2)), bool(found.nit < _STOPPING["maxiter"])
 
 
 CLASSIFIERS: dict[str, Callable[[Shares, Fold], Outcome]] = {"rvm": rvm, "mrvm2": mrvm2, "logistic": logistic}

@@ -336,13 +336,14 @@ def test_the_lasso_meets_the_conditions_of_its_optimum(strength):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(80, 30))
     is_member = rows[:, 0] - rows[:, 1] + rng.normal(size=80) > 0
-    weights, converged = _lasso(sparse.csr_array(rows), is_member, strength)
+    sizes = np.append(np.ones(20), np.geomspace(1, 100, 10))  # Common words have larger counts.
+    weights, converged = _lasso(sparse.csr_array(rows := rows * sizes), is_member, strength)
     slope = strength * rows.T @ (is_member - special.expit(rows @ weights))
     assert converged
     assert weights[0] > 0 > weights[1]
     assert 0 in weights
-    np.testing.assert_allclose(slope[weights != 0], np.sign(weights[weights != 0]), atol=0.2)
-    assert np.abs(slope).max() < 1.2
+    excess = np.where(weights != 0, slope - np.sign(weights), slope - slope.clip(-1, 1))
+    np.testing.assert_allclose(excess / sizes, 0, atol=0.2)
 
 
 def test_intervals_and_tests_allow_for_trials_that_succeed_together():
