@@ -45,7 +45,7 @@ _TABLES = (
 )
 _ARRAYS = "lengths", "gaze", "gaze_step", "words", "context", "group"
 _SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
-_COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "key_data"
+_COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "lenient_sweeps", "key_data"
 
 
 def _named(source: object, names: tuple[str, ...]) -> Plain:

@@ -42,11 +42,12 @@ class Progress(NamedTuple):
     accepted: dict[str, Int[Array, ""]]
     sweep: Int[Array, ""]
     held_sweeps: Int[Array, ""]
+    lenient_sweeps: Int[Array, ""]
     key_data: UInt32[Array, "2"]
 
     @classmethod
     def of(cls, state: KernelState) -> "Progress":
-        counters = state.proposed, state.accepted, state.sweep, state.held_sweeps
+        counters = state.proposed, state.accepted, state.sweep, state.held_sweeps, state.lenient_sweeps
         return cls(state.chain, *counters, jax.random.key_data(state.rng_key))
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from gazezoo.inference._metropolis import choose
 from gazezoo.inference._phase.start import Start, initial_state
 from gazezoo.inference._phase.start_parts import with_starting_parts
-from gazezoo.inference._phase.sweep import Draw, Plan, SweepInfo, make_move, sweep
+from gazezoo.inference._phase.sweep import Draw, Plan, SweepInfo, WarmUp, make_move, sweep
 from gazezoo.models import Capacity, ChainState, SequenceModel, Sequences
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import GazezooWarning
@@ -52,6 +52,8 @@ class KernelState(NamedTuple):
     sweep: Int[Array, ""]
     """How many sweeps are done."""
     held_sweeps: Int[Array, ""]
+    lenient_sweeps: Int[Array, ""]
+    """Over so many, the leniency towards merges of states falls from 1 to 0."""
     num_warmup: Int[Array, ""]
     rng_key: PRNGKeyArray
     """Not yet used."""
@@ -89,16 +91,18 @@ def begin(
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
     totals = dict.fromkeys(plan.metropolis_stages, jnp.int32(0))
-    counters = jnp.int32(0), jnp.int32(held_sweeps), jnp.int32(num_warmup)
+    lenient_sweeps = jnp.minimum(2 * held_sweeps, num_warmup)
+    counters = map(jnp.int32, (0, held_sweeps, lenient_sweeps, num_warmup))
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
 
 @compiled()
 def _opening(
-    key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""]
-) -> tuple[PRNGKeyArray, PRNGKeyArray, Bool[Array, ""]]:
+    key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""], lenient_sweeps: Int[Array, ""]
+) -> tuple[PRNGKeyArray, PRNGKeyArray, WarmUp]:
     now, later = jax.random.split(key)
-    return now, later, done < held_sweeps
+    leniency = jnp.where(done < lenient_sweeps, 1 - done / lenient_sweeps, 0)
+    return now, later, WarmUp(done < held_sweeps, leniency)
 
 
 _make_move = compiled("move")(make_move)
@@ -108,8 +112,8 @@ def advance(
     model: SequenceModel, state: KernelState, data: Sequences, plan: Plan
 ) -> tuple[KernelState, Draw]:
     """One sweep. Each move is a program of its own, so that they can compile side by side."""
-    key, next_key, holds = _opening(state.rng_key, state.sweep, state.held_sweeps)
-    chain, info = sweep(key, model, state.chain, data, plan, holds, _make_move)
+    key, next_key, warm_up = _opening(state.rng_key, state.sweep, state.held_sweeps, state.lenient_sweeps)
+    chain, info = sweep(key, model, state.chain, data, plan, warm_up, _make_move)
     after = state._replace(z={}, chain=chain, rng_key=next_key)
     return _closing(model, after, data, info, plan), info.draw
 

@@ -79,10 +79,14 @@ def allocate(
     data: Sequences,
     splits: Bool[Array, ""],
     current: Bool[Array, " gaze"],
+    leniency: Float[Array, ""],
 ) -> tuple[Bool[Array, " gaze"], Float[Array, ""]]:
     """Which steps are on side B, drawn if it `splits` and else the `current` ones, and their log q.
 
     The blind chain does not know the anchors, and may leave them on one side. That split must be rejected.
+
+    A `leniency` above 0 is not exact. The chain is then fitted to the `current` division itself, so that q
+    all but sums the sides out of the ratio, and that share of log q is dropped.
     """
     line, every, member = data._gaze_timeline, data._all_points, task.member
     opens, num_regimes = line.is_first | ~jnp.roll(member, 1), model.states.num_groups * model.num_phases
@@ -104,9 +108,8 @@ def allocate(
         return member & (sides.draw_nodes(subkey(key, number), line, evidence) == 1), fitted
 
     unset = jnp.zeros((line.size, 2)), jnp.zeros((num_regimes, 3, 2))
-    drawn, fitted = lax.fori_loop(
-        0, _ROUNDS + 1, draw, (_first_guess(chances[4] < 0.5, task, opens, data), unset)
-    )
+    first = jnp.where(leniency > 0, current, _first_guess(chances[4] < 0.5, task, opens, data))
+    drawn, fitted = lax.fori_loop(jnp.where(leniency > 0, _ROUNDS, 0), _ROUNDS + 1, draw, (first, unset))
     # The blind chain's prior is symmetric, so naming the first anchor's side A doubles its probability.
     in_b = jnp.where(splits, member & (drawn ^ every.any(drawn & task.is_anchor[0])), current)
 
@@ -116,4 +119,5 @@ def allocate(
     of_fitted = every.sum(terms - sides.log_predictive(line, evidence))
     counts = every.count((3, 2), jnp.where(member, jnp.where(opens, 0, source), 3), side)
     of_blind = jnp.log(2) + log_beta(*(counts.T + 1)).sum()
-    return in_b, jnp.logaddexp(of_fitted + jnp.log1p(-_BLIND_SHARE), of_blind + jnp.log(_BLIND_SHARE))
+    log_q = jnp.logaddexp(of_fitted + jnp.log1p(-_BLIND_SHARE), of_blind + jnp.log(_BLIND_SHARE))
+    return in_b, (1 - leniency) * log_q

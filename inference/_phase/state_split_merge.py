@@ -19,7 +19,7 @@ from gazezoo.models import ChainState, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
 from gazezoo.models._numerics import log_beta
 from gazezoo.models._phase.emissions import rows, segment_statistics
-from gazezoo.models._random import numbered_keys, subkey, uniform
+from gazezoo.models._random import categorical, numbered_keys, subkey, uniform
 
 _MOST_NARROWINGS = 2
 _LARGEST_BONUS, _BONUS_A_STEP = 12.0, 0.5
@@ -31,9 +31,9 @@ def can_split_states(model: SequenceModel) -> bool:
 
 
 def _pick_anchors(
-    key: PRNGKeyArray, model: SequenceModel, data: Sequences
+    key: PRNGKeyArray, model: SequenceModel, data: Sequences, among: Bool[Array, " gaze"]
 ) -> tuple[Bool[Array, "2 gaze"], Bool[Array, " gaze"]]:
-    """Any step, one that tends to resemble it, and which steps are nearer that one. It reads no label."""
+    """A step `among` these, any that tends to resemble it, and which steps are nearer that one."""
     every, place = data._all_points, model.emissions._coordinates(rows(model.emissions, data))
     chances = uniform(key, (_MOST_NARROWINGS + 3,))
 
@@ -41,7 +41,7 @@ def _pick_anchors(
         there = every.pick(place, marked, jnp.zeros(len(place), jnp.int32), 1)
         return jnp.nansum((place - there) ** 2, -1)
 
-    is_a = every.choose(chances[-1], jnp.ones(len(place), bool))
+    is_a = every.choose(chances[-1], among)
     to_a = distance_to(is_a)
 
     def narrow(number: Array, is_b: Array) -> Array:
@@ -119,11 +119,21 @@ def _divided(
 
 
 def _attempt(
-    key: PRNGKeyArray, state: ChainState, model: SequenceModel, data: Sequences, explores: ArrayLike
+    key: PRNGKeyArray,
+    state: ChainState,
+    model: SequenceModel,
+    data: Sequences,
+    explores: ArrayLike,
+    leniency: Float[Array, ""],
 ) -> tuple[ChainState, MoveInfo]:
     labels, shared, every = state.labels, state.gaze, data._all_points
     assert shared is not None
-    is_anchor, is_nearer_b = _pick_anchors(subkey(key, "anchors"), model, data)
+    # The exact move reads no label here. A lenient one begins in any state, so that small ones get a turn.
+    any_state = categorical(
+        uniform(subkey(key, "state")), jnp.where(jnp.isneginf(shared.log_weights[:-1]), -jnp.inf, 0.0)
+    )
+    among = (leniency == 0) | (labels.state == any_state)
+    is_anchor, is_nearer_b = _pick_anchors(subkey(key, "anchors"), model, data, among)
     homes, components = (
         jax.vmap(every.sum)(jnp.where(is_anchor, x, 0)).astype(jnp.int32)
         for x in (labels.state, labels.component)
@@ -149,7 +159,8 @@ def _attempt(
         log_ratio += jnp.where(splits & explores, jnp.minimum(_LARGEST_BONUS, _BONUS_A_STEP * smaller), 0)
         return new, jnp.where(every.any(in_b & is_anchor[1]), log_ratio, -jnp.inf)
 
-    divide = partial(allocate, subkey(key, "allocate"), model, task, data, splits, current)
+    given = model, task, data, splits, current, jnp.where(splits, 0, leniency)
+    divide = partial(allocate, subkey(key, "allocate"), *given)
     is_possible &= ~no_room
     new, accepted, log_ratio = propose_if_hopeful(key, state, is_possible, splits, current, divide, weigh)
     return choose(accepted, new, state), MoveInfo.of(is_possible, accepted, log_ratio, states=no_room)
@@ -163,6 +174,7 @@ def split_merge_states(
     *,
     attempts: int = 1,
     explores: ArrayLike = False,
+    leniency: ArrayLike = 0.0,
 ) -> tuple[ChainState, MoveInfo]:
     """Propose to make a new state of some of a component's steps, or to merge such a state back.
 
@@ -170,11 +182,15 @@ def split_merge_states(
     by their values and by the states before and after them. If the second is in another state, which has
     one component, it proposes to add that state to the first's component.
 
-    With `explores`, a split into two sizeable parts is forgiven a small loss, since some pay off only once
-    a neighbour has split too. That is not exact, so the kernels do it only in their `held_sweeps`.
+    Two options are not exact, so the kernels use them only early in the warm-up. With `explores`, a split
+    into two sizeable parts is forgiven a small loss, since some pay off only once a neighbour has split too.
+    A `leniency` of up to 1 forgives a merge that share of the log probability of proposing its reverse. On
+    long data no proposal can retrace how two copies of a state share its steps, so the exact move never
+    joins them. At 1, a merge is judged by the posterior of the labels alone.
     """
     require_infinite(state)
     if model.num_features and not can_split_states(model):
         raise InputError("To split states, a model needs an open number of them and a conjugate family.")
-    attempt = partial(_attempt, model=model._with_learned(state.concentrations), data=data, explores=explores)
+    model, leniency = model._with_learned(state.concentrations), jnp.asarray(leniency, float)
+    attempt = partial(_attempt, model=model, data=data, explores=explores, leniency=leniency)
     return repeat(key, attempt, state, attempts) if model.num_features else (state, MoveInfo.of())

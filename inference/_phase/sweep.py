@@ -36,6 +36,18 @@ class Draw(NamedTuple):
     labels: Labels
 
 
+class WarmUp(NamedTuple):
+    """How a sweep early in the warm-up departs from the exact one. By default it does not."""
+
+    held: ArrayLike = False
+    """Whether the phases stay as they are, and splits of states are favoured."""
+    leniency: ArrayLike = 0.0
+    """That of `split_merge_states` towards merges."""
+
+
+EXACT = WarmUp()
+
+
 class _Turn(NamedTuple):
     """What one of a sampler's own moves is given. The key is the sweep's."""
 
@@ -43,7 +55,7 @@ class _Turn(NamedTuple):
     model: SequenceModel
     state: ChainState
     data: Sequences
-    hold_phases: ArrayLike
+    warm_up: WarmUp
 
 
 class _Outcome(NamedTuple):
@@ -54,10 +66,11 @@ class _Outcome(NamedTuple):
 
 def gibbs(turn: _Turn, slice_cap: float, steps: int = 1) -> _Outcome:
     """Draw the parameters and then all labels. A slice cap of 0 means the weak limit, which has no slices."""
-    (key, model, state, data, hold_phases), stages = turn, {}
+    key, model, state, data, warm_up = turn
+    stages = {}
     parameters, stages["parameters"] = draw_checked(subkey(key, "parameters"), model, state, data, steps)
     labels, stages["phases"] = draw_phases_and_topics(
-        subkey(key, "phases"), model, parameters, state.labels, data, slice_cap, hold_phases
+        subkey(key, "phases"), model, parameters, state.labels, data, slice_cap, warm_up.held
     )
     if parameters.gaze is not None:
         labels, stages["states"] = draw_states_and_components(
@@ -92,7 +105,8 @@ def split_merge_states(turn: _Turn, attempts: int) -> _Outcome:
     if not can_split_states(turn.model):
         return _Outcome(turn.state, {})
     key = subkey(turn.key, "split_merge_states")
-    state, info = split_and_merge_states(key, *turn[1:4], attempts=attempts, explores=turn.hold_phases)
+    held, leniency = turn.warm_up
+    state, info = split_and_merge_states(key, *turn[1:4], attempts=attempts, explores=held, leniency=leniency)
     return _Outcome(state, {"split_merge_states": info})
 
 
@@ -140,7 +154,7 @@ class OwnMove(Move):
     def __call__(
         self, key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences
     ) -> tuple[ChainState, MoveInfo]:
-        outcome = self.take_turn(_Turn(key, model, state, data, False))
+        outcome = self.take_turn(_Turn(key, model, state, data, EXACT))
         return outcome.state, reduce(MoveInfo.add, outcome.stages.values(), MoveInfo.of())
 
 
@@ -215,11 +229,11 @@ def make_move(
     model: SequenceModel,
     state: ChainState,
     data: Sequences,
-    hold_phases: ArrayLike,
+    warm_up: WarmUp,
     move: Move,
 ) -> _Outcome:
     if isinstance(move, OwnMove):
-        return move.take_turn(_Turn(key, model, state, data, hold_phases))
+        return move.take_turn(_Turn(key, model, state, data, warm_up))
     state, info = move(subkey(key, f"extra {move.name}"), model, state, data)
     return _Outcome(state, {move.name: info})
 
@@ -230,7 +244,7 @@ def sweep(
     state: ChainState,
     data: Sequences,
     plan: Plan,
-    hold_phases: ArrayLike = False,
+    warm_up: WarmUp = EXACT,
     make: Callable[..., _Outcome] = make_move,
 ) -> tuple[ChainState, SweepInfo]:
     stages: dict[str, MoveInfo] = {}
@@ -238,7 +252,7 @@ def sweep(
     need_gaze: tuple[Any, ...] = split_merge, switch_and_relocate
     for move in plan.moves:
         if state.gaze is not None or move.function not in need_gaze:
-            outcome = make(key, model, state, data, hold_phases, move)
+            outcome = make(key, model, state, data, warm_up, move)
             state, stages, draw = outcome.state, stages | outcome.stages, outcome.draw or draw
     assert draw is not None
     return state, SweepInfo(stages, draw)

@@ -41,7 +41,7 @@ def test_invariance_with_categories():
 def without_q_in_a_merge(right):
     def careless(*arguments):
         in_b, log_q = right(*arguments)
-        return in_b, log_q * arguments[-2]
+        return in_b, log_q * arguments[-3]
 
     return careless
 

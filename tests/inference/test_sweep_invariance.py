@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gazezoo.inference import SMS, Beam, BlockedGibbs
-from gazezoo.inference._phase.sweep import sweep
+from gazezoo.inference._phase.sweep import WarmUp, sweep
 from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
@@ -145,7 +145,7 @@ def test_held_phases_stay_and_the_rest_is_invariant():
     kernel = Beam(small_model(data), slice_cap=0.2)
 
     def held(*arguments):
-        state, info = sweep(*arguments, kernel._plan, hold_phases=True)
+        state, info = sweep(*arguments, kernel._plan, WarmUp(held=True))
         return state, info.moves["phases"]
 
     result = verdict(kernel, data, subject=held, size=20_000)
