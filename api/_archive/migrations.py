@@ -87,6 +87,17 @@ def _add_former_fields(described: Any) -> None:
                 _add_former_fields(part)
 
 
+def _update_chains(progress: Plain) -> None:
+    """Older chains made no lenient merges in their warm-up, and kept the Markov phases beside their parts."""
+    for chain in progress.get("chains", ()):
+        chain.setdefault("lenient_sweeps", np.zeros((), np.int32))
+        chain.setdefault("parts", {})
+    for draws in progress.get("draws", {}).values():
+        for draw in draws:
+            if (matrix := draw.pop("phase_transitions", None)) is not None:
+                draw.setdefault("parts", {})["phases"] = {"log_transitions": matrix}
+
+
 def migrate(kind: str, version: int, content: Plain) -> None:
     """Change the content, in place, to what this release would store for the same run."""
     for older, upgrade in UPGRADES.items():
@@ -99,6 +110,8 @@ def migrate(kind: str, version: int, content: Plain) -> None:
     if kind == "expertise" and "findings" in content and content["settings"]["protocol"] != "paper":
         for findings in (content["findings"], *content["conditions"].values()):
             findings["distributions"] = findings["distributions"].drop("p_pooled", strict=False)
+    if kind in ("fit", "phases"):
+        _update_chains(content.get("progress", {}))
     if kind == "fit":
         _add_former_fields(content.get("model"))
         identity = content["identity"]  # It has each class's name under a path, and its fields beneath.

@@ -21,7 +21,7 @@ SAMPLERS: dict[str, Callable[..., PhaseKernel]] = {
 
 def _default_sampler(model: SequenceModel) -> str:
     has_mixtures = model.num_features and model.states.component_concentration is not None
-    if not has_mixtures or not getattr(model.emissions, "is_conjugate", True):
+    if not has_mixtures or model.states.num_states is not None:
         return "beam"
     return "split-merge" if is_mixture(model) else "sms"
 

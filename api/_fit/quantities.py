@@ -13,7 +13,7 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo.features._study import encoding_of
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Categorical, Family, NumPyroFamily, Observed, Product
+from gazezoo.models import Categorical, Family, MarkovPhases, NumPyroFamily, Observed, PhaseProcess, Product
 from gazezoo.models._families.numpyro_family import _is_angle
 from gazezoo.models._parts.part import Part
 
@@ -116,11 +116,11 @@ Found = Iterator[tuple[str, tuple[str | None, ...], Any]]
 """A name, its axes, and its value in each draw."""
 
 
-def _of_phases(fit: FitResult, matched: list[_Matched]) -> Found:
-    parameters = [one.draw.parameters for one in matched]
-    if fit.model.num_phases > 1 and parameters[0].log_phase_transitions is not None:
-        tables = [np.exp(one.log_phase_transitions) for one in parameters]
-        pairs = list(zip(tables, matched, strict=True))
+def _of_phases(process: PhaseProcess, matched: list[_Matched]) -> Found:
+    if not isinstance(process, MarkovPhases):
+        yield from _of_part("phases", process, matched)
+    elif process.num_phases > 1:
+        pairs = [(np.exp(one.draw.parameters.parts["phases"]["log_transitions"]), one) for one in matched]
         yield "first_phase", ("phase",), [_take(table[0], m.phase) for table, m in pairs]
         yield "phase_transition", ("phase", "to_phase"), [_take(t[1:], m.phase, m.phase) for t, m in pairs]
 
@@ -207,12 +207,11 @@ def quantities(fit: FitResult) -> list[Quantity]:
     """An axis of groups or phases is dropped where the model has only one."""
     matched, vocabulary = _match(fit), encoding_of(fit.data).vocabulary
     top, learned = _top_words(fit, vocabulary), [one.draw.parameters.concentrations for one in matched]
-    parts = matched[0].draw.parameters.parts
     found = [
         *(_of_states(fit, matched) if fit.model.num_features else ()),
         *(_of_topics(matched, top) if fit.model.has_words else ()),
-        *_of_phases(fit, matched),
-        *(one for name in parts for one in _of_part(name, fit.model._parts[name], matched)),
+        *_of_phases(fit.model.phases, matched),
+        *(one for name, part in sorted(fit.model.streams.items()) for one in _of_part(name, part, matched)),
         *((name, (), [one[name] for one in learned]) for name in learned[0]),
     ]
     every = []

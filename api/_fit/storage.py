@@ -155,7 +155,6 @@ def _pack_draw(draw: Draw) -> Plain:
         plain |= {"context_topic_weights": words.log_topic_weights, "words": words.log_words}
     return plain | {
         "labels": _named(draw.labels, _LABELS),
-        "phase_transitions": draw.parameters.log_phase_transitions,
         "concentrations": draw.parameters.concentrations,
         "parts": draw.parameters.parts,
     }
@@ -168,10 +167,7 @@ def _unpack_draw(plain: Plain, structure: Callable[[], Any]) -> Draw:
         gaze = GazeParameters(states, plain["transitions"], plain["component_weights"], components)
     if topics is not None:
         words = WordParameters(topics, plain["context_topic_weights"], plain["words"])
-    parameters = Parameters(
-        plain["phase_transitions"], gaze, words, plain["concentrations"], plain.get("parts", {})
-    )
-    return Draw(parameters, Labels(**plain["labels"]))
+    return Draw(Parameters(gaze, words, plain["concentrations"], plain["parts"]), Labels(**plain["labels"]))
 
 
 def _pack_state(state: Progress) -> Plain:
@@ -188,7 +184,7 @@ def _unpack_state(plain: Plain) -> Progress:
         *_unpack_shared(plain),
         plain["concentrations"],
         plain["finite"],
-        plain.get("parts", {}),
+        plain["parts"],
     )
     return Progress(chain, **{name: plain[name] for name in _COUNTERS})
 

@@ -15,13 +15,13 @@ from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
 from gazezoo._front.any_fit import Fit
-from gazezoo.models import SequenceModel
+from gazezoo.models import MarkovPhases, SequenceModel
 from gazezoo.models._errors import InputError
 
 
 def _add_r_hat_of_parts(result: Fit) -> None:
     """A part's arrays can be compared between chains only once their phases are aligned."""
-    if names := list(result._run.draws[0][0].parameters.parts):
+    if names := [name for name, part in result.model._parts.items() if not isinstance(part, MarkovPhases)]:
         rows = result.estimates.filter(pl.col("parameter").str.split(".").list.first().is_in(names))
         largest = rows.drop_nulls("r_hat").group_by("parameter", maintain_order=True).agg(pl.max("r_hat"))
         r_hat = result.summary["r_hat"] = dict(largest.iter_rows()) | result.summary["r_hat"]

@@ -185,12 +185,13 @@ def replicate(fit: FitResult) -> Replicates:
     trial, position = trial[kept], np.asarray(data._timeline.position)[kept]
 
     if isinstance(fit.model.phases, MarkovPhases):
-        tables = np.array([_logs(one.log_phase_transitions)[np.append([0], p + 1)][:, p] for one, p in draws])
-        free = _phases(rng, tables, position, lengths[trial], fit.model.phases.anchor_ends)
+        matrices = ((_logs(one.parts["phases"]["log_transitions"]), p) for one, p in draws)
+        tables = np.array([matrix[np.append([0], p + 1)][:, p] for matrix, p in matrices])
+        free = _phases(rng, tables, position, lengths[trial], bool(fit.model.phases.anchor_ends))
     else:
         seeds = rng.integers(2**32, size=len(draws), dtype=np.uint32)
         each = (
-            _phases_of(fit.model, seed, one._of("phases"), data)
+            _phases_of(fit.model, seed, one.parts["phases"], data)
             for seed, (one, _) in zip(seeds, draws, strict=True)
         )
         free = np.array(list(each))[:, kept]

@@ -16,15 +16,11 @@ from gazezoo.inference._metropolis import require_mixtures
 from gazezoo.inference._moves import Move, MoveFunction
 from gazezoo.inference._phase import sweep as sweeps
 from gazezoo.inference._phase.kernel_state import KernelState, advance, begin, report_trouble
-from gazezoo.inference._phase.relocate import relocate
 from gazezoo.inference._phase.restart import adopt, capacity_of
-from gazezoo.inference._phase.split_merge import split_merge
 from gazezoo.inference._phase.start import Start
-from gazezoo.inference._phase.state_split_merge import can_split_states, split_merge_states
+from gazezoo.inference._phase.state_split_merge import can_split_states
 from gazezoo.inference._phase.sweep import OwnMove, Plan
-from gazezoo.inference._phase.switch import switch
 from gazezoo.inference._phase.target import Target, find_target, only_argument, refuse_dependents
-from gazezoo.inference._phase.topic_split_merge import split_merge_topics
 from gazezoo.models import Capacity, ChainState, SequenceModel
 from gazezoo.models._checks import require_count
 from gazezoo.models._errors import InputError
@@ -156,16 +152,9 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
 
     @property
     def moves(self) -> tuple[Move, ...]:
-        """The moves on labels beside the Gibbs steps, in a form that `extra_moves` takes."""
-        splits, regroups = map(self._plan.options, (sweeps.split_merge, sweeps.switch_and_relocate))
-        own = [Move(split_merge, **splits)] if splits else []
-        for function, name in (switch, "switches"), (relocate, "relocations"):
-            if regroups.get(name):
-                own.append(Move(function, attempts=regroups[name]))
-        for public in split_merge_states, split_merge_topics:
-            if options := self._plan.options(getattr(sweeps, public.__name__)):
-                own.append(Move(public, **options))
-        return *own, *self._plan.extra_moves
+        """The `sweep` without its Gibbs steps and concentrations, in a form that `extra_moves` takes."""
+        listed = (x for x in self.sweep if x.function not in (sweeps.gibbs, sweeps.update_concentrations))
+        return tuple(Move(move) if isinstance(move, OwnMove) else move for move in listed)
 
     @property
     def model(self) -> Callable[..., Any]:

@@ -97,7 +97,7 @@ def draw_checked(
         name: part._draw(subkey(key, name), state.parts.get(name, {}), labels.phase, data)
         for name, part in model._parts.items()
     }
-    parameters = model._parameters(by_part, gaze, words, state.concentrations | learned)
+    parameters = Parameters(gaze, words, state.concentrations | learned, by_part)
     broken = jnp.stack([info.failed, *(jnp.isnan(leaf).any() for leaf in jax.tree.leaves(parameters))])
     return parameters, MoveInfo.of()._replace(failed=broken.any())
 

@@ -110,7 +110,7 @@ class ZooHarness(Harness):
             log_factors = self._model.phases.log_anchors(drawn.data, keywords)
             factor = jnp.exp(jnp.take_along_axis(log_factors, drawn.state.labels.phase[:, None], 1).sum())
         if model.phases._has_end:
-            log_lengths = model.phases._log_lengths(drawn.parameters._of("phases"), self._like).sum()
+            log_lengths = model.phases._log_lengths(drawn.parameters.parts["phases"], self._like).sum()
             factor *= accepts(subkey(typed(key), "lengths"), log_lengths)
         return Pairs(drawn.state, Observed.of(drawn.data)), jnp.array(drawn.overflow).any(), factor
 

@@ -184,6 +184,11 @@ class PhaseProcess(Part):
     def _log_anchored(self, phase: Int[Array, " steps"], data: Sequences) -> Float[Array, ""]:
         return data._all_steps.sum(jnp.take_along_axis(self.log_anchors(data), phase[:, None], 1)[:, 0])
 
+    def _keywords(self) -> dict[int, int]:
+        """The phase, from 1, that each keyword names, by the word's number."""
+        words = [] if self.keyword_phase is None else np.asarray(self.keyword_phase).tolist()
+        return {word: phase + 1 for word, phase in enumerate(words) if phase >= 0}
+
     @property
     def is_anchored(self) -> bool:
         return self.num_phases > 1 and (self.anchor_ends or self.keyword_phase is not None)

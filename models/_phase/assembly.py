@@ -13,15 +13,12 @@ from gazezoo.models._families.family import Family
 from gazezoo.models._parts.part import Values
 from gazezoo.models._parts.process import NodeChain, PhaseProcess
 from gazezoo.models._parts.stream import Stream
-from gazezoo.models._phase.phases import MarkovPhases
 from gazezoo.models._phase.states import StatePrior
 from gazezoo.models._phase.topics import TopicPrior
 from gazezoo.models._phase.variables import (
     ChainState,
-    GazeParameters,
     Labels,
     Parameters,
-    WordParameters,
     forget_empty_slots,
 )
 from gazezoo.models._sequences import Sequences
@@ -56,19 +53,8 @@ class Assembly(eqx.Module):
             return replace(self, phases=self.phases._with_fixed(name, values))
         return replace(self, streams=self.streams | {name: self.streams[name]._with_fixed(name, values)})
 
-    def _parameters(
-        self,
-        by_part: dict[str, Values],
-        gaze: GazeParameters | None,
-        words: WordParameters | None,
-        concentrations: dict[str, Any],
-    ) -> Parameters:
-        by_part = dict(by_part)
-        matrix = by_part.pop("phases")["log_transitions"] if isinstance(self.phases, MarkovPhases) else None
-        return Parameters(matrix, gaze, words, concentrations, by_part)
-
     def _chain(self, parameters: Parameters, data: Sequences, ends: bool = True) -> NodeChain:
-        return self.phases._chain(parameters._of("phases"), data, ends)
+        return self.phases._chain(parameters.parts["phases"], data, ends)
 
     def _kept(self, by_part: Mapping[str, Values]) -> dict[str, Values]:
         """Of the parts' parameters, those that a chain's state holds."""

@@ -1,7 +1,11 @@
 """`compose`: a model from a phase process and its streams."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._errors import InputError
@@ -87,6 +91,18 @@ def _settings_of(name: str, given: Any, kind: type[_Settings], is_in_data: bool)
     return given._settings
 
 
+def _keywords_of(process: PhaseProcess, of_words: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that stand for the keywords which a process was given."""
+    settings: dict[str, Any] = {}
+    if process.keyword_phase is not None:
+        settings["keywords"] = process._keywords()
+    if process.keyword_strength != math.inf:
+        settings["keyword_strength"] = float(np.asarray(process.keyword_strength))
+    if twice := settings.keys() & of_words.keys():
+        raise InputError(f"Both the phases and Topics have a setting for {min(twice)}. Give it only once.")
+    return settings
+
+
 def compose(
     data: Sequences,
     *,
@@ -121,7 +137,7 @@ def compose(
     if learn is not None:
         settings["learn"] = learn
     if isinstance(phases, PhaseProcess):
-        settings["anchor_ends"] = phases.anchor_ends
+        settings |= {"anchor_ends": phases.anchor_ends, **_keywords_of(phases, settings)}
     else:
         require_count("phases, unless it is a PhaseProcess,", phases)
     if type(phases) is MarkovPhases:
@@ -143,7 +159,8 @@ def compose(
     if is_own:
         assert isinstance(phases, PhaseProcess)
         anchors = {name: getattr(model.phases, name) for name in ("keyword_phase", "keyword_strength")}
-        model = replace(model, phases=try_process(replace(phases, **anchors), data))
+        own = replace(phases, anchor_ends=bool(phases.anchor_ends), **anchors)
+        model = replace(model, phases=try_process(own, data))
     for name, stream in streams.items():
         if not isinstance(stream, Stream):
             raise InputError(

@@ -1,5 +1,6 @@
 """The Markov chain of phases, whose transitions are integrated out."""
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
@@ -11,8 +12,12 @@ from gazezoo.models._sequences import Sequences
 
 
 class MarkovPhases(PhaseProcess):
-    """Each row of the phases' transition matrix is Dirichlet(concentration + stickiness on itself)."""
+    """Each row of the phases' transition matrix is Dirichlet(concentration + stickiness on itself).
 
+    Unless `anchor_ends` is given, `compose` anchors the ends if the data have words, as for `phases=3`.
+    """
+
+    anchor_ends: bool | None = eqx.field(static=True, default=None, kw_only=True)  # type: ignore[assignment]
     phase_concentration: Float[ArrayLike, ""] = 1.0
     phase_stickiness: Float[ArrayLike, ""] = 0.0
 

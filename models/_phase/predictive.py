@@ -148,7 +148,7 @@ def log_evidence(
     if anchored:
         of_phases += model.phases.log_anchors(data)
     elif model.phases._has_end:
-        of_phases -= model.phases._log_lengths(parameters._of("phases"), data)[:, None]
+        of_phases -= model.phases._log_lengths(parameters.parts["phases"], data)[:, None]
 
     def in_group(group: Int[Array, " sequences"]) -> Array:
         steps = _log_predictive(model._chain(parameters, data), parameters, data, group, of_phases, of_states)

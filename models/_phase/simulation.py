@@ -95,7 +95,7 @@ def _prior(
         name: part._complete(subkey(key, name), part._prior(subkey(key, f"prior of {name}")))
         for name, part in model._parts.items()
     }
-    return model._parameters(by_part, gaze, words, concentrations)
+    return Parameters(gaze, words, concentrations, by_part)
 
 
 # A label equal to the capacity has fallen beyond the arrays.
@@ -220,7 +220,7 @@ def _simulate(
             subkey(key, "documents"), given, data, shared.log_weights, shared.log_phase_weights
         )
         parameters = replace(parameters, words=replace(fresh, log_words=parameters.words.log_words))
-    phase = draw_phases(subkey(key, "phase"), model, parameters._of("phases"), data)
+    phase = draw_phases(subkey(key, "phase"), model, parameters.parts["phases"], data)
     labels, beyond = Labels(phase, *[_none(0)] * 3), {}
     if (gaze := parameters.gaze) is not None and data._gaze_timeline.size:
         state = draw_states(subkey(key, "state"), model, gaze, phase, data)

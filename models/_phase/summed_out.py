@@ -67,11 +67,12 @@ def _words(model: Assembly, data: Sequences, size: int) -> WordParameters:
 
 def sample_parameters(model: Assembly, data: Sequences, capacity: Capacity) -> Parameters:
     model = sample_concentrations(model)
-    parameters = model._parameters(
-        {name: part._sites(name) for name, part in model._parts.items()},
+    by_part = {name: part._sites(name) for name, part in model._parts.items()}
+    parameters = Parameters(
         _gaze(model, capacity) if model.num_features else None,
         _words(model, data, capacity.topics) if model.has_words else None,
         model._learned(),
+        by_part,
     )
     numpyro.factor("sequences", predictive.log_evidence(model, parameters, data, anchored=True))
     return parameters

@@ -137,24 +137,17 @@ class Parameters(eqx.Module):
     """One draw of every parameter, as `draw_parameters` and `PhaseHMM.simulate` return it.
 
     Attributes:
-        log_phase_transitions: From the start (row 0) or a phase (row p + 1), to a phase. None unless
-            the phases are `MarkovPhases`.
         gaze: `log_transitions`, `log_component_weights` and `components`, or None without gaze.
         words: `log_topic_weights` and `log_words`, or None without words.
         concentrations: The values of those that the model learns.
-        parts: The parameters of a composed model's streams and phase process, by part and name.
+        parts: The parameters of the phase process and of any streams, by part and name. Markov phases have
+            `parts["phases"]["log_transitions"]`, from the start (row 0) or a phase (row p + 1), to a phase.
     """
 
-    log_phase_transitions: Any
     gaze: GazeParameters | None
     words: WordParameters | None
     concentrations: dict[str, Float[Array, ""]]
-    parts: dict[str, dict[str, Array]] = eqx.field(default_factory=dict)
-
-    def _of(self, part: str) -> dict[str, Array]:
-        """A part's, the Markov phases included."""
-        is_markov = part == "phases" and self.log_phase_transitions is not None
-        return {"log_transitions": self.log_phase_transitions} if is_markov else self.parts[part]
+    parts: dict[str, dict[str, Array]]
 
 
 def forget_empty_slots(state: ChainState, data: Sequences) -> ChainState:

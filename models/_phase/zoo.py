@@ -71,8 +71,7 @@ class PhaseHMM(SequenceModel):
         """Every argument of `for_data`, such that no default or preset plays a part."""
         blocks = self.phases, self.states, self.topics
         found = {name: value for block in blocks for name, value in vars(block).items()}
-        words = [] if self.phases.keyword_phase is None else self.phases.keyword_phase.tolist()
-        found["keywords"] = {word: phase + 1 for word, phase in enumerate(words) if phase >= 0}
+        found["keywords"] = self.phases._keywords()
         stickiness = self.states.stickiness.tolist()
         found |= {"state_stickiness": stickiness if len(stickiness) > 1 else stickiness[0]}
         found |= {"learn": self.hyperpriors, **describe_family(self.emissions)}

@@ -166,7 +166,8 @@ def test_the_last_phase_and_state_are_those_of_a_plain_filter():
     parameters, history = fit._labeller.draw.parameters, Sequences.from_arrays([fit.data.gaze[:6]])
     evidence = np.asarray(predictive._evidence(fit.model, parameters, history)[1])
     phases, states = map(
-        np.asarray, (parameters.log_phase_transitions, parameters.gaze.log_transitions[0, ..., :-1])
+        np.asarray,
+        (parameters.parts["phases"]["log_transitions"], parameters.gaze.log_transitions[0, ..., :-1]),
     )
     message = phases[0, :, None] + states[:, 0] + evidence[0]
     for step in evidence[1:]:
@@ -366,6 +367,8 @@ def test_the_kernel_suits_the_model_unless_one_is_given():
         Beam,
         Beam,
     ]
+    for states in (States(num_states=4), States(num_states=4, mixtures=False), States(mixtures=False)):
+        assert type(make_kernel(compose(SEQUENCES, gaze=states), None)) is Beam
     for given in ("blocked", BlockedGibbs, BlockedGibbs(StickyHMM.for_data(SEQUENCES))):
         assert type(make_kernel(STICKY, given)) is BlockedGibbs
     for model in (*models, words, StickyHMM.for_data(SEQUENCES, emissions="autoregressive")):

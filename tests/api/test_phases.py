@@ -219,8 +219,10 @@ def permuted(draw, rng):
     )
     weights = take(words.log_topic_weights, None, phase, [*topic, -1])
     words = replace(words, log_topic_weights=weights, log_words=words.log_words[topic])
-    transitions = take(np.asarray(draw.parameters.log_phase_transitions), [0, *phase + 1], phase)
-    parameters = replace(draw.parameters, log_phase_transitions=transitions, gaze=gaze, words=words)
+    transitions = take(np.asarray(draw.parameters.parts["phases"]["log_transitions"]), [0, *phase + 1], phase)
+    parameters = replace(
+        draw.parameters, parts={"phases": {"log_transitions": transitions}}, gaze=gaze, words=words
+    )
     return Draw(
         parameters, Labels(*(order.argsort()[old] for order, old in zip(orders, labels, strict=True)))
     )

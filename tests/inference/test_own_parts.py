@@ -256,9 +256,9 @@ def test_a_rare_default_move_is_reported_and_fails_only_when_it_is_named():
 def test_moves_are_listed_and_named_apart():
     model = PhaseHMM.for_data(tiny_layout(2, 3))
     kernel = SMS(model, relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay])
-    own = ["split_merge", "switch", "split_merge_states", "split_merge_topics"]
+    own = ["split_merge", "split_merge_states", "switch_and_relocate", "split_merge_topics"]
     assert [move.name for move in kernel.moves] == [*own, "stay", "switch_2", "stay_2"]
-    assert kernel.moves[1] == Move(switch, attempts=10)
+    assert len(Beam(model, extra_moves=kernel.moves * 2).moves) == 1 + 2 * len(kernel.moves)
     assert Beam(model, topic_moves=0, extra_moves=kernel.moves).moves == kernel.moves
 
 

@@ -18,6 +18,7 @@ from gazezoo.models import (
     Capacity,
     MarkovPhases,
     Observed,
+    OrderedPhases,
     PhaseHMM,
     PhaseProcess,
     Sequences,
@@ -77,7 +78,7 @@ def test_an_observed_column_is_scored_by_its_family_and_not_where_it_is_missing(
     data = Sequences.from_arrays(columns={"blinks": counts})
     model = compose(data, phases=1, blinks=Observed("poisson"))
     drawn = model.simulate(KEY, data)
-    (rate,) = map(np.ravel, jax.tree.leaves(drawn.parameters.parts))
+    (rate,) = map(np.ravel, jax.tree.leaves(drawn.parameters.parts["blinks"]))
     expected = stats.poisson.logpmf([3, 0, 7], rate).sum()
     np.testing.assert_allclose(model.log_likelihood(drawn.parameters, data), [expected], rtol=1e-5)
     np.testing.assert_array_equal(np.isnan(drawn.data.columns["blinks"]), np.isnan(counts).T)
@@ -98,8 +99,28 @@ def test_built_in_parts_make_the_named_model():
     parts = {"gaze": States("diagonal", mixtures=False), "words": Topics(contexts=False, keywords={1: 2})}
     composed = compose(data, phases=MarkovPhases(2, phase_stickiness=4.0), **parts)
     absent = dict.fromkeys(("component_concentration", "context_topic_concentration"))
-    settings = {"emissions": "diagonal", "keywords": {1: 2}, "phase_stickiness": 4.0, "anchor_ends": False}
+    settings = {"emissions": "diagonal", "keywords": {1: 2}, "phase_stickiness": 4.0}
     assert eqx.tree_equal(composed, PhaseHMM.for_data(data, 2, **absent, **settings))
+
+
+@pytest.mark.parametrize("vocabulary", [0, 5])
+def test_a_number_of_phases_and_its_markov_process_make_one_model(vocabulary):
+    data = tiny_layout(2, vocabulary)
+    assert eqx.tree_equal(compose(data, phases=MarkovPhases(3)), compose(data, phases=3))
+    for given in (True, False):
+        assert compose(data, phases=MarkovPhases(3, anchor_ends=given)).phases.anchor_ends is given
+
+
+@pytest.mark.parametrize(
+    "kind", [MarkovPhases, OrderedPhases, lambda _, **own: replace(process(np.zeros((3, 2))), **own)]
+)
+def test_a_process_keeps_its_keywords(kind):
+    data, named = tiny_layout(2, 5), [-1, 1, -1, 0, -1]
+    phases = kind(2, keyword_phase=np.array(named), keyword_strength=7.0)
+    kept = compose(data, phases=phases).phases
+    assert (kept.keyword_phase.tolist(), kept.keyword_strength) == (named, 7)
+    with pytest.raises(InputError, match="setting for keywords"):
+        compose(data, phases=phases, words=Topics(keywords={0: 1}))
 
 
 def stream(law=lambda values, phase: dist.Normal(), prior=None):

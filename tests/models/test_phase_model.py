@@ -56,7 +56,9 @@ def enumerate_paths(model, parameters, gaze, phrases, context):
     looked = [t for t, point in enumerate(gaze) if point is not None]
     emitted = {(t, k): of_point(gaze[t], k) for t in looked for k in range(3)}
     for phases in product(range(2), repeat=len(gaze)):
-        total = parameters.log_phase_transitions[[0, *(p + 1 for p in phases[:-1])], phases].sum()
+        total = parameters.parts["phases"]["log_transitions"][
+            [0, *(p + 1 for p in phases[:-1])], phases
+        ].sum()
         total += sum(of_phrase(phrase, p) for step, p in zip(phrases, phases, strict=True) for phrase in step)
         for states in product(range(3), repeat=len(looked)):
             moves = zip(looked, (-1, *states), states, strict=False)

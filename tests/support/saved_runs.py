@@ -85,7 +85,9 @@ def with_one_phase(fit):
         gaze = replace(
             draw.parameters.gaze, log_transitions=np.asarray(draw.parameters.gaze.log_transitions)[:, :1]
         )
-        parameters = replace(draw.parameters, log_phase_transitions=np.zeros((2, 1)), gaze=gaze)
+        parameters = replace(
+            draw.parameters, parts={"phases": {"log_transitions": np.zeros((2, 1))}}, gaze=gaze
+        )
         return Draw(parameters, draw.labels._replace(phase=np.zeros(len(draw.labels.phase), int)))
 
     steps, summary = fit.steps.with_columns(phase=1, p_phase_1=1.0), fit.summary | {"n_phases": 1}
@@ -166,9 +168,11 @@ def with_shuffled_slots(fit, seed):
             log_topic_weights=take(words.log_topic_weights, None, phase, rest(topic)),
             log_words=take(words.log_words, topic),
         )
-        transitions = take(draw.parameters.log_phase_transitions, start(phase), phase)
+        transitions = take(draw.parameters.parts["phases"]["log_transitions"], start(phase), phase)
         labels = (np.argsort(order)[np.asarray(old)] for order, old in zip(orders, draw.labels, strict=True))
-        parameters = replace(draw.parameters, log_phase_transitions=transitions, gaze=gaze, words=words)
+        parameters = replace(
+            draw.parameters, parts={"phases": {"log_transitions": transitions}}, gaze=gaze, words=words
+        )
         return Draw(parameters, Labels(*labels))
 
     return with_draws(fit, shuffle)
