@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import astuple, replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -113,15 +114,16 @@ def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
             assert np.flatnonzero(counts == 0).tolist() == [empty]
         model = PhaseHMM.for_data(data, 2, keywords={0: 1, 7: 2})
         kernel = SMS(model, start=START, capacity=Capacity(states=24, components=24, topics=24))
-        alone = list(run_chains(KEY, kernel, data, num_sweeps=12))
-        for ours, theirs in zip(run_chains(KEY, kernel, data, num_sweeps=12, mesh=mesh), alone, strict=True):
+        run = partial(run_chains, KEY, kernel, data, num_sweeps=12, num_warmup=6)
+        alone = list(run())
+        for ours, theirs in zip(run(mesh=mesh), alone, strict=True):
             require_same(ours, theirs, 1e-7)
         accepted = alone[-1]._progress[0].accepted
         assert min(accepted[name] for name in ("split_merge", "switch", "concentrations")) > 0
 
         plant(monkeypatch, "counted padding")
         with pytest.raises(AssertionError, match="Not equal to tolerance"):
-            require_same(next(run_chains(KEY, kernel, data, mesh=mesh)), alone[0], 1e-3)
+            require_same(next(run(mesh=mesh)), alone[0], 1e-3)
 
 
 @pytest.mark.long
