@@ -13,6 +13,7 @@ from jaxtyping import Float
 
 from gazezoo.models._checks import require_choice
 from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models._outliers import without_outliers
 
 DEFAULT_FEATURES = "log_duration", "saccade_x", "saccade_y"
 _SHORTEST_MS = 10
@@ -100,7 +101,10 @@ def _own_column(fixations: pl.DataFrame, name: str) -> Float[np.ndarray, " fixat
 
 @dataclass(frozen=True)
 class GazeScaler:
-    """Saccades become asinh(step / median amplitude). Every feature is then standardised."""
+    """Saccades become asinh(step / median amplitude). Every feature is then standardised.
+
+    Outliers play no part in the mean and scale.
+    """
 
     names: tuple[str, ...]
     is_saccade: tuple[bool, ...]
@@ -124,6 +128,7 @@ class GazeScaler:
         amplitudes = np.linalg.norm(raw[:, list(is_saccade)], axis=1)
         amplitude = float(np.median(amplitudes) or amplitudes.mean() or 1)
         values = cls(names, is_saccade, amplitude, np.zeros(len(names)), np.ones(len(names))).transform(raw)
+        values = without_outliers(values)
         return cls(
             names, is_saccade, amplitude, values.mean(0), np.where(np.ptp(values, 0) > 0, values.std(0), 1)
         )

@@ -123,10 +123,11 @@ def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
     ).with_columns(word_row=nothing)
     size = data.num_features if data._gaze_timeline.size else 0
     gaze = np.full((data.num_steps, size), np.nan)
-    gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size]
-    names, is_saccade = tuple(f"feature_{i + 1}" for i in range(size)), (False,) * size
+    origin, is_saccade = np.array(data.origin or np.zeros(size)), (False,) * size
+    gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size] + origin
+    names = data.feature_names.get("gaze", tuple(f"feature_{i + 1}" for i in range(size)))[:size]
     topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
-    scaler = GazeScaler.identity(names) if size else None
+    scaler = replace(GazeScaler.identity(names), mean=origin) if size else None
     contexts = tuple((str(number),) for number in range(data.num_contexts))
     tables = Tables(trials, steps, words, gaze, names, is_saccade, "fixation", topic_per, None)
     group = np.asarray(data.group)
@@ -178,7 +179,7 @@ def hold_out(
     fitted = replace(Encoding.fit(train), vocabulary=encoding.vocabulary)
     if not isinstance(data, Study):  # Bare arrays are modelled on their own scale, under their own contexts.
         fitted = encoding
-    training = encode(train, fitted)
+    training = replace(encode(train, fitted), feature_names=data.feature_names)
     return training, with_new_contexts(encode(test, fitted), training), held
 
 

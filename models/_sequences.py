@@ -12,12 +12,15 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from gazezoo.models._errors import InputError
+from gazezoo.models._frames import Names, matched_arrays
 from gazezoo.models._items import Items
+from gazezoo.models._outliers import FEWEST_TO_JUDGE, middle_and_spread
 from gazezoo.models._random import uniform_at
 from gazezoo.models._timeline import Timeline
 
 _T = TypeVar("_T")
 _STATIC = {"static": True}
+_LARGEST, _LARGEST_ROUNDING = 1e15, 0.1
 
 
 def data_pytree(cls: type[_T]) -> type[_T]:
@@ -83,6 +86,10 @@ class Sequences:
     """If each gaze vector is the number of a category, such as an area of interest, their names."""
     columns: dict[str, Float[Array, "steps _"]] = field(default_factory=dict)
     """Further numbers for every step, by name: covariates, and what other streams observe."""
+    feature_names: dict[str, Names] = field(default_factory=dict, compare=False)
+    """Those of the gaze, under "gaze", and of each column, where they came from data frames."""
+    origin: tuple[float, ...] = field(default=(), compare=False)
+    """What `gazezoo.fit` has subtracted from each feature of the gaze, if any lay too far from 0."""
     _phrase_context: Int[Array, " phrases"] | None = None
     """Where it is given, each phrase has its own context in place of its sequence's."""
     _shard: Shard | None = None
@@ -104,6 +111,8 @@ class Sequences:
     ) -> Self:
         """Pack one array for each sequence. A padded array serves as well as a list.
 
+        A data frame serves as an array. Its columns are matched by name to those of the first frame.
+
         Args:
             gaze: For each sequence, (steps, features).
             words: For each sequence, word numbers as (steps,) or (steps, most words in a step),
@@ -123,7 +132,9 @@ class Sequences:
         if gaze is None and words is None and not columns:
             raise InputError("Give gaze, words or both, or columns for the streams of a composed model.")
         given |= {f"the column {name}": value for name, value in (columns or {}).items()}
-        flat, sizes = _unpad({name: value for name, value in given.items() if value is not None}, lengths)
+        flat, sizes, names = _unpad(
+            {name: value for name, value in given.items() if value is not None}, lengths
+        )
         total = int(sizes.sum())
         vectors = flat.get("gaze", np.zeros((total, 0)))
         if vectors.ndim != 2:
@@ -131,6 +142,7 @@ class Sequences:
         present = flat.get("has_gaze", np.ones(total)).astype(bool) & (gaze is not None)
         if allow_missing:
             present &= ~np.isnan(vectors).all(1)
+        _require_precision("The gaze", vectors[present])
         table = flat.get("words", np.zeros((total, 0), int)).reshape(total, -1)
         if not np.issubdtype(table.dtype, np.integer) or (table < -1).any():
             raise InputError("Words must be whole numbers from 0, with -1 for no word.")
@@ -146,6 +158,7 @@ class Sequences:
             topic_per=topic_per,
             allow_missing=allow_missing,
             columns={name: _column(name, flat[f"the column {name}"]) for name in columns or {}},
+            feature_names=names,
         )
 
     def with_columns(self, **columns: Sequence[ArrayLike] | ArrayLike) -> Self:
@@ -155,13 +168,13 @@ class Sequences:
         value is missing. It is stored end to end, as `data.columns[name]`, of (all steps, features).
         """
         try:
-            flat = _unpad({f"the column {name}": x for name, x in columns.items()}, self.lengths, exact=True)[
-                0
-            ]
+            given = {f"the column {name}": x for name, x in columns.items()}
+            flat, _, names = _unpad(given, self.lengths, exact=True)
         except InputError as error:
             raise InputError(f"{error} A column needs one array for each sequence.") from None
         added = {name: _column(name, flat[f"the column {name}"]) for name in columns}
-        return replace(self, columns=self.columns | added)
+        kept = {name: own for name, own in self.feature_names.items() if name not in columns}
+        return replace(self, columns=self.columns | added, feature_names=kept | names)
 
     @classmethod
     def _from_flat(
@@ -192,13 +205,13 @@ class Sequences:
         if words.max(initial=-1) >= vocabulary_size:
             raise InputError(f"Word {words.max()} does not fit a vocabulary_size of {vocabulary_size}.")
         # Sums of squares must fit float32.
-        unusable = gaze_step[~((np.abs(gaze) < 1e15) | (allow_missing & np.isnan(gaze))).all(1)]
+        unusable = gaze_step[~((np.abs(gaze) < _LARGEST) | (allow_missing & np.isnan(gaze))).all(1)]
         if len(unusable):
             index = sequence[unusable[0]]
             raise InputError(
                 f"The gaze at step {unusable[0] - lengths[:index].sum()} of sequence {index} is not finite, "
-                "or is beyond 1e15. Mark steps without gaze with has_gaze, and padding with lengths, "
-                "or give allow_missing=True."
+                "or is beyond 1e15. Give so large a feature in larger units. Mark steps without gaze with "
+                "has_gaze, and padding with lengths, or give allow_missing=True."
             )
         opens = np.diff(word_step, prepend=-1) > 0 if topic_per == "step" else np.ones(len(words), bool)
         owner = sequence[word_step[opens]]
@@ -282,21 +295,53 @@ class Sequences:
         return f"{type(self).__name__}({', '.join(parts)})"
 
 
+def _require_precision(what: str, points: np.ndarray) -> None:
+    """Refuse a feature whose differences would be lost to rounding, in the precision that JAX uses."""
+    if len(points) < FEWEST_TO_JUDGE:
+        return
+    limits = np.finfo(jnp.result_type(float))
+    # Larger values are refused later, and their squares would overflow here.
+    middles, spreads = middle_and_spread(points.astype(float).clip(-_LARGEST, _LARGEST))
+    for number, (middle, spread) in enumerate(zip(middles.tolist(), spreads.tolist(), strict=True)):
+        if spread <= 1e-14 * abs(middle):  # It is constant, but for the rounding of float64.
+            continue
+        if abs(middle) * float(limits.eps) > _LARGEST_ROUNDING * spread:
+            advice = f"Subtract {middle:.14g} from it"
+        elif spread**2 < 100 * float(limits.tiny):
+            advice = f"Multiply it by {1 / spread:.0e}"
+        else:
+            continue
+        raise InputError(
+            f"{what} varies by only {spread:.2g} around {middle:.14g} in feature {number}, counted from 0, "
+            f"which is too little for {limits.dtype}. {advice}."
+        )
+
+
 def _column(name: str, values: np.ndarray) -> Float[Array, "steps features"]:
-    if values.dtype.kind not in "biuf" or values.ndim > 2:
+    if values.ndim > 2:
         raise InputError(f"The column {name} must hold numbers, as (steps,) or (steps, features).")
-    if (np.abs(values.astype(float)) >= 1e15).any():
+    if (np.abs(values.astype(float)) >= _LARGEST).any():
         raise InputError(f"The column {name} has a value beyond 1e15. Mark a missing value with NaN.")
-    return jnp.asarray(values.reshape(len(values), -1), float)
+    _require_precision(f"The column {name}", values := values.reshape(len(values), -1))
+    return jnp.asarray(values, float)
 
 
 def _unpad(
     given: dict[str, Any], lengths: ArrayLike | None, exact: bool = False
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Join each argument's real steps end to end. With `exact`, only a rectangular array may be padded."""
+) -> tuple[dict[str, np.ndarray], np.ndarray, dict[str, Names]]:
+    """Each argument's real steps end to end, the sequences' lengths, and the names of any frames' columns.
+
+    With `exact`, only a rectangular array may be padded.
+    """
+    arrays, names = {}, {}
     try:
-        arrays = {name: [np.asarray(item) for item in value] for name, value in given.items()}
+        for name, value in given.items():
+            arrays[name], own = matched_arrays(value)
+            if own and name not in ("words", "has_gaze"):
+                names[name.removeprefix("the column ")] = own
         found = {name: np.array([len(item) for item in items], int) for name, items in arrays.items()}
+    except InputError as error:
+        raise InputError(f"In {name}: {error}") from None
     except (TypeError, ValueError) as error:
         raise InputError("Give one rectangular array for each sequence, with steps as its rows.") from error
     sizes = next(iter(found.values())) if lengths is None else np.asarray(lengths)
@@ -312,6 +357,8 @@ def _unpad(
             at = wrong[0]
             raise InputError(f"Sequence {at} of {name} has {found[name][at]} steps, not {sizes[at]}.")
         if len({item.shape[1:] for item in items}) > 1:
-            raise InputError(f"The sequences of {name} differ in their number of columns.")
+            raise InputError(
+                f"The sequences of {name} differ in their number of columns. Are they transposed?"
+            )
         flat[name] = np.concatenate([item[:size] for item, size in zip(items, sizes, strict=True)])
-    return flat, sizes.astype(int)
+    return flat, sizes.astype(int), names

@@ -27,7 +27,7 @@ def pack_fit(fit: FitResult, kind: str, model: Any) -> storage.Plain:
         "progress": storage.pack_run(fit._run),
         "model": model,
         **data,
-        "columns": fit.data.columns,
+        **{name: getattr(fit.data, name) for name in ("columns", "feature_names", "origin")},
         "tables": {name: getattr(fit, name) for name in FitTables._fields},
         "representative_draw": fit._chosen,
         **{name: getattr(fit, name) for name in _PLAIN},
@@ -36,13 +36,15 @@ def pack_fit(fit: FitResult, kind: str, model: Any) -> storage.Plain:
 
 def unpack_fit(plain: storage.Plain, model_for: Callable[[Sequences], SequenceModel]) -> dict[str, Any]:
     """The fields of a `FitResult`."""
+    names = {channel: tuple(own) for channel, own in plain.get("feature_names", {}).items()}
+    kept: dict[str, Any] = {"feature_names": names, "origin": tuple(plain.get("origin", ()))}
     if "arrays" in plain:
-        train = storage.unpack_arrays(plain["arrays"])
+        train = replace(storage.unpack_arrays(plain["arrays"]), **kept)
         whole = tables_of(train)
     else:
         whole, held = storage.unpack_tables(plain["data"]), plain["tables"]["trials"]["held_out"].to_numpy()
         train = encode(whole.select(~held), storage.unpack_encoding(plain["encoding"]))
-    train = replace(train, columns=jax.device_put(plain.get("columns", {})))
+    train = replace(train, columns=jax.device_put(plain.get("columns", {})), **kept)
     model = model_for(train)
     return {
         **plain["tables"],

@@ -1,6 +1,6 @@
 """Plain arrays, documents and count matrices as `Sequences`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gazezoo.features._study import encode, encoding_of, tables_of
+from gazezoo._fit.origin import choose_origin
+from gazezoo.features._study import Study, encode, encoding_of, tables_of
 from gazezoo.models import HDPTopics, SequenceModel, Sequences
 from gazezoo.models._errors import InputError
+from gazezoo.models._frames import as_array, matched_arrays, names_of, places_of
 
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
 
@@ -24,35 +26,36 @@ def _is_text(value: Any) -> bool:
     return listed and any(isinstance(item, str) for item in value)
 
 
-def _numbers(value: Any) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise InputError(f"The rows of a sequence differ in length. {_FORMS}") from None
-    if array.dtype.kind not in "biuf" or not array.ndim:
-        raise InputError(f"Expected numbers alone, and this {type(value).__name__} is not that. {_FORMS}")
-    return np.ma.filled(value.astype(float), np.nan) if np.ma.isMA(value) else array.astype(float)
-
-
-def _of_points(data: Any) -> Sequences:
+def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | None) -> Sequences:
     """Nested lists of one shape count as that array. In any other list, each item is a sequence."""
     is_nested = _is_list(data) and all(map(_is_list, data)) and len(set(map(len, data))) == 1
-    if _is_list(data) and not is_nested and not any(_is_scalar(item) for item in data):
-        arrays = list(map(_numbers, data))
-    else:
-        array = _numbers(data)
-        arrays = list(array) if array.ndim == 3 else [array]
+    is_several = _is_list(data) and not is_nested and not any(_is_scalar(item) for item in data)
+    try:
+        fitted = () if like is None else like.feature_names.get("gaze", ())
+        arrays, names = matched_arrays(data if is_several else [data], fitted)
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"The rows of a sequence differ in length. {_FORMS}") from None
+    if not is_several and arrays[0].ndim == 3:
+        arrays = list(arrays[0])
     if any(array.ndim > 2 for array in arrays):
         raise InputError(f"The data have too many axes. {_FORMS}")
-    if not arrays or not all(array.size for array in arrays):
-        raise InputError(f"The data, or one of their sequences, are empty. {_FORMS}")
+    if not arrays or not all(array.size and array.ndim for array in arrays):
+        raise InputError(f"Expected numbers, and the data or one of their sequences are empty. {_FORMS}")
+    arrays = [array.reshape(len(array), -1).astype(float) for array in arrays]
     for number, array in enumerate(arrays):
-        if len(steps := np.argwhere(np.isnan(array))):
+        for step, feature in np.argwhere(np.isnan(array))[:1]:
+            place = f" in {names[feature]!r}" if len(names) == array.shape[1] else ""
             raise InputError(
-                f"Step {steps[0, 0]} of sequence {number} has a missing value. To keep such steps, give "
+                f"Step {step} of sequence {number} has a missing value{place}. To keep such steps, give "
                 "Sequences.from_arrays(list_of_arrays, allow_missing=True)."
             )
-    return Sequences.from_arrays([array.reshape(len(array), -1) for array in arrays])
+    origin = () if like is None else like.origin
+    if settings is not None and len({array.shape[1] for array in arrays}) == 1:
+        origin = choose_origin(np.concatenate(arrays), settings)
+    found = Sequences.from_arrays([x - origin if x.shape[1] == len(origin) else x for x in arrays])
+    return replace(found, feature_names={"gaze": names} if names else {}, origin=origin)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -91,14 +94,12 @@ def _of_counts(data: Any, like: Sequences | None) -> Sequences:
             "A topic model takes documents as lists of strings, or an array of counts of (documents, words). "
             "Numbered words go through Sequences.from_arrays(words=...)."
         )
-    counts = sparse.csr_array(data if sparse.issparse(data) else _numbers(data))
+    counts = sparse.csr_array(data if sparse.issparse(data) else as_array(data).astype(float))
     values = counts.data.astype(float)
     if not (np.isfinite(values) & (values >= 0) & (values == np.floor(values))).all():
         raise InputError("A matrix of counts holds whole numbers from 0. Weights such as TF-IDF will not do.")
-    vocabulary = tuple(map(str, getattr(data, "columns", range(counts.shape[1]))))
-    if len(set(vocabulary)) < len(vocabulary):
-        raise InputError("Two columns of the counts have the same name. Add them together.")
-    if like is not None and not hasattr(data, "columns"):
+    vocabulary = names_of(data) or tuple(map(str, range(counts.shape[1])))
+    if like is not None and not names_of(data):
         if len(vocabulary) != like.vocabulary_size:
             raise InputError(
                 f"The fit knows {like.vocabulary_size} words, and the counts have {len(vocabulary)} columns."
@@ -114,7 +115,9 @@ def _is_unscaled(scaler: Any) -> bool:
     return not (np.any(scaler.mean) or np.any(scaler.scale != 1) or any(scaler.is_saccade))
 
 
-def _of_any(data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None) -> Sequences:
+def _of_any(
+    data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None, settings: Mapping[str, Any]
+) -> Sequences:
     if _is_text(data) or (_is_list(data) and any(map(_is_text, data))):
         return _of_documents(data, like)
     if isinstance(model, type):
@@ -127,21 +130,42 @@ def _of_any(data: Any, model: SequenceModel | type[SequenceModel], like: Sequenc
         return _of_counts(data, like)
     if sparse.issparse(data):
         raise InputError("A sparse matrix is taken as counts of words, for HDPTopics. Give a dense array.")
-    if like is not None and (scaler := encoding_of(like).scaler) is not None and not _is_unscaled(scaler):
+    if isinstance(like, Study) and (scaler := encoding_of(like).scaler) and not _is_unscaled(scaler):
         raise InputError("The fit scaled its features. Prepare new tables with align(..., like=fit.data).")
-    return _of_points(data)
+    return _of_points(data, like, settings if isinstance(model, type) else None)
+
+
+def _on_the_terms_of(like: Sequences, data: Sequences) -> Sequences:
+    """The data with their features in the order of `like`, and measured from its origin."""
+    channels, shared = {"gaze": data.gaze, **data.columns}, {}
+    for name, names in data.feature_names.items():
+        if (wanted := like.feature_names.get(name, names)) != names:
+            channels[name] = channels[name][:, places_of(wanted, names, f"the new {name}", "the fit")]
+            shared[name] = wanted
+    gaze = channels.pop("gaze")
+    if data.origin != like.origin and data.num_features == like.num_features:
+        gaze = jnp.asarray(np.asarray(gaze, float) + (data.origin or 0) - (like.origin or 0), float)
+    elif not shared:
+        return data
+    return replace(
+        data, gaze=gaze, columns=channels, feature_names=data.feature_names | shared, origin=like.origin
+    )
 
 
 def as_sequences(
-    data: Any, model: SequenceModel | type[SequenceModel], like: Sequences | None = None
+    data: Any,
+    model: SequenceModel | type[SequenceModel],
+    like: Sequences | None = None,
+    settings: Mapping[str, Any] | None = None,
 ) -> Sequences:
-    """The model says whether a matrix holds points or counts.
+    """The data as `Sequences`. The model says whether a matrix holds points or counts.
 
-    Words take the numbers of those in `like`. Plain data belong to none of its several groups or contexts.
+    Words take the numbers of those in `like`, and features its order and origin. Plain data belong to none
+    of its several groups or contexts. `settings` are those that a model's class will be given.
     """
     if isinstance(data, Sequences):
-        return data
-    found = _of_any(data, model, like)
+        return data if like is None else _on_the_terms_of(like, data)
+    found = _of_any(data, model, like, settings or {})
     if like is not None and like.num_groups > 1:
         found = replace(found, group=jnp.full_like(found.group, -1))
     if like is not None and like.num_contexts > 1:

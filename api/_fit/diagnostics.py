@@ -9,9 +9,12 @@ from jaxtyping import Shaped
 from gazezoo._arviz import load_arviz
 from gazezoo._fit.representative import Choice, adjusted_rand
 from gazezoo._fit.sampling import Run
+from gazezoo.features._read.account import counted
+from gazezoo.features._study import tables_of
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import DiagonalGaussian, Gaussian, SequenceModel, Sequences
+from gazezoo.models import Categorical, DiagonalGaussian, Gaussian, SequenceModel, Sequences
 from gazezoo.models._errors import GazezooWarning
+from gazezoo.models._outliers import find_outliers, without_outliers
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
 _LARGEST_REST = 1e-3
@@ -65,7 +68,8 @@ def convergence(run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str,
 
 def _collapsed_components(draw: Draw, data: Sequences, diagonal: bool = False) -> int:
     points = np.asarray(data.gaze, float)
-    points = points / np.where(np.ptp(points, 0) > 0, points.std(0), 1)
+    typical = without_outliers(points)
+    points = points / np.where(np.ptp(typical, 0) > 0, typical.std(0), 1)
     pairs = np.column_stack([draw.labels.state, draw.labels.component])
     _, component, sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     covariances = (
@@ -81,6 +85,28 @@ def _largest_rest(draw: Draw) -> float:
     used = np.unique(draw.labels.state)
     of_states = np.asarray(gaze.log_transitions)[:, :, np.append([0], used + 1), -1]
     return float(np.exp(max(of_states.max(), np.asarray(gaze.log_component_weights)[used, -1].max())))
+
+
+def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
+    """A message for each feature of the gaze or a stream that has outliers, with one as the user gave it."""
+    tables, messages = tables_of(data), []
+    channels = [] if isinstance(model.emissions, Categorical) else [(tables.features, tables.gaze)]
+    for name in model.streams:
+        column = np.asarray(data.columns[name])
+        channels.append((data.feature_names.get(name, (name,) * column.shape[1]), column))
+    for names, points in channels:
+        for name, values, is_outlier in zip(names, points.T, find_outliers(points).T, strict=True):
+            if len(rows := np.flatnonzero(is_outlier)):
+                row = rows[np.abs(values[rows] - np.nanmedian(values)).argmax()]
+                step, sequence = int(data._timeline.position[row]), int(data._timeline.sequence[row])
+                messages.append(
+                    f"{name} has {counted(len(rows), 'value')} far from all the others, such as "
+                    f"{values[row]:.7g} at step {step} of sequence {sequence}, counted from 0. Default "
+                    "priors take their scale from the others, but the model must still explain every value. "
+                    "If it is an error or a code for a gap, remove it or mark it as missing."
+                )
+                warnings.warn(messages[-1], GazezooWarning, stacklevel=4)
+    return messages
 
 
 def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:

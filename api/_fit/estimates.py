@@ -14,7 +14,7 @@ from gazezoo._fit.quantities import Quantity
 from gazezoo._fit.result import FitResult
 from gazezoo.features._study import encoding_of
 
-_LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry"
+_LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry", "feature"
 _NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
 _FEWEST_DRAWS = 4
 
@@ -42,6 +42,10 @@ def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
     elif None in axes:
         entries = places[[axis is None for axis in axes]].T + 1
         columns["entry"] = [",".join(map(str, entry)) for entry in entries]
+        if named := [
+            np.array(own)[at] for axis, at in enumerate(places) if (own := quantity.entry_names(axis))
+        ]:
+            columns["feature"] = list(map(",".join, zip(*named, strict=True)))
     pooled = values.reshape(-1, len(kept))
     with np.errstate(invalid="ignore"):
         numbers = (
@@ -73,14 +77,18 @@ def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
     coords["to_state"] = coords.get("state", np.zeros(0, int))
     sweeps = run.num_warmup + np.array(run.sweeps_drawn) - 1
     posterior, dims = {name: trace[:, sweeps] for name, trace in run.traces.items()}, {"data": ["sequence"]}
-    for name, axes, values, words in quantities:
+    entry_names = {}
+    for one in quantities:
+        name, axes, values, words, _ = one
         names = [*axes, *[None] * (values.ndim - 2 - len(axes))]
         own = [axis or f"{name}_entry_{at}" for at, axis in enumerate(names, 1)]
         for at, axis in enumerate(own, 2):
             values = np.take(values, coords.setdefault(axis, np.arange(values.shape[at]) + 1) - 1, at)
+            entry_names[axis] = one.entry_names(at - 2)
         if words is None and values.size and np.isfinite(values).all() and "component" not in axes:
             # A variable cannot share its name with an axis.
             name = f"{name}_value" if name in _LABELS else name
             posterior[name], dims[name] = values, own
+    coords |= {axis: np.array(own) for axis, own in entry_names.items() if own}
     each = scores.of_each_draw(fit.model, run.draws, fit.data, lambda *_: None)
     return inference_data(posterior, {"data": each}, coords=coords, dims=dims)

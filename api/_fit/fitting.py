@@ -124,7 +124,7 @@ def fit_kernel(
         **kernel._settings(),
         "precision": train.gaze.dtype.name,
     }
-    team = ProcessGroup.of(mesh)
+    team, of_outliers = ProcessGroup.of(mesh), diagnostics.warn_of_outliers(model, data)
     progress = progress and team.is_first
     with checkpointing(checkpoint, kind, identity, team) as checkpoints:
         team.require_same("their settings", repr((schedule, checkpoint is None)))
@@ -154,7 +154,7 @@ def fit_kernel(
         "capacity": asdict(run.capacity),
         "duration_grid_ms": whole.duration_grid_ms,
         **({} if whole.areas is None else {"n_outside_areas": whole.num_outside}),
-        "warnings": diagnostics.warn_of_trouble(model, draws, chosen, train),
+        "warnings": of_outliers + diagnostics.warn_of_trouble(model, draws, chosen, train),
     }
     tables = tables._replace(steps=withhold_certainty(tables.steps, summary))
     summary["share_of_sure_steps"] = (tables.steps["state_certainty"] >= SURE).mean()

@@ -14,9 +14,10 @@ from gazezoo._fit import storage
 from gazezoo._fit.newcomers import with_pooled_group
 from gazezoo._fit.result import FitResult
 from gazezoo.models import Observed, Parameters, SequenceModel, Sequences, Stream
-from gazezoo.models._checks import as_numbers, require_choice, require_count
+from gazezoo.models._checks import require_choice, require_count
 from gazezoo.models._compile import compiled
 from gazezoo.models._errors import InputError
+from gazezoo.models._frames import Names, matched_arrays
 from gazezoo.models._parts.part import Values
 from gazezoo.models._phase import emissions, predictive
 from gazezoo.models._phase.variables import GazeParameters, Labels
@@ -116,13 +117,16 @@ def _paths(
     return jax.vmap(path)(jax.random.split(key, num_paths))
 
 
-def _extended(history: Sequences, steps: int, covariates: Mapping[str, Any]) -> Sequences:
+def _extended(
+    history: Sequences, steps: int, covariates: Mapping[str, Any], names: Mapping[str, Names]
+) -> Sequences:
     """The history, and then steps whose gaze is yet to be drawn."""
     columns = {}
     for name in covariates:
         require_choice("column of the history:", name, history.columns)
     for name, past in history.columns.items():
-        future = as_numbers(covariates.get(name, np.full((steps, past.shape[1]), np.nan)))
+        given = covariates.get(name, np.full((steps, past.shape[1]), np.nan))
+        (future,), _ = matched_arrays([given], names.get(name, ()))
         if future.shape[:1] != (steps,) or future.size != steps * past.shape[1]:
             raise InputError(f"The covariate {name} needs an array of shape {steps, past.shape[1]}.")
         columns[name] = jnp.concatenate([past, jnp.asarray(future.reshape(steps, -1), past.dtype)])
@@ -167,7 +171,7 @@ def forecast(
         )
     if observed := sorted(covariates.keys() & model.streams.keys()):
         raise InputError(f"{observed[0]} is a stream and no covariate, so its future cannot be given.")
-    whole = _extended(history, steps, covariates)
+    whole = _extended(history, steps, covariates, history.feature_names | fit.data.feature_names)
     own = model.emissions.inputs().columns if of == "gaze" else model.streams[of].covariates
     for name in (*model.phases.covariates, *own):
         if np.isnan(whole.columns[name][-steps:]).any():
@@ -179,4 +183,5 @@ def forecast(
     for number, draw in enumerate(draws[-num_draws:]):
         parameters, past = with_pooled_group(model, draw.parameters, history, draw, fit.data)
         paths.append(_paths(jax.random.fold_in(key, number), model, parameters, past, whole, of, each))
-    return np.stack(paths, 1).reshape(-1, *paths[0].shape[1:])[:num_draws]
+    drawn = np.stack(paths, 1).reshape(-1, *paths[0].shape[1:])[:num_draws]
+    return drawn + np.array(fit.data.origin) if of == "gaze" and fit.data.origin else drawn

@@ -13,9 +13,18 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo.features._study import encoding_of
 from gazezoo.inference._phase.sweep import Draw
-from gazezoo.models import Categorical, Family, MarkovPhases, NumPyroFamily, Observed, PhaseProcess, Product
+from gazezoo.models import (
+    Autoregressive,
+    Categorical,
+    Family,
+    MarkovPhases,
+    NumPyroFamily,
+    Observed,
+    Product,
+    Sequences,
+)
 from gazezoo.models._families.numpyro_family import _is_angle
-from gazezoo.models._parts.part import Part
+from gazezoo.models._frames import Names
 
 _TOP_WORDS = 10
 Slots = Int[np.ndarray, "..."]
@@ -26,10 +35,34 @@ class Quantity(NamedTuple):
     name: str
     axes: tuple[str | None, ...]
     """What the first axes after the draws run over: "state", "to_state", "phase" and so on, or None."""
-    values: Float[np.ndarray, "chains draws ..."]
-    """NaN where a draw has no counterpart."""
+    values: Any
+    """Of (chains, draws, ...), with NaN where a draw has no counterpart."""
     words: np.ndarray | None = None
     """The word of each entry."""
+    features: Names = ()
+    """The names of its family's features, if the data had any."""
+
+    def entry_names(self, axis: int) -> Names:
+        """Those of one of the axes after the draws, if it runs over named features."""
+        is_entry = axis >= len(self.axes) and self.values.shape[2 + axis] == len(self.features)
+        is_input = self.name.endswith("coefficients") and axis > len(self.axes)
+        return self.features if is_entry and not is_input else ()
+
+
+class _Features(NamedTuple):
+    """What the user calls a family's features, and what was subtracted from each."""
+
+    names: Names
+    origin: Float[np.ndarray, " features"]
+
+    @classmethod
+    def of(cls, data: Sequences, channel: str) -> "_Features":
+        zeros = np.zeros((data.gaze if channel == "gaze" else data.columns[channel]).shape[1])
+        origin = np.array(data.origin) if channel == "gaze" and data.origin else zeros
+        return cls(data.feature_names.get(channel, ()), origin)
+
+    def only(self, numbers: tuple[int, ...]) -> "_Features":
+        return _Features(self.names and tuple(self.names[at] for at in numbers), self.origin[list(numbers)])
 
 
 class _Matched(NamedTuple):
@@ -92,14 +125,19 @@ def _unwrapped(values: Float[np.ndarray, "draws ..."], prior: Any) -> Float[np.n
     return np.asarray(middle + np.angle(np.exp(1j * (values - middle))))
 
 
-def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Draws come first. A covariance stands for the root of its inverse, and probabilities for their logs."""
+def _named_leaves(
+    family: Family | None, component: Any, features: _Features, name: str = ""
+) -> Iterator[Quantity]:
+    """A component's parameters, each with the draws first and as yet no `axes`.
+
+    A covariance stands for the root of its inverse, and probabilities for their logs.
+    """
     if isinstance(family, Categorical):
-        yield f"{name}.probability".lstrip("."), np.exp(component)
+        yield Quantity(f"{name}.probability".lstrip("."), (), np.exp(component))
         return
     children, structure = jax.tree.flatten_with_path(component, lambda node: node is not component)
     if jax.tree_util.treedef_is_leaf(structure) and children:
-        yield name or "component", component
+        yield Quantity(name or "component", (), component, features=features.names)
         return
     for path, child in children:
         key = jax.tree_util.keystr(path, simple=True)
@@ -108,24 +146,34 @@ def _named_leaves(family: Family | None, component: Any, name: str = "") -> Iter
                 key, child = spread, getattr(component, spread)
         if isinstance(family, NumPyroFamily):
             child = _unwrapped(child, family.priors().get(key))
-        own = family.parts[key] if isinstance(family, Product) else None
-        yield from _named_leaves(own, child, f"{name}.{key}".lstrip("."))
+        if features.origin.any() and key in ("mean", "loc", "intercept"):
+            child = np.asarray(child) + features.origin
+            if isinstance(family, Autoregressive):
+                earlier = np.tile(features.origin, family.order)
+                child -= component.coefficients[..., : len(earlier)] @ earlier
+        own, its = None, features
+        if isinstance(family, Product):
+            own, its = family.parts[key], features.only(dict(family.features)[key])
+        yield from _named_leaves(own, child, its, f"{name}.{key}".lstrip("."))
 
 
-Found = Iterator[tuple[str, tuple[str | None, ...], Any]]
-"""A name, its axes, and its value in each draw."""
+Found = Iterator[Quantity]
+"""As yet their values have one axis for the draws of all chains."""
 
 
-def _of_phases(process: PhaseProcess, matched: list[_Matched]) -> Found:
-    if not isinstance(process, MarkovPhases):
-        yield from _of_part("phases", process, matched)
-    elif process.num_phases > 1:
+def _of_phases(fit: FitResult, matched: list[_Matched]) -> Found:
+    if not isinstance(fit.model.phases, MarkovPhases):
+        yield from _of_part(fit, "phases", matched)
+    elif fit.model.num_phases > 1:
         pairs = [(np.exp(one.draw.parameters.parts["phases"]["log_transitions"]), one) for one in matched]
-        yield "first_phase", ("phase",), [_take(table[0], m.phase) for table, m in pairs]
-        yield "phase_transition", ("phase", "to_phase"), [_take(t[1:], m.phase, m.phase) for t, m in pairs]
+        yield Quantity("first_phase", ("phase",), [_take(table[0], m.phase) for table, m in pairs])
+        yield Quantity(
+            "phase_transition", ("phase", "to_phase"), [_take(t[1:], m.phase, m.phase) for t, m in pairs]
+        )
 
 
-def _of_part(name: str, part: Part, matched: list[_Matched]) -> Found:
+def _of_part(fit: FitResult, name: str, matched: list[_Matched]) -> Found:
+    part = fit.model._parts[name]
     by_phase, values, axes = part.phase_axes or {}, {}, {}
     for key, value in matched[0].draw.parameters.parts[name].items():
         own = dict(zip(by_phase.get(key, ()), ("phase", "to_phase", *[None] * np.ndim(value)), strict=False))
@@ -140,15 +188,16 @@ def _of_part(name: str, part: Part, matched: list[_Matched]) -> Found:
             ]
         )
     if isinstance(part, Observed):  # Its centres are left out, as the states' are.
-        leaves = _named_leaves(part.family, part._components(values), name)
-        yield from ((key, ("phase",), each) for key, each in leaves)
+        leaves = _named_leaves(part.family, part._components(values), _Features.of(fit.data, name), name)
+        yield from (leaf._replace(axes=("phase",)) for leaf in leaves)
     else:
-        priors = part.priors()
-        yield from ((f"{name}.{key}", axes[key], _unwrapped(x, priors.get(key))) for key, x in values.items())
+        for key, each in values.items():
+            yield Quantity(f"{name}.{key}", axes[key], _unwrapped(each, part.priors().get(key)))
 
 
 def _of_states(fit: FitResult, matched: list[_Matched]) -> Found:
     pairs: list[tuple[Any, _Matched]] = [(one.draw.parameters.gaze, one) for one in matched]
+    features = _Features.of(fit.data, "gaze")
 
     def cells(array: np.ndarray, one: _Matched) -> np.ndarray:
         chosen = array[one.state[:, None], one.component].astype(float)
@@ -161,37 +210,39 @@ def _of_states(fit: FitResult, matched: list[_Matched]) -> Found:
         used[one.draw.labels.state, one.draw.labels.component] = True
         weights = _take(np.where(used, np.exp(gaze.log_component_weights[:, :-1]), 0), one.state)
         means = _take(gaze.components.mean, one.state)
-        return np.asarray(np.einsum("sc,scf->sf", weights / weights.sum(1, keepdims=True), means))
+        return (
+            np.asarray(np.einsum("sc,scf->sf", weights / weights.sum(1, keepdims=True), means))
+            + features.origin
+        )
 
     each = [jax.tree.map(lambda x, one=one: cells(x, one), gaze.components) for gaze, one in pairs]
-    leaves = dict(_named_leaves(fit.model.emissions, jax.tree.map(lambda *x: np.stack(x), *each)))
+    leaves = list(_named_leaves(fit.model.emissions, jax.tree.map(lambda *x: np.stack(x), *each), features))
     if _has_mixtures(fit):
-        if "mean" in leaves and hasattr(each[0], "_fields") and np.ndim(leaves["mean"]) == 4:
-            yield "mean", ("state",), [state_mean(*pair) for pair in pairs]
+        if hasattr(each[0], "_fields") and any(x.name == "mean" and x.values.ndim == 4 for x in leaves):
+            yield Quantity("mean", ("state",), [state_mean(*pair) for pair in pairs], features=features.names)
         weights = [np.exp(cells(gaze.log_component_weights, one)) for gaze, one in pairs]
-        for name, values in {"weight": weights, **leaves}.items():
-            yield (
-                f"component.{name}".replace("component.component", "component"),
-                ("state", "component"),
-                values,
-            )
+        for leaf in (Quantity("weight", (), weights), *leaves):
+            name = f"component.{leaf.name}".replace("component.component", "component")
+            yield leaf._replace(name=name, axes=("state", "component"))
     else:
-        yield from ((name, ("state",), values[:, :, 0]) for name, values in leaves.items())
+        yield from (leaf._replace(axes=("state",), values=leaf.values[:, :, 0]) for leaf in leaves)
     if is_mixture(fit.model):
-        yield "weight", ("state",), [np.exp(_take(gaze.shared.log_weights, m.state)) for gaze, m in pairs]
+        yield Quantity(
+            "weight", ("state",), [np.exp(_take(gaze.shared.log_weights, m.state)) for gaze, m in pairs]
+        )
         return
     starts = [np.exp(_take(gaze.log_transitions[:, :, 0], None, m.phase, m.state)) for gaze, m in pairs]
     moves = [np.exp(_take(gaze.log_transitions, None, m.phase, _rows(m.state), m.state)) for gaze, m in pairs]
-    yield "first_state", ("group", "phase", "state"), starts
-    yield "transition", ("group", "phase", "state", "to_state"), moves
+    yield Quantity("first_state", ("group", "phase", "state"), starts)
+    yield Quantity("transition", ("group", "phase", "state", "to_state"), moves)
 
 
 def _of_topics(matched: list[_Matched], top: Int[np.ndarray, "topics ranks"]) -> Found:
     pairs: list[tuple[Any, _Matched]] = [(one.draw.parameters.words, one) for one in matched]
     weights = [np.exp(_take(words.shared.log_phase_weights, m.phase, m.topic)) for words, m in pairs]
-    yield "topic_weight", ("phase", "topic"), weights
+    yield Quantity("topic_weight", ("phase", "topic"), weights)
     chances = [np.exp(np.take_along_axis(_take(words.log_words, m.topic), top, 1)) for words, m in pairs]
-    yield "word_probability", ("topic",), np.where(top < 0, np.nan, chances)
+    yield Quantity("word_probability", ("topic",), np.where(top < 0, np.nan, chances))
 
 
 def _top_words(fit: FitResult, vocabulary: tuple[str, ...]) -> Int[np.ndarray, "topics ranks"]:
@@ -210,12 +261,12 @@ def quantities(fit: FitResult) -> list[Quantity]:
     found = [
         *(_of_states(fit, matched) if fit.model.num_features else ()),
         *(_of_topics(matched, top) if fit.model.has_words else ()),
-        *_of_phases(fit.model.phases, matched),
-        *(one for name, part in sorted(fit.model.streams.items()) for one in _of_part(name, part, matched)),
-        *((name, (), [one[name] for one in learned]) for name in learned[0]),
+        *_of_phases(fit, matched),
+        *(one for name in sorted(fit.model.streams) for one in _of_part(fit, name, matched)),
+        *(Quantity(name, (), [one[name] for one in learned]) for name in learned[0]),
     ]
     every = []
-    for name, axes, each in found:
+    for name, axes, each, _, features in found:
         values = np.asarray(each, float)
         lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
         values = values.squeeze(tuple(lone))
@@ -225,6 +276,7 @@ def quantities(fit: FitResult) -> list[Quantity]:
                 tuple(axis for at, axis in enumerate(axes, 1) if at not in lone),
                 values.reshape(len(fit._draws), len(fit._draws[0]), *values.shape[1:]),
                 np.array(vocabulary, object)[top] if name == "word_probability" else None,
+                features,
             )
         )
     return every

@@ -1,6 +1,7 @@
 """Any fit in a few lines."""
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -32,15 +33,19 @@ def _place(estimates: pl.DataFrame) -> str:
     return next((name for name in ("mean", "loc", "rate") if name in estimates["parameter"]), "")
 
 
+def _first_few(items: Sequence[str]) -> str:
+    return ", ".join([*items[:_SHOWN], "..."] if len(items) > _SHOWN else items)
+
+
 def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[int, float, str]]]:
     """By kind of label: each one's number, its share, and its mean or its top words."""
-    means = estimates.filter(parameter=_place(estimates))
+    means, digits = estimates.filter(parameter=_place(estimates)), 12 if fit.data.origin else 4
 
     def gist(kind: str, number: int) -> str:
         if kind == "topic":
             return " ".join(fit.topics.filter(topic=number)["word"].head(_SHOWN))
         values = means.filter(state=number)["estimate"].to_list() if kind == "state" and len(means) else []
-        return ", ".join([f"{value:z.4g}" for value in values][:_SHOWN] + ["..."] * (len(values) > _SHOWN))
+        return _first_few([f"{value:z.{digits}g}" for value in values])
 
     found = {}
     for kind, table in (("phase", fit.steps), ("state", fit.steps), ("topic", fit.words)):
@@ -55,6 +60,8 @@ def overview(fit: FitResult, estimates: pl.DataFrame) -> dict[str, list[tuple[in
 
 def heads(fit: FitResult, kind: str, estimates: pl.DataFrame) -> list[str]:
     gist = "Top words" if kind == "topic" else _place(estimates).title() if kind == "state" else ""
+    if kind == "state" and gist and (names := fit.data.feature_names.get("gaze")):
+        gist += f" of {_first_few(names)}"
     return [(state_noun(fit.model) if kind == "state" else kind).title(), "Share", gist]
 
 

@@ -74,15 +74,16 @@ class Fit(FitResult):
         """A row for each number of each `parameter`, from the draws of all chains, with labels aligned.
 
         Columns such as `state`, `to_state`, `phase` and `topic` say whose it is, and `entry` is its place
-        in a vector or matrix, from 1. `estimate` is the posterior mean, and `low` and `high` bound the
-        central 95%. `found_in` is the share of draws with a counterpart of that state or topic, and only
-        those count. `r_hat` is null unless all do.
+        in a vector or matrix, from 1. If the data were frames, `feature` gives that place by name.
+        `estimate` is the posterior mean, and `low` and `high` bound the central 95%. `found_in` is the share
+        of draws with a counterpart of that state or topic, and only those count. `r_hat` is null unless
+        all do.
         """
         return estimates.estimate_table(self, self._quantities)
 
     @property
     def means(self) -> Float[np.ndarray, "states features"]:
-        """The posterior mean of each state's mean, on the scale of `fit.data`. State 1 is row 0.
+        """The posterior mean of each state's mean, on the scale of the data given. State 1 is row 0.
 
         The `centres` of a chain's state are not these: they are a parameter of the means' prior.
         """
@@ -104,7 +105,7 @@ class Fit(FitResult):
         covariates: Mapping[str, Any] | None = None,
         seed: int = 0,
     ) -> Float[np.ndarray, "draws steps features"]:
-        """Continuations of one sequence, drawn under the best chain's draws, on the scale of `fit.data`.
+        """Continuations of one sequence, drawn under the best chain's draws, on the scale of the data given.
 
         Args:
             history: The sequence so far, in the form that was fitted. Anchors play no part.

@@ -53,7 +53,8 @@ def fit(
         model: A model, or a class of the zoo, whose `for_data` then makes one.
         data: `Sequences`, an array of (steps, features) or (steps,), several of those in a list or a 3-D
             array, or documents as lists of strings. For `HDPTopics`, a dense or sparse matrix is taken
-            as counts, of (documents, words).
+            as counts, of (documents, words). A data frame serves as an array, and its columns are matched by
+            name, here and in the fit's methods.
         kernel: A kernel on this model, a kernel's class or another function that makes one from the model,
             or "sms", "split-merge", "beam" or "blocked". By default, the first of these that suits the model.
         num_chains: They run side by side, on as many cores as there are.
@@ -83,7 +84,7 @@ def fit(
             f"fit has no argument {next(iter(settings))!r}. Settings go with a model's class, and this model "
             "is already made: use model.with_settings."
         )
-    data = as_sequences(data, model)
+    data = as_sequences(data, model, settings=settings)
     made: SequenceModel = model.for_data(data, **settings) if is_class else model  # type: ignore[union-attr, assignment]
     made._check(data, whole=True)
     starts = default_starts(made) if num_starts is None else num_starts

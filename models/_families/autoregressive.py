@@ -19,8 +19,9 @@ from gazezoo.models._errors import InputError
 from gazezoo.models._families import wishart
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
 from gazezoo.models._families.inputs import Inputs, rows_of
-from gazezoo.models._families.scales import mean_and_variance, require_shape, whole_points, with_given
+from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
 from gazezoo.models._linalg import Matrix, apply, product
+from gazezoo.models._outliers import without_outliers
 from gazezoo.models._random import normal, subkey
 from gazezoo.models._sequences import Sequences
 
@@ -108,11 +109,11 @@ class Autoregressive(Family):
             **prior: Values for any of the class's other fields. By default the noise is expected
                 to have half the variance that the one fit leaves.
         """
-        points, names = whole_points(data), [covariates] if isinstance(covariates, str) else covariates
+        points, names = typical_points(data), [covariates] if isinstance(covariates, str) else covariates
         widths = {name: data.columns[name].shape[-1] if name in data.columns else 1 for name in names}
         inputs, size = Inputs(lags=require_count("order", order, 0), columns=widths), data.num_features
         rows = np.asarray(rows_of(inputs, data), float)
-        whole = rows[~np.isnan(rows).any(1)]
+        whole = without_outliers(rows[~np.isnan(rows).any(1)])
         mean, variance = mean_and_variance(whole if len(whole) else np.zeros((1, rows.shape[1])))
         if not intercept:
             mean, variance = np.zeros_like(mean), variance + mean**2

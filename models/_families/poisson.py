@@ -12,7 +12,7 @@ from numpyro.primitives import sample
 from gazezoo.models._checks import require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
-from gazezoo.models._families.scales import require_shape, whole_points, with_given
+from gazezoo.models._families.scales import require_shape, typical_points, with_given
 from gazezoo.models._numerics import stirling_remainder
 from gazezoo.models._random import log_gamma
 from gazezoo.models._sequences import Sequences
@@ -59,7 +59,7 @@ class Poisson(Family):
     @classmethod
     def for_data(cls, data: Sequences, **prior: Any) -> Self:
         """An exponential prior whose mean is that of the counts. `prior` may set either field."""
-        mean = whole_points(data).mean(0)
+        mean = typical_points(data).mean(0)
         defaults = {"prior_shape": np.ones_like(mean), "prior_rate": 1 / np.where(mean > 0, mean, 1)}
         values = with_given(cls.__name__, defaults, prior)
         if "prior_rate" not in prior:

@@ -9,15 +9,16 @@ from jaxtyping import Array, ArrayLike, Float
 
 from gazezoo.models._checks import as_numbers, is_traced, require_choice
 from gazezoo.models._errors import InputError
+from gazezoo.models._outliers import without_outliers
 from gazezoo.models._sequences import Sequences
 
 
-def whole_points(data: Sequences) -> Float[np.ndarray, "n features"]:
-    """Those that lack no feature, or one point of zeros if there are none."""
+def typical_points(data: Sequences) -> Float[np.ndarray, "n features"]:
+    """The points that lack no feature and have no outlier, or one point of zeros if there are none."""
     if not isinstance(data, Sequences):
         raise InputError(f"Expected Sequences, not {type(data).__name__}. Use Sequences.from_arrays.")
     points = np.asarray(data.gaze, float)
-    points = points[~np.isnan(points).any(1)]
+    points = without_outliers(points[~np.isnan(points).any(1)])
     return points if len(points) else np.zeros((1, data.num_features))
 
 

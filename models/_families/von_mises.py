@@ -12,7 +12,7 @@ from numpyro.distributions import Distribution, LogNormal
 from gazezoo.models._checks import require_positive
 from gazezoo.models._errors import InputError
 from gazezoo.models._families.numpyro_family import NumPyroFamily
-from gazezoo.models._families.scales import require_shape, whole_points, with_given
+from gazezoo.models._families.scales import require_shape, typical_points, with_given
 from gazezoo.models._sequences import Sequences
 
 _ALL_BUT_FLAT = 0.01
@@ -32,7 +32,7 @@ class VonMises(NumPyroFamily):
     @classmethod
     def for_data(cls, data: Sequences, **prior: Any) -> Self:
         """By default `typical_concentration` is 4, which is a spread of about 30 degrees."""
-        defaults = {"typical_concentration": np.full(whole_points(data).shape[1], 4.0)}
+        defaults = {"typical_concentration": np.full(typical_points(data).shape[1], 4.0)}
         return cls(**with_given(cls.__name__, defaults, prior))
 
     def __check_init__(self) -> None:

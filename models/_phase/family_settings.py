@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
+from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from gazezoo.models._families.gaussian import Gaussian
 from gazezoo.models._families.poisson import Poisson
 from gazezoo.models._families.pooling import require_pooling
 from gazezoo.models._families.product import Product, feature_numbers
-from gazezoo.models._families.scales import mean_and_variance, whole_points
+from gazezoo.models._families.scales import mean_and_variance, typical_points
 from gazezoo.models._families.student_t import StudentT
 from gazezoo.models._families.von_mises import VonMises
 from gazezoo.models._phase.emissions import check_data, require_single_components, rows
@@ -39,6 +40,7 @@ _NAMED: dict[str, Any] = {
 # These families take the model's own settings. The others have a `for_data`.
 _SETTINGS_OF = {"gaussian": _OF_GAUSSIANS, "diagonal": _OF_GAUSSIANS, "categorical": _OF_CATEGORIES}
 _MOST_CATEGORIES = 100_000
+_FEW_FEATURES = 10
 
 
 def build_family(data: Sequences, settings: Mapping[str, Any], given: Collection[str]) -> Family:
@@ -64,15 +66,34 @@ def build_family(data: Sequences, settings: Mapping[str, Any], given: Collection
     return family
 
 
+def _refuse_transposed(data: Sequences, has_covariances: bool) -> None:
+    """Refuse features that dwarf every sequence, or are too many for any covariance to be learned."""
+    size, steps = data.num_features, data._gaze_timeline.size
+    if size <= _FEW_FEATURES or not steps:
+        return
+    longest = int(np.max(data.lengths))
+    if steps < 10 * size if size >= 10 * longest else has_covariances and steps < size:
+        raise InputError(
+            f"The data have {size} features, and only {longest} steps in their longest sequence. Are they "
+            "transposed? Each row must be a step, and each column a feature. If the shape is right, keep "
+            "fewer features, or give emissions a Family with a prior of your own, such as a DiagonalGaussian."
+        )
+
+
 def _build(data: Sequences, kind: Any, settings: Mapping[str, Any]) -> Family:
     if isinstance(kind, type):
         raise InputError(f"emissions needs an instance, such as {kind.__name__}(...), not the class.")
     if isinstance(kind, Family):
         return kind
     if isinstance(kind, Mapping) and not isinstance(kind.get("family"), str):
-        return Product(**{name: _part(data, name, part, settings) for name, part in kind.items()})
+        parts = {}
+        for name, part in kind.items():
+            given, numbers = part_of_product(name, part, data.num_features)
+            parts[name] = _build(replace(data, gaze=data.gaze[:, numbers]), given, settings), numbers
+        return Product(**parts)
     own = dict(kind) if isinstance(kind, Mapping) else {"family": kind}
     require_choice("emissions", name := own.pop("family"), _NAMED)
+    _refuse_transposed(data, has_covariances=name in ("gaussian", "autoregressive"))
     if name not in _SETTINGS_OF:
         family: Family = _NAMED[name].for_data(data, **own)
         return family
@@ -83,17 +104,14 @@ def _build(data: Sequences, kind: Any, settings: Mapping[str, Any]) -> Family:
     )
 
 
-def _part(
-    data: Sequences, name: str, part: Any, settings: Mapping[str, Any]
-) -> tuple[Family, tuple[int, ...]]:
+def part_of_product(name: str, part: Any, size: int) -> tuple[Any, tuple[int, ...]]:
+    """A part's family, as it was given, and the numbers of its features among so many."""
     if not isinstance(part, tuple | list) or len(part) != 2:
         raise InputError(f'The part {name} must be a pair, such as ("gaussian", [0, 1]), not {part!r}.')
     numbers = feature_numbers(name, part[1])
-    if max(numbers) >= data.num_features:
-        raise InputError(
-            f"The part {name} has feature {max(numbers)}, and the data have {data.num_features}."
-        )
-    return _build(replace(data, gaze=data.gaze[:, numbers]), part[0], settings), numbers
+    if max(numbers) >= size:
+        raise InputError(f"The part {name} has feature {max(numbers)}, and the data have {size}.")
+    return part[0], numbers
 
 
 def _plain(family: Family) -> dict[str, Any] | None:
@@ -120,7 +138,7 @@ def describe_family(family: Family) -> dict[str, Any]:
 def _categorical(data: Sequences, settings: Mapping[str, Any]) -> Categorical:
     size = settings["num_categories"]
     if size is None:
-        size = int(np.max(whole_points(data), initial=0)) + 1
+        size = int(np.nanmax(np.asarray(data.gaze), initial=0)) + 1
         if size > _MOST_CATEGORIES:
             raise InputError(f"The data's largest category is {size - 1}. Number the categories from 0.")
     return Categorical(size, require_number("category_concentration", settings["category_concentration"]))
@@ -132,8 +150,9 @@ def _gaussian(data: Sequences, settings: Mapping[str, Any]) -> Gaussian | Diagon
     freedom = joint + 2 if settings["degrees_of_freedom"] is None else settings["degrees_of_freedom"]
     freedom = require_number("degrees_of_freedom", freedom)
 
+    @cache
     def from_data() -> tuple[np.ndarray, np.ndarray]:
-        return mean_and_variance(whole_points(data))
+        return mean_and_variance(typical_points(data))
 
     def given(name: str, *shapes: tuple[int, ...]) -> np.ndarray:
         value = as_numbers(settings[name])

@@ -138,6 +138,7 @@ class SequenceModel(Assembly):
         if data._gaze_timeline.size and data.num_features != self.num_features:
             raise InputError(
                 f"The model has {self.num_features} gaze features, and the data have {data.num_features}."
+                + (" Are they transposed?" if data._gaze_timeline.size == self.num_features else "")
             )
         known = self.topics.vocabulary_size if self.has_words else 0
         if data.num_words and data.vocabulary_size > known:
