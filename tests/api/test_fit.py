@@ -223,6 +223,7 @@ def test_the_report_says_that_chains_agree_only_if_they_do(fit):
 def test_the_stored_fit_opens_predicts_as_it_did_and_is_extended(tmp_path):
     old, expected = gazezoo.load(STORED), pl.read_csv(STORED / "expected.csv")
     assert_frame_equal(old.estimates.select(expected.columns), expected, abs_tol=1e-4)
+    assert not any(chain.lenient_sweeps for chain in old._run.states)
     stored = old.summary["training_log_likelihood"][old.summary["best_chain"] - 1]
     assert old.log_likelihood(old.data).sum() == pytest.approx(stored, 1e-4)
     options = SHORT | {"num_sweeps": 62, "checkpoint": shutil.copytree(STORED, tmp_path / "run")}
