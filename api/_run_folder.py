@@ -3,6 +3,7 @@
 import os
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -23,6 +24,8 @@ WHAT_TO_SHARE = (
     f"{REPORT} can be shared: it numbers the people, and has no transcript.\n"
     f"Participants' data are in {TRIALS}, {MODEL}, {SUMMARY}, the tables, and any figure of a trial's words."
 )
+DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError, OSError
+"""What reading a damaged archive may raise."""
 INPUTS: ContextVar[Collection[Any]] = ContextVar("inputs", default=())
 """The files, folders and patterns that the command which holds the folder reads."""
 # The tables of stored runs that keep no record of their files. A new table is never added here.
@@ -36,8 +39,8 @@ _UNRECORDED_TABLES = (
 
 def is_archive(path: Path) -> bool:
     """Return whether the file is a saved model or checkpoint of ours, and not just named like one."""
-    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return MANIFEST in archive.namelist() and b'"format_version"' in archive.open(MANIFEST).read(100)
+    with suppress(*DAMAGE), zipfile.ZipFile(path) as archive:
+        return b'"format_version"' in archive.open(MANIFEST).read(100)
     return False
 
 

@@ -9,7 +9,6 @@ import json
 import math
 import os
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,21 +18,11 @@ import polars as pl
 
 from gazezoo._archive.migrations import migrate
 from gazezoo._outputs import MAKE_ROOM, set_aside
-from gazezoo._run_folder import FORMAT_VERSION, MANIFEST, is_archive
+from gazezoo._run_folder import DAMAGE, FORMAT_VERSION, MANIFEST, is_archive
 from gazezoo.features._whole_file import whole_file
 from gazezoo.models._errors import InputError
 
 _Built = TypeVar("_Built")
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    OSError,
-)
 
 
 class DamagedError(InputError):
@@ -125,7 +114,7 @@ def _read(path: Path, kinds: Collection[str]) -> tuple[str, int, dict[str, Any]]
             return kind, version, dict(unpack(manifest["content"]))
     except (InputError, PermissionError):
         raise
-    except (*_DAMAGE, pl.exceptions.PolarsError) as error:
+    except (*DAMAGE, pl.exceptions.PolarsError) as error:
         raise DamagedError(
             f"{path} is damaged, or is not a gazezoo run ({error}). Restore it from a copy."
         ) from error

@@ -18,7 +18,7 @@ from gazezoo._fit.description import NeedsCodeError, describe_object, rebuild
 from gazezoo.models import Family, Observed, SequenceModel, Sequences
 from gazezoo.models._families.inputs import rows_of
 
-_NUM_STEPS, _SCALES = 32, (1.0, 4.0)
+_NUM_STEPS, _SCALES = 16, (1.0, 4.0)
 
 
 def _needs_code(value: Any) -> bool:
@@ -34,14 +34,20 @@ def _fixed_point(shape: tuple[int, ...], scale: float) -> Array:
     return scale * jnp.linspace(0.2, 0.9, int(np.prod(shape))).reshape(shape)
 
 
+def _some(steps: Array) -> Array:
+    """Return the first rows, and as many that are spread evenly back from the last."""
+    return jnp.concatenate([steps[:_NUM_STEPS], steps[:: -max(1, len(steps) // _NUM_STEPS)]])
+
+
 def _of_part(name: str, part: Any, data: Sequences, scale: float) -> Iterator[tuple[str, Array]]:
     values = {}
     for key, prior in part.priors().items():
         onto = biject_to(prior.support)
         values[key] = onto(_fixed_point(onto.inverse_shape(prior.shape()), scale))
         yield f"the prior of {name}.{key}", jnp.append(prior.log_prob(values[key]), values[key])
-    labels = (jnp.arange(data.num_steps) // 2) % part.num_phases
-    yield f"the density of {name}", part.log_density(values | part.fixed, labels, data)[:_NUM_STEPS]
+    num_labels = len(part.phase_of_node()) if name == "phases" else part.num_phases
+    labels = (jnp.arange(data.num_steps) // 2) % num_labels
+    yield f"the density of {name}", _some(part.log_density(values | part.fixed, labels, data))
 
 
 def _of_family(name: str, family: Family, data: Sequences, scale: float) -> Iterator[tuple[str, Array]]:
@@ -50,7 +56,7 @@ def _of_family(name: str, family: Family, data: Sequences, scale: float) -> Iter
     def of_point(row: Array) -> Array:
         return family._log_marginal(family.statistics(row), centre) + family._log_unsummarised(centre, row)
 
-    points = jax.vmap(of_point)(rows_of(family.inputs(), data)[:_NUM_STEPS])
+    points = jax.vmap(of_point)(_some(rows_of(family.inputs(), data)))
     yield f"the prior or the density of {name}", jnp.append(points, family._log_centre_prior(centre))
 
 

@@ -24,7 +24,7 @@ from gazezoo._checkpoints import inherited_settings
 from gazezoo._cli.main import app
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo._fit.description import by_path, describe_object
-from gazezoo._run_folder import FORMAT_VERSION
+from gazezoo._run_folder import FORMAT_VERSION, is_archive
 from gazezoo.features import EventSource, align, read_labels
 from gazezoo.features._study import encode
 from gazezoo.inference import Beam, Start
@@ -318,7 +318,9 @@ def test_a_damaged_run_gets_our_own_error_or_opens_unharmed(saved_runs, tmp_path
             (tmp_path / "model.zip").write_bytes(damaged)
             try:
                 assert repr(gazezoo.load(tmp_path)) == expected
+                assert is_archive(tmp_path / "model.zip")
             except InputError:
+                assert not is_archive(tmp_path / "model.zip") or len(damaged) == len(whole)
                 refused += 1
     assert refused >= 60
 
