@@ -69,7 +69,8 @@ def _draw_excerpt(
         face, edge = (colour, INK) if at == focus else ("white", GREY)
         marks.append(ax.add_artist(Circle(place, radius, fc=face, ec=edge, lw=0.7, zorder=2 + (at == focus))))
     if focus and np.hypot(*(places[focus] - places[focus - 1])) > radii[focus] + 0.08:
-        style = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 72 * radii[focus]}
+        style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 8}
+        style |= {"shrinkA": 0, "shrinkB": 72 * radii[focus]}
         arrow = FancyArrowPatch(
             places[focus - 1], places[focus], color=readable(colour), lw=1.6, zorder=4, **style
         )

@@ -25,7 +25,7 @@ def _by_group(ax: Axes, people: pl.DataFrame, groups: list[str], within: bool) -
     if within:
         gaps = np.flatnonzero(np.diff(person)) + 1
         ax.plot(*(np.insert(x, gaps, np.nan) for x in (across, values)), color=PALE, linewidth=0.7, zorder=1)
-    for number in np.unique(place):
+    for number in np.unique(place).tolist():
         own = place == number
         ax.scatter(across[own], values[own], 14, group_colour(number), alpha=0.8, linewidths=0)
         ax.hlines(values[own].mean(), number - 0.32, number + 0.32, color=INK, linewidth=1.6)

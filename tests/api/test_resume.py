@@ -57,7 +57,9 @@ def command(*arguments, status=0):
 
 @contextmanager
 def process(*arguments, room=0):
-    flags = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_COMPILATION_CACHE_DIR": "compiled"}
+    flags = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_NUM_CPU_DEVICES": str(jax.device_count())}
+    if room:  # It reads the suite's compilations, and must not add one that is cut short.
+        flags["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "1e9"
     program = [sys.executable, "-c", PROGRAM, str(room), *map(str, arguments), "--out", "run", "--resume"]
     with subprocess.Popen(program, env=os.environ | flags, stderr=subprocess.PIPE, text=True) as child:
         try:
