@@ -1,5 +1,7 @@
 """The one test between people, its designs, and the tables for a paper."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 import pytest
@@ -37,6 +39,11 @@ def design_of(people, each=1, adjust=None, **columns):
     return plan(fitted, trials.with_columns(**{k: pl.Series(x) for k, x in columns.items()}), "label", adjust)
 
 
+@cache
+def fixed_design(people, each, labels):
+    return design_of(people, each, label=list(labels))
+
+
 def judged(design, table, count=199, seed=0):
     """`table` has a row for each trial."""
     means = means_by(design.unit, table, len(design.units))
@@ -48,9 +55,7 @@ def judged(design, table, count=199, seed=0):
 
 def between(rng):
     table = rng.lognormal(size=(18, 12))
-    return design_of(18, label=list("aaaabbbbbbbbbbcccc")), np.where(
-        rng.random(table.shape) < 0.1, np.nan, table
-    )
+    return fixed_design(18, 1, "aaaabbbbbbbbbbcccc"), np.where(rng.random(table.shape) < 0.1, np.nan, table)
 
 
 def confounded(rng):
@@ -67,7 +72,7 @@ def with_own_slopes(rng):
 
 def with_a_rare_condition(rng):
     """A sparse measure is nearly always 0 in a condition of one trial."""
-    return design_of(20, 8, label=list("abbbbbbb") * 20), 1.0 * (rng.random((160, 12)) < 0.1)
+    return fixed_design(20, 8, "abbbbbbb" * 20), 1.0 * (rng.random((160, 12)) < 0.1)
 
 
 def rejections(simulate, studies=200):

@@ -71,9 +71,7 @@ def fused():
 
 
 def predict(fit, column, labels=LABELS, **settings):
-    return gazezoo.predict_labels(
-        fit, labels, column, **{"classifier": "logistic", "progress": False} | settings
-    )
+    return gazezoo.predict_labels(fit, labels, column, progress=False, **settings)
 
 
 @pytest.mark.parametrize("classifier", ["rvm", "logistic"])
@@ -371,7 +369,7 @@ def test_with_equal_gains_the_test_is_the_sign_test(wins, size, tolerance):
 
 def test_four_stimuli_cannot_support_a_claim_however_well_they_go(fit):
     with pytest.warns(GazezooWarning, match="leaves out 96 trials"):
-        found = predict(fit, "mood", LABELS.filter(pl.col("trial") < "04"))
+        found = predict(fit, "mood", LABELS.filter(pl.col("trial") < "04"), classifier="logistic")
     assert found.summary["accuracy"] > 0.85
     assert found.scores["accuracy_low"][0] < 0.7
     assert found.verdict.startswith("4 stimuli are too few")
