@@ -120,7 +120,7 @@ def size(_):
     ):
         began = time.perf_counter()
         study = gazezoo.study_expertise(*tables)
-        study.classify(tables[0].head(1000))
+        study.classify(tables[0].head(1000), without_evidence=True)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"{name}: {time.perf_counter() - began:.0f} s with the test and the final fit, {peak:.1f} GB.")
         line(name, [study])

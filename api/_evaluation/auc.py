@@ -40,7 +40,8 @@ def _share_below(
 ) -> Float[np.ndarray, " values"]:
     """Return the share of `among` that lies below each value. A tie counts half."""
     among = np.sort(among)
-    return (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / (2 * len(among))
+    below, up_to = among.searchsorted(values, "left"), among.searchsorted(values, "right")
+    return np.asarray((below + up_to) / (2 * len(among)))
 
 
 def _terms(labels: Codes, scores: Scores) -> Float[np.ndarray, " trials"]:

@@ -75,7 +75,7 @@ def _source_columns(
     columns = [_positions(group, num_columns, names) for group in groups]
     unused = np.setdiff1d(np.arange(num_columns), np.concatenate(columns))
     if unused.size:
-        shown = [names[at] if names is not None else int(at) for at in unused]
+        shown = [names[at] if names is not None else at for at in unused.tolist()]
         raise InputError(f"The columns {shown} belong to no source. Add them to one, or remove them from X.")
     return columns
 

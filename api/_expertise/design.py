@@ -104,7 +104,7 @@ class Design:
             if belongs_to(units, labels):
                 theirs = labels[np.unique(units, return_index=True)[1]]
                 parts = stratified_splits(
-                    rng, np.arange(len(theirs)), theirs, min(wanted, np.bincount(theirs).min())
+                    rng, np.arange(len(theirs)), theirs, min(wanted, int(np.bincount(theirs).min()))
                 )
                 return [Split(*(np.flatnonzero(np.isin(units, side)) for side in part)) for part in parts]
             is_others = any(belongs_to(owner, labels) for owner in owners.values())

@@ -50,7 +50,7 @@ def fit_and_predict(
     with in_float64():
         while (pending := np.flatnonzero(saturated)).size:
             for start in range(0, len(pending), size):
-                chosen = pending[start : start + size]
+                chosen = pending[start : start + size].tolist()
                 fields, padded = zip(*(jobs[at] for at in chosen), strict=True), np.arange(size) % len(chosen)
                 stacked = Job._make(np.array(field)[padded] for field in fields)
                 if batch_size == 1:

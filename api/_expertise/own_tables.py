@@ -33,7 +33,7 @@ def read_features(given: Any, label: str) -> dict[str, pl.DataFrame]:
 
 def without_row_numbers(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], dict[str, str]]:
     """Return the tables less the columns that only number their rows, and the reason for each that went."""
-    kept, reasons = {}, {}
+    kept, reasons = {}, dict[str, str]()
     for name, table in tables.items():
         kept[name] = table.drop(columns := row_number_columns(table))
         if not columns:

@@ -132,6 +132,6 @@ def _mean_over_repeats(
     values = zip(classes, measures.predictive_values(confusion), strict=True)
     return {
         **{name: float(np.mean([one[name] for one in each])) for name in each[0]},
-        "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), chance),
+        "p_binomial": measures.binomial_p(float(np.trace(confusion)), len(labels), chance),
         **{f"predictive_value_{name}": float(value) for name, value in values},
     }

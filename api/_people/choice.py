@@ -56,7 +56,7 @@ def choose(rng: np.random.Generator, counts: Counts) -> Choice:
         ONE: held_out(partial(fit_groups, rng, number=1)),
         LINE: held_out(partial(fit_continuum, dimensions=1)),
     }
-    best, most = 2, min(MOST_STRATEGIES, (fold > 0).sum() // _TRAINING_PEOPLE_EACH)
+    best, most = 2, min(MOST_STRATEGIES, int((fold > 0).sum()) // _TRAINING_PEOPLE_EACH)
     for number in range(2, most + 1):
         scores[name_groups(number)] = held_out(partial(fit_groups, rng, number=number))
         if number > 2 and not _beats(scores[name_groups(number)], scores[name_groups(best)], 1):

@@ -73,7 +73,7 @@ def _optimum_of_each_face(
         return jnp.asarray(solution / solution.sum())
 
     faces = np.array(list(itertools.product([False, True], repeat=size))[1:])
-    return jax.vmap(optimum)(faces & allowed[None, :])
+    return jax.vmap(optimum)(jnp.logical_and(faces, allowed[None, :]))
 
 
 def _projected_gradient(

@@ -49,7 +49,7 @@ class RVMData(eqx.Module):
                 f"{codes.size} labels need kernel matrices of {codes.size} x {codes.size}, "
                 f"but the kernels have shape {stack.shape}."
             )
-        if not traced and not np.isfinite(stack).all():
+        if not traced and not np.isfinite(np.asarray(stack)).all():
             raise InputError("A kernel matrix holds NaN or infinity. Look for missing feature values.")
         return cls(jnp.asarray(stack), jnp.asarray(codes, jnp.int32), jnp.ones(codes.size, bool))
 
