@@ -350,5 +350,6 @@ def test_a_source_that_is_an_expression_is_asked_for_again(tmp_path):
     study = gazezoo.study_expertise(fixations, labels, sources=[own, "amplitude", "x"], **options)
     study.save(tmp_path)
     with pytest.raises(InputError, match="pass its EventSource again"):
-        gazezoo.load(tmp_path).classify(fixations)
-    assert_frame_equal(gazezoo.load(tmp_path).classify(fixations, sources=[own]), study.classify(fixations))
+        gazezoo.load(tmp_path).classify(fixations, without_evidence=True)
+    found = gazezoo.load(tmp_path).classify(fixations, sources=[own], without_evidence=True)
+    assert_frame_equal(found, study.classify(fixations, without_evidence=True))
