@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from gazezoo._fit.scores import pool
 from gazezoo.inference._phase.sweep import Draw
 
-_MOST_LABELS, _YARDSTICKS = 10_000, 5
+_YARDSTICKS = 5
 Scores = Float[np.ndarray, "chains draws sequences"]
 
 
@@ -43,15 +43,14 @@ def most_typical(chains: list[list[Draw]], scores: Scores) -> Choice:
     """The draw whose labels agree best with the others', among the chains that have not got stuck.
 
     The best score would go to a draw with a spare state. So a score only rules out a chain, if all its
-    draws lie below all those of the best. Of large data, evenly spaced steps are compared.
+    draws lie below all those of the best. Every step is compared, since a spare state may have only one.
     """
     totals = scores.sum(-1)
     is_sound = totals.max(1) >= totals[best_scoring(chains, scores).chain].min()
     agreement = np.zeros(totals.shape)
     for kind in ("phase", "state", "topic"):
-        if size := len(getattr(chains[0][0].labels, kind)):
-            stride = size // _MOST_LABELS + 1
-            labels = np.array([[np.asarray(getattr(d.labels, kind))[::stride] for d in c] for c in chains])
+        labels = np.array([[getattr(draw.labels, kind) for draw in draws] for draws in chains])
+        if labels.any():
             others = np.concatenate(labels[is_sound, :: -(-totals.shape[1] // _YARDSTICKS)])
             for at in np.ndindex(totals.shape):
                 agreement[at] += np.mean([adjusted_rand(labels[at], other) for other in others])

@@ -112,6 +112,13 @@ def test_the_labels_are_the_most_typical_of_the_chains_that_are_not_stuck():
     assert chosen(most_typical, (merged, -100), (merged, -100), (truth, 0)) == 2
 
 
+def test_a_spare_state_of_one_step_is_seen_in_long_data():
+    truth, none = np.arange(200_000) % 3, np.zeros(0, int)
+    states = [np.where(np.arange(truth.size) == step, 3, truth) for step in (1, 2, -1, 4)]
+    draws = [Draw(None, Labels(0 * truth, state, 0 * truth, none)) for state in states]
+    assert most_typical([draws], np.array([[[2.0], [3], [1], [2]]])).draws == [2]
+
+
 def test_the_intervals_hold_what_the_true_labels_give(fit):
     for true, number in enumerate(numbers(fit, STATE)):
         own, rows = X[true == STATE], fit.estimates.filter(state=number)
