@@ -1,6 +1,6 @@
 """How many states the three infinite HMMs find at their defaults, as one sequence grows. The truth is 3.
 
-python benchmarks/number_of_states.py [--steps N ...] [--models NAME ...] [--chains N] [--seed N]
+python benchmarks/number_of_states.py [--steps N ...] [--models NAME ...] [--chains N] [--sweeps N] [--warmup N]
 """
 
 import argparse
@@ -26,19 +26,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, nargs="+", default=[1000, 30_000, 200_000])
     parser.add_argument("--models", nargs="+", default=["StickyHMM", "InfiniteHMM", "NestedHMM"])
-    parser.add_argument("--chains", type=int, default=4)
-    parser.add_argument("--seed", type=int, default=0)
+    for name, default in {"chains": 4, "sweeps": 500, "warmup": 300, "seed": 0}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
+    schedule = {"num_chains": options.chains, "num_sweeps": options.sweeps, "num_warmup": options.warmup}
     for steps in options.steps:
         points, truth = simulate(steps, options.seed)
         for name in options.models:
             began = time.process_time()
-            fit = gazezoo.fit(
-                getattr(models, name), points, num_chains=options.chains, seed=options.seed, progress=False
-            )
+            fit = gazezoo.fit(getattr(models, name), points, seed=options.seed, progress=False, **schedule)
             found = fit._run.traces["num_states"][:, fit.settings["num_warmup"] :]
+            sizes = np.bincount(fit.steps["state"])[1:].tolist()
             print(
-                f"{name}, {steps:,} steps: {fit.summary['n_states']} states, "
+                f"{name}, {steps:,} steps: {fit.summary['n_states']} states of {sizes} steps, "
                 f"ARI {adjusted_rand_score(truth, fit.steps['state']):.3f}, "
                 f"each chain's share of draws with 3 states {(found == 3).mean(1).round(2).tolist()}, "
                 f"{time.process_time() - began:.0f} CPU seconds",
