@@ -1,6 +1,6 @@
 """How many states the three infinite HMMs find at their defaults, as one sequence grows. The truth is 3.
 
-python benchmarks/number_of_states.py [--steps N ...] [--models NAME ...] [--chains N] [--sweeps N] [--warmup N]
+python benchmarks/number_of_states.py [--steps N ...] [--models NAME ...] [--chains N] [--sweeps N] ...
 """
 
 import argparse

@@ -10,7 +10,7 @@ FEWEST_TO_JUDGE = 20
 
 def _ranked(points: Points, rank: Int[np.ndarray, " features"]) -> PerFeature:
     """Each feature's value of that rank, from 0 for its lowest. NaN comes last."""
-    return np.take_along_axis(np.sort(points, 0), rank[None], 0)[0]
+    return np.asarray(np.take_along_axis(np.sort(points, 0), rank[None], 0)[0])
 
 
 def find_outliers(points: Points) -> Bool[np.ndarray, "n features"]:

@@ -210,10 +210,8 @@ def _of_states(fit: FitResult, matched: list[_Matched]) -> Found:
         used[one.draw.labels.state, one.draw.labels.component] = True
         weights = _take(np.where(used, np.exp(gaze.log_component_weights[:, :-1]), 0), one.state)
         means = _take(gaze.components.mean, one.state)
-        return (
-            np.asarray(np.einsum("sc,scf->sf", weights / weights.sum(1, keepdims=True), means))
-            + features.origin
-        )
+        shares = weights / weights.sum(1, keepdims=True)
+        return np.asarray(np.einsum("sc,scf->sf", shares, means) + features.origin)
 
     each = [jax.tree.map(lambda x, one=one: cells(x, one), gaze.components) for gaze, one in pairs]
     leaves = list(_named_leaves(fit.model.emissions, jax.tree.map(lambda *x: np.stack(x), *each), features))

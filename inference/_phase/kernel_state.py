@@ -91,8 +91,8 @@ def begin(
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
     totals = dict.fromkeys(plan.metropolis_stages, jnp.int32(0))
-    lenient_sweeps = jnp.minimum(2 * held_sweeps, num_warmup)
-    counters = map(jnp.int32, (0, held_sweeps, lenient_sweeps, num_warmup))
+    lenient_sweeps = jnp.int32(jnp.minimum(2 * held_sweeps, num_warmup))
+    counters = jnp.int32(0), jnp.int32(held_sweeps), lenient_sweeps, jnp.int32(num_warmup)
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
 

@@ -28,6 +28,7 @@ from gazezoo.models._phase.sites import latent_names, variables
 from gazezoo.models._random import ChainKeys
 
 _HELD_SWEEPS = 100
+_BASIC: tuple[Any, ...] = sweeps.gibbs, sweeps.update_concentrations
 STATE_MOVES, TOPIC_MOVES = 2, 10
 _FEW_TOPICS = Start(topics=12)
 """Splits find the number of topics, and merges seldom do."""
@@ -153,8 +154,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     @property
     def moves(self) -> tuple[Move, ...]:
         """The `sweep` without its Gibbs steps and concentrations, in a form that `extra_moves` takes."""
-        listed = (x for x in self.sweep if x.function not in (sweeps.gibbs, sweeps.update_concentrations))
-        return tuple(Move(move) if isinstance(move, OwnMove) else move for move in listed)
+        return tuple(Move(x) if isinstance(x, OwnMove) else x for x in self.sweep if x.function not in _BASIC)
 
     @property
     def model(self) -> Callable[..., Any]:
