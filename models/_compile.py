@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import jax
 
@@ -60,6 +60,11 @@ def compiled(*static: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
         return call
 
     return decorate
+
+
+def traced_once(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """The function under a plain `jit`, for a helper that a sweep calls many times with few shapes."""
+    return cast(Callable[_P, _R], jax.jit(function))
 
 
 def in_this_scope(function: Callable[_P, _R]) -> Callable[_P, _R]:

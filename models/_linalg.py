@@ -17,6 +17,8 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float
 
+from gazezoo.models._compile import traced_once
+
 Matrix = Float[Array, "*#batch d d"]
 Vector = Float[Array, "*#batch d"]
 _WRITTEN_OUT = 4
@@ -92,7 +94,7 @@ _large_cholesky.defjvps(_change_of_factor)
 _large_inverse.defjvps(lambda change, inverse, _: -product(inverse, product(jnp.tril(change), inverse)))
 
 
-@jax.jit
+@traced_once
 def cholesky(matrix: Matrix) -> Matrix:
     """The lower factor."""
     size, eps = matrix.shape[-1], np.finfo(matrix.dtype).eps
@@ -109,7 +111,7 @@ def cholesky(matrix: Matrix) -> Matrix:
     return _assemble(rows)
 
 
-@jax.jit
+@traced_once
 def invert_lower(lower: Matrix) -> Matrix:
     size = lower.shape[-1]
     if size > _WRITTEN_OUT:

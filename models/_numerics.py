@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import jax
@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Shaped
 
+from gazezoo.models._compile import traced_once
+
 _BUCKET, _PIECE = 4096, 1024
 
 
-@partial(jax.jit, static_argnames="axis")
 def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..."]:
     """Like SciPy's, but the gradient is 0 and not NaN where every term is -inf."""
     top = lax.stop_gradient(x.max(axis, keepdims=True))
@@ -33,14 +34,14 @@ def _stirling_series(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return r * (1 / 12 + w * (-1 / 360 + w * (1 / 1260 + w * (-1 / 1680 + w / 1188))))
 
 
-@jax.jit
+@traced_once
 def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """lgamma(x) less Stirling's approximation, (x - 1/2) log x - x + log(2 pi)/2."""
     rungs = jnp.arange(_shift(x), dtype=x.dtype).reshape(-1, *[1] * x.ndim) + x
     return _stirling_series(x + len(rungs)) + ((rungs + 0.5) * jnp.log1p(1 / rungs) - 1).sum(0)
 
 
-@jax.jit
+@traced_once
 def log_gamma_ratio(x: ArrayLike, step: ArrayLike) -> Float[Array, "..."]:
     """lgamma(x + step) - lgamma(x) for step >= 0, accurate when x dwarfs the step."""
     x, step = jnp.broadcast_arrays(jnp.asarray(x, float), jnp.asarray(step, float))
@@ -60,14 +61,14 @@ def log_beta(a: Int[Array, "*shape"], b: Int[Array, "*shape"]) -> Float[Array, "
     return parts[0] - parts[1]
 
 
-@jax.jit
+@traced_once
 def log_rise(log_x: ArrayLike, n: ArrayLike) -> Float[Array, "..."]:
     """log of x (x + 1) ... (x + n - 1), for an x that may underflow."""
     rest = log_gamma_ratio(jnp.exp(log_x) + 1, jnp.maximum(n, 1) - 1)
     return jnp.where(jnp.asarray(n) > 0, rest + log_x, 0)
 
 
-@jax.jit
+@traced_once
 def log_rise_change(
     old_log_x: ArrayLike, old_n: Int[Array, "..."], new_log_x: ArrayLike, new_n: Int[Array, "..."]
 ) -> Float[Array, "..."]:

@@ -17,6 +17,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 
+from gazezoo.models._compile import traced_once
+
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 ChainKeys = Key[Array, "*chains"] | UInt32[Array, "*chains 2"]
 """One key, or one for each chain."""
@@ -26,7 +28,7 @@ _WRITTEN_OUT = 64
 SMALLEST_SHAPE = 1e-30
 
 
-@jax.jit
+@traced_once
 def threefry(key: _Words, counter: _Words) -> _Words:
     """Hash a 64-bit counter under a 64-bit key. All four arrays broadcast."""
     schedule = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
@@ -117,7 +119,7 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."
     return _to_normal(_bits(key, shape)[0])
 
 
-@jax.jit
+@traced_once
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
     """Logs of Gamma(shape, 1) draws, finite however small the shape.
 
@@ -159,7 +161,7 @@ def _target(uniform_draw: Float[Array, "*batch"], total: Float[Array, "*batch"])
     return uniform_draw * total * (1 - 4 * float(np.finfo(total.dtype).eps))
 
 
-@jax.jit
+@traced_once
 def invert_cdf(
     uniform_draw: Float[Array, "*batch"], weights: Float[Array, "k *batch"]
 ) -> Int[Array, "*batch"]:

@@ -44,6 +44,7 @@ def room_to_compile():
 @pytest.fixture(autouse=True)
 def right_shapes():
     """Each wrong annotation is an error once, at the end of the first test that meets it."""
+    shapes.calls.clear()
     yield
     new = [f"{place}: {found}" for place, found in shapes.mismatches.items() if place not in _REPORTED]
     _REPORTED.update(shapes.mismatches)

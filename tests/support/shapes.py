@@ -1,4 +1,4 @@
-"""An import hook that holds arrays against their jaxtyping annotations, whenever a function returns.
+"""An import hook that holds arrays against their jaxtyping annotations, as a function returns.
 
 jaxtyping's own hook does not suit. It checks before the call, so bad input would never reach our
 errors. It cannot read "phases+1 phases", whose name is bound too late. And it wraps every function,
@@ -12,6 +12,7 @@ import re
 import sys
 import types
 import typing
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, wraps
@@ -22,6 +23,9 @@ from jaxtyping import AbstractArray, AnnotationError, jaxtyped
 
 mismatches: dict[str, str] = {}
 """By place, the first that was seen. Nothing is raised, so that one run finds them all."""
+calls: Counter[str] = Counter()
+"""By function, since the test began. To check every call would double the time of a small sweep."""
+_CHECKED_CALLS = 4
 _SYMBOLIC = re.compile(r"\S*\w[-+*/]\S+")
 
 
@@ -100,6 +104,9 @@ def checked(function):
     def call(*args, **kwargs):
         __tracebackhide__ = True
         result = function(*args, **kwargs)
+        calls[name] += 1
+        if calls[name] > _CHECKED_CALLS:
+            return result
         values = signature.bind(*args, **kwargs).arguments | {"return": result}
         each = (_arrays(f"{name} {at}", values.get(at), hint, at == "return") for at, hint in hints.items())
         _check([array for arrays in each for array in arrays])
