@@ -32,7 +32,9 @@ def tally(shape: tuple[int, ...], *labels: Int[np.ndarray, " n"]) -> Int[np.ndar
 def row_shares(counts: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "*rows columns"]:
     """NaN for a row without counts."""
     totals = counts.sum(-1, keepdims=True)
-    return np.asarray(counts / np.where(totals > 0, totals, np.nan))
+    divisor: np.ndarray = np.where(totals > 0, totals, np.nan)
+    shares: np.ndarray = counts / divisor
+    return shares
 
 
 def _average(fit: FitResult, chains: Chains, count: Callable[[Aligned], np.ndarray]) -> np.ndarray:

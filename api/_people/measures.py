@@ -17,7 +17,9 @@ Table = Float[np.ndarray, "units _columns"]
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     """Return the quotient, with NaN where there is nothing to divide by."""
-    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+    divisor: np.ndarray = np.where(bottom > 0, bottom, np.nan)
+    quotient: np.ndarray = top / divisor
+    return quotient
 
 
 def _n_log_n(n: np.ndarray) -> np.ndarray:

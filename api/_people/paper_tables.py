@@ -47,15 +47,12 @@ def _by_person(fit: FitResult, phase: int | None = None) -> np.ndarray:
     """Counts of transitions, as (draws, people, states + 1, states)."""
     people, person = tallies.numbered(fit.trials.select("participant"))
     trial, size = tallies.trial_of_steps(fit), how_many(fit, "state")
-    return np.array(
-        [
-            tallies.count_transitions(
-                state, trial, np.where(phase is None or own == phase, person[trial], -1), len(people), size
-            )
-            for own, state in zip(*tallies.labelling(fit), strict=True)
-        ],
-        float,
-    )
+    counts = []
+    for own, state in zip(*tallies.labelling(fit), strict=True):
+        is_counted: bool | np.ndarray = phase is None or own == phase
+        owner = np.where(is_counted, person[trial], -1)
+        counts.append(tallies.count_transitions(state, trial, owner, len(people), size))
+    return np.array(counts, float)
 
 
 def _shares(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:

@@ -93,8 +93,11 @@ def _phases(
         for left in range(1, length.max()):
             ahead[:, left] = logsumexp(tables[:, 1:] + ahead[:, left - 1, None], axis=-1)
     for place, at in enumerate(_by_position(position)):
-        rows = tables[np.arange(count)[:, None], phase[:, at - 1] + 1 if place else phase[:, at]]
-        chosen = _choose(rng, rows + np.where(anchored[at, None], ahead[:, length[at] - 1 - place], 0))
+        source: np.ndarray = phase[:, at - 1] + 1 if place else phase[:, at]
+        steps_left: np.ndarray = length[at] - 1 - place
+        to_the_end: np.ndarray = np.where(anchored[at, None], ahead.take(steps_left, 1), 0)
+        rows = np.take_along_axis(tables, source[..., None], 1) + to_the_end
+        chosen = _choose(rng, rows)
         phase[:, at] = chosen if place else np.where(anchored[at], 0, chosen)
     return phase
 
@@ -195,7 +198,8 @@ def replicate(fit: FitResult) -> Replicates:
             for seed, (one, _) in zip(seeds, draws, strict=True)
         )
         free = np.array(list(each))[:, kept]
-    phase = np.array([number[own[kept]] - 1 for number, own in zip(numbers, slots, strict=True)])
+    numbered = [number.take(own[kept]) for number, own in zip(numbers, slots, strict=True)]
+    phase: np.ndarray = np.array(numbered) - 1
     gaze, words = [np.asarray(data.gaze, float)[has_gaze]], [np.asarray(data.words)[has_word]]
     if len(gaze_step):
         group, order = np.asarray(data.group)[trial[gaze_step]], np.asarray(data._gaze_timeline.position)

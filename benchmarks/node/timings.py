@@ -94,7 +94,7 @@ def _study(platforms):
     tables, times = simulate_expertise(), []
     for _ in range(2):
         began = time.perf_counter()
-        summary = study_expertise(*tables, sources=["amplitude", "direction", "duration"]).summary
+        summary = study_expertise(*tables, search="small").summary
         times.append(time.perf_counter() - began)
     found = f"AUC {summary['auc']:.3f}, p = {summary['p_permutation']:.2f}"
     return f"{jax.devices()[0].device_kind}: {times[0]:.1f} s, and {times[1]:.1f} s once compiled. {found}."

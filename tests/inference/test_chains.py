@@ -121,10 +121,10 @@ def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeat
         *_, last = run_chains(key, gaze_kernel(data, **priors), data, num_sweeps=5)
         return last.sites["log_density"].item()
 
-    first = density("pixels", KEY)
+    first, other_key = density("pixels", KEY), jax.random.key(1)
     compilations.clear()
     assert density("pixels", KEY) == first
-    assert density("pixels", jax.random.key(1)) != first
+    assert density("pixels", other_key) != first
     assert density("collinear", KEY, state_stickiness=3.0) != first
     assert compilations == []
 
