@@ -60,7 +60,7 @@ class Looks:
 
     def before(self, lead_ms: float) -> Int[np.ndarray, " words"]:
         at = self._latest(times := self._said - lead_ms)
-        return np.where((at >= 0) & (times < self._end[at]), self._area[at], self.none)
+        return np.asarray(np.where((at >= 0) & (times < self._end[at]), self._area[at], self.none))
 
     def borrowed(
         self, lead_ms: float, lender: Int[np.ndarray, " trials"], turn: Float[np.ndarray, " trials"]

@@ -21,6 +21,8 @@ from gazezoo.inference._code_memory import make_room_to_compile  # noqa: E402
 
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)
+# Unoptimised code compiles in less than half the time, and most tests hardly run it.
+jax.config.update("jax_disable_most_optimizations", True)
 # Tracing makes millions of objects that live long, and the collector would visit them again and again.
 gc.set_threshold(100_000)
 
@@ -29,6 +31,13 @@ settings.load_profile("gazezoo")
 
 _REPORTED = set()
 _MEMORY, _MOST_BYTES = Path("/proc/self/statm"), 2.2e9
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Choose how to compile, before any fixture does so."""
+    runs_long = item.get_closest_marker("optimised") or item.get_closest_marker("long")
+    jax.config.update("jax_disable_most_optimizations", not runs_long)
 
 
 @pytest.fixture(autouse=True)
@@ -65,24 +74,6 @@ def real_data():
 def saved_runs():
     """A tiny run of each kind, fitted to simulated studies, in the first stored format."""
     return Path(__file__).parent / "fixtures" / "format-1"
-
-
-@pytest.fixture(scope="module")
-def quick_compile():
-    """Halve the compile time of tests whose arrays are tiny, by not optimising the machine code."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
-@pytest.fixture(scope="module")
-def fewer_moves():
-    """Leave out the splits of states and topics, which double the compile time, where no move is tested."""
-    from gazezoo.inference._phase import kernels
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernels, "_suited", lambda options, _: options | {"state_moves": 0, "topic_moves": 0})
-        yield
 
 
 @pytest.fixture

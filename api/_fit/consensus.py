@@ -78,7 +78,7 @@ def consensus(draws: Draws, least_share: float = 0.01) -> Int[np.ndarray, " n"]:
     is_sure = (np.bincount(labels, overlap.certainty(draws, labels)) >= SURE * sizes) & (
         sizes >= _FEWEST_STEPS
     )
-    is_kept = (sizes >= min(least_share * len(labels), sizes[0])) | is_sure
+    is_kept = (sizes >= min(least_share * len(labels), float(sizes[0]))) | is_sure
     next_best = np.where(is_kept, overlap.scores(draws), -np.inf).argmax(1)
     return _by_size(np.where(is_kept[labels], labels, next_best))
 

@@ -75,8 +75,8 @@ def _collapsed_components(draw: Draw, data: Sequences, diagonal: bool = False) -
     covariances = (
         np.atleast_2d(np.cov(points[component == c].T)) for c in np.flatnonzero(sizes >= _COLLAPSED_SIZE)
     )
-    spreads = np.diagonal if diagonal else np.linalg.eigvalsh
-    return sum(int(spreads(covariance).min() < _COLLAPSED_VARIANCE) for covariance in covariances)
+    spreads = (one.diagonal() if diagonal else np.linalg.eigvalsh(one) for one in covariances)
+    return sum(bool(spread.min() < _COLLAPSED_VARIANCE) for spread in spreads)
 
 
 def _largest_rest(draw: Draw) -> float:

@@ -24,7 +24,8 @@ def _r_hat(values: Float[np.ndarray, "chains draws entries"]) -> Float[np.ndarra
     if values.shape[1] < _FEWEST_DRAWS:
         return np.full(values.shape[-1], np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return np.where(np.ptp(values, (0, 1)) > 0, np.minimum(split_gelman_rubin(values), STUCK), np.nan)
+        bounded: np.ndarray = np.minimum(split_gelman_rubin(values), STUCK)
+        return np.asarray(np.where(np.ptp(values, (0, 1)) > 0, bounded, np.nan))
 
 
 def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:

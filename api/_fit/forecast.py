@@ -174,7 +174,7 @@ def forecast(
     whole = _extended(history, steps, covariates, history.feature_names | fit.data.feature_names)
     own = model.emissions.inputs().columns if of == "gaze" else model.streams[of].covariates
     for name in (*model.phases.covariates, *own):
-        if np.isnan(whole.columns[name][-steps:]).any():
+        if np.isnan(np.asarray(whole.columns[name])[-steps:]).any():
             raise InputError(
                 f"The model needs {name} at each future step. Give covariates={{{name!r}: ...}}."
             )

@@ -26,4 +26,4 @@ def draw_mean_transitions(
     chance = (counts.sum(0) + 0.5) / trials
     spread = np.sqrt(np.maximum(variance, chance * (1 - chance) / trials))
     draws = centre + spread * rng.standard_t(freedom, (size, *centre.shape))
-    return np.where(people >= _FEWEST_PEOPLE, draws.clip(0, 1), np.nan)
+    return np.asarray(np.where(people >= _FEWEST_PEOPLE, draws.clip(0, 1), np.nan))

@@ -10,7 +10,7 @@ _WEIGHTS = np.append(np.inf, np.logspace(5.5, -0.5, 13)).astype(np.float32)
 
 def joined(first: Codes, second: Codes) -> Codes:
     """A number for each pair that occurs."""
-    return np.unique(first.astype(np.int64) * (second.max() + 1) + second, return_inverse=True)[1]
+    return np.asarray(np.unique(first.astype(np.int64) * (second.max() + 1) + second, return_inverse=True)[1])
 
 
 class CountTables:

@@ -18,7 +18,7 @@ def difference(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     is_continuous = 2 * len(np.unique(old)) > len(old)
     scale = np.fmin(1, np.median(np.abs(old))) if is_continuous else 1
     with np.errstate(invalid="ignore"):
-        return np.where(np.isclose(new, old, 1e-5, 1e-5 * scale), 0, new - old)
+        return np.asarray(np.where(np.isclose(new, old, 1e-5, 1e-5 * scale), 0, new - old))
 
 
 def paired_score(differences: np.ndarray) -> float:

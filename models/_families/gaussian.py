@@ -168,7 +168,7 @@ class Gaussian(CentredFamily):
         return self.component_scale + moments.scatter + self._off_centre(moments, centre)
 
     def _typical_covariance(self, moments: Moments, centre: Vector) -> Matrix:
-        return _times(1 / (self.degrees_of_freedom + moments.size), self._scale(moments, centre))
+        return _times(1 / (moments.size + self.degrees_of_freedom), self._scale(moments, centre))
 
     def _posterior_mean(self, moments: Moments, centre: Vector) -> Vector:
         share = moments.size / (self.mean_precision + moments.size)

@@ -132,7 +132,7 @@ class Part(eqx.Module):
     def _check(self, data: Sequences) -> None:
         for name in self.covariates:
             column = require_column(name, data, f"{type(self).__name__} has the covariate {name!r}")
-            if not is_traced(column) and np.isnan(column).any():
+            if not is_traced(column) and np.isnan(np.asarray(column)).any():
                 raise InputError(f"The column {name} has missing values, which a covariate cannot have.")
 
 

@@ -50,7 +50,7 @@ class Observed(Stream):
     def _bound(self, name: str, num_phases: int, data: Sequences) -> Stream:
         bound = super()._bound(name, num_phases, data)
         assert isinstance(bound, Observed)
-        if np.isnan(data.columns[name]).all():
+        if np.isnan(np.asarray(data.columns[name])).all():
             raise InputError(f"The column {name} has no values.")
         pieces = partial(np.split, indices_or_sections=np.cumsum(np.asarray(data.lengths))[:-1])
         columns = {name: pieces(np.asarray(column)) for name, column in data.columns.items()}

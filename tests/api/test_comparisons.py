@@ -18,7 +18,7 @@ from gazezoo.features._row_sources import means_by
 from support.areas import simulate
 from support.saved_runs import saved, saved_areas, with_shuffled_slots, without_gaze
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("areas")]
+pytestmark = pytest.mark.xdist_group("areas")
 FIXATIONS, LABELS = simulate(0)
 TRIALS = LABELS.join(pl.DataFrame({"trial": ["1", "2"]}), how="cross").sort("participant", "trial")
 

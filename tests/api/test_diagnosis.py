@@ -27,7 +27,7 @@ from gazezoo._evaluation.uncertainty import interval, p_better
 from gazezoo.features import align
 from gazezoo.inference import Start
 
-pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("diagnosis")]
+pytestmark = pytest.mark.xdist_group("diagnosis")
 KEYS = ["participant", "trial"]
 SETTINGS = {
     "num_phases": 1,
@@ -36,6 +36,7 @@ SETTINGS = {
     "num_warmup": 50,
     "num_draws": 1,
     "start": Start(topics=24),
+    "sampler_settings": {"topic_moves": 0},
     "progress": False,
 }
 

@@ -26,7 +26,6 @@ from gazezoo.models import (
     compose,
 )
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
 # Each stands for a number that is written inside a method.
 CODE = {
     "sd": 3.0,

@@ -24,7 +24,7 @@ from gazezoo._expertise.settings import resolve_settings
 from gazezoo._report import expertise_report
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("expertise")]
+pytestmark = pytest.mark.xdist_group("expertise")
 long = pytest.mark.long
 QUICK = {"method": "mrvm1", "search": "small", "folds": 3}
 QUICK_FLAGS = ["--method", "mrvm1", "--search", "small", "--folds", "3"]

@@ -28,7 +28,7 @@ from gazezoo.models._phase.variables import Labels
 from support.areas import AREAS, simulate
 from support.saved_runs import saved_areas
 
-pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("areas")]
+pytestmark = pytest.mark.xdist_group("areas")
 FIXATIONS, LABELS = simulate(0)
 HOLDOUT = "--holdout 0.15 --holdout-by participant"
 

@@ -22,7 +22,6 @@ from gazezoo.features import align
 from gazezoo.models import Sequences
 from support import saved_runs
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
 SHORT = {"num_chains": 2, "num_sweeps": 60, "num_warmup": 40, "progress": False}
 
 

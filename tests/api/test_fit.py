@@ -52,7 +52,7 @@ from gazezoo.models._phase.variables import Labels
 from support import saved_runs
 from support.families import Poisson
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("any fit")]
+pytestmark = pytest.mark.xdist_group("any fit")
 STORED = Path(__file__).parents[1] / "fixtures" / "fit-format-2"
 MEANS, SPREAD, STAY = np.array([[3.0, 0.0], [-3.0, 0.0], [0.0, 4.0]]), 0.5, 0.9
 SHORT = {"num_chains": 2, "num_sweeps": 60, "num_warmup": 40, "num_draws": 10, "progress": False}

@@ -20,7 +20,7 @@ from gazezoo.features._looks import Looks
 from gazezoo.inference._phase.shards import Shards
 from support.speech import AREAS, NOUNS, simulate
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("saved runs")]
+pytestmark = pytest.mark.xdist_group("saved runs")
 LEADS = 0, 400, 800, 1200
 
 

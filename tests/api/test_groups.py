@@ -21,7 +21,7 @@ from gazezoo.inference import Start
 from support.areas import AREAS, simulate, stay_probabilities, two_state_paths
 from support.saved_runs import saved_areas
 
-pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("areas")]
+pytestmark = pytest.mark.xdist_group("areas")
 # The stored run is a fit to this study, with two people held out.
 FIXATIONS, LABELS = simulate(0)
 QUICK = {"sampler": "beam", "num_chains": 1, "num_sweeps": 120, "num_warmup": 80, "progress": False}

@@ -33,7 +33,7 @@ STUDIES = {
 }
 PREDICT = f"predict {FIXTURES / STORED['phases']} --fixations data/gaze.csv --out study.csv"
 each_kind, each_study = (pytest.mark.parametrize("kind", kinds) for kinds in (STORED, STUDIES))
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("saved runs")]
+pytestmark = pytest.mark.xdist_group("saved runs")
 
 
 @cache

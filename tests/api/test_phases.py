@@ -29,7 +29,6 @@ from gazezoo.models._phase.variables import Labels
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)
-pytestmark = pytest.mark.usefixtures("quick_compile")
 shares_a_fit = pytest.mark.xdist_group("words fit")
 
 

@@ -36,7 +36,7 @@ _checkpoints.SECONDS_BETWEEN, _checkpoints._WORK_PER_SAVE = (0 if sys.argv[-1] =
 app(sys.argv[1:])
 """
 PATIENCE = 400
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("processes")]
+pytestmark = pytest.mark.xdist_group("processes")
 
 
 @pytest.fixture(autouse=True)

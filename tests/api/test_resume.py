@@ -40,7 +40,7 @@ if room := int(sys.argv[1]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 app(sys.argv[2:])
 """
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("words fit")]
+pytestmark = pytest.mark.xdist_group("words fit")
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from gazezoo import GazezooWarning, InputError, RVMClassifier
 from gazezoo._expertise import classifier
 from support.rvm import blobs
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("rvm classifier")]
+pytestmark = pytest.mark.xdist_group("rvm classifier")
 long = pytest.mark.long
 
 

@@ -21,7 +21,7 @@ from support.areas import simulate
 from support.saved_runs import saved_areas
 from support.strategies import paths_of, simulate_counts
 
-pytestmark = [pytest.mark.usefixtures("quick_compile", "fewer_moves"), pytest.mark.xdist_group("areas")]
+pytestmark = pytest.mark.xdist_group("areas")
 
 
 def verdicts(kind, studies):

@@ -341,7 +341,7 @@ def test_data_without_durations_stimuli_or_whole_trials_still_make_a_study():
     assert np.isfinite(found.summary["log_loss"])
 
 
-def test_a_method_of_the_published_rvm_takes_the_weighted_kernel(quick_compile):
+def test_a_method_of_the_published_rvm_takes_the_weighted_kernel():
     found = study_expertise(*people(), method="mrvm1", folds=3, permutations=0)
     assert len(found.sources) == 9
     assert found.summary["accuracy"] > 0.85

@@ -38,9 +38,8 @@ ALONE = [(page,) for page in PAGES if examples(page).strip() and page not in (*I
 
 
 @pytest.fixture
-def run_python(tmp_path, tmp_path_factory):
-    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.getbasetemp().parent / "jax"))
-    settings = {"JAX_NUM_CPU_DEVICES": "4", "MPLBACKEND": "agg", "JAX_COMPILATION_CACHE_DIR": cache}
+def run_python(tmp_path):
+    settings = {"JAX_NUM_CPU_DEVICES": "4", "MPLBACKEND": "agg"}
 
     def run(*arguments):
         done = subprocess.run(
@@ -53,6 +52,7 @@ def run_python(tmp_path, tmp_path_factory):
         print(done.stdout, done.stderr[-3000:])
         assert done.returncode == 0, f"{arguments[-1]} failed."
         assert "NOT FROM THE MODEL'S POSTERIOR" not in done.stderr
+        assert not re.search("(Deprecation|Future)Warning", done.stderr)
 
     return run
 

@@ -21,7 +21,6 @@ from support.studies import small_study
 
 KEY = jax.random.key(0)
 START = Start(states=3, topics=3)
-pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +83,7 @@ def gaze_kernel(data, **settings):
     ("kind", "priors"),
     [
         pytest.param("one point", {}, marks=pytest.mark.long),
-        ("duplicates", {}),
+        pytest.param("duplicates", {}, marks=pytest.mark.long),
         pytest.param("collinear", {}, marks=pytest.mark.long),
         pytest.param("pixels", {}, marks=pytest.mark.long),
         ("collinear pixels", {"centre_mean": 0.0, "centre_covariance": 100.0, "component_scale": 0.5}),

@@ -7,8 +7,6 @@ import pytest
 from gazezoo.inference import Beam, Start, run_chains
 from gazezoo.models import InfiniteHMM, Sequences
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
-
 
 def numbers_of_states(text, start, **options):
     """Each chain's median after the warm-up."""

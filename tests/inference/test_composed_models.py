@@ -21,7 +21,6 @@ from gazezoo.models import Capacity, InfiniteHMM, Observed, PhaseHMM, Sequences,
 from support.own_models import EXAMPLES, Cycle, Prompted, Pupil
 
 KEY, long = jax.random.key(0), pytest.mark.long
-pytestmark = pytest.mark.usefixtures("quick_compile")
 
 
 def with_gaps(data, name):
@@ -143,7 +142,7 @@ resumed, whole = fit(last, checkpoint="run"), fit(last)
 assert resumed.estimates.equals(whole.estimates) and resumed.steps.equals(whole.steps)
 """
     command = [sys.executable, "-c", script]
-    options = {"cwd": tmp_path, "env": os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax")}}
+    options = {"cwd": tmp_path, "env": os.environ | {"JAX_NUM_CPU_DEVICES": "4"}}
     with subprocess.Popen([*command, "begin"], **options) as child:
         try:
             while not (tmp_path / "run/checkpoint.zip").exists():

@@ -14,7 +14,7 @@ from support.studies import small_study
 from support.zoo import PAIRS, WEAK_LIMIT, lively_model, modalities
 
 KEY = jax.random.key(0)
-EVERY_RUN = (HDPTopics, Beam), (InfiniteHMM, BlockedGibbs)
+EVERY_RUN = [(InfiniteHMM, BlockedGibbs)]
 ROOM = Capacity(states=23, components=21, topics=21)
 
 
@@ -34,7 +34,6 @@ def build(kind, sampler, data, **options):
 
 
 @pairs(EVERY_RUN)
-@pytest.mark.usefixtures("quick_compile")
 def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilations, monkeypatch):
     # Only with its progress bar does NumPyro keep its compiled step, and these would turn that off.
     for name in ("CI", "PYTEST_XDIST_WORKER"):

@@ -65,7 +65,6 @@ class NoJacobian(StudentT):
         return sum(prior.log_prob(values[name]).sum() for name, prior in self.priors().items())
 
 
-@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("family", "num_features", "is_right"),
     [
@@ -121,6 +120,7 @@ def with_gaps():
         ),
     ],
 )
+@pytest.mark.optimised
 def test_a_sweep_is_invariant_and_one_under_a_wrong_prior_is_caught(family, like, sampler, mistaken):
     settings = {"state_concentration": 0.6, "transition_concentration": 1.5, "state_stickiness": 0.5}
     if sampler is SMS:
@@ -192,6 +192,7 @@ def test_a_gaussian_does_not_find_states_that_differ_in_their_dynamics():
     )
 
 
+@long
 def test_a_product_recovers_every_part_with_a_third_of_its_points_missing():
     points = np.stack(list(POINTS.values()), -1)
     is_missing = np.random.default_rng(1).random(points.shape) < 1 / 3

@@ -41,7 +41,6 @@ ROOM = Capacity(states=16, components=16, topics=16)
 long = pytest.mark.long
 
 
-@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize("finite", [False, pytest.param(True, marks=long)])
 def test_the_log_density_is_the_log_joint(finite):
     like, capacity = tiny_layout(2, 3), Capacity(states=3, components=3, topics=3) if finite else ROOM
@@ -76,7 +75,6 @@ def test_predictive_agrees_with_independent_urns():
     assert largest_score(model) < LIMIT < largest_score(small_model(like, state_stickiness=0.0))
 
 
-@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("kind", "latent"),
     [
@@ -106,7 +104,6 @@ def documents():
     return HDPTopics.for_data(data, learn=["word_concentration"]), data
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_replicas_follow_the_data_and_handlers_apply(documents):
     model, data = documents
     mcmc = MCMC(
@@ -135,7 +132,6 @@ def test_replicas_follow_the_data_and_handlers_apply(documents):
     assert first["log_density"] == second["log_density"]
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_a_prior_draw_beyond_the_arrays_is_reported(documents):
     model, data = documents
     predictive = Predictive(model, num_samples=500, return_sites=["topic"], parallel=True)
@@ -174,6 +170,7 @@ def scores(a, b):
     return np.abs(np.mean(a, 0) - np.mean(b, 0)) / np.sqrt(sum(errors))
 
 
+@pytest.mark.optimised
 def test_nuts_beside_our_block_has_the_posterior_of_our_own_update():
     data = Sequences.from_arrays(words=np.repeat(np.arange(4)[:, None], 6, 1))  # One word to a document.
     model = HDPTopics.for_data(data, topic_concentration=0.5, learn={"context_topic_concentration": (3, 2)})
@@ -267,6 +264,7 @@ FINITE = {
 @pytest.mark.parametrize(
     "name", ["categories", *(pytest.param(name, marks=long) for name in list(FINITE)[1:])]
 )
+@pytest.mark.optimised
 def test_blocked_gibbs_agrees_with_nuts_on_the_summed_out_model(name):
     """On the log-likelihoods of the data and of scrambled data, which ignore the labels' numbers."""
     (data, model, mistake), size = FINITE[name](), Capacity(states=2, components=2, topics=2)

@@ -6,13 +6,25 @@ has anchors at its ends and a keyword.
 
 import pytest
 
-from gazezoo.inference import Beam, BlockedGibbs
+from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
 from support.zoo import PAIRS, WEAK_LIMIT, lively_model, modalities
 
-pytestmark = pytest.mark.matrix
+pytestmark = pytest.mark.optimised
+# These hold every structure and every move. `SplitMerge` and `Beam` make only some of the moves of `SMS`,
+# and an `InfiniteHMM` is a `StickyHMM` without stickiness.
+COVERING = [
+    (DPMixture, SplitMerge),
+    (InfiniteHMM, BlockedGibbs),
+    (StickyHMM, Beam),
+    (NestedHMM, SMS),
+    (HDPTopics, Beam),
+    (HDPTopics, BlockedGibbs),
+    (PhaseHMM, SMS),
+    (PhaseHMM, BlockedGibbs),
+]
 ROOM = Capacity(states=24, components=22, topics=22)
 ANCHORS = {"anchor_ends": True, "keywords": {0: 2}, "keyword_strength": 3.0}
 # Each model's further settings, and what a sweep must change.
@@ -38,15 +50,23 @@ def verdict(kind, sampler, **errors):
     return invariance_test(kernel, true, like), true
 
 
-@pytest.mark.parametrize(("kind", "sampler"), PAIRS)
+@pytest.mark.parametrize(
+    ("kind", "sampler"),
+    [
+        pytest.param(*pair, marks=pytest.mark.matrix if pair in COVERING else pytest.mark.long)
+        for pair in PAIRS
+    ],
+)
 def test_invariance(kind, sampler):
     found, model = verdict(kind, sampler)
     found.check(*CASES[kind][1], *model.hyperpriors, *found.acceptance)
 
 
+@pytest.mark.matrix
 def test_a_kernel_that_ignores_keywords_is_caught():
     assert verdict(PhaseHMM, BlockedGibbs, keyword_strength=1.0)[0].worst > LIMIT
 
 
+@pytest.mark.matrix
 def test_a_kernel_that_confuses_the_groups_is_caught():
     assert verdict(StickyHMM, Beam, state_stickiness=[0.5, 3.0])[0].worst > LIMIT

@@ -17,11 +17,15 @@ from support.studies import small_study
 
 KEY = jax.random.key(0)
 START = Start(states=3, topics=4)
-pytestmark = pytest.mark.usefixtures("quick_compile", "fewer_moves")
+
+
+def options_of(sampler):
+    """The splits of states and topics would double the time to compile, and no move is tested here."""
+    return {} if sampler is BlockedGibbs else {"state_moves": 0, "topic_moves": 0}
 
 
 def run(data, sampler=SMS, *, num_warmup=4, num_samples=6, kernel=None, fields=(), **options):
-    kernel = kernel or sampler(PhaseHMM.for_data(data, 2), start=START)
+    kernel = kernel or sampler(PhaseHMM.for_data(data, 2), start=START, **options_of(sampler))
     mcmc = MCMC(kernel, num_warmup=num_warmup, num_samples=num_samples, **{"progress_bar": False} | options)
     mcmc.run(KEY, data, extra_fields=fields)
     return mcmc
@@ -94,7 +98,7 @@ def test_fifty_sweeps_and_fifty_more_in_a_new_process_equal_a_hundred(tmp_path):
 
 def test_a_restart_gets_fresh_numbers_the_kernels_capacity_and_the_models_settings():
     data = small_study(gaze=False)
-    kernel = SMS(PhaseHMM.for_data(data, 2), start=START)
+    kernel = SMS(PhaseHMM.for_data(data, 2), start=START, **options_of(SMS))
     first = kernel.init(KEY, 0, None, (data,), {})
     last = kernel.sample(first, (data,), {})
     again = kernel.sample(kernel.init(last.rng_key, 0, first.chain, (data,), {}), (data,), {})
@@ -124,7 +128,9 @@ def test_an_overflow_is_a_field_and_a_warning_that_names_the_capacity():
     data = small_study(gaze=False)
     model = PhaseHMM.for_data(data, 2, topic_concentration=5.0)
     with pytest.warns(GazezooWarning, match=r"Capacity\(topics=\.\.\.\)"):
-        mcmc = jax.block_until_ready(run(data, kernel=Beam(model, start=START, capacity=Capacity(topics=4))))
+        mcmc = jax.block_until_ready(
+            run(data, kernel=Beam(model, start=START, capacity=Capacity(topics=4), **options_of(Beam)))
+        )
     overflow = mcmc.get_extra_fields()["overflow"]
     assert overflow.topics[-1]
     assert not overflow.states.any()

@@ -11,8 +11,6 @@ from gazezoo import InputError
 from gazezoo.inference.testing import Verdict, calibration_test, invariance_test
 from gazezoo.inference.testing._verdict import LIMIT
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
-
 
 def simulate(key):
     mean, noise = jax.random.normal(key, (2, 3))

@@ -20,7 +20,6 @@ from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, InfiniteHMM, PhaseHMM, ProbitRVM, RVMData, gaussian_kernel
 
-pytestmark = pytest.mark.usefixtures("quick_compile", "fewer_moves")
 long, matrix = pytest.mark.long, pytest.mark.matrix
 X, Y = np.linspace(-1, 1, 4), np.zeros(4)
 

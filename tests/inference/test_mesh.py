@@ -23,7 +23,7 @@ from support.studies import small_study
 
 KEY, START = jax.random.key(0), Start(states=3, components=2, topics=3)
 ROOMY = Capacity(states=12, components=12, topics=16)
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("mesh")]
+pytestmark = pytest.mark.xdist_group("mesh")
 
 
 def mesh_of(**axes):

@@ -13,6 +13,7 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
 from support.prior import CONCENTRATIONS, priors_around_settings, small_model, urn_prior
 
+pytestmark = pytest.mark.optimised
 switching, relocating = (import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate"))
 
 

@@ -15,7 +15,6 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, OrderedPhases, PhaseHMM, Sequences, States, compose
 from support.zoo import WEAK_LIMIT
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
 matrix = pytest.mark.matrix
 WORDS = {"topic_concentration": 0.5, "word_concentration": 0.5, "learn": ()}
 

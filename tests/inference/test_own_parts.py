@@ -54,13 +54,14 @@ LIVELY = {"state_concentration": 0.6, "transition_concentration": 1.5, "componen
 long = pytest.mark.long
 
 
+@long
 @pytest.mark.parametrize(
     ("family", "num_features"),
     [
         pytest.param(Poisson(), 1, id="a user's"),
-        pytest.param(UnitNormal(), 1, id="a user's with centres", marks=long),
-        pytest.param(Categorical(3), 1, id="categorical", marks=long),
-        pytest.param("diagonal", 3, id="diagonal", marks=long),
+        pytest.param(UnitNormal(), 1, id="a user's with centres"),
+        pytest.param(Categorical(3), 1, id="categorical"),
+        pytest.param("diagonal", 3, id="diagonal"),
     ],
 )
 def test_a_family_gets_the_whole_sms_sweep(family, num_features):
@@ -87,7 +88,6 @@ class WrongDensity(Poisson):
         return super().log_density(1.3 * component, point)
 
 
-@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("family", "blamed"),
     [
@@ -144,7 +144,6 @@ class WrongShortcuts(UnitNormal):
         return 2 * super()._log_centre_fit(statistics, centre)
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_what_the_samplers_call_is_held_against_the_public_methods():
     def blamed(family):
         return "\n".join(family_test(family, num_draws=2000).problems)
@@ -189,7 +188,6 @@ def stay(key, model, state, data):
     return state, MoveInfo.of()
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_a_move_that_does_nothing_does_not_pass_and_own_statistics_count(topics):
     def statistics(state, data):
         return {"first word": data.words[0]}
@@ -221,14 +219,12 @@ class Careless(UnitNormal):
         return distributions.Normal((members * statistics[:, 1] / statistics[:, 0]).sum(), 1.0)
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_a_nan_in_a_centres_proposal_is_reported():
     like = tiny_layout(1)
     with pytest.raises(InputError, match="not finite in sweep 1"):
         next(run_chains(KEY, Beam(DPMixture.for_data(like, emissions=Careless(), learn=())), like))
 
 
-@pytest.mark.usefixtures("quick_compile")
 def test_a_states_concentration_counts_only_where_it_is_learned():
     like = tiny_layout(0, 3)
     model = HDPTopics.for_data(like, learn=["word_concentration"])
@@ -297,7 +293,6 @@ def every_move(model, state, data):
 
 
 @long
-@pytest.mark.usefixtures("quick_compile")
 @settings(max_examples=100)
 @given(st.data())
 def test_moves_stay_finite_from_any_state(source):

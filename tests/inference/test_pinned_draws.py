@@ -41,7 +41,6 @@ def draws(kind, sampler):
     return sites | {name: labels.tolist() for name, labels in sweeps[-1].states[0].labels._asdict().items()}
 
 
-@pytest.mark.usefixtures("quick_compile")
 @pytest.mark.parametrize(
     ("kind", "sampler"),
     [pytest.param(*pair, marks=[] if pair in EVERY_RUN else pytest.mark.long) for pair in PAIRS],

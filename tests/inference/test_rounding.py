@@ -15,7 +15,6 @@ from support.comparisons import require_same
 KEY, START = jax.random.key(0), Start(states=3, components=2, topics=3)
 ROOM = Capacity(states=24, components=24, topics=24)
 long = pytest.mark.long
-pytestmark = [pytest.mark.usefixtures("quick_compile")]
 
 
 def study(lengths=(1, 7, 20, 12, 9), vocabulary=7, gaze=True, words=True, topic_per="word"):

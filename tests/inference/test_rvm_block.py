@@ -19,7 +19,7 @@ from gazezoo.models import ProbitRVM, RVMData, gaussian_kernel
 from gazezoo.models._errors import InputError
 from gazezoo.models._rvm.probit import label_moments
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("rvm mcmc")]
+pytestmark = pytest.mark.xdist_group("rvm mcmc")
 long = pytest.mark.long
 X, LABELS = np.linspace(-2, 2, 6)[:, None], np.array([0, 0, 1, 1, 1, 0])
 

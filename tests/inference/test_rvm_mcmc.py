@@ -12,7 +12,7 @@ from gazezoo.models._errors import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM
 from support.rvm import float64, padded, problem  # noqa: F401
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("rvm mcmc")]
+pytestmark = pytest.mark.xdist_group("rvm mcmc")
 long = pytest.mark.long
 
 

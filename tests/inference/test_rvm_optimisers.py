@@ -16,7 +16,7 @@ from gazezoo.models._rvm.kernels import gaussian_kernel, linear_kernel, squared_
 from gazezoo.models._rvm.model import RVMData
 from support.rvm import blobs, float64, padded, problem  # noqa: F401
 
-pytestmark = [pytest.mark.usefixtures("float64", "quick_compile"), pytest.mark.xdist_group("rvm optimisers")]
+pytestmark = [pytest.mark.usefixtures("float64"), pytest.mark.xdist_group("rvm optimisers")]
 ROWS = 52
 
 

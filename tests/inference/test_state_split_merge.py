@@ -14,7 +14,8 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, InfiniteHMM, NestedHMM, Sequences, StickyHMM
 from support.prior import small_model, urn_prior
 
-long, matrix, quick = pytest.mark.long, pytest.mark.matrix, pytest.mark.usefixtures("quick_compile")
+pytestmark = pytest.mark.optimised
+long, matrix = pytest.mark.long, pytest.mark.matrix
 ROOM = Capacity(states=12, components=12)
 MOVE = partial(split_merge_states, attempts=3)
 
@@ -76,13 +77,11 @@ def of_hyperparameters(emissions="gaussian"):
     )
 
 
-@quick
 @pytest.mark.parametrize("emissions", ["gaussian", pytest.param("diagonal", marks=long)])
 def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
     of_hyperparameters(emissions).check("mean_precision", "state_stickiness", "centres")
 
 
-@quick
 @matrix
 def test_a_precision_without_its_jacobian_is_caught(monkeypatch):
     monkeypatch.setattr(mean_precision, "_log_jacobian", lambda *_: 0.0)

@@ -45,6 +45,7 @@ def verdict(kernel, data, size=4000, repeats=3, test=invariance_test, subject=No
     return test(subject or kernel, model, data, num_chains=size, num_steps=repeats, prior=prior, **options)
 
 
+@pytest.mark.optimised
 def test_blocked_gibbs_with_two_groups_of_people():
     data = tiny_layout(2, 3, groups=True)
     model = small_model(data, learn=priors_around_settings(*CONCENTRATIONS), state_stickiness=[2.0, 0.0])
@@ -59,6 +60,8 @@ def test_beam_with_shared_topics_and_no_contexts():
     found.check(*EVERYTHING, *found.acceptance)
 
 
+@pytest.mark.matrix
+@pytest.mark.optimised
 def test_sms_with_every_concentration_learned():
     data = tiny_layout(2, 3)
     kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
@@ -84,6 +87,7 @@ def test_sms_with_a_context_for_each_word(monkeypatch):
 
 
 @pytest.mark.matrix
+@pytest.mark.optimised
 def test_words_alone_with_anchors():
     data = tiny_layout(0, 3)
     model = small_model(data, anchor_ends=True, keywords={0: 2}, keyword_strength=3.0)
@@ -123,6 +127,7 @@ def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
 
 
 @pytest.mark.matrix
+@pytest.mark.optimised
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
     right = states.draw_tables
     monkeypatch.setattr(

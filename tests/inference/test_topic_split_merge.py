@@ -14,7 +14,6 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences
 from support.prior import SETTINGS, urn_prior
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
 matrix = pytest.mark.matrix
 ROOM = Capacity(topics=12)
 LIVELY = {name: x for name, x in SETTINGS.items() if name.startswith(("phase", "topic", "context", "word"))}

@@ -31,7 +31,6 @@ from gazezoo.models._phase import sites
 from support.own_models import EXAMPLES, Cycle, Prompted, Pupil
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
-pytestmark = pytest.mark.usefixtures("quick_compile")
 PUPIL = {"size": [-1.0, 0.5], "reflex": -0.7, "noise": 0.8}
 COLUMNS = {name: RNG.normal(size=(1, 5, 1)) for name in ("pupil", "light", "prompt")}
 COLUMNS["pupil"][0, 2] = np.nan

@@ -37,7 +37,6 @@ from gazezoo.models._phase import emissions
 from gazezoo.models._phase.family_settings import describe_family
 from gazezoo.models._phase.variables import Labels
 
-pytestmark = pytest.mark.usefixtures("quick_compile")
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 POINTS, LIGHT = RNG.normal(size=(2, 9, 2)).cumsum(1), RNG.normal(size=(2, 9, 1))
 WALK = Sequences.from_arrays(POINTS, columns={"light": LIGHT})

@@ -20,7 +20,7 @@ from gazezoo.models import Capacity, PhaseHMM, Sequences
 from gazezoo.models._phase.predictive import decode
 from support.prior import SETTINGS, draw_prior, small_model, with_observations
 
-pytestmark = [pytest.mark.xdist_group("phase model"), pytest.mark.usefixtures("quick_compile")]
+pytestmark = pytest.mark.xdist_group("phase model")
 KEY = jax.random.key(0)
 log_joint = jax.jit(PhaseHMM.log_joint, static_argnames="weights")
 

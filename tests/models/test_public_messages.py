@@ -16,7 +16,7 @@ from scipy import special, stats
 from gazezoo import InputError
 from gazezoo.models.messages import filter_states, most_likely_path, sample_path, smooth_states
 
-pytestmark = [pytest.mark.usefixtures("quick_compile"), pytest.mark.xdist_group("public messages")]
+pytestmark = pytest.mark.xdist_group("public messages")
 KEY = jax.random.key(0)
 FUNCTIONS = filter_states, smooth_states, most_likely_path, partial(sample_path, KEY)
 each_function = pytest.mark.parametrize("function", FUNCTIONS, ids=["filter", "smooth", "best", "draw"])

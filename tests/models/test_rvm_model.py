@@ -15,7 +15,7 @@ from gazezoo.models._rvm.kernels import column_scales, gaussian_kernel, linear_k
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 from support.rvm import float64, padded, problem  # noqa: F401
 
-pytestmark = [pytest.mark.usefixtures("float64", "quick_compile"), pytest.mark.xdist_group("rvm model")]
+pytestmark = [pytest.mark.usefixtures("float64"), pytest.mark.xdist_group("rvm model")]
 moments = jax.jit(probit.label_moments, static_argnames="num_nodes")
 
 

@@ -23,7 +23,7 @@ from gazezoo.models import (
 )
 from support.families import Poisson
 
-pytestmark = [pytest.mark.xdist_group("zoo"), pytest.mark.usefixtures("quick_compile")]
+pytestmark = pytest.mark.xdist_group("zoo")
 KEY = jax.random.key(0)
 POINTS = np.random.default_rng(0).normal(size=(6, 2))
 
