@@ -135,7 +135,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
 
         Examples:
             >>> import numpy as np
-            >>> from gazezoo.inference import Beam
+            >>> from gazezoo.inference import Beam, Move, switch
             >>> from gazezoo.models import NestedHMM, Sequences
             >>> kernel = Beam(NestedHMM.for_data(Sequences.from_arrays(np.eye(9, 2)[None])))
             >>> gibbs, concentrations = kernel.sweep

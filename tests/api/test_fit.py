@@ -221,9 +221,12 @@ def test_the_report_says_that_chains_agree_only_if_they_do(fit):
     apart = page(fit, **mixed, state_agreement=0.2)
     assert "The chains agree" not in apart
     assert "disagree about the states" in apart
-    assert (
-        "have not mixed" in judge(replace(fit, summary=fit.summary | {"r_hat": {"num_states": 2.0}})).heading
-    )
+    counted = replace(fit, summary=fit.summary | {"r_hat": {"num_states": 2.0}})
+    shape = fit._run.traces["num_states"].shape
+    for number, heading in ((3, "The chains agree"), (3 + np.arange(shape[0])[:, None], "have not mixed")):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(fit._run.traces, "num_states", np.broadcast_to(number, shape))
+            assert heading in judge(counted).heading
     assert "One chain cannot show" in judge(saved_runs.with_one_chain(fit)).heading
 
 

@@ -229,7 +229,7 @@ def test_another_programs_zip_file_is_not_a_run(saved_runs, tmp_path, manifest):
 def test_new_trials_are_decoded_rightly_from_either_modality(saved_runs, tmp_path):
     run = saved_runs / "phases"
     truth = pl.read_csv(run / "new_fixations.csv")["true_phase"]
-    for inputs, least in ((["fixations", "words"], 0.9), (["fixations"], 0.7)):
+    for inputs, least in ((["fixations"], 0.7), (["fixations", "words"], 0.9)):
         assert predict(run, tmp_path / "new.csv", *inputs).exit_code == 0
         steps = pl.read_csv(tmp_path / "new.csv")
         assert (steps["phase"] == truth).mean() > least

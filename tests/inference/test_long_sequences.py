@@ -10,7 +10,7 @@ import gazezoo
 from gazezoo.inference import Beam, run_chains
 from gazezoo.models import InfiniteHMM, NestedHMM, Sequences, StickyHMM
 
-pytestmark = pytest.mark.xdist_group("long sequences")
+pytestmark = [pytest.mark.optimised, pytest.mark.xdist_group("long sequences")]
 KEY, STEPS, SEQUENCES, WARMUP = jax.random.key(0), 30_000, 30, 80
 CIRCLE = np.exp(2j * np.pi * np.arange(8) / 8)
 # Each state's mean, its chance of staying, and whether the states come in a cycle. The noise is 0.5.
