@@ -114,7 +114,7 @@ def _take(array: Any, *slots: Slots | None) -> np.ndarray:
 
 def _rows(slots: Slots) -> Slots:
     """Of a matrix whose row 0 is the start."""
-    return np.where(slots < 0, -1, slots + 1)
+    return np.asarray(np.where(slots < 0, -1, slots + 1))
 
 
 def _unwrapped(values: Float[np.ndarray, "draws ..."], prior: Any) -> Float[np.ndarray, "draws ..."]:
