@@ -112,6 +112,8 @@ def regroup(
 
     owned = (grouping.owner == jnp.arange(len(slots))[:, None]) & (catalogue.sizes > 0)
     slot = jnp.cumsum(owned, -1, jnp.int32)[grouping.owner, jnp.arange(slots.size)] - 1
+    # Padding may name an empty component. Were its slot -1, it would be counted in another state's last.
+    slot = jnp.maximum(slot, 0)
     labels = labels._replace(state=grouping.owner[catalogue.component], component=slot[catalogue.component])
     moved = replace(state, labels=labels, gaze=SharedStates(grouping.log_weights, grouping.centres, width))
     no_room = (owned.sum(-1) > width).any()

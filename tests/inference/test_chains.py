@@ -128,6 +128,15 @@ def test_new_data_and_priors_of_the_same_shape_compile_nothing_and_a_seed_repeat
     assert compilations == []
 
 
+@pytest.mark.xdist_group("gaze kernel")
+def test_padding_is_never_counted_as_a_component():
+    """The 40 steps are padded to 48, and a move can leave the padding in an empty slot."""
+    data = Sequences.from_arrays(awkward_points("pixels"))
+    for sweep in run_chains(KEY, gaze_kernel(data), data, num_chains=8, num_sweeps=5):
+        pairs = (np.column_stack([one.labels.state, one.labels.component]) for one in sweep.states)
+        assert sweep.sites["num_components"].tolist() == [len(np.unique(one, axis=0)) for one in pairs]
+
+
 def test_ten_points_in_twenty_slots():
     """Free slots follow the prior: Kolmogorov-Smirnov p above 1e-4, and below it for a wrong scale."""
     data = Sequences.from_arrays(np.random.default_rng(0).normal(size=(1, 10, 2)))
