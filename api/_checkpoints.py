@@ -15,8 +15,8 @@ from gazezoo._archive import former_settings, read_archive, same, write_archive
 from gazezoo._archive.file import DamagedError
 from gazezoo._run_folder import CHECKPOINT, MODEL, claim, refuse_a_finished_run
 from gazezoo.features._whole_file import LockedError
-from gazezoo.inference._process_group import ProcessGroup
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.inference._drivers.process_group import ProcessGroup
+from gazezoo.models import GazezooWarning, InputError
 
 SECONDS_BETWEEN = 20.0
 # However large the run, saving takes at most about a twentieth of its time.

@@ -12,7 +12,7 @@ from gazezoo._front.expertise_study import ExpertiseStudy
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models import SequenceModel
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def load(folder: str | os.PathLike[str], *, model: SequenceModel | None = None) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 
 from gazezoo.features._read.source import files_among
 from gazezoo.features._whole_file import move, whole_file
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 MAKE_ROOM = "Whatever was saved before is intact: make room, and run again, with --resume if it is a study."
 

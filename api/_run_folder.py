@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from gazezoo._outputs import Outputs, refuse_inputs
 from gazezoo.features._read.source import files_among
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 FORMAT_VERSION = 3
 SUMMARY, MODEL, CHECKPOINT, MANIFEST = "summary.json", "model.zip", "checkpoint.zip", "manifest.json"

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.cells import as_text
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 OUTSIDE, _MOST_NAMES = "outside", 2000
 Vertices = Float[np.ndarray, "vertices 2"]

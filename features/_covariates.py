@@ -6,7 +6,7 @@ import polars as pl
 
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read.account import listed, no_such_column
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 KEYS = "participant", "trial", "stimulus"
 

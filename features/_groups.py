@@ -8,7 +8,7 @@ import polars as pl
 from gazezoo.features._read import read_labels
 from gazezoo.features._read.account import counted, listed
 from gazezoo.features._trials import KEYS
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def name_trials(keys: pl.DataFrame, most: int = 6) -> str:

@@ -7,7 +7,7 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo.features._scanpath_events import EventSource, events_of
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 ROW = "_row"
 

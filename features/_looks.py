@@ -7,7 +7,7 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo.features._tables import Tables
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 NO_FIXATION = "no fixation"
 _SACCADE_MS = 100.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 MAX_PAUSE_MS = 500.0
 

@@ -12,8 +12,8 @@ from gazezoo.features._gaze import GazeScaler
 from gazezoo.features._looks import word_contexts
 from gazezoo.features._tables import Tables
 from gazezoo.models import Sequences
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import InputError
 from gazezoo.models._sequences import data_pytree
 
 _Data = TypeVar("_Data", bound=Sequences)
@@ -112,7 +112,7 @@ def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
     numbers, context = np.arange(1, data.num_sequences + 1).astype(str), np.asarray(data.context)
     trials = pl.DataFrame({"participant": numbers, "trial": numbers, "stimulus": context.astype(str)})
     nothing = pl.lit(None, pl.UInt32)
-    steps = pl.DataFrame({"sequence": np.asarray(data._timeline.sequence)}).with_columns(
+    steps = pl.DataFrame({"sequence": np.asarray(data.timeline.sequence)}).with_columns(
         onset_ms=pl.lit(None, pl.Float64), fixation_row=nothing, word_row=nothing
     )
     words = pl.DataFrame(

@@ -4,7 +4,7 @@ import warnings
 
 import polars as pl
 
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 KEYS = ["participant", "trial"]
 

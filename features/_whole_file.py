@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _PAUSES = 0.05, 0.2, 0.75, 2
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from gazezoo.features._read.cells import FORMULA
 from gazezoo.features._whole_file import whole_file
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def table_as_bytes(table: pl.DataFrame, name: str) -> bytes:

@@ -1,112 +1,69 @@
-"""The data of the phase model: ragged sequences of steps with gaze, words, both or neither."""
+"""The data of every model: ragged sequences of steps, and named channels of values at those steps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 from numpy.typing import ArrayLike
 
-from gazezoo.models._errors import InputError
-from gazezoo.models._frames import Names, matched_arrays
-from gazezoo.models._items import Items
-from gazezoo.models._outliers import FEWEST_TO_JUDGE, middle_and_spread
-from gazezoo.models._random import uniform_at
-from gazezoo.models._timeline import Timeline
+from gazezoo.models import InputError
+from gazezoo.models._base.frames import Names, matched_arrays
+from gazezoo.models._base.items import Items
+from gazezoo.models._base.outliers import FEWEST_TO_JUDGE, middle_and_spread
+from gazezoo.models._chains.timeline import Timeline
+from gazezoo.models._channel import STATIC, Channel, data_pytree
 
-_T = TypeVar("_T")
-_STATIC = {"static": True}
 _LARGEST, _LARGEST_ROUNDING = 1e15, 0.1
-
-
-def data_pytree(cls: type[_T]) -> type[_T]:
-    """Register a dataclass with JAX. Fields with `compare=False` stay behind on the host.
-
-    Names and tables that stay behind cannot cause a recompilation.
-    """
-    every = fields(cls)  # type: ignore[arg-type]
-    host = [f.name for f in every if not f.compare]
-    static = [f.name for f in every if f.metadata.get("static")]
-    arrays = [f.name for f in every if f.name not in host + static]
-    return jax.tree_util.register_dataclass(cls, arrays, static, host)
-
-
-class Shard(eqx.Module):
-    """What one device knows of a data set that is padded, and may be spread over several."""
-
-    real: Bool[Array, " steps"]
-    """False for padding. Padded gaze vectors, phrases and words belong to such a step."""
-    first_point: Int[Array, ""]
-    """How many gaze vectors are on earlier devices."""
-    axis: str | None = eqx.field(static=True)
-    sizes: tuple[int, int, int, int] = eqx.field(static=True)
-    """No fewer than the steps, gaze vectors, phrases and words on all devices."""
+_Arrays = Sequence[ArrayLike] | ArrayLike
 
 
 @data_pytree
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Sequences:
-    """Sequences of steps, each with one gaze vector or none, and any number of words.
+    """Sequences of steps, with named channels of what was observed at them.
 
-    Build one with `Sequences.from_arrays`, or from tables with `gazezoo.features.align`. Steps,
-    gaze vectors and words are each stored end to end, in order and with no padding. Labels in a
-    `ChainState` follow the same order.
+    Build one with `Sequences.from_arrays`, or from tables with `gazezoo.features.align`. Steps and each
+    channel's items are stored end to end, in order and with no padding. Labels follow the same order.
 
     Examples:
         >>> import numpy as np
         >>> Sequences.from_arrays(gaze=[np.zeros((3, 2)), np.ones((1, 2))], words=[[4, -1, 0], [2]])
         Sequences(2 sequences, 4 steps, 4 gaze vectors of 2 features, 3 words from a vocabulary of 5)
+
+    Attributes:
+        lengths: The steps of each sequence.
+        context: Each sequence's, usually its stimulus. -1 marks one that was not seen in training.
+        group: Each group has its own transitions between states. -1 marks a sequence of unknown group.
+        timeline: The `sequence` of each step, and its `position` there.
+        steps: For sums over the steps, which leave out padding and reach all devices.
+        channels: By name. Streams explain some, and others are covariates.
     """
 
     lengths: Int[Array, " sequences"]
     context: Int[Array, " sequences"]
-    """Usually the stimulus. -1 marks one that was not seen in training."""
     group: Int[Array, " sequences"]
-    """Each group has its own transitions between states. -1 marks a sequence of unknown group."""
-    _timeline: Timeline
-    gaze: Float[Array, "gaze features"]
-    gaze_step: Int[Array, " gaze"]
-    """The step of each gaze vector, counted through all sequences."""
-    _gaze_timeline: Timeline
-    """The steps with gaze alone: eye states pass over the others."""
-    words: Int[Array, " words"]
-    word_phrase: Int[Array, " words"]
-    """A phrase is a run of a step's words that share one topic."""
-    phrase_step: Int[Array, " phrases"]
-    _phrase_position: Int[Array, " phrases"]
-    vocabulary_size: int = field(metadata=_STATIC)
-    num_contexts: int = field(metadata=_STATIC)
-    num_groups: int = field(metadata=_STATIC)
-    vocabulary: tuple[str, ...] = field(default=(), compare=False)
-    categories: tuple[str, ...] = field(default=(), compare=False)
-    """If each gaze vector is the number of a category, such as an area of interest, their names."""
-    columns: dict[str, Float[Array, "steps _"]] = field(default_factory=dict)
-    """Further numbers for every step, by name: covariates, and what other streams observe."""
-    feature_names: dict[str, Names] = field(default_factory=dict, compare=False)
-    """Those of the gaze, under "gaze", and of each column, where they came from data frames."""
-    origin: tuple[float, ...] = field(default=(), compare=False)
-    """What `gazezoo.fit` has subtracted from each feature of the gaze, if any lay too far from 0."""
-    _phrase_context: Int[Array, " phrases"] | None = None
-    """Where it is given, each phrase has its own context in place of its sequence's."""
-    _shard: Shard | None = None
+    timeline: Timeline
+    steps: Items
+    channels: dict[str, Channel]
+    num_contexts: int = field(metadata=STATIC)
+    num_groups: int = field(metadata=STATIC)
 
     @classmethod
     def from_arrays(
         cls,
-        gaze: Sequence[ArrayLike] | ArrayLike | None = None,
-        words: Sequence[ArrayLike] | ArrayLike | None = None,
+        gaze: _Arrays | None = None,
+        words: _Arrays | Mapping[str, _Arrays] | None = None,
         *,
         lengths: ArrayLike | None = None,
-        has_gaze: Sequence[ArrayLike] | ArrayLike | None = None,
+        has_gaze: _Arrays | None = None,
         context: ArrayLike | None = None,
         group: ArrayLike | None = None,
         vocabulary_size: int | None = None,
         topic_per: str = "word",
-        columns: Mapping[str, Sequence[ArrayLike] | ArrayLike] | None = None,
+        columns: Mapping[str, _Arrays] | None = None,
         allow_missing: bool = False,
     ) -> Self:
         """Pack one array for each sequence. A padded array serves as well as a list.
@@ -114,9 +71,9 @@ class Sequences:
         A data frame serves as an array. Its columns are matched by name to those of the first frame.
 
         Args:
-            gaze: For each sequence, (steps, features).
+            gaze: For each sequence, (steps, features). It becomes the channel "gaze".
             words: For each sequence, word numbers as (steps,) or (steps, most words in a step),
-                with -1 for no word.
+                with -1 for no word. They become the channel "words". A dict gives such channels any names.
             lengths: The real steps of each sequence. Whatever stands beyond them is never read.
             has_gaze: For each sequence, False at the steps whose gaze is to be ignored.
             context: Each sequence's stimulus, numbered from 0. By default they all share one.
@@ -124,120 +81,105 @@ class Sequences:
                 states that differ by group. By default they all share one.
             vocabulary_size: By default, one more than the largest word number.
             topic_per: "word", or "step" for one topic shared by all of a step's words.
-            columns: Further numbers by name, as `with_columns` takes them.
+            columns: Further channels by name, as `with_columns` takes them.
             allow_missing: Whether NaN marks a missing feature of the gaze. A step that lacks them all
                 has no gaze. One that lacks only some needs a `Product` of families.
         """
-        given: dict[str, Any] = {"gaze": gaze, "words": words, "has_gaze": has_gaze}
-        if gaze is None and words is None and not columns:
+        spoken = dict(words) if isinstance(words, Mapping) else {} if words is None else {"words": words}
+        given: dict[str, Any] = {"gaze": gaze, **spoken, "has_gaze": has_gaze}
+        given = {name: value for name, value in given.items() if value is not None}
+        if gaze is None and not spoken and not columns:
             raise InputError("Give gaze, words or both, or columns for the streams of a composed model.")
-        given |= {f"the column {name}": value for name, value in (columns or {}).items()}
-        flat, sizes, names = _unpad(
-            {name: value for name, value in given.items() if value is not None}, lengths
-        )
-        total = int(sizes.sum())
-        vectors = flat.get("gaze", np.zeros((total, 0)))
-        if vectors.ndim != 2:
-            raise InputError("Each sequence's gaze must have the shape (steps, features).")
-        present = flat.get("has_gaze", np.ones(total)).astype(bool) & (gaze is not None)
-        if allow_missing:
-            present &= ~np.isnan(vectors).all(1)
-        _require_precision("The gaze", vectors[present])
-        table = flat.get("words", np.zeros((total, 0), int)).reshape(total, -1)
-        if not np.issubdtype(table.dtype, np.integer) or (table < -1).any():
-            raise InputError("Words must be whole numbers from 0, with -1 for no word.")
-        return cls._from_flat(
-            lengths=sizes,
-            gaze=vectors[present],
-            gaze_step=np.flatnonzero(present),
-            words=table[table >= 0],
-            word_step=np.nonzero(table >= 0)[0],
-            context=np.zeros(len(sizes), int) if context is None else np.asarray(context),
-            group=None if group is None else np.asarray(group),
-            vocabulary_size=int(table.max(initial=-1)) + 1 if vocabulary_size is None else vocabulary_size,
-            topic_per=topic_per,
-            allow_missing=allow_missing,
-            columns={name: _column(name, flat[f"the column {name}"]) for name in columns or {}},
-            feature_names=names,
-        )
-
-    def with_columns(self, **columns: Sequence[ArrayLike] | ArrayLike) -> Self:
-        """These data with further numbers for every step, such as pupil size or a covariate.
-
-        Each column has, for each sequence, an array of (steps,) or (steps, features), with NaN where a
-        value is missing. It is stored end to end, as `data.columns[name]`, of (all steps, features).
-        """
-        try:
-            given = {f"the column {name}": x for name, x in columns.items()}
-            flat, _, names = _unpad(given, self.lengths, exact=True)
-        except InputError as error:
-            raise InputError(f"{error} A column needs one array for each sequence.") from None
-        added = {name: _column(name, flat[f"the column {name}"]) for name in columns}
-        kept = {name: own for name, own in self.feature_names.items() if name not in columns}
-        return replace(self, columns=self.columns | added, feature_names=kept | names)
+        if twice := given.keys() & set(columns := columns or {}):
+            raise InputError(f"Two channels are named {min(twice)}. Rename the column.")
+        flat, sizes, names = _unpad(given | {f"the column {k}": x for k, x in columns.items()}, lengths)
+        channels = {name: _of_words(flat[name], sizes, vocabulary_size, topic_per) for name in spoken}
+        if gaze is not None:
+            if (rows := flat["gaze"]).ndim != 2:
+                raise InputError("Each sequence's gaze must have the shape (steps, features).")
+            present = flat.get("has_gaze", np.ones(len(rows))).astype(bool)
+            if allow_missing:
+                present &= ~np.isnan(rows).all(1)
+            require_finite(rows[present], np.flatnonzero(present), sizes, allow_missing)
+            channels["gaze"] = _of_rows("The gaze", rows, present, sizes, names=names["gaze"])
+        for name in columns:
+            channels[name] = _of_column(name, flat[f"the column {name}"], sizes, names[f"the column {name}"])
+        return cls.from_channels(sizes, channels, context, group)
 
     @classmethod
-    def _from_flat(
+    def from_channels(
         cls,
-        *,
         lengths: np.ndarray,
-        gaze: np.ndarray,
-        gaze_step: np.ndarray,
-        words: np.ndarray,
-        word_step: np.ndarray,
-        context: np.ndarray,
-        vocabulary_size: int,
-        topic_per: str,
-        group: np.ndarray | None = None,
-        allow_missing: bool = False,
-        word_context: np.ndarray | None = None,
+        channels: Mapping[str, Channel],
+        context: ArrayLike | None = None,
+        group: ArrayLike | None = None,
         **others: Any,
     ) -> Self:
-        sequence = np.repeat(np.arange(len(lengths)), lengths)
-        if topic_per not in ("word", "step"):
-            raise InputError(f'topic_per must be "word" or "step", not {topic_per!r}.')
-        group = np.zeros_like(lengths) if group is None else group
-        for name, numbers in (("context", context), ("group", group)):
+        """Return sequences of these lengths, with channels that were made for them."""
+        each: dict[str, Any] = {}
+        for name, given in (("context", context), ("group", group)):
+            each[name] = numbers = np.zeros(len(lengths), int) if given is None else np.asarray(given)
             if numbers.shape != lengths.shape or numbers.dtype.kind not in "iu" or numbers.min() < -1:
                 raise InputError(
                     f"{name} needs one whole number from 0 for each of {len(lengths)} sequences."
                 )
-        if words.max(initial=-1) >= vocabulary_size:
-            raise InputError(f"Word {words.max()} does not fit a vocabulary_size of {vocabulary_size}.")
-        # Sums of squares must fit float32.
-        unusable = gaze_step[~((np.abs(gaze) < _LARGEST) | (allow_missing & np.isnan(gaze))).all(1)]
-        if len(unusable):
-            index = sequence[unusable[0]]
-            raise InputError(
-                f"The gaze at step {unusable[0] - lengths[:index].sum()} of sequence {index} is not finite, "
-                "or is beyond 1e15. Give so large a feature in larger units. Mark steps without gaze with "
-                "has_gaze, and padding with lengths, or give allow_missing=True."
-            )
-        opens = np.diff(word_step, prepend=-1) > 0 if topic_per == "step" else np.ones(len(words), bool)
-        owner = sequence[word_step[opens]]
-        integers = {
-            "lengths": lengths,
-            "context": context,
-            "group": group,
-            "gaze_step": gaze_step,
-            "words": words,
-            "word_phrase": np.cumsum(opens) - 1,
-            "phrase_step": word_step[opens],
-            "_phrase_position": np.arange(len(owner)) - np.searchsorted(owner, owner),
-        }
-        if word_context is not None:
-            integers["_phrase_context"] = word_context[opens]
-        arrays: dict[str, Any] = {name: jnp.asarray(array, jnp.int32) for name, array in integers.items()}
+        own = [np.asarray(channel.context) for channel in channels.values() if channel.context is not None]
         return cls(
-            _timeline=Timeline.of(lengths),
-            gaze=jnp.asarray(gaze, float),
-            _gaze_timeline=Timeline.of(np.bincount(sequence[gaze_step], minlength=len(lengths))),
-            vocabulary_size=vocabulary_size,
-            num_contexts=1 + int(integers.get("_phrase_context", context).max(initial=0)),
-            num_groups=max(1, int(group.max()) + 1),
-            **arrays,
+            **{name: jnp.asarray(x, jnp.int32) for name, x in (each | {"lengths": lengths}).items()},
+            timeline=Timeline.of(lengths),
+            steps=Items(int(lengths.sum())),
+            channels=dict(channels),
+            num_contexts=1 + int(np.concatenate(own or [each["context"]]).max(initial=0)),
+            num_groups=max(1, int(each["group"].max()) + 1),
             **others,
         )
+
+    def with_columns(self, **columns: _Arrays) -> Self:
+        """Return these data with further channels, such as pupil size, a covariate or another person's gaze.
+
+        Each column has, for each sequence, an array of (steps,) or (steps, features), with NaN where a
+        value is missing. A column for `Topics` holds the numbers of words.
+        """
+        try:
+            flat, sizes, names = _unpad(
+                {f"the column {k}": x for k, x in columns.items()}, self.lengths, True
+            )
+        except InputError as error:
+            raise InputError(f"{error} A column needs one array for each sequence.") from None
+        added = {k: _of_column(k, flat[f"the column {k}"], sizes, names[f"the column {k}"]) for k in columns}
+        return replace(self, channels=self.channels | added)
+
+    def with_channels(self, **channels: Channel) -> "Sequences":
+        """Return plain `Sequences` in which these channels replace those of their names."""
+        own = {one.name: getattr(self, one.name) for one in fields(Sequences)}
+        return Sequences(**own | {"channels": self.channels | channels})
+
+    def with_values(self, **values: Any) -> "Sequences":
+        """Return plain `Sequences` in which these channels have other values at the same steps."""
+        return self.with_channels(**{k: replace(self.channels[k], values=x) for k, x in values.items()})
+
+    def channel(self, name: str) -> Channel:
+        """Return the channel of this name, or an empty one."""
+        if name in self.channels:
+            return self.channels[name]
+        return Channel.of(np.zeros((0, 0)), np.zeros(0, int), np.zeros(self.num_sequences, int))
+
+    def has(self, name: str) -> bool:
+        """Return whether there is a channel of this name, with any values."""
+        return name in self.channels and self.channels[name].size > 0
+
+    def column(self, name: str) -> Float[Array, "steps features"]:
+        """Return a channel's rows with one for every step, and NaN where it has none."""
+        if (channel := self.channels[name]).is_complete:
+            return channel.values
+        return (
+            jnp.full((self.num_steps, channel.values.shape[1]), jnp.nan).at[channel.step].set(channel.values)
+        )
+
+    @property
+    def columns(self) -> dict[str, Float[Array, "steps _"]]:
+        """The `column` of every channel that holds rows of numbers."""
+        return {name: self.column(name) for name, channel in self.channels.items() if channel.phrase is None}
 
     @property
     def num_sequences(self) -> int:
@@ -245,7 +187,17 @@ class Sequences:
 
     @property
     def num_steps(self) -> int:
-        return self._timeline.size
+        return self.timeline.size
+
+    @property
+    def gaze(self) -> Float[Array, "gaze features"]:
+        """The values of the channel "gaze"."""
+        return self.channel("gaze").values
+
+    @property
+    def words(self) -> Int[Array, " words"]:
+        """The values of the channel "words"."""
+        return self.channel("words").words
 
     @property
     def num_features(self) -> int:
@@ -255,44 +207,36 @@ class Sequences:
     def num_words(self) -> int:
         return self.words.shape[-1]
 
-    def _items(self, kind: int, step: Int[Array, " n"] | slice, size: int) -> Items:
-        shard = self._shard
-        return Items(size) if shard is None else Items(shard.sizes[kind], shard.real[step], shard.axis)
+    @property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The text of each word's number, if the words came as text."""
+        return self.channel("words").categories
 
     @property
-    def _all_steps(self) -> Items:
-        return self._items(0, slice(None), self.num_steps)
-
-    @property
-    def _all_points(self) -> Items:
-        return self._items(1, self.gaze_step, self._gaze_timeline.size)
-
-    @property
-    def _all_phrases(self) -> Items:
-        return self._items(2, self.phrase_step, len(self.phrase_step))
-
-    @property
-    def _all_words(self) -> Items:
-        if self._shard is None:
-            return Items(self.num_words)
-        return self._items(3, self.phrase_step[self.word_phrase], self.num_words)
-
-    def _phrase_uniform(self, key: PRNGKeyArray) -> Float[Array, " phrases"]:
-        return uniform_at(key, self._timeline.sequence[self.phrase_step], self._phrase_position)
+    def vocabulary_size(self) -> int:
+        return self.channel("words").vocabulary_size
 
     def __repr__(self) -> str:
         if not hasattr(self.lengths, "shape"):
             return super().__repr__()
         parts = [f"{self.num_sequences} sequences", f"{self.num_steps} steps"]
         if self.num_features:
-            parts.append(f"{self._gaze_timeline.size} gaze vectors of {self.num_features} features")
+            parts.append(f"{len(self.gaze)} gaze vectors of {self.num_features} features")
         if self.vocabulary_size:
             parts.append(f"{self.num_words} words from a vocabulary of {self.vocabulary_size}")
-        if self.columns:
-            parts.append(f"columns {', '.join(self.columns)}")
+        if others := [name for name in self.channels if name not in ("gaze", "words")]:
+            parts.append(f"columns {', '.join(others)}")
         if self.num_groups > 1:
             parts.append(f"{self.num_groups} groups")
         return f"{type(self).__name__}({', '.join(parts)})"
+
+
+def require_sequences(data: object) -> None:
+    if not isinstance(data, Sequences):
+        raise InputError(
+            f"Expected Sequences, not {type(data).__name__}. Make them with gazezoo.features.align or "
+            "Sequences.from_arrays."
+        )
 
 
 def _require_precision(what: str, points: np.ndarray) -> None:
@@ -317,28 +261,55 @@ def _require_precision(what: str, points: np.ndarray) -> None:
         )
 
 
-def _column(name: str, values: np.ndarray) -> Float[Array, "steps features"]:
+def _of_rows(what: str, rows: np.ndarray, present: np.ndarray, lengths: np.ndarray, **others: Any) -> Channel:
+    """Return the channel of the rows that are present. Sums of their squares must fit float32."""
+    if (np.abs(rows[present].astype(float)) >= _LARGEST).any():
+        raise InputError(f"{what} has a value beyond 1e15. Mark a missing value with NaN.")
+    _require_precision(what, rows[present])
+    return Channel.of(rows[present], np.flatnonzero(present), lengths, **others)
+
+
+def require_finite(gaze: np.ndarray, step: np.ndarray, lengths: np.ndarray, allow_missing: bool) -> None:
+    """Refuse gaze that float32 cannot hold, and say where it is."""
+    for bad in step[~((np.abs(gaze) < _LARGEST) | (allow_missing & np.isnan(gaze))).all(1)][:1]:
+        index = np.searchsorted(np.cumsum(lengths), bad, "right")
+        raise InputError(
+            f"The gaze at step {bad - lengths[:index].sum()} of sequence {index} is not finite, "
+            "or is beyond 1e15. Give so large a feature in larger units. Mark steps without gaze with "
+            "has_gaze, and padding with lengths, or give allow_missing=True."
+        )
+
+
+def _of_column(name: str, values: np.ndarray, lengths: np.ndarray, names: Names) -> Channel:
     if values.ndim > 2:
         raise InputError(f"The column {name} must hold numbers, as (steps,) or (steps, features).")
-    if (np.abs(values.astype(float)) >= _LARGEST).any():
-        raise InputError(f"The column {name} has a value beyond 1e15. Mark a missing value with NaN.")
-    _require_precision(f"The column {name}", values := values.reshape(len(values), -1))
-    return jnp.asarray(values, float)
+    if name == "words":
+        return _of_words(values, lengths)
+    rows = values.reshape(len(values), -1)
+    return _of_rows(f"The column {name}", rows, ~np.isnan(rows).all(1), lengths, names=names)
+
+
+def _of_words(
+    table: np.ndarray, lengths: np.ndarray, size: int | None = None, topic_per: str = "word"
+) -> Channel:
+    table = np.where(np.isnan(table), -1, table).reshape(len(table), -1)
+    if not (np.isfinite(table) & (table >= -1) & (table == np.floor(table))).all():
+        raise InputError("Words must be whole numbers from 0, with -1 for no word.")
+    size = int(table.max(initial=-1)) + 1 if size is None else size
+    return Channel.of_words(table[table >= 0], np.nonzero(table >= 0)[0], lengths, size, topic_per)
 
 
 def _unpad(
     given: dict[str, Any], lengths: ArrayLike | None, exact: bool = False
 ) -> tuple[dict[str, np.ndarray], np.ndarray, dict[str, Names]]:
-    """Each argument's real steps end to end, the sequences' lengths, and the names of any frames' columns.
+    """Return each argument's real steps end to end, the lengths, and the names of any frames' columns.
 
     With `exact`, only a rectangular array may be padded.
     """
     arrays, names = {}, {}
     try:
         for name, value in given.items():
-            arrays[name], own = matched_arrays(value)
-            if own and name not in ("words", "has_gaze"):
-                names[name.removeprefix("the column ")] = own
+            arrays[name], names[name] = matched_arrays(value)
         found = {name: np.array([len(item) for item in items], int) for name, items in arrays.items()}
     except InputError as error:
         raise InputError(f"In {name}: {error}") from None

@@ -18,13 +18,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models._array_chain import ArrayChain, checked
-from gazezoo.models._checks import is_traced
-from gazezoo.models._compile import compiled
-from gazezoo.models._errors import InputError
-from gazezoo.models._messages import at_start, filter_forward, with_start
-from gazezoo.models._numerics import logsumexp
-from gazezoo.models._paths import sample_paths
+from gazezoo.models import InputError
+from gazezoo.models._base.compile import compiled
+from gazezoo.models._chains.array_chain import ArrayChain, checked
+from gazezoo.models._chains.messages import at_start, filter_forward, with_start
+from gazezoo.models.toolkit.checks import is_traced
+from gazezoo.models.toolkit.numerics import logsumexp
+from gazezoo.models.toolkit.paths import sample_paths
 
 __all__ = ["Marginals", "filter_states", "most_likely_path", "sample_path", "smooth_states"]
 

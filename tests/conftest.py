@@ -17,7 +17,7 @@ from support import shapes
 
 shapes.install()
 
-from gazezoo.inference._code_memory import make_room_to_compile  # noqa: E402
+from gazezoo.inference._drivers.code_memory import make_room_to_compile  # noqa: E402
 
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)

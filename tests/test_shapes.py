@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models._linalg import outer
+from gazezoo.models._base.linalg import outer
 from support import shapes
 
 
@@ -47,4 +47,4 @@ def test_what_does_not_fit_is_named(mismatches, changes, blamed):
 
 def test_the_package_is_checked(mismatches):
     outer(np.ones(2), np.ones(3))
-    assert "gazezoo.models._linalg.outer b" in mismatches
+    assert "gazezoo.models._base.linalg.outer b" in mismatches

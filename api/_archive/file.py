@@ -20,7 +20,7 @@ from gazezoo._archive.migrations import migrate
 from gazezoo._outputs import MAKE_ROOM, set_aside
 from gazezoo._run_folder import DAMAGE, FORMAT_VERSION, MANIFEST, is_archive
 from gazezoo.features._whole_file import whole_file
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _Built = TypeVar("_Built")
 

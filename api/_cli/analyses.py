@@ -19,7 +19,7 @@ from gazezoo._speech.lead import GazeLead, find_gaze_lead
 from gazezoo.features._groups import group_trials, name_trials
 from gazezoo.features._study import Study, encode, tables_of
 from gazezoo.features._write import table_as_bytes
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _MOST_PARTS = 50
 

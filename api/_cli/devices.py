@@ -12,10 +12,10 @@ import numpy as np
 from jax.sharding import Mesh
 
 from gazezoo._console import stderr, stdout
-from gazezoo.inference._phase.on_mesh import AXES
-from gazezoo.inference._process_group import ProcessGroup
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.inference._drivers.on_mesh import AXES
+from gazezoo.inference._drivers.process_group import ProcessGroup
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import InputError
 
 _SLURM = "SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID"
 # The processes finish together, so one that waits at its exit is waiting for a lost one.

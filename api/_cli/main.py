@@ -51,7 +51,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
-        from gazezoo.models._errors import GazezooWarning, InputError
+        from gazezoo.models import GazezooWarning, InputError
 
         with warnings.catch_warnings():
             warnings.simplefilter("always", GazezooWarning)

@@ -198,7 +198,7 @@ def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.p
     from gazezoo.features._read.gaze import load_fixations
     from gazezoo.features._read.options import GazeOptions, Options, SpeechOptions
     from gazezoo.features._read.speech import load_words
-    from gazezoo.models._errors import InputError
+    from gazezoo.models import InputError
 
     tables, done = dict.fromkeys(files), list[tuple[Options, Any]]()
     for reading, given in files.items():

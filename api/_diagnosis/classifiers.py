@@ -14,7 +14,7 @@ from gazezoo._evaluation.kernels import choose_basis, kernels
 from gazezoo._evaluation.machine import fit_machine
 from gazezoo._expertise.classifier import RVMClassifier
 from gazezoo.features._row_sources import Source
-from gazezoo.models._errors import GazezooWarning
+from gazezoo.models import GazezooWarning
 
 Probabilities = Float[np.ndarray, "test classes"]
 

@@ -21,8 +21,8 @@ from gazezoo._evaluation.labels import LabelledTrials
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import InputError
 
 _ROWS = {"words": "words alone", "gaze": "gaze alone", "both": "both"}
 Learner = Callable[[Fold], Outcome]

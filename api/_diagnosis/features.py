@@ -43,7 +43,7 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
     beliefs = labeller.beliefs(data)
-    trial = np.flatnonzero(present)[np.asarray(data._timeline.sequence)]
+    trial = np.flatnonzero(present)[np.asarray(data.timeline.sequence)]
     spoken = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
     owners = {"phase": trial, "state": trial[np.asarray(data.gaze_step)], "topic": trial[spoken]}
     for kind, totals in shares.items():

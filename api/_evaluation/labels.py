@@ -10,7 +10,7 @@ from jaxtyping import Int
 from gazezoo._evaluation.folds import units_of
 from gazezoo.features._groups import name_trials, one_label_each
 from gazezoo.features._read.account import counted, listed, no_such_column
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _NAMES = ["participant", "trial", "stimulus"]
 

@@ -15,13 +15,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
-from gazezoo.inference._code_memory import make_room_to_compile
+from gazezoo.inference._drivers.code_memory import make_room_to_compile
 from gazezoo.inference._rvm.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.methods import Method, fit_with_room, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 _ROWS_PER_CALL = 64

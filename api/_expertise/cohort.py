@@ -13,7 +13,7 @@ from gazezoo.features._groups import name_trials, one_label_each
 from gazezoo.features._histograms import ROW, ObserverEvents
 from gazezoo.features._read.account import listed, no_such_column
 from gazezoo.features._scanpath_events import TURN, EventSource, events_of
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 FLAGS = Flags("--label", "holdout-by", ("participant", "stimulus"))
 MOST_ROWS = 50_000

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from gazezoo.inference._rvm.methods import kernel_exponent
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._rvm.kernels import column_scales
 
 KERNELS = ("gaussian", "linear")

@@ -17,7 +17,7 @@ from gazezoo._expertise.settings import Settings
 from gazezoo.features._covariates import KEYS
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read import read_labels
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 OwnFolds = list[tuple[pl.DataFrame, pl.DataFrame]]
 """For each fold, tables that name its training rows and its test rows."""

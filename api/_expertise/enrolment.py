@@ -13,7 +13,7 @@ from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.sources import Chosen, require_distinct, unavailable
 from gazezoo.features._covariates import KEYS, covariates
 from gazezoo.features._read.account import no_such_column
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 _SMALL_CLASS = 5
 

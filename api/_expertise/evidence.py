@@ -9,7 +9,7 @@ from gazezoo._evaluation.auc import auc_interval
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._expertise.result import Findings
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def require_evidence(findings: Findings, settings: Mapping[str, Any]) -> None:

@@ -13,7 +13,7 @@ from gazezoo.inference._rvm.devices import float64_devices, in_float64
 from gazezoo.inference._rvm.fit import predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm, kernel_exponents
-from gazezoo.models._compile import compiled
+from gazezoo.models._base.compile import compiled
 from gazezoo.models._rvm.model import RVMData
 
 _FITS_IN_TURN = 40

@@ -29,7 +29,7 @@ from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._read import read_fixations
 from gazezoo.features._row_sources import Scanpaths
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 
 @dataclass(frozen=True, repr=False)

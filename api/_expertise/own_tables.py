@@ -11,7 +11,7 @@ from gazezoo.features._covariates import KEYS, as_numbers, for_rows
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read import read_labels
 from gazezoo.features._read.account import listed
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 
 def read_features(given: Any, label: str) -> dict[str, pl.DataFrame]:

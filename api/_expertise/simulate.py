@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _SCREEN = np.array([1280.0, 1024.0])
 _STIMULI = ("short shot", "long shot", "match")

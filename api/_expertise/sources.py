@@ -7,7 +7,7 @@ import polars as pl
 
 from gazezoo.features._row_sources import LEAST_VIEWINGS, WHOLE_SCANPATH
 from gazezoo.features._scanpath_events import BUILT_IN, TURN, EventSource, resolve_sources
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 Given = str | EventSource | Sequence[str | EventSource] | None
 _RICH = (TURN.name, *WHOLE_SCANPATH)

@@ -9,7 +9,7 @@ import polars as pl
 from gazezoo._expertise.cohort import Cohort, events_by_row
 from gazezoo._expertise.result import Findings
 from gazezoo.features._scanpath_events import EventSource
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _FINDINGS = "summary", "predictions", "baselines", "subsets", "distributions", "null_scores", "sources"
 _COHORT = (

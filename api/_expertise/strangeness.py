@@ -8,7 +8,7 @@ import polars as pl
 from gazezoo._expertise.differences import plain_measures
 from gazezoo.features._groups import name_trials
 from gazezoo.features._row_sources import Scanpaths
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 _SCALES = {"amplitude": "x and y", "fixation duration": "durations"}
 _WRONG_UNIT, _SPANS_BEYOND = 4.0, 0.5

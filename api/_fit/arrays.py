@@ -11,8 +11,8 @@ from scipy import sparse
 from gazezoo._fit.origin import choose_origin
 from gazezoo.features._study import Study, encode, encoding_of, tables_of
 from gazezoo.models import HDPTopics, SequenceModel, Sequences
-from gazezoo.models._errors import InputError
-from gazezoo.models._frames import as_array, matched_arrays, names_of, places_of
+from gazezoo.models import InputError
+from gazezoo.models._base.frames import as_array, matched_arrays, names_of, places_of
 
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import SequenceModel
 
 

@@ -11,10 +11,10 @@ from gazezoo._fit.representative import Choice, adjusted_rand
 from gazezoo._fit.sampling import Run
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Categorical, DiagonalGaussian, Gaussian, SequenceModel, Sequences
-from gazezoo.models._errors import GazezooWarning
-from gazezoo.models._outliers import find_outliers, without_outliers
+from gazezoo.models import GazezooWarning
+from gazezoo.models._base.outliers import find_outliers, without_outliers
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
 _LARGEST_REST = 1e-3
@@ -98,7 +98,7 @@ def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
         for name, values, is_outlier in zip(names, points.T, find_outliers(points).T, strict=True):
             if len(rows := np.flatnonzero(is_outlier)):
                 row = rows[np.abs(values[rows] - np.nanmedian(values)).argmax()]
-                step, sequence = int(data._timeline.position[row]), int(data._timeline.sequence[row])
+                step, sequence = int(data.timeline.position[row]), int(data.timeline.sequence[row])
                 messages.append(
                     f"{name} has {counted(len(rows), 'value')} far from all the others, such as "
                     f"{values[row]:.7g} at step {step} of sequence {sequence}, counted from 0. Default "

@@ -21,11 +21,11 @@ from gazezoo._fit.sampling import Run, sample
 from gazezoo._fit.starts import best_starts
 from gazezoo._fit.tables import build_tables, withhold_certainty
 from gazezoo.features._study import tables_of
-from gazezoo.inference._phase.kernels import PhaseKernel
-from gazezoo.inference._process_group import ProcessGroup
+from gazezoo.inference._kernels.kernel import PhaseKernel
+from gazezoo.inference._drivers.process_group import ProcessGroup
 from gazezoo.models import Sequences
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import InputError
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from gazezoo._fit import storage
 from gazezoo._fit.newcomers import with_pooled_group
 from gazezoo._fit.result import FitResult
 from gazezoo.models import Observed, Parameters, SequenceModel, Sequences, Stream
-from gazezoo.models._checks import require_choice, require_count
-from gazezoo.models._compile import compiled
-from gazezoo.models._errors import InputError
-from gazezoo.models._frames import Names, matched_arrays
-from gazezoo.models._parts.part import Values
+from gazezoo.models.toolkit.checks import require_choice, require_count
+from gazezoo.models._base.compile import compiled
+from gazezoo.models import InputError
+from gazezoo.models._base.frames import Names, matched_arrays
+from gazezoo.models._part import Values
 from gazezoo.models._phase import emissions, predictive
-from gazezoo.models._phase.variables import GazeParameters, Labels
+from gazezoo.models._variables import GazeParameters, Labels
 
 # As good as impossible, and finite, so that gradients stay so.
 _RULED_OUT = -1e4
@@ -41,7 +41,7 @@ def _last_step(
     def ending_in(is_last: Array) -> Array:
         def total(of_states: Array | None) -> tuple[Array, Array]:
             held = of_nodes.at[-1].add(jnp.where(is_last, 0, _RULED_OUT))
-            steps = predictive._log_predictive(chain, parameters, history, group, held, of_states)
+            steps = predictive.log_proposal_fit(chain, parameters, history, group, held, of_states)
             return steps.sum(), steps[-1]
 
         marginals, log_weight = jax.grad(total, has_aux=True)(of_states)

@@ -6,10 +6,10 @@ from typing import Any
 from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.description import describe_object, first_difference
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
-from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.models import SequenceModel
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import InputError
 
 SAMPLERS: dict[str, Callable[..., PhaseKernel]] = {
     "sms": SMS,

@@ -11,10 +11,10 @@ from scipy.optimize import linear_sum_assignment
 
 from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.newcomers import decode_anyone
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences
-from gazezoo.models._phase.phases import MarkovPhases
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models._phases.markov import MarkovPhases
+from gazezoo.models._variables import Labels
 
 
 def match(
@@ -48,8 +48,8 @@ def number_by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, "
 
 def _by_position(phase: Int[np.ndarray, " steps"], data: Sequences, size: int) -> Int[np.ndarray, " size"]:
     """Number the phases from 1, by their mean relative position in a trial. Empty ones come last."""
-    position = (np.asarray(data._timeline.position) + 0.5) / np.asarray(data.lengths)[
-        np.asarray(data._timeline.sequence)
+    position = (np.asarray(data.timeline.position) + 0.5) / np.asarray(data.lengths)[
+        np.asarray(data.timeline.sequence)
     ]
     keys = [
         (position[phase == p].mean(), (phase == p).argmax()) if (phase == p).any() else (2, p)

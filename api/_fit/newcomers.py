@@ -8,10 +8,10 @@ from jaxtyping import Float
 from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences
-from gazezoo.models._phase.predictive import Decoded, decode
-from gazezoo.models._phase.topics import phrase_log_likelihood
+from gazezoo.models._model.scoring import Decoded, decode
+from gazezoo.models._streams.topics.stream import phrase_log_likelihood
 
 _ROUNDS = 30
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from gazezoo.models._outliers import middle_and_spread
-from gazezoo.models._phase.family_settings import part_of_product
+from gazezoo.models._base.outliers import middle_and_spread
+from gazezoo.models.toolkit.families import part_of_product
 
 # So many standard deviations from 0, float32 still tells apart two thousandths of one.
 _FARTHEST = 1e4

@@ -51,13 +51,13 @@ def _of_part(name: str, part: Any, data: Sequences, scale: float) -> Iterator[tu
 
 
 def _of_family(name: str, family: Family, data: Sequences, scale: float) -> Iterator[tuple[str, Array]]:
-    centre = _fixed_point(jax.eval_shape(family._prior_centre, jax.random.key(0)).shape, scale)
+    centre = _fixed_point(jax.eval_shape(family.draw_centre, jax.random.key(0)).shape, scale)
 
     def of_point(row: Array) -> Array:
-        return family._log_marginal(family.statistics(row), centre) + family._log_unsummarised(centre, row)
+        return family.log_marginal_around(family.statistics(row), centre) + family.log_unsummarised(centre, row)
 
     points = jax.vmap(of_point)(_some(rows_of(family.inputs(), data)))
-    yield f"the prior or the density of {name}", jnp.append(points, family._log_centre_prior(centre))
+    yield f"the prior or the density of {name}", jnp.append(points, family.log_centre_prior(centre))
 
 
 def _terms(

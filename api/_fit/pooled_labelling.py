@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from gazezoo._fit.consensus import Overlap, consensus
 from gazezoo._fit.labelling import Beliefs, Labelled, Labeller, can_renumber_phases, match
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Labels, OrderedPhases, Sequences
 
 _LEAST_COMPONENT = 0.05

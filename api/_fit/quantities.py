@@ -12,7 +12,7 @@ from gazezoo._fit.clusters import is_mixture
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo.features._study import encoding_of
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import (
     Autoregressive,
     Categorical,
@@ -24,7 +24,7 @@ from gazezoo.models import (
     Sequences,
 )
 from gazezoo.models._families.numpyro_family import _is_angle
-from gazezoo.models._frames import Names
+from gazezoo.models._base.frames import Names
 
 _TOP_WORDS = 10
 Slots = Int[np.ndarray, "..."]

@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from gazezoo._fit.consensus import RELIABLE, reliability, spaced
 from gazezoo._fit.labelling import Labeller
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Sequences
 
 TWINS = 0.8

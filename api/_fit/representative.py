@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from gazezoo._fit.scores import pool
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 
 _YARDSTICKS = 5
 Scores = Float[np.ndarray, "chains draws sequences"]

@@ -19,9 +19,9 @@ from gazezoo._fit.sampling import Run
 from gazezoo._fit.tables import Decoding, tabulate, withhold_certainty
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
 from gazezoo.features._tables import Tables
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Labels, SequenceModel, Sequences
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Shaped
 
-from gazezoo.inference._phase.chains import Progress, Sweep, run_chains
-from gazezoo.inference._phase.kernels import PhaseKernel
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._drivers.chains import Progress, Sweep, run_chains
+from gazezoo.inference._kernels.kernel import PhaseKernel
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Capacity, Sequences
 
 

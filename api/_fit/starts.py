@@ -9,8 +9,8 @@ import numpy as np
 from jax.sharding import Mesh
 
 from gazezoo._fit.scores import of_parameters
-from gazezoo.inference._phase.chains import Progress, run_chains
-from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._drivers.chains import Progress, run_chains
+from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._phase.restart import grow
 from gazezoo.models import Capacity, SequenceModel, Sequences
 

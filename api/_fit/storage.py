@@ -20,13 +20,13 @@ from gazezoo.features._gaze import GazeScaler
 from gazezoo.features._study import Encoding
 from gazezoo.features._tables import Tables
 from gazezoo.inference import draw_parameters
-from gazezoo.inference._phase.chains import Progress
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._drivers.chains import Progress
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Capacity, ChainState, Parameters, SequenceModel, Sequences
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.diagonal import DiagonalComponent
 from gazezoo.models._families.gaussian import Component
-from gazezoo.models._phase.variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
+from gazezoo.models._variables import GazeParameters, Labels, SharedStates, SharedTopics, WordParameters
 
 Plain = dict[str, Any]
 _LABELS = "phase", "state", "component", "topic"

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int, Real
 
 from gazezoo._fit.alignment import Aligned, aligned_draws, reference_labels
 from gazezoo._fit.result import FitResult
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 Chains = Sequence[int] | None
 """Numbered from 1. None is the chain that the tables come from."""
@@ -47,7 +47,7 @@ def _average(fit: FitResult, chains: Chains, count: Callable[[Aligned], np.ndarr
 
 def phase_transitions(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases+1 phases"]:
     """From the start of a trial (row 0) or a phase, the share of steps that go to each phase."""
-    size, is_first = how_many(fit, "phase"), np.asarray(fit.data._timeline.position) == 0
+    size, is_first = how_many(fit, "phase"), np.asarray(fit.data.timeline.position) == 0
 
     def count(draw: Aligned) -> np.ndarray:
         return tally((size + 1, size), np.where(is_first, 0, np.roll(draw.phase, 1)), draw.phase - 1)

@@ -22,7 +22,7 @@ from gazezoo._fit.tables import FitTables
 from gazezoo._fit.text import describe_fit
 from gazezoo._front.saving import save_run
 from gazezoo.models import SequenceModel, Sequences
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def _stored_model(plain: dict[str, Any], given: SequenceModel | None, data: Sequences) -> SequenceModel:

@@ -16,7 +16,7 @@ from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
 from gazezoo._front.any_fit import Fit
 from gazezoo.models import MarkovPhases, SequenceModel
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def _add_r_hat_of_parts(result: Fit) -> None:

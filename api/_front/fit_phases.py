@@ -18,9 +18,9 @@ from gazezoo._phases.order import gain_from_order
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, PhaseHMM, Sequences
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import InputError
-from gazezoo.models._phase.model import require_sequences
+from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import InputError
+from gazezoo.models._model.model import require_sequences
 
 
 def sampler_options(sampler: str) -> set[str]:

@@ -16,8 +16,8 @@ from gazezoo.features._read.account import listed
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
 from gazezoo.features._tables import Tables
 from gazezoo.models import Sequences
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import InputError
 
 
 class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]

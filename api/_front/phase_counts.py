@@ -8,7 +8,7 @@ import polars as pl
 from gazezoo._fit.storage import fingerprint
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._phases.order import mean_and_error, steps_with_data
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _MEASURES = (
     *("heldout_log_likelihood_per_step", "standard_error", "gain", "gain_standard_error"),
@@ -17,7 +17,7 @@ _MEASURES = (
 
 
 def _switches(fit: PhaseFit) -> float:
-    is_later = np.asarray(fit.data._timeline.position)[1:] > 0
+    is_later = np.asarray(fit.data.timeline.position)[1:] > 0
     each = [(np.diff(draw.labels.phase) != 0)[is_later].sum() for chain in fit._draws for draw in chain]
     return float(np.mean(each) / fit.data.num_sequences)
 

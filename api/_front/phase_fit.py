@@ -23,7 +23,7 @@ from gazezoo._phases.text import describe_fit
 from gazezoo._speech.area_topics import area_topics
 from gazezoo._speech.lead import GazeLead
 from gazezoo.models import Family, PhaseHMM, SequenceModel
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
 

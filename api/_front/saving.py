@@ -31,7 +31,7 @@ from gazezoo._run_folder import (
     refuse_a_finished_run,
 )
 from gazezoo.features._write import table_as_bytes
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 _OF_READING = "fixations", "words", "labels"
 _LEAVES_THE_FOLDER = re.compile(r"[/\\~]|([A-Za-z]:|\.\.)[/\\]")

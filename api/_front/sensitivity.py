@@ -14,8 +14,8 @@ from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._phases.order import steps_with_data
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, Sequences
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import InputError
 
 
 def check_starts(data: Sequences, starts: Sequence[int]) -> None:

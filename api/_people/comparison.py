@@ -16,7 +16,7 @@ from gazezoo._people.permutation import NUM_PERMUTATIONS, Tested, permutation_te
 from gazezoo.features._covariates import column_names
 from gazezoo.features._study import hold_out, tables_of
 from gazezoo.models import Sequences
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 @dataclass(frozen=True, repr=False, eq=False)

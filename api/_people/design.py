@@ -15,7 +15,7 @@ from gazezoo.features._groups import group_trials
 from gazezoo.features._read import read_labels
 from gazezoo.features._read.account import listed
 from gazezoo.features._row_sources import means_by
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _MOST_GROUPS = 12
 _SPARE_PEOPLE = 2

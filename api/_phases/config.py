@@ -7,8 +7,8 @@ from typing import Any
 
 from gazezoo.inference import Start
 from gazezoo.models import Capacity
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import InputError
+from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import InputError
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gazezoo.models import Family, Sequences
-from gazezoo.models._errors import InputError
-from gazezoo.models._phase.family_settings import describe_family
+from gazezoo.models import InputError
+from gazezoo.models.toolkit.families import describe_family
 from gazezoo.models._phase.settings import suited_to
 
 _OF_MIXTURES = "sms", "split-merge"

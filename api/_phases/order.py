@@ -12,14 +12,14 @@ from jaxtyping import Float, Int
 from scipy.stats import t
 
 from gazezoo._fit.scores import of_parameters, pool
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import SequenceModel, Sequences
 
 SHUFFLES = 5
 
 
 def steps_with_data(data: Sequences) -> Int[np.ndarray, " sequences"]:
-    owner = np.asarray(data._timeline.sequence)[np.union1d(data.gaze_step, data.phrase_step)]
+    owner = np.asarray(data.timeline.sequence)[np.union1d(data.gaze_step, data.phrase_step)]
     return np.bincount(owner, minlength=data.num_sequences)
 
 
@@ -34,7 +34,7 @@ def mean_and_error(
 
 def shuffled(data: Sequences, rng: np.random.Generator) -> Sequences:
     """Each sequence's steps in a random order. A step keeps its gaze and its words."""
-    place = np.lexsort((rng.random(data.num_steps), np.asarray(data._timeline.sequence))).argsort()
+    place = np.lexsort((rng.random(data.num_steps), np.asarray(data.timeline.sequence))).argsort()
     gaze_step, phrase_step = place[np.asarray(data.gaze_step)], place[np.asarray(data.phrase_step)]
     word_phrase = phrase_step.argsort(kind="stable").argsort()[np.asarray(data.word_phrase)]
     words = np.asarray(data.words)[word_phrase.argsort(kind="stable")]

@@ -20,10 +20,10 @@ from scipy.special import logsumexp, softmax
 from gazezoo._fit.alignment import phase_numbers, reference_labels
 from gazezoo._fit.result import FitResult
 from gazezoo.models import Family, MarkovPhases, Parameters, SequenceModel, Sequences
-from gazezoo.models._compile import compiled
+from gazezoo.models._base.compile import compiled
 from gazezoo.models._phase import emissions
-from gazezoo.models._phase.simulation import draw_phases
-from gazezoo.models._timeline import Timeline
+from gazezoo.models._model.simulation import draw_phases
+from gazezoo.models._chains.timeline import Timeline
 
 NUM_REPLICATES = 39
 """Under the model, the data lie outside the range of this many once in 20 times."""
@@ -174,7 +174,7 @@ def replicate(fit: FitResult) -> Replicates:
     numbers = [phase_numbers(own, reference, size) for own in slots]
     draws = [(draw.parameters, np.argsort(own)) for draw, own in zip(every, numbers, strict=True)]
 
-    lengths, trial = np.asarray(data.lengths), np.asarray(data._timeline.sequence)
+    lengths, trial = np.asarray(data.lengths), np.asarray(data.timeline.sequence)
     shuffled = rng.permutation(len(lengths))
     chosen = shuffled[: np.searchsorted(lengths[shuffled].cumsum(), _MOST_STEPS) + 1]
     kept = np.isin(trial, chosen)
@@ -185,7 +185,7 @@ def replicate(fit: FitResult) -> Replicates:
     has_word, renumbered = has_phrase[word_phrase], kept.cumsum() - 1
     gaze_step, phrase_step = renumbered[gaze_step[has_gaze]], renumbered[phrase_step[has_phrase]]
     word_phrase = (has_phrase.cumsum() - 1)[word_phrase[has_word]]
-    trial, position = trial[kept], np.asarray(data._timeline.position)[kept]
+    trial, position = trial[kept], np.asarray(data.timeline.position)[kept]
 
     if isinstance(fit.model.phases, MarkovPhases):
         matrices = ((_logs(one.parts["phases"]["log_transitions"]), p) for one, p in draws)

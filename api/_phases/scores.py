@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gazezoo._fit.scores import of_parameters, pool
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import (
     Categorical,
     DiagonalGaussian,
@@ -39,7 +39,7 @@ def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[flo
     overall = (np.bincount(np.asarray(train.words), minlength=size) + 1) / (train.num_words + size)
 
     def tokens(data: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        trial = np.asarray(data._timeline.sequence[data.phrase_step[data.word_phrase]], np.int64)
+        trial = np.asarray(data.timeline.sequence[data.phrase_step[data.word_phrase]], np.int64)
         return np.asarray(data.words), np.asarray(data.context, np.int64)[trial], trial
 
     def score(same: np.ndarray, total: np.ndarray, word: np.ndarray, weight: float) -> float:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._phases import categories
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import FULL_WIDTH, finish, label, panel
 from gazezoo.plots._colours import readable, shades, state_colour
 from gazezoo.plots._inputs import require_fit

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._text import show_as_typed, width
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None

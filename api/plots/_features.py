@@ -10,7 +10,7 @@ from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.summaries import row_shares, tally
 from gazezoo.features._histograms import ObserverEvents
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import (
     FONT_SIZE,
     FULL_WIDTH,

@@ -3,7 +3,7 @@
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.result import Findings
 from gazezoo._fit.result import FitResult
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:

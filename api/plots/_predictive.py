@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._fit.result import FitResult
 from gazezoo._phases import checks
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import (
     FULL_WIDTH,
     Panels,

@@ -15,7 +15,7 @@ from gazezoo._people.strategies import Strategies
 from gazezoo._people.tallies import count_transitions
 from gazezoo._phases.regions import ellipse, has_regions, likeliest_sequences, parts, places
 from gazezoo.features._read.account import counted, listed
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
 from gazezoo.plots._colours import INK, PALE, ink_on, state_colour
 from gazezoo.plots._inputs import require_fit

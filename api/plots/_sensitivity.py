@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.axes import Axes
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import FULL_WIDTH, Panels, finish, label, panels, plain_numbers
 from gazezoo.plots._colours import INK
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from gazezoo._fit.result import FitResult
 from gazezoo._speech import area_topics as pairs
 from gazezoo._speech.lead import GazeLead
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, label, legend, panel
 from gazezoo.plots._colours import GREY, phase_colour, shades
 from gazezoo.plots._inputs import require_fit

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from PIL import Image, ImageOps
 
 from gazezoo.features._read.account import listed
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 
 Stimuli = str | os.PathLike[str] | Mapping[str, Any] | None
 """A folder of images named after the stimuli, or a mapping from stimulus to path or array."""

@@ -11,7 +11,7 @@ from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from gazezoo.models._errors import GazezooWarning
+from gazezoo.models import GazezooWarning
 
 _LAST_RESORT = "Last Resort"
 """Matplotlib's font of placeholder boxes, which claims every character."""

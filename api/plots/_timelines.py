@@ -13,8 +13,8 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.features._read.account import listed
-from gazezoo.models._checks import require_choice
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import GazezooWarning, InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
 from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
 from gazezoo.plots._inputs import require_fit

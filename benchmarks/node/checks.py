@@ -10,11 +10,11 @@ from workloads import NUM_STATES, VOCABULARY, simulate, tiny_model
 
 from gazezoo._expertise.many_fits import Job, fit_and_predict
 from gazezoo.inference import SMS, BlockedGibbs, Start, run_chains
-from gazezoo.inference._phase.kernel_state import advance
+from gazezoo.inference._kernels.state import advance
 from gazezoo.inference._rvm.methods import Method
 from gazezoo.inference.testing import invariance_test
 from gazezoo.models import Capacity, Gaussian, PhaseHMM, ProbitRVM, Sequences
-from gazezoo.models._numerics import add_at, count, segment_sum
+from gazezoo.models.toolkit.numerics import add_at, count, segment_sum
 
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
 

@@ -9,8 +9,8 @@ from jax.experimental import topologies
 from jax.sharding import AbstractDevice, AbstractMesh, SingleDeviceSharding, use_abstract_mesh
 from workloads import whole_model
 
-from gazezoo.inference._phase.kernel_state import advance
-from gazezoo.models._compile import options
+from gazezoo.inference._kernels.state import advance
+from gazezoo.models._base.compile import options
 
 H100 = """
 platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"

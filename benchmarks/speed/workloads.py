@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gazezoo.inference import SMS, Start
-from gazezoo.inference._phase.on_cores import OnCores
+from gazezoo.inference._drivers.on_cores import OnCores
 from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import PhaseHMM, Sequences
 
@@ -48,7 +48,7 @@ def narrations():
 
 def documents(data):
     """Each trial's words."""
-    trial = np.asarray(data._timeline.sequence[data.phrase_step[data.word_phrase]])
+    trial = np.asarray(data.timeline.sequence[data.phrase_step[data.word_phrase]])
     return np.split(np.asarray(data.words), np.flatnonzero(np.diff(trial)) + 1)
 
 

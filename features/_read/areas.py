@@ -13,7 +13,7 @@ from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.source import Source, find_sources
 from gazezoo.features._read.table import Field, Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _SIDES = "left", "top", "right", "bottom"
 _NUMBERS, _NAMES = (*_SIDES, "width", "height", "x", "y"), ("area", "stimulus", "part")

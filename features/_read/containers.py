@@ -11,7 +11,7 @@ import polars as pl
 
 from gazezoo.features._read import limits
 from gazezoo.features._read.file import File, WrongKindError
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _WORKBOOK_BYTES = 1 << 30
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)

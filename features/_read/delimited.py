@@ -9,7 +9,7 @@ from itertools import chain, islice
 import polars as pl
 
 from gazezoo.features._read.file import File
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 LINE = "__line"
 _ROWS_AT_ONCE = 50_000

@@ -8,7 +8,7 @@ import polars as pl
 from gazezoo.features._read.account import counted
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of
 from gazezoo.features._read.source import Source
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # The right eye is preferred only if it has this many times the left's valid samples.
 _CLEARLY_MORE = 1.15

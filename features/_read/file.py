@@ -15,7 +15,7 @@ import numpy as np
 from gazezoo.features._read import limits
 from gazezoo.features._read.account import Account
 from gazezoo.features._read.encoding import detect_encoding, telling_words
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 14

@@ -19,7 +19,7 @@ from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable
 from gazezoo.features._read.source import Source, find_sources
 from gazezoo.features._read.study import StudyFiles, in_one_frame
 from gazezoo.features._read.trials import Trials
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 Pair = tuple[float, float]
 PER_CM = {"mm": 10, "cm": 1, "m": 0.01}

@@ -12,7 +12,7 @@ from gazezoo.features._read.options import Options
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import Source, find_sources
 from gazezoo.features._read.table import Field
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # How R, pandas and spreadsheets write a blank. "none" and "null" are left: they may be levels.
 _BLANKS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]

@@ -13,7 +13,7 @@ from gazezoo.features._read.delimited import LINE, read_cells, split_line
 from gazezoo.features._read.file import File, WrongKindError
 from gazezoo.features._read.headers import UNITS, parse_header
 from gazezoo.features._read.table import Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d[\d.,]*+\s*")
 _NO_UNIT = ("", "-")

@@ -14,7 +14,7 @@ from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.table import Field
 from gazezoo.features._read.times import lacks_unit, time_field, unit_error
 from gazezoo.features._read.trials import open_side_table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def shift(words: pl.DataFrame, offset_ms: Any, options: Options, account: Account) -> pl.DataFrame:

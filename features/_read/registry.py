@@ -19,7 +19,7 @@ from gazezoo.features._read.headers import KNOWN_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions, SpeechOptions
 from gazezoo.features._read.recording import Recording
 from gazezoo.features._read.source import Source, distinct
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from gazezoo.features._read.geometry import Pair
 from gazezoo.features._read.options import IDENTIFIERS
 from gazezoo.features._read.recording import keys_of, lose
 from gazezoo.features._read.source import Source
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # Trackers that merge two cameras write a few samples late. A longer step back is a new clock.
 _LATEST_MS = 100.0

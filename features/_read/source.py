@@ -20,7 +20,7 @@ from gazezoo.features._read.headers import KNOWN_KEYS, parse_header
 from gazezoo.features._read.layout import open_table
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.table import Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 @dataclass(eq=False)

@@ -18,7 +18,7 @@ from gazezoo.features._read.source import find_sources
 from gazezoo.features._read.study import StudyFiles
 from gazezoo.features._read.tokens import normalise, normalise_words, split_phrases
 from gazezoo.features._read.trials import Trials
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _COLUMNS = (*IDENTIFIERS, "onset_ms", "offset_ms", "word")
 

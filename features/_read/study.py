@@ -14,7 +14,7 @@ from gazezoo.features._read.account import listed
 from gazezoo.features._read.options import IDENTIFIERS
 from gazezoo.features._read.recording import keys_of, with_defaults
 from gazezoo.features._read.registry import Entry
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # Folders that Pupil Player and Neon Player make inside a recording's own.
 _EXPORT_FOLDERS = re.compile(r"(?:(?:/neon_player)?/exports/[^/]+|/[-_\d]+_export)?(?:/surfaces)?$")

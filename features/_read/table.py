@@ -13,7 +13,7 @@ from gazezoo.features._read.account import listed
 from gazezoo.features._read.cells import CellError, DecimalMark
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.headers import MS_PER_UNIT, SPELLINGS, parse_header
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 class Field(NamedTuple):

@@ -11,7 +11,7 @@ from gazezoo.features._read.account import listed
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.times import WORD_MS
 from gazezoo.features._read.tokens import is_spoken, joined_pieces, without_silence
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # Start and end in milliseconds, and a label.
 Interval = tuple[float, float, str]

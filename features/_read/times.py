@@ -5,7 +5,7 @@ import polars as pl
 from gazezoo.features._read.headers import MS_PER_UNIT
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table, to_ms
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # Where the median must lie, in milliseconds. Each range is far narrower than the step between two units,
 # so at most one unit fits.

@@ -13,7 +13,7 @@ from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import Source, find_sources
 from gazezoo.features._read.table import Field, to_ms
 from gazezoo.features._read.times import lacks_unit, median, time_field, unit_error
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _SHORTEST_TRIAL_MS = 100.0
 

@@ -16,9 +16,9 @@ from numpyro.util import is_prng_key
 from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
 from gazezoo.inference._rvm.conditional import ConditionalRVM, find_conditional
 from gazezoo.inference._rvm.gibbs import RVMGibbsState, initial_state, sweep
-from gazezoo.models._errors import GazezooWarning, InputError
-from gazezoo.models._random import ChainKeys
+from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData, class_scores
+from gazezoo.models.toolkit.random import ChainKeys
 
 # A sweep splits its key in two, and those are the keys that 0 and 1 would give.
 _FRESH_AUXILIARIES = 2

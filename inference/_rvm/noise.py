@@ -12,8 +12,8 @@ import numpy as np
 from jax.scipy.special import erfinv
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gazezoo.models._random import log_gamma
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
+from gazezoo.models.toolkit.random import log_gamma
 
 
 class Noise(NamedTuple):

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray, UInt32
 
-from gazezoo.inference._code_memory import make_room_to_compile
-from gazezoo.models._compile import compiled
+from gazezoo.inference._drivers.code_memory import make_room_to_compile
+from gazezoo.models._base.compile import compiled
 
 _BATCH = 200
 

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gazezoo.inference._metropolis import take
 from gazezoo.inference.testing._functions import Simulate
 from gazezoo.inference.testing._harness import Statistics
 from gazezoo.inference.testing._subjects import Subject, harness_for
 from gazezoo.inference.testing._verdict import Verdict, difference
 from gazezoo.inference.testing._zoo import Prior
 from gazezoo.models import Capacity, SequenceModel
-from gazezoo.models._checks import require_count
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.metropolis import take
 
 
 def calibration_test(

@@ -1,7 +1,6 @@
 """Whether the methods of an emission family describe one model, which is also the one that samplers see."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -10,15 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from gazezoo.inference._metropolis import take
 from gazezoo.inference.testing._batches import in_batches, raw_keys, typed
 from gazezoo.inference.testing._verdict import Verdict, paired_score
-from gazezoo.models import Family, Sequences
-from gazezoo.models._blocks import Blocks
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
-from gazezoo.models._phase import emissions
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models import Family, InputError, Sequences
+from gazezoo.models._base.blocks import Blocks
+from gazezoo.models.toolkit import emissions
+from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.metropolis import take
 
 _POINTS, _TOLERANCE = 4, 1e-2
 _Rows = Float[Array, "points row"]
@@ -31,7 +28,7 @@ def _differ(a: Any, b: Any) -> Bool[Array, ""]:
 
 
 def _gathered(family: Family, rows: _Rows) -> Any:
-    return take(family._gather(rows, jnp.zeros(len(rows), jnp.int32), 1), 0)
+    return take(family.gather_segments(rows, jnp.zeros(len(rows), jnp.int32), 1), 0)
 
 
 def _fit(family: Family, component: Any, rows: _Rows) -> Float[Array, ""]:
@@ -40,27 +37,27 @@ def _fit(family: Family, component: Any, rows: _Rows) -> Float[Array, ""]:
 
 def _identities(family: Family, rows: _Rows, nothing: Any, centre: Array, other: Array) -> dict[str, Array]:
     """Where what the samplers work out differs from what the public methods give."""
-    parts = family._gather(rows, jnp.arange(len(rows)) % 2, 3)
+    parts = family.gather_segments(rows, jnp.arange(len(rows)) % 2, 3)
     a, b, empty = (take(parts, index) for index in range(3))
     blocks = Blocks.of(jnp.arange(len(rows)) % 2, 3)
-    in_blocks = family._gather_blocks(blocks.lay_out(rows), blocks, blocks.real.astype(float))
+    in_blocks = family.gather_blocks(blocks.lay_out(rows), blocks, blocks.real.astype(float))
     of_a, of_b, whole = (family.summarise(some) for some in (rows[::2], rows[1::2], rows))
-    singly = reduce(family._combine, map(family.statistics, rows), nothing)
+    singly = reduce(family.combine, map(family.statistics, rows), nothing)
 
     def marginal(statistics: Any, at: Array = centre) -> Array:
-        return family._log_marginal(statistics, at)
+        return family.log_marginal_around(statistics, at)
 
     def unlike(ours: Array, *terms: Array) -> Array:
         return ~(jnp.abs(ours - sum(terms)) <= 1e-3 * (1 + sum(map(jnp.abs, terms))))
 
-    fit = family._log_centre_fit(whole, centre) - family._log_centre_fit(whole, other)
-    split = family._log_split_ratio(a, b, centre)
+    fit = family.log_centre_fit(whole, centre) - family.log_centre_fit(whole, other)
+    split = family.log_split_ratio(a, b, centre)
     return {
         "summarise, against the samplers' statistics (see combine)": _differ(
             (a, b, empty), (of_a, of_b, nothing)
         )
         | _differ(in_blocks, parts),
-        "combine, against summarise": _differ(family._combine(a, b), whole) | _differ(singly, whole),
+        "combine, against summarise": _differ(family.combine(a, b), whole) | _differ(singly, whole),
         "log_marginal, against the samplers' ratio for a split": unlike(
             split, marginal(of_a), marginal(of_b), -marginal(whole)
         ),
@@ -77,12 +74,12 @@ def _conjugacy(
     for size in (1, 3):
         statistics = _gathered(family, rows[:size])
         drawn, marginal = (
-            family._draw(next(keys), statistics, centre),
-            family._log_marginal(statistics, centre),
+            family.draw_around(next(keys), statistics, centre),
+            family.log_marginal_around(statistics, centre),
         )
         of_true, of_drawn, of_unrelated = (_fit(family, one, rows[:size]) for one in (true, drawn, unrelated))
         point, inputs = family.inputs().split(rows[size])
-        next_point = family._simulate(next(keys), drawn, inputs)
+        next_point = family.simulate_given(next(keys), drawn, inputs)
         found |= {
             f"draw, by its fit to {size}": jnp.arcsinh(of_drawn) - jnp.arcsinh(of_true),
             f"draw, by its point after {size}": (jnp.arcsinh(next_point) - jnp.arcsinh(point)).sum(),
@@ -97,19 +94,21 @@ def _sweeps_draw(
 ) -> dict[str, Array]:
     """The change in one state's centre and component, when they are updated as in a sweep."""
     first = jnp.zeros(_POINTS, jnp.int32)
-    statistics = emissions.component_statistics(family, data, first, first, (1, 1))
+    statistics = emissions.component_statistics(family, data.channels["gaze"], data, first, first, (1, 1))
     centres, components = emissions.draw_centres_and_components(
         key, family, statistics, jnp.ones((1, 1), bool), centre[None]
     )
 
     def describe(centre: Array, component: Any) -> dict[str, Array]:
         return {
-            "draw in a sweep, by its fit": jnp.arcsinh(_fit(family, component, emissions.rows(family, data))),
+            "draw in a sweep, by its fit": jnp.arcsinh(
+                _fit(family, component, emissions.rows(family, data.channels["gaze"], data))
+            ),
             "draw in a sweep, by its centre's fit": jnp.arcsinh(
                 emissions.log_marginals(family, statistics, centre[None]).sum()
             ),
             "draw in a sweep, by its centre": jnp.arcsinh(centre).sum(),
-            "draw in a sweep, by its centre's prior": jnp.arcsinh(family._log_centre_prior(centre)),
+            "draw in a sweep, by its centre's prior": jnp.arcsinh(family.log_centre_prior(centre)),
         }
 
     new = describe(centres[0], take(take(components, 0), 0))
@@ -132,23 +131,25 @@ def family_test(family: Family, num_features: int = 1, *, num_draws: int = 10_00
     require_count("num_draws", num_draws, 100)
     require_count("seed", seed, 0)
     inputs, like = family.inputs(), Sequences.from_arrays(np.zeros((1, _POINTS, num_features)))
-    labels = Labels(*[jnp.zeros(_POINTS, jnp.int32)] * 4)
+    like = like.with_columns(**{name: np.zeros((1, _POINTS, n)) for name, n in inputs.columns.items()})
 
     @in_batches
     def differences(key: Array) -> dict[str, Array]:
         keys = iter(jax.random.split(typed(key), 10 + len(inputs.columns)))
-        centre, other = (family._prior_centre(next(keys)) for _ in range(2))
+        centre, other = (family.draw_centre(next(keys)) for _ in range(2))
         nothing = emissions.no_statistics(family, num_features, ())
-        true, unrelated = (family._draw(next(keys), nothing, centre) for _ in range(2))
-        point = jax.eval_shape(family._simulate, typed(key), true, jnp.zeros(inputs.size(num_features)))
+        true, unrelated = (family.draw_around(next(keys), nothing, centre) for _ in range(2))
+        point = jax.eval_shape(family.simulate_given, typed(key), true, jnp.zeros(inputs.size(num_features)))
         if point.shape != (num_features,):
             raise InputError(f"simulate gave a point of shape {point.shape}, not ({num_features},).")
         columns = {name: jax.random.normal(next(keys), (_POINTS, n)) for name, n in inputs.columns.items()}
-        data, grid = replace(like, columns=columns), jax.tree.map(lambda x: jnp.asarray(x)[None, None], true)
-        data = replace(data, gaze=emissions.draw_points(next(keys), family, grid, labels, data))
+        data, each = like.with_values(**columns), jax.tree.map(lambda x: jnp.stack([x] * _POINTS), true)
+        data = data.with_channels(
+            gaze=emissions.draw_points(next(keys), family, each, data.channels["gaze"], data)
+        )
         found = _sweeps_draw(next(keys), family, data, centre, true) if centre.size else {}
         if family.is_conjugate:
-            rows = emissions.rows(family, data)
+            rows = emissions.rows(family, data.channels["gaze"], data)
             found |= _conjugacy(keys, family, rows, centre, true, unrelated)
             found |= _identities(family, rows, nothing, centre, other)
         return found

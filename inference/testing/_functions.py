@@ -17,7 +17,7 @@ from gazezoo.inference.testing._harness import (
     has_nan,
     named_leaves,
 )
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 Simulate = Callable[[PRNGKeyArray], tuple[Any, Any]]
 

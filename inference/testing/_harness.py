@@ -11,8 +11,8 @@ from jaxtyping import ArrayLike, Bool, Int
 
 from gazezoo.inference.testing._batches import compiled_if_possible, raw_keys, size_of, stacked
 from gazezoo.inference.testing._verdict import Verdict
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 
 Statistics = Callable[[Any, Any], Mapping[str, Any]]
 Measured = dict[str, np.ndarray]

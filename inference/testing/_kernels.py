@@ -3,10 +3,9 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from numpyro.infer.mcmc import MCMCKernel
 
-from gazezoo.inference._phase.kernel_state import KernelState
+from gazezoo.inference._kernels.state import KernelState
 from gazezoo.inference.testing._harness import Events
 
 
@@ -17,7 +16,5 @@ def run(
     state = jax.lax.fori_loop(0, steps, lambda _, state: kernel.sample(state, args, kwargs), state)
     for own in jax.tree.leaves(state, lambda node: isinstance(node, KernelState)):
         if isinstance(own, KernelState):
-            return state, Events(
-                own.proposed, own.accepted, jnp.array(own.overflow).any(), own.failure.block >= 0
-            )
+            return state, Events(own.proposed, own.accepted, own.overflow.anywhere(), own.failure.block >= 0)
     return state, Events({}, {}, False, False)

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gazezoo.models import Sequences
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError, Sequences
+from gazezoo.models.toolkit.checks import require_count
 
 _LENGTHS = 6, 4
 
@@ -16,10 +15,11 @@ def tiny_layout(
     vocabulary_size: int = 0,
     *,
     columns: Mapping[str, int] | None = None,
+    words: tuple[str, ...] = ("words",),
     groups: bool = False,
     topic_per: str = "word",
 ) -> Sequences:
-    """Data to test on: two ragged sequences in two contexts, with steps of every kind.
+    """Return data to test on: two ragged sequences in two contexts, with steps of every kind.
 
     Only their shape matters, since the tests draw the values. The gaze is all ones, so default
     priors are of unit scale, and there are two categories. Either number may be 0, for no gaze or no words.
@@ -30,7 +30,9 @@ def tiny_layout(
 
     Args:
         columns: The number of features of each further column. The values are standard normal. A
-            stream draws its own in their place, and a covariate keeps them.
+            stream draws its own in their place, and a covariate keeps them. The tests leave every third value
+            of a stream's column missing, unless the stream refuses that.
+        words: The names of the channels of words.
         groups: Put each sequence in a group of its own.
         topic_per: As in `Sequences.from_arrays`.
     """
@@ -45,7 +47,7 @@ def tiny_layout(
     spoken = [[[0, 0], [-1, -1], [0, -1], [-1, -1], [0, 0], [-1, -1]], [[0, -1], [0, 0], [-1, -1], [0, -1]]]
     return Sequences.from_arrays(
         [np.ones((length, num_features)) for length in _LENGTHS] if num_features else None,
-        spoken if vocabulary_size else None,
+        dict.fromkeys(words, spoken) if vocabulary_size else None,
         has_gaze=[[1, 1, 1, 0, 1, 1], [0, 1, 1, 1]] if num_features else None,
         context=[0, 1],
         group=[0, 1] if groups else None,

@@ -13,7 +13,7 @@ from numpyro import handlers, infer
 from numpyro.distributions import biject_to
 from numpyro.infer.mcmc import MCMCKernel
 
-from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
 from gazezoo.inference._rvm.conditional import find_conditional
 from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
@@ -23,7 +23,7 @@ from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs,
 from gazezoo.inference.testing._kernels import run
 from gazezoo.inference.testing._numpyro_model import Joint, Sites
 from gazezoo.inference.testing._statistics import arrays_of_parts, standard_statistics
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._rvm.model import class_scores
 
 _PLAIN = "or write step and simulate as plain functions"
@@ -104,7 +104,7 @@ class NumPyroHarness(Harness):
             kernel._init_strategy = infer.init_to_value(values=sites)
         for block in _blocks(kernel):
             if isinstance(block, PhaseKernel):  # As a block it ignores init_params.
-                block._first, block._held_sweeps = self._joint.chain(sites), 0
+                block.start, block.held_sweeps = self._joint.chain(sites), 0
         return kernel
 
     def _transformed(self, key: Array, sites: Sites, observed: Sites) -> set[str]:
@@ -174,8 +174,6 @@ class NumPyroHarness(Harness):
         if roles:  # Their labels and weights are in slots, whose order means nothing.
             role = self._joint.role
             drawn = {roles[name].variable: x for name, x in pairs.data.items() if name in roles}
-            found |= standard_statistics(
-                role.model, role.data, (chains, drawn.get("gaze"), drawn.get("words"))
-            )
+            found |= standard_statistics(role.model, role.data, chains, drawn)
             arrays |= arrays_of_parts(role.model, chains)
         return found | self._of_arrays(arrays, pairs.data)

@@ -13,10 +13,8 @@ from numpyro.infer.util import compute_log_probs
 from numpyro.primitives import Messenger
 
 from gazezoo.inference.testing._zoo import is_anchored
-from gazezoo.models import ChainState
-from gazezoo.models._errors import InputError
-from gazezoo.models._phase.sites import TAG, Role, blank_state, variables, with_variables
-from gazezoo.models._phase.variables import forget_empty_slots
+from gazezoo.models import ChainState, InputError
+from gazezoo.models._model.sites import TAG, Role, blank_state, variables, with_variables
 
 Sites = dict[str, Any]
 
@@ -121,7 +119,9 @@ class Joint:
             name: jnp.asarray(sites.pop(name), jnp.result_type(x)) for name, x in self.observed.items()
         }
         if self.roles:  # A kernel's state has no weights in its empty slots.
-            values = variables(forget_empty_slots(self.chain(sites), self.role.data))
+            values = variables(
+                self.role.model, self.role.model.forget_empty_slots(self.chain(sites), self.role.data)
+            )
             sites |= {name: values[role.variable] for name, role in self.roles.items() if name in sites}
         return sites, observed
 
@@ -133,7 +133,9 @@ class Joint:
         """The `SequenceModel`'s part of these latent sites."""
         role = self.role
         values = {own.variable: sites[name] for name, own in self.roles.items() if name in sites}
-        state = with_variables(blank_state(role.model, role.data, role.capacity, role.finite), values)
+        state = with_variables(
+            role.model, blank_state(role.model, role.data, role.capacity, role.finite), values
+        )
         return replace(
             state, concentrations={name: values[name] for name in role.model.hyperpriors if name in values}
         )

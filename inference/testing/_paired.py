@@ -1,16 +1,16 @@
 """Tests that begin at exact posterior draws, and compare each with what the kernel makes of it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from gazezoo.inference.testing._functions import Simulate
 from gazezoo.inference.testing._harness import Harness, Pairs, Statistics
 from gazezoo.inference.testing._subjects import Subject, harness_for
-from gazezoo.inference.testing._verdict import Verdict, difference, paired_score
+from gazezoo.inference.testing._verdict import Verdict, difference, paired_score, resolution
 from gazezoo.inference.testing._zoo import Observe, Prior, ZooHarness
-from gazezoo.models import Capacity, SequenceModel, Sequences
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
+from gazezoo.models import Capacity, InputError, SequenceModel, Sequences
+from gazezoo.models.toolkit.checks import require_count
 
 
 def _compare(harness: Harness, size: int, move: Callable[[Pairs], Pairs]) -> Verdict:
@@ -20,7 +20,8 @@ def _compare(harness: Harness, size: int, move: Callable[[Pairs], Pairs]) -> Ver
     if before.keys() != after.keys():
         raise InputError("The statistics have other names or shapes after the steps than before them.")
     changes = {name: difference(after[name], old) for name, old in before.items()}
-    return harness.verdict({name: paired_score(x) for name, x in changes.items() if x.any()}, changes)
+    scores = {name: paired_score(x) for name, x in changes.items() if x.any()}
+    return replace(harness.verdict(scores, changes), resolution=resolution(before, changes))
 
 
 def invariance_test(
@@ -70,8 +71,8 @@ def invariance_test(
         statistics: `(state, data) -> {name: number or array}`. For plain functions they replace the
             standard ones, and otherwise they add to them. Those of a `SequenceModel` must not depend on
             which slot holds what. Those of a NumPyro model get dicts of its latent and observed sites.
-        prior: `(NumPy generator, number) -> (states, gaze, words)`, and a dict of columns if streams
-            draw any, each with a leading axis, in place of a `SequenceModel`'s `simulate`. One that
+        prior: `(NumPy generator, number) -> (states, values)`, where the second has each stream's values
+            by its name, all with a leading axis, in place of a `SequenceModel`'s `simulate`. One that
             shares no code with the kernel tests the model too.
         seed: Fixes the result.
     """
@@ -96,7 +97,7 @@ def geweke_test(
     """`invariance_test` with the data drawn afresh after every step (Geweke 2004).
 
     The data then no longer hold a chain in place, so a small error adds up. `observe`, as
-    `(NumPy generator, states) -> (gaze, words)`, replaces the model's own way to draw them.
+    `(NumPy generator, states) -> values`, replaces the model's own way to draw them.
     It takes a move or a kernel of ours, with a `SequenceModel`.
     """
     require_count("num_steps", num_steps)

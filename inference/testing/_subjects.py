@@ -5,13 +5,12 @@ from typing import Any, TypeAlias
 
 from numpyro.infer.mcmc import MCMCKernel
 
-from gazezoo.inference._phase.kernels import PhaseKernel
+from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference.testing._functions import FunctionHarness, Simulate
 from gazezoo.inference.testing._harness import Harness, Statistics
 from gazezoo.inference.testing._numpyro_kernel import NumPyroHarness
 from gazezoo.inference.testing._zoo import Prior, ZooHarness
-from gazezoo.models import Capacity
-from gazezoo.models._errors import InputError
+from gazezoo.models import Capacity, InputError
 
 Subject: TypeAlias = MCMCKernel | Callable[..., Any]
 
@@ -35,8 +34,8 @@ def harness_for(
         harness = FunctionHarness(subject, simulate, statistics, seed)
         _refuse("simulate draws the states and data", model=model, like=like, capacity=capacity, prior=prior)
         return harness
-    if isinstance(subject, PhaseKernel) and subject._is_plain:
-        model = subject._model if model is None else model
+    if isinstance(subject, PhaseKernel) and subject.sequence_model is not None:
+        model = subject.sequence_model if model is None else model
     elif isinstance(subject, MCMCKernel):
         _refuse("A NumPyro model draws its own states and data", capacity=capacity, prior=prior)
         return NumPyroHarness(subject, model, like, statistics, seed)

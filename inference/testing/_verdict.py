@@ -1,12 +1,12 @@
 """What a test of a kernel found."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
 
-from gazezoo.models._checks import require_choice
+from gazezoo.models.toolkit.checks import require_choice
 
 LIMIT = 4.5
 """A correct kernel exceeds it on one of 40 statistics about once in 4,000 tests."""
@@ -27,6 +27,13 @@ def paired_score(differences: np.ndarray) -> float:
         return float(differences.mean() / differences.std() * len(differences) ** 0.5)
 
 
+def resolution(values: Mapping[str, np.ndarray], changes: Mapping[str, np.ndarray]) -> float | None:
+    """Return the drift that would reach the limit, in standard deviations, for the median statistic."""
+    with np.errstate(all="ignore"):
+        each = np.array([x.std() / values[k].std() / len(x) ** 0.5 for k, x in changes.items() if x.any()])
+    return LIMIT * float(np.median(finite)) if len(finite := each[np.isfinite(each)]) else None
+
+
 @dataclass(frozen=True, repr=False)
 class Verdict:
     """The result of a test. Print it, or call `check` in a test suite.
@@ -37,6 +44,8 @@ class Verdict:
         acceptance: For each Metropolis move, the share of its proposals that it accepted.
         overflow: The share of the steps that needed more room than the arrays had.
         failures: How many steps met a NaN.
+        resolution: How small an error it could have seen: the drift of a typical statistic, in that
+            statistic's standard deviations, which fails half the time. None for tests without pairs.
     """
 
     scores: dict[str, float]
@@ -44,6 +53,7 @@ class Verdict:
     acceptance: dict[str, float]
     overflow: float
     failures: int
+    resolution: float | None = field(default=None, kw_only=True)
     _may_be_rare: frozenset[str] = field(default=frozenset(), kw_only=True)
     """Moves that a kernel brings by default. Their rarity is no fault of the part that is being tested."""
 
@@ -98,6 +108,8 @@ class Verdict:
         rates = "".join(f", {name} accepts {rate:.0%}" for name, rate in self.acceptance.items())
         outcome = "Passed" if self.passed else "FAILED"
         head = f"{outcome}: the largest |z| of {len(self.scores)} is {self.worst:.1f}{rates}."
+        if self.passed and self.resolution:
+            head += f"\n  It could miss a drift of less than about {self.resolution:.2g} standard deviations."
         shown, rest = self.problems[:_MOST_SHOWN], self.problems[_MOST_SHOWN:]
         more = [f"And {len(rest)} more, in problems."] if rest else []
         return "\n  ".join([head, *shown, *more, *self._rare(self._may_be_rare)])

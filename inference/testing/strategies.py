@@ -13,22 +13,8 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gazezoo.models import (
-    Capacity,
-    ChainState,
-    DPMixture,
-    HDPTopics,
-    InfiniteHMM,
-    NestedHMM,
-    PhaseHMM,
-    SequenceModel,
-    Sequences,
-    StickyHMM,
-)
-from gazezoo.models._errors import InputError
-from gazezoo.models._phase.emissions import draw_centres
-from gazezoo.models._phase.settings import concentration_names
-from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics, forget_empty_slots
+from gazezoo import models as zoo
+from gazezoo.models import Capacity, ChainState, InputError, Labels, SequenceModel, Sequences
 
 __all__ = ["models", "ragged_data", "states"]
 
@@ -74,16 +60,18 @@ def ragged_data(
 @st.composite
 def models(draw: st.DrawFn, data: Sequences, *, kinds: Sequence[Any] | None = None) -> SequenceModel:
     """A model of the zoo that suits these data, or one of these `kinds`, with mild and extreme settings."""
-    of_gaze, of_words = [DPMixture, InfiniteHMM, StickyHMM, NestedHMM], [HDPTopics]
-    suitable = of_gaze * (not data.num_words) + of_words * (not len(data.gaze)) + [PhaseHMM]
+    of_gaze, of_words = [zoo.DPMixture, zoo.InfiniteHMM, zoo.StickyHMM, zoo.NestedHMM], [zoo.HDPTopics]
+    suitable = of_gaze * (not data.num_words) + of_words * (not len(data.gaze)) + [zoo.PhaseHMM]
     kind: Any = draw(st.sampled_from(kinds or suitable))
     settings: dict[str, Any] = {}
-    if kind is PhaseHMM:
+    if kind is zoo.PhaseHMM:
         settings |= {"num_phases": draw(st.integers(1, 3)), "anchor_ends": False}
     if len(data.gaze):
         settings |= {"emissions": draw(st.sampled_from(["gaussian", "diagonal"]))}
     model = kind.for_data(data, **settings)
-    names = concentration_names(model.states, model.topics, bool(model.num_features), model.has_words)
+    names = [
+        name for x in model.streams.values() for name in x.concentrations() if name.endswith("concentration")
+    ]
     settings |= {name: draw(_POSITIVE) for name in names}
     if "state_concentration" in names:
         settings["state_stickiness"] = draw(st.just(0.0) | _POSITIVE)
@@ -96,21 +84,19 @@ def states(
     draw: st.DrawFn, model: SequenceModel, data: Sequences, *, capacity: Capacity | None = None
 ) -> ChainState:
     """Any valid state of an unanchored model, however unlikely. The default arrays are small."""
-    room = model._sized(capacity or Capacity(states=4, components=4, topics=4))
+    room, parts = model.capacity(capacity or Capacity(states=4, components=4, topics=4)), {}
 
-    def log_weights(*shape: int) -> jax.Array:
-        return jax.nn.log_softmax(jnp.asarray(draw(_whole(shape, 1, -8)), float))
+    def any_weights(name: str, values: Any) -> Any:
+        is_free = name.endswith("_weights") and jnp.isfinite(values[..., -1]).all()
+        return (
+            jax.nn.log_softmax(jnp.asarray(draw(_whole(values.shape, 1, -8)), float)) if is_free else values
+        )
 
-    gaze = words = None
-    if model.num_features:
-        centres = draw_centres(jax.random.key(draw(st.integers(0, 999))), model.emissions, room.states)
-        alone = model.states.state_concentration is None
-        weights = jnp.array([0, -jnp.inf], float) if alone else log_weights(room.states + 1)
-        gaze = SharedStates(weights, centres, room.components)
-    if model.has_words:
-        words = SharedTopics(log_weights(room.topics + 1), log_weights(model.num_phases, room.topics + 1))
-    sizes = data.num_steps, len(data.gaze), len(data.gaze), len(data.phrase_step)
-    limits = model.num_phases, room.states, room.components, room.topics
-    labels = Labels(*(jnp.asarray(draw(_whole(*pair))) for pair in zip(sizes, limits, strict=True)))
+    for name, part in model.parts.items():
+        if kept := part.draw_kept(jax.random.key(draw(st.integers(0, 999))), part.own_sizes(room), False, {}):
+            parts[name] = part.unpack({key: any_weights(key, x) for key, x in part.pack(kept).items()})
+    limits = {name: (data.channels[x.stream].size, room[x.axis]) for name, x in model.levels().items()}
+    limits["phase"] = data.num_steps, model.num_phases
+    labels = Labels({name: jnp.asarray(draw(_whole(*pair))) for name, pair in limits.items()})
     learned = {name: jnp.asarray(draw(_POSITIVE), float) for name in model.hyperpriors}
-    return forget_empty_slots(ChainState(labels, gaze, words, learned), data)
+    return model.forget_empty_slots(ChainState(labels, parts, learned), data)

@@ -13,17 +13,17 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Normal
 from numpyro.primitives import deterministic, sample
 
-from gazezoo.models import _linalg as linalg
-from gazezoo.models._checks import is_traced, require_count, require_covariance, require_positive
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
+from gazezoo.models._base import linalg
+from gazezoo.models._base.linalg import Matrix, apply, product
+from gazezoo.models._base.outliers import without_outliers
 from gazezoo.models._families import wishart
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
 from gazezoo.models._families.inputs import Inputs, rows_of
 from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
-from gazezoo.models._linalg import Matrix, apply, product
-from gazezoo.models._outliers import without_outliers
-from gazezoo.models._random import normal, subkey
 from gazezoo.models._sequences import Sequences
+from gazezoo.models.toolkit.checks import is_traced, require_count, require_covariance, require_positive
+from gazezoo.models.toolkit.random import normal, subkey
 
 Row = Float[Array, " row"]
 _SHARE_OF_NOISE = 0.5
@@ -98,6 +98,7 @@ class Autoregressive(Family):
         order: int = 1,
         intercept: bool = True,
         covariates: Sequence[str] = (),
+        channel: str = "gaze",
         **prior: Any,
     ) -> Self:
         """A prior around one least-squares fit to all the data, with the weight of one point.
@@ -106,13 +107,17 @@ class Autoregressive(Family):
             order: How many previous points. With covariates it may be 0, for a regression.
             intercept: Whether each state has a constant of its own.
             covariates: Names in `data.columns`.
+            channel: The channel that the family is to explain.
             **prior: Values for any of the class's other fields. By default the noise is expected
                 to have half the variance that the one fit leaves.
         """
-        points, names = typical_points(data), [covariates] if isinstance(covariates, str) else covariates
+        points, names = (
+            typical_points(data, channel),
+            [covariates] if isinstance(covariates, str) else covariates,
+        )
         widths = {name: data.columns[name].shape[-1] if name in data.columns else 1 for name in names}
-        inputs, size = Inputs(lags=require_count("order", order, 0), columns=widths), data.num_features
-        rows = np.asarray(rows_of(inputs, data), float)
+        inputs, size = Inputs(lags=require_count("order", order, 0), columns=widths), points.shape[1]
+        rows = np.asarray(rows_of(inputs, data.channel(channel), data), float)
         whole = without_outliers(rows[~np.isnan(rows).any(1)])
         mean, variance = mean_and_variance(whole if len(whole) else np.zeros((1, rows.shape[1])))
         if not intercept:
@@ -212,9 +217,9 @@ class Autoregressive(Family):
         value = (self._prior_half_log_det() - spread) * self.degrees_of_freedom - size * per_point
         return jnp.where(size > 0, value + self._slow_terms(size, posterior), 0) + statistics.log_first
 
-    def _log_split_ratio(self, a: Products, b: Products, centre: Array) -> Scalar:
+    def log_split_ratio(self, a: Products, b: Products, centre: Array) -> Scalar:
         """As the Gaussian's: the parts are measured against the whole, and their traces summed by algebra."""
-        every = jax.tree.map(lambda *x: jnp.stack(x), a, b, self._combine(a, b))
+        every = jax.tree.map(lambda *x: jnp.stack(x), a, b, self.combine(a, b))
         fits = jax.vmap(self._posterior)(every)
         root, whole = linalg.invert_lower(fits.noise_factor[2]), fits.weights[2]
         divergence = wishart.divergence(product(root, fits.noise_factor[:2]))
@@ -265,12 +270,12 @@ class Autoregressive(Family):
         deterministic("covariances", components.covariance)
         return components
 
-    def _coordinates(self, points: Float[Array, "n row"]) -> Float[Array, "n features"]:
+    def proposal_coordinates(self, points: Float[Array, "n row"]) -> Float[Array, "n features"]:
         return self.inputs().split(points)[0] / jnp.sqrt(self.first_variance)
 
-    def _predictor(self, statistics: Products, centre: Array) -> Dynamics:
+    def proposal_summary(self, statistics: Products, centre: Array) -> Dynamics:
         posterior = self._posterior(statistics)
         return self._dynamics(posterior.weights, linalg.invert_lower(posterior.noise_factor))
 
-    def _log_predictive(self, predictor: Dynamics, point: Row) -> Scalar:
+    def log_proposal_fit(self, predictor: Dynamics, point: Row) -> Scalar:
         return self.log_density(predictor, point)

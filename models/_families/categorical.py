@@ -7,13 +7,13 @@ import numpy as np
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from gazezoo.models._checks import require_count, require_positive
-from gazezoo.models._dirichlet import draw_dirichlet
-from gazezoo.models._distributions import dirichlet_site
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.family import Family, Point, Scalar
-from gazezoo.models._numerics import count, log_gamma_ratio, segment_sum, stirling_remainder
-from gazezoo.models._random import categorical, uniform
+from gazezoo.models.toolkit.checks import require_count, require_positive
+from gazezoo.models.toolkit.dirichlet import draw_dirichlet
+from gazezoo.models.toolkit.distributions import dirichlet_site
+from gazezoo.models.toolkit.numerics import count, log_gamma_ratio, segment_sum, stirling_remainder
+from gazezoo.models.toolkit.random import categorical, uniform
 
 PerCategory = Float[Array, " categories"]
 
@@ -63,7 +63,7 @@ class Categorical(Family):
         shapes = jnp.full((*shape, self.num_categories), self.category_concentration)
         return dirichlet_site("category_probabilities", shapes)
 
-    def _gather(
+    def gather_segments(
         self,
         points: Float[Array, "n features"],
         segment: Int[Array, " n"],
@@ -75,7 +75,7 @@ class Categorical(Family):
             return count(shape, segment, category).astype(float)
         return segment_sum(weights, segment * shape[1] + category, size * shape[1]).reshape(shape)
 
-    def _log_split_ratio(self, a: PerCategory, b: PerCategory, centre: Array) -> Scalar:
+    def log_split_ratio(self, a: PerCategory, b: PerCategory, centre: Array) -> Scalar:
         """By Stirling's formula, the terms that grow with the counts are a divergence from the pool."""
 
         def with_total(cells: Array) -> Array:
@@ -91,12 +91,12 @@ class Categorical(Family):
         slow += log_gamma_ratio(both - prior, prior) - gammaln(prior) - stirling_remainder(both)
         return divergence + slow[:-1].sum() - slow[-1]
 
-    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n categories"]:
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n categories"]:
         return jax.vmap(self.statistics)(points)
 
-    def _predictor(self, statistics: PerCategory, centre: Array) -> PerCategory:
+    def proposal_summary(self, statistics: PerCategory, centre: Array) -> PerCategory:
         shapes = statistics + self.category_concentration
         return jnp.log(shapes / shapes.sum())
 
-    def _log_predictive(self, predictor: PerCategory, point: Point) -> Scalar:
+    def log_proposal_fit(self, predictor: PerCategory, point: Point) -> Scalar:
         return self.log_density(predictor, point)

@@ -11,10 +11,10 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, PRNGKeyArray
 from numpyro.distributions import Gamma, Normal
 from numpyro.primitives import sample
 
-from gazezoo.models._blocks import Blocks
+from gazezoo.models._base.blocks import Blocks
 from gazezoo.models._families.family import CentredFamily, CentreLaw, Point, Scalar, require_features
 from gazezoo.models._families.gaussian import Component, Gaussian, Moments, check_hyperparameters
-from gazezoo.models._random import normal, numbered_keys
+from gazezoo.models.toolkit.random import normal, numbered_keys
 
 
 class DiagonalComponent(NamedTuple):
@@ -102,55 +102,55 @@ class DiagonalGaussian(CentredFamily):
         law = Normal(centres[:, None], (precisions * self.mean_precision) ** -0.5)
         return DiagonalComponent(sample("means", law.to_event()), jnp.sqrt(precisions))
 
-    def _gather(
+    def gather_segments(
         self,
         points: Float[Array, "n features"],
         segment: Int[Array, " n"],
         size: int,
         weights: Float[Array, " n"] | None = None,
     ) -> Any:
-        return self._each(lambda one, own: one._gather(own, segment, size, weights), points[:, None])
+        return self._each(lambda one, own: one.gather_segments(own, segment, size, weights), points[:, None])
 
-    def _gather_blocks(
+    def gather_blocks(
         self,
         points: Float[Array, "features blocks width"],
         blocks: Blocks,
         weights: Float[Array, "blocks width"],
     ) -> Any:
         each = jnp.moveaxis(points, 0, -1)[None]
-        return self._each(lambda one, own: one._gather_blocks(own, blocks, weights), each)
+        return self._each(lambda one, own: one.gather_blocks(own, blocks, weights), each)
 
     def combine(self, a: Moments, b: Moments) -> Any:
         return self._each(Gaussian.combine, a, b)
 
-    def _draw_state(
+    def draw_state(
         self, key: PRNGKeyArray, statistics: Moments, occupied: Bool[Array, " slots"], centre: Point
     ) -> tuple[Point, DiagonalComponent]:
         centres, components = self._each(
-            lambda one, key, own, centre: one._draw_state(key, own, occupied, centre),
+            lambda one, key, own, centre: one.draw_state(key, own, occupied, centre),
             self._keys(key),
             statistics,
             centre[None],
         )
         return centres[0], _joined(components)
 
-    def _log_split_ratio(self, a: Moments, b: Moments, centre: Point) -> Scalar:
-        return jnp.sum(self._each(Gaussian._log_split_ratio, a, b, centre[None]))
+    def log_split_ratio(self, a: Moments, b: Moments, centre: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian.log_split_ratio, a, b, centre[None]))
 
-    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
         return points / jnp.sqrt(self.component_scale)
 
-    def _predictor(self, statistics: Moments, centre: Point) -> Any:
-        return self._each(Gaussian._predictor, statistics, centre[None])
+    def proposal_summary(self, statistics: Moments, centre: Point) -> Any:
+        return self._each(Gaussian.proposal_summary, statistics, centre[None])
 
-    def _log_predictive(self, predictor: Any, point: Point) -> Scalar:
-        return jnp.sum(self._each(Gaussian._log_predictive, predictor, point[None]))
+    def log_proposal_fit(self, predictor: Any, point: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian.log_proposal_fit, predictor, point[None]))
 
-    def _log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
-        return jnp.sum(self._each(Gaussian._log_affinity, statistics, other))
+    def log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
+        return jnp.sum(self._each(Gaussian.log_affinity, statistics, other))
 
-    def _log_centre_fit(self, statistics: Moments, centre: Point) -> Scalar:
-        return jnp.sum(self._each(Gaussian._log_centre_fit, statistics, centre[None]))
+    def log_centre_fit(self, statistics: Moments, centre: Point) -> Scalar:
+        return jnp.sum(self._each(Gaussian.log_centre_fit, statistics, centre[None]))
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Point:
+    def starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Point:
         return jnp.where(statistics.size > 0, statistics.mean[0], self.centre_mean)

@@ -11,27 +11,27 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models._blocks import Blocks
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
+from gazezoo.models._base.blocks import Blocks
 from gazezoo.models._families.inputs import Inputs
-from gazezoo.models._numerics import segment_sum
-from gazezoo.models._random import numbered_keys, subkey, uniform
+from gazezoo.models.toolkit.numerics import segment_sum
+from gazezoo.models.toolkit.random import numbered_keys, subkey, uniform
 
 Point = Float[Array, " features"]
 Scalar = Float[Array, ""]
 
 # What a built-in family works out by a formula of its own, with the public methods that this assumes.
 _SHORTCUTS = {
-    "_gather": ("statistics", "combine"),
-    "_gather_blocks": ("statistics", "combine"),
-    "_log_split_ratio": ("statistics", "combine", "log_marginal"),
-    "_log_centre_fit": ("statistics", "log_marginal"),
-    "_draw_state": ("statistics", "log_marginal", "draw", "centre_prior"),
-    "_offer_centre": ("centre_prior", "centre_proposal"),
-    "_predictor": ("statistics",),
-    "_log_predictive": ("statistics",),
-    "_log_affinity": ("statistics",),
-    "_starting_centre": ("statistics",),
+    "gather_segments": ("statistics", "combine"),
+    "gather_blocks": ("statistics", "combine"),
+    "log_split_ratio": ("statistics", "combine", "log_marginal"),
+    "log_centre_fit": ("statistics", "log_marginal"),
+    "draw_state": ("statistics", "log_marginal", "draw", "centre_prior"),
+    "offer_centre": ("centre_prior", "centre_proposal"),
+    "proposal_summary": ("statistics",),
+    "log_proposal_fit": ("statistics",),
+    "log_affinity": ("statistics",),
+    "starting_centre": ("statistics",),
 }
 
 
@@ -58,7 +58,7 @@ def require_features(points: Float[np.ndarray, "n features"], size: int) -> None
 
 
 class Family(eqx.Module):
-    """A likelihood of one step's gaze vector, with a conjugate prior on its parameters.
+    """A likelihood of one step's row of numbers, with a conjugate prior on its parameters.
 
     Subclass it and write the five abstract methods, each for one point or one component. The
     samplers map them. Hyperparameters are the subclass's fields; mark one that sets a shape with
@@ -122,7 +122,9 @@ class Family(eqx.Module):
 
     def summarise(self, points: Float[Array, "n features"]) -> Any:
         """The statistics of these points together. To change how they are pooled, write `combine`."""
-        return jax.tree.map(lambda x: x[0], self._gather(points, jnp.zeros(len(points), jnp.int32), 1))
+        return jax.tree.map(
+            lambda x: x[0], self.gather_segments(points, jnp.zeros(len(points), jnp.int32), 1)
+        )
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         """Optional: raise an error for points that the family cannot describe."""
@@ -136,21 +138,21 @@ class Family(eqx.Module):
         """Optional, for `summed_out`: (states, components) components from `numpyro.sample` sites."""
         raise InputError(f"To sum the labels out, {type(self).__name__} needs a numpyro_prior method.")
 
-    # The samplers call what follows. Our own families replace some of it, for speed and for
-    # accuracy in float32. A family without centres has centres of size 0.
+    # Streams and moves call what follows, which all derives from the methods above. A family may replace
+    # any of it, for speed or for accuracy in float32. A family without centres has centres of size 0.
 
-    def _gather(
+    def gather_segments(
         self,
         points: Float[Array, "n features"],
         segment: Int[Array, " n"],
         size: int,
         weights: Float[Array, " n"] | None = None,
     ) -> Any:
-        """The statistics of each segment. Points of a segment beyond `size` are left out."""
+        """Return the statistics of each segment. Points of a segment beyond `size` are left out."""
         if type(self).combine is not Family.combine:
             # Such statistics cannot be weighted. Weights only guide proposals, so they may be rounded.
             segment = segment if weights is None else jnp.where(weights > 0.5, segment, size)
-            return _reduce_segments(self._combine, jax.vmap(self.statistics)(points), segment, size)
+            return _reduce_segments(self.combine, jax.vmap(self.statistics)(points), segment, size)
 
         def weighted(point: Point, weight: Scalar) -> Any:
             return jax.tree.map(lambda x: weight * x, self.statistics(point))
@@ -158,78 +160,82 @@ class Family(eqx.Module):
         each = jax.vmap(weighted)(points, jnp.ones(len(points)) if weights is None else weights)
         return jax.tree.map(lambda x: segment_sum(x, segment, size), each)
 
-    def _gather_blocks(
+    def gather_blocks(
         self,
         points: Float[Array, "features blocks width"],
         blocks: Blocks,
         weights: Float[Array, "blocks width"],
     ) -> Any:
-        """`_gather`, for points that are sorted by segment. Padding has a weight of 0."""
+        """Return `gather_segments` of points that are sorted by segment. Padding has a weight of 0."""
         segment = jnp.repeat(blocks.segment, weights.shape[1])
-        return self._gather(points.reshape(len(points), -1).T, segment, len(blocks.sizes), weights.ravel())
+        return self.gather_segments(
+            points.reshape(len(points), -1).T, segment, len(blocks.sizes), weights.ravel()
+        )
 
-    def _combine(self, a: Any, b: Any) -> Any:
-        return self.combine(a, b)
-
-    def _simulate(self, key: PRNGKeyArray, component: Any, inputs: Float[Array, " inputs"]) -> Point:
+    def simulate_given(self, key: PRNGKeyArray, component: Any, inputs: Float[Array, " inputs"]) -> Point:
+        """Return a point from a component, whether or not the family takes inputs."""
         point = self.simulate(key, component, *([inputs] if self.inputs() else []))
         return jnp.asarray(point, float).reshape(-1)
 
-    def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
+    def log_marginal_around(self, statistics: Any, centre: Array) -> Scalar:
+        """Return `log_marginal` in a state with this centre."""
         return self.log_marginal(statistics)
 
-    def _draw(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+    def draw_around(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+        """Return `draw` in a state with this centre."""
         return self.draw(key, statistics)
 
-    def _draw_each(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
-        """A component for each of a state's slots."""
+    def draw_slots(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+        """Return a component for each of a state's slots."""
         keys = numbered_keys(key, len(jax.tree.leaves(statistics)[0]))
-        return jax.vmap(self._draw, (0, 0, None))(keys, statistics, centre)
+        return jax.vmap(self.draw_around, (0, 0, None))(keys, statistics, centre)
 
-    def _draw_state(
+    def draw_state(
         self, key: PRNGKeyArray, statistics: Any, occupied: Bool[Array, " slots"], centre: Array
     ) -> tuple[Array, Any]:
-        """A state's next centre and components. Whatever is empty is drawn from the prior."""
-        return centre, self._draw_each(key, statistics, centre)
+        """Return a state's next centre and components. Whatever is empty is drawn from the prior."""
+        return centre, self.draw_slots(key, statistics, centre)
 
-    def _log_split_ratio(self, a: Any, b: Any, centre: Array) -> Scalar:
-        """The marginal likelihood of two sets of points apart, against together."""
-        parts = self._log_marginal(a, centre) + self._log_marginal(b, centre)
-        return parts - self._log_marginal(self._combine(a, b), centre)
+    def log_split_ratio(self, a: Any, b: Any, centre: Array) -> Scalar:
+        """Return the log marginal likelihood of two sets of points apart, against together."""
+        parts = self.log_marginal_around(a, centre) + self.log_marginal_around(b, centre)
+        return parts - self.log_marginal_around(self.combine(a, b), centre)
 
-    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n coordinates"]:
-        """A space in which near points are alike, with NaN for unknowns. It guides starts and proposals."""
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n coordinates"]:
+        """Return the points in a space where near ones are alike, with NaN for unknowns."""
         return points
 
-    def _predictor(self, statistics: Any, centre: Array) -> Any:
-        """What `_log_predictive` needs of a set of points."""
-        return statistics, centre, self._log_marginal(statistics, centre)
+    def proposal_summary(self, statistics: Any, centre: Array) -> Any:
+        """Return what `log_proposal_fit` needs of a set of points."""
+        return statistics, centre, self.log_marginal_around(statistics, centre)
 
-    def _log_predictive(self, predictor: Any, point: Point) -> Scalar:
-        """How well a point fits a set. It only guides proposals, so it may be approximate."""
+    def log_proposal_fit(self, predictor: Any, point: Point) -> Scalar:
+        """Return how well a point fits a set. It only guides proposals, so it may be approximate."""
         statistics, centre, before = predictor
-        after = self._log_marginal(self._combine(statistics, self.statistics(point)), centre)
+        after = self.log_marginal_around(self.combine(statistics, self.statistics(point)), centre)
         return jnp.subtract(after, before)
 
-    def _log_affinity(self, statistics: Any, other: Any) -> Scalar:
-        """How plausible it is that two components share a state. It only guides proposals."""
+    def log_affinity(self, statistics: Any, other: Any) -> Scalar:
+        """Return how plausible it is that two components share a state. It only guides proposals."""
         return jnp.zeros(())
 
-    def _log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
-        """`_log_marginal`, up to a term that does not depend on the centre."""
+    def log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
+        """Return `log_marginal_around`, up to a term that does not depend on the centre."""
         return jnp.zeros(())
 
-    def _log_centre_prior(self, centre: Array) -> Scalar:
+    def log_centre_prior(self, centre: Array) -> Scalar:
+        """Return the log prior density of a centre."""
         return jnp.zeros(())
 
-    def _prior_centre(self, key: PRNGKeyArray) -> Array:
+    def draw_centre(self, key: PRNGKeyArray) -> Array:
+        """Return a centre from its prior."""
         return jnp.zeros(0)
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
-        """A centre for a state that holds these points, which may be none."""
+    def starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
+        """Return a centre for a state that holds these points, which may be none."""
         return jnp.zeros(0)
 
-    def _offer_centre(
+    def offer_centre(
         self,
         key: PRNGKeyArray,
         statistics: Any,
@@ -237,17 +243,17 @@ class Family(eqx.Module):
         kept: Array,
         fresh: Bool[Array, ""],
     ) -> tuple[Array, Scalar]:
-        """A `fresh` centre for the members or else the `kept` one, and its log prior less log proposal."""
+        """Return a `fresh` centre for the members or the `kept` one, and its log prior less log proposal."""
         return kept, jnp.zeros(())
 
     # Without a conjugate prior, a state's parameters are its centre, and these two read the points.
 
-    def _log_unsummarised(self, centre: Array, point: Point) -> Scalar:
-        """The part of a point's log density that `_log_marginal` leaves out."""
+    def log_unsummarised(self, centre: Array, point: Point) -> Scalar:
+        """Return the part of a point's log density that `log_marginal_around` leaves out."""
         return jnp.zeros(())
 
-    def _move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
-        """An exact step on those parts of all states' centres that `_draw_state` leaves alone."""
+    def move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
+        """Return all centres, after an exact step on those parts of them that `draw_state` leaves alone."""
         return centres
 
 
@@ -296,42 +302,42 @@ class CentredFamily(Family):
         """
         return self.centre_prior()
 
-    def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
+    def log_marginal_around(self, statistics: Any, centre: Array) -> Scalar:
         return self.log_marginal(statistics, centre)
 
-    def _draw(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
+    def draw_around(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Any:
         return self.draw(key, statistics, centre)
 
-    def _draw_state(
+    def draw_state(
         self, key: PRNGKeyArray, statistics: Any, occupied: Bool[Array, " slots"], centre: Array
     ) -> tuple[Array, Any]:
         """A Metropolis step on the centre with the components integrated out, then the components."""
 
         def weigh(fresh: Array) -> tuple[Array, Array]:
-            at, log_weight = self._offer_centre(subkey(key, "offer"), statistics, occupied, centre, fresh)
-            fits = jax.vmap(self._log_centre_fit, (0, None))(statistics, at)
+            at, log_weight = self.offer_centre(subkey(key, "offer"), statistics, occupied, centre, fresh)
+            fits = jax.vmap(self.log_centre_fit, (0, None))(statistics, at)
             return at, log_weight + jnp.where(occupied, fits, 0).sum()
 
         centres, log_weights = jax.vmap(weigh)(jnp.array([False, True]))
         log_ratio = log_weights[1] - log_weights[0]
         moved = jnp.where(jnp.log(uniform(subkey(key, "accept"))) < log_ratio, centres[1], centre)
         moved = jnp.where(jnp.isnan(log_ratio), jnp.nan, moved)  # So that it is reported, not rejected.
-        centre = jnp.where(occupied.any(), moved, self._prior_centre(subkey(key, "prior")))
-        return centre, self._draw_each(subkey(key, "components"), statistics, centre)
+        centre = jnp.where(occupied.any(), moved, self.draw_centre(subkey(key, "prior")))
+        return centre, self.draw_slots(subkey(key, "components"), statistics, centre)
 
-    def _log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
+    def log_centre_fit(self, statistics: Any, centre: Array) -> Scalar:
         return self.log_marginal(statistics, centre)
 
-    def _log_centre_prior(self, centre: Array) -> Scalar:
+    def log_centre_prior(self, centre: Array) -> Scalar:
         return self.centre_prior().log_prob(centre).sum()
 
-    def _prior_centre(self, key: PRNGKeyArray) -> Array:
+    def draw_centre(self, key: PRNGKeyArray) -> Array:
         return self.centre_prior().sample(key)
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
-        return self._prior_centre(key)
+    def starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
+        return self.draw_centre(key)
 
-    def _offer_centre(
+    def offer_centre(
         self,
         key: PRNGKeyArray,
         statistics: Any,
@@ -341,4 +347,4 @@ class CentredFamily(Family):
     ) -> tuple[Array, Scalar]:
         proposal = self.centre_proposal(statistics, members)
         centre = jnp.where(fresh, proposal.sample(key), kept)
-        return centre, self._log_centre_prior(centre) - proposal.log_prob(centre).sum()
+        return centre, self.log_centre_prior(centre) - proposal.log_prob(centre).sum()

@@ -10,15 +10,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro import distributions
 from numpyro.primitives import deterministic, sample
 
-from gazezoo.models import _linalg as linalg
-from gazezoo.models._blocks import Blocks
-from gazezoo.models._checks import is_traced, require_covariance, require_positive
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
+from gazezoo.models._base import linalg
+from gazezoo.models._base.blocks import Blocks
+from gazezoo.models._base.linalg import Matrix, Vector, apply, outer, product
 from gazezoo.models._families import wishart
 from gazezoo.models._families.family import CentredFamily, Point, Scalar, require_features
-from gazezoo.models._linalg import Matrix, Vector, apply, outer, product
-from gazezoo.models._numerics import segment_sum
-from gazezoo.models._random import normal, subkey
+from gazezoo.models.toolkit.checks import is_traced, require_covariance, require_positive
+from gazezoo.models.toolkit.numerics import segment_sum
+from gazezoo.models.toolkit.random import normal, subkey
 
 _WRITTEN_OUT = 5
 
@@ -110,7 +110,7 @@ class Gaussian(CentredFamily):
         require_features(points, len(self.centre_mean))
         super().check(points)
 
-    def _gather(
+    def gather_segments(
         self,
         points: Float[Array, "n features"],
         segment: Int[Array, " n"],
@@ -130,7 +130,7 @@ class Gaussian(CentredFamily):
         total, squares = totals(weighted, outer(weighted, deviation).reshape(number, dimension**2))
         return _corrected(sizes, rough, total, squares.reshape(-1, dimension, dimension))
 
-    def _gather_blocks(
+    def gather_blocks(
         self,
         points: Float[Array, "features blocks width"],
         blocks: Blocks,
@@ -138,7 +138,7 @@ class Gaussian(CentredFamily):
     ) -> Any:
         dimension = len(points)
         if dimension > _WRITTEN_OUT:
-            return super()._gather_blocks(points, blocks, weights)
+            return super().gather_blocks(points, blocks, weights)
         sizes, total = jnp.split(blocks.sums(weights, *(weights * x for x in points)), [1], -1)
         rough = total / _or_one(sizes)
         deviations = [x - blocks.spread(mean) for x, mean in zip(points, rough.T, strict=True)]
@@ -190,13 +190,13 @@ class Gaussian(CentredFamily):
         value = freedom * (self._prior_half_log_det() - spread) - size * per_point + self._slow_terms(size)
         return jnp.where(size > 0, value, 0)
 
-    def _log_split_ratio(self, a: Moments, b: Moments, centre: Vector) -> Scalar:
+    def log_split_ratio(self, a: Moments, b: Moments, centre: Vector) -> Scalar:
         """Measure each part's covariance M against the whole's.
 
         log det M is trace(M - I) less a second-order divergence. The traces of the two parts are
         summed algebraically, which removes the terms that grow with the number of points.
         """
-        whole, freedom = self._combine(a, b), self.degrees_of_freedom
+        whole, freedom = self.combine(a, b), self.degrees_of_freedom
         parts = jax.tree.map(lambda x, y: jnp.stack(jnp.broadcast_arrays(x, y)), a, b)
         root = linalg.whitener(self._typical_covariance(whole, centre))
         # Factored before it is whitened, so that rounding cannot make it indefinite.
@@ -232,7 +232,7 @@ class Gaussian(CentredFamily):
         spread = (self.mean_precision + size[..., None]) ** -0.5
         return Component(self._posterior_mean(statistics, centre) + spread * offset, root)
 
-    def _draw_state(
+    def draw_state(
         self, key: PRNGKeyArray, statistics: Moments, occupied: Bool[Array, " slots"], centre: Vector
     ) -> tuple[Vector, Component]:
         means, root = self.draw(key, statistics, centre)
@@ -258,25 +258,25 @@ class Gaussian(CentredFamily):
         deterministic("covariances", components.covariance)
         return components
 
-    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
         return points * linalg.diagonal(self.component_scale) ** -0.5
 
-    def _predictor(self, statistics: Moments, centre: Vector) -> tuple[Vector, Matrix, Scalar]:
+    def proposal_summary(self, statistics: Moments, centre: Vector) -> tuple[Vector, Matrix, Scalar]:
         root = linalg.whitener(self._typical_covariance(statistics, centre))
         return self._posterior_mean(statistics, centre), root, linalg.half_log_det(root)
 
-    def _log_predictive(self, predictor: tuple[Vector, Matrix, Scalar], point: Point) -> Scalar:
+    def log_proposal_fit(self, predictor: tuple[Vector, Matrix, Scalar], point: Point) -> Scalar:
         mean, root, height = predictor
         return height - linalg.squared_length(root, point - mean) / 2
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Vector:
+    def starting_centre(self, key: PRNGKeyArray, statistics: Moments) -> Vector:
         return jnp.where(statistics.size > 0, statistics.mean, self.centre_mean)
 
     def centre_prior(self) -> _Normal:
         factor = linalg.cholesky(self.centre_covariance)
         return _Normal(self.centre_mean, linalg.invert_lower(factor).mT, factor.mT)
 
-    def _log_centre_fit(self, statistics: Moments, centre: Vector) -> Float[Array, "*batch"]:
+    def log_centre_fit(self, statistics: Moments, centre: Vector) -> Float[Array, "*batch"]:
         root = linalg.whitener(self.component_scale + statistics.scatter)
         distance = linalg.squared_length(root, statistics.mean - centre)
         freedom = self.degrees_of_freedom + statistics.size
@@ -288,7 +288,7 @@ class Gaussian(CentredFamily):
         divisor = self._shrinkage(size) * (self.degrees_of_freedom + size)
         return _times(1 / divisor, self.component_scale + moments.scatter)
 
-    def _log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
+    def log_affinity(self, statistics: Moments, other: Moments) -> Scalar:
         covariance = self._centre_uncertainty(statistics) + self._centre_uncertainty(other)
         return linalg.log_normal(statistics.mean - other.mean, linalg.whitener(covariance))
 

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from gazezoo.models._checks import require_count
-from gazezoo.models._errors import InputError
-from gazezoo.models._sequences import Sequences
+from gazezoo.models import Channel, InputError, Sequences
+from gazezoo.models.toolkit.checks import require_count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +18,7 @@ class Inputs:
     columns in the order given. Points from before the start of a sequence are NaN.
 
     Attributes:
-        lags: How many earlier points of the sequence. Steps without gaze are passed over.
+        lags: How many earlier points of the sequence. Steps without one are passed over.
         columns: Names in `Sequences.columns`, each with its number of features.
     """
 
@@ -47,34 +45,19 @@ class Inputs:
         return row[..., :num_features], row[..., num_features:]
 
 
-def covariates_of(inputs: Inputs, data: Sequences) -> Float[Array, "gaze covariates"]:
-    """The columns at the steps with gaze."""
+def rows_of(inputs: Inputs, channel: Channel, data: Sequences) -> Float[Array, "items row"]:
+    """Return each point, followed by its inputs. A sequence is whole on its device, so none is fetched."""
+    if not inputs:
+        return channel.values
     for name, width in inputs.columns.items():
-        if name not in data.columns or data.columns[name].shape[-1] != width:
+        if data.channel(name).values.shape[1:] != (width,):
             raise InputError(
                 f"The emissions read the column {name!r}, of {width} features, and these data have no such "
                 f"column. Add it with data.with_columns({name}=...)."
             )
-    columns = (jnp.asarray(data.columns[name])[data.gaze_step] for name in inputs.columns)
-    return jnp.concatenate([data.gaze[:, :0], *columns], -1)
-
-
-def rows_of(inputs: Inputs, data: Sequences) -> Float[Array, "gaze row"]:
-    """Each point, followed by its inputs. A sequence is whole on its device, so none is fetched."""
-    if not inputs:
-        return data.gaze
-    position = data._gaze_timeline.position[:, None]
+    points, position = channel.values, channel.timeline.position[:, None]
     earlier = (
-        jnp.where(position >= lag, jnp.roll(data.gaze, lag, 0), jnp.nan) for lag in range(1, inputs.lags + 1)
+        jnp.where(position >= lag, jnp.roll(points, lag, 0), jnp.nan) for lag in range(1, inputs.lags + 1)
     )
-    return jnp.concatenate([data.gaze, *earlier, covariates_of(inputs, data)], -1)
-
-
-def require_covariates(inputs: Inputs, data: Sequences) -> None:
-    covariates_of(inputs, data)
-    for name in inputs.columns:
-        if gaps := np.isnan(np.asarray(data.columns[name])[np.asarray(data.gaze_step)]).any(1).sum():
-            raise InputError(
-                f"The emissions read the column {name!r}, which is missing at {gaps} steps with gaze. "
-                "Fill it in, or mark those steps with has_gaze."
-            )
+    columns = (jnp.asarray(data.column(name))[channel.step] for name in inputs.columns)
+    return jnp.concatenate([points, *earlier, *columns], -1)

@@ -14,16 +14,16 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.primitives import sample
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.family import Family, Members, Point, Scalar, require_features
 from gazezoo.models._families.slice_step import slice_step
-from gazezoo.models._random import numbered_keys, subkey
+from gazezoo.models.toolkit.random import numbered_keys, subkey
 
 Named = dict[str, Array]
 _BRACKET = 2.0
 
 
-def _is_angle(prior: Distribution) -> bool:
+def is_angle(prior: Distribution) -> bool:
     return isinstance(getattr(prior.support, "base_constraint", prior.support), type(constraints.circular))
 
 
@@ -90,7 +90,7 @@ class NumPyroFamily(Family):
 
         def build(key: PRNGKeyArray) -> None:
             inputs = jnp.zeros(self.inputs().size(points.shape[1]))
-            laws.append(self._law(self._component(self._prior_centre(key)), inputs))
+            laws.append(self._law(self._component(self.draw_centre(key)), inputs))
 
         try:
             jax.eval_shape(build, jax.random.key(0))
@@ -132,7 +132,7 @@ class NumPyroFamily(Family):
         free = {}
         for name, prior in self.priors().items():
             value = jnp.asarray(prior.sample(subkey(key, name)), float)
-            free[name] = value if _is_angle(prior) else biject_to(prior.support).inv(value)
+            free[name] = value if is_angle(prior) else biject_to(prior.support).inv(value)
         # A vague prior's draw may round to the edge of its support.
         largest = -np.log(np.finfo(jnp.result_type(float)).tiny)
         return {
@@ -147,46 +147,46 @@ class NumPyroFamily(Family):
     def _component(self, centre: Array) -> Named:
         free = self._unravel(centre)
         return {
-            name: _wrapped(free[name]) if _is_angle(prior) else biject_to(prior.support)(free[name])
+            name: _wrapped(free[name]) if is_angle(prior) else biject_to(prior.support)(free[name])
             for name, prior in self.priors().items()
         }
 
-    def _prior_centre(self, key: PRNGKeyArray) -> Array:
+    def draw_centre(self, key: PRNGKeyArray) -> Array:
         return ravel_pytree(self._free_draw(key))[0]
 
-    def _log_centre_prior(self, centre: Array) -> Scalar:
+    def log_centre_prior(self, centre: Array) -> Scalar:
         free, values, total = self._unravel(centre), self._component(centre), jnp.zeros(())
         for name, prior in self.priors().items():
             total += jnp.sum(prior.log_prob(values[name]))
-            if not _is_angle(prior):
+            if not is_angle(prior):
                 total += jnp.sum(biject_to(prior.support).log_abs_det_jacobian(free[name], values[name]))
         return total
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
-        return self._prior_centre(key)
+    def starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:
+        return self.draw_centre(key)
 
-    def _log_marginal(self, statistics: Any, centre: Array) -> Scalar:
+    def log_marginal_around(self, statistics: Any, centre: Array) -> Scalar:
         return jnp.zeros(())
 
-    def _log_unsummarised(self, centre: Array, point: Point) -> Scalar:
+    def log_unsummarised(self, centre: Array, point: Point) -> Scalar:
         return self.log_density(self._component(centre), point)
 
-    def _draw(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Named:
+    def draw_around(self, key: PRNGKeyArray, statistics: Any, centre: Array) -> Named:
         return self._component(centre)
 
-    def _move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
+    def move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
         """One entry at a time, in all states at once. The gap between two prior draws sets the bracket.
 
         A state without points is drawn from the prior.
         """
-        draws = jax.vmap(self._prior_centre)(numbered_keys(subkey(key, "prior"), 2 * len(centres)))
+        draws = jax.vmap(self.draw_centre)(numbered_keys(subkey(key, "prior"), 2 * len(centres)))
         is_empty = (members.total(jnp.ones(len(members.rows))) == 0)[:, None]
         widths = jnp.where(is_empty, 0, _BRACKET * jnp.abs(draws[::2] - draws[1::2]))
         centres = jnp.where(is_empty, draws[::2], centres)
 
         def log_terms(centres: Array) -> tuple[Array, Array]:
             own = jax.tree.map(lambda x: x[members.state], jax.vmap(self._component)(centres))
-            return jax.vmap(self._log_centre_prior)(centres), jax.vmap(self.log_density)(own, members.rows)
+            return jax.vmap(self.log_centre_prior)(centres), jax.vmap(self.log_density)(own, members.rows)
 
         def move_entry(entry: Array, centres: Array) -> Array:
             prior, fits = log_terms(centres)
@@ -205,7 +205,7 @@ class NumPyroFamily(Family):
 
         def rewound(centre: Array) -> Array:
             free = self._unravel(centre).items()
-            return ravel_pytree({name: _wrapped(x) if _is_angle(priors[name]) else x for name, x in free})[0]
+            return ravel_pytree({name: _wrapped(x) if is_angle(priors[name]) else x for name, x in free})[0]
 
         return jax.vmap(rewound)(moved)
 

@@ -9,13 +9,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import Gamma
 from numpyro.primitives import sample
 
-from gazezoo.models._checks import require_positive
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
 from gazezoo.models._families.scales import require_shape, typical_points, with_given
-from gazezoo.models._numerics import stirling_remainder
-from gazezoo.models._random import log_gamma
 from gazezoo.models._sequences import Sequences
+from gazezoo.models.toolkit.checks import require_positive
+from gazezoo.models.toolkit.numerics import stirling_remainder
+from gazezoo.models.toolkit.random import log_gamma
 
 PerFeature = Float[Array, " features"]
 
@@ -57,9 +57,9 @@ class Poisson(Family):
     prior_rate: PerFeature
 
     @classmethod
-    def for_data(cls, data: Sequences, **prior: Any) -> Self:
+    def for_data(cls, data: Sequences, *, channel: str = "gaze", **prior: Any) -> Self:
         """An exponential prior whose mean is that of the counts. `prior` may set either field."""
-        mean = typical_points(data).mean(0)
+        mean = typical_points(data, channel).mean(0)
         defaults = {"prior_shape": np.ones_like(mean), "prior_rate": 1 / np.where(mean > 0, mean, 1)}
         values = with_given(cls.__name__, defaults, prior)
         if "prior_rate" not in prior:
@@ -93,10 +93,10 @@ class Poisson(Family):
     def log_marginal(self, statistics: Totals) -> Scalar:
         return statistics.log_base + self._log_gain(statistics, self.prior_shape / self.prior_rate).sum()
 
-    def _log_split_ratio(self, a: Totals, b: Totals, centre: Array) -> Scalar:
+    def log_split_ratio(self, a: Totals, b: Totals, centre: Array) -> Scalar:
         """Any rate will do, and at the pooled one no term grows with the counts."""
-        whole = self._combine(a, b)
-        at = self._predictor(whole, centre).rate
+        whole = self.combine(a, b)
+        at = self.proposal_summary(whole, centre).rate
         return (self._log_gain(a, at) + self._log_gain(b, at) - self._log_gain(whole, at)).sum()
 
     def draw(self, key: PRNGKeyArray, statistics: Totals) -> Rates:
@@ -117,11 +117,11 @@ class Poisson(Family):
         law = Gamma(self.prior_shape, self.prior_rate).expand((*shape, len(self.prior_shape)))
         return Rates(sample("rates", law.to_event()))
 
-    def _coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n features"]:
         return jnp.sqrt(points)
 
-    def _predictor(self, statistics: Totals, centre: Array) -> Rates:
+    def proposal_summary(self, statistics: Totals, centre: Array) -> Rates:
         return Rates(jnp.divide(*self._posterior(statistics)))
 
-    def _log_predictive(self, predictor: Rates, point: Point) -> Scalar:
+    def log_proposal_fit(self, predictor: Rates, point: Point) -> Scalar:
         return self.log_density(predictor, point)

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gazezoo.models._checks import is_traced
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.family import Family
 from gazezoo.models._families.gaussian import Moments
 from gazezoo.models._families.product import Product
+from gazezoo.models.toolkit.checks import is_traced
 
 _SAMPLE = 16
 
@@ -18,7 +18,7 @@ def require_pooling(family: Family, rows: Float[Array, "n row"]) -> None:
     """The samplers pool statistics with `combine`, for all components at once, and not with `summarise`."""
     name = type(family).__name__
     if isinstance(family, Product):
-        for part, own in family._rows(rows)[0].items():
+        for part, own in family.part_rows(rows)[0].items():
             require_pooling(family.parts[part], own)
     if type(family).combine is Family.combine:
         shapes = jax.eval_shape(family.statistics, jax.ShapeDtypeStruct(rows.shape[1:], rows.dtype))

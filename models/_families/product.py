@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.handlers import scope
 
-from gazezoo.models._blocks import Blocks
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
+from gazezoo.models._base.blocks import Blocks
 from gazezoo.models._families.family import (
     CentredFamily,
     CentreLaw,
@@ -23,7 +23,7 @@ from gazezoo.models._families.family import (
     require_features,
 )
 from gazezoo.models._families.inputs import Inputs
-from gazezoo.models._random import subkey
+from gazezoo.models.toolkit.random import subkey
 
 Parts = dict[str, Any]
 Features = int | Sequence[int]
@@ -48,10 +48,10 @@ class _CentrePrior(NamedTuple):
     family: "Product"
 
     def sample(self, key: PRNGKeyArray) -> Array:
-        return _joined(self.family._each(lambda part, key: part._prior_centre(key), self.family._keys(key)))
+        return _joined(self.family._each(lambda part, key: part.draw_centre(key), self.family._keys(key)))
 
     def log_prob(self, value: Array) -> Array:
-        return self.family._sum(lambda part, own: part._log_centre_prior(own), self.family._centres(value))
+        return self.family._sum(lambda part, own: part.log_centre_prior(own), self.family._centres(value))
 
 
 class Product(CentredFamily):
@@ -124,7 +124,7 @@ class Product(CentredFamily):
         return {name: subkey(key, f"part {name}") for name in self.parts}
 
     def _centres(self, centre: Array) -> Parts:
-        shapes = self._each(lambda part: jax.eval_shape(part._prior_centre, jax.random.key(0)))
+        shapes = self._each(lambda part: jax.eval_shape(part.draw_centre, jax.random.key(0)))
         found, start = {}, 0
         for name, shape in sorted(shapes.items()):
             found[name] = centre[..., start : start + shape.size].reshape(*centre.shape[:-1], *shape.shape)
@@ -147,8 +147,8 @@ class Product(CentredFamily):
 
         return self._each(places, dict(self.features))
 
-    def _rows(self, rows: Float[Array, "*batch row"]) -> tuple[Parts, Parts]:
-        """Each part's rows, with zeros where it is missing, and whether it is present."""
+    def part_rows(self, rows: Float[Array, "*batch row"]) -> tuple[Parts, Parts]:
+        """Return each part's rows, with zeros where it is missing, and whether it is present."""
         own = {name: rows[..., places] for name, places in self._places().items()}
         present = self._each(lambda part, x: ~jnp.isnan(part.inputs().split(x)[0]).all(-1), own)
         return {name: jnp.where(present[name][..., None], x, 0) for name, x in own.items()}, present
@@ -157,27 +157,27 @@ class Product(CentredFamily):
         def term(part: Family, own: Any, row: Array, present: Array) -> Scalar:
             return jnp.where(present, call(part, own, row), 0)
 
-        return self._sum(term, given, *self._rows(point))
+        return self._sum(term, given, *self.part_rows(point))
 
     def statistics(self, point: Point) -> Parts:
         def of_part(part: Family, row: Array, present: Array) -> Any:
             return jax.tree.map(lambda x: jnp.where(present, x, 0), part.statistics(row))
 
-        return self._each(of_part, *self._rows(point))
+        return self._each(of_part, *self.part_rows(point))
 
     def combine(self, a: Parts, b: Parts) -> Parts:
-        return self._each(lambda part, *own: part._combine(*own), a, b)
+        return self._each(lambda part, *own: part.combine(*own), a, b)
 
     def log_marginal(self, statistics: Parts, centre: Array | None = None) -> Scalar:
         if centre is None:
             return self._sum(lambda part, own: part.log_marginal(own), statistics)
-        return self._sum(lambda part, *own: part._log_marginal(*own), statistics, self._centres(centre))
+        return self._sum(lambda part, *own: part.log_marginal_around(*own), statistics, self._centres(centre))
 
     def draw(self, key: PRNGKeyArray, statistics: Parts, centre: Array | None = None) -> Parts:
         if centre is None:
             return self._each(lambda part, *own: part.draw(*own), self._keys(key), statistics)
         return self._each(
-            lambda part, *own: part._draw(*own), self._keys(key), statistics, self._centres(centre)
+            lambda part, *own: part.draw_around(*own), self._keys(key), statistics, self._centres(centre)
         )
 
     def log_density(self, component: Parts, point: Point) -> Scalar:
@@ -189,7 +189,7 @@ class Product(CentredFamily):
         row = row if inputs is None else row.at[size:].set(inputs)
 
         def of_part(part: Family, key: PRNGKeyArray, own: Any, places: np.ndarray) -> Point:
-            return part._simulate(key, own, part.inputs().split(row[places])[1])
+            return part.simulate_given(key, own, part.inputs().split(row[places])[1])
 
         points = self._each(of_part, self._keys(key), component, self._places())
         order = np.argsort([number for _, numbers in self.features for number in numbers])
@@ -201,7 +201,7 @@ class Product(CentredFamily):
     def numpyro_prior(self, shape: tuple[int, int]) -> Parts:
         return {name: scope(part.numpyro_prior, name, ".")(shape) for name, part in self.parts.items()}
 
-    def _gather(
+    def gather_segments(
         self,
         points: Float[Array, "n row"],
         segment: Int[Array, " n"],
@@ -209,56 +209,54 @@ class Product(CentredFamily):
         weights: Float[Array, " n"] | None = None,
     ) -> Parts:
         def of_part(part: Family, rows: Array, present: Array) -> Any:
-            return part._gather(rows, jnp.where(present, segment, size), size, weights)
+            return part.gather_segments(rows, jnp.where(present, segment, size), size, weights)
 
-        return self._each(of_part, *self._rows(points))
+        return self._each(of_part, *self.part_rows(points))
 
-    def _gather_blocks(
+    def gather_blocks(
         self, points: Float[Array, "row blocks width"], blocks: Blocks, weights: Float[Array, "blocks width"]
     ) -> Parts:
         def of_part(part: Family, rows: Array, present: Array) -> Any:
-            return part._gather_blocks(jnp.moveaxis(rows, -1, 0), blocks, jnp.where(present, weights, 0))
+            return part.gather_blocks(jnp.moveaxis(rows, -1, 0), blocks, jnp.where(present, weights, 0))
 
-        return self._each(of_part, *self._rows(jnp.moveaxis(points, 0, -1)))
+        return self._each(of_part, *self.part_rows(jnp.moveaxis(points, 0, -1)))
 
-    def _draw_state(
+    def draw_state(
         self, key: PRNGKeyArray, statistics: Parts, occupied: Bool[Array, " slots"], centre: Array
     ) -> tuple[Array, Parts]:
         drawn = self._each(
-            lambda part, key, own, centre: part._draw_state(key, own, occupied, centre),
+            lambda part, key, own, centre: part.draw_state(key, own, occupied, centre),
             self._keys(key),
             statistics,
             self._centres(centre),
         )
         return _joined({name: x[0] for name, x in drawn.items()}), {name: x[1] for name, x in drawn.items()}
 
-    def _log_split_ratio(self, a: Parts, b: Parts, centre: Array) -> Scalar:
-        return self._sum(lambda part, *own: part._log_split_ratio(*own), a, b, self._centres(centre))
+    def log_split_ratio(self, a: Parts, b: Parts, centre: Array) -> Scalar:
+        return self._sum(lambda part, *own: part.log_split_ratio(*own), a, b, self._centres(centre))
 
-    def _coordinates(self, points: Float[Array, "n row"]) -> Float[Array, "n coordinates"]:
+    def proposal_coordinates(self, points: Float[Array, "n row"]) -> Float[Array, "n coordinates"]:
         def of_part(part: Family, rows: Array, present: Array) -> Array:
-            return jnp.where(present[:, None], part._coordinates(rows), jnp.nan)
+            return jnp.where(present[:, None], part.proposal_coordinates(rows), jnp.nan)
 
-        return jnp.concatenate(list(self._each(of_part, *self._rows(points)).values()), -1)
+        return jnp.concatenate(list(self._each(of_part, *self.part_rows(points)).values()), -1)
 
-    def _predictor(self, statistics: Parts, centre: Array) -> Parts:
-        return self._each(lambda part, *own: part._predictor(*own), statistics, self._centres(centre))
+    def proposal_summary(self, statistics: Parts, centre: Array) -> Parts:
+        return self._each(lambda part, *own: part.proposal_summary(*own), statistics, self._centres(centre))
 
-    def _log_predictive(self, predictor: Parts, point: Point) -> Scalar:
-        return self._sum_present(lambda part, *own: part._log_predictive(*own), predictor, point)
+    def log_proposal_fit(self, predictor: Parts, point: Point) -> Scalar:
+        return self._sum_present(lambda part, *own: part.log_proposal_fit(*own), predictor, point)
 
-    def _log_affinity(self, statistics: Parts, other: Parts) -> Scalar:
-        return self._sum(lambda part, *own: part._log_affinity(*own), statistics, other)
+    def log_affinity(self, statistics: Parts, other: Parts) -> Scalar:
+        return self._sum(lambda part, *own: part.log_affinity(*own), statistics, other)
 
-    def _log_centre_fit(self, statistics: Parts, centre: Array) -> Scalar:
-        return self._sum(lambda part, *own: part._log_centre_fit(*own), statistics, self._centres(centre))
+    def log_centre_fit(self, statistics: Parts, centre: Array) -> Scalar:
+        return self._sum(lambda part, *own: part.log_centre_fit(*own), statistics, self._centres(centre))
 
-    def _starting_centre(self, key: PRNGKeyArray, statistics: Parts) -> Array:
-        return _joined(
-            self._each(lambda part, *own: part._starting_centre(*own), self._keys(key), statistics)
-        )
+    def starting_centre(self, key: PRNGKeyArray, statistics: Parts) -> Array:
+        return _joined(self._each(lambda part, *own: part.starting_centre(*own), self._keys(key), statistics))
 
-    def _offer_centre(
+    def offer_centre(
         self,
         key: PRNGKeyArray,
         statistics: Parts,
@@ -267,7 +265,7 @@ class Product(CentredFamily):
         fresh: Bool[Array, ""],
     ) -> tuple[Array, Scalar]:
         offers = self._each(
-            lambda part, key, own, kept: part._offer_centre(key, own, members, kept, fresh),
+            lambda part, key, own, kept: part.offer_centre(key, own, members, kept, fresh),
             self._keys(key),
             statistics,
             self._centres(kept),
@@ -275,15 +273,13 @@ class Product(CentredFamily):
         centre = _joined({name: x[0] for name, x in offers.items()})
         return centre, self._sum(lambda part, offer: offer[1], offers)
 
-    def _log_unsummarised(self, centre: Array, point: Point) -> Scalar:
-        return self._sum_present(
-            lambda part, *own: part._log_unsummarised(*own), self._centres(centre), point
-        )
+    def log_unsummarised(self, centre: Array, point: Point) -> Scalar:
+        return self._sum_present(lambda part, *own: part.log_unsummarised(*own), self._centres(centre), point)
 
-    def _move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
+    def move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
         def of_part(part: Family, key: PRNGKeyArray, own: Array, rows: Array, present: Array) -> Array:
             seen = Members(rows, members.state, lambda x: members.total(jnp.where(present, x, 0)))
-            return part._move_centres(key, own, seen)
+            return part.move_centres(key, own, seen)
 
-        moved = self._each(of_part, self._keys(key), self._centres(centres), *self._rows(members.rows))
+        moved = self._each(of_part, self._keys(key), self._centres(centres), *self.part_rows(members.rows))
         return _joined(moved, 1)

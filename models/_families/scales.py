@@ -7,19 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gazezoo.models._checks import as_numbers, is_traced, require_choice
-from gazezoo.models._errors import InputError
-from gazezoo.models._outliers import without_outliers
-from gazezoo.models._sequences import Sequences
+from gazezoo.models import InputError
+from gazezoo.models._base.outliers import without_outliers
+from gazezoo.models._sequences import Sequences, require_sequences
+from gazezoo.models.toolkit.checks import as_numbers, is_traced, require_choice
 
 
-def typical_points(data: Sequences) -> Float[np.ndarray, "n features"]:
-    """The points that lack no feature and have no outlier, or one point of zeros if there are none."""
-    if not isinstance(data, Sequences):
-        raise InputError(f"Expected Sequences, not {type(data).__name__}. Use Sequences.from_arrays.")
-    points = np.asarray(data.gaze, float)
-    points = without_outliers(points[~np.isnan(points).any(1)])
-    return points if len(points) else np.zeros((1, data.num_features))
+def typical_points(data: Sequences, channel: str) -> Float[np.ndarray, "n features"]:
+    """Return the points that lack no feature and have no outlier, or one of zeros if there are none."""
+    require_sequences(data)
+    points = np.asarray(data.channel(channel).values, float)
+    kept = without_outliers(points[~np.isnan(points).any(1)])
+    return kept if len(kept) else np.zeros((1, points.shape[1]))
 
 
 def mean_and_variance(points: Float[np.ndarray, "n features"]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from gazezoo.models._random import subkey, uniform
+from gazezoo.models.toolkit.random import subkey, uniform
 
 _MOST_TRIES = 60
 Numbers = Float[Array, " n"]

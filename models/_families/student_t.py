@@ -9,10 +9,10 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions
 from numpyro.distributions import Distribution, Gamma, LogNormal, Normal
 
-from gazezoo.models._checks import require_positive
 from gazezoo.models._families.numpyro_family import NumPyroFamily
 from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
 from gazezoo.models._sequences import Sequences
+from gazezoo.models.toolkit.checks import require_positive
 
 
 class StudentT(NumPyroFamily):
@@ -31,9 +31,9 @@ class StudentT(NumPyroFamily):
     mean_df: Float[ArrayLike, ""] = 10.0
 
     @classmethod
-    def for_data(cls, data: Sequences, **prior: Any) -> Self:
+    def for_data(cls, data: Sequences, *, channel: str = "gaze", **prior: Any) -> Self:
         """Locations spread as the bulk of the data do, and scales a third of that. `prior` sets any field."""
-        points = typical_points(data)
+        points = typical_points(data, channel)
         low, middle, high = np.quantile(points, [0.025, 0.5, 0.975], 0)
         spread = np.where(high > low, (high - low) / 4, np.sqrt(mean_and_variance(points)[1]))
         defaults = {"loc_mean": middle, "loc_spread": spread, "typical_scale": spread / 3, "mean_df": 10.0}

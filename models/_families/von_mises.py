@@ -9,11 +9,11 @@ from jaxtyping import Array, Float
 from numpyro import distributions
 from numpyro.distributions import Distribution, LogNormal
 
-from gazezoo.models._checks import require_positive
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._families.numpyro_family import NumPyroFamily
 from gazezoo.models._families.scales import require_shape, typical_points, with_given
 from gazezoo.models._sequences import Sequences
+from gazezoo.models.toolkit.checks import require_positive
 
 _ALL_BUT_FLAT = 0.01
 
@@ -30,9 +30,9 @@ class VonMises(NumPyroFamily):
     typical_concentration: Float[Array, " features"]
 
     @classmethod
-    def for_data(cls, data: Sequences, **prior: Any) -> Self:
+    def for_data(cls, data: Sequences, *, channel: str = "gaze", **prior: Any) -> Self:
         """By default `typical_concentration` is 4, which is a spread of about 30 degrees."""
-        defaults = {"typical_concentration": np.full(typical_points(data).shape[1], 4.0)}
+        defaults = {"typical_concentration": np.full(typical_points(data, channel).shape[1], 4.0)}
         return cls(**with_given(cls.__name__, defaults, prior))
 
     def __check_init__(self) -> None:

@@ -6,10 +6,10 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Chi2, Normal
 from numpyro.primitives import sample
 
-from gazezoo.models import _linalg as linalg
-from gazezoo.models._linalg import Matrix, Vector
-from gazezoo.models._numerics import stirling_remainder
-from gazezoo.models._random import log_gamma, subkey
+from gazezoo.models._base import linalg
+from gazezoo.models._base.linalg import Matrix, Vector
+from gazezoo.models.toolkit.numerics import stirling_remainder
+from gazezoo.models.toolkit.random import log_gamma, subkey
 
 
 def slow_terms(freedom: ArrayLike, size: Float[Array, "*batch"], dimension: int) -> Float[Array, "*batch"]:

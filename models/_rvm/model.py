@@ -14,11 +14,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from numpyro import handlers
 from numpyro.infer.util import log_density
 
-from gazezoo.models._checks import require_positive
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.labels import MultinomialProbit
 from gazezoo.models._rvm.probit import class_log_probabilities
+from gazezoo.models.toolkit.checks import require_positive
 
 Sites = Mapping[str, Array]
 

@@ -32,7 +32,7 @@ from gazezoo._fit.summaries import label_shares
 from gazezoo._fit.trust import judge
 from gazezoo._report import fit_report
 from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, MoveInfo, SplitMerge, Start
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import (
     Capacity,
     DPMixture,
@@ -48,7 +48,7 @@ from gazezoo.models import (
     compose,
 )
 from gazezoo.models._phase import predictive
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models._variables import Labels
 from support import saved_runs
 from support.families import Poisson
 
@@ -325,7 +325,7 @@ def test_each_form_of_array_is_understood(data, lengths, features):
 def test_a_count_matrix_keeps_every_word_and_every_document(form):
     counts = np.array([[2, 0, 1, 0], [0, 0, 0, 0], [1, 3, 0, 0]])
     data, found = as_sequences(form(counts), HDPTopics), np.zeros_like(counts)
-    np.add.at(found, (data._timeline.sequence[data.phrase_step], data.words), 1)
+    np.add.at(found, (data.timeline.sequence[data.phrase_step], data.words), 1)
     np.testing.assert_array_equal(found, counts)
     assert (data.num_sequences, data.vocabulary_size) == (3, 4)
 

@@ -17,7 +17,7 @@ from gazezoo._speech import lead as scan
 from gazezoo._speech.count_tables import CountTables
 from gazezoo.features import align
 from gazezoo.features._looks import Looks
-from gazezoo.inference._phase.shards import Shards
+from gazezoo.inference._drivers.shards import Shards
 from support.speech import AREAS, NOUNS, simulate
 
 pytestmark = pytest.mark.xdist_group("saved runs")

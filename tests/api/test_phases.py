@@ -23,9 +23,9 @@ from gazezoo._fit.tables import build_tables
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
-from gazezoo.inference._phase.sweep import Draw
+from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Sequences
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models._variables import Labels
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)

@@ -143,7 +143,7 @@ def test_simulated_gaze_and_words_have_the_draws_exact_moments(fit):
     found, data, draw = replicates.replicate(only_representative(fit)), fit.data, fit._labeller.draw
     phase, gaze, words = np.asarray(draw.labels.phase), draw.parameters.gaze, draw.parameters.words
 
-    context = np.asarray(data.context)[np.asarray(data._timeline.sequence)[np.asarray(data.phrase_step)]]
+    context = np.asarray(data.context)[np.asarray(data.timeline.sequence)[np.asarray(data.phrase_step)]]
     topics = softmax(
         np.asarray(words.log_topic_weights, float)[context, phase[np.asarray(data.phrase_step)], :-1], -1
     )
@@ -193,7 +193,7 @@ def test_a_large_study_is_checked_on_a_sample_of_whole_trials(fit, monkeypatch):
     found = replicates.replicate(fit)
     kept = np.unique(found.gaze_trial)
     assert found.num_trials == len(kept) < fit.data.num_sequences
-    word_trial = np.asarray(fit.data._timeline.sequence)[np.asarray(fit.data.phrase_step)]
+    word_trial = np.asarray(fit.data.timeline.sequence)[np.asarray(fit.data.phrase_step)]
     assert found.words[0].tolist() == np.asarray(fit.data.words)[np.isin(word_trial, kept)].tolist()
 
 

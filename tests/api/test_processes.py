@@ -21,7 +21,7 @@ from gazezoo._cli.main import app
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.inference import Start
-from gazezoo.inference._phase.on_mesh import OnMesh
+from gazezoo.inference._drivers.on_mesh import OnMesh
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=3)
 PHASES = "phases", "--words", "words.csv", "--chains", "2", "--topics", "5", "--warmup", "10"

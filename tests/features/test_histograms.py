@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._scanpath_events import BUILT_IN, EventSource, resolve_sources, with_gaze_shifts
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def table(**columns):

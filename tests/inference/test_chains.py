@@ -13,9 +13,9 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, Start, draw_parameters
-from gazezoo.inference._phase.chains import _enlarged, run_chains
+from gazezoo.inference._drivers.chains import _enlarged, run_chains
 from gazezoo.inference._phase.restart import grow
-from gazezoo.inference._phase.start import initial_state
+from gazezoo.inference._kernels.start import initial_state
 from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences
 from support.studies import small_study
 
@@ -43,7 +43,7 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
     with jax.enable_x64(), pytest.MonkeyPatch.context() as patch:
         # One large step of growth, since each size is compiled.
         patch.setattr(
-            "gazezoo.inference._phase.chains._enlarged", lambda capacity, axes: full.append(axes) or large
+            "gazezoo.inference._drivers.chains._enlarged", lambda capacity, axes: full.append(axes) or large
         )
         data, full, large = small_study(), [], Capacity(states=40, components=36, topics=44)
         grown, roomy = run(small), run(large)

@@ -6,7 +6,7 @@ import pytest
 
 from gazezoo import RVMClassifier
 from gazezoo.inference import Beam, _code_memory, run_chains
-from gazezoo.inference._code_memory import count_maps, make_room_to_compile
+from gazezoo.inference._drivers.code_memory import count_maps, make_room_to_compile
 from gazezoo.models import DPMixture, Sequences
 
 pytestmark = pytest.mark.skipif(not _code_memory._LIMIT.exists(), reason="only Linux has the limit")

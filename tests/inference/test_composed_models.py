@@ -99,13 +99,13 @@ def test_phases_start_where_a_stream_puts_them_only_if_it_tells_them_apart():
     def first_phases(contrast):
         data, truth = study(contrast)
         begun = Beam(compose(data, phases=2, speed=Observed())).init(KEY, 0, None, (data,), {})
-        steps = data._timeline
+        steps = data.timeline
         return begun.chain.labels.phase, truth[steps.sequence, steps.position], data
 
     found, truth, _ = first_phases(3.0)
     assert abs(np.mean(found == truth) - 0.5) > 0.4
     found, _, data = first_phases(0.0)
-    steps = data._timeline
+    steps = data.timeline
     np.testing.assert_array_equal(found, 2 * steps.position // data.lengths[steps.sequence])
 
 

@@ -60,7 +60,7 @@ class Overconfident(Autoregressive):
 
 
 class NoJacobian(StudentT):
-    def _log_centre_prior(self, centre):
+    def log_centre_prior(self, centre):
         values = self._component(centre)
         return sum(prior.log_prob(values[name]).sum() for name, prior in self.priors().items())
 

@@ -15,10 +15,10 @@ from gazezoo.inference import (
     switch,
     update_concentrations,
 )
-from gazezoo.inference._phase.state_labels import draw_states_and_components
+from gazezoo.models._streams.states.labels import draw_states_and_components
 from gazezoo.models import Capacity, ChainState, NestedHMM, Sequences, _numerics
-from gazezoo.models._phase.emissions import component_statistics
-from gazezoo.models._phase.variables import Labels, SharedStates
+from gazezoo.models.toolkit.emissions import component_statistics
+from gazezoo.models._variables import Labels, SharedStates
 
 KEY = jax.random.key(0)
 SHAPE, ROOM = (2000, 500), Capacity(states=8, components=6)

@@ -32,8 +32,8 @@ from gazezoo.models import (
     StickyHMM,
 )
 from gazezoo.models._phase import sites
-from gazezoo.models._phase.predictive import log_evidence
-from gazezoo.models._phase.variables import forget_empty_slots
+from gazezoo.models._model.scoring import log_evidence
+from gazezoo.models._variables import forget_empty_slots
 from support.prior import draw_prior, priors_around_settings, small_model, with_observations
 
 KEY = jax.random.key(0)

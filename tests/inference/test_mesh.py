@@ -13,11 +13,11 @@ from jax.sharding import Mesh
 from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains, switch
 from gazezoo.inference._phase import chains, on_mesh
-from gazezoo.inference._phase.chains import _enlarged
-from gazezoo.inference._phase.readout import SweepReadout
-from gazezoo.inference._phase.shards import Shards
+from gazezoo.inference._drivers.chains import _enlarged
+from gazezoo.inference._drivers.readout import SweepReadout
+from gazezoo.inference._drivers.shards import Shards
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models._variables import Labels
 from support.comparisons import require_same
 from support.studies import small_study
 
@@ -76,7 +76,7 @@ def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
     shards, found = Shards(data, parts), []
     for index in range(parts):
         part = jax.tree.map(lambda x, index=index: x[index], shards.data)
-        real, steps, word_step = part._shard.real, part._timeline, part.phrase_step[part.word_phrase]
+        real, steps, word_step = part._shard.real, part.timeline, part.phrase_step[part.word_phrase]
         assert (real[0], real[-1]) == (True, False)
         assert (len(part.phrase_step) == part.num_words) == (topic_per == "word")
         np.testing.assert_array_equal(steps.lanes.ravel()[steps.cell] == np.arange(steps.size), real)

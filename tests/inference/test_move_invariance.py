@@ -65,13 +65,13 @@ def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
 
 @pytest.mark.matrix
 def test_switch_without_the_centres_proposal_density_is_caught(monkeypatch):
-    right = Gaussian._offer_centre
+    right = Gaussian.offer_centre
 
     def careless(self, *arguments):
         centre, _ = right(self, *arguments)
-        return centre, self._log_centre_prior(centre)
+        return centre, self.log_centre_prior(centre)
 
-    monkeypatch.setattr(Gaussian, "_offer_centre", careless)
+    monkeypatch.setattr(Gaussian, "offer_centre", careless)
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 

@@ -137,11 +137,11 @@ class Combining(Wrapped):
 
 
 class WrongShortcuts(UnitNormal):
-    def _log_split_ratio(self, a, b, centre):
-        return super()._log_split_ratio(a, b, centre) + 0.05
+    def log_split_ratio(self, a, b, centre):
+        return super().log_split_ratio(a, b, centre) + 0.05
 
-    def _log_centre_fit(self, statistics, centre):
-        return 2 * super()._log_centre_fit(statistics, centre)
+    def log_centre_fit(self, statistics, centre):
+        return 2 * super().log_centre_fit(statistics, centre)
 
 
 def test_what_the_samplers_call_is_held_against_the_public_methods():

@@ -8,7 +8,7 @@ import pytest
 
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains
 from gazezoo.inference._phase import rounding
-from gazezoo.inference._phase.shards import round_up
+from gazezoo.inference._drivers.shards import round_up
 from gazezoo.models import Capacity, DPMixture, HDPTopics, NestedHMM, PhaseHMM, Sequences, StickyHMM
 from support.comparisons import require_same
 
@@ -68,7 +68,7 @@ def test_padding_changes_no_draw_and_words_that_do_not_exist_would(monkeypatch):
             given.model = replace(
                 given.model, topics=replace(given.model.topics, known=jax.device_put(np.int32(8)))
             )
-            patch.setattr("gazezoo.inference._phase.on_cores.Rounded", lambda *_: given)
+            patch.setattr("gazezoo.inference._drivers.on_cores.Rounded", lambda *_: given)
             (spoilt,) = sweeps(kernel, data, 1)
 
         monkeypatch.setattr(rounding, "_LARGEST", 0)

@@ -8,7 +8,7 @@ from numpyro.infer import MCMC
 
 from gazezoo._arviz import load_arviz
 from gazezoo.inference import RVMGibbs
-from gazezoo.models._errors import GazezooWarning, InputError
+from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM
 from support.rvm import float64, padded, problem  # noqa: F401
 

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from gazezoo.inference import SMS, Beam, BlockedGibbs
-from gazezoo.inference._phase.sweep import WarmUp, sweep
+from gazezoo.inference._kernels.sweep import WarmUp, sweep
 from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
-from gazezoo.models._messages import Slice
-from gazezoo.models._paths import _Proposal
+from gazezoo.models._chains.messages import Slice
+from gazezoo.models.toolkit.paths import _Proposal
 from gazezoo.models._phase import states
-from gazezoo.models._phase.topics import TopicPrior
+from gazezoo.models._streams.topics.stream import TopicPrior
 from support.prior import (
     CONCENTRATIONS,
     draw_observations,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from gazezoo.models._blocks import Blocks, _stable_order
+from gazezoo.models._base.blocks import Blocks, _stable_order
 
 
 @pytest.mark.parametrize(("number", "size"), [(1, 1), (7, 12), (64, 1), (1000, 5), (70_000, 30)])

@@ -34,8 +34,8 @@ from gazezoo.models import (
 from gazezoo.models._families.autoregressive import Dynamics
 from gazezoo.models._families.poisson import Rates
 from gazezoo.models._phase import emissions
-from gazezoo.models._phase.family_settings import describe_family
-from gazezoo.models._phase.variables import Labels
+from gazezoo.models.toolkit.families import describe_family
+from gazezoo.models._variables import Labels
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 POINTS, LIGHT = RNG.normal(size=(2, 9, 2)).cumsum(1), RNG.normal(size=(2, 9, 1))
@@ -148,7 +148,7 @@ def test_a_split_of_a_million_points_keeps_its_accuracy_in_float32():
     def ratios(family, rows):
         a, b = (jax.tree.map(lambda x: 25_000 * x, family.summarise(rows)) for _ in range(2))
         plain = 2 * family.log_marginal(a) - family.log_marginal(family.combine(a, b))
-        return family._log_split_ratio(a, b, jnp.zeros(0)), plain
+        return family.log_split_ratio(a, b, jnp.zeros(0)), plain
 
     for family in (Autoregressive.for_data(data), Poisson.for_data(data)):
         given = family, emissions.rows(family, data)
@@ -236,7 +236,7 @@ def test_a_subclass_loses_the_shortcuts_that_would_pass_its_methods_by():
     @jax.jit
     def ratio(family):
         a, b = family.summarise(WALK.gaze[:9]), family.summarise(WALK.gaze[9:])
-        return family._log_split_ratio(a, b, jnp.zeros(2))
+        return family.log_split_ratio(a, b, jnp.zeros(2))
 
     plain = StickyHMM.for_data(WALK).emissions
     assert float(ratio(Tempered(**vars(plain)))) == pytest.approx(float(ratio(plain)) / 2, rel=1e-3)

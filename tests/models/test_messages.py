@@ -12,10 +12,10 @@ from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
 from gazezoo.models import _paths
-from gazezoo.models._messages import Evidence, Slice, at_start, filter_forward, sample_in_logs, with_start
-from gazezoo.models._numerics import logsumexp
-from gazezoo.models._paths import sample_paths
-from gazezoo.models._timeline import Timeline
+from gazezoo.models._chains.messages import Evidence, Slice, at_start, filter_forward, sample_in_logs, with_start
+from gazezoo.models.toolkit.numerics import logsumexp
+from gazezoo.models.toolkit.paths import sample_paths
+from gazezoo.models._chains.timeline import Timeline
 
 
 @jax.jit

@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.special import gammaln, multigammaln
 
 from gazezoo.models import PhaseHMM, Sequences
-from gazezoo.models import _linalg as linalg
-from gazezoo.models._dirichlet import EvenUrns
+from gazezoo.models._base import linalg
+from gazezoo.models.toolkit.dirichlet import EvenUrns
 from gazezoo.models._families.gaussian import Moments
-from gazezoo.models._numerics import log_gamma_ratio, log_rise, log_rise_change
-from gazezoo.models._random import invert_cdf
+from gazezoo.models.toolkit.numerics import log_gamma_ratio, log_rise, log_rise_change
+from gazezoo.models.toolkit.random import invert_cdf
 
 
 def test_log_gamma_ratio():
@@ -110,7 +110,7 @@ def test_the_marginal_is_a_chain_of_student_t_predictives(size):
 
     @jax.jit
     def log_marginal(points):
-        return emissions.log_marginal(emissions._gather(points, jnp.zeros(7, int), 2), centre)
+        return emissions.log_marginal(emissions.gather_segments(points, jnp.zeros(7, int), 2), centre)
 
     np.testing.assert_allclose(log_marginal(points), [expected, 0], rtol=2e-5)
     assert exact_log_marginal(points, centre, scale) == pytest.approx(expected)
@@ -122,16 +122,16 @@ def test_ratios_of_marginals_keep_their_accuracy_at_a_million_points(sizes):
     a, b = (2 + rng.normal(size=(n, 3)) @ np.tri(3) for n in sizes)
     centre, other = rng.normal(size=(2, 3))
     of_a, of_b, of_both = (exact_log_marginal(points, centre, scale) for points in (a, b, np.vstack([a, b])))
-    ratio = jax.jit(type(emissions)._log_split_ratio)(emissions, moments(a), moments(b), centre)
+    ratio = jax.jit(type(emissions).log_split_ratio)(emissions, moments(a), moments(b), centre)
     assert float(ratio) == pytest.approx(of_a + of_b - of_both, abs=5e-3)
-    here, there = jax.jit(type(emissions)._log_centre_fit)(emissions, moments(b), np.stack([centre, other]))
+    here, there = jax.jit(type(emissions).log_centre_fit)(emissions, moments(b), np.stack([centre, other]))
     assert float(there - here) == pytest.approx(exact_log_marginal(b, other, scale) - of_b, abs=1e-3)
 
 
 def test_statistics_far_from_the_origin():
     points = (1000 + np.random.default_rng(0).normal(size=(200_000, 3))).astype(np.float32)
     emissions, _ = family(3)
-    found = jax.jit(lambda x: emissions._gather(x, jnp.zeros(len(x), int), 1))(points)
+    found = jax.jit(lambda x: emissions.gather_segments(x, jnp.zeros(len(x), int), 1))(points)
     expected = moments(points.astype(float))
     np.testing.assert_allclose(found.mean[0], expected.mean, atol=1e-3)
     np.testing.assert_allclose(found.scatter[0] / len(points), expected.scatter / len(points), atol=1e-3)

@@ -17,7 +17,7 @@ from gazezoo.inference.testing import tiny_layout
 from gazezoo.inference.testing._statistics import standard_statistics
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, PhaseHMM, Sequences
-from gazezoo.models._phase.predictive import decode
+from gazezoo.models._model.scoring import decode
 from support.prior import SETTINGS, draw_prior, small_model, with_observations
 
 pytestmark = pytest.mark.xdist_group("phase model")
@@ -177,7 +177,7 @@ def seated_one_by_one(state, data):
         seen.update([row, (row, label)])
 
     for t, p in enumerate(labels.phase):
-        r = labels.phase[t - 1] if data._timeline.position[t] else -1
+        r = labels.phase[t - 1] if data.timeline.position[t] else -1
         urn(("phase", r), p, 0.7 + 0.5 * (r == p), 1.4 + 0.5 * (r >= 0))
     for i, (k, j, point) in enumerate(zip(labels.state, labels.component, data.gaze, strict=True)):
         r, base = (
@@ -205,7 +205,7 @@ def seated_one_by_one(state, data):
             scale + precision * share * np.outer(gap, gap),
         )
     for step, topic, word in zip(data.phrase_step, labels.topic, data.words, strict=True):
-        p, context = labels.phase[step], data.context[data._timeline.sequence[step]]
+        p, context = labels.phase[step], data.context[data.timeline.sequence[step]]
         urn(("topic", context, p), topic, 0.8 * np.exp(float(state.words.log_phase_weights[p, topic])), 0.8)
         urn(("word", topic), word, 0.5, 1.5)
     return total

@@ -9,7 +9,7 @@ from numpyro.infer import Predictive, log_likelihood
 from scipy import special, stats
 from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 from gazezoo.models._rvm import probit
 from gazezoo.models._rvm.kernels import column_scales, gaussian_kernel, linear_kernel
 from gazezoo.models._rvm.model import ProbitRVM, RVMData

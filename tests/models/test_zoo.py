@@ -57,7 +57,7 @@ def test_a_categorical_split_keeps_its_digits(size):
     def exact(counts):
         return special.gammaln(counts + 0.3).sum() - special.gammaln(counts.sum() + 1.2)
 
-    found = jax.jit(Categorical(4, 0.3)._log_split_ratio)(a * 1.0, b * 1.0, jnp.zeros(0))
+    found = jax.jit(Categorical(4, 0.3).log_split_ratio)(a * 1.0, b * 1.0, jnp.zeros(0))
     assert found == pytest.approx(exact(a) + exact(b) - exact(a + b) - exact(0 * a), abs=0.01)
 
 

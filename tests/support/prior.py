@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from scipy.stats import invwishart
 
 from gazezoo.models import ChainState, PhaseHMM
-from gazezoo.models._phase.variables import Labels, SharedStates, SharedTopics
+from gazezoo.models._variables import Labels, SharedStates, SharedTopics
 
 ATOMS = 50  # Sticks beyond these weigh about exp(-50 / concentration).
 # The published concentrations give nearly trivial draws.
@@ -98,7 +98,7 @@ def concentration(model, learned, name, size):
 
 def _draw_phases(rng, model, data, size):
     rows, phases, count = [], [], model.num_phases
-    for position in np.asarray(data._timeline.position):
+    for position in np.asarray(data.timeline.position):
         row = phases[-1] if position else np.full(size, -1)
         base = model.phases.phase_concentration + model.phases.phase_stickiness * (
             row[:, None] == np.arange(count)
@@ -114,7 +114,7 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
     log_weights = _log_sticks(rng, value("state_concentration"), (size, atoms), finite)
     rows, states, components, last = [], [], [], None
     for step in np.asarray(data.gaze_step):
-        sequence = int(data._timeline.sequence[step])
+        sequence = int(data.timeline.sequence[step])
         group, source = int(data.group[sequence]), states[-1] if sequence == last else np.full(size, -1)
         base = value("transition_concentration")[:, None] * np.exp(log_weights)
         base += float(model.states.stickiness[group]) * (source[:, None] == np.arange(atoms))
@@ -151,7 +151,7 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
             row, base = phase[:, step], shapes
         else:
             own = data._phrase_context
-            context = data.context[data._timeline.sequence[step]] if own is None else own[index]
+            context = data.context[data.timeline.sequence[step]] if own is None else own[index]
             row = int(context) * 10 + phase[:, step]
             base = value("context_topic_concentration")[:, None] * np.exp(by_phase[each, phase[:, step]])
         topics.append(_urn(rng, base, row, rows, topics))

@@ -18,7 +18,7 @@ from gazezoo.features._read.recording import EYES, Recording, locate, with_defau
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table, to_ms
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _NAME = re.compile(r"(.+)_physio(?:events)?\.(?:tsv|tsv\.gz|json)")
 

@@ -15,7 +15,7 @@ from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.tiers import Interval, as_phrases, choose_tier
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _Spans = dict[str, tuple[float, float]]
 

@@ -20,7 +20,7 @@ from gazezoo.features._read.recording import BLOCK, EYES, Recording
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _SIGNS = re.compile(
     r"^\*\* (?:CONVERTED FROM|TYPE: EDF)|^START\s+\d+\S*\s+(?:LEFT|RIGHT)"

@@ -15,7 +15,7 @@ from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table, to_ms
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _TIDY = ("duration_ms", "x", "y")
 _INVALID = ("0", "0.0", "false", "no")

@@ -11,7 +11,7 @@ from gazezoo.features._read.recording import Recording, keys_of, locate
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 
 def _read(source: Source, options: GazeOptions) -> Recording:

@@ -14,7 +14,7 @@ from gazezoo.features._read.recording import Recording, identifiers, with_defaul
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table, stated
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _HEADER = re.compile(r"^Table Header for Fixations:.*\n(Event Type([\t,;]).*)", re.MULTILINE)
 

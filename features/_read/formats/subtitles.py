@@ -12,7 +12,7 @@ from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.tiers import Interval, as_phrases
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _TIME = r"(?:[0-9]{1,5}:)?[0-9]{1,2}:[0-9]{1,2}(?:[.,][0-9]{1,6})?"
 _TIMING = re.compile(rf"[ \t]*+({_TIME})[ \t]*+-->[ \t]*+({_TIME})(?!\S)")

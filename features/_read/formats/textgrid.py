@@ -15,7 +15,7 @@ from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.tiers import Interval, as_phrases, choose_tier
 from gazezoo.features._read.trigraphs import without_trigraphs
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _TOKEN = re.compile(
     r'"((?:[^"]++|"")*+)"|![^\n]*+|(?<![^\s=])([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]+)?)(?!\S)'

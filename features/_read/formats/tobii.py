@@ -24,7 +24,7 @@ from gazezoo.features._read.recording import (
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field, Table
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 _PIXELS = "^$|px"
 # Pro Lab says "Invalid". Studio counts from 0 to 4, and advises against 2 and above.

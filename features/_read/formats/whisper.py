@@ -19,7 +19,7 @@ from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.tokens import joined_pieces, without_silence
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 # Where a document may keep its words or segments. "*" is every item of a list.
 _PATHS = (

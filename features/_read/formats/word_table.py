@@ -14,7 +14,7 @@ from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import Source
 from gazezoo.features._read.table import Field
 from gazezoo.features._read.tokens import without_silence
-from gazezoo.models._errors import InputError
+from gazezoo.models import InputError
 
 TIDY_WORDS = ("participant", "onset_ms", "word")
 

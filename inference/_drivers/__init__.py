@@ -1,0 +1,1 @@
+"""Running chains on cores and on meshes, with arrays that grow."""

@@ -1,0 +1,229 @@
+"""Chains, and the sequences of each, spread over a mesh of devices.
+
+A device holds the labels of its own sequences. All else in a chain's state is the same on every
+device of that chain, since each draws it from the same key and the same totals.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
+
+from gazezoo.inference._drivers.process_group import ProcessGroup
+from gazezoo.inference._drivers.readout import SweepReadout
+from gazezoo.inference._drivers.shards import AXIS, Shards
+from gazezoo.inference._kernels.state import KernelState, advance
+from gazezoo.inference._kernels.sweep import Moves
+from gazezoo.models import Capacity, ChainState, InputError, Labels, SequenceModel, Sequences
+from gazezoo.models._base.compile import compiled
+from gazezoo.models._parametric import Parametric
+from gazezoo.models._variables import Draw
+from gazezoo.models.toolkit.metropolis import take
+
+AXES = "chains", AXIS
+_EVERYWHERE, _BY_CHAIN = PartitionSpec(), PartitionSpec("chains")
+_BY_SEQUENCE, _BY_BOTH = PartitionSpec(AXIS), PartitionSpec(*AXES)
+# An accelerator makes this many sweeps in one call, or as many as have labels that fit these bytes.
+_MOST_SWEEPS, _LABEL_BYTES = 16, 2**29
+_Tree = TypeVar("_Tree")
+
+
+def is_accelerator(device: Any) -> bool:
+    return bool(device.platform != "cpu")
+
+
+def _fitted(mesh: Mesh, num_chains: int, data: Sequences) -> Mesh:
+    """The mesh with both axes, in their order."""
+    if not mesh.axis_names or set(mesh.axis_names) - set(AXES):
+        raise InputError(f'A mesh has the axes "chains", "sequences" or both, not {mesh.axis_names}.')
+    rows, parts = (mesh.shape.get(axis, 1) for axis in AXES)
+    if num_chains % rows:
+        raise InputError(
+            f'The mesh has {rows} devices along "chains", so the number of chains must be a multiple of '
+            f"{rows}, not {num_chains}."
+        )
+    if parts > data.num_sequences:
+        raise InputError(
+            f'The mesh has {parts} devices along "sequences", and there are only {data.num_sequences} '
+            "sequences. A sequence is never divided: use fewer devices, or more chains."
+        )
+    devices = mesh.devices if mesh.axis_names[0] == "chains" else mesh.devices.T
+    return Mesh(devices.reshape(rows, parts), AXES)
+
+
+def require_divisible(model: SequenceModel, moves: Moves, mesh: Mesh | None) -> None:
+    """Code that sums over the steps by itself would see only those of its own device."""
+    culprits = {
+        "extra_moves": not all(move.is_built_in for move in moves),
+        'the "sequential" allocator': any(
+            "sequential" in dict(x.options).get("allocators", ()) for x in moves
+        ),
+        **{
+            f"{type(part).__name__}.update": part.has_own_update
+            for part in model.parts.values()
+            if isinstance(part, Parametric) and not part.takes_padding
+        },
+    }
+    for culprit, is_there in culprits.items():
+        if is_there and mesh is not None and mesh.shape.get(AXIS, 1) > 1:
+            raise InputError(
+                f"A sampler with {culprit} needs all sequences on one device. Spread only the chains."
+            )
+
+
+def _map_labels(of_labels: Callable[[Labels], Any], tree: Any, of_others: Callable[[Any], Any]) -> Any:
+    return jax.tree.map(
+        lambda x: of_labels(x) if isinstance(x, Labels) else of_others(x),
+        tree,
+        is_leaf=lambda x: isinstance(x, Labels),
+    )
+
+
+def _layout(states: Any) -> Any:
+    return _map_labels(lambda labels: Labels(dict.fromkeys(labels, _BY_BOTH)), states, lambda _: _BY_CHAIN)
+
+
+def _with_key_data(state: KernelState) -> KernelState:
+    """Keys cannot pass through NumPy."""
+    return state._replace(rng_key=jax.random.key_data(state.rng_key))
+
+
+def _with_key(state: KernelState) -> KernelState:
+    return state._replace(rng_key=jax.random.wrap_key_data(state.rng_key, impl="threefry2x32"))
+
+
+def _stacked(layout: Any) -> Any:
+    """The layout with a first axis of sweeps."""
+    return jax.tree.map(lambda axes: PartitionSpec(None, *axes), layout)
+
+
+@compiled("moves", "mesh", "length", "batched")
+def advance_all(
+    model: SequenceModel,
+    states: KernelState,
+    data: Sequences,
+    moves: Moves,
+    mesh: Mesh,
+    length: int,
+    batched: bool,
+) -> tuple[KernelState, Draw, Float[Array, "sweeps chains readings"]]:
+    """So many sweeps of every chain, stacked. Chains that share a device are `batched`, or take turns."""
+
+    def on_device(model: SequenceModel, states: KernelState, data: Sequences) -> Any:
+        def one(state: KernelState) -> tuple[KernelState, Draw]:
+            new, draw = advance(model, _with_key(state), take(data, 0), moves)
+            return _with_key_data(new), draw
+
+        def every_chain(states: KernelState, _: None) -> tuple[KernelState, tuple[KernelState, Draw]]:
+            new, draws = jax.vmap(one)(states) if batched else lax.map(one, states)
+            return new, (new, draws)
+
+        new, draws = lax.scan(every_chain, states, length=length)[1]
+        return new, draws, lax.all_gather(SweepReadout.of(new).packed(), "chains", axis=1, tiled=True)
+
+    layout = _layout(states)
+    # The check would have every loop's carry declare along which axes it varies.
+    result: tuple[KernelState, Draw, Array] = jax.shard_map(
+        on_device,
+        mesh=mesh,
+        in_specs=(_EVERYWHERE, layout, _BY_SEQUENCE),
+        out_specs=(*_stacked((layout, Draw(_BY_CHAIN, _BY_BOTH))), _EVERYWHERE),  # type: ignore[arg-type]
+        check_vma=False,
+    )(model, states, data)
+    return result
+
+
+class _InStack(NamedTuple):
+    """The states or draws of one sweep, left among those of its neighbours until they are needed."""
+
+    stack: KernelState | Draw
+    sweep: int
+
+
+@partial(jax.jit, static_argnames="mesh")
+def _unstack(stack: _Tree, sweep: int, mesh: Mesh) -> _Tree:
+    layout = _layout(stack)
+    pick = jax.shard_map(take, mesh=mesh, in_specs=(_stacked(layout), _EVERYWHERE), out_specs=layout)
+    picked: _Tree = pick(stack, sweep)
+    return picked
+
+
+@partial(jax.jit, static_argnames=("capacity", "mesh"))
+def _grow_all(model: SequenceModel, chains: ChainState, capacity: Capacity, mesh: Mesh) -> ChainState:
+    grown = jax.vmap(partial(model.grow, capacity=capacity))
+    result: ChainState = jax.shard_map(grown, mesh=mesh, in_specs=_BY_CHAIN, out_specs=_BY_CHAIN)(chains)
+    return result
+
+
+def _unchanged(tree: _Tree) -> _Tree:
+    return tree
+
+
+class OnMesh:
+    """The chains' states are one `KernelState`, whose arrays have the chains as their first axis."""
+
+    def __init__(
+        self, model: SequenceModel, data: Sequences, moves: Moves, mesh: Mesh, num_chains: int
+    ) -> None:
+        self._processes, self._moves, self._num_chains = ProcessGroup.of(mesh), moves, num_chains
+        self._model, self._mesh = jax.device_get(model), _fitted(mesh, num_chains, data)
+        accelerated = is_accelerator(mesh.devices.flat[0])
+        self._batched = accelerated and num_chains > self._mesh.shape["chains"]
+        labels = data.num_steps + sum(data.channels[level.stream].size for level in model.levels().values())
+        # A label has four bytes, and stands in both the state and the draw.
+        fitting = _LABEL_BYTES * self._mesh.size // (8 * labels * num_chains)
+        self._sweeps_a_call = max(1, min(_MOST_SWEEPS, fitting)) if accelerated else 1
+        self._shards = Shards(model, data, self._mesh.shape[AXIS])
+        self._data = jax.tree.map(partial(self._put, layout=_BY_SEQUENCE), self._shards.data)
+        self._to_everyone = jax.jit(_unchanged, out_shardings=NamedSharding(self._mesh, _EVERYWHERE))
+
+    def _put(self, values: np.ndarray, layout: PartitionSpec) -> Array:
+        sharding = NamedSharding(self._mesh, layout)
+        return jax.make_array_from_callback(values.shape, sharding, values.__getitem__, values.dtype)
+
+    def place(self, states: list[KernelState]) -> KernelState:
+        on_host = jax.device_get(list(map(_with_key_data, states)))
+        stacked = jax.tree.map(lambda *x: np.stack(x), *_map_labels(self._shards.split, on_host, _unchanged))
+        self._processes.require_same(
+            "the sweep and capacity to start from", (stacked.sweep, jax.tree.map(np.shape, stacked))
+        )
+        # Each process made a start of its own, and processes on unlike machines may round differently.
+        placed: KernelState = jax.tree.map(self._put, self._processes.follow_first(stacked), _layout(stacked))
+        return placed
+
+    def _at_hand(self, chains: KernelState | _InStack) -> Any:
+        return _unstack(*chains, self._mesh) if isinstance(chains, _InStack) else chains
+
+    def advance(
+        self, states: KernelState | _InStack
+    ) -> list[tuple[_InStack, _InStack, Float[np.ndarray, "chains readings"]]]:
+        """The next few sweeps."""
+        given = self._model, self._at_hand(states), self._data
+        new, draws, tables = jax.block_until_ready(
+            advance_all(*given, self._moves, self._mesh, self._sweeps_a_call, self._batched)
+        )
+        return [
+            (_InStack(new, at), _InStack(draws, at), table) for at, table in enumerate(np.asarray(tables))
+        ]
+
+    def grow(self, chains: KernelState | _InStack, capacity: Capacity) -> KernelState:
+        states: KernelState = self._at_hand(chains)
+        grown = _grow_all(self._model, replace(states.chain, labels=Labels()), capacity, self._mesh)
+        return states._replace(chain=replace(grown, labels=states.chain.labels))
+
+    def collect(self, held: _InStack) -> list[Any]:
+        """Each chain's state or draw, whole and on this process's own device."""
+        chains = self._at_hand(held)
+        on_host = jax.device_get(self._to_everyone(chains) if self._processes.size > 1 else chains)
+        each = [take(on_host, chain) for chain in range(self._num_chains)]
+        whole: list[Any] = jax.device_put(_map_labels(self._shards.join, each, _unchanged))
+        return [_with_key(one) for one in whole] if isinstance(chains, KernelState) else whole
+
+    def close(self) -> None:
+        """Devices need no release."""

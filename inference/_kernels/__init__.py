@@ -1,0 +1,1 @@
+"""Sweeps of moves, as NumPyro kernels."""

@@ -1,0 +1,179 @@
+"""What a kernel carries from sweep to sweep, and the compiled functions that begin and advance it."""
+
+import warnings
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
+
+from gazezoo.inference._kernels.start import first_state
+from gazezoo.inference._kernels.sweep import Moves, is_finite, make_move, stages_of, sweep
+from gazezoo.inference._moves.gibbs import GIBBS_STAGES
+from gazezoo.models import Capacity, ChainState, GazezooWarning, Overflow, SequenceModel, Sequences, Start
+from gazezoo.models._base.compile import compiled
+from gazezoo.models._model.sites import kept_variables
+from gazezoo.models._variables import Draw
+from gazezoo.models.toolkit.metropolis import MoveInfo, WarmUp, choose
+
+# NumPyro shows a kernel's `postprocess_fn` the sample field alone, so the flags travel in it.
+_TROUBLE = "_trouble"
+
+
+class Failure(NamedTuple):
+    """The first sweep, from 1, in which arithmetic failed, and the block. -1 until then."""
+
+    sweep: Int[Array, ""]
+    block: Int[Array, ""]
+
+    def message(self, moves: Moves) -> str:
+        return (
+            f"The {stages_of(moves)[int(self.block)]} block gave a value that is not finite in sweep "
+            f"{int(self.sweep)}. Look for extreme priors, or features far from the priors' scale."
+        )
+
+
+class KernelState(NamedTuple):
+    z: dict[str, Any]
+    """The sites: `log_density`, the numbers of states, components and topics, and what is learned."""
+    chain: ChainState
+    overflow: Overflow
+    """After warm-up, a flag that is raised stays up."""
+    failure: Failure
+    proposed: dict[str, Int[Array, ""]]
+    """Running totals for each Metropolis block."""
+    accepted: dict[str, Int[Array, ""]]
+    sweep: Int[Array, ""]
+    """How many sweeps are done."""
+    held_sweeps: Int[Array, ""]
+    lenient_sweeps: Int[Array, ""]
+    """Over so many, the leniency towards merges of states falls from 1 to 0."""
+    num_warmup: Int[Array, ""]
+    rng_key: PRNGKeyArray
+    """Not yet used."""
+
+
+def _sites(
+    model: SequenceModel, chain: ChainState, data: Sequences, overflow: Overflow, failure: Failure
+) -> dict[str, Any]:
+    log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
+    return {
+        "log_density": log_density,
+        **model.count_in_use(chain, data),
+        **chain.concentrations,
+        **{
+            k: x
+            for part in model.parts.values()
+            if not part.levels()
+            for k, x in kept_variables(part, chain).items()
+        },
+        _TROUBLE: (overflow, failure),
+    }
+
+
+@compiled("start", "capacity", "moves")
+def begin(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    data: Sequences,
+    chain: ChainState | None,
+    held_sweeps: int,
+    num_warmup: int,
+    start: Start,
+    capacity: Capacity,
+    moves: Moves,
+) -> KernelState:
+    if chain is None:
+        chain = first_state(key, model, data, start, capacity, is_finite(moves))
+    overflow, failure = (
+        Overflow(dict.fromkeys(capacity, jnp.array(False))),
+        Failure(jnp.int32(-1), jnp.int32(-1)),
+    )
+    # The log density is first collected after a sweep.
+    sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
+    totals = {name: jnp.int32(0) for name in stages_of(moves) if name not in GIBBS_STAGES}
+    lenient_sweeps = jnp.int32(jnp.minimum(2 * held_sweeps, num_warmup))
+    counters = jnp.int32(0), jnp.int32(held_sweeps), lenient_sweeps, jnp.int32(num_warmup)
+    return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
+
+
+@compiled()
+def _opening(
+    key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""], lenient_sweeps: Int[Array, ""]
+) -> tuple[PRNGKeyArray, PRNGKeyArray, WarmUp]:
+    now, later = jax.random.split(key)
+    leniency = jnp.where(done < lenient_sweeps, 1 - done / lenient_sweeps, 0)
+    return now, later, WarmUp(done < held_sweeps, leniency)
+
+
+_make_move = compiled("move")(make_move)
+
+
+def advance(
+    model: SequenceModel, state: KernelState, data: Sequences, moves: Moves
+) -> tuple[KernelState, Draw]:
+    """Make one sweep. Each move is a program of its own, so that they can compile side by side."""
+    key, next_key, warm_up = _opening(state.rng_key, state.sweep, state.held_sweeps, state.lenient_sweeps)
+    chain, stages, draw = sweep(key, model, state.chain, data, moves, warm_up, _make_move)
+    after = state._replace(z={}, chain=chain, rng_key=next_key)
+    return _closing(model, after, data, dict(stages), moves), draw
+
+
+@compiled("moves")
+def _closing(
+    model: SequenceModel, state: KernelState, data: Sequences, stages: dict[str, MoveInfo], moves: Moves
+) -> KernelState:
+    chain, done = state.chain, state.sweep + 1
+    # An overflow in warm-up only changes where the sampling starts.
+    earlier = jax.tree.map(lambda raised: raised & (state.sweep > state.num_warmup), state.overflow)
+    overflow = reduce(Overflow.union, (info.overflow for info in stages.values()), earlier)
+    failed = jnp.stack([stages[name].failed for name in stages_of(moves)])
+    first = Failure(done, failed.argmax().astype(jnp.int32))
+    failure = choose((state.failure.block < 0) & failed.any(), first, state.failure)
+    return state._replace(
+        z=_sites(model, chain, data, overflow, failure),
+        overflow=overflow,
+        failure=failure,
+        proposed={
+            name: x + stages[name].proposed if name in stages else x for name, x in state.proposed.items()
+        },
+        accepted={
+            name: x + stages[name].accepted if name in stages else x for name, x in state.accepted.items()
+        },
+        sweep=done,
+    )
+
+
+def public_sites(sites: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in sites.items() if name != _TROUBLE}
+
+
+def _warn(moves: Moves, overflow: Overflow, failure: Failure, counts: Bool[Array, ""]) -> None:
+    for axis, raised in overflow.items():
+        if np.any(raised & counts):
+            warnings.warn(
+                f"The sampler ran out of room for {axis}, so THESE DRAWS ARE NOT FROM THE MODEL'S POSTERIOR. "
+                f"Give it a larger capacity=Capacity({axis}=...), or use run_chains or gazezoo.fit, "
+                "which grow it by themselves.",
+                GazezooWarning,
+                stacklevel=1,
+            )
+    if failure.block >= 0:
+        warnings.warn(failure.message(moves), GazezooWarning, stacklevel=1)
+
+
+@partial(jax.jit, static_argnames="moves")
+def report_trouble(
+    moves: Moves, sites: dict[str, Any], counts: Bool[Array, ""] | bool = True
+) -> dict[str, Any]:
+    """Warn from outside the sweep, which itself never calls the host. An overflow `counts` after warm-up."""
+    overflow, failure = sites[_TROUBLE]
+    troubled = (overflow.anywhere() & counts) | (failure.block >= 0)
+    lax.cond(
+        troubled, lambda: jax.debug.callback(partial(_warn, moves), overflow, failure, counts), lambda: None
+    )
+    return public_sites(sites)

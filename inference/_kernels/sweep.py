@@ -1,0 +1,136 @@
+"""A sweep is a tuple of moves. Here are the rule that chooses a kernel's, and the loop that runs any."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jaxtyping import PRNGKeyArray
+
+from gazezoo.inference._moves.gibbs import GIBBS_STAGES, gibbs, update_concentrations
+from gazezoo.inference._moves.move import Move, MoveFunction
+from gazezoo.inference._moves.split_merge import split_merge
+from gazezoo.inference._moves.state_split_merge import split_merge_states
+from gazezoo.inference._moves.suitability import require_suitable
+from gazezoo.inference._moves.switch import regroup
+from gazezoo.inference._moves.topic_split_merge import split_merge_topics
+from gazezoo.models import ChainState, InputError, SequenceModel, Sequences, States
+from gazezoo.models._variables import Draw
+from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
+from gazezoo.models.toolkit.random import subkey
+
+STATE_MOVES, TOPIC_MOVES = 2, 10
+Moves = tuple[Move, ...]
+
+
+class Options(NamedTuple):
+    """How often a kernel makes each built-in move. By default it makes the weak limit's Gibbs move alone."""
+
+    slice_cap: float = 0.0
+    allocators: tuple[str, ...] = ()
+    split_merge_rounds: int = 0
+    switches: int = 0
+    relocations: int = 0
+    state_moves: int | None = 0
+    """None makes them only where a state has a single component."""
+    topic_moves: int = 0
+    concentration_steps: int = 1
+
+
+def default_sweep(model: SequenceModel, options: Options) -> Moves:
+    """Return the Gibbs move, those of the streams' `default_moves` that are asked for, and the concentrations."""
+    attempts = STATE_MOVES if options.state_moves is None else options.state_moves
+    built_in: dict[Any, tuple[int, dict[str, Any]]] = {
+        split_merge: (
+            options.split_merge_rounds,
+            {"allocators": options.allocators, "rounds": options.split_merge_rounds},
+        ),
+        split_merge_states: (attempts, {"attempts": attempts}),
+        regroup: (
+            options.switches + options.relocations,
+            {"switches": options.switches, "relocations": options.relocations},
+        ),
+        split_merge_topics: (options.topic_moves, {"attempts": options.topic_moves}),
+    }
+    offered = {name: model.streams[name].default_moves() for name in sorted(model.streams)}
+    moves = [Move(gibbs, stages=GIBBS_STAGES, slice_cap=options.slice_cap, steps=options.concentration_steps)]
+    for function, (number, given) in built_in.items():
+        names = [name for name, own in offered.items() if function.__name__ in own] if number else []
+        if function is split_merge_states and options.state_moves is None:
+            names = [name for name in names if "split_merge" not in offered[name]]
+        if number and not names and function in (split_merge, regroup):
+            _explain(model, function.__name__)
+        for stream in map(model.streams.__getitem__, names):
+            stages = tuple(map(stream.label, ("switch", "relocate"))) if function is regroup else ()
+            moves.append(
+                Move(
+                    function, name=stream.label(function.__name__), stages=stages, stream=stream.name, **given
+                )
+            )
+    for name, own in offered.items() if options.slice_cap else ():
+        moves += [
+            Move(x, name=model.streams[name].label(x.__name__), stream=name) for x in own if callable(x)
+        ]
+    return *moves, Move(update_concentrations, name="concentrations", steps=options.concentration_steps)
+
+
+def _explain(model: SequenceModel, move: str) -> None:
+    """Refuse a kernel that is asked to move components, if there are states and none of them can."""
+    for stream in model.streams.values():
+        if isinstance(stream, States):
+            require_suitable(stream, move)
+
+
+def named_apart(moves: Sequence[MoveFunction]) -> Moves:
+    """Return the moves, each with names of its own under which its acceptances are counted."""
+    every = [move if isinstance(move, Move) else Move(move) for move in moves]
+    if [move.repeats for move in every if move.function is gibbs] != [1]:
+        raise InputError("A sweep needs the gibbs move, which is kernel.sweep[0], exactly once.")
+    # Those that name their stages or their stream are a kernel's own, and keep their names.
+    taken: set[str] = set()
+    for at in sorted(
+        range(len(every)), key=lambda at: not (every[at].stages or "stream" in dict(every[at].options))
+    ):
+        move, suffixes = every[at], ("", *(f"_{number}" for number in range(2, len(every) + 2)))
+        suffix = next(
+            end for end in suffixes if not taken & {name + end for name in (move.name, *move.stages)}
+        )
+        stages = tuple(name + suffix for name in move.stages)
+        every[at] = Move(
+            move.function, name=move.name + suffix, repeats=move.repeats, stages=stages, **dict(move.options)
+        )
+        taken |= {every[at].name, *stages}
+    return tuple(every)
+
+
+def stages_of(moves: Moves) -> tuple[str, ...]:
+    """Return every name under which these moves report, in order."""
+    return tuple(name for move in moves for name in move.counted_as)
+
+
+def is_finite(moves: Moves) -> bool:
+    """Return whether these moves sample the weak limit."""
+    return any(move.function is gibbs and not dict(move.options)["slice_cap"] for move in moves)
+
+
+def make_move(
+    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences, warm_up: WarmUp, move: Move
+) -> tuple[ChainState, MoveInfo]:
+    return move(key if move.function is gibbs else subkey(key, move.name), model, state, data, warm_up)
+
+
+def sweep(
+    key: PRNGKeyArray,
+    model: SequenceModel,
+    state: ChainState,
+    data: Sequences,
+    moves: Moves,
+    warm_up: WarmUp = EXACT,
+    make: Callable[..., tuple[ChainState, MoveInfo]] = make_move,
+) -> tuple[ChainState, Mapping[str, MoveInfo], Draw]:
+    """Return the next state, what each stage reported, and the Gibbs move's draw."""
+    stages: dict[str, MoveInfo] = {}
+    draws = []
+    for move in moves:
+        state, info = make(key, model, state, data, warm_up, move)
+        stages.update(zip(move.counted_as, info.stages if move.stages else [info], strict=True))
+        draws += [info.draw] if move.function is gibbs and info.draw else []
+    return state, stages, draws[0]

@@ -1,1 +1,0 @@
-"""Conditionals, moves and kernels of the phase model."""

@@ -1,0 +1,1 @@
+"""Errors, compilation, and arithmetic that only gazezoo's own code uses."""

@@ -1,0 +1,1 @@
+"""Timelines, and the filters that run along them."""

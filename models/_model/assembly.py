@@ -1,0 +1,168 @@
+"""A process and its streams, and what a sampler does to all of them alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import equinox as eqx
+from jaxtyping import Array, Int
+
+from gazezoo.models import AbstractStream, InputError, Level, PhaseProcess, Sequences, Start
+from gazezoo.models._part import Part, require_channel
+from gazezoo.models._sequences import require_sequences
+from gazezoo.models._variables import Capacity, ChainState, Labels, Parameters
+from gazezoo.models.toolkit.checks import is_traced, require_choice
+
+_USUAL_AXES = "states", "components", "topics"
+
+
+class Assembly(eqx.Module):
+    """The parts of a model. The streams are independent of each other given the phases.
+
+    Attributes:
+        phases: The law of the phases.
+        streams: By the name of the channel that each explains.
+    """
+
+    phases: PhaseProcess
+    streams: dict[str, AbstractStream]
+
+    @property
+    def num_phases(self) -> int:
+        return self.phases.num_phases
+
+    @property
+    def num_groups(self) -> int:
+        """How many groups of sequences the model tells apart."""
+        return max(stream.num_groups for stream in self.streams.values())
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The phases, and then the streams in the order of their names."""
+        return {"phases": self.phases, **dict(sorted(self.streams.items()))}
+
+    def streams_in(self, data: Sequences) -> list[AbstractStream]:
+        """Return the streams of which these data have any values, in the order of their names."""
+        return [self.streams[name] for name in sorted(self.streams) if data.has(name)]
+
+    def stream(self, name: str | None, kind: type = AbstractStream) -> Any:
+        """Return the stream of this name, or for None the model's only one of this kind."""
+        if name is None and len(own := [k for k, x in self.streams.items() if isinstance(x, kind)]) != 1:
+            choice = f"Name one of {', '.join(own)} with stream=." if own else "This move needs one."
+            raise InputError(f"The model has {len(own)} streams of {kind.__name__}. {choice}")
+        require_choice("stream", name := name or own[0], self.streams)
+        return self.streams[name]
+
+    def map_streams(self, change: Callable[[Any], AbstractStream]) -> Self:
+        """Return the model with each stream changed by this function."""
+        return replace(self, streams={name: change(stream) for name, stream in self.streams.items()})
+
+    @property
+    def hyperpriors(self) -> dict[str, tuple[float, float]]:
+        """The Gamma (shape, rate) of each learned concentration. Stickiness and `mean_precision` count too."""
+        return {
+            x.qualify(k): x.hyperpriors[k]
+            for _, x in sorted(self.streams.items())
+            for k in sorted(x.hyperpriors)
+        }
+
+    def learned(self) -> dict[str, Any]:
+        """Return the model's own values of the concentrations that it learns."""
+        return {
+            x.qualify(k): x.concentrations()[k]
+            for _, x in sorted(self.streams.items())
+            for k in sorted(x.hyperpriors)
+        }
+
+    def at(self, concentrations: Mapping[str, Any]) -> Self:
+        """Return the model at a state's or a draw's values of the concentrations that it learns."""
+        return self.map_streams(
+            lambda x: x.at(
+                {k: concentrations[x.qualify(k)] for k in x.hyperpriors if x.qualify(k) in concentrations}
+            )
+        )
+
+    def levels(self, start: Start | None = None) -> dict[str, Level]:
+        """Return every stream's kinds of label, by their names."""
+        return {level.name: level for part in self.parts.values() for level in part.levels(start)}
+
+    def capacity(self, given: Capacity | None = None, start: Start | None = None) -> Capacity:
+        """Return the size of every level: as the model fixes it, as it is `given`, or else as suits the start."""
+        if not isinstance(given, Capacity | None):
+            raise InputError(f"capacity must be a Capacity, such as Capacity(states=20), not {given!r}.")
+        levels, sizes = self.levels(None if given else start).values(), dict(given or {})
+        for axis in sizes:
+            require_choice(
+                "capacity", axis, {*_USUAL_AXES, *(n for one in levels for n in (one.axis, f"{one.noun}s"))}
+            )
+        chosen = {one.axis: sizes.get(one.axis, sizes.get(f"{one.noun}s", one.slots)) for one in levels}
+        return Capacity(**{one.axis: chosen[one.axis] if one.is_open else one.slots for one in levels})
+
+    def capacity_of(self, state: ChainState) -> Capacity:
+        """Return the sizes of a state's arrays."""
+        levels = self.levels().values()
+        return Capacity(
+            **{x.axis: self.streams[x.stream].sizes(state.parts[x.stream])[x.noun] for x in levels}
+        )
+
+    def _map_kept(self, state: ChainState, change: Callable[[AbstractStream], Any]) -> ChainState:
+        own = {name: change(x) for name, x in self.streams.items() if x.levels() and name in state.parts}
+        return replace(state, parts=state.parts | own)
+
+    def grow(self, state: ChainState, capacity: Capacity) -> ChainState:
+        """Return the same state with free slots appended."""
+        return self._map_kept(state, lambda x: x.grow(state.parts[x.name], x.own_sizes(capacity)))
+
+    def forget_empty_slots(self, state: ChainState, data: Sequences) -> ChainState:
+        """Return the state as the infinite model has it, with only the total weight of its empty slots."""
+        return (
+            state
+            if state.finite
+            else self._map_kept(state, lambda x: x.forget_empty_slots(state.of(x), data))
+        )
+
+    def collapse(self, parameters: Parameters, labels: Labels, data: Sequences, finite: bool) -> ChainState:
+        """Return the state of a chain, without what it integrates out."""
+        kept = {
+            part.name: part.kept(parameters.parts[part.name])
+            for part in (self.phases, *self.streams_in(data))
+        }
+        parts = {name: own for name, own in kept.items() if own}
+        return self.forget_empty_slots(ChainState(labels, parts, parameters.concentrations, finite), data)
+
+    def count_in_use(self, state: ChainState, data: Sequences) -> dict[str, Int[Array, ""]]:
+        """Return how many slots of each level are in use, under names such as "num_states"."""
+        each = ((stream, level) for stream in self.streams_in(data) for level in stream.levels())
+        return {
+            f"num_{level.axis}": (x.occupancy(level.noun, state.of(x), data) > 0).sum() for x, level in each
+        }
+
+    def check_data(
+        self, data: Sequences, *, values: bool = True, unknown_groups: bool = False, whole: bool = False
+    ) -> None:
+        """Raise an `InputError` for data that the model cannot describe.
+
+        Unless they must be `whole`, they may lack the gaze or the words. Without `values`, only shapes count.
+        """
+        require_sequences(data)
+        for name, stream in self.streams.items():
+            if name != stream.usual_name:
+                require_channel(name, data, f"The model observes {name}")
+            if whole and not data.has(name):
+                raise InputError(f"The model has {name}, and these data have none. Make a model for them.")
+        for name in {"gaze", "words"} - {
+            *self.streams,
+            *(n for x in self.parts.values() for n in x.covariates),
+        }:
+            if data.has(name):
+                raise InputError(f"These data have {name}, and the model has none. Make a model for them.")
+        for part in (self.phases, *self.streams_in(data)):
+            part.check_data(data, values)
+        if 1 < self.num_groups < data.num_groups:
+            raise InputError(f"The model has {self.num_groups} groups, and the data have {data.num_groups}.")
+        if (
+            self.num_groups > 1
+            and not (unknown_groups or is_traced(data.group))
+            and -1 in data.group.tolist()
+        ):
+            raise InputError("Some sequences have the unknown group, -1. They can only be scored.")

@@ -1,1 +1,0 @@
-"""The interfaces of the parts that a user can add to a model."""

@@ -1,0 +1,1 @@
+"""What a model observes: each stream explains one channel of the data."""

@@ -1,0 +1,1 @@
+"""Hidden states in time, each a mixture of components."""

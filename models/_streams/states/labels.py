@@ -1,0 +1,148 @@
+"""The conditional of the states and their components, given the phases and the parameters."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from gazezoo.models import Labels, Sequences
+from gazezoo.models._streams.states.prior import StatePrior
+from gazezoo.models._streams.states.variables import StateParameters
+from gazezoo.models.toolkit.metropolis import MoveInfo, take
+from gazezoo.models.toolkit.paths import sample_paths
+from gazezoo.models.toolkit.random import subkey
+from gazezoo.models.toolkit.slices import Evidence, Slice, overflows, slice_under, weigh
+
+_Rows = tuple[Array, Array, Array]
+
+
+def _fold_components(
+    stream: StatePrior,
+    parameters: StateParameters,
+    cut: Slice | None,
+    data: Sequences,
+    visit: Callable[[Any, Int[Array, ""], Int[Array, ""], Float[Array, " items"]], Any],
+    start: Any,
+) -> Any:
+    """Call `visit(carry, state, component, log score of each point)` in the order of the slots.
+
+    Most slots weigh too little to pass any step's slice, and are never scored.
+    """
+    log_weights = parameters.log_component_weights[:, :-1]
+    passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
+    states, components = (index.astype(jnp.int32) for index in jnp.nonzero(passes, size=passes.size))
+
+    def one(rank: Array, carry: Any) -> Any:
+        at = states[rank], components[rank]
+        log_density = jax.vmap(stream.emissions.log_density, (None, 0))(
+            take(parameters.components, at), stream.rows(data)
+        )
+        return visit(carry, *at, weigh(cut, jnp.full_like(log_density, log_weights[at])) + log_density)
+
+    return lax.fori_loop(0, passes.sum(), one, start)
+
+
+def _state_evidence(
+    stream: StatePrior, parameters: StateParameters, cut: Slice | None, data: Sequences
+) -> Float[Array, "states items"]:
+    # A state's row is stored one turn late, because XLA does not vectorise an update in place.
+    def add_to_state(carry: _Rows, state: Array, component: Array, score: Array) -> _Rows:
+        evidence, earlier, row = carry
+        total = jnp.logaddexp(jnp.where(state == earlier, row, -jnp.inf), score)
+        return evidence.at[earlier].set(row), state, total
+
+    nothing = jnp.full((parameters.shared.max_states, stream.channel(data).size), -jnp.inf)
+    start = nothing, jnp.int32(0), nothing[0]
+    evidence, last, row = _fold_components(stream, parameters, cut, data, add_to_state, start)
+    return jnp.asarray(evidence.at[last].set(row))
+
+
+def _evidence_of_single_components(
+    stream: StatePrior, parameters: StateParameters, data: Sequences
+) -> Evidence:
+    only = jax.tree.map(lambda x: x[:, 0], parameters.components)
+    on_grid = jax.vmap(jax.vmap(stream.emissions.log_density, (None, 1)), (0, None))
+    return Evidence(stream.rows(data), lambda points: on_grid(only, points))
+
+
+def _draw_components(
+    uniform_draw: Float[Array, " items"],
+    stream: StatePrior,
+    parameters: StateParameters,
+    cut: Slice | None,
+    labels: Labels,
+    log_total: Float[Array, " items"],
+    data: Sequences,
+) -> Int[Array, " items"]:
+    """Invert each point's CDF over the components of its own state, lightest slots skipped."""
+    log_weights = parameters.log_component_weights[:, :-1]
+    passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
+    order = jnp.argsort(~passes, stable=True).astype(jnp.int32)
+    every, points = jnp.arange(len(order)), stream.rows(data)
+
+    def one(rank: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (left, chosen), slot = carry, order[:, rank]
+        own = take(jax.tree.map(lambda x: x[every, slot], (log_weights, parameters.components)), labels.state)
+        share = jnp.exp(
+            weigh(cut, own[0]) + jax.vmap(stream.emissions.log_density)(own[1], points) - log_total
+        )
+        return left - share, jnp.where((left > 0) & (share > 0), slot[labels.state], chosen)
+
+    drawn: Array = lax.fori_loop(0, passes.sum(-1).max(), one, (uniform_draw, labels.component))[1]
+    return drawn
+
+
+def draw_labels(
+    stream: StatePrior,
+    key: PRNGKeyArray,
+    parameters: StateParameters,
+    labels: Labels,
+    phase: Array,
+    data: Sequences,
+    slice_cap: float,
+) -> tuple[Labels, MoveInfo]:
+    """Return the next states, drawn with the components summed out, and then the components."""
+    timeline, points, size = (
+        stream.channel(data).timeline,
+        stream.channel(data).items,
+        parameters.shared.max_states,
+    )
+    key = subkey(key, "states")
+    component_cut, overflow = None, {}
+    if stream.mixtures:
+        current = parameters.log_component_weights[labels.state, labels.component]
+        component_cut = slice_under(
+            points, current, timeline.uniform(subkey(key, "component slice")), slice_cap
+        )
+        overflow["component"] = overflows(
+            points, component_cut, parameters.log_component_weights[:, -1].max()
+        )
+    if parameters.shared.max_components == 1 and component_cut is None:
+        evidence = _evidence_of_single_components(stream, parameters, data)
+    else:
+        by_state = _state_evidence(stream, parameters, component_cut, data)
+        evidence = Evidence.by_label(by_state)
+
+    if stream.dynamics:
+        table = parameters.log_transitions.reshape(-1, size + 1, size + 1)
+        regime = stream.regime(phase, data)
+        current = table[regime, timeline.source_row(labels.state), labels.state]
+        cut = slice_under(points, current, timeline.uniform(subkey(key, "state slice")), slice_cap)
+        overflow["state"] = overflows(points, cut, table[..., -1].max(-1)[regime])
+        state = sample_paths(subkey(key, "state"), timeline, evidence, table[..., :-1], regime, cut)
+        labels, failed = labels._replace(state=jnp.maximum(state, 0)), points.any(state < 0)
+    else:
+        failed = points.any(~jnp.isfinite(jax.vmap(evidence.at_one_step)(evidence.inputs).max(-1)))
+
+    if parameters.shared.max_components > 1:
+        log_total = jnp.take_along_axis(by_state, labels.state[None], 0)[0]
+        uniform_draw = timeline.uniform(subkey(key, "component"))
+        labels = labels._replace(
+            component=_draw_components(
+                uniform_draw, stream, parameters, component_cut, labels, log_total, data
+            )
+        )
+    return labels, stream.info(**overflow)._replace(failed=failed)

@@ -1,0 +1,1 @@
+"""Topics of words, which each phase weighs in its own way."""

@@ -1,0 +1,166 @@
+"""Drawing the hidden paths of many sequences at once.
+
+A path is proposed in plain probabilities, which is several times faster than in logs. To keep those
+from underflowing, the proposal adds a floor to every transition. Each step of a proposed path then
+took the floor with a known probability, and is tested for it. A path that did not is an exact draw.
+A sequence whose path did is drawn again in logs. At equilibrium that all but never happens.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from gazezoo.models._chains.lane_scan import scan_lanes
+from gazezoo.models._chains.messages import sample_in_logs
+from gazezoo.models._chains.timeline import Timeline
+from gazezoo.models.toolkit.random import invert_cdf, subkey
+from gazezoo.models.toolkit.slices import Evidence, Slice
+
+_FLOOR = 1e-15
+"""Above the square root of the smallest float32, so that what underflows is lost far below it."""
+_LOWEST_LOG_HEIGHT = -80
+# Sums over up to so many states, and choices among so many regimes, are written out term by term.
+# They then fuse into one vectorised loop over the lanes.
+_WRITTEN_OUT, _FEW_REGIMES, _CHUNK = 32, 4, 8
+
+
+class _Into(NamedTuple):
+    """What decides the transition into a step."""
+
+    is_first: Bool[Array, "..."]
+    regime: Int[Array, "..."]
+    height: Float[Array, "..."] | None
+
+
+class _Proposal(NamedTuple):
+    """One step of the filter or of the backward draw, in every lane. Lanes are the last axis."""
+
+    likelihood: Callable[[Any], Float[Array, "k lanes"]]
+    table: Float[Array, "k+1 k regimes"]
+    cap: Float[Array, ""] | None
+    reachable: Bool[Array, " k"] | None
+    """With many slots, the few that can pass a slice."""
+
+    def weigh(self, weights: Array, into: _Into) -> Array:
+        if into.height is not None:
+            weights = jnp.where(weights >= into.height, jnp.maximum(weights, self.cap), 0)  # type: ignore[arg-type]
+        return weights + _FLOOR
+
+    def _row(self, source: int | Array, into: _Into) -> Float[Array, "k #lanes"]:
+        row = self.table[source]
+        if row.shape[-1] > _FEW_REGIMES:
+            return self.weigh(row[:, into.regime], into)
+        chosen = row[:, :1]
+        for regime in range(1, row.shape[-1]):
+            chosen = jnp.where(into.regime == regime, row[:, regime, None], chosen)
+        return self.weigh(chosen, into)
+
+    def _predict(self, message: Float[Array, "k lanes"], into: _Into) -> Float[Array, "k lanes"]:
+        size = len(message)
+        if into.height is None and self.table.shape[-1] == 1:
+            return jnp.matmul(self.table[1:, :, 0].T + _FLOOR, message, precision="highest")
+        if size <= _WRITTEN_OUT:
+            return reduce(jnp.add, (message[j] * self._row(j + 1, into) for j in range(size)))
+        reachable = jnp.ones(size, bool) if self.reachable is None else self.reachable
+        (sources,) = jnp.nonzero(reachable, size=size + _CHUNK, fill_value=size)
+
+        def add_chunk(chunk: Array, total: Array) -> Array:
+            for offset in range(_CHUNK):
+                j = sources[chunk * _CHUNK + offset]
+                total += jnp.where(j < size, message[j], 0) * self._row(j + 1, into)
+            return total
+
+        total: Array = lax.fori_loop(0, -(-reachable.sum() // _CHUNK), add_chunk, jnp.zeros_like(message))
+        return total
+
+    def advance(self, message: Array, here: tuple[Array, _Into]) -> tuple[Array, Float[Array, " lanes"]]:
+        """The next message, normalised, and what it summed to."""
+        inputs, into = here
+        predicted = jnp.where(into.is_first, self._row(0, into), self._predict(message, into))
+        message = self.likelihood(inputs) * predicted
+        total = reduce(jnp.add, message) if len(message) <= _WRITTEN_OUT else message.sum(0)
+        return message * (1 / total), total
+
+    def retreat(self, following: Int[Array, " lanes"], here: tuple[Array, Array, _Into]) -> Array:
+        message, uniform, onward = here
+        size, regimes = self.table.shape[1:]
+        columns = self.table[1:].reshape(size, -1)
+        column = columns.at[:, following * regimes + onward.regime].get(mode="promise_in_bounds")
+        weights = message * jnp.where(onward.is_first, 1, self.weigh(column, onward))
+        return invert_cdf(uniform, weights)
+
+
+def sample_paths(
+    key: PRNGKeyArray,
+    timeline: Timeline,
+    log_evidence: Float[Array, "steps k"] | Evidence,
+    log_transitions: Float[Array, "*regimes k+1 k"],
+    regime: Int[Array, " steps"] | None = None,
+    cut: Slice | None = None,
+    in_spans: bool | None = None,
+) -> Int[Array, " steps"]:
+    """Draw every sequence's path from its posterior.
+
+    Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
+    it, and its slice applies to that matrix. `in_spans` scans over time in parallel, which by
+    default is done for a few long sequences on an accelerator. A step whose greatest evidence is not
+    finite gets the label -1.
+    """
+    size = log_transitions.shape[-1]
+    log_transitions = log_transitions.reshape(-1, size + 1, size)
+    regime = jnp.zeros(timeline.size, jnp.int32) if regime is None else regime
+    reachable = None
+    if cut is not None and size > _WRITTEN_OUT:
+        # Staying in a state is no way into it, and under stickiness every slot would pass.
+        entries = jnp.where(jnp.eye(size + 1, size, -1, bool), -jnp.inf, log_transitions)
+        reachable = entries.max((0, 1)) >= cut.log_height.min()
+
+    def in_lanes(values: Array) -> Array:
+        return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)
+
+    def relative(scores: Float[Array, "*time k lanes"]) -> Array:
+        scores = scores if reachable is None else jnp.where(reachable[:, None], scores, -jnp.inf)
+        return jnp.exp(scores - scores.max(-2, keepdims=True))
+
+    evidence = Evidence.of(log_evidence)
+    is_stored = evidence is not log_evidence
+    proposal = _Proposal(
+        lambda here: here if is_stored else relative(evidence.score(here)),
+        jnp.exp(log_transitions).transpose(1, 2, 0),
+        None if cut is None else jnp.exp(cut.log_cap),
+        reachable,
+    )
+    into = _Into(timeline.is_first, regime, None if cut is None else jnp.exp(cut.log_height))
+    uniform = timeline.uniform(key)
+
+    laid = jax.tree.map(in_lanes, evidence.inputs)
+    forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
+    backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
+    paths = scan_lanes(proposal, size, forward, backward, in_spans).ravel()[timeline.cell]
+    broken, paths = paths < 0, jnp.maximum(paths, 0)
+
+    weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)
+    spoilt = timeline.uniform(subkey(key, "floor")) * weights < _FLOOR
+    if cut is not None:
+        spoilt |= cut.log_height < _LOWEST_LOG_HEIGHT
+    spoilt &= timeline.is_scanned
+
+    def again(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Tied to the carry, or XLA would lift the draw out of the loop and always make it.
+        (paths, spoilt), (lanes, inputs, *given) = lax.optimization_barrier(
+            (carry, (timeline, evidence.inputs, log_transitions, regime, cut))
+        )
+        uniform = lanes.uniform(subkey(key, "again"))
+        exact = sample_in_logs(uniform, lanes, evidence._replace(inputs=inputs), *given)
+        first = jnp.arange(lanes.size) - lanes.position
+        redrawn = jnp.zeros_like(spoilt).at[first].max(spoilt)[first]
+        return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)
+
+    # A loop and not a branch, which `vmap` would always take.
+    drawn: Array = lax.while_loop(lambda carry: carry[1].any(), again, (paths, spoilt))[0]
+    return jnp.where(broken, -1, drawn)
