@@ -11,8 +11,7 @@ from gazezoo._front.any_fit import Fit
 from gazezoo._front.expertise_study import ExpertiseStudy
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
-from gazezoo.models import SequenceModel
-from gazezoo.models import InputError
+from gazezoo.models import InputError, SequenceModel
 
 
 def load(folder: str | os.PathLike[str], *, model: SequenceModel | None = None) -> Any:

@@ -16,7 +16,7 @@ from gazezoo._outputs import Outputs, refuse_inputs
 from gazezoo.features._read.source import files_among
 from gazezoo.models import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SUMMARY, MODEL, CHECKPOINT, MANIFEST = "summary.json", "model.zip", "checkpoint.zip", "manifest.json"
 REPORT, TRIALS = "report.html", "trials.html"
 PHASE_COUNTS, FIGURES, FIGURE_FORMATS = "phase_counts.csv", "figures", ("pdf", "svg")

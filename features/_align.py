@@ -17,9 +17,8 @@ from gazezoo.features._read.areas import read_areas
 from gazezoo.features._study import Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
 from gazezoo.features._trials import match_trials
-from gazezoo.models import Sequences
+from gazezoo.models import InputError, Sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
-from gazezoo.models import InputError
 
 _WORDS: dict[str, Any] = {"word": pl.String, "word_row": pl.UInt32, "at": pl.UInt32, "onset_ms": pl.Float64}
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
-from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._base.outliers import without_outliers
+from gazezoo.models.toolkit.checks import require_choice
 
 DEFAULT_FEATURES = "log_duration", "saccade_x", "saccade_y"
 _SHORTEST_MS = 10

@@ -1,7 +1,7 @@
 """The encoding that turns aligned tables into arrays, and the two together."""
 
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +11,10 @@ from jaxtyping import Bool
 from gazezoo.features._gaze import GazeScaler
 from gazezoo.features._looks import word_contexts
 from gazezoo.features._tables import Tables
-from gazezoo.models import Sequences
+from gazezoo.models import Channel, InputError, Sequences
+from gazezoo.models._channel import data_pytree
+from gazezoo.models._sequences import require_finite
 from gazezoo.models.toolkit.checks import require_choice
-from gazezoo.models import InputError
-from gazezoo.models._sequences import data_pytree
 
 _Data = TypeVar("_Data", bound=Sequences)
 
@@ -77,31 +77,44 @@ class Study(Sequences):
 
 def encode(tables: Tables, encoding: Encoding | None = None) -> Study:
     encoding = encoding or Encoding.fit(tables)
-    has_gaze = tables.has_gaze
     if encoding.scaler is None and tables.features:
         raise InputError("These data have fixations, and the earlier data had none.")
-    gaze = np.zeros((0, 0 if encoding.scaler is None else len(encoding.scaler.names)))
-    if encoding.scaler is not None and tables.features:
-        gaze = encoding.scaler.transform(tables.gaze[has_gaze])
-    words, context = encoding.word_numbers(tables), {name: i for i, name in enumerate(encoding.contexts)}
-    looked = word_contexts(tables)
-    return Study._from_flat(
-        word_context=None if looked is None else looked[words >= 0],
-        lengths=np.bincount(tables.steps["sequence"].to_numpy()),
-        gaze=gaze,
-        gaze_step=np.flatnonzero(has_gaze),
-        words=words[words >= 0],
-        word_step=tables.words["at"].to_numpy().astype(int)[words >= 0],
-        context=np.array([context.get(name, -1) for name in tables.contexts]),
-        group=encoding.group_numbers(tables),
-        vocabulary_size=len(encoding.vocabulary),
-        topic_per=tables.topic_per,
-        vocabulary=encoding.vocabulary,
-        categories=encoding.areas,
+    lengths, channels = np.bincount(tables.steps["sequence"].to_numpy()), {}
+    if (scaler := encoding.scaler) is not None:
+        step = np.flatnonzero(tables.has_gaze)
+        gaze = scaler.transform(tables.gaze[step]) if tables.features else np.zeros((0, len(scaler.names)))
+        require_finite(gaze, step, lengths, allow_missing=False)
+        channels["gaze"] = Channel.of(gaze, step, lengths, categories=encoding.areas)
+    words, looked = encoding.word_numbers(tables), word_contexts(tables)
+    if vocabulary := encoding.vocabulary:
+        spoken = words[words >= 0], tables.words["at"].to_numpy().astype(int)[words >= 0], lengths
+        areas = None if looked is None else looked[words >= 0]
+        channels["words"] = Channel.of_words(*spoken, len(vocabulary), tables.topic_per, areas, vocabulary)
+    context = {name: i for i, name in enumerate(encoding.contexts)}
+    return Study.from_channels(
+        lengths,
+        channels,
+        np.array([context.get(name, -1) for name in tables.contexts]),
+        encoding.group_numbers(tables),
         _tables=tables,
         _encoding=encoding,
         num_unseen_words=int((words < 0).sum()),
     )
+
+
+def with_fields(data: _Data, name: str, **fields: Any) -> _Data:
+    """Return the data with these fields of a channel replaced, if they have that channel."""
+    changed = {name: replace(data.channels[name], **fields)} if name in data.channels else {}
+    return replace(data, channels=data.channels | changed)
+
+
+def word_steps(channel: Channel) -> np.ndarray:
+    """Return the step of each word."""
+    return np.asarray(np.asarray(channel.step)[np.asarray(channel.word_item)])
+
+
+def topic_per(channel: Channel) -> str:
+    return "word" if channel.size == len(channel.values) else "step"
 
 
 def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
@@ -118,18 +131,20 @@ def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
     words = pl.DataFrame(
         {
             "word": pl.Series(vocabulary, dtype=pl.String).gather(np.asarray(data.words)),
-            "at": np.asarray(data.phrase_step)[np.asarray(data.word_phrase)],
+            "at": word_steps(data.channel("words")),
         }
     ).with_columns(word_row=nothing)
-    size = data.num_features if data._gaze_timeline.size else 0
+    looked = data.channel("gaze")
+    size = data.num_features if looked.size else 0
     gaze = np.full((data.num_steps, size), np.nan)
-    origin, is_saccade = np.array(data.origin or np.zeros(size)), (False,) * size
-    gaze[np.asarray(data.gaze_step)] = np.asarray(data.gaze)[:, :size] + origin
-    names = data.feature_names.get("gaze", tuple(f"feature_{i + 1}" for i in range(size)))[:size]
-    topic_per = "word" if len(data.phrase_step) == data.num_words else "step"
+    origin, is_saccade = np.array(looked.origin or np.zeros(size)), (False,) * size
+    gaze[np.asarray(looked.step)] = np.asarray(data.gaze)[:, :size] + origin
+    names = (looked.names or tuple(f"feature_{i + 1}" for i in range(size)))[:size]
     scaler = replace(GazeScaler.identity(names), mean=origin) if size else None
     contexts = tuple((str(number),) for number in range(data.num_contexts))
-    tables = Tables(trials, steps, words, gaze, names, is_saccade, "fixation", topic_per, None)
+    tables = Tables(
+        trials, steps, words, gaze, names, is_saccade, "fixation", topic_per(data.channel("words")), None
+    )
     group = np.asarray(data.group)
     if not group.any():
         return tables, Encoding(scaler, vocabulary, contexts)
@@ -179,7 +194,7 @@ def hold_out(
     fitted = replace(Encoding.fit(train), vocabulary=encoding.vocabulary)
     if not isinstance(data, Study):  # Bare arrays are modelled on their own scale, under their own contexts.
         fitted = encoding
-    training = replace(encode(train, fitted), feature_names=data.feature_names)
+    training = with_fields(encode(train, fitted), "gaze", names=data.channel("gaze").names)
     return training, with_new_contexts(encode(test, fitted), training), held
 
 
@@ -188,6 +203,9 @@ def with_new_contexts(data: _Data, train: Sequences) -> _Data:
     if train.num_groups > 1:
         group = jnp.where(jnp.isin(data.group, train.group), data.group, -1)
         data = replace(data, group=group, num_groups=train.num_groups)
-    if (own := data._phrase_context) is not None and train._phrase_context is not None:
-        data = replace(data, _phrase_context=jnp.where(np.isin(own, train._phrase_context), own, -1))
+    for name, channel in data.channels.items():
+        if channel.context is not None and (known := train.channel(name).context) is not None:
+            data = with_fields(
+                data, name, context=jnp.where(np.isin(channel.context, known), channel.context, -1)
+            )
     return replace(data, context=jnp.where(jnp.isin(data.context, train.context), data.context, -1))

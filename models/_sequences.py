@@ -162,7 +162,7 @@ class Sequences:
         """Return the channel of this name, or an empty one."""
         if name in self.channels:
             return self.channels[name]
-        return Channel.of(np.zeros((0, 0)), np.zeros(0, int), np.zeros(self.num_sequences, int))
+        return Channel.of(np.zeros((0, 0)), np.zeros(0, int), np.zeros(1, int))
 
     def has(self, name: str) -> bool:
         """Return whether there is a channel of this name, with any values."""

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from gazezoo._archive.format_4 import replace_slots_by_streams
+
 Plain = dict[str, Any]
 
 # Each setting that is newer than format 1, with the value that gives the behaviour from before it
 # existed. That need not be its default. A setting whose default changes is entered with the old default.
 FORMER_SETTINGS: dict[str, Plain] = {
-    "phases": {"consensus": False, "num_starts": 1},  # arguments of `fit_phases` itself
+    "phases": {"consensus": False, "num_starts": 1, "sampler": "sms"},  # arguments of `fit_phases` itself
     "model": {},
     "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
     "start": {"topics_by": "random"},
@@ -25,7 +27,7 @@ FORMER_SETTINGS: dict[str, Plain] = {
         **{"adjust": [], "features": []},
     },
 }
-# `gazezoo.fit` stores a model or move field by field. These are the newer fields of each class, likewise.
+# `gazezoo.fit` stores a model or move field by field. These are the newer fields of each part, by its word.
 FORMER_FIELDS: dict[str, Plain] = {}
 _OF_THE_KERNEL = {
     "sampler": ("identity",),
@@ -65,6 +67,7 @@ def _add_weighted_sources_and_leads(kind: str, content: Plain) -> None:
 UPGRADES: dict[int, Callable[[str, Plain], None]] = {
     1: _add_areas_and_groups,
     2: _add_weighted_sources_and_leads,
+    3: replace_slots_by_streams,
 }
 
 
@@ -76,7 +79,7 @@ def _settings_at(content: Plain, place: str) -> Plain:
 
 def _add_former_fields(described: Any) -> None:
     match described:
-        case {"class": kind, "fields": own} | {"code": kind, "fields": own}:
+        case {"part": kind, "fields": own} | {"code": kind, "fields": own}:
             for field, value in FORMER_FIELDS.get(kind, {}).items():
                 own.setdefault(field, value)
             _add_former_fields(own)
@@ -85,17 +88,6 @@ def _add_former_fields(described: Any) -> None:
         case list():
             for part in described:
                 _add_former_fields(part)
-
-
-def _update_chains(progress: Plain) -> None:
-    """Older chains made no lenient merges in their warm-up, and kept the Markov phases beside their parts."""
-    for chain in progress.get("chains", ()):
-        chain.setdefault("lenient_sweeps", np.zeros((), np.int32))
-        chain.setdefault("parts", {})
-    for draws in progress.get("draws", {}).values():
-        for draw in draws:
-            if (matrix := draw.pop("phase_transitions", None)) is not None:
-                draw.setdefault("parts", {})["phases"] = {"log_transitions": matrix}
 
 
 def migrate(kind: str, version: int, content: Plain) -> None:
@@ -110,11 +102,9 @@ def migrate(kind: str, version: int, content: Plain) -> None:
     if kind == "expertise" and "findings" in content and content["settings"]["protocol"] != "paper":
         for findings in (content["findings"], *content["conditions"].values()):
             findings["distributions"] = findings["distributions"].drop("p_pooled", strict=False)
-    if kind in ("fit", "phases"):
-        _update_chains(content.get("progress", {}))
     if kind == "fit":
         _add_former_fields(content.get("model"))
-        identity = content["identity"]  # It has each class's name under a path, and its fields beneath.
+        identity = content["identity"]  # It has each part's word under a path, and its fields beneath.
         for path, name in list(identity.items()):
             for field, value in FORMER_FIELDS.get(str(name), {}).items():
                 identity.setdefault(f"{path}.{field}", value)

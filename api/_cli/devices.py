@@ -14,8 +14,8 @@ from jax.sharding import Mesh
 from gazezoo._console import stderr, stdout
 from gazezoo.inference._drivers.on_mesh import AXES
 from gazezoo.inference._drivers.process_group import ProcessGroup
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 
 _SLURM = "SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_NTASKS", "SLURM_PROCID", "SLURM_LOCALID"
 # The processes finish together, so one that waits at its exit is waiting for a lost one.

@@ -21,8 +21,9 @@ from gazezoo._evaluation.labels import LabelledTrials
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo._phases.streams import uses_stimulus
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 
 _ROWS = {"words": "words alone", "gaze": "gaze alone", "both": "both"}
 Learner = Callable[[Fold], Outcome]
@@ -70,7 +71,7 @@ def predict_labels(
         raise InputError(f"A fit that was told {column!r} by group_by cannot be tested on predicting it.")
     target = check_request(fit.trials, labels, column, split, classifier)
     use_stimulus = split == "random" if use_stimulus is None else bool(use_stimulus)
-    use_stimulus &= fit.model.has_words and fit.model.topics.context_topic_concentration is not None
+    use_stimulus &= uses_stimulus(fit.model)
     use_stimulus &= target.trials["stimulus"].count() > 0
 
     rng, units = np.random.default_rng(seed), units_of(target.trials, split)

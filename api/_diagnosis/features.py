@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from scipy import sparse
 
 from gazezoo._fit.result import FitResult
-from gazezoo.features._study import encode, encoding_of, with_new_contexts
+from gazezoo.features._study import encode, encoding_of, with_new_contexts, word_steps
 from gazezoo.features._tables import Tables
 
 Shares = dict[str, Float[np.ndarray, "trials _labels"]]
@@ -44,13 +44,13 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
     beliefs = labeller.beliefs(data)
     trial = np.flatnonzero(present)[np.asarray(data.timeline.sequence)]
-    spoken = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
-    owners = {"phase": trial, "state": trial[np.asarray(data.gaze_step)], "topic": trial[spoken]}
+    looked, spoken = data.channel("gaze"), data.channel("words")
+    owners = {"phase": trial, "state": trial[np.asarray(looked.step)], "topic": trial[word_steps(spoken)]}
     for kind, totals in shares.items():
         if len(owners[kind]):
-            probabilities = getattr(beliefs, kind)
+            probabilities = beliefs[kind]
             if kind == "topic":
-                probabilities = probabilities[np.asarray(data.word_phrase)]
+                probabilities = probabilities[np.asarray(spoken.word_item)]
             np.add.at(totals, owners[kind], probabilities)
             totals /= totals.sum(1, keepdims=True).clip(min=1e-30)
     return shares

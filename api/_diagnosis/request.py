@@ -9,8 +9,8 @@ from gazezoo._diagnosis.classifiers import CLASSIFIERS
 from gazezoo._evaluation.folds import SPLITS
 from gazezoo._evaluation.labels import Flags, LabelledTrials, describe_unlabelled, label_trials
 from gazezoo.features import read_labels
-from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models import GazezooWarning
+from gazezoo.models.toolkit.checks import require_choice
 
 FLAGS = Flags("--predict", "split", tuple(SPLITS))
 

@@ -20,9 +20,9 @@ from gazezoo.inference._rvm.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.methods import Method, fit_with_room, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData
+from gazezoo.models.toolkit.checks import require_count
 
 _ROWS_PER_CALL = 64
 _MAX_R_HAT = 1.1

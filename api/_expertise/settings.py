@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from gazezoo.inference._rvm.devices import float64_devices
 from gazezoo.inference._rvm.methods import METHODS
-from gazezoo.models.toolkit.checks import require_choice, require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_choice, require_count
 
 SEARCHES = ("small", "medium", "full", "learned")
 RIDGE = "ridge"

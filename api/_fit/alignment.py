@@ -1,25 +1,17 @@
 """Every draw of every chain, relabelled in the numbers of the fit's tables."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 from weakref import WeakKeyDictionary
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
+from gazezoo._fit.kinds import ByKind, main_levels
 from gazezoo._fit.labelling import can_renumber_phases, match, number_by_size
 from gazezoo._fit.result import FitResult
 
-
-class Aligned(NamedTuple):
-    """A draw's labels on the training data, from 1. A state or topic with no counterpart is 0."""
-
-    phase: Int[np.ndarray, " steps"]
-    state: Int[np.ndarray, " gaze"]
-    topic: Int[np.ndarray, " phrases"]
-
-
-_KNOWN: WeakKeyDictionary[FitResult, list[list[Aligned]]] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[FitResult, list[list[ByKind]]] = WeakKeyDictionary()
 
 
 def phase_numbers(
@@ -41,30 +33,27 @@ def relabel(slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"]) -> I
     return np.asarray(np.where(shares_a_step, numbers, 0)[rank], np.int16)
 
 
-def reference_labels(fit: FitResult) -> Aligned:
-    """Those of the tables."""
-    return Aligned(*(np.asarray(getattr(fit._labeller.reference, kind)) for kind in Aligned._fields))
+def reference_labels(fit: FitResult) -> ByKind:
+    """Return those of the tables."""
+    return fit._labeller.reference
 
 
 def phase_matcher(fit: FitResult) -> Callable[[np.ndarray], Int[np.ndarray, " phases"]]:
     """From a draw's phase labels, the number of each of its slots."""
-    reference, size = reference_labels(fit).phase, fit.model.num_phases
+    reference, size = reference_labels(fit)["phase"], fit.model.num_phases
     if size == 1 or not can_renumber_phases(fit.model):
         return lambda _: np.arange(size) + 1
     return lambda slots: phase_numbers(slots, reference, size)
 
 
-def aligned_draws(fit: FitResult) -> list[list[Aligned]]:
-    """For each chain, its draws, each matched one to one with the tables' labels."""
+def aligned_draws(fit: FitResult) -> list[list[ByKind]]:
+    """Return each chain's draws of the main labels under the tables' numbers, with 0 for no counterpart."""
     if fit not in _KNOWN:
         reference, numbers = reference_labels(fit), phase_matcher(fit)
 
-        def align(phase: np.ndarray, state: np.ndarray, topic: np.ndarray) -> Aligned:
-            phase = numbers(phase)[phase].astype(np.int16)
-            return Aligned(phase, relabel(state, reference.state), relabel(topic, reference.topic))
+        def align(slots: Mapping[str, np.ndarray]) -> ByKind:
+            own = {kind: relabel(slots[kind], reference[kind]) for kind in main_levels(fit.model)}
+            return ByKind(own, phase=numbers(slots["phase"])[slots["phase"]].astype(np.int16))
 
-        _KNOWN[fit] = [
-            [align(*(np.asarray(getattr(draw.labels, kind)) for kind in Aligned._fields)) for draw in chain]
-            for chain in fit._draws
-        ]
+        _KNOWN[fit] = [[align(jax.device_get(draw.labels)) for draw in chain] for chain in fit._draws]
     return _KNOWN[fit]

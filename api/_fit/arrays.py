@@ -9,9 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from gazezoo._fit.origin import choose_origin
-from gazezoo.features._study import Study, encode, encoding_of, tables_of
-from gazezoo.models import HDPTopics, SequenceModel, Sequences
-from gazezoo.models import InputError
+from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
+from gazezoo.models import HDPTopics, InputError, SequenceModel, Sequences
 from gazezoo.models._base.frames import as_array, matched_arrays, names_of, places_of
 
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
@@ -31,7 +30,7 @@ def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | 
     is_nested = _is_list(data) and all(map(_is_list, data)) and len(set(map(len, data))) == 1
     is_several = _is_list(data) and not is_nested and not any(_is_scalar(item) for item in data)
     try:
-        fitted = () if like is None else like.feature_names.get("gaze", ())
+        fitted = () if like is None else like.channel("gaze").names
         arrays, names = matched_arrays(data if is_several else [data], fitted)
     except InputError:
         raise
@@ -51,11 +50,11 @@ def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | 
                 f"Step {step} of sequence {number} has a missing value{place}. To keep such steps, give "
                 "Sequences.from_arrays(list_of_arrays, allow_missing=True)."
             )
-    origin = () if like is None else like.origin
+    origin = () if like is None else like.channel("gaze").origin
     if settings is not None and len({array.shape[1] for array in arrays}) == 1:
         origin = choose_origin(np.concatenate(arrays), settings)
     found = Sequences.from_arrays([x - origin if x.shape[1] == len(origin) else x for x in arrays])
-    return replace(found, feature_names={"gaze": names} if names else {}, origin=origin)
+    return with_fields(found, "gaze", names=names, origin=origin)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -70,7 +69,7 @@ def _of_words(
     data = Sequences.from_arrays(words=words, vocabulary_size=len(vocabulary))
     if like is None and not data.num_words:
         raise InputError("The documents have no words.")
-    data = replace(data, vocabulary=tuple(vocabulary))
+    data = with_fields(data, "words", categories=tuple(vocabulary))
     return data if like is None else encode(tables_of(data), encoding_of(like))
 
 
@@ -123,7 +122,7 @@ def _of_any(
     if isinstance(model, type):
         takes_counts = issubclass(model, HDPTopics)
     else:
-        takes_counts = model.has_words and not model.num_features
+        takes_counts = list(model.streams) == ["words"]
         if takes_counts and model.num_phases > 1:
             raise InputError("Phases need the words in order. Give lists of strings, or Sequences.")
     if takes_counts:
@@ -136,20 +135,19 @@ def _of_any(
 
 
 def _on_the_terms_of(like: Sequences, data: Sequences) -> Sequences:
-    """The data with their features in the order of `like`, and measured from its origin."""
-    channels, shared = {"gaze": data.gaze, **data.columns}, {}
-    for name, names in data.feature_names.items():
-        if (wanted := like.feature_names.get(name, names)) != names:
-            channels[name] = channels[name][:, places_of(wanted, names, f"the new {name}", "the fit")]
-            shared[name] = wanted
-    gaze = channels.pop("gaze")
-    if data.origin != like.origin and data.num_features == like.num_features:
-        gaze = jnp.asarray(np.asarray(gaze, float) + (data.origin or 0) - (like.origin or 0), float)
-    elif not shared:
-        return data
-    return replace(
-        data, gaze=gaze, columns=channels, feature_names=data.feature_names | shared, origin=like.origin
-    )
+    """Return the data with each channel's features in the order of `like`, and measured from its origin."""
+    for name in data.channels.keys() & like.channels.keys():
+        new, fitted = data.channels[name], like.channels[name]
+        if new.names and fitted.names and new.names != fitted.names:
+            places = places_of(fitted.names, new.names, f"the new {name}", "the fit")
+            origin = new.origin and tuple(new.origin[at] for at in places)
+            new = replace(new, values=new.values[:, places], names=fitted.names, origin=origin)
+        if new.origin != fitted.origin and new.values.shape[1:] == fitted.values.shape[1:]:
+            shifted = np.asarray(new.values, float) + (new.origin or 0) - (fitted.origin or 0)
+            new = replace(new, values=jnp.asarray(shifted, float), origin=fitted.origin)
+        if new is not data.channels[name]:
+            data = replace(data, channels=data.channels | {name: new})
+    return data
 
 
 def as_sequences(

@@ -1,15 +1,14 @@
 """Any model or move as plain nested values, which tell it from others and hold no code.
 
-Classes and functions stand as their qualified names. Only gazezoo's own classes are ever built again.
+Our own parts stand as stable words, and only they are ever built again. Other code stands as its name.
 """
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import partial
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,8 +20,31 @@ class NeedsCodeError(Exception):
     """Its argument names a class or function of the user's."""
 
 
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("gazezoo.models.") and issubclass(kind, eqx.Module)
+_WORDS = {
+    "markov-phases": "MarkovPhases",
+    "ordered-phases": "OrderedPhases",
+    "states": "States",
+    "topics": "Topics",
+    "observed": "Observed",
+    "gaussian": "Gaussian",
+    "diagonal": "DiagonalGaussian",
+    "categorical": "Categorical",
+    "autoregressive": "Autoregressive",
+    "poisson": "Poisson",
+    "student-t": "StudentT",
+    "von-mises": "VonMises",
+    "product": "Product",
+    "numpyro-family": "NumPyroFamily",
+    "model": "SequenceModel",
+}
+"""The stored word for each of our public classes. A class may be renamed, and its word stays."""
+
+
+def _word_for(kind: type) -> str | None:
+    """Every model of the zoo is a plain model, since its class only says how it was made."""
+    if issubclass(kind, models.SequenceModel) and kind.__module__.startswith("gazezoo.models."):
+        return "model"
+    return next((word for word, name in _WORDS.items() if kind is getattr(models, name)), None)
 
 
 def _plain_ones(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,21 +79,12 @@ def describe_object(value: Any) -> Any:
     else:
         parts = _plain_ones(getattr(value, "__dict__", {}))
     described = {name: describe_object(part) for name, part in parts.items()}
-    return {"class" if _is_ours(kind) else "code": kind.__qualname__, "fields": described}
+    return {"part" if (word := _word_for(kind)) else "code": word or kind.__qualname__, "fields": described}
 
 
-def _our_classes(base: Any = eqx.Module) -> Iterator[type]:
-    for kind in base.__subclasses__():
-        if _is_ours(kind):
-            yield kind
-        yield from _our_classes(kind)
-
-
-def _build(name: str, values: dict[str, Any]) -> Any:
+def _build(word: str, values: dict[str, Any]) -> Any:
     """A field that is newer than the description takes its default."""
-    for public in models.__all__:  # Their modules load on first use.
-        getattr(models, public)
-    kind: Any = {kind.__qualname__: kind for kind in _our_classes()}[name]
+    kind: Any = getattr(models, _WORDS[word])
     built = object.__new__(kind)
     for field in fields(kind):
         if field.name not in values and field.default_factory is not MISSING:
@@ -84,7 +97,7 @@ def _build(name: str, values: dict[str, Any]) -> Any:
 
 def rebuild(described: Any) -> Any:
     match described:
-        case {"class": name, "fields": values}:
+        case {"part": name, "fields": values}:
             return _build(name, rebuild({"dict": values}))
         case {"code": name}:
             raise NeedsCodeError(name)
@@ -98,11 +111,11 @@ def rebuild(described: Any) -> Any:
 
 
 def by_path(described: Any, path: str) -> dict[str, Any]:
-    """Every name and value, under a path such as "model.emissions.rate". What is empty has no entry."""
+    """Every name and value, under a path such as "model.streams.gaze.emissions.rate". What is empty has no entry."""
     found: dict[str, Any] = {}
     inner: dict[Any, Any] = {}
     match described:
-        case {"class": name, "fields": inner} | {"code": name, "fields": inner}:
+        case {"part": name, "fields": inner} | {"code": name, "fields": inner}:
             found[path] = name
         case {"dict": inner}:
             pass

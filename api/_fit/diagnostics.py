@@ -7,13 +7,22 @@ import numpy as np
 from jaxtyping import Shaped
 
 from gazezoo._arviz import load_arviz
+from gazezoo._fit.kinds import pooled_kinds
 from gazezoo._fit.representative import Choice, adjusted_rand
 from gazezoo._fit.sampling import Run
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
-from gazezoo.inference._kernels.sweep import Draw
-from gazezoo.models import Categorical, DiagonalGaussian, Gaussian, SequenceModel, Sequences
-from gazezoo.models import GazezooWarning
+from gazezoo.inference import Draw
+from gazezoo.models import (
+    Categorical,
+    DiagonalGaussian,
+    Gaussian,
+    GazezooWarning,
+    Labels,
+    SequenceModel,
+    Sequences,
+    States,
+)
 from gazezoo.models._base.outliers import find_outliers, without_outliers
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
@@ -39,16 +48,17 @@ def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
     return min(values[0] if values[0] < 1e6 else values[1], STUCK)
 
 
-def convergence(run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str, Any]:
+def convergence(model: SequenceModel, run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str, Any]:
     r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
     labels, best = [draws[at].labels for draws, at in zip(chains, choice.draws, strict=True)], choice.chain
     others = labels[:best] + labels[best + 1 :]
 
     def agreement(name: str) -> float | None:
-        ours = np.asarray(getattr(labels[best], name))
-        if not others or not len(ours):
+        if not others or name not in labels[best]:
             return None
-        return float(np.mean([adjusted_rand(ours, np.asarray(getattr(other, name))) for other in others]))
+        return float(
+            np.mean([adjusted_rand(*map(np.asarray, (labels[best][name], x[name]))) for x in others])
+        )
 
     proposed, accepted = (
         {
@@ -60,17 +70,16 @@ def convergence(run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str,
     return {
         "max_r_hat": max((value for value in r_hat.values() if value is not None), default=None),
         "r_hat": r_hat,
-        "phase_agreement": agreement("phase"),
-        "state_agreement": agreement("state"),
+        **{f"{kind}_agreement": agreement(kind) for kind in ("phase", "state", *pooled_kinds(model))},
         "acceptance": {name: accepted[name] / total for name, total in proposed.items() if total},
     }
 
 
-def _collapsed_components(draw: Draw, data: Sequences, diagonal: bool = False) -> int:
-    points = np.asarray(data.gaze, float)
+def _collapsed_components(labels: Labels, values: Any, diagonal: bool = False) -> int:
+    points = np.asarray(values, float)
     typical = without_outliers(points)
     points = points / np.where(np.ptp(typical, 0) > 0, typical.std(0), 1)
-    pairs = np.column_stack([draw.labels.state, draw.labels.component])
+    pairs = np.column_stack([labels.state, labels.component])
     _, component, sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     covariances = (
         np.atleast_2d(np.cov(points[component == c].T)) for c in np.flatnonzero(sizes >= _COLLAPSED_SIZE)
@@ -79,21 +88,20 @@ def _collapsed_components(draw: Draw, data: Sequences, diagonal: bool = False) -
     return sum(bool(spread.min() < _COLLAPSED_VARIANCE) for spread in spreads)
 
 
-def _largest_rest(draw: Draw) -> float:
-    gaze = draw.parameters.gaze
-    assert gaze is not None
-    used = np.unique(draw.labels.state)
-    of_states = np.asarray(gaze.log_transitions)[:, :, np.append([0], used + 1), -1]
-    return float(np.exp(max(of_states.max(), np.asarray(gaze.log_component_weights)[used, -1].max())))
+def _largest_rest(stream: States, draw: Draw) -> float:
+    own, used = draw.parameters.parts[stream.name], np.unique(draw.labels[stream.label("state")])
+    of_states = np.asarray(own.log_transitions)[:, :, np.append([0], used + 1), -1]
+    return float(np.exp(max(of_states.max(), np.asarray(own.log_component_weights)[used, -1].max())))
 
 
 def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
-    """A message for each feature of the gaze or a stream that has outliers, with one as the user gave it."""
-    tables, messages = tables_of(data), []
-    channels = [] if isinstance(model.emissions, Categorical) else [(tables.features, tables.gaze)]
-    for name in model.streams:
-        column = np.asarray(data.columns[name])
-        channels.append((data.feature_names.get(name, (name,) * column.shape[1]), column))
+    """Return a message for each feature of a stream that has outliers, with one as the user gave it."""
+    tables, messages, channels = tables_of(data), [], []
+    for name, stream in model.streams.items():
+        if not stream.observes_words and not isinstance(getattr(stream, "emissions", None), Categorical):
+            column = tables.gaze if name == "gaze" else np.asarray(data.column(name))
+            own = tables.features if name == "gaze" else data.channels[name].names
+            channels.append((own or (name,) * column.shape[1], column))
     for names, points in channels:
         for name, values, is_outlier in zip(names, points.T, find_outliers(points).T, strict=True):
             if len(rows := np.flatnonzero(is_outlier)):
@@ -111,14 +119,19 @@ def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
 
 def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
     messages = []
-    diagonal = isinstance(model.emissions, DiagonalGaussian)
-    can_collapse = model.num_features and (diagonal or isinstance(model.emissions, Gaussian))
-    if can_collapse and (collapsed := _collapsed_components(draws[chosen], data, diagonal)):
-        messages.append(
-            f"{collapsed} gaze components have collapsed onto a point or a line, so the scores are too good. "
-            "A feature probably takes few values, or is a function of the others: jitter it or leave it out."
+    streams = [stream for stream in model.streams.values() if isinstance(stream, States)]
+    for stream in (one for one in streams if isinstance(one.emissions, Gaussian | DiagonalGaussian)):
+        labels, diagonal = (
+            stream.own_labels(draws[chosen].labels),
+            isinstance(stream.emissions, DiagonalGaussian),
         )
-    if model.num_features and (rest := max(map(_largest_rest, draws))) > _LARGEST_REST:
+        if collapsed := _collapsed_components(labels, data.channels[stream.name].values, diagonal):
+            messages.append(
+                f"{collapsed} {stream.name} components have collapsed onto a point or a line, so the scores are "
+                "too good. A feature probably takes few values, or is a function of the others: jitter it or "
+                "leave it out."
+            )
+    if (rest := max((_largest_rest(x, draw) for x in streams for draw in draws), default=0)) > _LARGEST_REST:
         messages.append(
             f"The scores leave out up to {rest:.2g} of a step's probability, which lies beyond the arrays. "
             "They are lower bounds. Raise the capacity to tighten them."

@@ -10,6 +10,7 @@ from numpyro.diagnostics import split_gelman_rubin
 from gazezoo._arviz import inference_data
 from gazezoo._fit import scores
 from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.kinds import main_levels
 from gazezoo._fit.quantities import Quantity
 from gazezoo._fit.result import FitResult
 from gazezoo.features._study import encoding_of
@@ -65,24 +66,31 @@ def estimate_table(fit: FitResult, quantities: list[Quantity]) -> pl.DataFrame:
     empty = pl.DataFrame(schema={"parameter": pl.String} | dict.fromkeys(_NUMBERS, pl.Float64))
     tables = [_rows(one, groups) for one in quantities if one.values.size]
     table = pl.concat([empty, *tables], how="diagonal")
-    return table.select("parameter", *(name for name in _LABELS if name in table), *_NUMBERS)
+    labels = [name for name in _LABELS if name in table]
+    return table.select("parameter", *labels, pl.exclude("parameter", *labels, *_NUMBERS), *_NUMBERS)
+
+
+def _dimension(quantity: Quantity, axis: str | None) -> str:
+    """Return an axis under the whole model's name for its level, as in "to_left_state"."""
+    levels = quantity.part.levels() if quantity.part else ()
+    own = {f"{way}{level.noun}": f"{way}{level.name}" for level in levels for way in ("", "to_")}
+    return own.get(axis or "", axis or "")
 
 
 def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
     """ArviZ's diagnostics cannot take NaN, so it gets only the states and topics that every draw has."""
     run, coords = fit._run, {"sequence": np.arange(fit.data.num_sequences) + 1}
-    for one in quantities:
-        if one.axes[-1:] in (("state",), ("topic",)) and one.values.ndim == 2 + len(one.axes):
+    for one in (one for one in quantities if one.axes and one.values.ndim == 2 + len(one.axes)):
+        if (kind := _dimension(one, one.axes[-1])) in main_levels(fit.model):
             is_whole = ~np.isnan(one.values).any(tuple(range(one.values.ndim - 1)))
-            coords[str(one.axes[-1])] = np.flatnonzero(is_whole) + 1
-    coords["to_state"] = coords.get("state", np.zeros(0, int))
+            coords[kind] = coords[f"to_{kind}"] = np.flatnonzero(is_whole) + 1
     sweeps = run.num_warmup + np.array(run.sweeps_drawn) - 1
     posterior, dims = {name: trace[:, sweeps] for name, trace in run.traces.items()}, {"data": ["sequence"]}
     entry_names = {}
     for one in quantities:
-        name, axes, values, words, _ = one
+        name, axes, values, words, *_ = one
         names = [*axes, *[None] * (values.ndim - 2 - len(axes))]
-        own = [axis or f"{name}_entry_{at}" for at, axis in enumerate(names, 1)]
+        own = [_dimension(one, axis) or f"{name}_entry_{at}" for at, axis in enumerate(names, 1)]
         for at, axis in enumerate(own, 2):
             values = np.take(values, coords.setdefault(axis, np.arange(values.shape[at]) + 1) - 1, at)
             entry_names[axis] = one.entry_names(at - 2)

@@ -12,22 +12,19 @@ from gazezoo._fit.representative import adjusted_rand
 from gazezoo._fit.result import FitResult
 
 _DRAWS_COMPARED, _MOST_LABELS = 4, 50_000
-_FIRST = "log_density", "num_states", "num_components", "num_topics"
 
 
 def repeats_another(fit: FitResult, name: str) -> bool:
-    """Without mixtures, or with a fixed number of states, the number of components says nothing more."""
-    states = fit.model.states
-    return name == "num_components" and (
-        states.component_concentration is None or states.num_states is not None
-    )
+    """Return whether it counts a nested level of a fixed size, and so says no more than the level above."""
+    return any(name == f"num_{x.axis}" and x.within and not x.is_open for x in fit.model.levels().values())
 
 
 def trace_names(fit: FitResult) -> list[str]:
-    """The log density, the counts, and then the learned concentrations."""
-    traces = fit._run.traces
-    first = [name for name in _FIRST if name in traces and not repeats_another(fit, name)]
-    return first + sorted(traces.keys() - set(_FIRST))
+    """Return the log density, the counts, and then the learned concentrations."""
+    first = ["log_density", *(f"num_{level.axis}" for level in fit.model.levels().values())]
+    return [name for name in first if not repeats_another(fit, name)] + sorted(
+        fit._run.traces.keys() - set(first)
+    )
 
 
 def in_words(trace_name: str) -> str:
@@ -59,8 +56,8 @@ def agreement_matrix(fit: FitResult, kind: str) -> Float[np.ndarray, "chains cha
     """
     chains = fit._draws
     places = np.unique(np.linspace(0, len(chains[0]) - 1, _DRAWS_COMPARED).round().astype(int))
-    stride = len(getattr(chains[0][0].labels, kind)) // _MOST_LABELS + 1
-    labels = [[np.asarray(getattr(chain[at].labels, kind))[::stride] for at in places] for chain in chains]
+    stride = len(chains[0][0].labels[kind]) // _MOST_LABELS + 1
+    labels = [[np.asarray(chain[at].labels[kind])[::stride] for at in places] for chain in chains]
     matrix = np.full((len(chains), len(chains)), np.nan)
     for a, b in itertools.combinations_with_replacement(range(len(chains)), 2):
         pairs = list(

@@ -15,8 +15,10 @@ from jaxtyping import Array
 from numpyro.distributions.transforms import biject_to
 
 from gazezoo._fit.description import NeedsCodeError, describe_object, rebuild
-from gazezoo.models import Family, Observed, SequenceModel, Sequences
+from gazezoo.models import Channel, Family, Observed, SequenceModel, Sequences, States
 from gazezoo.models._families.inputs import rows_of
+from gazezoo.models._model.sites import blank_state
+from gazezoo.models._parametric import Parametric
 
 _NUM_STEPS, _SCALES = 16, (1.0, 4.0)
 
@@ -50,13 +52,17 @@ def _of_part(name: str, part: Any, data: Sequences, scale: float) -> Iterator[tu
     yield f"the density of {name}", _some(part.log_density(values | part.fixed, labels, data))
 
 
-def _of_family(name: str, family: Family, data: Sequences, scale: float) -> Iterator[tuple[str, Array]]:
+def _of_family(
+    name: str, family: Family, channel: Channel, data: Sequences, scale: float
+) -> Iterator[tuple[str, Array]]:
     centre = _fixed_point(jax.eval_shape(family.draw_centre, jax.random.key(0)).shape, scale)
 
     def of_point(row: Array) -> Array:
-        return family.log_marginal_around(family.statistics(row), centre) + family.log_unsummarised(centre, row)
+        return family.log_marginal_around(family.statistics(row), centre) + family.log_unsummarised(
+            centre, row
+        )
 
-    points = jax.vmap(of_point)(_some(rows_of(family.inputs(), data)))
+    points = jax.vmap(of_point)(_some(rows_of(family.inputs(), channel, data)))
     yield f"the prior or the density of {name}", jnp.append(points, family.log_centre_prior(centre))
 
 
@@ -64,18 +70,24 @@ def _terms(
     model: SequenceModel, own: list[str], data: Sequences, scale: float
 ) -> Iterator[tuple[str, Array]]:
     for name in own:
-        if (part := model._parts.get(name)) is None:
-            yield from _of_family("the emissions", model.emissions, data, scale)
-        elif isinstance(part, Observed):
-            yield from _of_family(name, part.family, part._as_gaze(data)[0], scale)
-        else:
+        if isinstance(part := model.parts[name], Parametric):
             yield from _of_part(name, part, data, scale)
+        elif isinstance(part, States | Observed):
+            family = part.emissions if isinstance(part, States) else part.family
+            yield from _of_family(
+                "the emissions" if name == "gaze" else name, family, data.channels[name], data, scale
+            )
+        else:  # A stream with labels of its own has only totals, with all its labels in the first slot.
+            state = blank_state(model, data, model.capacity(), False).of(part)
+            yield from (
+                (f"the density of {site}", term())
+                for site, term in part.log_terms(state, data, False).items()
+            )
 
 
 def own_densities(model: SequenceModel, data: Sequences) -> dict[str, np.ndarray]:
     """Return the terms by what they are of. A model of built-in parts has none."""
-    pieces = {**model._parts, **({"gaze": model.emissions} if model.num_features else {})}
-    if not (own := [name for name, piece in pieces.items() if _needs_code(piece)]):
+    if not (own := [name for name, piece in model.parts.items() if _needs_code(piece)]):
         return {}
 
     @jax.jit  # A new function at each call, so that JAX traces the code as it is now.

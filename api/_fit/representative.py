@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from gazezoo._fit.scores import pool
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 
-_YARDSTICKS = 5
+_DRAWS_COMPARED = 5
 Scores = Float[np.ndarray, "chains draws sequences"]
 
 
@@ -19,7 +19,8 @@ class Choice(NamedTuple):
     """The one that stands for each chain."""
 
 
-Chooser = Callable[[list[list[Draw]], Scores], Choice]
+Chooser = Callable[[list[list[Draw]], Scores, list[str]], Choice]
+"""From the draws, their scores, and the kinds of label that count."""
 
 
 def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
@@ -34,24 +35,24 @@ def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -
     return 2 * (both * total - rows * columns) / most if most else 1.0
 
 
-def best_scoring(chains: list[list[Draw]], scores: Scores) -> Choice:
+def best_scoring(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Choice:
     """A phase study's rule."""
     return Choice(int(np.argmax([pool(chain).sum() for chain in scores])), scores.sum(-1).argmax(1).tolist())
 
 
-def most_typical(chains: list[list[Draw]], scores: Scores) -> Choice:
+def most_typical(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Choice:
     """The draw whose labels agree best with the others', among the chains that have not got stuck.
 
     The best score would go to a draw with a spare state. So a score only rules out a chain, if all its
     draws lie below all those of the best. Every step is compared, since a spare state may have only one.
     """
     totals = scores.sum(-1)
-    is_sound = totals.max(1) >= totals[best_scoring(chains, scores).chain].min()
+    is_sound = totals.max(1) >= totals[best_scoring(chains, scores, kinds).chain].min()
     agreement = np.zeros(totals.shape)
-    for kind in ("phase", "state", "topic"):
-        labels = np.array([[getattr(draw.labels, kind) for draw in draws] for draws in chains])
+    for kind in kinds:
+        labels = np.array([[draw.labels[kind] for draw in draws] for draws in chains])
         if labels.any():
-            others = np.concatenate(labels[is_sound, :: -(-totals.shape[1] // _YARDSTICKS)])
+            others = np.concatenate(labels[is_sound, :: -(-totals.shape[1] // _DRAWS_COMPARED)])
             for at in np.ndindex(totals.shape):
                 agreement[at] += np.mean([adjusted_rand(labels[at], other) for other in others])
     # Equal labels are common where the states are clear, and then the better parameters win.

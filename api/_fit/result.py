@@ -13,15 +13,15 @@ from gazezoo._fit import scores
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.clusters import clusters_as_states
 from gazezoo._fit.consensus import spaced
+from gazezoo._fit.kinds import ByKind, nested_levels, pooled_kinds
 from gazezoo._fit.labelling import Labeller
 from gazezoo._fit.pooled_labelling import PooledLabeller
 from gazezoo._fit.sampling import Run
 from gazezoo._fit.tables import Decoding, tabulate, withhold_certainty
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
 from gazezoo.features._tables import Tables
-from gazezoo.inference._kernels.sweep import Draw
-from gazezoo.models import Labels, SequenceModel, Sequences
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.inference import Draw
+from gazezoo.models import GazezooWarning, InputError, SequenceModel, Sequences
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -55,11 +55,14 @@ class FitResult:
         if not self.settings["consensus"]:
             return Labeller(*single)
         steps = self.steps.filter(~self.trials["held_out"].gather(self._tables.steps["sequence"]))
-        phase, state, component = (steps[kind].drop_nulls().to_numpy() for kind in Labels._fields[:3])
-        stored: Any = phase, state, component, phase[:0]
-        return PooledLabeller(
-            *single, [draw for chain in self._draws for draw in spaced(chain)], Labels(*stored)
+        pooled = pooled_kinds(self.model)
+        kinds = (
+            "phase",
+            *pooled,
+            *(kind for kind, outer in nested_levels(self.model).items() if outer in pooled),
         )
+        stored = ByKind({kind: steps[kind].drop_nulls().to_numpy() for kind in kinds})
+        return PooledLabeller(*single, [draw for chain in self._draws for draw in spaced(chain)], stored)
 
     @property
     def _held_out(self) -> Sequences | None:
@@ -76,7 +79,7 @@ class FitResult:
                 "These data have their own scaling and vocabulary. Use align(..., like=fit.data)."
             )
         prepared = with_new_contexts(as_sequences(data, self.model, like=self.data), self.data)
-        self.model._check(prepared, unknown_groups=True)
+        self.model.check_data(prepared, unknown_groups=True)
         return prepared
 
     def log_likelihood(self, data: Any) -> Float[np.ndarray, " trials"]:
@@ -100,5 +103,5 @@ class FitResult:
         """
         data, labeller = self._prepared(data), self._labeller
         every = np.ones(data.num_sequences, bool)
-        found = tabulate(tables_of(data), [(every, labeller.label(data))], labeller.sizes)
-        return found._replace(steps=withhold_certainty(found.steps, self.summary))
+        found = tabulate(tables_of(data), [(every, labeller.label(data))], labeller)
+        return found._replace(steps=withhold_certainty(found.steps, self.model, self.summary))

@@ -9,9 +9,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Shaped
 
+from gazezoo.inference import Draw
 from gazezoo.inference._drivers.chains import Progress, Sweep, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
-from gazezoo.inference._kernels.sweep import Draw
 from gazezoo.models import Capacity, Sequences
 
 
@@ -55,7 +55,7 @@ class _OnDemand(Sequence[Progress]):
         return len(self.sweep.sites["log_density"])
 
     def __getitem__(self, index: Any) -> Any:
-        return self.sweep._progress[index]
+        return self.sweep.progress[index]
 
 
 def _stride(num_samples: int, num_draws: int) -> int:
@@ -104,5 +104,5 @@ def sample(
         if latest > 0 and not latest % stride:
             kept[latest] = sweep.draws
         so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
-        states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep._progress
+        states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep.progress
         yield Run(num_warmup, num_draws, kept, so_far, states, sweep.capacity)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp
 
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences
 
 

@@ -11,18 +11,19 @@ from jax.sharding import Mesh
 from gazezoo._fit.scores import of_parameters
 from gazezoo.inference._drivers.chains import Progress, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
-from gazezoo.inference._phase.restart import grow
-from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.models import Capacity, SequenceModel, Sequences, States
 
 _SWEEPS, _SCORED, _OF_FIXED_STATES = 90, 5, 8
 
 
 def default_starts(model: SequenceModel) -> int:
     """A fixed number of states has no split or merge with which to leave a poor mode."""
-    return 1 if model.states.num_states is None else _OF_FIXED_STATES
+    is_fixed = any(isinstance(stream, States) and stream.num_states for stream in model.streams.values())
+    return _OF_FIXED_STATES if is_fixed else 1
 
 
 def best_starts(
+    model: SequenceModel,
     kernel: PhaseKernel,
     data: Sequences,
     *,
@@ -35,7 +36,7 @@ def best_starts(
 ) -> list[Progress]:
     """By the training score of their last draws. The sweeps of a run are counted from here."""
     key, sweeps = jax.random.key(seed, impl="threefry2x32"), max(1, min(_SWEEPS, num_warmup))
-    tries, scores, room = [], [], Capacity(states=1, components=1, topics=1)
+    tries, scores, room = [], [], kernel.capacity
     for number in range(num_starts):
         update(number, num_starts)
         own = jax.random.fold_in(key, num_chains + number)
@@ -43,13 +44,9 @@ def best_starts(
             own, kernel, data, num_chains=num_chains, num_sweeps=sweeps, num_warmup=num_warmup, mesh=mesh
         )
         last = deque(run, _SCORED)
-        each = (
-            of_parameters(kernel._model, [draw.parameters for draw in sweep.draws], data) for sweep in last
-        )
+        each = (of_parameters(model, [draw.parameters for draw in sweep.draws], data) for sweep in last)
         scores.append(sum(each, np.zeros(1)).sum(-1))
-        tries.append(last[-1]._progress)
-        room = Capacity(
-            **{axis: max(size, getattr(room, axis)) for axis, size in vars(last[-1].capacity).items()}
-        )
+        tries.append(last[-1].progress)
+        room = Capacity(**{axis: max(size, room[axis]) for axis, size in last[-1].capacity.items()})
     chosen = (tries[number][chain] for chain, number in enumerate(np.argmax(scores, 0)))
-    return [one._replace(chain=grow(one.chain, room), sweep=jnp.int32(0)) for one in chosen]
+    return [one._replace(chain=model.grow(one.chain, room), sweep=jnp.int32(0)) for one in chosen]

@@ -8,8 +8,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import Float, Int, Real
 
-from gazezoo._fit.alignment import Aligned, aligned_draws, reference_labels
+from gazezoo._fit.alignment import aligned_draws, reference_labels
+from gazezoo._fit.kinds import ByKind, main_levels
 from gazezoo._fit.result import FitResult
+from gazezoo.features._study import word_steps
 from gazezoo.models import InputError
 
 Chains = Sequence[int] | None
@@ -22,7 +24,7 @@ def how_many(fit: FitResult, kind: str) -> int:
 
 def label_kinds(fit: FitResult) -> list[str]:
     """The kinds of label on which two draws can differ."""
-    return [kind for kind in Aligned._fields if how_many(fit, kind) > (kind == "phase")]
+    return [kind for kind in ("phase", *main_levels(fit.model)) if how_many(fit, kind) > (kind == "phase")]
 
 
 def tally(shape: tuple[int, ...], *labels: Int[np.ndarray, " n"]) -> Int[np.ndarray, "..."]:
@@ -37,7 +39,7 @@ def row_shares(counts: Real[np.ndarray, "*rows columns"]) -> Float[np.ndarray, "
     return shares
 
 
-def _average(fit: FitResult, chains: Chains, count: Callable[[Aligned], np.ndarray]) -> np.ndarray:
+def _average(fit: FitResult, chains: Chains, count: Callable[[ByKind], np.ndarray]) -> np.ndarray:
     every = aligned_draws(fit)
     wanted = [fit.summary["best_chain"]] if chains is None else np.ravel(chains).tolist()
     if not wanted or any(type(n) is not int or not 1 <= n <= len(every) for n in wanted):
@@ -49,55 +51,61 @@ def phase_transitions(fit: FitResult, chains: Chains = None) -> Float[np.ndarray
     """From the start of a trial (row 0) or a phase, the share of steps that go to each phase."""
     size, is_first = how_many(fit, "phase"), np.asarray(fit.data.timeline.position) == 0
 
-    def count(draw: Aligned) -> np.ndarray:
-        return tally((size + 1, size), np.where(is_first, 0, np.roll(draw.phase, 1)), draw.phase - 1)
+    def count(draw: ByKind) -> np.ndarray:
+        return tally((size + 1, size), np.where(is_first, 0, np.roll(draw["phase"], 1)), draw["phase"] - 1)
 
     return row_shares(_average(fit, chains, count))
 
 
-def state_transitions(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases states+1 states+1"]:
+def state_transitions(
+    fit: FitResult, chains: Chains = None, kind: str = "state"
+) -> Float[np.ndarray, "phases states+1 states+1"]:
     """Counts of transitions. The phase at a step governs the transition into it."""
-    size, step = how_many(fit, "state") + 1, np.asarray(fit.data.gaze_step)
-    later = np.flatnonzero(np.asarray(fit.data._gaze_timeline.position))
+    channel = fit.data.channels[fit.model.levels()[kind].stream]
+    size, step, later = (
+        how_many(fit, kind) + 1,
+        np.asarray(channel.step),
+        np.flatnonzero(channel.timeline.position),
+    )
     shape = how_many(fit, "phase"), size, size
     return _average(
-        fit, chains, lambda d: tally(shape, d.phase[step[later]] - 1, d.state[later - 1], d.state[later])
+        fit, chains, lambda d: tally(shape, d["phase"][step[later]] - 1, d[kind][later - 1], d[kind][later])
     )
 
 
 def _word_places(fit: FitResult) -> tuple[Int[np.ndarray, " words"], Int[np.ndarray, " words"]]:
-    phrase = np.asarray(fit.data.word_phrase)
-    return phrase, np.asarray(fit.data.phrase_step)[phrase]
+    spoken = fit.data.channel("words")
+    return np.asarray(spoken.word_item), word_steps(spoken)
 
 
 def phase_topics(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "phases topics+1"]:
     """Counts of words."""
     (phrase, step), shape = _word_places(fit), (how_many(fit, "phase"), how_many(fit, "topic") + 1)
-    return _average(fit, chains, lambda draw: tally(shape, draw.phase[step] - 1, draw.topic[phrase]))
+    return _average(fit, chains, lambda draw: tally(shape, draw["phase"][step] - 1, draw["topic"][phrase]))
 
 
 def state_topics(fit: FitResult, chains: Chains = None) -> Float[np.ndarray, "states+1 topics+1"]:
     """Counts of the words that share a step with gaze."""
-    (phrase, step), gaze_step = _word_places(fit), np.asarray(fit.data.gaze_step)
+    (phrase, step), gaze_step = _word_places(fit), np.asarray(fit.data.channel("gaze").step)
     both = np.isin(step, gaze_step)
     gaze, phrase = np.searchsorted(gaze_step, step[both]), phrase[both]
     shape = how_many(fit, "state") + 1, how_many(fit, "topic") + 1
-    return _average(fit, chains, lambda draw: tally(shape, draw.state[gaze], draw.topic[phrase]))
+    return _average(fit, chains, lambda draw: tally(shape, draw["state"][gaze], draw["topic"][phrase]))
 
 
 def label_shares(fit: FitResult, kind: str) -> Float[np.ndarray, "chains draws labels+1"]:
     size = how_many(fit, kind) + 1
-    counts = [[tally((size,), getattr(draw, kind)) for draw in chain] for chain in aligned_draws(fit)]
+    counts = [[tally((size,), draw[kind]) for draw in chain] for chain in aligned_draws(fit)]
     return row_shares(np.array(counts))
 
 
 def recurrence(fit: FitResult, kind: str) -> Float[np.ndarray, " labels"] | None:
     """How well the other chains find each label: the mean Jaccard index of its steps and its match's."""
     chains, best = aligned_draws(fit), fit.summary["best_chain"] - 1
-    others = [getattr(draw, kind) for chain in chains[:best] + chains[best + 1 :] for draw in chain]
+    others = [draw[kind] for chain in chains[:best] + chains[best + 1 :] for draw in chain]
     if not others:
         return None
-    ours, size = getattr(reference_labels(fit), kind), how_many(fit, kind) + 1
+    ours, size = reference_labels(fit)[kind], how_many(fit, kind) + 1
     tables = np.array([tally((size, size), ours, theirs) for theirs in others])
     common = np.diagonal(tables, axis1=1, axis2=2)
     return np.asarray((common / np.maximum(tables.sum(1) + tables.sum(2) - common, 1)).mean(0)[1:])

@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
+from gazezoo._fit.kinds import main_levels, pooled_kinds, topic_kinds
 from gazezoo._fit.labelling import Labelled, Labeller
-from gazezoo._fit.recurrence import lacks_states
+from gazezoo._fit.recurrence import lacks_states, word_counts
 from gazezoo.features._looks import NO_FIXATION, word_contexts
-from gazezoo.features._study import encoding_of, tables_and_encoding
+from gazezoo.features._study import tables_and_encoding, word_steps
 from gazezoo.features._tables import Tables
-from gazezoo.models import Categorical, Sequences
+from gazezoo.models import Categorical, Channel, Level, SequenceModel, Sequences
 
 _LISTED_WORDS = 20
 Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
@@ -33,16 +34,38 @@ class FitTables(NamedTuple):
     topics: pl.DataFrame
     components: pl.DataFrame
 
-    def counts(self) -> dict[str, int]:
-        return {
-            "n_states": self.components["state"].n_unique(),
-            "n_components": len(self.components),
-            "n_topics": self.topics["topic"].n_unique(),
-        }
+    def counts(self, model: SequenceModel) -> dict[str, int]:
+        """Return how many labels of each level there are. A study's levels are always among them."""
+        found = dict.fromkeys(("n_states", "n_components", "n_topics"), 0)
+        for level in model.levels().values():
+            table = self.topics if model.streams[level.stream].observes_words else self.components
+            nouns = filter(None, (level.within, level.noun))
+            found[f"n_{level.axis}"] = rows_of(table, level.stream).n_unique(list(nouns))
+        return found
+
+
+def rows_of(table: pl.DataFrame, stream: str) -> pl.DataFrame:
+    """Return one stream's rows of a table of words, topics or components."""
+    return table.filter(stream=stream) if "stream" in table else table
+
+
+def _joined(tables: dict[str, pl.DataFrame], usual: str) -> pl.DataFrame:
+    """Return the streams' tables as one, with a column `stream` unless it has only the `usual` stream's."""
+    if tables.keys() == {usual}:
+        return tables[usual]
+    return pl.concat(
+        [x.select(pl.lit(k).alias("stream"), pl.all()) for k, x in tables.items() if len(x)],
+        how="diagonal_relaxed",
+    )
+
+
+def vocabulary_of(channel: Channel, size: int) -> tuple[str, ...]:
+    """Return the words' text, or else their numbers as text."""
+    return channel.categories or tuple(map(str, range(size)))
 
 
 def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.ndarray]:
-    """Every step's and every word's labels, in the order of the whole study. 0 stands for none."""
+    """Return the phases and the labels of the study's own gaze and words, in its order. 0 stands for none."""
     sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
     found: dict[str, np.ndarray] = {
         name: np.zeros(len(sequence), int) for name in ("phase", "state", "component")
@@ -52,14 +75,20 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
     found["phase_probabilities"] = np.zeros((len(sequence), num_phases))
     for trials, part in parts:
         tables, encoding = tables_and_encoding(part.data)
-        rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.word_phrase)
+        rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.channel("words").word_item)
         known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
-        for name in ("phase", "phase_probabilities"):
-            found[name][rows] = getattr(part, name)
-        for name in ("state", "component", "state_probability", "state_certainty"):
-            found[name][rows[np.asarray(part.data.gaze_step)]] = getattr(part, name)  # None becomes NaN.
-        for name in ("topic", "topic_probability"):
-            found[name][known] = getattr(part, name)[phrase]
+        looked = rows[np.asarray(part.data.channel("gaze").step)]
+        found["phase"][rows], found["phase_probabilities"][rows] = (
+            part.labels["phase"],
+            part.phase_probabilities,
+        )
+        found["state"][looked], found["component"][looked] = part.labels["state"], part.labels["component"]
+        found["state_probability"][looked] = part.probability["state"]
+        found["state_certainty"][looked] = part.certainty.get("state", np.nan)
+        found["topic"][known], found["topic_probability"][known] = (
+            part.labels["topic"][phrase],
+            part.probability["topic"][phrase],
+        )
     return found
 
 
@@ -79,7 +108,7 @@ def _probability(name: str, values: np.ndarray) -> pl.Series:
     return pl.Series(name, values.round(4), nan_to_null=True)
 
 
-def tabulate(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decoding:
+def _of_study(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decoding:
     found = _gather(whole, parts, sizes["phase"])
     sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
     row, chances = np.arange(len(sequence)), found["phase_probabilities"]
@@ -117,44 +146,77 @@ def tabulate(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decodin
     return Decoding(steps, words, whole.trials.with_columns(column for kind in shares for column in kind))
 
 
-def withhold_certainty(steps: pl.DataFrame, summary: dict[str, Any]) -> pl.DataFrame:
+def _at_steps(values: np.ndarray, channel: Channel, size: int, none: float) -> np.ndarray:
+    spread = np.full(size, none)
+    spread[np.asarray(channel.step)] = values
+    return spread
+
+
+def tabulate(whole: Tables, parts: list[Part], labeller: Labeller) -> Decoding:
+    """Return the tables of the study's own gaze and words, with the labels of every other stream added.
+
+    Only a study of gaze and words holds trials out, so the first part has all that other streams explain.
+    """
+    (steps, words, trials), model, part = _of_study(whole, parts, labeller.sizes), labeller.model, parts[0][1]
+    spoken = {"words": words}
+    for name, level in ((k, x) for k, x in model.levels().items() if k != x.noun and k in part.labels):
+        channel, labels = part.data.channels[level.stream], part.labels[name]
+        if not (np.diff(channel.step) == 0).any():
+            steps = steps.with_columns(_label(name, _at_steps(labels, channel, len(steps), 0)))
+            for measure, own in (("probability", part.probability), ("certainty", part.certainty)):
+                if name in own:
+                    values = _at_steps(own[name], channel, len(steps), np.nan)
+                    steps = steps.with_columns(_probability(f"{name}_{measure}", values))
+        item = np.asarray(channel.word_item)
+        if level.within is None:
+            owner = np.asarray(channel.timeline.sequence)[item]
+            trials = trials.with_columns(
+                _shares(name, labels[item], owner, len(trials), labeller.sizes[name])
+            )
+        if name in topic_kinds(model):
+            numbers = np.asarray(channel.words)
+            spoken[level.stream] = steps[word_steps(channel)].select(
+                "participant",
+                "trial",
+                "step",
+                pl.Series("word", vocabulary_of(channel, numbers.max() + 1)).gather(numbers),
+                "phase",
+                _label("topic", labels[item]),
+                _probability("topic_probability", part.probability[name][item]),
+            )
+    return Decoding(steps, _joined(spoken, "words"), trials)
+
+
+def withhold_certainty(steps: pl.DataFrame, model: SequenceModel, summary: dict[str, Any]) -> pl.DataFrame:
     """A consensus merges what the chains dispute, so where they dispute much it seems sure of every step."""
-    return steps.with_columns(state_certainty=pl.lit(None, pl.Float64)) if lacks_states(summary) else steps
+    names = (f"{kind}_certainty" for kind in pooled_kinds(model) if lacks_states(summary, kind))
+    return steps.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names if name in steps)
 
 
-def _topics(labeller: Labeller, recurrence: Float[np.ndarray, " topics"] | None) -> pl.DataFrame:
-    """Each topic's likeliest words, by their posterior mean given the draw's labels."""
-    rows, draw, numbers = [], labeller.draw, labeller.numbering.topic
-    if len(numbers):
-        topics = labeller.model._with_learned(draw.parameters.concentrations).topics
-        vocabulary = encoding_of(labeller.train).vocabulary
-        counts = np.asarray(topics.word_counts(draw.labels, labeller.train, len(numbers)))
-        for number in range(1, numbers.max() + 1):
-            seen = counts[(numbers == number).argmax()]
-            weights = seen + float(np.asarray(topics.word_concentration))
+def _topics(labeller: Labeller, level: Level | None, recurrence: np.ndarray) -> pl.DataFrame:
+    """Return each topic's likeliest words, by their posterior mean given the draw's labels."""
+    rows = []
+    if level is not None:
+        stream: Any = labeller.model.at(labeller.draw.parameters.concentrations).streams[level.stream]
+        counts = word_counts(
+            labeller.reference[level.name] - 1, channel := labeller.train.channels[level.stream]
+        )
+        vocabulary = vocabulary_of(channel, counts.shape[1])
+        prior = float(np.asarray(stream.concentrations().get("word_concentration", 0)))
+        for number, seen in enumerate(counts, 1):
             listed = np.argsort(-seen, kind="stable")[: min(np.count_nonzero(seen), _LISTED_WORDS)]
-            rows += [
-                (number, rank, vocabulary[w], weights[w] / weights.sum()) for rank, w in enumerate(listed, 1)
-            ]
+            chances = (seen + prior) / (seen + prior).sum()
+            rows += [(number, rank, vocabulary[w], chances[w]) for rank, w in enumerate(listed, 1)]
     schema = {"topic": pl.Int64, "rank": pl.Int64, "word": pl.String, "probability": pl.Float64}
     table = pl.DataFrame(rows, schema, orient="row")
-    shares = np.full(len(table), np.nan) if recurrence is None else recurrence[table["topic"].to_numpy() - 1]
-    return table.with_columns(_probability("recurrence", shares))
+    return table.with_columns(_probability("recurrence", recurrence[table["topic"].to_numpy() - 1]))
 
 
-def _components(whole: Tables, steps: pl.DataFrame, is_categorical: bool) -> pl.DataFrame:
-    """Each component's size and its medians, in the units of the tables."""
-    measures = "duration_ms", "saccade_x", "saccade_y"
-    columns = {name: whole.steps[name] for name in measures if name in whole.steps}
-    if not is_categorical:
-        columns |= {
-            name: pl.Series(whole.gaze[:, i], nan_to_null=True) for i, name in enumerate(whole.features)
-        }
-    steps = steps.select(
-        "state", "component", **{f"median_{name}": column for name, column in columns.items()}
-    )
-    groups = steps.drop_nulls("state").group_by("state", "component")
-    return groups.agg(pl.len().alias("n_steps"), pl.all().median()).sort("state", "component")
+def _components(labels: pl.DataFrame, measures: dict[str, Any]) -> pl.DataFrame:
+    """Return each component's size and its medians, in the units of the tables."""
+    medians = (pl.Series(f"median_{name}", values, nan_to_null=True) for name, values in measures.items())
+    groups = labels.with_columns(medians).drop_nulls(labels.columns[0]).group_by(labels.columns)
+    return groups.agg(pl.len().alias("n_steps"), pl.all().median()).sort(labels.columns)
 
 
 def build_tables(
@@ -162,12 +224,34 @@ def build_tables(
     whole: Tables,
     held: Bool[np.ndarray, " sequences"],
     test: Sequences | None,
-    recurrence: Float[np.ndarray, " topics"] | None = None,
+    recurrence: dict[str, np.ndarray],
 ) -> FitTables:
-    parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
-    steps, words, trials = tabulate(whole, parts, labeller.sizes)
-    trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
-    is_categorical = whole.areas is not None or isinstance(labeller.model.emissions, Categorical)
-    return FitTables(
-        steps, words, trials, _topics(labeller, recurrence), _components(whole, steps, is_categorical)
+    """`recurrence` has that of each topic, by the name of its level."""
+    model, parts = (
+        labeller.model,
+        [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])],
     )
+    steps, words, trials = tabulate(whole, parts, labeller)
+    trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
+    levels, topics = main_levels(model), {"words": _topics(labeller, None, np.zeros(0))}
+    topics |= {levels[kind].stream: _topics(labeller, levels[kind], own) for kind, own in recurrence.items()}
+
+    measures: dict[str, Any] = {
+        k: whole.steps[k] for k in ("duration_ms", "saccade_x", "saccade_y") if k in whole.steps
+    }
+    if whole.areas is None and not isinstance(
+        getattr(model.streams.get("gaze"), "emissions", None), Categorical
+    ):
+        measures |= dict(zip(whole.features, whole.gaze.T, strict=True))
+    components = {"gaze": _components(steps.select("state", "component"), measures)}
+    for level in (levels[kind] for kind in pooled_kinds(model) if levels[kind].stream != "gaze"):
+        own, column = (
+            model.streams[level.stream].levels(),
+            np.asarray(labeller.train.column(level.stream), float),
+        )
+        names = labeller.train.channels[level.stream].names or [
+            f"feature_{at + 1}" for at in range(column.shape[1])
+        ]
+        labels = steps.select(**{one.noun: one.name for one in own})
+        components[level.stream] = _components(labels, dict(zip(names, column.T, strict=True)))
+    return FitTables(steps, words, trials, _joined(topics, "words"), _joined(components, "gaze"))

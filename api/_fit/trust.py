@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gazezoo._fit.clusters import state_noun
 from gazezoo._fit.consensus import RELIABLE
 from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.kinds import noun_of, pooled_kinds, topic_kinds
 from gazezoo._fit.mixing import agreement_matrix, in_words, repeats_another
 from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
@@ -95,7 +95,9 @@ def judge(
     do, so only a gap below that counts against them. Weak agreement on phases or states counts in any
     case. On topics it is usual: many words suit several.
     """
-    names = {"phase": "phases", "state": states or f"{state_noun(fit.model)}s", "topic": "topics"}
+    names = {kind: f"{noun_of(fit.model, kind)}s" for kind in label_kinds(fit)} | (
+        {"state": states} if states else {}
+    )
 
     def the(kinds: list[str]) -> str:
         return "the " + listed(names[kind] for kind in kinds)
@@ -108,19 +110,19 @@ def judge(
     }
     pooled = {
         kind: value
-        for kind in ("phase", "state")
+        for kind in ("phase", *pooled_kinds(fit.model))
         if fit.settings["consensus"]
         and kind in agreements
         and (value := summary[f"{kind}_reliability"]) is not None
     }
     single = {kind: pair for kind, pair in agreements.items() if kind not in pooled}
     agreements = {kind: (value, 1.0) for kind, value in pooled.items()} | single
-    has_none = bool(pooled) and lacks_states(summary)
+    empty = [kind for kind in pooled if kind != "phase" and lacks_states(summary, kind)]
     unmixed = {name: value for name, value in r_hat.items() if value > LARGEST_R_HAT}
     weak = [
         kind
         for kind, (between, _) in agreements.items()
-        if (between < _WEAK and kind != "topic") or (kind == "state" and has_none)
+        if (between < _WEAK and kind not in topic_kinds(fit.model)) or kind in empty
     ]
     apart = [
         kind
@@ -154,10 +156,13 @@ def judge(
     but = f" agree on {the(agreed)}, but" if agreed else ""
     if fit.settings["num_chains"] == 1:
         level, heading = "caution", "One chain cannot show whether another would find the same."
-    elif has_none:
-        others = [kind for kind in apart if kind != "state"]
+    elif empty:
+        others = [kind for kind in apart if kind not in empty]
         also = f" The chains disagree about {the(others)} too." if others else ""
-        level, heading = "bad", f"The data give no reproducible {names['state']}.{also}"
+        level, heading = (
+            "bad",
+            f"The data give no reproducible {listed(map(names.__getitem__, empty))}.{also}",
+        )
     elif weak:
         level, heading = "bad", f"The chains{but} disagree about {the(apart)}."
     elif apart:

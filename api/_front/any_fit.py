@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float
 
+from gazezoo import models
 from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit import estimates
 from gazezoo._fit.archive import pack_fit, unpack_fit
@@ -21,8 +22,7 @@ from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._fit.text import describe_fit
 from gazezoo._front.saving import save_run
-from gazezoo.models import SequenceModel, Sequences
-from gazezoo.models import InputError
+from gazezoo.models import InputError, SequenceModel, Sequences
 
 
 def _stored_model(plain: dict[str, Any], given: SequenceModel | None, data: Sequences) -> SequenceModel:
@@ -35,7 +35,9 @@ def _stored_model(plain: dict[str, Any], given: SequenceModel | None, data: Sequ
                 f"This run's model uses {error}, and a saved run holds no code. Build the same model again, "
                 "and give it as gazezoo.load(folder, model=model)."
             ) from None
-        return rebuilt
+        # The class of the zoo says only how the model was made.
+        kind: type[SequenceModel] = getattr(models, plain["settings"]["model"])
+        return kind(rebuilt.phases, rebuilt.streams)
     if not isinstance(given, SequenceModel):
         raise InputError(f"model must be the model that was fitted, not {given!r}.")
     name = first_difference(described, describe_object(given))
@@ -54,10 +56,12 @@ class Fit(FitResult):
 
     Attributes:
         steps: Each step's `phase`, `state` and `component`, with probabilities, in the order of the data.
+            Another stream's labels have its name in front, as in `left_state` and `said_topic`.
         words: Each word's phase and topic.
         trials: Each sequence's shares of phases, states and topics.
         topics: Each topic's likeliest words.
-        components: Each component's size and median features.
+        components: Each component's size and median features. This and the tables of words and topics
+            have a column `stream` if one of theirs is named neither `gaze` nor `words`.
         summary: Counts, convergence and scores, as in `summary.json`.
         settings: What the fit was asked to do.
         seed: Its seed.
@@ -110,7 +114,7 @@ class Fit(FitResult):
         Args:
             history: The sequence so far, in the form that was fitted. Anchors play no part.
             steps: How far ahead.
-            of: "gaze" or a stream's name. By default the gaze, or without any, the first stream.
+            of: A stream's name. By default "gaze", or without it the first stream of numbers.
             num_draws: How many continuations.
             covariates: For a model that has any, their values at the future steps, by name.
             seed: Fixes the continuations.

@@ -10,18 +10,20 @@ from gazezoo._checkpoints import DENSITIES
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.fitting import Schedule, fit_kernel
-from gazezoo._fit.kernels import make_kernel, sampler_name
+from gazezoo._fit.kernels import extra_moves, make_kernel, sampler_name
 from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
+from gazezoo._fit.storage import pack_state
 from gazezoo._front.any_fit import Fit
-from gazezoo.models import MarkovPhases, SequenceModel
-from gazezoo.models import InputError
+from gazezoo.models import ChainState, InputError, MarkovPhases, SequenceModel
 
 
 def _add_r_hat_of_parts(result: Fit) -> None:
     """A part's arrays can be compared between chains only once their phases are aligned."""
-    if names := [name for name, part in result.model._parts.items() if not isinstance(part, MarkovPhases)]:
+    if names := [
+        k for k, x in result.model.parts.items() if not x.levels() and not isinstance(x, MarkovPhases)
+    ]:
         rows = result.estimates.filter(pl.col("parameter").str.split(".").list.first().is_in(names))
         largest = rows.drop_nulls("r_hat").group_by("parameter", maintain_order=True).agg(pl.max("r_hat"))
         r_hat = result.summary["r_hat"] = dict(largest.iter_rows()) | result.summary["r_hat"]
@@ -86,20 +88,22 @@ def fit(
         )
     data = as_sequences(data, model, settings=settings)
     made: SequenceModel = model.for_data(data, **settings) if is_class else model  # type: ignore[union-attr, assignment]
-    made._check(data, whole=True)
+    made.check_data(data, whole=True)
     starts = default_starts(made) if num_starts is None else num_starts
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     sampler = make_kernel(made, kernel)
-    own = {"model": made, "extra_moves": sampler._plan.extra_moves, "first_state": sampler._first}
+    first = pack_state(made, sampler.start) if isinstance(sampler.start, ChainState) else None
+    own = {"model": made, "extra_moves": extra_moves(sampler, made), "first_state": first}
     identity: dict[str, Any] = {"sampler": sampler_name(sampler), DENSITIES: own_densities(made, data)}
     for name, value in own.items():
         identity |= by_path(describe_object(value), name)
     recorded = {
         "model": type(made).__name__,
         "kernel": identity["sampler"],
-        "extra_moves": [move.name for move in sampler._plan.extra_moves],
+        "extra_moves": [move.name for move in extra_moves(sampler, made)],
     }
     fields = fit_kernel(
+        made,
         sampler,
         data,
         schedule,

@@ -17,10 +17,10 @@ from gazezoo._phases import defaults, scores
 from gazezoo._phases.order import gain_from_order
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
-from gazezoo.models import Capacity, PhaseHMM, Sequences
+from gazezoo.inference._kernels.samplers import default_kernel
+from gazezoo.models import Capacity, InputError, PhaseHMM, Sequences
+from gazezoo.models._sequences import require_sequences
 from gazezoo.models.toolkit.checks import require_choice
-from gazezoo.models import InputError
-from gazezoo.models._model.model import require_sequences
 
 
 def sampler_options(sampler: str) -> set[str]:
@@ -63,8 +63,8 @@ def fit_phases(
         num_phases: How many phases there are.
         ordered: Whether they come once each and in order, with lengths of their own.
         num_states: A fixed number of eye states. By default it is inferred.
-        sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for a model with
-            one component in each state or a fixed number of states.
+        sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for words alone,
+            for one component in each state, and for a fixed number of states.
         num_chains: They run side by side, on as many cores as there are.
         num_sweeps: Sweeps of each chain, warm-up included.
         num_warmup: Sweeps to discard.
@@ -91,20 +91,12 @@ def fit_phases(
     named = {
         name: x for name, x in (("ordered", ordered or None), ("num_states", num_states)) if x is not None
     }
-    sampler, model_settings = defaults.sampler_and_settings(
-        data, sampler, preset, {**(model_settings or {}), **named}
-    )
-    require_choice("sampler", sampler, SAMPLERS)
-    sampler_settings = dict(sampler_settings or {})
-    options = sampler_options(sampler)
-    for name in sampler_settings:
-        require_choice(f"setting of the {sampler} sampler", name, sorted(options))
+    former = inherited_settings(checkpoint, "phases")
+    sampler = sampler or former["phases"].get("sampler")
+    model_settings = defaults.suited_settings(data, sampler, {**(model_settings or {}), **named})
     if misplaced := {"preset", "num_phases", "data"} & set(model_settings):
         raise InputError(f"{misplaced.pop()} is an argument of its own, not one of the model's settings.")
-
-    former = inherited_settings(checkpoint, "phases")
     model_settings = former["model"] | model_settings
-    sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | sampler_settings
     if start is None and (earlier := Start(**former["start"])) != Start():
         start = earlier
     if capacity is None and former["capacity"]:
@@ -112,16 +104,25 @@ def fit_phases(
 
     split = None if holdout is None else hold_out(data, holdout, holdout_by, seed)
     model = PhaseHMM.for_data(split[0] if split else data, num_phases, preset=preset, **model_settings)
+    sampler = sampler or next(name for name, kind in SAMPLERS.items() if kind is default_kernel(model))
+    require_choice("sampler", sampler, SAMPLERS)
+    options = sampler_options(sampler)
+    for name in sampler_settings or {}:
+        require_choice(f"setting of the {sampler} sampler", name, sorted(options))
+    sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | dict(
+        sampler_settings or {}
+    )
     starts = default_starts(model) if num_starts is None else num_starts
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     if checkpoint is not None:
         require_storable(model, "Leave out checkpoint")
     fields = fit_kernel(
+        model,
         SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings),
         data,
         schedule,
         kind="phases",
-        identity={"holdout": holdout and [holdout, holdout_by], "sampler": sampler, **model._settings()},
+        identity={"holdout": holdout and [holdout, holdout_by], "sampler": sampler, **model.settings()},
         settings={
             "num_phases": num_phases,
             "sampler": sampler,

@@ -15,9 +15,8 @@ from gazezoo._front.shares import _encoding
 from gazezoo.features._read.account import listed
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
 from gazezoo.features._tables import Tables
-from gazezoo.models import Sequences
+from gazezoo.models import InputError, Sequences
 from gazezoo.models.toolkit.checks import require_count
-from gazezoo.models import InputError
 
 
 class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -84,8 +83,12 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A row of transitions gets one more count, shared out as the person's states, so all are defined."""
         fit, size, names = self.phase_fit_, self.num_states, tables.trials["participant"]
         data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
-        labeller, line, people = fit._labeller, data._gaze_timeline, names.unique(maintain_order=True)
-        state = np.minimum(labeller.beliefs(data).state.argmax(1), size)
+        labeller, line, people = (
+            fit._labeller,
+            data.channels["gaze"].timeline,
+            names.unique(maintain_order=True),
+        )
+        state = np.minimum(labeller.beliefs(data)["state"].argmax(1), size)
         person = _rows(people, tables.trials)[np.asarray(line.sequence)]
         later, shape = np.flatnonzero(np.asarray(line.position)), (len(people), size + 1, size + 1)
         steps = tally(shape[:2], person, state)

@@ -22,14 +22,13 @@ from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
 from gazezoo._speech.area_topics import area_topics
 from gazezoo._speech.lead import GazeLead
-from gazezoo.models import Family, PhaseHMM, SequenceModel
-from gazezoo.models import InputError
+from gazezoo.models import Family, InputError, PhaseHMM, SequenceModel
 
 _WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
 
 
 def require_storable(model: PhaseHMM, remedy: str) -> None:
-    if isinstance(family := model._settings().get("emissions"), Family):
+    if isinstance(family := model.settings().get("emissions"), Family):
         raise InputError(
             f"A phase study with your own family, {type(family).__name__}, cannot be stored, because it "
             f"must open without your code. {remedy}, or use gazezoo.fit, which stores any model."
@@ -150,7 +149,7 @@ class PhaseFit(Fit):
             raise InputError("strategies must be the result of find_strategies for this fit.")
         if not isinstance(gaze_lead, GazeLead | None):
             raise InputError("gaze_lead must be a result of find_gaze_lead.")
-        summary, content = dict(self.summary), pack_fit(self, "phases", self.model._settings())
+        summary, content = dict(self.summary), pack_fit(self, "phases", self.model.settings())
         tables = {
             name: getattr(self, name) for name in (*FitTables._fields, "phase_times", "participant_measures")
         }

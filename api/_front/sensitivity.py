@@ -9,13 +9,13 @@ import polars as pl
 from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
+from gazezoo._fit.alignment import reference_labels
 from gazezoo._front.fit_phases import fit_phases, sampler_options
 from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._phases.order import steps_with_data
 from gazezoo.inference import Start
-from gazezoo.models import Capacity, Sequences
+from gazezoo.models import Capacity, InputError, Sequences
 from gazezoo.models.toolkit.checks import require_count
-from gazezoo.models import InputError
 
 
 def check_starts(data: Sequences, starts: Sequence[int]) -> None:
@@ -43,7 +43,7 @@ def topic_sensitivity(
     """
     check_starts(fit.data, starts)
     settings, test = fit.settings, fit._held_out
-    own, model_settings = Start(**settings["start"]), fit.model._settings()
+    own, model_settings = Start(**settings["start"]), fit.model.settings()
     capacity = Capacity(**settings["capacity"])
     schedule = ("sampler", "num_starts", "consensus", "num_chains", "num_sweeps", "num_warmup", "num_draws")
     own_moves = {name: fit._identity[name] for name in sampler_options(settings["sampler"])}
@@ -56,7 +56,7 @@ def topic_sensitivity(
             sampler_settings=own_moves,
             model_settings={name: value for name, value in model_settings.items() if name != "num_phases"},
             start=replace(own, topics=topics),
-            capacity=replace(capacity, topics=capacity.topics + max(0, topics - own.topics)),
+            capacity=Capacity(**{**capacity, "topics": capacity.topics + max(0, topics - own.topics)}),
             seed=fit.seed,
             checkpoint=None if checkpoint is None else Path(checkpoint) / str(topics),
             mesh=mesh,
@@ -68,7 +68,7 @@ def topic_sensitivity(
         other, score = fit if topics == own.topics else refit(topics), None
         if test is not None:
             score = other.log_likelihood(test).sum() / max(1, steps_with_data(test).sum())
-        agreement = adjusted_rand_score(fit._labeller.reference.phase, other._labeller.reference.phase)
+        agreement = adjusted_rand_score(reference_labels(fit)["phase"], reference_labels(other)["phase"])
         rows.append((topics, other.summary["n_topics"], agreement, score))
     schema = dict.fromkeys(("starting_topics", "n_topics"), pl.Int64) | dict.fromkeys(
         ("phase_agreement", "heldout_log_likelihood_per_step"), pl.Float64

@@ -16,9 +16,8 @@ from gazezoo._front.phase_fit import PhaseFit
 from gazezoo.features._groups import name_trials
 from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
-from gazezoo.models import Sequences
+from gazezoo.models import InputError, Sequences
 from gazezoo.models.toolkit.checks import require_choice
-from gazezoo.models import InputError
 
 _KEYS = ["participant", "trial"]
 

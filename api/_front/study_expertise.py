@@ -32,8 +32,8 @@ from gazezoo.features._covariates import column_names
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_gaze_shifts
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 
 _Advance = Callable[[int], None]
 _Part = tuple[Cohort, pl.DataFrame]

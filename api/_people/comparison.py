@@ -15,8 +15,7 @@ from gazezoo._people.measures import Measured, measure
 from gazezoo._people.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo.features._covariates import column_names
 from gazezoo.features._study import hold_out, tables_of
-from gazezoo.models import Sequences
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Sequences
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -16,8 +16,8 @@ from gazezoo._people.population import Counts, Population, fit_continuum, fit_gr
 from gazezoo.features._read.account import counted, listed
 from gazezoo.features._study import encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 
 _MOST_STATES = 15
 

@@ -39,7 +39,7 @@ def trial_of_steps(fit: FitResult) -> Int[np.ndarray, " steps"]:
 def labelling(fit: FitResult) -> Labelling:
     """Each state of a draw counts as the state of the tables that holds most of its steps."""
     if fit not in _KNOWN:
-        phases = np.array([draw.phase for chain in aligned_draws(fit) for draw in spaced(chain)])
+        phases = np.array([draw["phase"] for chain in aligned_draws(fit) for draw in spaced(chain)])
         trained = np.flatnonzero(~fit.trials["held_out"].to_numpy()[trial_of_steps(fit)])
         phase, state = (
             np.tile(fit.steps[kind].fill_null(0).to_numpy().astype(np.int16), (len(phases), 1))
@@ -48,8 +48,10 @@ def labelling(fit: FitResult) -> Labelling:
         phase[:, trained] = phases
         if how_many(fit, "state"):
             slots = np.array([draw.labels.state for chain in fit._draws for draw in spaced(chain)], int)
-            owners = Overlap(slots, reference_labels(fit).state.astype(int)).owners
-            state[:, trained[np.asarray(fit.data.gaze_step)]] = np.take_along_axis(owners, slots, 1)
+            owners = Overlap(slots, reference_labels(fit)["state"].astype(int)).owners
+            state[:, trained[np.asarray(fit.data.channels["gaze"].step)]] = np.take_along_axis(
+                owners, slots, 1
+            )
         _KNOWN[fit] = Labelling(phase, state)
     return _KNOWN[fit]
 

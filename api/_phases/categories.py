@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo._fit.result import FitResult
+from gazezoo._phases.streams import gaze_family
 from gazezoo.models import Categorical
 
 _MOST_NAMED, _ENOUGH, _LEAST = 4, 0.8, 0.05
@@ -13,7 +14,7 @@ def category_names(fit: FitResult) -> tuple[str, ...]:
     """Empty for any other fit."""
     if fit._tables.areas is not None:
         return fit._tables.areas.names
-    family = fit.model.emissions
+    family = gaze_family(fit.model)
     is_categorical = isinstance(family, Categorical) and fit._tables.features
     return tuple(map(str, range(family.num_categories))) if is_categorical else ()  # type: ignore[attr-defined]
 

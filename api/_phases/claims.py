@@ -7,6 +7,7 @@ from gazezoo._fit.recurrence import lacks_states
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed
 from gazezoo._phases.checks import predictive_checks
+from gazezoo._phases.streams import fixed_states
 from gazezoo.features._read.account import counted
 from gazezoo.models import OrderedPhases
 
@@ -39,11 +40,11 @@ def _side(fit: FitResult) -> str:
 
 def headline(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
     """What was given, and then what was found."""
-    summary, is_fixed = fit.summary, fit.model.states.num_states is not None
+    summary, is_fixed = fit.summary, fixed_states(fit.model) > 0
     in_order = " in order" * isinstance(fit.model.phases, OrderedPhases)
     given, found = [counted(summary["n_phases"], "phase") + in_order], []
     if is_fixed:
-        given.append(counted(fit.model.states.num_states or 0, "eye state"))
+        given.append(counted(fixed_states(fit.model), "eye state"))
     if lacks_states(summary):
         found.append("no reproducible eye states")
     elif summary["n_states"] and not is_fixed:

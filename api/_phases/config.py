@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo.inference import Start
-from gazezoo.models import Capacity
+from gazezoo.models import Capacity, InputError
 from gazezoo.models.toolkit.checks import require_choice
-from gazezoo.models import InputError
 
 
 def read_config(path: Path) -> dict[str, Any]:

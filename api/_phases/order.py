@@ -4,7 +4,6 @@ A shuffled trial keeps its stimulus, its words and its fixations, so nothing els
 """
 
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,14 +11,16 @@ from jaxtyping import Float, Int
 from scipy.stats import t
 
 from gazezoo._fit.scores import of_parameters, pool
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
 
 SHUFFLES = 5
 
 
 def steps_with_data(data: Sequences) -> Int[np.ndarray, " sequences"]:
-    owner = np.asarray(data.timeline.sequence)[np.union1d(data.gaze_step, data.phrase_step)]
+    owner = np.asarray(data.timeline.sequence)[
+        np.unique(np.concatenate([one.step for one in data.channels.values()]))
+    ]
     return np.bincount(owner, minlength=data.num_sequences)
 
 
@@ -35,14 +36,18 @@ def mean_and_error(
 def shuffled(data: Sequences, rng: np.random.Generator) -> Sequences:
     """Each sequence's steps in a random order. A step keeps its gaze and its words."""
     place = np.lexsort((rng.random(data.num_steps), np.asarray(data.timeline.sequence))).argsort()
-    gaze_step, phrase_step = place[np.asarray(data.gaze_step)], place[np.asarray(data.phrase_step)]
-    word_phrase = phrase_step.argsort(kind="stable").argsort()[np.asarray(data.word_phrase)]
-    words = np.asarray(data.words)[word_phrase.argsort(kind="stable")]
-    ordered = {"gaze_step": gaze_step, "phrase_step": phrase_step, "word_phrase": word_phrase}
-    arrays: dict[str, Any] = {name: jnp.asarray(np.sort(x), jnp.int32) for name, x in ordered.items()}
-    if data._phrase_context is not None:
-        arrays["_phrase_context"] = data._phrase_context[phrase_step.argsort(kind="stable")]
-    return replace(data, gaze=data.gaze[gaze_step.argsort()], words=jnp.asarray(words), **arrays)
+    channels = {}
+    for name, old in data.channels.items():
+        order = place[np.asarray(old.step)].argsort(kind="stable")
+        item = order.argsort()[np.asarray(old.word_item)]
+        channels[name] = replace(
+            old,
+            values=old.values[item.argsort(kind="stable")],
+            step=jnp.asarray(np.sort(place[np.asarray(old.step)]), jnp.int32),
+            phrase=None if old.phrase is None else jnp.asarray(np.sort(item), jnp.int32),
+            context=None if old.context is None else old.context[order],
+        )
+    return replace(data, channels=channels)
 
 
 def gain_from_order(

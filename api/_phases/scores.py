@@ -1,7 +1,6 @@
 """Held-out scores of the draws, and of plain models on the same split."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from gazezoo._fit.scores import of_parameters, pool
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo._phases.streams import gaze_family, uses_stimulus
+from gazezoo.features._study import with_fields, word_steps
+from gazezoo.inference import Draw
 from gazezoo.models import (
     Categorical,
     DiagonalGaussian,
     Family,
     Gaussian,
-    Parameters,
     SequenceModel,
     Sequences,
 )
@@ -39,7 +39,7 @@ def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[flo
     overall = (np.bincount(np.asarray(train.words), minlength=size) + 1) / (train.num_words + size)
 
     def tokens(data: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        trial = np.asarray(data.timeline.sequence[data.phrase_step[data.word_phrase]], np.int64)
+        trial = np.asarray(data.timeline.sequence, np.int64)[word_steps(data.channels["words"])]
         return np.asarray(data.words), np.asarray(data.context, np.int64)[trial], trial
 
     def score(same: np.ndarray, total: np.ndarray, word: np.ndarray, weight: float) -> float:
@@ -59,9 +59,7 @@ def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[flo
 
 def word_baseline(model: SequenceModel, summary: dict[str, Any]) -> str:
     """Its name. It knows the stimulus if the model does, unless the run is older than that baseline."""
-    knows = (
-        model.topics.context_topic_concentration is not None and "unigram_log_likelihood_per_word" in summary
-    )
+    knows = uses_stimulus(model) and "unigram_log_likelihood_per_word" in summary
     return "a unigram model" + " of each stimulus" * knows
 
 
@@ -70,21 +68,23 @@ def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:
 
     def cells(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
         category = np.asarray(data.gaze)[:, 0].astype(int)
-        source = np.where(np.asarray(data._gaze_timeline.position) == 0, size, np.roll(category, 1))
+        source = np.where(
+            np.asarray(data.channels["gaze"].timeline.position) == 0, size, np.roll(category, 1)
+        )
         return source, source * size + category
 
     rows, pairs = map(_seen, cells(train), cells(test))
     return float(np.log((pairs + 0.5) / (rows + 0.5 * size)).sum())
 
 
-def gaze_baseline(family: Family) -> str | None:
+def gaze_baseline(family: Family | None) -> str | None:
     """Its name. A user's own family has none: its density may not be comparable with a Gaussian's."""
     if isinstance(family, Categorical):
         return "a Markov chain of the areas"
     return "a Gaussian mixture" if isinstance(family, Gaussian | DiagonalGaussian) else None
 
 
-def _plain_gaze(family: Family, train: Sequences, test: Sequences, seed: int) -> float:
+def _plain_gaze(family: Family | None, train: Sequences, test: Sequences, seed: int) -> float:
     if isinstance(family, Categorical):
         return _markov_chain(train, test, family.num_categories)
     if gaze_baseline(family) is None:
@@ -121,19 +121,17 @@ def held_out(
     The score of a step counts only steps with gaze or words. The score of a word leaves gaze out.
     """
 
-    def totals(prepare: Callable[[Parameters], Parameters]) -> np.ndarray:
-        return np.array(
-            [pool(of_parameters(model, [prepare(d.parameters) for d in c], test)).sum() for c in chains]
-        )
+    def totals(data: Sequences) -> np.ndarray:
+        return np.array([pool(of_parameters(model, [d.parameters for d in c], data)).sum() for c in chains])
 
-    whole = totals(lambda parameters: parameters)
+    whole, spoken = totals(test), test.channel("words")
     of_words = (
-        totals(lambda p: replace(p, gaze=None)) if test.num_words and test._gaze_timeline.size else whole
+        totals(replace(test, channels={"words": spoken})) if test.num_words and test.has("gaze") else whole
     )
-    by_stimulus = model.topics.context_topic_concentration is not None
+    by_stimulus = uses_stimulus(model)
     overall, unigram = _unigrams(train, test, by_stimulus) if test.num_words else (0, 0)
-    mixture = _plain_gaze(model.emissions, train, test, seed) if test._gaze_timeline.size else 0
-    steps = len(np.union1d(test.gaze_step, test.phrase_step))
+    mixture = _plain_gaze(gaze_family(model), train, test, seed) if test.has("gaze") else 0
+    steps = len(np.union1d(test.channel("gaze").step, spoken.step))
     result: dict[str, Any] = {
         "n_heldout_trials": test.num_sequences,
         "unigram_log_likelihood_per_word": overall / test.num_words if test.num_words else None,
@@ -147,8 +145,8 @@ def held_out(
             f"heldout_log_likelihood_per_{unit}_by_chain": (ours / size).tolist() if size else None,
             f"baseline_log_likelihood_per_{unit}": plain / size if size and not np.isnan(plain) else None,
         }
-    if test._phrase_context is not None and test.num_words:
-        unknown = replace(test, _phrase_context=jnp.full_like(test._phrase_context, -1))
+    if spoken.context is not None and test.num_words:
+        unknown = with_fields(test, "words", context=jnp.full_like(spoken.context, -1))
         blind = pool(of_parameters(model, [draw.parameters for draw in chains[best]], unknown)).sum()
         result["heldout_gain_from_gaze_in_model"] = float((whole[best] - blind) / test.num_words)
     return result

@@ -9,6 +9,7 @@ from gazezoo._phases import claims
 from gazezoo._phases.categories import category_names, describe_outside, main_areas
 from gazezoo._phases.regions import has_regions
 from gazezoo._phases.scores import gaze_baseline, word_baseline
+from gazezoo._phases.streams import gaze_family
 from gazezoo._phases.trust import judge
 from gazezoo.features._read.account import counted
 
@@ -82,10 +83,11 @@ def _topics(fit: FitResult) -> list[str]:
 def held_out_lines(fit: FitResult) -> list[str]:
     summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
     has_gaze = unseen["state"].is_not_null().any()
-    has_words = summary.get("heldout_log_likelihood_per_word") is not None
     baselines = {"word": word_baseline(fit.model, summary)}
     if has_gaze:
-        baselines["step"] = f"{gaze_baseline(fit.model.emissions)}" + f" with {baselines['word']}" * has_words
+        baselines["step"] = f"{gaze_baseline(gaze_family(fit.model))}"
+        if summary.get("heldout_log_likelihood_per_word") is not None:
+            baselines["step"] += f" with {baselines['word']}"
 
     def against(unit: str) -> str:
         plain = summary[f"baseline_log_likelihood_per_{unit}"]
@@ -146,7 +148,7 @@ def describe_fit(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str
     lead = fit._tables.gaze_lead_ms
     link = [] if lead is None else [f"A word's topic depends on the area looked at {lead:,.0f} ms before it."]
     sections = [
-        [claims.headline(fit, sensitivity), *[own] * (fit.model.states.num_groups > 1), *link],
+        [claims.headline(fit, sensitivity), *[own] * (fit.model.num_groups > 1), *link],
         _phases(fit) if summary["n_phases"] > 1 else [],
         states,
         _topics(fit) if summary["n_topics"] else [],

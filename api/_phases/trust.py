@@ -3,6 +3,7 @@
 from gazezoo._fit import trust
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed
+from gazezoo._phases.streams import fixed_states, has_mixtures
 
 
 def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list[str]:
@@ -16,15 +17,14 @@ def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list
     if "phase" in apart:
         anchor = ", or anchor them with keywords in `--config`" if fit.summary["n_topics"] else ""
         advice.append(f"For the phases, ask for fewer (`--phases {settings['num_phases'] - 1}`){anchor}.")
-        if settings["start"]["phases_by"] == "stretches" and not fit.model.phases._has_end:
+        if settings["start"]["phases_by"] == "stretches" and not fit.model.phases.has_end:
             advice.append(
                 'If phases recur within a trial, set `phases_by = "clusters"` under `[start]` in `--config`.'
             )
-    if "state" in apart and fit.model.states.num_states is not None:
+    if "state" in apart and fixed_states(fit.model) > 0:
         advice.append("For the eye states, try other numbers with `--states`, and compare their reliability.")
-    elif "state" in apart or ("num_states" in unmixed and fit.model.states.num_states is None):
-        has_mixtures = fit.model.states.component_concentration is not None
-        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures)
+    elif "state" in apart or ("num_states" in unmixed and not fixed_states(fit.model)):
+        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures(fit.model))
         ways += [
             "try a few fixed ones (`--states 4`)" + " or fewer `--features`" * (len(settings["features"]) > 1)
         ]

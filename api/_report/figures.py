@@ -13,8 +13,8 @@ from markupsafe import Markup
 from PIL import Image
 
 from gazezoo._run_folder import FIGURE_FORMATS, FIGURES
-from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models import GazezooWarning
+from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.plots._canvas import IN_PAGE
 
 # Text stays text, so that the browser draws it in fonts that cover the user's script.

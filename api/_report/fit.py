@@ -4,6 +4,7 @@ import polars as pl
 
 from gazezoo._fit import text
 from gazezoo._fit.clusters import is_mixture
+from gazezoo._fit.kinds import noun_of, pooled_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.trust import judge
@@ -23,6 +24,10 @@ def fit_report(fit: FitResult, estimates: pl.DataFrame, files: FigureFiles | Non
     for table in estimates.partition_by("parameter", maintain_order=True):
         shown = table.select(column for column in table[:, 1:] if column.count())
         tables[table["parameter"][0]] = shown.head(_MOST_ROWS), len(table)
+    levels = fit.model.levels()
+    in_time = [
+        kind for kind in pooled_kinds(fit.model) if not is_mixture(fit.model.streams[levels[kind].stream])
+    ]
     return render(
         "fit.html",
         people,
@@ -33,9 +38,9 @@ def fit_report(fit: FitResult, estimates: pl.DataFrame, files: FigureFiles | Non
         model=type(fit.model).__name__,
         finding=text.finding(fit),
         trust=judge(fit),
-        overview=[(text.heads(fit, kind, estimates), rows) for kind, rows in overview.items()],
+        overview=overview,
         kinds=label_kinds(fit),
-        is_mixture=is_mixture(fit.model),
+        in_time={kind: noun_of(fit.model, kind) for kind in in_time},
         tables=tables,
         few_rows=_FEW_ROWS,
     )

@@ -7,6 +7,7 @@ from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed
+from gazezoo._phases.streams import fixed_states
 from gazezoo.features._read.account import counted
 from gazezoo.models import OrderedPhases
 
@@ -67,9 +68,9 @@ def _phase_model(fit: FitResult) -> str:
         order = " in a fixed order" * isinstance(fit.model.phases, OrderedPhases)
         levels.append(f"{summary['n_phases']} phases{order}")
     if summary["n_states"]:
-        number = fit.model.states.num_states or "an inferred number of"
+        number = fixed_states(fit.model) or "an inferred number of"
         over = "areas of interest" if tables.areas else f"the features {listed(tables.features)}"
-        own = f", with separate transitions for each {tables.group_by}" * (fit.model.states.num_groups > 1)
+        own = f", with separate transitions for each {tables.group_by}" * (fit.model.num_groups > 1)
         levels.append(f"{number} hidden eye states over {over}{own}")
     if summary["n_topics"]:
         lead = tables.gaze_lead_ms

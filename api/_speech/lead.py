@@ -18,10 +18,9 @@ from gazezoo._speech.count_tables import Codes, CountTables, joined
 from gazezoo._speech.text import describe_lead, verdict
 from gazezoo.features._looks import Looks, require_lead, require_looks
 from gazezoo.features._study import tables_of
-from gazezoo.models import Sequences
+from gazezoo.models import InputError, Sequences
+from gazezoo.models._sequences import require_sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
-from gazezoo.models import InputError
-from gazezoo.models._model.model import require_sequences
 
 LEADS_MS = (-1000, -500, 0, 250, 500, 750, 1000, 1500, 2000, 3000)
 _MOST_LEADS, _ENOUGH_STIMULI, _RESAMPLES = 50, 10, 1000

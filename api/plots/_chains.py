@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from gazezoo._fit.kinds import noun_of, topic_kinds
 from gazezoo._fit.mixing import agreement_matrix, in_words, trace_names
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many, label_kinds, label_shares
@@ -74,7 +75,7 @@ def chain_agreement(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
             return f"{matrix[row, column]:z.2f}"
 
         draw_matrix(one, matrix, chains, chains, shades("#3d4852"), write)
-        label(one, "Chain", "Chain", f"{kind.title()}s")
+        label(one, "Chain", "Chain", f"{noun_of(fit.model, kind).capitalize()}s")
     return finish(axes)
 
 
@@ -106,10 +107,10 @@ def chain_shares(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
             )
         one.set_xticks(range(len(names)), names)
         one.set(xlim=(-0.6, len(names) - 0.4), ylim=(0, None))
-        if kind != "topic":
+        if kind not in topic_kinds(fit.model):
             colour_ticks(one, [], [readable(label_colour(kind, n)) for n in numbers])
         one.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
         percent(one.yaxis)
-        label(one, kind.title(), "Share")
+        label(one, noun_of(fit.model, kind).capitalize(), "Share")
     _chain_key(axes[0], fit, markers=True)
     return finish(axes)

@@ -12,8 +12,8 @@ from sklearn.metrics import auc, roc_curve
 
 from gazezoo._expertise.result import Findings
 from gazezoo._fit.summaries import row_shares
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (
     FONT_SIZE,
     FULL_WIDTH,

@@ -11,8 +11,8 @@ from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, gaze_steps
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, number, panel
 from gazezoo.plots._colours import GREY, INK, PALE, readable, state_colour
 from gazezoo.plots._inputs import require_fit

@@ -15,8 +15,8 @@ from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo.features._histograms import ROW
 from gazezoo.features._read.account import listed
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
 from gazezoo.plots._colours import GREY, PALE, group_colour, readable
 from gazezoo.plots._inputs import require_study

@@ -11,8 +11,8 @@ from gazezoo._people.comparison import GroupComparison
 from gazezoo._people.comparison_text import name_measure
 from gazezoo._people.measures import Measure
 from gazezoo._people.strategies import Strategies
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels, percent
 from gazezoo.plots._colours import ALERT, GREY, INK, PALE, group_colour
 from gazezoo.plots._text import shorten

@@ -15,8 +15,8 @@ from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.result import Findings
 from gazezoo.features._histograms import ROW
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (
     FONT_SIZE,
     FULL_WIDTH,

@@ -9,12 +9,13 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from gazezoo._fit.kinds import noun_of, pooled_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.features._read.account import listed
-from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
 from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
 from gazezoo.plots._inputs import require_fit
@@ -31,7 +32,9 @@ def _time_label(timing: Timing) -> str:
 
 def _key(ax: Axes, fit: FitResult, kind: str) -> None:
     numbers = range(1, how_many(fit, kind) + 1)
-    entries = [(f"{kind.title()} {n}", Patch(color=label_colour(kind, n))) for n in numbers]
+    entries = [
+        (f"{noun_of(fit.model, kind).capitalize()} {n}", Patch(color=label_colour(kind, n))) for n in numbers
+    ]
     legend(ax, entries, above=True)
 
 
@@ -58,9 +61,9 @@ def phase_course(fit: FitResult, *, ax: Axes | None = None) -> Axes:
 
 
 def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> Axes:
-    """Every trial as a thin row, longest on top, coloured by "phase" or by "state"."""
-    require_choice("label to show", of, ("phase", "state"))
+    """Every trial as a thin row, longest on top, coloured by "phase", by "state", or by a label such as "left_state"."""
     require_fit(fit, gaze=of == "state")
+    require_choice("label to show", of, ("phase", *pooled_kinds(fit.model)))
     timing, labels = step_timing(fit), fit.steps[of].fill_null(0).to_numpy()
     lengths, numbers = timing.lengths, range(1, how_many(fit, of) + 1)
     palette = (to_rgba_array([PALE, *(label_colour(of, n) for n in numbers), "none"]) * 255).round()

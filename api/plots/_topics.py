@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from gazezoo._fit import summaries
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import Chains, how_many, row_shares
-from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (
     FONT_SIZE,
     FULL_WIDTH,

@@ -4,8 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gazezoo._fit import summaries
+from gazezoo._fit.kinds import pooled_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import Chains, how_many, row_shares
+from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
 from gazezoo.plots._colours import phase_colour, readable, shades, state_colour
 from gazezoo.plots._inputs import require_fit
@@ -37,14 +39,18 @@ def phase_transitions(fit: FitResult, *, chains: Chains = None, ax: Axes | None 
     return finish(ax)
 
 
-def state_transitions(fit: FitResult, *, chains: Chains = None, ax: Panels = None) -> list[Axes]:
+def state_transitions(
+    fit: FitResult, *, of: str = "state", chains: Chains = None, ax: Panels = None
+) -> list[Axes]:
     """A panel for each phase: the percentage of steps that go from each eye state to each other.
 
     A row with fewer than five transitions is blank. "other" holds the states of some draws that have no
-    counterpart in the tables. `chains` is as in `phase_transitions`.
+    counterpart in the tables. `chains` is as in `phase_transitions`, and `of` may name another
+    stream's states, such as "left_state".
     """
-    require_fit(fit, gaze=True)
-    counts, size = summaries.state_transitions(fit, chains)[:, 1:], how_many(fit, "state")
+    require_fit(fit, gaze=of == "state")
+    require_choice("label to show", of, pooled_kinds(fit.model))
+    counts, size = summaries.state_transitions(fit, chains, of)[:, 1:], how_many(fit, of)
     counts = np.roll(np.where(counts.sum(-1, keepdims=True) >= _FEWEST_TRANSITIONS, counts, 0), -1, -1)
     shares, names = row_shares(counts), [str(n) for n in range(1, size + 1)]
     columns = [*names, "other"] if (shares[..., -1] >= 0.005).any() else names

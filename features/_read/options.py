@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 from gazezoo.features._detect import Detector, DispersionDetector, VelocityDetector
 from gazezoo.features._read.account import Account, listed
 from gazezoo.features._read.headers import MS_PER_UNIT, parse_header
-from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models import InputError
+from gazezoo.models.toolkit.checks import require_choice
 
 IDENTIFIERS = ("participant", "trial", "stimulus")
 _WHEN_UNUSED = {

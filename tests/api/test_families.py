@@ -21,7 +21,7 @@ from gazezoo._fit import diagnostics, storage
 from gazezoo._phases import checks, defaults, scores
 from gazezoo._report import phases_report
 from gazezoo.features import align
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 from gazezoo.models import Categorical, Family, PhaseHMM, Sequences, StickyHMM
 from gazezoo.models._families.diagonal import DiagonalComponent
 from gazezoo.models._variables import Labels

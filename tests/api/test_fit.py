@@ -32,7 +32,7 @@ from gazezoo._fit.summaries import label_shares
 from gazezoo._fit.trust import judge
 from gazezoo._report import fit_report
 from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, MoveInfo, SplitMerge, Start
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 from gazezoo.models import (
     Capacity,
     DPMixture,

@@ -8,7 +8,7 @@ import polars as pl
 
 import gazezoo
 from gazezoo.features._study import encode, encoding_of
-from gazezoo.inference._kernels.sweep import Draw
+from gazezoo.inference import Draw
 from gazezoo.models._variables import Labels
 
 AWKWARD = ["<script>", "$x$", "=1+1", r"$\broken{$", "_under", "皮疹", "طفح", "दाने"]

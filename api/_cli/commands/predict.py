@@ -96,9 +96,9 @@ def command(
         raise InputError(
             f"The run in {run} is from gazezoo.fit. In Python, use gazezoo.load(...).decode(new)."
         )
-    if words and not (is_phases and fit.model.has_words):
+    if words and not (is_phases and "words" in fit.model.streams):
         raise InputError(f"The run in {run} had no words. Leave out --words.")
-    if fixations and is_phases and not fit.model.num_features:
+    if fixations and is_phases and "gaze" not in fit.model.streams:
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
     if (features or without_evidence) and is_phases:
         raise InputError(f"The run in {run} is a phase study. Leave out --features and --without-evidence.")
