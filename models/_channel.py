@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, Shaped
 
-from gazezoo.models import InputError
-from gazezoo.models._base.items import Items
+from gazezoo.models import InputError, Items
 from gazezoo.models._chains.timeline import Timeline
 
 _T = TypeVar("_T")

@@ -9,9 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import ArrayLike
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Items
 from gazezoo.models._base.frames import Names, matched_arrays
-from gazezoo.models._base.items import Items
 from gazezoo.models._base.outliers import FEWEST_TO_JUDGE, middle_and_spread
 from gazezoo.models._chains.timeline import Timeline
 from gazezoo.models._channel import STATIC, Channel, data_pytree

@@ -1,7 +1,7 @@
-"""A model's unknowns: labels, the collapsed state of a chain, and explicit parameters."""
+"""A model's unknowns: labels, a chain's state and explicit parameters, with their sizes and their start."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from gazezoo.models import InputError
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.checks import require_choice, require_count
 
 if TYPE_CHECKING:
     from gazezoo.models._part import Part
@@ -82,7 +82,7 @@ class Overflow(_Named):
 
     def anywhere(self) -> Array:
         """Return whether any was too small."""
-        return jnp.array([False, *self.values()]).any()
+        return jnp.array([False, *map(jnp.any, self.values())]).any()
 
     def union(self, other: "Overflow") -> "Overflow":
         return self._replace(**{axis: flag | self.get(axis, False) for axis, flag in other.items()})
@@ -168,3 +168,37 @@ class Draw(NamedTuple):
 
     parameters: Parameters
     labels: Labels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    """How the labels are set before the first sweep. Every stream of a kind follows the same settings.
+
+    Attributes:
+        states: How many states there are at first. For a `DPMixture`, how many clusters.
+        components: How many components each has, assigned at random. A model without mixtures has 1.
+        topics: How many topics there are. A kernel that splits topics and is given no `Start` at all
+            begins from 12, and for `HDPTopics` by "sequences".
+        states_by: "kmeans" or "random".
+        phases_by: "stretches" cuts each sequence into equal parts, one for each phase in order.
+            For phases that recur, "clusters" groups runs of steps by their words and state
+            transitions, and "random" gives each run a random phase.
+        run_length: The steps in such a run. Keep it well below the length of a phase.
+        topics_by: "random" gives each phrase a random topic. "sequences" clusters whole sequences by their
+            words, and gives each cluster a topic.
+    """
+
+    states: int = 10
+    components: int = 1
+    topics: int = 28
+    states_by: str = "kmeans"
+    phases_by: str = "stretches"
+    run_length: int = 10
+    topics_by: str = "random"
+
+    def __post_init__(self) -> None:
+        for name in ("states", "components", "topics", "run_length"):
+            require_count(f"The start's {name}", getattr(self, name))
+        require_choice("states_by", self.states_by, ("kmeans", "random"))
+        require_choice("phases_by", self.phases_by, ("stretches", "clusters", "random"))
+        require_choice("topics_by", self.topics_by, ("random", "sequences"))

@@ -13,10 +13,8 @@ from gazezoo.models.toolkit.checks import require_choice, require_count
 from gazezoo.models.toolkit.families import PRIOR_SETTINGS, describe_family
 
 _OF_MARKOV = "phase_concentration", "phase_stickiness", "anchor_ends"
-_DYNAMICS, _EMISSIONS = (
-    ("state_concentration", "transition_concentration", "state_stickiness"),
-    ("emissions", *PRIOR_SETTINGS),
-)
+_DYNAMICS = ("state_concentration", "transition_concentration", "state_stickiness")
+_EMISSIONS = ("emissions", *PRIOR_SETTINGS)
 _OF_STATES = *_DYNAMICS, "component_concentration", "num_states", *_EMISSIONS
 _OF_PHASES = *_OF_MARKOV, "ordered", "length_shape", "keyword_strength"
 _PUBLISHED = {

@@ -14,7 +14,7 @@ from scipy import optimize, special
 
 from gazezoo._evaluation.folds import belongs_to
 from gazezoo._evaluation.kernels import Spectrum, mixed
-from gazezoo.inference._rvm.devices import in_float64
+from gazezoo.inference._drivers.devices import in_float64
 from gazezoo.inference._rvm.methods import Method, fit_with_room
 from gazezoo.models._rvm.model import RVMData
 from gazezoo.models._rvm.probit import class_log_probabilities, label_moments

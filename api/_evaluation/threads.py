@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from gazezoo.inference._drivers.cores import num_cores
+from gazezoo.inference._drivers.devices import num_cores
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gazezoo._expertise.column_groups import ColumnGroups, group_columns
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
-from gazezoo.inference._rvm.devices import in_float64
+from gazezoo.inference._drivers.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.methods import Method, fit_with_room, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots

@@ -9,7 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
-from gazezoo.inference._rvm.devices import float64_devices, in_float64
+from gazezoo.inference._drivers.devices import float64_devices, in_float64
 from gazezoo.inference._rvm.fit import predict_log_probabilities
 from gazezoo.inference._rvm.learn_scales import rescale
 from gazezoo.inference._rvm.methods import Method, fit_rvm, kernel_exponents

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gazezoo.inference._rvm.devices import float64_devices
+from gazezoo.inference._drivers.devices import float64_devices
 from gazezoo.inference._rvm.methods import METHODS
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice, require_count

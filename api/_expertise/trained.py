@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from gazezoo._expertise.fitter import Binning, binned
 from gazezoo._expertise.protocol import OuterFold, Protocol
 from gazezoo.features._histograms import ObserverEvents
-from gazezoo.inference._rvm.devices import in_float64
+from gazezoo.inference._drivers.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.methods import fit_with_room, kernel_exponents, predict_rvm
 from gazezoo.models._rvm.model import RVMData

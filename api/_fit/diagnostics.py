@@ -121,10 +121,8 @@ def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: 
     messages = []
     streams = [stream for stream in model.streams.values() if isinstance(stream, States)]
     for stream in (one for one in streams if isinstance(one.emissions, Gaussian | DiagonalGaussian)):
-        labels, diagonal = (
-            stream.own_labels(draws[chosen].labels),
-            isinstance(stream.emissions, DiagonalGaussian),
-        )
+        labels = stream.own_labels(draws[chosen].labels)
+        diagonal = isinstance(stream.emissions, DiagonalGaussian)
         if collapsed := _collapsed_components(labels, data.channels[stream.name].values, diagonal):
             messages.append(
                 f"{collapsed} {stream.name} components have collapsed onto a point or a line, so the scores are "

@@ -60,10 +60,8 @@ def _paths(
     num_paths: int,
 ) -> Float[Array, "paths steps features"]:
     model, steps = model.at(parameters.concentrations), whole.num_steps - history.num_steps
-    joint, chain = (
-        _last_step(model, parameters, history, of),
-        model.phases.node_chain(parameters.parts["phases"], whole, ends=False),
-    )
+    joint = _last_step(model, parameters, history, of)
+    chain = model.phases.node_chain(parameters.parts["phases"], whole, ends=False)
     regimes, stream = None if chain.regime is None else chain.regime[-steps:], model.streams[of]
     own, is_past = stream.restricted(parameters.parts[of], {}), whole.channels[of].step < history.num_steps
 
@@ -80,7 +78,7 @@ def _paths(
         labels = stream.simulate_labels(
             points, own, Labels(known, phase=jnp.pad(phase, (history.num_steps, 0))), whole
         )
-        return stream.simulate_channel(points, own, labels, whole, is_past).values[-steps:]
+        return stream.simulate_channel(points, own, labels, whole, len(is_past) - steps).values[-steps:]
 
     return jax.vmap(path)(jax.random.split(key, num_paths))
 
@@ -148,10 +146,8 @@ def forecast(
             "A forecast continues one sequence with at least one point, such as an array of "
             f"(steps, features). This history is {history!r}."
         )
-    future, draws = (
-        _future(fit, history, of, steps, covariates),
-        fit._run.draws[fit.summary["best_chain"] - 1],
-    )
+    future = _future(fit, history, of, steps, covariates)
+    draws = fit._run.draws[fit.summary["best_chain"] - 1]
     each, paths = -(-num_draws // len(draws)), []
     for number, draw in enumerate(draws[-num_draws:]):
         parameters, past = with_pooled_group(model, draw.parameters, history, draw, fit.data)

@@ -93,10 +93,8 @@ def _top_words(fit: FitResult, stream: Any) -> tuple[Int[np.ndarray, "topics ran
     """Return the numbers of each topic's likeliest words, with -1 for none, and their text."""
     table, channel = rows_of(fit.topics, stream.name), fit.data.channels[stream.name]
     vocabulary = vocabulary_of(channel, int(np.max(channel.words)) + 1)
-    number, top = (
-        {word: at for at, word in enumerate(vocabulary)},
-        np.full((table["topic"].n_unique(), _TOP_WORDS), -1),
-    )
+    number = {word: at for at, word in enumerate(vocabulary)}
+    top = np.full((table["topic"].n_unique(), _TOP_WORDS), -1)
     for topic, rank, word in (
         table.filter(table["rank"] <= _TOP_WORDS).select("topic", "rank", "word").iter_rows()
     ):

@@ -62,11 +62,9 @@ def state_transitions(
 ) -> Float[np.ndarray, "phases states+1 states+1"]:
     """Counts of transitions. The phase at a step governs the transition into it."""
     channel = fit.data.channels[fit.model.levels()[kind].stream]
-    size, step, later = (
-        how_many(fit, kind) + 1,
-        np.asarray(channel.step),
-        np.flatnonzero(channel.timeline.position),
-    )
+    size = how_many(fit, kind) + 1
+    step = np.asarray(channel.step)
+    later = np.flatnonzero(channel.timeline.position)
     shape = how_many(fit, "phase"), size, size
     return _average(
         fit, chains, lambda d: tally(shape, d["phase"][step[later]] - 1, d[kind][later - 1], d[kind][later])

@@ -78,17 +78,13 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
         rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.channel("words").word_item)
         known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
         looked = rows[np.asarray(part.data.channel("gaze").step)]
-        found["phase"][rows], found["phase_probabilities"][rows] = (
-            part.labels["phase"],
-            part.phase_probabilities,
-        )
+        found["phase"][rows] = part.labels["phase"]
+        found["phase_probabilities"][rows] = part.phase_probabilities
         found["state"][looked], found["component"][looked] = part.labels["state"], part.labels["component"]
         found["state_probability"][looked] = part.probability["state"]
         found["state_certainty"][looked] = part.certainty.get("state", np.nan)
-        found["topic"][known], found["topic_probability"][known] = (
-            part.labels["topic"][phrase],
-            part.probability["topic"][phrase],
-        )
+        found["topic"][known] = part.labels["topic"][phrase]
+        found["topic_probability"][known] = part.probability["topic"][phrase]
     return found
 
 
@@ -227,10 +223,8 @@ def build_tables(
     recurrence: dict[str, np.ndarray],
 ) -> FitTables:
     """`recurrence` has that of each topic, by the name of its level."""
-    model, parts = (
-        labeller.model,
-        [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])],
-    )
+    model = labeller.model
+    parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
     steps, words, trials = tabulate(whole, parts, labeller)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
     levels, topics = main_levels(model), {"words": _topics(labeller, None, np.zeros(0))}
@@ -245,10 +239,8 @@ def build_tables(
         measures |= dict(zip(whole.features, whole.gaze.T, strict=True))
     components = {"gaze": _components(steps.select("state", "component"), measures)}
     for level in (levels[kind] for kind in pooled_kinds(model) if levels[kind].stream != "gaze"):
-        own, column = (
-            model.streams[level.stream].levels(),
-            np.asarray(labeller.train.column(level.stream), float),
-        )
+        own = model.streams[level.stream].levels()
+        column = np.asarray(labeller.train.column(level.stream), float)
         names = labeller.train.channels[level.stream].names or [
             f"feature_{at + 1}" for at in range(column.shape[1])
         ]

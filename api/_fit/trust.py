@@ -159,10 +159,8 @@ def judge(
     elif empty:
         others = [kind for kind in apart if kind not in empty]
         also = f" The chains disagree about {the(others)} too." if others else ""
-        level, heading = (
-            "bad",
-            f"The data give no reproducible {listed(map(names.__getitem__, empty))}.{also}",
-        )
+        level = "bad"
+        heading = f"The data give no reproducible {listed(map(names.__getitem__, empty))}.{also}"
     elif weak:
         level, heading = "bad", f"The chains{but} disagree about {the(apart)}."
     elif apart:

@@ -24,8 +24,7 @@ from gazezoo.models.toolkit.checks import require_choice
 
 
 def sampler_options(sampler: str) -> set[str]:
-    others = {"model", "start", "capacity", "extra_moves", "keep_state"}
-    return set(inspect.signature(SAMPLERS[sampler]).parameters) - others
+    return set(inspect.signature(SAMPLERS[sampler]).parameters) - {"model", "shared"} | {"held_sweeps"}
 
 
 def fit_phases(

@@ -83,11 +83,9 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A row of transitions gets one more count, shared out as the person's states, so all are defined."""
         fit, size, names = self.phase_fit_, self.num_states, tables.trials["participant"]
         data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
-        labeller, line, people = (
-            fit._labeller,
-            data.channels["gaze"].timeline,
-            names.unique(maintain_order=True),
-        )
+        labeller = fit._labeller
+        line = data.channels["gaze"].timeline
+        people = names.unique(maintain_order=True)
         state = np.minimum(labeller.beliefs(data)["state"].argmax(1), size)
         person = _rows(people, tables.trials)[np.asarray(line.sequence)]
         later, shape = np.flatnonzero(np.asarray(line.position)), (len(people), size + 1, size + 1)

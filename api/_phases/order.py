@@ -54,11 +54,9 @@ def gain_from_order(
     model: SequenceModel, draws: list[Draw], test: Sequences, seed: int
 ) -> dict[str, float | None]:
     """For a step, with the ends of a 95% interval across the trials."""
-    rng, parameters, steps = (
-        np.random.default_rng(seed),
-        [draw.parameters for draw in draws],
-        steps_with_data(test),
-    )
+    rng = np.random.default_rng(seed)
+    parameters = [draw.parameters for draw in draws]
+    steps = steps_with_data(test)
     real, *others = (
         pool(of_parameters(model, parameters, data))
         for data in (test, *(shuffled(test, rng) for _ in range(SHUFFLES)))

@@ -45,7 +45,7 @@ class _Equation25(Gaussian):
 
 def planted():
     model, like = tiny_model()
-    wrong = replace(model, emissions=_Equation25(*jax.tree.leaves(model.emissions)))
+    wrong = replace(model, emissions=_Equation25(*jax.tree.leaves(model.streams["gaze"].emissions)))
     print("This sampler has a planted error, and must fail.")
     assert _verdict(BlockedGibbs(wrong, capacity=WEAK_LIMIT), model, like).worst > 4.5
 
@@ -77,7 +77,7 @@ def _labels_that_differ(num_sweeps):
     shares = []
     for _ in range(num_sweeps):
         ours, state = (
-            advance(*jax.device_put((kernel._model, state, data), device), kernel._plan)[0]
+            advance(*jax.device_put((kernel.sequence_model, state, data), device), kernel.sweep)[0]
             for device in (jax.devices()[0], host)
         )
         assert ours.failure.block == -1
@@ -104,7 +104,7 @@ def _digest(stop_after):
     key, earlier = jax.random.key(0), None
     if stop_after:
         *_, stopped = run_chains(key, kernel, data, num_chains=4, num_sweeps=stop_after)
-        earlier = jax.device_get(stopped._progress)
+        earlier = jax.device_get(stopped.progress)
     *_, last = run_chains(key, kernel, data, num_chains=4, num_sweeps=30, resume=earlier)
     numbers = jax.tree.leaves(jax.device_get((last.sites, last.states, last.draws)))
     return hashlib.sha256(b"".join(x.tobytes() for x in numbers)).hexdigest()[:16]

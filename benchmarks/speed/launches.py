@@ -50,10 +50,10 @@ def measure(card, num_sequences, length):
     state = jax.eval_shape(lambda: kernel.init(jax.random.key(0), 0, None, (data,), {}))
     shapes = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=SingleDeviceSharding(card)),
-        jax.eval_shape(lambda *given: given, kernel._model, state, data),
+        jax.eval_shape(lambda *given: given, kernel.sequence_model, state, data),
     )
     with use_abstract_mesh(AbstractMesh((), (), abstract_device=AbstractDevice("NVIDIA H100", None, "gpu"))):
-        text = jax.jit(advance, static_argnums=3).lower(*shapes, kernel._plan).compile(options()).as_text()
+        text = jax.jit(advance, static_argnums=3).lower(*shapes, kernel.sweep).compile(options()).as_text()
     bodies = dict(re.findall(r"^(?:ENTRY )?%([\w.-]+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
     return tally(bodies, re.search(r"^ENTRY %([\w.-]+)", text, re.M)[1])
 

@@ -48,7 +48,7 @@ def narrations():
 
 def documents(data):
     """Each trial's words."""
-    trial = np.asarray(data.timeline.sequence[data.phrase_step[data.word_phrase]])
+    trial = np.asarray(data.timeline.sequence[data.channel("words").step[data.channel("words").word_item]])
     return np.split(np.asarray(data.words), np.flatnonzero(np.diff(trial)) + 1)
 
 
@@ -64,7 +64,7 @@ class Chain:
     """Each call is one more sweep, made as `run_chains` makes it, at a capacity that stays."""
 
     def __init__(self, kernel, data, key):
-        self._placement = OnCores(kernel._model, data, kernel._plan)
+        self._placement = OnCores(kernel.sequence_model, data, kernel.sweep)
         self._held = self._placement.place([kernel.init(key, 0, None, (data,), {})])
 
     @property

@@ -16,9 +16,8 @@ from gazezoo.inference._drivers import on_mesh
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
 from gazezoo.inference._drivers.on_cores import OnCores
 from gazezoo.inference._drivers.process_group import ProcessGroup
-from gazezoo.inference._drivers.readout import SweepReadout
 from gazezoo.inference._kernels.kernel import PhaseKernel
-from gazezoo.inference._kernels.state import KernelState
+from gazezoo.inference._kernels.state import KernelState, SweepReadout
 from gazezoo.inference._kernels.sweep import Moves
 from gazezoo.models import Capacity, ChainState, InputError, SequenceModel, Sequences
 from gazezoo.models._sequences import require_sequences

@@ -1,6 +1,11 @@
-"""Chains on one device, each in a thread of its own."""
+"""Chains on one device, each in a thread of its own.
+
+A small data set is padded to round sizes, so that another of about its size runs the same program. The
+padding is that of a mesh's devices. It changes no draw, but for the rounding of sums.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import jax
@@ -8,10 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gazezoo.inference._drivers.cores import num_cores
-from gazezoo.inference._drivers.readout import SweepReadout
-from gazezoo.inference._drivers.rounding import Rounded
-from gazezoo.inference._kernels.state import KernelState, advance
+from gazezoo.inference._drivers.devices import num_cores
+from gazezoo.inference._drivers.shards import Shards
+from gazezoo.inference._kernels.state import KernelState, SweepReadout, advance
 from gazezoo.inference._kernels.sweep import Moves
 from gazezoo.models import Capacity, SequenceModel, Sequences
 from gazezoo.models._base.compile import compile_ahead, in_this_scope
@@ -23,6 +27,48 @@ _Tree = TypeVar("_Tree", KernelState, Draw)
 @jax.jit
 def _table(readings: list[SweepReadout]) -> Float[Array, "chains readings"]:
     return jnp.stack([one.packed() for one in readings])
+
+
+# Beyond so many steps or words, compiling is a small part of a fit, and padding would cost more.
+_LARGEST = 2**15
+
+
+def _may_round(model: SequenceModel, data: Sequences, moves: Moves) -> bool:
+    """A user's moves and parts are given the data as they are."""
+    is_safe = all(part.takes_padding for part in model.parts.values()) and all(
+        move.is_built_in for move in moves
+    )
+    return is_safe and max(data.num_steps, *(len(x.values) for x in data.channels.values())) <= _LARGEST
+
+
+class Rounded:
+    """A `model` and its `data` as the sweep is given them, which may be as they were."""
+
+    def __init__(self, model: SequenceModel, data: Sequences, moves: Moves) -> None:
+        self._model, self._data = self.model, self.data = model, data
+        self._shards = Shards(model, data, 1, rounded=True) if _may_round(model, data, moves) else None
+        if self._shards is not None:
+            # The model has its own numbers of contexts and groups, whatever these data hold.
+            part = replace(jax.tree.map(lambda x: x[0], self._shards.data), num_contexts=1, num_groups=1)
+            self.data = jax.device_put(part)
+            self.model = replace(model.map_streams(lambda x: x.padded()), phases=model.phases.padded())
+
+    def pad(self, state: KernelState) -> KernelState:
+        if self._shards is None:
+            return state
+        labels = jax.device_put(self._shards.split(state.chain.labels))
+        return state._replace(chain=replace(state.chain, labels=labels))
+
+    def crop(self, padded: _Tree) -> _Tree:
+        """Return a state or a draw without its padding."""
+        if self._shards is None:
+            return padded
+        labels = padded.chain.labels if isinstance(padded, KernelState) else padded.labels
+        labels = jax.device_put(self._shards.join(jax.device_get(labels)))
+        if isinstance(padded, KernelState):
+            return padded._replace(chain=replace(padded.chain, labels=labels))
+        parts = {k: x.cropped(padded.parameters.parts[k], self._data) for k, x in self._model.parts.items()}
+        return Draw(replace(padded.parameters, parts=parts), labels)
 
 
 class OnCores:

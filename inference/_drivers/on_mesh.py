@@ -16,9 +16,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
 from gazezoo.inference._drivers.process_group import ProcessGroup
-from gazezoo.inference._drivers.readout import SweepReadout
 from gazezoo.inference._drivers.shards import AXIS, Shards
-from gazezoo.inference._kernels.state import KernelState, advance
+from gazezoo.inference._kernels.state import KernelState, SweepReadout, advance
 from gazezoo.inference._kernels.sweep import Moves
 from gazezoo.models import Capacity, ChainState, InputError, Labels, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled

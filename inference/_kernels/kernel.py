@@ -44,11 +44,11 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         self,
         model: SequenceModel | Callable[..., Any],
         options: Options,
-        capacity: Capacity | None,
-        start: Start | ChainState | None,
-        held_sweeps: int | None,
-        extra_moves: Sequence[MoveFunction],
-        keep_state: bool,
+        capacity: Capacity | None = None,
+        start: Start | ChainState | None = None,
+        held_sweeps: int | None = None,
+        extra_moves: Sequence[MoveFunction] = (),
+        keep_state: bool = False,
     ) -> None:
         if not callable(model) or isinstance(model, type):
             raise InputError(
@@ -159,10 +159,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def _with_sites(self, state: KernelState, target: Target) -> KernelState:
         if not self._is_block and not self.keep_state:
             return state
-        values, owners = (
-            variables(target.model, state.chain),
-            site_owners(target.model, state.chain, target.data),
-        )
+        values = variables(target.model, state.chain)
+        owners = site_owners(target.model, state.chain, target.data)
         names = [*(name for name, owner in owners.items() if name != owner), *state.chain.concentrations]
         return state._replace(z=state.z | {target.site_names.get(name, name): values[name] for name in names})
 
@@ -236,7 +234,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def postprocess_fn(
         self, model_args: Any, model_kwargs: Any
     ) -> Callable[[dict[str, Any]], dict[str, Any]]:
-        return partial(report_trouble, self.moves_for(self._target(model_args, model_kwargs).model))
+        model = self.sequence_model or self._target(model_args, model_kwargs).model
+        return partial(report_trouble, self.moves_for(model))
 
     def get_diagnostics_str(self, state: KernelState) -> str:
         return ", ".join(f"{value} {name[4:]}" for name, value in state.z.items() if name.startswith("num_"))

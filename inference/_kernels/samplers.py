@@ -1,7 +1,7 @@
 """The four samplers, which differ only in the moves of their sweep."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._kernels.sweep import STATE_MOVES, TOPIC_MOVES, Options
@@ -9,6 +9,16 @@ from gazezoo.inference._moves.move import MoveFunction
 from gazezoo.inference._moves.split_merge import check_allocators
 from gazezoo.models import Capacity, ChainState, InputError, SequenceModel, Start
 from gazezoo.models.toolkit.checks import require_count
+
+
+class Shared(TypedDict, total=False):
+    """The arguments that every sampler takes, as `SMS` describes them."""
+
+    capacity: Capacity | None
+    start: Start | ChainState | None
+    held_sweeps: int | None
+    extra_moves: Sequence[MoveFunction]
+    keep_state: bool
 
 
 def _options(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> Options:
@@ -60,9 +70,6 @@ class SMS(PhaseKernel):
         self,
         model: SequenceModel | Callable[..., Any],
         *,
-        capacity: Capacity | None = None,
-        start: Start | ChainState | None = None,
-        held_sweeps: int | None = None,
         slice_cap: float = 0.01,
         allocators: tuple[str, ...] = ("fitted", "random"),
         split_merge_rounds: int = 3,
@@ -71,8 +78,7 @@ class SMS(PhaseKernel):
         state_moves: int = STATE_MOVES,
         topic_moves: int = TOPIC_MOVES,
         concentration_steps: int = 3,
-        extra_moves: Sequence[MoveFunction] = (),
-        keep_state: bool = False,
+        **shared: Unpack[Shared],
     ) -> None:
         options = _options(
             slice_cap,
@@ -84,7 +90,7 @@ class SMS(PhaseKernel):
             topic_moves=topic_moves,
             concentration_steps=concentration_steps,
         )
-        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, options, **shared)
 
 
 class SplitMerge(PhaseKernel):
@@ -94,16 +100,12 @@ class SplitMerge(PhaseKernel):
         self,
         model: SequenceModel | Callable[..., Any],
         *,
-        capacity: Capacity | None = None,
-        start: Start | ChainState | None = None,
-        held_sweeps: int | None = None,
         slice_cap: float = 0.01,
         allocators: tuple[str, ...] = ("fitted", "random"),
         split_merge_rounds: int = 3,
         topic_moves: int = TOPIC_MOVES,
         concentration_steps: int = 3,
-        extra_moves: Sequence[MoveFunction] = (),
-        keep_state: bool = False,
+        **shared: Unpack[Shared],
     ) -> None:
         options = _options(
             slice_cap,
@@ -112,7 +114,7 @@ class SplitMerge(PhaseKernel):
             topic_moves=topic_moves,
             concentration_steps=concentration_steps,
         )
-        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, options, **shared)
 
 
 class Beam(PhaseKernel):
@@ -125,15 +127,11 @@ class Beam(PhaseKernel):
         self,
         model: SequenceModel | Callable[..., Any],
         *,
-        capacity: Capacity | None = None,
-        start: Start | ChainState | None = None,
-        held_sweeps: int | None = None,
         slice_cap: float = 0.01,
         state_moves: int | None = None,
         topic_moves: int = TOPIC_MOVES,
         concentration_steps: int = 3,
-        extra_moves: Sequence[MoveFunction] = (),
-        keep_state: bool = False,
+        **shared: Unpack[Shared],
     ) -> None:
         options = _options(
             slice_cap,
@@ -141,7 +139,7 @@ class Beam(PhaseKernel):
             topic_moves=topic_moves,
             concentration_steps=concentration_steps,
         )
-        super().__init__(model, options, capacity, start, held_sweeps, extra_moves, keep_state)
+        super().__init__(model, options, **shared)
 
 
 class BlockedGibbs(PhaseKernel):
@@ -151,17 +149,8 @@ class BlockedGibbs(PhaseKernel):
     so that the traces of all four samplers can be compared.
     """
 
-    def __init__(
-        self,
-        model: SequenceModel | Callable[..., Any],
-        *,
-        capacity: Capacity | None = None,
-        start: Start | ChainState | None = None,
-        held_sweeps: int | None = None,
-        extra_moves: Sequence[MoveFunction] = (),
-        keep_state: bool = False,
-    ) -> None:
-        super().__init__(model, Options(), capacity, start, held_sweeps, extra_moves, keep_state)
+    def __init__(self, model: SequenceModel | Callable[..., Any], **shared: Unpack[Shared]) -> None:
+        super().__init__(model, Options(), **shared)
 
 
 def default_kernel(model: SequenceModel) -> type[SMS | SplitMerge | Beam]:

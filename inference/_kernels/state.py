@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._kernels.start import first_state
 from gazezoo.inference._kernels.sweep import Moves, is_finite, make_move, stages_of, sweep
@@ -89,10 +89,8 @@ def begin(
 ) -> KernelState:
     if chain is None:
         chain = first_state(key, model, data, start, capacity, is_finite(moves))
-    overflow, failure = (
-        Overflow(dict.fromkeys(capacity, jnp.array(False))),
-        Failure(jnp.int32(-1), jnp.int32(-1)),
-    )
+    overflow = Overflow(dict.fromkeys(capacity, jnp.array(False)))
+    failure = Failure(jnp.int32(-1), jnp.int32(-1))
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
     totals = {name: jnp.int32(0) for name in stages_of(moves) if name not in GIBBS_STAGES}
@@ -177,3 +175,29 @@ def report_trouble(
         troubled, lambda: jax.debug.callback(partial(_warn, moves), overflow, failure, counts), lambda: None
     )
     return public_sites(sites)
+
+
+class SweepReadout(NamedTuple):
+    sites: dict[str, Any]
+    overflow: Overflow
+    failure: Failure
+
+    @classmethod
+    def of(cls, state: KernelState) -> "SweepReadout":
+        return cls(public_sites(state.z), state.overflow, state.failure)
+
+    def packed(self) -> Float[Array, "*chains readings"]:
+        chains = self.failure.block.shape
+        return jnp.concatenate(
+            [leaf.astype(float).reshape(*chains, -1) for leaf in jax.tree.leaves(self)], -1
+        )
+
+    def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "SweepReadout":
+        """SweepReadout with the names and types of these, and an entry for each chain."""
+        leaves, structure = jax.tree.flatten(self)
+        pieces = np.split(table, np.cumsum([leaf.size for leaf in leaves])[:-1], 1)
+        columns = (
+            x.reshape(-1, *leaf.shape).astype(leaf.dtype) for x, leaf in zip(pieces, leaves, strict=True)
+        )
+        readings: SweepReadout = jax.tree.unflatten(structure, columns)
+        return readings

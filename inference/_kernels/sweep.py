@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from jaxtyping import PRNGKeyArray
 
 from gazezoo.inference._moves.gibbs import GIBBS_STAGES, gibbs, update_concentrations
-from gazezoo.inference._moves.move import Move, MoveFunction
+from gazezoo.inference._moves.move import Move, MoveFunction, require_suitable
 from gazezoo.inference._moves.split_merge import split_merge
 from gazezoo.inference._moves.state_split_merge import split_merge_states
-from gazezoo.inference._moves.suitability import require_suitable
 from gazezoo.inference._moves.switch import regroup
 from gazezoo.inference._moves.topic_split_merge import split_merge_topics
 from gazezoo.models import ChainState, InputError, SequenceModel, Sequences, States

@@ -13,9 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from gazezoo.models import Family, InputError, Sequences, States
+from gazezoo.models import Family, InputError, Items, Sequences, States
 from gazezoo.models._base.blocks import Blocks
-from gazezoo.models._base.items import Items
 from gazezoo.models._base.linalg import total
 from gazezoo.models.toolkit.metropolis import choose, take
 from gazezoo.models.toolkit.numerics import log_beta

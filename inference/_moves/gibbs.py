@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from gazezoo.models import ChainState, Labels, Parameters, SequenceModel, Sequences
+from gazezoo.models import ChainState, Labels, LabelStep, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._variables import Draw
 from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
@@ -55,20 +55,20 @@ def gibbs(
         failed=jnp.stack([jnp.isnan(x).any() for x in jax.tree.leaves(parameters)]).any()
     )
     given = [
-        (x, (x.own_key(key), parameters.parts[x.name], x.own_labels(state.labels)))
+        (x, LabelStep(x.own_key(key), parameters.parts[x.name], x.own_labels(state.labels), slice_cap))
         for x in model.streams_in(data)
     ]
     labels, of_phases, of_labels = Labels(state.labels), blank, blank
     if model.num_phases > 1:
         evidence = model.phases.log_anchors(data)
         for stream, own in given:
-            evidence += data.steps.only_real(stream.phase_evidence(*own, data, slice_cap), 0)
+            evidence += data.steps.only_real(stream.phase_evidence(own, data), 0)
         chain = model.phases.node_chain(parameters.parts["phases"], data)
         phase = chain.draw(subkey(subkey(key, "phases"), "phase"), data.timeline, evidence)
         labels["phase"] = jnp.where(warm_up.held, labels.phase, jnp.maximum(phase, 0))
         of_phases = blank._replace(failed=data.steps.any(phase < 0))
     for stream, own in given:
-        drawn, info = stream.draw_labels(*own, labels.phase, data, slice_cap)
+        drawn, info = stream.draw_labels(own, labels.phase, data)
         labels.update({level.name: drawn[level.noun] for level in stream.levels()})
         of_labels = of_labels.add(info)
     info = MoveInfo.of_stages(of_parameters, of_phases, of_labels)._replace(draw=Draw(parameters, labels))
@@ -87,8 +87,6 @@ def update_concentrations(
     for stream in (one for one in model.at(state.concentrations).streams_in(data) if one.hyperpriors):
         kept, learned, info = stream.update_concentrations(stream.own_key(key), state.of(stream), data, steps)
         values = state.concentrations | {stream.qualify(name): value for name, value in learned.items()}
-        state, total = (
-            replace(state, parts=state.parts | {stream.name: kept}, concentrations=values),
-            total.add(info),
-        )
+        state = replace(state, parts=state.parts | {stream.name: kept}, concentrations=values)
+        total = total.add(info)
     return state, total

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.inference._moves.suitability import states_for
+from gazezoo.inference._moves.move import states_for
 from gazezoo.models import ChainState, SequenceModel, Sequences, SharedStates, States
 from gazezoo.models.toolkit.metropolis import MoveInfo, choose, repeat
 from gazezoo.models.toolkit.random import subkey, uniform

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._moves.component_allocators import ALLOCATORS, Division, Points
-from gazezoo.inference._moves.suitability import states_for
+from gazezoo.inference._moves.move import states_for
 from gazezoo.models import ChainState, SequenceModel, Sequences, States
 from gazezoo.models.toolkit.checks import require_choice, require_count
 from gazezoo.models.toolkit.metropolis import MoveInfo, accepts, repeat, take
@@ -94,10 +94,8 @@ def _round(
     accepted = active & accepts(subkey(key, "accept"), jnp.where(splits, log_ratio, -log_ratio))
 
     no_room = accepted & splits & (sizes > 0).all(-1)
-    moves, destination = (
-        accepted & ~no_room,
-        jnp.where(splits, (sizes > 0).argmin(-1), slot_a).astype(jnp.int32),
-    )
+    moves = accepted & ~no_room
+    destination = jnp.where(splits, (sizes > 0).argmin(-1), slot_a).astype(jnp.int32)
     moved = jnp.where(moves, of_sides[1], 0)[:, None]
     new = _Partition(
         jnp.where(spread(moves) & in_b, spread(destination), component),

@@ -13,10 +13,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Channel, Sequences, States
-from gazezoo.models._chains.node_chain import NodeChain
 from gazezoo.models.toolkit.emissions import segment_statistics
 from gazezoo.models.toolkit.metropolis import choose
 from gazezoo.models.toolkit.numerics import log_beta
+from gazezoo.models.toolkit.paths import NodeChain
 from gazezoo.models.toolkit.random import subkey, uniform
 
 _ROUNDS, _BLIND_SHARE = 8, 0.2

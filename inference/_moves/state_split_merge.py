@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from gazezoo.inference._moves.move import states_for
 from gazezoo.inference._moves.state_allocator import StateDivision, allocate
-from gazezoo.inference._moves.suitability import states_for
 from gazezoo.inference._moves.switch import log_partition_ratio, log_weight_ratio
 from gazezoo.models import ChainState, PartState, SequenceModel, Sequences, States
 from gazezoo.models.toolkit.emissions import segment_statistics
@@ -187,10 +187,8 @@ def split_merge_states(
     long data no proposal can retrace how two copies of a state share its steps, so the exact move never
     joins them. At 1, a merge is judged by the posterior of the labels alone.
     """
-    states, leniency = (
-        states_for("split_merge_states", model, state, stream),
-        jnp.asarray(warm_up.leniency, float),
-    )
+    states = states_for("split_merge_states", model, state, stream)
+    leniency = jnp.asarray(warm_up.leniency, float)
     attempt = partial(_attempt, stream=states, data=data, explores=warm_up.held, leniency=leniency)
     own, info = repeat(key, attempt, state.of(states), attempts)
     return state.updated(states, own), info

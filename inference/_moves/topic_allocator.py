@@ -101,10 +101,8 @@ def allocate(
     shares = jnp.asarray(_SHARES, float)
     of_a, of_b = jax.nn.one_hot(task.anchor_words, vocabulary_size)[..., None]
     log_prior = _log_share_prior(word_concentration) + of_a * jnp.log1p(-shares) + of_b * jnp.log(shares)
-    pseudocount, spread = (
-        task.cell_shapes / 2 + _LEAST_PSEUDOCOUNT,
-        jnp.multiply(topics.num_known, word_concentration),
-    )
+    pseudocount = task.cell_shapes / 2 + _LEAST_PSEUDOCOUNT
+    spread = jnp.multiply(topics.num_known, word_concentration)
 
     def refine(_: int, fitted: tuple[Array, Array]) -> tuple[Array, Array]:
         """The log probability of each word's share, and the probability of B by cell and share."""

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from numpyro import handlers
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, ProbitRVM, RVMData
 from gazezoo.models._rvm.kernels import composite_kernel
-from gazezoo.models._rvm.model import ProbitRVM, RVMData
 
 
 class ConditionalRVM(NamedTuple):

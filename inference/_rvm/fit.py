@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from gazezoo.models._base.compile import full_precision
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import mean_log_probabilities
-from gazezoo.models._rvm.precision import full_precision
 
 
 class RVMFit(NamedTuple):

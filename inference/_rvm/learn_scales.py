@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float
 
 from gazezoo.inference._rvm import mrvm1
 from gazezoo.inference._rvm.fit import RVMFit
+from gazezoo.models._base.compile import full_precision
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import RVMData
-from gazezoo.models._rvm.precision import full_precision
 
 _ADAM_STEPS = 10
 _FIRST_LEARNING_RATE = 0.1

@@ -13,9 +13,8 @@ from jaxtyping import Array, PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 from numpyro.util import is_prng_key
 
-from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
 from gazezoo.inference._rvm.conditional import ConditionalRVM, find_conditional
-from gazezoo.inference._rvm.gibbs import RVMGibbsState, initial_state, sweep
+from gazezoo.inference._rvm.gibbs import RVMGibbsState, fresh_auxiliaries, initial_state, sweep
 from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models._rvm.model import ProbitRVM, RVMData, class_scores
 from gazezoo.models.toolkit.random import ChainKeys

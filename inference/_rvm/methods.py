@@ -13,9 +13,8 @@ from gazezoo.inference._rvm.gibbs import gibbs
 from gazezoo.inference._rvm.learn_scales import mrvm1_with_learned_scales, rescale
 from gazezoo.inference._rvm.mrvm1 import MAX_STEPS, TOLERANCE, mrvm1
 from gazezoo.inference._rvm.mrvm2 import MAX_ITERATIONS, mrvm2
-from gazezoo.models import InputError
+from gazezoo.models import InputError, ProbitRVM, RVMData
 from gazezoo.models._rvm.kernels import Rows, linear_kernel, squared_distances
-from gazezoo.models._rvm.model import ProbitRVM, RVMData
 from gazezoo.models.toolkit.checks import is_traced
 
 METHODS = ("mrvm1", "mrvm2", "gibbs")

@@ -18,9 +18,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.simplex import uniform_weights, update_kernel_weights
+from gazezoo.models._base.compile import full_precision
 from gazezoo.models._rvm.kernels import composite_kernel
 from gazezoo.models._rvm.model import RVMData
-from gazezoo.models._rvm.precision import full_precision
 from gazezoo.models._rvm.probit import from_contrast, label_moments, to_contrast
 
 TOLERANCE = 1e-3

@@ -73,10 +73,8 @@ def _conjugacy(
     found: dict[str, Array] = {}
     for size in (1, 3):
         statistics = _gathered(family, rows[:size])
-        drawn, marginal = (
-            family.draw_around(next(keys), statistics, centre),
-            family.log_marginal_around(statistics, centre),
-        )
+        drawn = family.draw_around(next(keys), statistics, centre)
+        marginal = family.log_marginal_around(statistics, centre)
         of_true, of_drawn, of_unrelated = (_fit(family, one, rows[:size]) for one in (true, drawn, unrelated))
         point, inputs = family.inputs().split(rows[size])
         next_point = family.simulate_given(next(keys), drawn, inputs)

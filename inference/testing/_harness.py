@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Int
+from numpyro.infer.mcmc import MCMCKernel
 
+from gazezoo.inference._kernels.state import KernelState
 from gazezoo.inference.testing._batches import compiled_if_possible, raw_keys, size_of, stacked
 from gazezoo.inference.testing._verdict import Verdict
 from gazezoo.models import InputError
@@ -137,3 +139,14 @@ def has_nan(tree: Any) -> Any:
         elif isinstance(leaf, float) or str(getattr(leaf, "dtype", "")).startswith("float"):
             found |= np.isnan(np.asarray(leaf)).any()
     return found
+
+
+def run(
+    kernel: MCMCKernel, state: Any, args: tuple[Any, ...], kwargs: dict[str, Any], steps: int
+) -> tuple[Any, Events]:
+    """The last state, and what a kernel of ours within it has counted."""
+    state = jax.lax.fori_loop(0, steps, lambda _, state: kernel.sample(state, args, kwargs), state)
+    for own in jax.tree.leaves(state, lambda node: isinstance(node, KernelState)):
+        if isinstance(own, KernelState):
+            return state, Events(own.proposed, own.accepted, own.overflow.anywhere(), own.failure.block >= 0)
+    return state, Events({}, {}, False, False)

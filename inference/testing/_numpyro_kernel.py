@@ -14,13 +14,12 @@ from numpyro.distributions import biject_to
 from numpyro.infer.mcmc import MCMCKernel
 
 from gazezoo.inference._kernels.kernel import PhaseKernel
-from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
 from gazezoo.inference._rvm.conditional import find_conditional
+from gazezoo.inference._rvm.gibbs import fresh_auxiliaries
 from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
 from gazezoo.inference.testing._batches import in_batches, typed
-from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics, has_nan
-from gazezoo.inference.testing._kernels import run
+from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics, has_nan, run
 from gazezoo.inference.testing._numpyro_model import Joint, Sites
 from gazezoo.inference.testing._statistics import arrays_of_parts, standard_statistics
 from gazezoo.models import InputError

@@ -8,7 +8,7 @@ import numpy as np
 
 from gazezoo.inference.testing._harness import Measured, named_leaves
 from gazezoo.models import ChainState, SequenceModel, Sequences
-from gazezoo.models.toolkit.partitions import pairs, same
+from gazezoo.models.toolkit.clustering import pairs, same
 
 
 def standard_statistics(

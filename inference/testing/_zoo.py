@@ -16,8 +16,7 @@ from gazezoo.inference._kernels.sweep import sweep
 from gazezoo.inference._moves.move import Move
 from gazezoo.inference.testing._array_statistics import ArrayStatistics
 from gazezoo.inference.testing._batches import in_batches, joined, size_of, typed
-from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics
-from gazezoo.inference.testing._kernels import run
+from gazezoo.inference.testing._harness import Events, Harness, Measured, Pairs, Statistics, run
 from gazezoo.inference.testing._statistics import arrays_of_parts, standard_statistics
 from gazezoo.models import Capacity, ChainState, InputError, SequenceModel, Sequences
 from gazezoo.models._model.simulation import redraw

@@ -36,10 +36,8 @@ class Blocks(NamedTuple):
         width = min(max(_NARROWEST, 1 << (len(segment) // _FEWEST).bit_length() >> 1), _WIDEST)
         sizes = count((size,), segment)
         needed = (sizes + width - 1) // width
-        (ends, block_ends), block = (
-            jnp.cumsum(jnp.stack([sizes, needed]), 1),
-            jnp.arange(len(segment) // width + size),
-        )
+        (ends, block_ends) = jnp.cumsum(jnp.stack([sizes, needed]), 1)
+        block = jnp.arange(len(segment) // width + size)
         owner = (block[:, None] >= block_ends[:-1]).sum(1, dtype=jnp.int32)
         first = (ends - sizes - (block_ends - needed) * width)[owner] + block * width
         rank = first[:, None] + jnp.arange(width)

@@ -1,7 +1,8 @@
 """`jax.jit`, with the options under which a CPU compiles our large programs fastest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
@@ -89,3 +90,10 @@ def compile_ahead(work: Callable[[], Any]) -> None:
         context.run(work)
         for job in jobs:
             job.result()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """A scope or a decorator. Left alone, a GPU or TPU rounds float32 factors to three digits or fewer."""
+    with jax.default_matmul_precision("highest"):
+        yield

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to
 
 from gazezoo.models._base.items import Items
+from gazezoo.models.toolkit.metropolis import choose
 from gazezoo.models.toolkit.random import subkey, uniform
 
 _PRIOR_DRAWS = 33
@@ -31,6 +32,32 @@ def _quartiles(prior: Any) -> Float[Array, "3 ..."]:
 def typical(prior: Any) -> Float[Array, "..."]:
     """About the prior's median."""
     return jnp.asarray(biject_to(prior.support)(_quartiles(prior)[1]), float)
+
+
+def slice_step(
+    key: PRNGKeyArray, now: Array, width: Array, weigh: Callable[[Array], tuple[Array, Any]], kept: Any = None
+) -> tuple[Array, Any]:
+    """Return independent numbers after a step of shrinkage, exact for widths that do not depend on `now`.
+
+    `weigh` gives each number's log density at a new value, less that at its present one, and anything to be
+    `kept` with it. A number that runs out of tries stays where it is, which keeps the step reversible.
+    """
+    log_height = jnp.log(uniform(subkey(key, "height"), now.shape))
+    low = now - width * uniform(subkey(key, "place"), now.shape)
+
+    def attempt(carry: Any) -> Any:
+        tries, found, best, low, high = carry
+        offer = low + (high - low) * uniform(subkey(key, tries), now.shape)
+        log_ratio, beside = weigh(offer)
+        accepted = ~found & (log_ratio > log_height)
+        bounds = jnp.where(offer < now, offer, low), jnp.where(offer < now, high, offer)
+        return tries + 1, found | accepted, choose(accepted, (offer, beside), best), *bounds
+
+    start: Any = jnp.int32(0), jnp.zeros(now.shape, bool), (now, kept), low, low + width
+    result: tuple[Array, Any] = lax.while_loop(lambda c: (c[0] < _MOST_TRIES) & ~c[1].all(), attempt, start)[
+        2
+    ]
+    return result
 
 
 def slice_each(
@@ -58,24 +85,15 @@ def slice_each(
         return log_prior, log_terms(at)
 
     def one_number(index: Array, current: tuple[Array, tuple[Array, Array]]) -> Any:
-        (point, (log_prior, terms)), own = current, subkey(key, index)
-        log_height = jnp.log(uniform(subkey(own, "height")))
-        low = point[index] - widths[index] * uniform(subkey(own, "place"))
+        point, (log_prior, terms) = current
 
-        def attempt(carry: Any) -> Any:
-            tries, _, low, high, _ = carry
-            number = low + (high - low) * uniform(subkey(own, tries))
-            new = point.at[index].set(number)
-            there = score(new)
+        def weigh(number: Array) -> tuple[Array, Any]:
+            there = score(point.at[index].set(number))
             # Step by step, because a difference of two large sums would lose its digits in float32.
-            is_inside = there[0] - log_prior + steps.sum(there[1] - terms) > log_height
-            is_below = number < point[index]
-            bounds = jnp.where(is_below, number, low), jnp.where(is_below, high, number)
-            return tries + 1, is_inside, *bounds, (new, there)
+            return there[0] - log_prior + steps.sum(there[1] - terms), there
 
-        begun = jnp.int32(0), jnp.array(False), low, low + widths[index], current
-        _, found, _, _, moved = lax.while_loop(lambda c: ~c[1] & (c[0] < _MOST_TRIES), attempt, begun)
-        return jax.tree.map(lambda a, b: jnp.where(found, a, b), moved, current)
+        number, there = slice_step(subkey(key, index), point[index], widths[index], weigh, current[1])
+        return point.at[index].set(number), there
 
     point, (log_prior, terms) = lax.fori_loop(0, len(start), one_number, (start, score(start)))
     return constrained(jnp.where(jnp.isnan(log_prior + steps.sum(terms)), jnp.nan, point))

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.distributions import Normal
 from numpyro.primitives import deterministic, sample
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Sequences
 from gazezoo.models._base import linalg
 from gazezoo.models._base.linalg import Matrix, apply, product
 from gazezoo.models._base.outliers import without_outliers
@@ -21,7 +21,6 @@ from gazezoo.models._families import wishart
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
 from gazezoo.models._families.inputs import Inputs, rows_of
 from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
-from gazezoo.models._sequences import Sequences
 from gazezoo.models.toolkit.checks import is_traced, require_count, require_covariance, require_positive
 from gazezoo.models.toolkit.random import normal, subkey
 
@@ -111,10 +110,8 @@ class Autoregressive(Family):
             **prior: Values for any of the class's other fields. By default the noise is expected
                 to have half the variance that the one fit leaves.
         """
-        points, names = (
-            typical_points(data, channel),
-            [covariates] if isinstance(covariates, str) else covariates,
-        )
+        points = typical_points(data, channel)
+        names = [covariates] if isinstance(covariates, str) else covariates
         widths = {name: data.columns[name].shape[-1] if name in data.columns else 1 for name in names}
         inputs, size = Inputs(lags=require_count("order", order, 0), columns=widths), points.shape[1]
         rows = np.asarray(rows_of(inputs, data.channel(channel), data), float)

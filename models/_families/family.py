@@ -11,9 +11,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Inputs
 from gazezoo.models._base.blocks import Blocks
-from gazezoo.models._families.inputs import Inputs
 from gazezoo.models.toolkit.numerics import segment_sum
 from gazezoo.models.toolkit.random import numbered_keys, subkey, uniform
 

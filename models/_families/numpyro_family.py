@@ -15,8 +15,8 @@ from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.primitives import sample
 
 from gazezoo.models import InputError
+from gazezoo.models._base.slice_sampling import slice_step
 from gazezoo.models._families.family import Family, Members, Point, Scalar, require_features
-from gazezoo.models._families.slice_step import slice_step
 from gazezoo.models.toolkit.random import numbered_keys, subkey
 
 Named = dict[str, Array]
@@ -191,13 +191,13 @@ class NumPyroFamily(Family):
         def move_entry(entry: Array, centres: Array) -> Array:
             prior, fits = log_terms(centres)
 
-            def log_ratio(values: Array) -> Array:
+            def weigh(values: Array) -> tuple[Array, None]:
                 # Each point's change is summed, and not its density, which float32 could not do.
                 new_prior, new_fits = log_terms(centres.at[:, entry].set(values))
                 change = jnp.where(new_fits == fits, 0, new_fits - fits)
-                return new_prior - prior + members.total(change)
+                return new_prior - prior + members.total(change), None
 
-            values = slice_step(subkey(key, entry), centres[:, entry], widths[:, entry], log_ratio)
+            values, _ = slice_step(subkey(key, entry), centres[:, entry], widths[:, entry], weigh)
             return centres.at[:, entry].set(values)
 
         moved: Array = lax.fori_loop(0, centres.shape[1], move_entry, centres)

@@ -9,10 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import Gamma
 from numpyro.primitives import sample
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Sequences
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
 from gazezoo.models._families.scales import require_shape, typical_points, with_given
-from gazezoo.models._sequences import Sequences
 from gazezoo.models.toolkit.checks import require_positive
 from gazezoo.models.toolkit.numerics import stirling_remainder
 from gazezoo.models.toolkit.random import log_gamma

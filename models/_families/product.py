@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.handlers import scope
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, Inputs
 from gazezoo.models._base.blocks import Blocks
 from gazezoo.models._families.family import (
     CentredFamily,
@@ -22,7 +22,6 @@ from gazezoo.models._families.family import (
     Scalar,
     require_features,
 )
-from gazezoo.models._families.inputs import Inputs
 from gazezoo.models.toolkit.random import subkey
 
 Parts = dict[str, Any]

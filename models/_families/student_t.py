@@ -9,9 +9,8 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions
 from numpyro.distributions import Distribution, Gamma, LogNormal, Normal
 
-from gazezoo.models._families.numpyro_family import NumPyroFamily
+from gazezoo.models import NumPyroFamily, Sequences
 from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
-from gazezoo.models._sequences import Sequences
 from gazezoo.models.toolkit.checks import require_positive
 
 

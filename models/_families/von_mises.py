@@ -9,10 +9,8 @@ from jaxtyping import Array, Float
 from numpyro import distributions
 from numpyro.distributions import Distribution, LogNormal
 
-from gazezoo.models import InputError
-from gazezoo.models._families.numpyro_family import NumPyroFamily
+from gazezoo.models import InputError, NumPyroFamily, Sequences
 from gazezoo.models._families.scales import require_shape, typical_points, with_given
-from gazezoo.models._sequences import Sequences
 from gazezoo.models.toolkit.checks import require_positive
 
 _ALL_BUT_FLAT = 0.01

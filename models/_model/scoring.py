@@ -12,9 +12,9 @@ from jaxtyping import Array, Float, Int
 from gazezoo.models import HiddenChain, InputError, Labels, Parameters, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._chains.messages import at_start, filter_forward, with_start
-from gazezoo.models._chains.node_chain import NodeChain
 from gazezoo.models._model.assembly import Assembly
 from gazezoo.models.toolkit.numerics import logsumexp, segment_sum
+from gazezoo.models.toolkit.paths import NodeChain
 
 MOST_JOINT_STATES = 32_768
 """With several chains of states: the phases' nodes, times the slots of every chain."""
@@ -97,10 +97,8 @@ def log_evidence(
     model: Assembly, parameters: Parameters, data: Sequences, anchored: bool
 ) -> Float[Array, " sequences"]:
     """Return each sequence's log probability: `anchored` as it is fitted, or else as a new sequence's."""
-    (of_phases, chains), values = (
-        evidence_of(model, parameters, data, not anchored),
-        parameters.parts["phases"],
-    )
+    (of_phases, chains) = evidence_of(model, parameters, data, not anchored)
+    values = parameters.parts["phases"]
     if anchored:
         of_phases += model.phases.log_anchors(data)
     elif model.phases.has_end:
@@ -131,10 +129,8 @@ def log_likelihood(model: Assembly, parameters: Parameters, data: Sequences) -> 
 def decode(model: Assembly, parameters: Parameters, data: Sequences) -> Decoded:
     """Return posterior marginals, anchors included: the log-likelihood's gradient in the evidence."""
     model = model.at(parameters.concentrations)
-    (of_phases, chains), nodes = (
-        evidence_of(model, parameters, data),
-        model.phases.node_chain(parameters.parts["phases"], data),
-    )
+    (of_phases, chains) = evidence_of(model, parameters, data)
+    nodes = model.phases.node_chain(parameters.parts["phases"], data)
 
     def total(of_phases: Array, of_states: dict[str, Array]) -> Array:
         own = {name: chain._replace(log_evidence=of_states[name]) for name, chain in chains.items()}

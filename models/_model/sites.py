@@ -186,10 +186,8 @@ def sample_sites(
 ) -> None:
     role = Role("", jnp.zeros(()), model, data, capacity, finite)
     model, state = sample_concentrations(model, role), blank_state(model, data, capacity, finite)
-    given, written = (
-        observed(model, data),
-        [part for part in model.parts.values() if isinstance(part, Parametric)],
-    )
+    given = observed(model, data)
+    written = [part for part in model.parts.values() if isinstance(part, Parametric)]
     priors = {part.qualify(name): law for part in written for name, law in part.free_priors().items()}
     for name, owner in site_owners(model, state, data).items():
         value = given[name] if name in given else variables(model, state)[name]

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Estimate, Labels, PartState, PhaseProcess, Sequences
-from gazezoo.models._chains.node_chain import NodeChain
 from gazezoo.models._parametric import Values
 from gazezoo.models.toolkit.checks import require_choice, require_number
 from gazezoo.models.toolkit.dirichlet import Urns, draw_dirichlet
 from gazezoo.models.toolkit.distributions import dirichlet_site
+from gazezoo.models.toolkit.paths import NodeChain
 
 _SETTINGS = "phase_concentration", "phase_stickiness"
 

@@ -9,10 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.distributions import Beta
 
-from gazezoo.models import InputError
+from gazezoo.models import InputError, PhaseProcess, Sequences
 from gazezoo.models._parametric import Values
-from gazezoo.models._phases.process import PhaseProcess
-from gazezoo.models._sequences import Sequences
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models.toolkit.dirichlet import draw_dirichlet
 

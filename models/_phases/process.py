@@ -14,11 +14,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import InputError, Labels, PartState, Sequences
 from gazezoo.models._chains.messages import with_start
-from gazezoo.models._chains.node_chain import NodeChain
 from gazezoo.models._parametric import Parametric, Values
 from gazezoo.models._part import Terms
 from gazezoo.models.toolkit.checks import as_numbers, require_count
 from gazezoo.models.toolkit.numerics import count, round_up
+from gazezoo.models.toolkit.paths import NodeChain
 from gazezoo.models.toolkit.random import subkey
 
 
@@ -119,11 +119,9 @@ class PhaseProcess(Parametric):
 
     def bind(self, data: Sequences) -> Self:
         """Return the process as a model holds it, with its settings checked against the data."""
-        size, strength, table = (
-            require_count("num_phases", self.num_phases),
-            self.keyword_strength,
-            self.keyword_phase,
-        )
+        size = require_count("num_phases", self.num_phases)
+        strength = self.keyword_strength
+        table = self.keyword_phase
         if self.anchor_ends not in (None, True, False):
             raise InputError(f"anchor_ends must be true or false, not {self.anchor_ends!r}.")
         if np.ndim(strength) or not as_numbers(strength) >= 1:

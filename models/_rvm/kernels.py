@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
-from gazezoo.models._rvm.precision import full_precision
+from gazezoo.models._base.compile import full_precision
 
 Rows = TypeVar("Rows", Array, NDArray[Any])
 

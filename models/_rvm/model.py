@@ -16,8 +16,7 @@ from numpyro.infer.util import log_density
 
 from gazezoo.models import InputError
 from gazezoo.models._rvm.kernels import composite_kernel
-from gazezoo.models._rvm.labels import MultinomialProbit
-from gazezoo.models._rvm.probit import class_log_probabilities
+from gazezoo.models._rvm.probit import MultinomialProbit, class_log_probabilities
 from gazezoo.models.toolkit.checks import require_positive
 
 Sites = Mapping[str, Array]

@@ -12,8 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from gazezoo.models import Channel, InputError, Labels, PartState, PhaseProcess, Sequences, Start
 from gazezoo.models._part import Part, require_channel
 from gazezoo.models.toolkit.checks import require_number
+from gazezoo.models.toolkit.clustering import distinct, pairs, same
 from gazezoo.models.toolkit.metropolis import MoveInfo
-from gazezoo.models.toolkit.partitions import distinct, pairs, same
 
 
 class HiddenChain(NamedTuple):
@@ -28,6 +28,22 @@ class HiddenChain(NamedTuple):
     log_transitions: Float[Array, "groups phases states+1 states"]
     log_evidence: Float[Array, "items states"]
     step: Int[Array, " items"]
+
+
+class LabelStep(NamedTuple):
+    """What the Gibbs move gives a stream, both before and after it draws the phases.
+
+    Attributes:
+        key: The same both times, so that both can make the same slices.
+        parameters: The stream's, newly drawn.
+        labels: The present phases and the stream's present labels.
+        slice_cap: That of the beam sampler. 0 means the weak limit, which has no slices.
+    """
+
+    key: PRNGKeyArray
+    parameters: Any
+    labels: Labels
+    slice_cap: float
 
 
 class AbstractStream(Part):
@@ -62,14 +78,9 @@ class AbstractStream(Part):
 
     @abc.abstractmethod
     def simulate_channel(
-        self,
-        key: PRNGKeyArray,
-        parameters: Any,
-        labels: Labels,
-        data: Sequences,
-        keep: Bool[Array, " items"] | None = None,
+        self, key: PRNGKeyArray, parameters: Any, labels: Labels, data: Sequences, known: int = 0
     ) -> Channel:
-        """Return its channel with new values, given the labels. A forecast marks the past as to `keep`."""
+        """Return its channel with new values, given the labels. In a forecast, the first are `known`."""
 
     def bind(self, name: str, num_phases: int, data: Sequences) -> Self:
         """Return the stream for this channel, with the sizes and the defaults that follow from the data."""
@@ -136,27 +147,13 @@ class AbstractStream(Part):
         """Return the labels and the kept parameters with which a chain begins."""
         return {}, self.placeholder(sizes)
 
-    def phase_evidence(
-        self, key: PRNGKeyArray, parameters: Any, labels: Labels, data: Sequences, slice_cap: float
-    ) -> Any:
-        """Return (steps, phases) log weights for the Gibbs draw of the phases, given the present labels.
+    def phase_evidence(self, step: LabelStep, data: Sequences) -> Any:
+        """Return (steps, phases) log weights for the Gibbs draw of the phases."""
+        return self.log_evidence(step.parameters, data)
 
-        `draw_labels` then gets the same key and labels, so both can make the same slices. A `slice_cap` of 0
-        means the weak limit, which has none.
-        """
-        return self.log_evidence(parameters, data)
-
-    def draw_labels(
-        self,
-        key: PRNGKeyArray,
-        parameters: Any,
-        labels: Labels,
-        phase: Array,
-        data: Sequences,
-        slice_cap: float,
-    ) -> tuple[Labels, MoveInfo]:
-        """Return its next labels, given the parameters and the new `phase` of each step."""
-        return labels, MoveInfo.of()
+    def draw_labels(self, step: LabelStep, phase: Array, data: Sequences) -> tuple[Labels, MoveInfo]:
+        """Return its next labels, given the new `phase` of each step."""
+        return step.labels, MoveInfo.of()
 
     def simulate_labels(self, key: PRNGKeyArray, parameters: Any, given: Labels, data: Sequences) -> Labels:
         """Return the `given` labels with the rest drawn: the levels that they lack, and where they are -1.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo.models import AbstractStream, Channel, Estimate, InputError, Labels, PartState, Sequences
 from gazezoo.models.toolkit import emissions
@@ -92,10 +92,8 @@ class Observed(AbstractStream):
     def complete(
         self, key: PRNGKeyArray, state: PartState, data: Sequences, posterior: bool = False
     ) -> _Values:
-        statistics, centres = (
-            self._statistics(state.labels if posterior else None, data),
-            self._centres(state.kept),
-        )
+        statistics = self._statistics(state.labels if posterior else None, data)
+        centres = self._centres(state.kept)
         return self._values(centres, emissions.draw_components(key, self.family, statistics, centres))
 
     def draw_parameters(
@@ -120,16 +118,11 @@ class Observed(AbstractStream):
         return self.by_step(score(self._components(parameters), rows), data)
 
     def simulate_channel(
-        self,
-        key: PRNGKeyArray,
-        parameters: _Values,
-        labels: Labels,
-        data: Sequences,
-        keep: Bool[Array, " items"] | None = None,
+        self, key: PRNGKeyArray, parameters: _Values, labels: Labels, data: Sequences, known: int = 0
     ) -> Channel:
         channel = data.channels[self.name]
         chosen = jax.tree.map(lambda x: x[labels.phase[channel.step]], self._components(parameters))
-        return emissions.draw_points(key, self.family, chosen, channel, data, keep)
+        return emissions.draw_points(key, self.family, chosen, channel, data, known)
 
     def estimates(self, parameters: _Values, labels: Labels, data: Sequences) -> Iterator[Estimate]:
         for one in family_estimates(self.family, self._components(parameters), data.channels[self.name]):

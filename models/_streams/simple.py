@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from gazezoo.models import AbstractStream, Channel, InputError, Labels, PartState, Sequences
 from gazezoo.models._parametric import Parametric, Values
@@ -86,14 +86,9 @@ class Stream(Parametric, AbstractStream):
         return jax.vmap(throughout, out_axes=1)(jnp.arange(self.num_phases, dtype=jnp.int32))
 
     def simulate_channel(
-        self,
-        key: PRNGKeyArray,
-        parameters: Values,
-        labels: Labels,
-        data: Sequences,
-        keep: Bool[Array, " items"] | None = None,
+        self, key: PRNGKeyArray, parameters: Values, labels: Labels, data: Sequences, known: int = 0
     ) -> Channel:
-        if keep is not None and type(self).simulate is not Stream.simulate:
+        if known and type(self).simulate is not Stream.simulate:
             raise InputError(
                 f"{type(self).__name__} has its own simulate method, which cannot continue from a history. "
                 'For a forecast, write its distribution method, or use Observed("autoregressive").'

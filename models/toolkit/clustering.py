@@ -1,4 +1,6 @@
-"""First guesses at labels, from which a chain can begin."""
+"""First guesses at labels, and statistics of batches of labels that ignore which slot holds what."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -75,3 +77,18 @@ def even_weights(labels: Int[Array, " n"], size: int, closed: bool) -> Float[Arr
     """Return equal log weights for the slots in use and the rest, or if `closed` for all slots alone."""
     held = jnp.append((count((size,), labels) > 0) | closed, not closed)
     return jnp.where(held, -jnp.log(held.sum().astype(float)), -jnp.inf)
+
+
+def same(labels: Any) -> Any:
+    """Return, for each chain and each pair of items, whether they have one label."""
+    return np.triu(labels[:, :, None] == labels[:, None, :], 1)
+
+
+def distinct(labels: Any) -> Any:
+    """Return how many labels each chain uses."""
+    return (~same(labels).any(1)).sum(-1)
+
+
+def pairs(*factors: Any) -> Any:
+    """Return each chain's sum, over its pairs of items, of the product of these factors."""
+    return np.prod(np.broadcast_arrays(*factors), 0).sum((1, 2))

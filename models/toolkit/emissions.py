@@ -149,22 +149,16 @@ def log_marginals(family: Family, statistics: Any, centres: Array) -> Float[Arra
 
 
 def draw_points(
-    key: PRNGKeyArray,
-    family: Family,
-    components: Any,
-    channel: Channel,
-    data: Sequences,
-    keep: Bool[Array, " items"] | None = None,
+    key: PRNGKeyArray, family: Family, components: Any, channel: Channel, data: Sequences, known: int = 0
 ) -> Channel:
     """Return the channel with new points, each from its own component and given the new ones before it.
 
-    Those marked in `keep` stay as they are in the data, and the rest are drawn whole. Without it,
-    all are drawn, and features that are missing from the data stay missing.
+    The first `known` stay as they are, and features that are missing from the data stay missing.
     """
     lags, timeline = family.inputs().lags, channel.timeline
     points, inputs = family.inputs().split(rows(family, channel, data).astype(float))
     keys, size = keys_at(key, timeline.sequence, timeline.position), lags * points.shape[-1]
-    stays = jnp.asarray(keep)[:, None] if keep is not None else jnp.isnan(points) & family.allows_missing
+    stays = (jnp.arange(channel.size) < known)[:, None] | (jnp.isnan(points) & family.allows_missing)
 
     def one(earlier: Array, here: tuple[Any, ...]) -> tuple[Array, Array]:
         key_data, component, is_first, point, covariates, stays = here

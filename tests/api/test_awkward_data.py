@@ -16,8 +16,8 @@ from gazezoo._fit.quantities import _Features, _named_leaves
 from gazezoo.features import align
 from gazezoo.features._study import encoding_of, hold_out
 from gazezoo.models import DPMixture, Observed, PhaseHMM, Sequences, StickyHMM, compose
-from gazezoo.models._families.autoregressive import Dynamics
 from gazezoo.models._base.outliers import find_outliers
+from gazezoo.models._families.autoregressive import Dynamics
 
 # The shapes are those of test_fit.py, so that one compiled sampler serves both.
 pytestmark = pytest.mark.xdist_group("any fit")

@@ -205,8 +205,11 @@ def test_the_diagonal_family_runs_from_a_config_to_new_data(phases, tmp_path):
 def test_for_data_makes_the_model_that_fit_phases_uses(options):
     data = align(FIXATIONS, aois=AREAS, **options)
     model = PhaseHMM.for_data(data)
-    assert (type(model.emissions), model.emissions.num_categories) == (Categorical, 5)
-    assert model.states.transition_concentration == (1 if options else 1 / 16)
+    assert (type(model.streams["gaze"].emissions), model.streams["gaze"].emissions.num_categories) == (
+        Categorical,
+        5,
+    )
+    assert model.streams["gaze"].transition_concentration == (1 if options else 1 / 16)
     settings = defaults.sampler_and_settings(data, None, "default", None)[1]
     assert eqx.tree_equal(model, PhaseHMM.for_data(data, **settings))
     assert type(StickyHMM.for_data(data).emissions) is Categorical

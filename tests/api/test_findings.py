@@ -125,15 +125,21 @@ def test_a_shuffle_keeps_each_steps_gaze_and_words_within_its_trial():
     for topic_per in "word", "step":
         data = Sequences.from_arrays(gaze, words, has_gaze=gaze[..., 0] % 6 > 0, topic_per=topic_per)
         mixed = order.shuffled(data, np.random.default_rng(0))
-        step_of = dict(zip(mixed.words.tolist(), mixed.phrase_step[mixed.word_phrase].tolist(), strict=True))
+        step_of = dict(
+            zip(
+                mixed.words.tolist(),
+                mixed.channel("words").step[mixed.channel("words").word_item].tolist(),
+                strict=True,
+            )
+        )
         assert list(step_of) != data.words.tolist()
         assert all(
             step == step_of[word % 12] and step // 6 == word % 12 // 6 for word, step in step_of.items()
         )
         assert (
             [step_of[int(x)] for x in mixed.gaze[:, 0]]
-            == mixed.gaze_step.tolist()
-            == sorted(mixed.gaze_step.tolist())
+            == mixed.channel("gaze").step.tolist()
+            == sorted(mixed.channel("gaze").step.tolist())
         )
 
 

@@ -31,8 +31,7 @@ from gazezoo._fit.representative import best_scoring, most_typical
 from gazezoo._fit.summaries import label_shares
 from gazezoo._fit.trust import judge
 from gazezoo._report import fit_report
-from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, MoveInfo, SplitMerge, Start
-from gazezoo.inference import Draw
+from gazezoo.inference import SMS, Beam, BlockedGibbs, Draw, Move, MoveInfo, SplitMerge, Start
 from gazezoo.models import (
     Capacity,
     DPMixture,
@@ -325,7 +324,7 @@ def test_each_form_of_array_is_understood(data, lengths, features):
 def test_a_count_matrix_keeps_every_word_and_every_document(form):
     counts = np.array([[2, 0, 1, 0], [0, 0, 0, 0], [1, 3, 0, 0]])
     data, found = as_sequences(form(counts), HDPTopics), np.zeros_like(counts)
-    np.add.at(found, (data.timeline.sequence[data.phrase_step], data.words), 1)
+    np.add.at(found, (data.timeline.sequence[data.channel("words").step], data.words), 1)
     np.testing.assert_array_equal(found, counts)
     assert (data.num_sequences, data.vocabulary_size) == (3, 4)
 

@@ -47,10 +47,10 @@ def test_a_words_context_is_the_area_looked_at_the_lead_before_it():
     said = pl.DataFrame({"participant": "a", "trial": [1] * 6 + [2] * 2, "onset_ms": onsets, "word": "w"})
     x, y, outside, none = range(4)
     data = align(looked, said, area_column="aoi", gaze_lead_ms=500)
-    assert data._phrase_context.tolist() == [none, x, x, y, none, outside, none, y]
-    assert align(words=said, like=data)._phrase_context.tolist() == [-1] * 8
+    assert data.channel("words").context.tolist() == [none, x, x, y, none, outside, none, y]
+    assert align(words=said, like=data).channel("words").context.tolist() == [-1] * 8
     by_step = align(looked, said, area_column="aoi", gaze_lead_ms=500, topic_per="step")
-    assert by_step._phrase_context.tolist() == [none, none, none]
+    assert by_step.channel("words").context.tolist() == [none, none, none]
 
 
 def test_words_keep_their_contexts_when_steps_are_shuffled_or_spread():
@@ -58,9 +58,9 @@ def test_words_keep_their_contexts_when_steps_are_shuffled_or_spread():
     area = np.array([(word == NOUNS).any(1).argmax() for word in data.vocabulary])
     mixed, parts = shuffled(data, np.random.default_rng(0)), Shards(data, 3).data
     for one in (data, mixed):
-        np.testing.assert_array_equal(area[one.words], one._phrase_context)
-    real = np.take_along_axis(parts._shard.real, parts.phrase_step, 1)
-    np.testing.assert_array_equal(parts._phrase_context[real], data._phrase_context)
+        np.testing.assert_array_equal(area[one.words], one.channel("words").context)
+    real = np.take_along_axis(parts._shard.real, parts.channel("words").step, 1)
+    np.testing.assert_array_equal(parts.channel("words").context[real], data.channel("words").context)
 
 
 def test_count_tables_leave_out_a_words_own_unit(monkeypatch):
@@ -124,7 +124,7 @@ def test_the_model_gives_each_area_the_topic_of_its_own_words(fit):
         assert set(row["top_words"].split()[:2]) == set(nouns)
         assert row["lift"] > 2
     new, wrong = (align(*simulate(5, lead_ms=lead, prefix="n"), like=fit.data) for lead in (800, 0))
-    blind = replace(new, _phrase_context=new._phrase_context * 0 - 1)
+    blind = replace(new, _phrase_context=new.channel("words").context * 0 - 1)
     assert (fit.log_likelihood(new) - fit.log_likelihood(blind)).sum() > 0.3 * new.num_words
     assert fit.log_likelihood(wrong).sum() < fit.log_likelihood(blind).sum()
 

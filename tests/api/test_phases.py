@@ -22,8 +22,7 @@ from gazezoo._fit.sampling import sample
 from gazezoo._fit.tables import build_tables
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
-from gazezoo.inference import SMS, Start
-from gazezoo.inference import Draw
+from gazezoo.inference import SMS, Draw, Start
 from gazezoo.models import Sequences
 from gazezoo.models._variables import Labels
 

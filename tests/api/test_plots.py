@@ -143,16 +143,23 @@ def test_simulated_gaze_and_words_have_the_draws_exact_moments(fit):
     found, data, draw = replicates.replicate(only_representative(fit)), fit.data, fit._labeller.draw
     phase, gaze, words = np.asarray(draw.labels.phase), draw.parameters.gaze, draw.parameters.words
 
-    context = np.asarray(data.context)[np.asarray(data.timeline.sequence)[np.asarray(data.phrase_step)]]
+    context = np.asarray(data.context)[
+        np.asarray(data.timeline.sequence)[np.asarray(data.channel("words").step)]
+    ]
     topics = softmax(
-        np.asarray(words.log_topic_weights, float)[context, phase[np.asarray(data.phrase_step)], :-1], -1
+        np.asarray(words.log_topic_weights, float)[
+            context, phase[np.asarray(data.channel("words").step)], :-1
+        ],
+        -1,
     )
     expected = topics.sum(0) @ softmax(np.asarray(words.log_words, float), -1) * replicates.NUM_REPLICATES
     assert stats.chisquare(np.bincount(found.words[1:].ravel()), expected).pvalue > 1e-3
 
     table, chances = softmax(np.asarray(gaze.log_transitions, float)[0, ..., :-1], -1), []
     for at, regime in zip(
-        np.asarray(data._gaze_timeline.position), phase[np.asarray(data.gaze_step)], strict=True
+        np.asarray(data.channel("gaze").timeline.position),
+        phase[np.asarray(data.channel("gaze").step)],
+        strict=True,
     ):
         chances.append(chances[-1] @ table[regime, 1:] if at else table[regime, 0])
     weights = np.mean(chances, 0)[:, None] * softmax(
@@ -172,7 +179,7 @@ def test_a_check_catches_trials_that_differ_as_the_model_does_not(fit):
             s for s in checks.predictive_checks(one).statistics if s.name.startswith("saccade_x: share")
         )
 
-    offsets = np.outer(np.asarray(fit.data._gaze_timeline.sequence) % 2, [0, 2, 0])
+    offsets = np.outer(np.asarray(fit.data.channel("gaze").timeline.sequence) % 2, [0, 2, 0])
     assert not between_trials(fit).is_missed
     assert between_trials(
         replace(fit, data=replace(fit.data, gaze=np.asarray(fit.data.gaze) + offsets))
@@ -193,7 +200,7 @@ def test_a_large_study_is_checked_on_a_sample_of_whole_trials(fit, monkeypatch):
     found = replicates.replicate(fit)
     kept = np.unique(found.gaze_trial)
     assert found.num_trials == len(kept) < fit.data.num_sequences
-    word_trial = np.asarray(fit.data.timeline.sequence)[np.asarray(fit.data.phrase_step)]
+    word_trial = np.asarray(fit.data.timeline.sequence)[np.asarray(fit.data.channel("words").step)]
     assert found.words[0].tolist() == np.asarray(fit.data.words)[np.isin(word_trial, kept)].tolist()
 
 

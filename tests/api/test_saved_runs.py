@@ -175,7 +175,7 @@ def test_a_run_of_any_model_takes_former_settings_and_fields(tmp_path, monkeypat
     lacking = deepcopy(whole)
     former = lacking["model"]["fields"]["states"]["fields"].pop("stickiness")
     relocations = lacking["identity"].pop("relocations")
-    del lacking["identity"]["model.states.stickiness"]
+    del lacking["identity"]["model.streams["gaze"].state_stickiness"]
     write_archive(tmp_path / "model.zip", "fit", lacking)
 
     def differences():

@@ -31,7 +31,7 @@ SAID = pl.DataFrame(
 
 
 def spoken_by_step(data):
-    steps = np.asarray(data.phrase_step)[np.asarray(data.word_phrase)]
+    steps = np.asarray(data.channel("words").step)[np.asarray(data.channel("words").word_item)]
     words = np.array(data.vocabulary)[np.asarray(data.words)]
     return ["".join(words[steps == step]) for step in range(data.num_steps)]
 
@@ -39,15 +39,15 @@ def spoken_by_step(data):
 def test_a_step_per_fixation():
     data = align(LOOKED, SAID)
     assert spoken_by_step(data) == ["e", "dcb", "", "a"]
-    assert data.gaze_step.tolist() == [1, 2, 3]
-    assert len(data.phrase_step) == 5
+    assert data.channel("gaze").step.tolist() == [1, 2, 3]
+    assert len(data.channel("words").step) == 5
     assert len(align(LOOKED, SAID, topic_per="step").phrase_step) == 3
 
 
 def test_a_step_per_word():
     data = align(LOOKED, SAID, step="word", features=["log_duration"])
     assert spoken_by_step(data) == ["e", "", "d", "c", "b", "", "", "a"]
-    assert data.gaze_step.tolist() == [1, 2, 5, 6]
+    assert data.channel("gaze").step.tolist() == [1, 2, 5, 6]
 
 
 def test_words_alone_take_a_step_each_in_time_order():
@@ -96,10 +96,10 @@ def test_each_fixation_and_each_word_appears_exactly_once(trials, step, random):
     data = align(fixations, pl.DataFrame(said, SAID.columns, orient="row"), features=["x"], step=step)
 
     tables = data._tables
-    assert sorted(tables.gaze[np.asarray(data.gaze_step), 0]) == list(range(len(looked)))
+    assert sorted(tables.gaze[np.asarray(data.channel("gaze").step), 0]) == list(range(len(looked)))
     assert sorted(data.vocabulary[word] for word in data.words) == sorted(row[3] for row in said)
     if step == "word":
-        assert len(set(data.phrase_step.tolist())) == len(said)
+        assert len(set(data.channel("words").step.tolist())) == len(said)
     else:
         assert data.num_steps == len(looked)
     for word, row, at, _ in tables.words.iter_rows():

@@ -14,10 +14,10 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, Start, draw_parameters
 from gazezoo.inference._drivers.chains import _enlarged, run_chains
-from gazezoo.inference._phase.restart import grow
-from gazezoo.inference._kernels.start import initial_state
+from gazezoo.inference._kernels.start import first_state
 from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences
 from support.studies import small_study
+from support.zoo import with_family
 
 KEY = jax.random.key(0)
 START = Start(states=3, topics=3)
@@ -34,7 +34,7 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
     def run(capacity):
         calm = PhaseHMM.for_data(data, 2, transition_concentration=2.0)
         history = []
-        for model in calm, calm._with_concentrations(dict.fromkeys(names, 1.0)):
+        for model in calm, calm.with_settings(**dict.fromkeys(names, 1.0)):
             kernel = SMS(model, start=START, capacity=capacity, **moves)
             resume = history[-1] if history else None
             history += islice(run_chains(jax.random.split(KEY), kernel, data, resume=resume), 5)
@@ -51,14 +51,14 @@ def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
         for ours, theirs in zip(grown, roomy, strict=True):
             np.testing.assert_allclose(ours.sites["log_density"], theirs.sites["log_density"], rtol=1e-9)
             for one, other in zip(ours.states, theirs.states, strict=True):
-                chain = grow(one, large)
+                chain = PhaseHMM.for_data(data, 2).grow(one, large)
                 jax.tree.map(np.testing.assert_array_equal, chain.labels, other.labels)
                 np.testing.assert_allclose(chain.gaze.log_weights, other.gaze.log_weights, rtol=1e-8)
 
 
 def test_only_the_full_axis_grows_and_never_without_end():
     assert _enlarged(Capacity(topics=5), {"topics"}) == Capacity(topics=8)
-    with pytest.raises(InputError, match=r"more than 900 topics\. Lower topic_concentration"):
+    with pytest.raises(InputError, match=r"more than 900 topics\. Lower its concentration"):
         _enlarged(Capacity(topics=900), {"topics"})
 
 
@@ -107,8 +107,9 @@ def test_a_failure_names_its_block_and_sweep():
     data = Sequences.from_arrays(awkward_points("pixels"))
     kernel = gaze_kernel(data)
     *_, second = run_chains(KEY, kernel, data, num_sweeps=2)
-    spoilt = replace(kernel._model.emissions, centre_mean=kernel._model.emissions.centre_mean * jnp.nan)
-    kernel._model = replace(kernel._model, emissions=spoilt)
+    family = kernel.sequence_model.streams["gaze"].emissions
+    spoilt = replace(family, centre_mean=family.centre_mean * jnp.nan)
+    kernel.sequence_model = with_family(kernel.sequence_model, spoilt)
     with pytest.raises(InputError, match=r"The parameters block .* in sweep 3"):
         next(run_chains(KEY, kernel, data, resume=second))
 
@@ -145,7 +146,7 @@ def test_ten_points_in_twenty_slots():
     @jax.jit
     @jax.vmap
     def draw(key):
-        state = initial_state(KEY, model, data, Start(states=1), Capacity(states=20, components=20), False)
+        state = first_state(KEY, model, data, Start(states=1), Capacity(states=20, components=20), False)
         gaze = draw_parameters(key, model, state, data).gaze
         return gaze, gaze.components.covariance
 

@@ -73,9 +73,10 @@ class Level(Stream):
         return dist.Normal(values["mean"][phase])
 
     def update(self, key, values, labels, data):
-        member = labels[:, None] == jnp.arange(self.num_phases)
+        column = data.columns[self.name]
+        member = (labels[:, None] == jnp.arange(self.num_phases)) & ~jnp.isnan(column)
         precision = 1 + member.sum(0)
-        mean = (member * data.columns[self.name]).sum(0) / precision
+        mean = jnp.where(member, column, 0).sum(0) / precision
         return {"mean": mean + self.error * jax.random.normal(key, mean.shape) / jnp.sqrt(precision)}
 
 
@@ -198,17 +199,19 @@ def test_a_sweep_is_printed_and_edited():
     kernel = SMS(PhaseHMM.for_data(tiny_layout(vocabulary_size=3)), state_moves=2)
     gibbs, _, _, regroup, _, _ = kernel.sweep
     assert repr(kernel.sweep) == (
-        "(Move(gibbs, slice_cap=0.01, steps=3), Move(split_merge, allocators=('fitted', "
-        "'random'), rounds=3), "
-        "Move(split_merge_states, attempts=2), Move(switch_and_relocate, relocations=3, switches=10), "
-        "Move(split_merge_topics, attempts=10), Move(update_concentrations, steps=3))"
+        "(Move(gibbs, slice_cap=0.01, steps=3), "
+        "Move(split_merge, allocators=('fitted', 'random'), rounds=3, stream='gaze'), "
+        "Move(split_merge_states, attempts=2, stream='gaze'), "
+        "Move(regroup, relocations=3, stream='gaze', switches=10), "
+        "Move(split_merge_topics, attempts=10, stream='words'), Move(concentrations, steps=3))"
     )
-    assert kernel.with_sweep(kernel.sweep)._settings() == kernel._settings()
-    assert kernel.with_sweep([gibbs, regroup])._settings() != kernel._settings()
+    assert not kernel.with_sweep(kernel.sweep).is_edited
+    assert kernel.with_sweep([gibbs, regroup]).is_edited
+    assert kernel.with_sweep([gibbs, regroup, regroup]).sweep[2].stages == ("switch_2", "relocate_2")
     assert kernel.with_sweep([switch, gibbs, regroup]).sweep[0].name == "switch_2"
     for moves, message in [
         ([regroup], "gibbs move"),
-        ([gibbs, regroup, regroup], "can stand in a sweep once"),
+        ([gibbs, regroup, gibbs], "exactly once"),
         (BlockedGibbs(kernel.model).sweep, "another model"),
         (Move(switch), "list of moves"),
     ]:

@@ -48,7 +48,7 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
                 kernel, num_warmup=0, num_samples=num_samples, num_chains=2, chain_method=method, **options
             )
             mcmc.run(KEY, data)
-            assert not np.any(mcmc.get_extra_fields()["overflow"])
+            assert not mcmc.get_extra_fields()["overflow"].anywhere()
             return mcmc, mcmc.get_samples(group_by_chain=True)["log_density"]
 
         mcmc, first = run("sequential")

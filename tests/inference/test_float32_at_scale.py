@@ -8,17 +8,15 @@ import numpy as np
 import pytest
 
 from gazezoo.inference import (
-    _metropolis,
+    MoveInfo,
     draw_parameters,
     relocate,
     split_merge,
     switch,
     update_concentrations,
 )
-from gazezoo.models._streams.states.labels import draw_states_and_components
-from gazezoo.models import Capacity, ChainState, NestedHMM, Sequences, _numerics
-from gazezoo.models.toolkit.emissions import component_statistics
-from gazezoo.models._variables import Labels, SharedStates
+from gazezoo.models import Capacity, ChainState, Labels, LabelStep, NestedHMM, Sequences, SharedStates
+from gazezoo.models.toolkit import numerics
 
 KEY = jax.random.key(0)
 SHAPE, ROOM = (2000, 500), Capacity(states=8, components=6)
@@ -32,7 +30,9 @@ def study():
     points = 500 + np.stack([6.0 * state, 3.0 * component], -1) + rng.normal(size=(*SHAPE, 2))
     data = Sequences.from_arrays(points.astype(np.float32))
     component += 2 * ((state == 3) & (rng.random(SHAPE) < 0.5))
-    labels = Labels(*(jnp.asarray(np.ravel(x), jnp.int32) for x in (0 * state, state, component, [])))
+    labels = jax.tree.map(
+        lambda x: jnp.asarray(x.ravel(), jnp.int32), Labels(phase=0 * state, state=state, component=component)
+    )
     centres = jnp.asarray(
         500 + np.stack([6.0 * np.arange(ROOM.states), np.full(ROOM.states, 1.5)], -1), float
     )
@@ -40,7 +40,7 @@ def study():
     model = NestedHMM.for_data(data, learn=["transition_concentration"])
     return (
         model,
-        ChainState(labels, shared, None, {"transition_concentration": jnp.asarray(1.0, float)}),
+        ChainState(labels, {"gaze": shared}, {"transition_concentration": jnp.asarray(1.0, float)}),
         data,
     )
 
@@ -56,34 +56,36 @@ def in_both_precisions(function):
 def test_the_sums_keep_their_digits(monkeypatch):
     def error():
         narrow, wide = in_both_precisions(
-            lambda model, state, data: component_statistics(
-                model.emissions, data, state.labels.state, state.labels.component, state.gaze.grid
-            ).scatter[:4, :2, 0, 0]
+            lambda model, state, data: (
+                model.streams["gaze"].statistics(state.gaze, state.labels, data).scatter[:4, :2, 0, 0]
+            )
         )
         return np.abs(narrow / wide - 1).max()
 
     assert error() < 2e-6
-    monkeypatch.setattr(_numerics, "_BUCKET", 10**7)
+    monkeypatch.setattr(numerics, "_BUCKET", 10**7)
     assert error() > 2e-6
 
 
 @pytest.mark.long
 def test_the_labels_and_the_acceptance_ratios(monkeypatch):
-    ratios, right = [], _metropolis.MoveInfo.of.__func__
+    ratios, right = [], MoveInfo.of.__func__
 
     def recording(cls, proposed=False, accepted=False, log_ratio=0.0, **overflow):
         if proposed is not False:
             jax.debug.callback(ratios.extend, jnp.where(proposed, log_ratio, 0).ravel(), ordered=True)
         return right(cls, proposed, accepted, log_ratio, **overflow)
 
-    monkeypatch.setattr(_metropolis.MoveInfo, "of", classmethod(recording))
+    monkeypatch.setattr(MoveInfo, "of", classmethod(recording))
 
     def everything(model, state, data):
         for number, move in enumerate((split_merge, switch, relocate, update_concentrations)):
             options = {split_merge: {"rounds": 3}, update_concentrations: {}}.get(move, {"attempts": 8})
             move(jax.random.fold_in(KEY, number), model, state, data, **options)
         gaze = draw_parameters(KEY, model, state, data).gaze
-        labels, _ = draw_states_and_components(KEY, model, gaze, state.labels, data, 0.01)
+        labels, _ = model.streams["gaze"].draw_labels(
+            LabelStep(KEY, gaze, state.labels, 0.01), state.labels.phase, data
+        )
         return labels, model.log_joint(replace(state, labels=labels), data)
 
     (narrow, low), (wide, high) = in_both_precisions(everything)

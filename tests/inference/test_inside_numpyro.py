@@ -31,7 +31,7 @@ from gazezoo.models import (
     Sequences,
     StickyHMM,
 )
-from gazezoo.models._phase import sites
+from gazezoo.models._model import sites
 from gazezoo.models._model.scoring import log_evidence
 from gazezoo.models._variables import forget_empty_slots
 from support.prior import draw_prior, priors_around_settings, small_model, with_observations

@@ -44,7 +44,7 @@ CASES = {
 def verdict(kind, sampler, **errors):
     """The kernel gets a model with these errors in its settings."""
     has, settings = modalities(kind), CASES[kind][0]
-    like = tiny_layout(2 * has["gaze"], 3 * has["words"], groups=True)
+    like = tiny_layout(2 * has["gaze"], 3 * has["words"], groups=kind not in (DPMixture, HDPTopics))
     true, own = (lively_model(kind, like, **settings | changes) for changes in ({}, errors))
     kernel = sampler(own, capacity=WEAK_LIMIT if sampler is BlockedGibbs else ROOM)
     return invariance_test(kernel, true, like), true

@@ -36,7 +36,7 @@ def require_distinct_finite_chains(mcmc, wide):
     assert density.dtype == (np.float64 if wide else np.float32)
     assert np.isfinite(density).all()
     assert len(np.unique(density[:, -1])) == mcmc.num_chains
-    assert not np.any(mcmc.get_extra_fields()["overflow"])
+    assert not mcmc.get_extra_fields()["overflow"].anywhere()
     return density
 
 
@@ -133,7 +133,7 @@ def test_an_overflow_is_a_field_and_a_warning_that_names_the_capacity():
         )
     overflow = mcmc.get_extra_fields()["overflow"]
     assert overflow.topics[-1]
-    assert not overflow.states.any()
+    assert list(overflow) == ["topics"]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_an_impossible_setting_is_named(make, message):
     ("data", "message"),
     [
         (np.zeros((3, 4)), "Expected Sequences"),
-        (Sequences.from_arrays(np.zeros((2, 4, 3))), "2 gaze features, and the data have 3"),
+        (Sequences.from_arrays(np.zeros((2, 4, 3))), "gaze has 2 features, and the data's 3"),
         (Sequences.from_arrays(np.zeros((2, 4, 2))), "The model has words"),
     ],
 )

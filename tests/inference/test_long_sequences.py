@@ -57,7 +57,7 @@ def test_a_resumed_warm_up_is_as_lenient_as_it_was():
         np.testing.assert_array_equal, sweeps(points, 20, resume=whole[1])[-1].states, whole[-1].states
     )
     # Exact merges alone, which are all that older runs have, leave the copies.
-    exact = [progress._replace(lenient_sweeps=jnp.int32(0)) for progress in whole[0]._progress]
+    exact = [progress._replace(lenient_sweeps=jnp.int32(0)) for progress in whole[0].progress]
     assert sizeable_states(sweeps(points, 40, resume=exact)[-1]) > 5
 
 

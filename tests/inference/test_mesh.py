@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -12,11 +12,11 @@ from jax.sharding import Mesh
 
 from gazezoo import InputError
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains, switch
-from gazezoo.inference._phase import chains, on_mesh
+from gazezoo.inference._drivers import chains, on_mesh
 from gazezoo.inference._drivers.chains import _enlarged
-from gazezoo.inference._drivers.readout import SweepReadout
 from gazezoo.inference._drivers.shards import Shards
-from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, PhaseHMM, Sequences
+from gazezoo.inference._kernels.state import SweepReadout
+from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, Items, PhaseHMM, Sequences
 from gazezoo.models._variables import Labels
 from support.comparisons import require_same
 from support.studies import small_study
@@ -59,11 +59,18 @@ def words_kernel(capacity=ROOMY):
 def plant(patch, error):
     """Spoil the parts' own account of themselves, which is all that tells a sweep that it is spread."""
 
-    def spoilt(data, parts):
-        shards = Shards(data, parts)
-        shard = shards.data._shard
-        changes = {"counted padding": {"real": np.ones_like(shard.real)}, "no psum": {"axis": None}}[error]
-        shards.data = replace(shards.data, _shard=replace(shard, **changes))
+    def spoilt(model, data, parts):
+        shards = Shards(model, data, parts)
+
+        def spoil(items):
+            return (
+                replace(items, real=np.ones_like(items.real))
+                if error == "counted padding"
+                else replace(items, axis=None)
+            )
+
+        is_items = lambda node: isinstance(node, Items)  # noqa: E731
+        shards.data = jax.tree.map(lambda x: spoil(x) if is_items(x) else x, shards.data, is_leaf=is_items)
         return shards
 
     patch.setattr(on_mesh, "Shards", spoilt)
@@ -73,19 +80,23 @@ def plant(patch, error):
 @pytest.mark.parametrize("topic_per", ["word", "step"])
 def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
     data = ragged_study(topic_per=topic_per)
-    shards, found = Shards(data, parts), []
+    shards, found = Shards(PhaseHMM.for_data(data), data, parts), []
     for index in range(parts):
         part = jax.tree.map(lambda x, index=index: x[index], shards.data)
-        real, steps, word_step = part._shard.real, part.timeline, part.phrase_step[part.word_phrase]
+        real, steps, word_step = (
+            part.steps.real,
+            part.timeline,
+            part.channel("words").step[part.channel("words").word_item],
+        )
         assert (real[0], real[-1]) == (True, False)
-        assert (len(part.phrase_step) == part.num_words) == (topic_per == "word")
+        assert (len(part.channel("words").step) == part.num_words) == (topic_per == "word")
         np.testing.assert_array_equal(steps.lanes.ravel()[steps.cell] == np.arange(steps.size), real)
         place = (np.cumsum(data.lengths) - np.asarray(data.lengths))[steps.sequence] + steps.position
-        looked, said = real[part.gaze_step], real[word_step]
+        looked, said = real[part.channel("gaze").step], real[word_step]
         found.append(
             (
                 place[real],
-                place[part.gaze_step][looked],
+                place[part.channel("gaze").step][looked],
                 part.gaze[looked],
                 place[word_step][said],
                 part.words[said],
@@ -93,14 +104,15 @@ def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
         )
     whole = (
         np.arange(data.num_steps),
-        data.gaze_step,
+        data.channel("gaze").step,
         data.gaze,
-        data.phrase_step[data.word_phrase],
+        data.channel("words").step[data.channel("words").word_item],
         data.words,
     )
     for pieces, expected in zip(zip(*found, strict=True), whole, strict=True):
         np.testing.assert_array_equal(np.concatenate(pieces), expected)
-    labels = Labels(*map(np.arange, (data.num_steps, len(data.gaze), len(data.gaze), len(data.phrase_step))))
+    labels = Labels(phase=np.arange(data.num_steps), topic=np.arange(data.channel("words").size))
+    labels.update(state=np.arange(len(data.gaze)), component=-np.arange(len(data.gaze)))
     jax.tree.map(np.testing.assert_array_equal, shards.join(shards.split(labels)), labels)
 
 
@@ -108,9 +120,9 @@ def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
 def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
     with jax.enable_x64():
         data, mesh = ragged_study(), mesh_of(sequences=4)
-        parts = Shards(data, 4).data
-        for steps, empty in ((parts.phrase_step, 1), (parts.gaze_step, 2)):
-            counts = np.take_along_axis(parts._shard.real, steps, 1).sum(1)
+        parts = Shards(PhaseHMM.for_data(data), data, 4).data
+        for steps, empty in ((parts.channel("words").step, 1), (parts.channel("gaze").step, 2)):
+            counts = np.take_along_axis(parts.steps.real, steps, 1).sum(1)
             assert np.flatnonzero(counts == 0).tolist() == [empty]
         model = PhaseHMM.for_data(data, 2, keywords={0: 1, 7: 2})
         kernel = SMS(model, start=START, capacity=Capacity(states=24, components=24, topics=24))
@@ -118,7 +130,7 @@ def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
         alone = list(run())
         for ours, theirs in zip(run(mesh=mesh), alone, strict=True):
             require_same(ours, theirs, 1e-7)
-        accepted = alone[-1]._progress[0].accepted
+        accepted = alone[-1].progress[0].accepted
         assert min(accepted[name] for name in ("split_merge", "switch", "concentrations")) > 0
 
         plant(monkeypatch, "counted padding")
@@ -129,14 +141,14 @@ def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
 @pytest.mark.long
 def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
     # Large steps of growth, since each size is compiled.
-    monkeypatch.setattr(chains, "_enlarged", lambda old, axes: replace(old, topics=old.topics + 12))
+    monkeypatch.setattr(chains, "_enlarged", lambda old, axes: Capacity(topics=old.topics + 12))
     with jax.enable_x64():
-        kernel, data = words_kernel(replace(ROOMY, topics=4))
+        kernel, data = words_kernel(Capacity(topics=4))
         *_, early = run_chains(
             KEY, kernel, data, num_chains=2, num_sweeps=8, mesh=mesh_of(sequences=2, chains=2)
         )
         assert early.capacity.topics > 4
-        roomy = Beam(kernel._model, start=START, capacity=early.capacity, topic_moves=0)
+        roomy = Beam(kernel.sequence_model, start=START, capacity=early.capacity, topic_moves=0)
         alone = list(run_chains(KEY, roomy, data, num_chains=2, num_sweeps=10))
         require_same(early, alone[7])
         require_same(next(run_chains(KEY, kernel, data, num_chains=2, resume=early)), alone[8])
@@ -168,7 +180,7 @@ def test_an_overflow_amid_an_accelerators_sweeps_replays_from_the_one_before(mon
 
     monkeypatch.setattr(SweepReadout, "of", full_in_sweep_six)
     with jax.enable_x64():
-        kernel, data = words_kernel(replace(ROOMY, topics=17))
+        kernel, data = words_kernel(Capacity(topics=17))
         threaded = list(run_chains(KEY, kernel, data, num_sweeps=20))
         assert [sweep.capacity.topics for sweep in threaded[4:6]] == [17, 24]
         monkeypatch.setattr(on_mesh, "is_accelerator", lambda device: True)
@@ -203,8 +215,16 @@ def collectives(repeats):
     kernel = SMS(PhaseHMM.for_data(data, 2), start=START, capacity=Capacity(states=5, components=3, topics=6))
     shapes = jax.eval_shape(lambda: on_mesh._with_key_data(kernel.init(KEY, 0, None, (data,), {})))
     state = on_mesh._with_key(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
-    placed = on_mesh.OnMesh(kernel._model, data, kernel._plan, mesh_of(chains=2, sequences=2), 2)
-    arguments = kernel._model, placed.place([state] * 2), placed._data, kernel._plan, placed._mesh, 1, False
+    placed = on_mesh.OnMesh(kernel.sequence_model, data, kernel.sweep, mesh_of(chains=2, sequences=2), 2)
+    arguments = (
+        kernel.sequence_model,
+        placed.place([state] * 2),
+        placed._data,
+        kernel.sweep,
+        placed._mesh,
+        1,
+        False,
+    )
     text = on_mesh.advance_all.inner.lower(*arguments).as_text("hlo")
     assert "callback" not in text
     kinds = "all-reduce|all-gather|all-to-all|reduce-scatter|collective-permute|collective-broadcast"
@@ -248,9 +268,9 @@ def test_the_zoo_grows_only_the_axes_that_it_has(model, sampler, fixed):
         settings, sweeps = ({"topic_concentration": 2.0}, 30) if model is HDPTopics else ({}, 3)
         kernel = sampler(model.for_data(data, **settings), start=Start(states=12, topics=12), capacity=small)
         *_, ours = run_chains(KEY, kernel, data, num_sweeps=sweeps, mesh=mesh_of(sequences=3))
-        assert getattr(ours.capacity, fixed) == getattr(kernel._capacity, fixed)
-        assert (max(astuple(ours.capacity)) > 12) == (sampler is not BlockedGibbs)
-        roomy = sampler(kernel._model, start=kernel._start, capacity=ours.capacity)
+        assert ours.capacity.get(fixed) == kernel.capacity.get(fixed)
+        assert (max(ours.capacity.values()) > 12) == (sampler is not BlockedGibbs)
+        roomy = sampler(kernel.sequence_model, start=kernel.start, capacity=ours.capacity)
         require_same(ours, list(run_chains(KEY, roomy, data, num_sweeps=sweeps))[-1], 1e-7)
 
 
@@ -269,7 +289,7 @@ def test_bad_requests_are_refused_before_any_sampling():
         ({"mesh": Mesh(jax.devices(), ("data",))}, r"or both, not \('data',\)"),
         ({"mesh": jax.devices()}, "must be a jax.sharding.Mesh"),
         ({"mesh": two, "kernel": SMS(model, allocators=["sequential"])}, '"sequential" allocator needs'),
-        ({"mesh": two, "kernel": Beam(model, extra_moves=[switch])}, "extra_moves needs"),
+        ({"mesh": two, "kernel": Beam(model, extra_moves=[partial(switch)])}, "extra_moves needs"),
         ({"kernel": model}, "needs a kernel"),
         ({"kernel": SMS(lambda data: model(data))}, "runs under numpyro"),
         ({"key": 0}, "Expected a key"),

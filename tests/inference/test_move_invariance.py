@@ -1,20 +1,20 @@
 """Each collapsed move leaves the posterior invariant, and the test notices when one does not."""
 
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
 import pytest
 
 from gazezoo.inference import relocate, split_merge, switch, update_concentrations
-from gazezoo.inference._phase import allocators
+from gazezoo.inference._moves import component_allocators as allocators
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
+from gazezoo.models._model.compose import learning
 from support.prior import CONCENTRATIONS, priors_around_settings, small_model, urn_prior
 
 pytestmark = pytest.mark.optimised
-switching, relocating = (import_module(f"gazezoo.inference._phase.{name}") for name in ("switch", "relocate"))
+switching, relocating = (import_module(f"gazezoo.inference._moves.{name}") for name in ("switch", "relocate"))
 
 
 def verdict(move, *, size=20_000, words=False, **changes):
@@ -98,7 +98,7 @@ def test_concentrations():
 def test_concentrations_without_the_jacobian_are_caught():
     def careless(key, model, state, data):
         shifted = {name: (shape - 1, rate) for name, (shape, rate) in model.hyperpriors.items()}
-        return update_concentrations(key, replace(model, hyperpriors=shifted), state, data)
+        return update_concentrations(key, learning(model, shifted), state, data)
 
     assert (
         verdict(careless, size=4000, learn=priors_around_settings("transition_concentration")).worst > LIMIT

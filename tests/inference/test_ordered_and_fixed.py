@@ -24,7 +24,7 @@ def test_lengths_are_negative_binomial(shape):
     stay, lengths = np.array([0.6, 0.2, 0.4]), np.array([[5, 1, 3], [1, 1, 1], [2, 9, 4]])
     data = Sequences.from_arrays(words=[[0] * total for total in lengths.sum(1)])
     phase = jnp.asarray(np.repeat(np.tile([0, 1, 2], 3), lengths.ravel()))
-    found = jax.jit(OrderedPhases._log_probability)(
+    found = jax.jit(OrderedPhases.log_probability)(
         OrderedPhases(3, shape), {"stay": jnp.asarray(stay)}, phase, data
     )
     assert found == pytest.approx(nbinom.logpmf(lengths - 1, shape, 1 - stay).sum(), rel=1e-5)
@@ -59,7 +59,7 @@ def test_an_update_that_forgets_the_end_is_caught(monkeypatch):
 
     def careless(self, key, values, labels, data):
         with monkeypatch.context() as patch:
-            patch.setattr(OrderedPhases, "_is_ending", lambda self, data: False)
+            patch.setattr(OrderedPhases, "is_ending", lambda self, data: False)
             return right(self, key, values, labels, data)
 
     monkeypatch.setattr(OrderedPhases, "update", careless)
@@ -88,8 +88,8 @@ def test_settings_rebuild_the_model_and_compose_gives_the_same():
     like = tiny_layout(2, 3)
     model = PhaseHMM.for_data(like, 2, ordered=True, length_shape=4, num_states=3)
     composed = compose(like, phases=OrderedPhases(2, 4), gaze=States(num_states=3))
-    for other in composed, PhaseHMM.for_data(like, **model._settings()):
-        assert jax.tree.structure(other) == jax.tree.structure(model)
+    for other in composed, PhaseHMM.for_data(like, **model.settings()):
+        assert jax.tree.structure(other.parts) == jax.tree.structure(model.parts)
         assert all(map(np.array_equal, jax.tree.leaves(other), jax.tree.leaves(model)))
     with pytest.raises(InputError, match="fixed number of states"):
         SMS(model)

@@ -231,7 +231,7 @@ def test_a_states_concentration_counts_only_where_it_is_learned():
     state = replace(model.simulate(KEY, like).state, concentrations={"word_concentration": jnp.array(2.0)})
 
     def read(key, model, state, data):
-        return state, MoveInfo.of(model.topics.word_concentration == 2)
+        return state, MoveInfo.of(model.streams["words"].word_concentration == 2)
 
     assert Move(read)(KEY, model, state, like)[1].proposed == 1
     assert Move(read)(KEY, model.with_settings(word_concentration=3.0), state, like)[1].proposed == 0
@@ -279,7 +279,7 @@ def test_the_strategies_give_models_that_accept_their_data(source):
     sizes = source.draw(st.sampled_from([(2, 0), (0, 3), (1, 4)]))
     data = source.draw(strategies.ragged_data(num_features=sizes[0], vocabulary_size=sizes[1], max_groups=2))
     model = source.draw(strategies.models(data))
-    model._check(data, whole=True)
+    model.check_data(data, whole=True)
     assert (model.num_features, model.has_words) == (sizes[0], sizes[1] > 0)
 
 

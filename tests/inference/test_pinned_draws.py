@@ -33,7 +33,9 @@ def study(gaze=True, words=True, columns=False, **options):
     rng = np.random.default_rng(0)
     state = (rng.random((6, 25)) < 0.2).cumsum(1) % 3
     points = 3.0 * state[..., None] + rng.normal(size=(6, 25, 2))
-    spoken = np.where(rng.random((6, 25, 2)) < 0.4, -1, 3 * state[..., None] + rng.integers(4, size=(6, 25, 2)))
+    spoken = np.where(
+        rng.random((6, 25, 2)) < 0.4, -1, 3 * state[..., None] + rng.integers(4, size=(6, 25, 2))
+    )
     noise = rng.normal(size=(3, 6, 25))
     pulse = np.where(rng.random((6, 25)) < 0.2, np.nan, state + noise[2])
     return Sequences.from_arrays(

@@ -1,15 +1,13 @@
 """A small study is padded to round sizes. That changes no draw, and lets another study share its programs."""
 
-from dataclasses import replace
-
 import jax
 import numpy as np
 import pytest
 
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge, Start, run_chains
-from gazezoo.inference._phase import rounding
-from gazezoo.inference._drivers.shards import round_up
+from gazezoo.inference._drivers import on_cores
 from gazezoo.models import Capacity, DPMixture, HDPTopics, NestedHMM, PhaseHMM, Sequences, StickyHMM
+from gazezoo.models.toolkit.numerics import round_up
 from support.comparisons import require_same
 
 KEY, START = jax.random.key(0), Start(states=3, components=2, topics=3)
@@ -17,7 +15,7 @@ ROOM = Capacity(states=24, components=24, topics=24)
 long = pytest.mark.long
 
 
-def study(lengths=(1, 7, 20, 12, 9), vocabulary=7, gaze=True, words=True, topic_per="word"):
+def study(lengths=(1, 7, 20, 12, 9), vocabulary=7, gaze=True, words=True, topic_per="word", groups=False):
     """Neither its sequences, steps, gaze vectors, words nor vocabulary come in a round number."""
     rng, each = np.random.default_rng(0), np.arange(len(lengths))
     looked = [4.0 * rng.integers(3, size=(n, 1)) + rng.normal(size=(n, 2)) for n in lengths]
@@ -27,7 +25,7 @@ def study(lengths=(1, 7, 20, 12, 9), vocabulary=7, gaze=True, words=True, topic_
         spoken if words else None,
         has_gaze=[np.arange(n) % 8 < 7 for n in lengths] if gaze else None,
         context=each % 2,
-        group=each % 3 // 2,
+        group=each % 3 // 2 if groups else None,
         vocabulary_size=vocabulary if words else None,
         topic_per=topic_per,
     )
@@ -60,18 +58,18 @@ def test_padding_changes_no_draw_and_words_that_do_not_exist_would(monkeypatch):
         data = study(gaze=False)
         kernel = words_kernel(data)
         padded = sweeps(kernel, data)
-        given = rounding.Rounded(kernel._model, data, kernel._plan)
+        given = on_cores.Rounded(kernel.sequence_model, data, kernel.sweep)
         assert (given.data.num_sequences, given.data.vocabulary_size) == (6, 8)
         assert len(given.data.words) > len(data.words)
 
         with monkeypatch.context() as patch:
-            given.model = replace(
-                given.model, topics=replace(given.model.topics, known=jax.device_put(np.int32(8)))
+            given.model = given.model.map_streams(
+                lambda topics: topics.updated(known_words=jax.device_put(np.int32(8)))
             )
             patch.setattr("gazezoo.inference._drivers.on_cores.Rounded", lambda *_: given)
             (spoilt,) = sweeps(kernel, data, 1)
 
-        monkeypatch.setattr(rounding, "_LARGEST", 0)
+        monkeypatch.setattr(on_cores, "_LARGEST", 0)
         plain = sweeps(kernel, data)
         for ours, theirs in zip(padded, plain, strict=True):
             require_same(ours, theirs)
@@ -105,9 +103,14 @@ def test_a_study_of_about_the_same_size_compiles_no_move(compilations):
 )
 def test_padding_changes_no_draw_in_the_zoo(kind, settings, sampler, options, monkeypatch):
     with jax.enable_x64():
-        data = study(gaze=kind is not HDPTopics, words=kind in (HDPTopics, PhaseHMM), topic_per="step")
+        data = study(
+            gaze=kind is not HDPTopics,
+            words=kind in (HDPTopics, PhaseHMM),
+            topic_per="step",
+            groups=kind not in (DPMixture, HDPTopics),
+        )
         kernel = sampler(kind.for_data(data, **settings), start=START, capacity=ROOM, **options)
         padded = sweeps(kernel, data, 15)
-        monkeypatch.setattr(rounding, "_LARGEST", 0)
+        monkeypatch.setattr(on_cores, "_LARGEST", 0)
         for ours, theirs in zip(padded, sweeps(kernel, data, 15), strict=True):
             require_same(ours, theirs)

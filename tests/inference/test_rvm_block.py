@@ -14,9 +14,8 @@ from scipy import special, stats
 
 from gazezoo.inference import RVMGibbs
 from gazezoo.inference._rvm import mcmc_kernel
-from gazezoo.inference._rvm.auxiliaries import fresh_auxiliaries
-from gazezoo.models import ProbitRVM, RVMData, gaussian_kernel
-from gazezoo.models import InputError
+from gazezoo.inference._rvm.gibbs import fresh_auxiliaries
+from gazezoo.models import InputError, ProbitRVM, RVMData, gaussian_kernel
 from gazezoo.models._rvm.probit import label_moments
 
 pytestmark = pytest.mark.xdist_group("rvm mcmc")

@@ -8,10 +8,11 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo.inference import SMS, Beam, run_chains, split_merge_states, update_concentrations
-from gazezoo.inference._phase import mean_precision, state_allocator, state_split_merge
+from gazezoo.inference._moves import state_allocator, state_split_merge
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, InfiniteHMM, NestedHMM, Sequences, StickyHMM
+from gazezoo.models._streams.states import concentrations
 from support.prior import small_model, urn_prior
 
 pytestmark = pytest.mark.optimised
@@ -84,7 +85,7 @@ def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
 
 @matrix
 def test_a_precision_without_its_jacobian_is_caught(monkeypatch):
-    monkeypatch.setattr(mean_precision, "_log_jacobian", lambda *_: 0.0)
+    monkeypatch.setattr(concentrations, "_log_jacobian", lambda *_: 0.0)
     assert of_hyperparameters().worst > LIMIT
 
 

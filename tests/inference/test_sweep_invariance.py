@@ -1,21 +1,20 @@
 """Each whole sweep leaves the posterior invariant, and the test notices when one does not."""
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from gazezoo.features._study import with_fields
 from gazezoo.inference import SMS, Beam, BlockedGibbs
 from gazezoo.inference._kernels.sweep import WarmUp, sweep
 from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Gaussian
-from gazezoo.models._chains.messages import Slice
+from gazezoo.models._streams.topics.prior import TopicPrior
+from gazezoo.models.toolkit import dirichlet
 from gazezoo.models.toolkit.paths import _Proposal
-from gazezoo.models._phase import states
-from gazezoo.models._streams.topics.stream import TopicPrior
+from gazezoo.models.toolkit.slices import Slice
 from support.prior import (
     CONCENTRATIONS,
     draw_observations,
@@ -23,7 +22,7 @@ from support.prior import (
     priors_around_settings,
     small_model,
 )
-from support.zoo import WEAK_LIMIT
+from support.zoo import WEAK_LIMIT, with_family
 
 ROOMY = Capacity(states=20, components=16, topics=16)
 # Learned concentrations wander up to twice their settings, and then ask for more slots.
@@ -34,12 +33,12 @@ FEW_MOVES = {"slice_cap": 0.2, "split_merge_rounds": 1}
 
 def verdict(kernel, data, size=4000, repeats=3, test=invariance_test, subject=None, keep=None, **options):
     """On draws from urns. `keep` gives each draw's probability of being kept, which tilts the prior."""
-    model, finite = kernel._model, kernel._plan.finite
+    model, finite = kernel.sequence_model, kernel.finite
     capacity = WEAK_LIMIT if finite else ROOMIER if model.hyperpriors else ROOMY
 
     def prior(rng, size):
         drawn = jax.device_get(draw_prior(rng, model, data, size, capacity, finite))
-        kept = rng.random(size) < (1 if keep is None else keep(drawn[0].labels.phase, drawn[2]))
+        kept = rng.random(size) < (1 if keep is None else keep(drawn[0].labels.phase, drawn[1]["words"]))
         return jax.tree.map(lambda x: x[kept], drawn)
 
     return test(subject or kernel, model, data, num_chains=size, num_steps=repeats, prior=prior, **options)
@@ -73,13 +72,13 @@ def test_sms_with_every_concentration_learned():
 def test_sms_with_a_context_for_each_word(monkeypatch):
     """As with a gaze lead. A sweep that takes the sequence's context instead must fail."""
     plain = tiny_layout(0, 3)
-    data = replace(plain, _phrase_context=jnp.arange(len(plain.phrase_step), dtype=jnp.int32) % 2)
+    data = with_fields(plain, "words", context=jnp.arange(plain.num_words, dtype=jnp.int32) % 2)
     kernel = SMS(small_model(data), **FEW_MOVES)
     found = verdict(kernel, data)
     found.check("topics", "pairs in a topic, phase and context", *found.acceptance)
     right = TopicPrior.phrase_context
     monkeypatch.setattr(
-        TopicPrior, "phrase_context", lambda self, x: right(self, replace(x, _phrase_context=None))
+        TopicPrior, "phrase_context", lambda self, x: right(self, with_fields(x, "words", context=None))
     )
     jax.clear_caches()
     assert verdict(Beam(small_model(data), topic_moves=0), data).worst > LIMIT
@@ -91,7 +90,7 @@ def test_sms_with_a_context_for_each_word(monkeypatch):
 def test_words_alone_with_anchors():
     data = tiny_layout(0, 3)
     model = small_model(data, anchor_ends=True, keywords={0: 2}, keyword_strength=3.0)
-    step = np.asarray(data.phrase_step)
+    step = np.asarray(data.channel("words").step)
 
     def keep(phase, words):
         ends = (phase[:, [0, 5, 6, 9]] == [0, 1, 0, 1]).all(-1)
@@ -112,7 +111,7 @@ class Equation25(Gaussian):
 def test_the_published_equation_25_is_caught():
     data = tiny_layout()
     model = small_model(data)
-    wrong = replace(model, emissions=Equation25(*jax.tree.leaves(model.emissions)))
+    wrong = with_family(model, Equation25(*jax.tree.leaves(model.streams["gaze"].emissions)))
     assert verdict(BlockedGibbs(wrong), data).worst > LIMIT
 
 
@@ -129,9 +128,9 @@ def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
 @pytest.mark.matrix
 @pytest.mark.optimised
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
-    right = states.draw_tables
+    right = dirichlet.draw_tables
     monkeypatch.setattr(
-        states, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
+        dirichlet, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
     )
     data = tiny_layout()
     assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
@@ -150,8 +149,8 @@ def test_held_phases_stay_and_the_rest_is_invariant():
     kernel = Beam(small_model(data), slice_cap=0.2)
 
     def held(*arguments):
-        state, info = sweep(*arguments, kernel._plan, WarmUp(held=True))
-        return state, info.moves["phases"]
+        state, stages, _ = sweep(*arguments, kernel.sweep, WarmUp(held=True))
+        return state, stages["phases"]
 
     result = verdict(kernel, data, subject=held, size=20_000)
     result.check("topics", *result.acceptance)
@@ -168,7 +167,7 @@ def test_sms_with_the_data_redrawn_between_sweeps(wide):
         )
 
         def observe(rng, states):
-            return draw_observations(rng, kernel._model, data, states)
+            return draw_observations(rng, kernel.sequence_model, data, states)
 
         found = verdict(kernel, data, size=10_000, repeats=8, test=geweke_test, observe=observe)
         found.check(*EVERYTHING, *found.acceptance)

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo.inference import Beam, Start, run_chains, split_merge_topics
-from gazezoo.inference._phase import topic_allocator, topic_split_merge
+from gazezoo.inference._moves import topic_allocator, topic_split_merge
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences

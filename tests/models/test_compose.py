@@ -27,7 +27,7 @@ from gazezoo.models import (
     Topics,
     compose,
 )
-from gazezoo.models._phase import sites
+from gazezoo.models._model import sites
 from support.own_models import EXAMPLES, Cycle, Prompted, Pupil
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
@@ -69,7 +69,7 @@ def test_the_density_of_phases_with_stages_is_negative_binomial():
     process = compose(like, phases=Cycle(2), speed=Observed()).phases
     phase = jnp.repeat(jnp.array([0, 1, 0]), np.array([4, 6, 4]))
     expected = stats.nbinom.logpmf([1, 3], 3, leave).sum() + stats.nbinom.logsf(0, 3, leave[0])
-    np.testing.assert_allclose(process._log_probability({"leave": leave}, phase, like), expected, rtol=1e-5)
+    np.testing.assert_allclose(process.log_probability({"leave": leave}, phase, like), expected, rtol=1e-5)
 
 
 def test_an_observed_column_is_scored_by_its_family_and_not_where_it_is_missing():
@@ -201,6 +201,6 @@ def test_missing_gaze_is_taken_only_on_request():
     with pytest.raises(InputError):
         Sequences.from_arrays(gaze)
     data = Sequences.from_arrays(gaze, allow_missing=True)
-    assert (data.num_steps, data.gaze_step.tolist()) == (3, [0, 2])
+    assert (data.num_steps, data.channel("gaze").step.tolist()) == (3, [0, 2])
     with pytest.raises(InputError, match="Use a Product"):
         PhaseHMM.for_data(data)

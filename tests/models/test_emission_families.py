@@ -33,9 +33,9 @@ from gazezoo.models import (
 )
 from gazezoo.models._families.autoregressive import Dynamics
 from gazezoo.models._families.poisson import Rates
-from gazezoo.models._phase import emissions
-from gazezoo.models.toolkit.families import describe_family
 from gazezoo.models._variables import Labels
+from gazezoo.models.toolkit import emissions
+from gazezoo.models.toolkit.families import describe_family
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 POINTS, LIGHT = RNG.normal(size=(2, 9, 2)).cumsum(1), RNG.normal(size=(2, 9, 1))

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special, stats
 
-from gazezoo.models import _paths
-from gazezoo.models._chains.messages import Evidence, Slice, at_start, filter_forward, sample_in_logs, with_start
+from gazezoo.models._chains.messages import at_start, filter_forward, sample_in_logs, with_start
+from gazezoo.models._chains.timeline import Timeline
+from gazezoo.models.toolkit import paths as _paths
 from gazezoo.models.toolkit.numerics import logsumexp
 from gazezoo.models.toolkit.paths import sample_paths
-from gazezoo.models._chains.timeline import Timeline
+from gazezoo.models.toolkit.slices import Evidence, Slice
 
 
 @jax.jit

@@ -9,8 +9,8 @@ from scipy.special import gammaln, multigammaln
 
 from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models._base import linalg
-from gazezoo.models.toolkit.dirichlet import EvenUrns
 from gazezoo.models._families.gaussian import Moments
+from gazezoo.models.toolkit.dirichlet import EvenUrns
 from gazezoo.models.toolkit.numerics import log_gamma_ratio, log_rise, log_rise_change
 from gazezoo.models.toolkit.random import invert_cdf
 

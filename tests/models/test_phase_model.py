@@ -181,11 +181,11 @@ def seated_one_by_one(state, data):
         urn(("phase", r), p, 0.7 + 0.5 * (r == p), 1.4 + 0.5 * (r >= 0))
     for i, (k, j, point) in enumerate(zip(labels.state, labels.component, data.gaze, strict=True)):
         r, base = (
-            labels.state[i - 1] if data._gaze_timeline.position[i] else -1,
+            labels.state[i - 1] if data.channel("gaze").timeline.position[i] else -1,
             np.exp(state.gaze.log_weights[k]),
         )
         urn(
-            ("state", labels.phase[data.gaze_step[i]], r),
+            ("state", labels.phase[data.channel("gaze").step[i]], r),
             k,
             1.5 * base + 0.7 * (r == k),
             1.5 + 0.7 * (r >= 0),
@@ -204,7 +204,7 @@ def seated_one_by_one(state, data):
             freedom + 1,
             scale + precision * share * np.outer(gap, gap),
         )
-    for step, topic, word in zip(data.phrase_step, labels.topic, data.words, strict=True):
+    for step, topic, word in zip(data.channel("words").step, labels.topic, data.words, strict=True):
         p, context = labels.phase[step], data.context[data.timeline.sequence[step]]
         urn(("topic", context, p), topic, 0.8 * np.exp(float(state.words.log_phase_weights[p, topic])), 0.8)
         urn(("word", topic), word, 0.5, 1.5)
@@ -262,7 +262,7 @@ def test_transition_counts_pass_over_steps_without_gaze(from_the_prior, phase, s
     for i, step in enumerate([0, 1, 2, 4, 5, 7, 8, 9]):
         expected[0, phase[step], 0 if i in (0, 5) else state[i - 1] + 1, state[i]] += 1
     np.testing.assert_array_equal(
-        model.states.counts(jnp.array(phase), jnp.array(state), data, 2, 4), expected
+        model.streams["gaze"].counts(jnp.array(phase), jnp.array(state), data, 2, 4), expected
     )
 
 

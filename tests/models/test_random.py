@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from gazezoo.models import _random as random
+from gazezoo.models.toolkit import random
 from gazezoo.models.toolkit.dirichlet import draw_rows, draw_tables, draw_weights, pool_empty_weights, widen
 
 KEY = jax.random.key(0)

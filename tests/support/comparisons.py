@@ -12,4 +12,4 @@ def require_same(ours, theirs, tolerance=1e-9):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
 
     assert ours.number == theirs.number
-    jax.tree.map(compare, *((one.sites, one._progress, one.draws) for one in (ours, theirs)))
+    jax.tree.map(compare, *((one.sites, one.progress, one.draws) for one in (ours, theirs)))

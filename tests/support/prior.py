@@ -3,15 +3,13 @@
 This shares no arithmetic with the library: rows are Polya urns, and Gaussians come from SciPy.
 """
 
-from dataclasses import replace
-
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp
 from scipy.stats import invwishart
 
-from gazezoo.models import ChainState, PhaseHMM
-from gazezoo.models._variables import Labels, SharedStates, SharedTopics
+from gazezoo.models import ChainState, Labels, PhaseHMM, SharedStates, SharedTopics
 
 ATOMS = 50  # Sticks beyond these weigh about exp(-50 / concentration).
 # The published concentrations give nearly trivial draws.
@@ -92,8 +90,8 @@ def _lumped(log_weights, atom, slot, capacity, finite):
 
 
 def concentration(model, learned, name, size):
-    block = model.topics if hasattr(model.topics, name) else model.states
-    return np.asarray(learned[name], float) if name in learned else np.full(size, getattr(block, name))
+    (own,) = (getattr(stream, name) for stream in model.streams.values() if hasattr(stream, name))
+    return np.asarray(learned[name], float) if name in learned else np.full(size, own)
 
 
 def _draw_phases(rng, model, data, size):
@@ -113,11 +111,11 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
     atoms, parts = (capacity.states, capacity.components) if finite else (ATOMS, ATOMS)
     log_weights = _log_sticks(rng, value("state_concentration"), (size, atoms), finite)
     rows, states, components, last = [], [], [], None
-    for step in np.asarray(data.gaze_step):
+    for step in np.asarray(data.channel("gaze").step):
         sequence = int(data.timeline.sequence[step])
         group, source = int(data.group[sequence]), states[-1] if sequence == last else np.full(size, -1)
         base = value("transition_concentration")[:, None] * np.exp(log_weights)
-        base += float(model.states.stickiness[group]) * (source[:, None] == np.arange(atoms))
+        base += float(model.streams["gaze"].state_stickiness[group]) * (source[:, None] == np.arange(atoms))
         row = (group * 10 + phase[:, step]) * 1000 + source
         state = _urn(rng, base, row, rows, states)
         # In the infinite model a new component gets a number that no earlier step can have used.
@@ -132,7 +130,13 @@ def _draw_states(rng, model, data, phase, value, capacity, finite):
     state, component = _slots(rng, atom, capacity.states, finite), np.stack(components, 1)
     if not finite:
         component = rng.random((size, capacity.components)).argsort(-1)[each[:, None], component]
-    prior = (np.asarray(x, float) for x in (model.emissions.centre_mean, model.emissions.centre_covariance))
+    prior = (
+        np.asarray(x, float)
+        for x in (
+            model.streams["gaze"].emissions.centre_mean,
+            model.streams["gaze"].emissions.centre_covariance,
+        )
+    )
     centres = rng.multivariate_normal(*prior, (size, capacity.states))
     weights = _lumped(log_weights, atom, state, capacity.states, finite)
     return state, component, SharedStates(jnp.asarray(weights), jnp.asarray(centres), capacity.components)
@@ -146,11 +150,11 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
     shapes = value("phase_topic_concentration")[:, None] * np.exp(log_weights)
     by_phase = _log_dirichlet(rng, np.repeat(shapes[:, None], model.num_phases, 1))
     rows, topics = [], []
-    for index, step in enumerate(np.asarray(data.phrase_step)):
-        if model.topics.context_topic_concentration is None:
+    for index, step in enumerate(np.asarray(data.channel("words").step)):
+        if model.streams["words"].context_topic_concentration is None:
             row, base = phase[:, step], shapes
         else:
-            own = data._phrase_context
+            own = data.channel("words").context
             context = data.context[data.timeline.sequence[step]] if own is None else own[index]
             row = int(context) * 10 + phase[:, step]
             base = value("context_topic_concentration")[:, None] * np.exp(by_phase[each, phase[:, step]])
@@ -166,24 +170,27 @@ def _draw_topics(rng, model, data, phase, value, capacity, finite):
 
 def draw_observations(rng, model, data, states):
     """Gaze and words for each of a batch of chain states."""
-    labels = Labels(*map(np.asarray, states.labels))
+    labels = jax.device_get(states.labels)
     size, each = len(labels.phase), np.arange(len(labels.phase))[:, None]
-    gaze, words = np.zeros((size, *data.gaze.shape)), []
-    if states.gaze is not None:
-        family, shape = model.emissions, gaze.shape
+    values, words = {}, []
+    if "gaze" in model.streams:
+        family, shape = model.streams["gaze"].emissions, (size, *data.gaze.shape)
         scale = np.asarray(family.component_scale, float)
         covariance = invwishart(family.degrees_of_freedom, scale).rvs(shape[:2], rng).reshape(*shape, -1)
         pair = labels.state * 1000 + labels.component
         first = (pair[:, :, None] == pair[:, None, :]).argmax(-1)
         factor = np.linalg.cholesky(covariance)[each, first]
         noise = rng.normal(size=shape)[each, first] / family.mean_precision**0.5 + rng.normal(size=shape)
-        gaze = np.asarray(states.gaze.centres)[each, labels.state] + (factor @ noise[..., None])[..., 0]
-    if states.words is not None:
+        values["gaze"] = (
+            np.asarray(states.gaze.centres)[each, labels.state] + (factor @ noise[..., None])[..., 0]
+        )
+    if "words" in model.streams:
         base = np.outer(concentration(model, states.concentrations, "word_concentration", size), np.ones(3))
-        topics = [labels.topic[:, phrase] for phrase in np.asarray(data.word_phrase)]
+        topics = [labels.topic[:, phrase] for phrase in np.asarray(data.channel("words").word_item)]
         for index, topic in enumerate(topics):
             words.append(_urn(rng, base, topic, topics[:index], words))
-    return jnp.asarray(gaze), jnp.asarray(np.reshape(words, (data.num_words, size)).T, jnp.int32)
+        values["words"] = np.array(words, np.int32).T
+    return {name: jnp.asarray(own) for name, own in values.items()}
 
 
 def draw_prior(rng, model, data, size, capacity, finite=False):
@@ -194,24 +201,21 @@ def draw_prior(rng, model, data, size, capacity, finite=False):
         return concentration(model, learned, name, size)
 
     phase = _draw_phases(rng, model, data, size)
-    state = component = topic = np.zeros((size, 0))
-    gaze = words = None
-    if model.num_features:
-        state, component, gaze = _draw_states(rng, model, data, phase, value, capacity, finite)
-    if model.has_words:
-        topic, words = _draw_topics(rng, model, data, phase, value, capacity, finite)
-    labels = Labels(*(jnp.asarray(x, jnp.int32) for x in (phase, state, component, topic)))
-    states = ChainState(labels, gaze, words, {name: jnp.asarray(x) for name, x in learned.items()}, finite)
-    return states, *draw_observations(rng, model, data, states)
+    labels, parts = {"phase": phase}, {}
+    given = rng, model, data, phase, value, capacity, finite
+    if "gaze" in model.streams:
+        labels["state"], labels["component"], parts["gaze"] = _draw_states(*given)
+    if "words" in model.streams:
+        labels["topic"], parts["words"] = _draw_topics(*given)
+    labels = Labels({name: jnp.asarray(own, jnp.int32) for name, own in labels.items()})
+    states = ChainState(labels, parts, {name: jnp.asarray(x) for name, x in learned.items()}, finite)
+    return states, draw_observations(rng, model, data, states)
 
 
 def urn_prior(model, data, capacity, finite=False):
     """The options that make the testing kit use these draws."""
+    capacity = model.capacity(capacity)
     return {
         "capacity": capacity,
         "prior": lambda rng, size: draw_prior(rng, model, data, size, capacity, finite),
     }
-
-
-def with_observations(data, gaze, words):
-    return replace(data, gaze=gaze, words=words)

@@ -21,7 +21,11 @@ def composed():
     data = Sequences.from_arrays(points, words, context=np.arange(5) % 2, columns={"pupil": pupil})
     phases = MarkovPhases(2, phase_stickiness=3.0, anchor_ends=False)
     gaze = States("diagonal", mixtures=False, num_states=2)
-    return compose(data, phases=phases, gaze=gaze, pupil=Observed()), data, {"kernel": "beam", "num_starts": 1}
+    return (
+        compose(data, phases=phases, gaze=gaze, pupil=Observed()),
+        data,
+        {"kernel": "beam", "num_starts": 1},
+    )
 
 
 def topics():

@@ -1,5 +1,7 @@
 """Every model of the zoo with the kernels that it offers, at settings that give telling draws."""
 
+from dataclasses import replace
+
 from gazezoo.inference import SMS, Beam, BlockedGibbs, SplitMerge
 from gazezoo.models import Capacity, DPMixture, HDPTopics, InfiniteHMM, NestedHMM, PhaseHMM, StickyHMM
 
@@ -36,3 +38,8 @@ def lively_model(kind, data, **changes):
     settings = _SETTINGS[kind]
     name = [name for name in settings if "concentration" in name][-1]
     return kind.for_data(data, **settings | changes, learn={name: (8, 8 / settings[name])})
+
+
+def with_family(model, family):
+    """The model with another emission family for its gaze, and nothing else changed."""
+    return replace(model, streams=model.streams | {"gaze": model.streams["gaze"].updated(emissions=family)})

@@ -60,10 +60,8 @@ def _update_mean_precision(
     A centre and a single component pin each other down, so with the centres held it would only creep.
     """
     shared, (shape, rate) = state.kept, stream.hyperpriors["mean_precision"]
-    statistics, sizes = (
-        stream.statistics(shared, state.labels, data),
-        stream.component_sizes(shared, state.labels, data),
-    )
+    statistics = stream.statistics(shared, state.labels, data)
+    sizes = stream.component_sizes(shared, state.labels, data)
     is_used, in_use = sizes > 0, sizes.any(-1)
     means = jax.vmap(jax.vmap(partial(stream.emissions.starting_centre, key)))(statistics)
     middle = (is_used[..., None] * means).sum(1) / jnp.maximum(is_used.sum(-1, keepdims=True), 1)

@@ -6,11 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
-from gazezoo.models import Labels, Sequences
-from gazezoo.models._streams.states.prior import StatePrior
-from gazezoo.models._streams.states.variables import StateParameters
+from gazezoo.models import Labels, LabelStep, Sequences
+from gazezoo.models._streams.states.prior import StateParameters, StatePrior
 from gazezoo.models.toolkit.metropolis import MoveInfo, take
 from gazezoo.models.toolkit.paths import sample_paths
 from gazezoo.models.toolkit.random import subkey
@@ -96,21 +95,12 @@ def _draw_components(
 
 
 def draw_labels(
-    stream: StatePrior,
-    key: PRNGKeyArray,
-    parameters: StateParameters,
-    labels: Labels,
-    phase: Array,
-    data: Sequences,
-    slice_cap: float,
+    stream: StatePrior, step: LabelStep, phase: Array, data: Sequences
 ) -> tuple[Labels, MoveInfo]:
     """Return the next states, drawn with the components summed out, and then the components."""
-    timeline, points, size = (
-        stream.channel(data).timeline,
-        stream.channel(data).items,
-        parameters.shared.max_states,
-    )
-    key = subkey(key, "states")
+    key, parameters, labels, slice_cap = step
+    timeline, points = stream.channel(data).timeline, stream.channel(data).items
+    key, size = subkey(key, "states"), parameters.shared.max_states
     component_cut, overflow = None, {}
     if stream.mixtures:
         current = parameters.log_component_weights[labels.state, labels.component]

@@ -1,4 +1,4 @@
-"""The prior of a stream of states: its settings, and the counts and urns in which its moves think."""
+"""The prior of a stream of states: its parameters, and the counts and urns in which its moves think."""
 
 import math
 from typing import Any
@@ -7,12 +7,44 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from gazezoo.models import AbstractStream, Channel, Labels, Sequences, SharedStates
+from gazezoo.models import AbstractStream, Channel, Labels, Sequences
 from gazezoo.models.toolkit import emissions
 from gazezoo.models.toolkit.dirichlet import Urns, with_no_rest
 from gazezoo.models.toolkit.numerics import log_rise
 
 TransitionCounts = Int[Array, "groups phases states+1 states"]
+
+
+class SharedStates(eqx.Module):
+    """What a chain keeps of a stream of states, which is what all phases share.
+
+    Attributes:
+        log_weights: Of each slot, and last of everything unoccupied.
+        centres: For each state, the mean of its components' prior, which is not the mean of the state.
+            They have size 0 for an emission family that has none.
+        max_components: The slots of each state.
+    """
+
+    log_weights: Float[Array, " states+1"]
+    centres: Float[Array, "states ..."]
+    max_components: int = eqx.field(static=True)
+
+    @property
+    def max_states(self) -> int:
+        return self.log_weights.shape[-1] - 1
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.max_states, self.max_components
+
+
+class StateParameters(eqx.Module):
+    shared: SharedStates
+    log_transitions: Float[Array, "groups phases states+1 states+1"]
+    """From the start (row 0) or a state (row k + 1), to a state or the rest (last column)."""
+    log_component_weights: Float[Array, "states components+1"]
+    components: Any
+    """The emission family's parameters, with states and components as the first two axes."""
 
 
 class StatePrior(AbstractStream):

@@ -6,7 +6,7 @@ import numpy as np
 
 from gazezoo.models import PartState, Sequences
 from gazezoo.models._streams.states.prior import StatePrior
-from gazezoo.models.toolkit.partitions import distinct, pairs, same
+from gazezoo.models.toolkit.clustering import distinct, pairs, same
 
 
 def summary_statistics(

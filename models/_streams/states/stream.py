@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from gazezoo.models import (
     Channel,
@@ -16,14 +16,15 @@ from gazezoo.models import (
     HiddenChain,
     InputError,
     Labels,
+    LabelStep,
     Level,
     PartState,
     Sequences,
     Start,
 )
 from gazezoo.models._streams.states import concentrations, labels, statistics
+from gazezoo.models._streams.states.prior import SharedStates, StateParameters
 from gazezoo.models._streams.states.settings import CONCENTRATIONS, FIXED_COMPONENTS, StateSettings
-from gazezoo.models._streams.states.variables import SharedStates, StateParameters
 from gazezoo.models.toolkit import clustering, dirichlet, emissions
 from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models.toolkit.distributions import dirichlet_around, even_dirichlet
@@ -190,15 +191,11 @@ class States(StateSettings):
     ) -> StateParameters:
         shared, own, size = state.kept, state.labels, state.kept.max_states
         counts = jnp.zeros((self.num_groups, self.num_phases, size + 1, size), jnp.int32)
-        sizes, found = (
-            jnp.zeros(shared.grid, jnp.int32),
-            emissions.no_statistics(self.emissions, self.num_features, shared.grid),
-        )
+        sizes = jnp.zeros(shared.grid, jnp.int32)
+        found = emissions.no_statistics(self.emissions, self.num_features, shared.grid)
         if posterior:
-            counts, sizes = (
-                self.counts(own.phase, own.state, data, size),
-                self.component_sizes(shared, own, data),
-            )
+            counts = self.counts(own.phase, own.state, data, size)
+            sizes = self.component_sizes(shared, own, data)
             found = self.statistics(shared, own, data)
         components = emissions.draw_components(
             subkey(key, "components"), self.emissions, found, shared.centres
@@ -212,10 +209,8 @@ class States(StateSettings):
         shared, own = state.kept, state.labels
         counts = tables = self.counts(own.phase, own.state, data, shared.max_states)
         if self.is_open:
-            base, most = (
-                jnp.exp(shared.log_weights[:-1]) * self.transition_concentration,
-                self.channel(data).items.size,
-            )
+            base = jnp.exp(shared.log_weights[:-1]) * self.transition_concentration
+            most = self.channel(data).items.size
             tables = dirichlet.draw_tables(subkey(key, "tables"), counts, base, self.bias(len(base)), most)
         log_weights = self._draw_weights(key, tables.sum((0, 1, 2)), state.finite)
         sizes, found = self.component_sizes(shared, own, data), self.statistics(shared, own, data)
@@ -273,19 +268,11 @@ class States(StateSettings):
         transitions = channel.timeline.source_row(labels.state) * size + labels.state
         return channel.step, transitions, np.arange((size + 1) * size) // size
 
-    def phase_evidence(
-        self,
-        key: PRNGKeyArray,
-        parameters: StateParameters,
-        labels: Labels,
-        data: Sequences,
-        slice_cap: float,
-    ) -> Float[Array, "steps phases"]:
-        timeline = self.channel(data).timeline
+    def phase_evidence(self, step: LabelStep, data: Sequences) -> Float[Array, "steps phases"]:
+        timeline, state = self.channel(data).timeline, step.labels.state
         group = data.group[timeline.sequence] if self.num_groups > 1 else jnp.zeros_like(timeline.sequence)
-        return self.by_step(
-            parameters.log_transitions[group, :, timeline.source_row(labels.state), labels.state], data
-        )
+        table = step.parameters.log_transitions
+        return self.by_step(table[group, :, timeline.source_row(state), state], data)
 
     draw_labels = labels.draw_labels
 
@@ -293,10 +280,8 @@ class States(StateSettings):
         self, key: PRNGKeyArray, parameters: StateParameters, given: Labels, data: Sequences
     ) -> Labels:
         timeline, size = self.channel(data).timeline, parameters.shared.max_states
-        table, unknown = (
-            parameters.log_transitions.reshape(-1, size + 1, size + 1),
-            jnp.full(timeline.size, -1, jnp.int32),
-        )
+        table = parameters.log_transitions.reshape(-1, size + 1, size + 1)
+        unknown = jnp.full(timeline.size, -1, jnp.int32)
 
         def step(state: Array, here: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
             is_first, regime, uniform_draw, known = here
@@ -315,16 +300,11 @@ class States(StateSettings):
         )
 
     def simulate_channel(
-        self,
-        key: PRNGKeyArray,
-        parameters: StateParameters,
-        labels: Labels,
-        data: Sequences,
-        keep: Bool[Array, " items"] | None = None,
+        self, key: PRNGKeyArray, parameters: StateParameters, labels: Labels, data: Sequences, known: int = 0
     ) -> Channel:
         chosen = jax.tree.map(lambda x: jnp.asarray(x)[labels.state, labels.component], parameters.components)
         return emissions.draw_points(
-            subkey(key, "gaze"), self.emissions, chosen, self.channel(data), data, keep
+            subkey(key, "gaze"), self.emissions, chosen, self.channel(data), data, known
         )
 
     def _score(

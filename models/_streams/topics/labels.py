@@ -1,17 +1,17 @@
-"""The conditional of the topics, and their evidence on the phases, given the parameters."""
+"""The topics given the parameters: their conditional, and what is left when they are summed out."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jax import lax
+from jaxtyping import Array, Float, Int
 
-from gazezoo.models import Labels, Sequences
-from gazezoo.models._streams.topics.prior import TopicPrior
-from gazezoo.models._streams.topics.variables import TopicParameters
+from gazezoo.models import Labels, LabelStep, Sequences
+from gazezoo.models._streams.topics.prior import TopicParameters, TopicPrior
 from gazezoo.models.toolkit.metropolis import MoveInfo
-from gazezoo.models.toolkit.numerics import map_in_pieces
+from gazezoo.models.toolkit.numerics import logsumexp, map_in_pieces
 from gazezoo.models.toolkit.random import invert_cdf, subkey
 from gazezoo.models.toolkit.slices import Slice, overflows, slice_under, weigh
 
@@ -28,9 +28,8 @@ class _Topics(NamedTuple):
     """The context, the row of `fits` and the height of the slice."""
 
     @classmethod
-    def of(
-        cls, stream: TopicPrior, words: TopicParameters, cut: Slice | None, cap: float, data: Sequences
-    ) -> "_Topics":
+    def of(cls, stream: TopicPrior, step: LabelStep, cut: Slice | None, data: Sequences) -> "_Topics":
+        words, cap = step.parameters, step.slice_cap
         table, height = words.log_topic_weights[..., :-1], None if cut is None else cut.log_height
         channel, context = stream.channel(data), stream.phrase_context(data)
         if channel.size != len(channel.values):
@@ -69,48 +68,79 @@ class _Topics(NamedTuple):
         return map_in_pieces(one, uniform_draw, phase, *self.phrases)
 
 
-def _slice(
-    stream: TopicPrior,
-    key: PRNGKeyArray,
-    parameters: TopicParameters,
-    labels: Labels,
-    data: Sequences,
-    cap: float,
-) -> Slice | None:
-    channel = stream.channel(data)
-    current = parameters.log_topic_weights[
-        stream.phrase_context(data), labels.phase[channel.step], labels.topic
-    ]
-    return slice_under(
-        channel.items, current, channel.timeline.uniform(subkey(subkey(key, "phases"), "slice")), cap
-    )
+def _slice(stream: TopicPrior, step: LabelStep, data: Sequences) -> Slice | None:
+    channel, table = stream.channel(data), step.parameters.log_topic_weights
+    current = table[stream.phrase_context(data), step.labels.phase[channel.step], step.labels.topic]
+    uniform_draw = channel.timeline.uniform(subkey(subkey(step.key, "phases"), "slice"))
+    return slice_under(channel.items, current, uniform_draw, step.slice_cap)
 
 
-def phase_evidence(
-    stream: TopicPrior,
-    key: PRNGKeyArray,
-    parameters: TopicParameters,
-    labels: Labels,
-    data: Sequences,
-    slice_cap: float,
-) -> Float[Array, "steps phases"]:
+def phase_evidence(stream: TopicPrior, step: LabelStep, data: Sequences) -> Float[Array, "steps phases"]:
     """Return it with the topics summed out. A topic all but dictates its phase, which would hardly move."""
-    cut = _slice(stream, key, parameters, labels, data, slice_cap)
-    return stream.by_step(_Topics.of(stream, parameters, cut, slice_cap, data).log_evidence(), data)
+    return stream.by_step(_Topics.of(stream, step, _slice(stream, step, data), data).log_evidence(), data)
 
 
 def draw_labels(
-    stream: TopicPrior,
-    key: PRNGKeyArray,
-    parameters: TopicParameters,
-    labels: Labels,
-    phase: Array,
-    data: Sequences,
-    slice_cap: float,
+    stream: TopicPrior, step: LabelStep, phase: Array, data: Sequences
 ) -> tuple[Labels, MoveInfo]:
     """Return the next topics, given the new phases and under the slices that those were drawn with."""
-    channel, cut = stream.channel(data), _slice(stream, key, parameters, labels, data, slice_cap)
-    uniform_draw = channel.timeline.uniform(subkey(subkey(key, "phases"), "topic"))
-    topic = _Topics.of(stream, parameters, cut, slice_cap, data).draw(uniform_draw, phase[channel.step])
-    log_rest = parameters.log_topic_weights[..., -1].max(-1)[stream.phrase_context(data)]
-    return labels._replace(topic=topic), stream.info(topic=overflows(channel.items, cut, log_rest))
+    channel, cut = stream.channel(data), _slice(stream, step, data)
+    uniform_draw = channel.timeline.uniform(subkey(subkey(step.key, "phases"), "topic"))
+    topic = _Topics.of(stream, step, cut, data).draw(uniform_draw, phase[channel.step])
+    log_rest = step.parameters.log_topic_weights[..., -1].max(-1)[stream.phrase_context(data)]
+    return step.labels._replace(topic=topic), stream.info(topic=overflows(channel.items, cut, log_rest))
+
+
+def _fits(
+    stream: TopicPrior, parameters: TopicParameters, data: Sequences
+) -> Float[Array, "phrases topics+1"]:
+    """Return each phrase's log probability in each topic, and last in one that is integrated over its prior."""
+    channel, concentration = stream.channel(data), stream.word_concentration
+    order = jnp.lexsort((channel.words, channel.word_item))
+    word, phrase, index = channel.words[order], channel.word_item[order], jnp.arange(len(order))
+    new_phrase = jnp.diff(phrase, prepend=-1) != 0
+    new_word = new_phrase | (jnp.diff(word, prepend=-1) != 0)
+    earlier, repeats = (index - lax.cummax(jnp.where(new, index, 0)) for new in (new_phrase, new_word))
+    terms = jnp.log((concentration + repeats) / (stream.vocabulary_size * concentration + earlier))
+    of_new_topic = jax.ops.segment_sum(terms, phrase, channel.size, indices_are_sorted=True)
+    return jnp.column_stack([stream.phrase_fits(parameters, data), of_new_topic])
+
+
+def _terms(
+    stream: TopicPrior, parameters: TopicParameters, data: Sequences
+) -> Float[Array, "phrases phases topics+1"]:
+    return (
+        parameters.log_topic_weights[stream.phrase_context(data)] + _fits(stream, parameters, data)[:, None]
+    )
+
+
+def log_evidence(
+    stream: TopicPrior, parameters: TopicParameters, data: Sequences, new: bool = False
+) -> Float[Array, "steps phases"]:
+    """Return that of each step. A new document's phrases are predicted from the earlier ones' topics."""
+    if not (new and stream.documents):
+        return stream.by_step(logsumexp(_terms(stream, parameters, data)), data)
+    base = jnp.exp(parameters.shared.log_weights) * stream.context_topic_concentration
+
+    def read(urn: Array, here: tuple[Array, Array]) -> tuple[Array, Array]:
+        urn = jnp.where(here[0], base, urn)
+        terms = jnp.log(urn / urn.sum()) + here[1]
+        return urn + jax.nn.softmax(terms), logsumexp(terms)
+
+    _, scores = lax.scan(
+        read, base, (stream.channel(data).timeline.is_first, _fits(stream, parameters, data))
+    )
+    return stream.by_step(scores[:, None], data)
+
+
+def decode(
+    stream: TopicPrior,
+    parameters: TopicParameters,
+    phases: Float[Array, "steps phases"],
+    chain: Array | None,
+    data: Sequences,
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return the best topic given each phrase's likeliest phase, and the topics' probabilities."""
+    terms, phases = _terms(stream, parameters, data), phases[stream.channel(data).step]
+    topic = terms[jnp.arange(len(terms)), phases.argmax(-1), :-1].argmax(-1).astype(jnp.int32)
+    return {"topic": topic}, {"topic": (phases[..., None] * jax.nn.softmax(terms)).sum(1)[:, :-1]}

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from gazezoo.models import (
     Channel,
@@ -21,9 +21,8 @@ from gazezoo.models import (
     Sequences,
     Start,
 )
-from gazezoo.models._streams.topics import labels, scoring, statistics
-from gazezoo.models._streams.topics.prior import TopicPrior
-from gazezoo.models._streams.topics.variables import SharedTopics, TopicParameters
+from gazezoo.models._streams.topics import labels, statistics
+from gazezoo.models._streams.topics.prior import SharedTopics, TopicParameters, TopicPrior
 from gazezoo.models.toolkit import clustering, dirichlet
 from gazezoo.models.toolkit.checks import is_traced, require_choice
 from gazezoo.models.toolkit.concentrations import SHORT_STEPS, usual_priors, walk_concentrations
@@ -227,10 +226,8 @@ class Topics(TopicPrior):
         counts = jnp.zeros((self.num_rows(data), self.num_phases, size), jnp.int32)
         word_counts = jnp.zeros((size, self.vocabulary_size), jnp.int32)
         if posterior:
-            counts, word_counts = (
-                self.counts(state.labels, data, size),
-                self.word_counts(state.labels, data, size),
-            )
+            counts = self.counts(state.labels, data, size)
+            word_counts = self.word_counts(state.labels, data, size)
         if not self.has_both_levels:
             shared = self.with_phase_weights(key, shared.log_weights, counts[-1])
         return self._below(key, shared, counts, word_counts)
@@ -275,10 +272,8 @@ class Topics(TopicPrior):
         self, key: PRNGKeyArray, state: PartState, data: Sequences, steps: int
     ) -> tuple[SharedTopics, dict[str, Array], MoveInfo]:
         shared, size = state.kept, state.kept.max_topics
-        counts, word_counts = (
-            self.counts(state.labels, data, size),
-            self.word_counts(state.labels, data, size),
-        )
+        counts = self.counts(state.labels, data, size)
+        word_counts = self.word_counts(state.labels, data, size)
         loose = {
             "topic_concentration": lambda at: dirichlet.log_weights_prior(
                 shared.log_weights, at.topic_concentration, state.finite
@@ -337,7 +332,7 @@ class Topics(TopicPrior):
         return channel.step[channel.word_item], channel.words, np.zeros(self.vocabulary_size, int)
 
     phase_evidence, draw_labels = labels.phase_evidence, labels.draw_labels
-    log_evidence, decode = scoring.log_evidence, scoring.decode
+    log_evidence, decode = labels.log_evidence, labels.decode
 
     def simulate_labels(
         self, key: PRNGKeyArray, parameters: TopicParameters, given: Labels, data: Sequences
@@ -349,12 +344,7 @@ class Topics(TopicPrior):
         return given._replace(topic=jnp.where((known := given.get("topic", -1)) < 0, drawn, known))
 
     def simulate_channel(
-        self,
-        key: PRNGKeyArray,
-        parameters: TopicParameters,
-        labels: Labels,
-        data: Sequences,
-        keep: Bool[Array, " items"] | None = None,
+        self, key: PRNGKeyArray, parameters: TopicParameters, labels: Labels, data: Sequences, known: int = 0
     ) -> Channel:
         channel, running = self.channel(data), jnp.cumsum(jnp.exp(parameters.log_words), -1)
         uniform_draw = uniform(subkey(key, "words"), channel.words.shape)

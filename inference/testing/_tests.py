@@ -1,16 +1,50 @@
-"""Tests that begin at exact posterior draws, and compare each with what the kernel makes of it."""
+"""The tests of a sampler. Each begins at exact draws from the joint distribution of states and data."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
-from gazezoo.inference.testing._functions import Simulate
+import numpy as np
+from numpyro.infer.mcmc import MCMCKernel
+
+from gazezoo.inference._kernels.kernel import PhaseKernel
+from gazezoo.inference.testing._functions import FunctionHarness, Simulate
 from gazezoo.inference.testing._harness import Harness, Pairs, Statistics
-from gazezoo.inference.testing._subjects import Subject, harness_for
+from gazezoo.inference.testing._numpyro_kernel import NumPyroHarness
 from gazezoo.inference.testing._verdict import Verdict, difference, paired_score, resolution
 from gazezoo.inference.testing._zoo import Observe, Prior, ZooHarness
 from gazezoo.models import Capacity, InputError, SequenceModel, Sequences
 from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.metropolis import take
+
+Subject: TypeAlias = MCMCKernel | Callable[..., Any]
+
+
+def _refuse(reason: str, **unused: Any) -> None:
+    if given := [name for name, value in unused.items() if value is not None]:
+        raise InputError(f"{reason}. Leave out {' and '.join(given)}.")
+
+
+def harness_for(
+    subject: Subject,
+    model: Any,
+    like: Any,
+    simulate: Simulate | None,
+    capacity: Capacity | None,
+    prior: Prior | None,
+    statistics: Statistics | None,
+    seed: int,
+) -> Harness:
+    if simulate is not None:
+        harness = FunctionHarness(subject, simulate, statistics, seed)
+        _refuse("simulate draws the states and data", model=model, like=like, capacity=capacity, prior=prior)
+        return harness
+    if isinstance(subject, PhaseKernel) and subject.sequence_model is not None:
+        model = subject.sequence_model if model is None else model
+    elif isinstance(subject, MCMCKernel):
+        _refuse("A NumPyro model draws its own states and data", capacity=capacity, prior=prior)
+        return NumPyroHarness(subject, model, like, statistics, seed)
+    return ZooHarness(subject, model, like, capacity, prior, statistics, seed)
 
 
 def _compare(harness: Harness, size: int, move: Callable[[Pairs], Pairs]) -> Verdict:
@@ -111,3 +145,53 @@ def geweke_test(
         return pairs
 
     return _compare(harness, num_chains, move)
+
+
+def calibration_test(
+    kernel: Subject,
+    model: SequenceModel | Callable[..., Any] | None = None,
+    like: Any = None,
+    *,
+    simulate: Simulate | None = None,
+    num_chains: int = 1000,
+    num_warmup: int = 60,
+    num_draws: int = 3,
+    thinning: int = 30,
+    capacity: Capacity | None = None,
+    statistics: Statistics | None = None,
+    prior: Prior | None = None,
+    seed: int = 0,
+) -> Verdict:
+    """Whether chains that begin elsewhere reach the posterior (Talts et al. 2018).
+
+    Each chain gets data simulated from a true state, and starts at an unrelated draw from the
+    prior. The truth's rank among the chain's draws is then uniform, for every statistic. Each has
+    two scores: the `rank`, which finds a bias, and the `spread`, which finds draws that are too
+    narrow or too wide.
+
+    Unlike `invariance_test`, this fails a kernel that is valid but cannot reach everything, and one
+    that has not forgotten its start within `num_warmup` steps, or its last draw within `thinning`.
+    The other arguments are that test's.
+    """
+    for name, value in (("num_warmup", num_warmup), ("num_draws", num_draws), ("thinning", thinning)):
+        require_count(name, value)
+    harness = harness_for(kernel, model, like, simulate, capacity, prior, statistics, seed)
+    truth, starts = harness.draw(num_chains), harness.draw(num_chains)
+    if truth.size != starts.size:  # Some fell beyond the arrays.
+        truth, starts = (take(pairs, slice(min(truth.size, starts.size))) for pairs in (truth, starts))
+    pairs, true_values = truth._replace(states=starts.states), harness.measure(truth)
+    first, draws = harness.measure(pairs), []
+    for steps in (num_warmup, *[thinning] * (num_draws - 1)):
+        pairs = harness.advance(pairs, steps)
+        draws.append(harness.measure(pairs))
+
+    scores = {}
+    for name, true in true_values.items():
+        gaps = difference(np.stack([draw[name] for draw in draws]), true)
+        if gaps.any():
+            # Ties are broken at random, which makes the rank continuous and uniform on (-1, 1).
+            rank = (gaps < 0).sum(0) + harness.rng.random(truth.size) * ((gaps == 0).sum(0) + 1)
+            rank = np.where(np.isnan(gaps).any(0), np.nan, 2 * rank / (num_draws + 1) - 1)
+            scores[f"{name}: rank"] = float(rank.mean() * (3 * truth.size) ** 0.5)
+            scores[f"{name}: spread"] = float((1.5 * rank**2 - 0.5).mean() * (5 * truth.size) ** 0.5)
+    return harness.verdict(scores, {name: difference(draws[-1][name], x) for name, x in first.items()})

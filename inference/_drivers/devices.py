@@ -1,10 +1,16 @@
-"""Where the fits that need float64 run."""
+"""What a process may run on: its cores, and the devices that have float64."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import jax
+
+
+def num_cores() -> int:
+    """Those that this process may use, which under a scheduler are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def float64_devices() -> list[Any]:
