@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
 from gazezoo._fit.diagnostics import _collapsed_components
+from gazezoo._fit.kinds import topic_kinds
 from gazezoo._fit.labelling import Labeller
 from gazezoo._fit.tables import build_tables
 
@@ -28,7 +29,9 @@ def each_chain(fit):
     """The tables of the training trials at each chain's last draw."""
     none = np.zeros(fit.data.num_sequences, bool)
     for *_, last in fit._run.draws:
-        yield build_tables(Labeller(fit.model, fit.data, [last], 0), fit.data._tables, none, None), last
+        labeller = Labeller(fit.model, fit.data, [last], 0)
+        recurrence = {kind: np.ones(labeller.reference[kind].max()) for kind in topic_kinds(fit.model)}
+        yield build_tables(labeller, fit.data._tables, none, None, recurrence), last
 
 
 def show(**figures):
@@ -75,7 +78,7 @@ def readers(folder, fit):
                 (named.filter(kind=name)["named"] == name).mean()
                 for name in ("forward", "regression", "sweep")
             ],
-            collapsed=_collapsed_components(draw, fit.data),
+            collapsed=_collapsed_components(draw.labels, fit.data.gaze),
             above_mixture=gain,
         )
 

@@ -45,7 +45,9 @@ class _Equation25(Gaussian):
 
 def planted():
     model, like = tiny_model()
-    wrong = replace(model, emissions=_Equation25(*jax.tree.leaves(model.streams["gaze"].emissions)))
+    gaze = model.streams["gaze"]
+    gaze = gaze.updated(emissions=_Equation25(*jax.tree.leaves(gaze.emissions)))
+    wrong = replace(model, streams=model.streams | {"gaze": gaze})
     print("This sampler has a planted error, and must fail.")
     assert _verdict(BlockedGibbs(wrong, capacity=WEAK_LIMIT), model, like).worst > 4.5
 

@@ -12,12 +12,12 @@ import gazezoo
 from gazezoo import GazezooWarning, InputError
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.diagnostics import warn_of_outliers
-from gazezoo._fit.quantities import _Features, _named_leaves
 from gazezoo.features import align
 from gazezoo.features._study import encoding_of, hold_out
 from gazezoo.models import DPMixture, Observed, PhaseHMM, Sequences, StickyHMM, compose
 from gazezoo.models._base.outliers import find_outliers
 from gazezoo.models._families.autoregressive import Dynamics
+from gazezoo.models.toolkit.families import family_estimates
 
 # The shapes are those of test_fit.py, so that one compiled sampler serves both.
 pytestmark = pytest.mark.xdist_group("any fit")
@@ -57,8 +57,8 @@ def test_frames_in_different_orders_are_matched_by_name(frame):
     given = frames(X, frame, ("xy", "yx"))
     for data in (as_sequences(given, StickyHMM), Sequences.from_arrays(given)):
         np.testing.assert_allclose(data.gaze, X.reshape(-1, 2), 1e-6)
-        assert data.feature_names == {"gaze": ("x", "y")}
-        assert hold_out(data, 0.5, "trial", 0)[0].feature_names == data.feature_names
+        assert data.channels["gaze"].names == ("x", "y")
+        assert hold_out(data, 0.5, "trial", 0)[0].channels["gaze"].names == ("x", "y")
     fitted = Sequences.from_arrays(columns={"hand": given})
     new = Sequences.from_arrays(X).with_columns(hand=frames(X, frame, ("yx",)))
     np.testing.assert_array_equal(
@@ -156,7 +156,9 @@ def test_every_default_prior_resists_outliers(emissions, value, steps):
     if emissions == "poisson" and np.ndim(value):
         value, steps = value[:1].round(), steps[:1]
     ours, theirs = (
-        jax.tree.leaves(StickyHMM.for_data(Sequences.from_arrays(points), emissions=emissions).emissions)
+        jax.tree.leaves(
+            StickyHMM.for_data(Sequences.from_arrays(points), emissions=emissions).streams["gaze"].emissions
+        )
         for points in (spoilt(clean, value, steps, (0, 1)), clean)
     )
     for found, expected in zip(ours, theirs, strict=True):
@@ -246,12 +248,13 @@ def test_only_what_describes_a_location_is_measured_from_an_origin():
     points = np.dstack([X + 1e8, 1e8 + 1e3 * COUNTS])
     parts = {"a": ("autoregressive", [0]), "b": ("student-t", [1]), "c": ("poisson", [2, 3])}
     data = as_sequences(points, StickyHMM, settings={"emissions": parts})
-    np.testing.assert_allclose(data.origin, [1e8, 1e8, 0, 0], atol=5)
-    family, ones = StickyHMM.for_data(data, emissions=parts).emissions, np.ones((1, 1))
+    channel = data.channels["gaze"]
+    np.testing.assert_allclose(channel.origin, [1e8, 1e8, 0, 0], atol=5)
+    family, ones = StickyHMM.for_data(data, emissions=parts).streams["gaze"].emissions, np.ones((1, 1))
     drawn = {"a": Dynamics(0.75 * ones[None], ones, ones[None]), "b": {"loc": ones, "scale": ones}}
-    found = {x.name: x.values.item() for x in _named_leaves(family, drawn, _Features.of(data, "gaze"))}
-    expected = {"a.coefficients": 0.75, "a.intercept": 1 + data.origin[0] / 4, "a.covariance": 1}
-    assert found == pytest.approx(expected | {"b.loc": 1 + data.origin[1], "b.scale": 1}, 1e-12)
+    found = {x.name: x.values.item() for x in family_estimates(family, drawn, channel)}
+    expected = {"a.coefficients": 0.75, "a.intercept": 1 + channel.origin[0] / 4, "a.covariance": 1}
+    assert found == pytest.approx(expected | {"b.loc": 1 + channel.origin[1], "b.scale": 1}, 1e-12)
 
 
 @pytest.mark.parametrize(

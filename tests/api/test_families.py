@@ -1,7 +1,6 @@
 """Areas of interest, the diagonal Gaussian and a user's own family, from the command to the saved run."""
 
 import json
-from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -17,14 +16,14 @@ from typer.testing import CliRunner
 import gazezoo
 from gazezoo import InputError
 from gazezoo._cli.main import app
-from gazezoo._fit import diagnostics, storage
+from gazezoo._fit import diagnostics
 from gazezoo._phases import checks, defaults, scores
 from gazezoo._report import phases_report
 from gazezoo.features import align
-from gazezoo.inference import Draw
-from gazezoo.models import Categorical, Family, PhaseHMM, Sequences, StickyHMM
+from gazezoo.inference import SMS, Beam
+from gazezoo.inference._kernels.samplers import default_kernel
+from gazezoo.models import Categorical, Family, Labels, PhaseHMM, Sequences, StickyHMM
 from gazezoo.models._families.diagonal import DiagonalComponent
-from gazezoo.models._variables import Labels
 from support.areas import AREAS, simulate
 from support.saved_runs import saved_areas
 
@@ -116,14 +115,14 @@ def test_a_mistake_is_named_before_any_sampling(phases, tmp_path, arguments, con
 
 def test_the_sampler_and_the_structure_follow_each_other():
     data = align(FIXATIONS, aois=AREAS)
-    assert defaults.sampler_and_settings(data, None, "default", None) == (
-        "sms",
-        {"emissions": "categorical", "num_categories": 5},
-    )
-    assert defaults.sampler_and_settings(data, "beam", "default", None)[1]["component_concentration"] is None
+    settings = defaults.suited_settings(data, None, {})
+    assert settings == {"emissions": "categorical", "num_categories": 5}
+    assert default_kernel(PhaseHMM.for_data(data, **settings)) is SMS
+    assert defaults.suited_settings(data, "beam", {})["component_concentration"] is None
     given = {"component_concentration": None, "state_stickiness": 2, "emissions": Categorical(5, 0.7)}
-    sampler, settings = defaults.sampler_and_settings(data, None, "default", given)
-    assert (sampler, settings["state_stickiness"], settings["category_concentration"]) == ("beam", 2, 0.7)
+    settings = defaults.suited_settings(data, None, given)
+    assert default_kernel(PhaseHMM.for_data(data, **settings)) is Beam
+    assert (settings["state_stickiness"], settings["category_concentration"]) == (2, 0.7)
     assert settings["emissions"] == "categorical"
 
 
@@ -142,16 +141,18 @@ def test_simulated_areas_are_as_common_as_the_recorded_ones():
 
 
 def test_a_diagonal_component_is_stored_as_one_and_cannot_collapse_onto_a_slope():
-    component = DiagonalComponent(np.zeros((2, 2, 2)), np.ones((2, 2, 2)))
-    assert type(storage._unpack_components(storage._pack_components(component), None)) is DiagonalComponent
-    points = np.random.default_rng(0).normal(size=(1, 90, 1)) * [1, 2]
-    draw, data = (
-        Draw(None, Labels(None, np.arange(90) // 30, np.zeros(90, int), None)),
-        Sequences.from_arrays(points),
-    )
-    assert [diagnostics._collapsed_components(draw, data, diagonal) for diagonal in (False, True)] == [3, 0]
-    points[0, :30, 1] = 1
-    assert diagnostics._collapsed_components(draw, replace(data, gaze=points[0]), True) == 1
+    data = Sequences.from_arrays(np.random.default_rng(0).normal(size=(1, 90, 1)) * [1, 2])
+    model = StickyHMM.for_data(data, emissions="diagonal")
+    drawn = jax.eval_shape(lambda: model.simulate(jax.random.key(0), data).parameters.gaze)
+    stream, points = model.streams["gaze"], np.array(data.gaze)
+    assert type(stream.unpack(stream.pack(drawn)).components) is DiagonalComponent
+    labels = Labels(state=np.arange(90) // 30, component=np.zeros(90, int))
+    assert [diagnostics._collapsed_components(labels, points, diagonal) for diagonal in (False, True)] == [
+        3,
+        0,
+    ]
+    points[:30, 1] = 1
+    assert diagnostics._collapsed_components(labels, points, True) == 1
 
 
 def test_a_users_family_is_refused_a_checkpoint_before_it_is_sampled(tmp_path):
@@ -210,8 +211,8 @@ def test_for_data_makes_the_model_that_fit_phases_uses(options):
         5,
     )
     assert model.streams["gaze"].transition_concentration == (1 if options else 1 / 16)
-    settings = defaults.sampler_and_settings(data, None, "default", None)[1]
+    settings = defaults.suited_settings(data, None, {})
     assert eqx.tree_equal(model, PhaseHMM.for_data(data, **settings))
-    assert type(StickyHMM.for_data(data).emissions) is Categorical
+    assert type(StickyHMM.for_data(data).streams["gaze"].emissions) is Categorical
     with pytest.raises(InputError, match="Areas of interest need categorical emissions, not gaussian"):
         PhaseHMM.for_data(data, emissions="gaussian")

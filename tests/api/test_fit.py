@@ -36,6 +36,7 @@ from gazezoo.models import (
     Capacity,
     DPMixture,
     HDPTopics,
+    Labels,
     MarkovPhases,
     NestedHMM,
     PhaseHMM,
@@ -46,8 +47,6 @@ from gazezoo.models import (
     Stream,
     compose,
 )
-from gazezoo.models._phase import predictive
-from gazezoo.models._variables import Labels
 from support import saved_runs
 from support.families import Poisson
 
@@ -97,13 +96,15 @@ def test_an_array_becomes_labels_and_the_means_are_the_states_own(fit):
 
 
 def test_the_labels_are_the_most_typical_of_the_chains_that_are_not_stuck():
-    truth, none = STATE.ravel(), np.zeros(0, int)
+    truth = STATE.ravel()
     spare, merged = np.where(np.arange(truth.size) < 30, 3, truth), truth.clip(max=1)
 
     def chosen(choose, *chains):
         """Each chain has its labels, and a score about which its draws vary by 5."""
-        draws = [[Draw(None, Labels(0 * truth, state, 0 * truth, none))] * 3 for state, _ in chains]
-        return choose(draws, np.add.outer([score for _, score in chains], [[-5.0], [0], [5]])).chain
+        draws = [[Draw(None, Labels(state=state))] * 3 for state, _ in chains]
+        return choose(
+            draws, np.add.outer([score for _, score in chains], [[-5.0], [0], [5]]), ["state"]
+        ).chain
 
     overfitted = (spare, 8), (truth, 0), (truth, 0)
     assert chosen(best_scoring, *overfitted) == 0
@@ -112,10 +113,10 @@ def test_the_labels_are_the_most_typical_of_the_chains_that_are_not_stuck():
 
 
 def test_a_spare_state_of_one_step_is_seen_in_long_data():
-    truth, none = np.arange(200_000) % 3, np.zeros(0, int)
+    truth = np.arange(200_000) % 3
     states = [np.where(np.arange(truth.size) == step, 3, truth) for step in (1, 2, -1, 4)]
-    draws = [Draw(None, Labels(0 * truth, state, 0 * truth, none)) for state in states]
-    assert most_typical([draws], np.array([[[2.0], [3], [1], [2]]])).draws == [2]
+    draws = [Draw(None, Labels(state=state)) for state in states]
+    assert most_typical([draws], np.array([[[2.0], [3], [1], [2]]]), ["state"]).draws == [2]
 
 
 def test_the_intervals_hold_what_the_true_labels_give(fit):
@@ -170,7 +171,7 @@ def test_a_forecast_begins_in_the_last_state_and_forgets_it(fit):
 def test_the_last_phase_and_state_are_those_of_a_plain_filter():
     fit = saved_runs.without_words(saved_runs.saved("phases"))
     parameters, history = fit._labeller.draw.parameters, Sequences.from_arrays([fit.data.gaze[:6]])
-    evidence = np.asarray(predictive._evidence(fit.model, parameters, history)[1])
+    evidence = np.asarray(fit.model.streams["gaze"].log_evidence(parameters.gaze, history).log_evidence)
     phases, states = map(
         np.asarray,
         (parameters.parts["phases"]["log_transitions"], parameters.gaze.log_transitions[0, ..., :-1]),
@@ -179,7 +180,7 @@ def test_the_last_phase_and_state_are_those_of_a_plain_filter():
     for step in evidence[1:]:
         waiting = logsumexp(message[:, None] + phases[1:, :, None], 0)
         message = logsumexp(waiting[..., None] + states[:, 1:], 1) + step
-    found = jax.jit(_last_step)(fit.model, parameters, history)
+    found = jax.jit(partial(_last_step, of="gaze"))(fit.model, parameters, history)
     np.testing.assert_allclose(jax.nn.softmax(found, None), np.exp(message - logsumexp(message)), atol=1e-4)
 
 
@@ -207,7 +208,7 @@ def test_a_saved_fit_opens_without_its_model_and_reports_what_was_shown(fit, tmp
     assert judge(fit).heading in (tmp_path / "report.html").read_text()
     with pytest.raises(InputError, match="already holds a run"):
         fit.save(tmp_path)
-    with pytest.raises(InputError, match=r"differ in model\.states\.stickiness"):
+    with pytest.raises(InputError, match=r"differ in model\.streams\.gaze\.state_stickiness"):
         gazezoo.load(tmp_path, model=fit.model.with_settings(state_stickiness=1.0))
 
 
@@ -355,7 +356,7 @@ STICKY = StickyHMM.for_data(SEQUENCES)
         (StickyHMM, X, {"num_sweep": 9}, "num_sweep"),
         (StickyHMM, X, {"num_sweeps": 100}, "warm-up of 300"),
         (STICKY, X, {"state_stickiness": 1.0}, "with_settings"),
-        (STICKY, X[..., :1], {}, "2 gaze features"),
+        (STICKY, X[..., :1], {}, "gaze has 2 features"),
         (StickyHMM, X, {"kernel": "nuts"}, "Unknown kernel"),
         (StickyHMM, X, {"kernel": SMS}, "nothing to split"),
         (StickyHMM, X, {"kernel": 3}, "kernel must be"),
@@ -383,7 +384,7 @@ def test_the_kernel_suits_the_model_unless_one_is_given():
         assert type(make_kernel(STICKY, given)) is BlockedGibbs
     for model in (*models, words, StickyHMM.for_data(SEQUENCES, emissions="autoregressive")):
         again = rebuild(describe_object(model))
-        assert jax.tree.structure(again) == jax.tree.structure(model)
+        assert jax.tree.structure(again.parts) == jax.tree.structure(model.parts)
         assert first_difference(describe_object(again), describe_object(model)) is None
 
 

@@ -1,7 +1,6 @@
 """Words that follow gaze."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,9 @@ from gazezoo._speech import lead as scan
 from gazezoo._speech.count_tables import CountTables
 from gazezoo.features import align
 from gazezoo.features._looks import Looks
+from gazezoo.features._study import with_fields
 from gazezoo.inference._drivers.shards import Shards
+from gazezoo.models import PhaseHMM
 from support.speech import AREAS, NOUNS, simulate
 
 pytestmark = pytest.mark.xdist_group("saved runs")
@@ -56,10 +57,10 @@ def test_a_words_context_is_the_area_looked_at_the_lead_before_it():
 def test_words_keep_their_contexts_when_steps_are_shuffled_or_spread():
     data = align(*simulate(0, follows=1), area_column="aoi", gaze_lead_ms=800)
     area = np.array([(word == NOUNS).any(1).argmax() for word in data.vocabulary])
-    mixed, parts = shuffled(data, np.random.default_rng(0)), Shards(data, 3).data
+    mixed, parts = shuffled(data, np.random.default_rng(0)), Shards(PhaseHMM.for_data(data), data, 3).data
     for one in (data, mixed):
         np.testing.assert_array_equal(area[one.words], one.channel("words").context)
-    real = np.take_along_axis(parts._shard.real, parts.channel("words").step, 1)
+    real = parts.channel("words").items.real
     np.testing.assert_array_equal(parts.channel("words").context[real], data.channel("words").context)
 
 
@@ -124,7 +125,7 @@ def test_the_model_gives_each_area_the_topic_of_its_own_words(fit):
         assert set(row["top_words"].split()[:2]) == set(nouns)
         assert row["lift"] > 2
     new, wrong = (align(*simulate(5, lead_ms=lead, prefix="n"), like=fit.data) for lead in (800, 0))
-    blind = replace(new, _phrase_context=new.channel("words").context * 0 - 1)
+    blind = with_fields(new, "words", context=new.channel("words").context * 0 - 1)
     assert (fit.log_likelihood(new) - fit.log_likelihood(blind)).sum() > 0.3 * new.num_words
     assert fit.log_likelihood(wrong).sum() < fit.log_likelihood(blind).sum()
 

@@ -22,9 +22,9 @@ from gazezoo._fit.sampling import sample
 from gazezoo._fit.tables import build_tables
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
-from gazezoo.inference import SMS, Draw, Start
-from gazezoo.models import Sequences
-from gazezoo.models._variables import Labels
+from gazezoo.inference import SMS, Start
+from gazezoo.models import Labels
+from support.saved_runs import with_shuffled_slots
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)
@@ -75,7 +75,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
         assert adjusted_rand_score(part["state"], part["true_state"]) > 0.8
 
     summary = json.loads((inputs / "run/summary.json").read_text())
-    assert (summary["format_version"], summary["seed"], summary["n_heldout_trials"]) == (3, 0, 4)
+    assert (summary["format_version"], summary["seed"], summary["n_heldout_trials"]) == (4, 0, 4)
     assert summary["n_states"] == steps["state"].max()
     assert summary["n_topics"] == topics["topic"].max()
     assert summary["n_components"] >= summary["n_states"]
@@ -198,44 +198,15 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
         fit.log_likelihood(align(words=new))
 
 
-def permuted(draw, rng):
-    """The same draw, with its phases, states, components and topics in other slots."""
-    gaze, words, labels = jax.device_get((draw.parameters.gaze, draw.parameters.words, draw.labels))
-    sizes = 3, gaze.shared.max_states, gaze.shared.max_components, words.shared.max_topics
-    phase, state, component, topic = orders = [rng.permutation(size) for size in sizes]
-
-    def take(array, *indices):
-        return array[
-            np.ix_(*(range(n) if i is None else i for i, n in zip(indices, array.shape, strict=False)))
-        ]
-
-    gaze = replace(
-        gaze,
-        log_transitions=take(gaze.log_transitions, None, phase, [0, *state + 1], [*state, -1]),
-        log_component_weights=take(gaze.log_component_weights, state, [*component, -1]),
-        components=jax.tree.map(lambda x: take(x, state, component), gaze.components),
-    )
-    weights = take(words.log_topic_weights, None, phase, [*topic, -1])
-    words = replace(words, log_topic_weights=weights, log_words=words.log_words[topic])
-    transitions = take(np.asarray(draw.parameters.parts["phases"]["log_transitions"]), [0, *phase + 1], phase)
-    parameters = replace(
-        draw.parameters, parts={"phases": {"log_transitions": transitions}}, gaze=gaze, words=words
-    )
-    return Draw(
-        parameters, Labels(*(order.argsort()[old] for order, old in zip(orders, labels, strict=True)))
-    )
-
-
 def test_the_tables_do_not_depend_on_which_slot_holds_what(saved_runs):
-    fit, rng = gazezoo.load(saved_runs / "phases"), np.random.default_rng(0)
+    fit = gazezoo.load(saved_runs / "phases")
     # End anchors name the phases' slots, so only a model without them can swap those.
-    ours = replace(
-        fit._labeller, model=replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
-    )
-    theirs = replace(ours, draws=[permuted(draw, rng) for draw in ours.draws])
+    free = replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
+    ours, theirs = (replace(one._labeller, model=free) for one in (fit, with_shuffled_slots(fit, 0)))
+    recurrence = {"topic": np.ones(fit.summary["n_topics"])}
     none = np.zeros(fit.data.num_sequences, bool)
     for one, other in zip(
-        *(build_tables(x, fit.data._tables, none, None) for x in (ours, theirs)), strict=True
+        *(build_tables(x, fit.data._tables, none, None, recurrence) for x in (ours, theirs)), strict=True
     ):
         assert_frame_equal(one, other, abs_tol=2e-4)
 
@@ -280,12 +251,11 @@ def test_the_demo(tmp_path):
 
 
 def test_a_collapsed_component_is_noticed():
-    points = np.random.default_rng(0).normal(size=(1, 90, 2))
-    labels = Labels(None, np.arange(90) // 30, np.zeros(90, int), None)
-    data = Sequences.from_arrays(points)
-    assert diagnostics._collapsed_components(Draw(None, labels), data) == 0
-    points[0, :30, 1] = 2 * points[0, :30, 0]
-    assert diagnostics._collapsed_components(Draw(None, labels), replace(data, gaze=points[0])) == 1
+    points = np.random.default_rng(0).normal(size=(90, 2))
+    labels = Labels(state=np.arange(90) // 30, component=np.zeros(90, int))
+    assert diagnostics._collapsed_components(labels, points) == 0
+    points[:30, 1] = 2 * points[:30, 0]
+    assert diagnostics._collapsed_components(labels, points) == 1
 
 
 def test_r_hat_sees_chains_that_are_stuck_apart():

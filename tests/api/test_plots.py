@@ -4,6 +4,7 @@ import io
 import itertools
 from dataclasses import replace
 
+import jax
 import numpy as np
 import polars as pl
 import pytest
@@ -23,6 +24,8 @@ from gazezoo._phases import checks, replicates
 from gazezoo._phases.state_names import describe_states
 from gazezoo._report import check_stimuli
 from gazezoo.features._histograms import ObserverEvents
+from gazezoo.features._study import with_fields
+from gazezoo.models import MarkovPhases, Sequences
 from gazezoo.plots._stimuli import backdrop, find_images, read_image
 from support import saved_runs
 from support.saved_runs import saved, with_draws
@@ -58,9 +61,9 @@ def training(fit, table):
 
 def test_the_representative_draw_keeps_the_labels_of_the_tables(fit):
     steps, draw = training(fit, fit.steps), aligned_draws(fit)[fit.summary["best_chain"] - 1][fit._chosen]
-    assert draw.phase.tolist() == steps["phase"].to_list()
-    assert draw.state.tolist() == steps["state"].drop_nulls().to_list()
-    assert draw.topic.tolist() == training(fit, fit.words)["topic"].to_list()
+    assert draw["phase"].tolist() == steps["phase"].to_list()
+    assert draw["state"].tolist() == steps["state"].drop_nulls().to_list()
+    assert draw["topic"].tolist() == training(fit, fit.words)["topic"].to_list()
 
 
 def test_a_label_without_a_counterpart_is_zero():
@@ -131,9 +134,9 @@ def test_simulated_phases_follow_the_enumerated_paths(anchored):
     table, paths = rng.dirichlet([3, 3, 3], 4), np.array(list(itertools.product(range(3), repeat=4)))
     exact = table[0, paths[:, 0]] * table[paths[:, :-1] + 1, paths[:, 1:]].prod(1)
     exact *= (paths[:, 0] == 0) & (paths[:, -1] == 2) if anchored else 1
-    drawn = replicates._phases(
-        rng, np.log(table)[None], np.tile(np.arange(4), count), np.full(4 * count, 4), anchored
-    )
+    data = Sequences.from_arrays(words=np.zeros((count, 4), int))
+    process = MarkovPhases(3, anchor_ends=anchored).bind(data)
+    drawn = jax.jit(process.simulate_phases)(jax.random.key(0), {"log_transitions": np.log(table)}, data)
     seen = np.bincount(drawn.reshape(count, 4) @ [27, 9, 3, 1], minlength=81)
     assert not seen[exact == 0].any()
     assert stats.chisquare(seen[exact > 0], count * exact[exact > 0] / exact.sum()).pvalue > 1e-3
@@ -182,7 +185,7 @@ def test_a_check_catches_trials_that_differ_as_the_model_does_not(fit):
     offsets = np.outer(np.asarray(fit.data.channel("gaze").timeline.sequence) % 2, [0, 2, 0])
     assert not between_trials(fit).is_missed
     assert between_trials(
-        replace(fit, data=replace(fit.data, gaze=np.asarray(fit.data.gaze) + offsets))
+        replace(fit, data=with_fields(fit.data, "gaze", values=np.asarray(fit.data.gaze) + offsets))
     ).is_missed
 
 

@@ -24,6 +24,7 @@ from gazezoo._checkpoints import inherited_settings
 from gazezoo._cli.main import app
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo._fit.description import by_path, describe_object
+from gazezoo._fit.kernels import kernel_settings
 from gazezoo._run_folder import FORMAT_VERSION, is_archive
 from gazezoo.features import EventSource, align, read_labels
 from gazezoo.features._study import encode
@@ -31,7 +32,7 @@ from gazezoo.inference import Beam, Start
 from gazezoo.models import Capacity, Sequences, StickyHMM
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted((FIXTURES / f"format-{n}").iterdir())]
+RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted(FIXTURES.glob(f"format-{n}/*"))]
 each_run = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 pytestmark = pytest.mark.xdist_group("saved runs")
 
@@ -171,11 +172,14 @@ def test_a_setting_that_a_run_lacks_takes_its_former_value(
 def test_a_run_of_any_model_takes_former_settings_and_fields(tmp_path, monkeypatch):
     model = StickyHMM.for_data(Sequences.from_arrays(gaze=[np.arange(12.0).reshape(6, 2) ** 2]))
     described = describe_object(model)
-    whole = {"model": described, "identity": by_path(described, "model") | Beam(model)._settings()}
+    whole = {
+        "model": described,
+        "identity": by_path(described, "model") | kernel_settings(Beam(model), model),
+    }
     lacking = deepcopy(whole)
-    former = lacking["model"]["fields"]["states"]["fields"].pop("stickiness")
+    former = lacking["model"]["fields"]["streams"]["dict"]["gaze"]["fields"].pop("state_stickiness")
     relocations = lacking["identity"].pop("relocations")
-    del lacking["identity"]["model.streams["gaze"].state_stickiness"]
+    del lacking["identity"]["model.streams.gaze.state_stickiness"]
     write_archive(tmp_path / "model.zip", "fit", lacking)
 
     def differences():
@@ -183,13 +187,13 @@ def test_a_run_of_any_model_takes_former_settings_and_fields(tmp_path, monkeypat
         return [part for part in whole if not same(found[part], whole[part])]
 
     assert differences() == ["model", "identity"]
-    monkeypatch.setitem(migrations.FORMER_FIELDS, type(model.states).__name__, {"stickiness": former})
+    monkeypatch.setitem(migrations.FORMER_FIELDS, "states", {"state_stickiness": former})
     assert differences() == ["identity"]
     monkeypatch.setitem(migrations.FORMER_SETTINGS["sampler"], "relocations", relocations)
     assert differences() == []
     # A run that records another value keeps it.
     write_archive(tmp_path / "model.zip", "fit", whole)
-    monkeypatch.setitem(migrations.FORMER_FIELDS, type(model.states).__name__, {"stickiness": former / 2})
+    monkeypatch.setitem(migrations.FORMER_FIELDS, "states", {"state_stickiness": former / 2})
     assert differences() == []
 
 

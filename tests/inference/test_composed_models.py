@@ -212,7 +212,7 @@ def test_a_sweep_is_printed_and_edited():
     for moves, message in [
         ([regroup], "gibbs move"),
         ([gibbs, regroup, gibbs], "exactly once"),
-        (BlockedGibbs(kernel.model).sweep, "another model"),
+        (BlockedGibbs(kernel.sequence_model).sweep, "another model"),
         (Move(switch), "list of moves"),
     ]:
         with pytest.raises(InputError, match=message):

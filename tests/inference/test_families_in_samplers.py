@@ -1,7 +1,5 @@
 """The families in the kit and in fits: each is exact, is caught when it is not, and finds the truth."""
 
-from dataclasses import replace
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -27,6 +25,7 @@ from gazezoo.models import (
     StudentT,
     VonMises,
 )
+from support.zoo import with_family
 
 long = pytest.mark.long
 ONE = jnp.ones(1)
@@ -87,7 +86,7 @@ def test_family_test(family, num_features, is_right):
 
 def with_gaps():
     like = tiny_layout(3)
-    return replace(like, gaze=jnp.asarray(like.gaze).at[[1, 3, 3, 5], [2, 0, 1, 2]].set(jnp.nan))
+    return like.with_values(gaze=jnp.asarray(like.gaze).at[[1, 3, 3, 5], [2, 0, 1, 2]].set(jnp.nan))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,7 @@ def test_a_sweep_is_invariant_and_one_under_a_wrong_prior_is_caught(family, like
         model = NestedHMM.for_data(like, emissions=family, component_concentration=0.5, **settings)
     else:
         model = StickyHMM.for_data(like, emissions=family, learn=(), **settings)
-    wrong = replace(model, emissions=eqx.tree_at(mistaken, family, replace_fn=lambda x: 6 * x))
+    wrong = with_family(model, eqx.tree_at(mistaken, family, replace_fn=lambda x: 6 * x))
     room = Capacity(states=4 if sampler is BlockedGibbs else 20, components=18)
     found = invariance_test(sampler(model, capacity=room), model, like)
     found.check("states", *found.acceptance)

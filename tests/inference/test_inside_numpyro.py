@@ -1,6 +1,5 @@
 """The models as NumPyro models, the kernels as its Gibbs blocks, and the summed-out versions."""
 
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -33,8 +32,7 @@ from gazezoo.models import (
 )
 from gazezoo.models._model import sites
 from gazezoo.models._model.scoring import log_evidence
-from gazezoo.models._variables import forget_empty_slots
-from support.prior import draw_prior, priors_around_settings, small_model, with_observations
+from support.prior import draw_prior, priors_around_settings, small_model
 
 KEY = jax.random.key(0)
 ROOM = Capacity(states=16, components=16, topics=16)
@@ -48,9 +46,11 @@ def test_the_log_density_is_the_log_joint(finite):
 
     @jax.jit
     @jax.vmap
-    def both(state, gaze, words):
-        data, options = with_observations(like, gaze, words), {"capacity": capacity, "finite": finite}
-        return log_density(model, (data,), options, sites.variables(state))[0], model.log_joint(state, data)
+    def both(state, values):
+        data, options = like.with_values(**values), {"capacity": capacity, "finite": finite}
+        return log_density(model, (data,), options, sites.variables(model, state))[0], model.log_joint(
+            state, data
+        )
 
     np.testing.assert_allclose(
         *both(*draw_prior(np.random.default_rng(0), model, like, 20, capacity, finite)), 1e-5
@@ -62,13 +62,15 @@ def test_predictive_agrees_with_independent_urns():
     like, size = tiny_layout(2, 3), 3000
     model, blank = small_model(like), sites.blank_state(small_model(like), like, ROOM, False)
     drawn = Predictive(model, num_samples=size, parallel=True)(KEY, like, capacity=ROOM, predict="prior")
-    states = jax.vmap(lambda one: forget_empty_slots(sites.with_variables(blank, one), like))(drawn)
-    ours = standard_statistics(model, like, (states, drawn["gaze"], drawn["words"]))
+    states = jax.vmap(lambda one: model.forget_empty_slots(sites.with_variables(model, blank, one), like))(
+        drawn
+    )
+    ours = standard_statistics(model, like, states, drawn)
     np.testing.assert_array_equal(drawn["num_states"], ours["states"])
 
     def largest_score(model):
         theirs = standard_statistics(
-            model, like, draw_prior(np.random.default_rng(0), model, like, size, ROOM)
+            model, like, *draw_prior(np.random.default_rng(0), model, like, size, ROOM)
         )
         return max(abs(stats.ttest_ind(ours[name], theirs[name]).statistic) for name in ours)
 
@@ -268,10 +270,10 @@ FINITE = {
 def test_blocked_gibbs_agrees_with_nuts_on_the_summed_out_model(name):
     """On the log-likelihoods of the data and of scrambled data, which ignore the labels' numbers."""
     (data, model, mistake), size = FINITE[name](), Capacity(states=2, components=2, topics=2)
-    scrambled = replace(data, gaze=jnp.roll(data.gaze[::-1], 1, 0), words=jnp.roll(data.words[::-1], 1))
+    scrambled = data.with_values(**{k: jnp.roll(x.values[::-1], 1, 0) for k, x in data.channels.items()})
 
     def summaries(parameters):
-        fits = [log_evidence(model, parameters, one) for one in (data, scrambled)]
+        fits = [log_evidence(model, parameters, one, anchored=True) for one in (data, scrambled)]
         return jnp.concatenate([*fits, jnp.log(jnp.array(list(parameters.concentrations.values())))])
 
     mcmc = MCMC(

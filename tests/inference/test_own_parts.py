@@ -252,7 +252,7 @@ def test_a_rare_default_move_is_reported_and_fails_only_when_it_is_named():
 def test_moves_are_listed_and_named_apart():
     model = PhaseHMM.for_data(tiny_layout(2, 3))
     kernel = SMS(model, relocations=0, extra_moves=[stay, Move(switch, repeats=2), stay])
-    own = ["split_merge", "split_merge_states", "switch_and_relocate", "split_merge_topics"]
+    own = ["split_merge", "split_merge_states", "regroup", "split_merge_topics"]
     assert [move.name for move in kernel.moves] == [*own, "stay", "switch_2", "stay_2"]
     assert len(Beam(model, extra_moves=kernel.moves * 2).moves) == 1 + 2 * len(kernel.moves)
     assert Beam(model, topic_moves=0, extra_moves=kernel.moves).moves == kernel.moves
@@ -280,7 +280,7 @@ def test_the_strategies_give_models_that_accept_their_data(source):
     data = source.draw(strategies.ragged_data(num_features=sizes[0], vocabulary_size=sizes[1], max_groups=2))
     model = source.draw(strategies.models(data))
     model.check_data(data, whole=True)
-    assert (model.num_features, model.has_words) == (sizes[0], sizes[1] > 0)
+    assert ["gaze" in model.streams, "words" in model.streams] == [size > 0 for size in sizes]
 
 
 @jax.jit
@@ -297,7 +297,7 @@ def every_move(model, state, data):
 @given(st.data())
 def test_moves_stay_finite_from_any_state(source):
     data = tiny_layout()
-    data = replace(data, gaze=jnp.arange(16.0).reshape(8, 2) // 5)
+    data = data.with_values(gaze=jnp.arange(16.0).reshape(8, 2) // 5)
     model = NestedHMM.for_data(data, **LIVELY)
     before, after, failed = every_move(model, source.draw(strategies.states(model, data)), data)
     assert np.isfinite([before, after]).all()

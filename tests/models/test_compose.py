@@ -87,7 +87,7 @@ def test_the_numpyro_model_has_the_parts_sites_and_the_joint_density():
     like = tiny_layout(0, columns={"pupil": 1, "light": 1, "speed": 2})
     model = compose(like, phases=Cycle(2), pupil=Pupil(), speed=Observed())
     data, state, *_ = model.simulate(KEY, like)
-    density, trace = log_density(model, (data,), {}, sites.variables(state))
+    density, trace = log_density(model, (data,), {}, sites.variables(model, state))
     assert {"phases.leave", "pupil.size", "speed.centres", "phase", "pupil", "speed"} <= trace.keys()
     np.testing.assert_allclose(density, model.log_joint(state, data), rtol=1e-5)
 
@@ -118,7 +118,7 @@ def test_a_process_keeps_its_keywords(kind):
     phases = kind(2, keyword_phase=np.array(named), keyword_strength=7.0)
     kept = compose(data, phases=phases).phases
     assert (kept.keyword_phase.tolist(), kept.keyword_strength) == (named, 7)
-    with pytest.raises(InputError, match="setting for keywords"):
+    with pytest.raises(InputError, match="given twice"):
         compose(data, phases=phases, words=Topics(keywords={0: 1}))
 
 
@@ -138,13 +138,14 @@ def process(logits, nodes=(0, 1)):
 @pytest.mark.parametrize(
     ("parts", "message"),
     [
-        ({}, "only columns. Give one a stream"),
-        ({"size": Observed()}, "observes the column of that name, and of columns the data have only"),
-        ({"pupil": Observed}, "must be a Stream"),
+        ({}, "neither gaze nor words. Give one of their columns a stream"),
+        ({"size": Observed()}, "observes the column of that name, and of channels the data have only"),
+        ({"pupil": Observed}, "must be a stream"),
         ({"state_stickiness": 5}, r"as in gaze=States\("),
-        ({"state": Observed()}, "cannot be named 'state'"),
-        ({"pupil": Observed(), "gaze": States()}, "no gaze, so leave out"),
-        ({"pupil": Observed(), "words": "lda"}, "must be Topics"),
+        ({"phase": Observed()}, "cannot be named 'phase'"),
+        ({"pupil": States(), "pupil_state": Observed()}, "cannot be named 'pupil_state'"),
+        ({"pupil": Observed(), "gaze": States()}, "The stream gaze observes the column of that name"),
+        ({"pupil": Observed(), "words": "lda"}, "must be a stream"),
         ({"pupil": Observed(), "phases": 0}, "phases"),
         ({"pupil": Observed("poisson")}, "whole|count"),
         ({"pupil": Observed("autoregressive")}, "reads the previous step"),
@@ -163,7 +164,12 @@ def process(logits, nodes=(0, 1)):
 )
 def test_a_mistake_is_named(parts, message):
     with pytest.raises(InputError, match=message):
-        compose(Sequences.from_arrays(columns=COLUMNS | {"state": COLUMNS["light"]}), **parts)
+        compose(
+            Sequences.from_arrays(
+                columns=COLUMNS | dict.fromkeys(("phase", "pupil_state"), COLUMNS["light"])
+            ),
+            **parts,
+        )
 
 
 def test_a_model_refuses_other_columns_and_values_that_its_priors_rule_out():
@@ -171,7 +177,7 @@ def test_a_model_refuses_other_columns_and_values_that_its_priors_rule_out():
     model = compose(data, phases=2, pupil=Pupil())
     drawn = model.simulate(KEY, data).parameters
     for other, message in [
-        (replace(data, columns={"pupil": data.columns["pupil"]}), "has the covariate 'light'"),
+        (replace(data, channels={"pupil": data.channels["pupil"]}), "has the covariate 'light'"),
         (data.with_columns(light=COLUMNS["pupil"]), "which a covariate cannot have"),
         (data.with_columns(pupil=np.zeros((1, 5, 2))), "has 1 features, and the data's 2"),
     ]:

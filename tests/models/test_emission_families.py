@@ -1,7 +1,6 @@
 """The families' densities against scipy's, their simulation, and what they refuse."""
 
 import json
-from dataclasses import replace
 from functools import partial
 
 import jax
@@ -33,7 +32,6 @@ from gazezoo.models import (
 )
 from gazezoo.models._families.autoregressive import Dynamics
 from gazezoo.models._families.poisson import Rates
-from gazezoo.models._variables import Labels
 from gazezoo.models.toolkit import emissions
 from gazezoo.models.toolkit.families import describe_family
 
@@ -46,8 +44,22 @@ STANDARD = distributions.Normal(0.0, 1.0)
 NAMES = "gaussian", "diagonal", "categorical", "autoregressive", "poisson", "student-t", "von-mises"
 
 
+def rows_of(family, data):
+    return emissions.rows(family, data.channels["gaze"], data)
+
+
+def family_of(data, **settings):
+    return StickyHMM.for_data(data, **settings).streams["gaze"].emissions
+
+
+def new_points(family, component, data):
+    """All from one component."""
+    each = jax.tree.map(lambda x: jnp.broadcast_to(x, (len(data.gaze), *x.shape)), component)
+    return jax.jit(emissions.draw_points)(KEY, family, each, data.channels["gaze"], data).values
+
+
 def densities(family, component, data):
-    return np.asarray(jax.jit(emissions.log_densities)(family, component, data))
+    return np.asarray(jax.jit(jax.vmap(family.log_density, (None, 0)))(component, rows_of(family, data)))
 
 
 def marginal(family, rows):
@@ -58,7 +70,7 @@ def test_autoregressive_densities_are_scipys_and_no_sequence_reads_another():
     family = Autoregressive.for_data(WALK, order=2, covariates=["light"])
     inputs = np.concatenate([POINTS[:, 1:-1], POINTS[:, :-2], LIGHT[:, 2:]], -1)
     first = stats.norm.logpdf(POINTS[:, :2], family.point_mean, np.sqrt(family.first_variance)).sum(-1)
-    one = jax.jit(lambda rows: family.draw(KEY, family.summarise(rows)))(emissions.rows(family, WALK))
+    one = jax.jit(lambda rows: family.draw(KEY, family.summarise(rows)))(rows_of(family, WALK))
     coefficients, intercept, root = jax.device_get(one)
     noise = stats.multivariate_normal(intercept, np.linalg.inv(root.T @ root))
     later = noise.logpdf(POINTS[:, 2:] - inputs @ coefficients.T)
@@ -80,7 +92,7 @@ def test_autoregressive_densities_are_scipys_and_no_sequence_reads_another():
         stats.norm.logpdf(y).sum() + first.sum() + log_law(4, prior.noise_scale, 0 * weights, np.eye(6))
     )
     expected -= log_law(18, prior.noise_scale + y.T @ (y - x @ weights), weights, spread)
-    assert marginal(family, emissions.rows(family, WALK)) == pytest.approx(expected, abs=2e-3)
+    assert marginal(family, rows_of(family, WALK)) == pytest.approx(expected, abs=2e-3)
 
 
 def test_poisson_densities_are_scipys_for_small_and_large_counts():
@@ -124,18 +136,14 @@ def test_a_product_counts_the_parts_that_are_present():
     found = densities(family, {"late": Rates(jnp.array([2.0])), "early": Rates(jnp.array([0.5]))}, GAPS)
     np.testing.assert_allclose(found, np.nansum(stats.poisson.logpmf(GAPS.gaze, [2, 0.5]), 1), atol=1e-5)
     assert marginal(family, GAPS.gaze) == pytest.approx(marginal(one, [[0], [2]]) + marginal(one, [[1], [0]]))
-    grid, labels = dict.fromkeys(family.parts, Rates(jnp.ones((1, 1, 1)))), Labels(*[np.zeros(3, int)] * 4)
-    replica = jax.jit(emissions.draw_points)(KEY, family, grid, labels, GAPS)
+    replica = new_points(family, dict.fromkeys(family.parts, Rates(jnp.ones(1))), GAPS)
     np.testing.assert_array_equal(np.isnan(replica), np.isnan(GAPS.gaze))
 
 
 def test_simulation_follows_its_own_points_and_not_the_data():
     like = Sequences.from_arrays(np.random.default_rng(0).normal(size=(50, 100, 1)))
-    family, zeros = Autoregressive.for_data(like, order=2), jnp.zeros(5000, jnp.int32)
-    one = Dynamics(jnp.array([[[[0.9, -0.5]]]]), jnp.ones((1, 1, 1)), jnp.full((1, 1, 1, 1), 2.0))
-    x = np.asarray(jax.jit(emissions.draw_points)(KEY, family, one, Labels(*[zeros] * 4), like)).reshape(
-        50, 100
-    )
+    one = Dynamics(jnp.array([[0.9, -0.5]]), jnp.ones(1), jnp.full((1, 1), 2.0))
+    x = np.asarray(new_points(Autoregressive.for_data(like, order=2), one, like)).reshape(50, 100)
     noise = x[:, 2:] - 0.9 * x[:, 1:-1] + 0.5 * x[:, :-2]
     assert stats.kstest(noise.ravel(), stats.norm(1, 0.5).cdf).pvalue > 1e-3
     assert stats.kstest(x[:, :2].ravel(), stats.norm().cdf).pvalue > 1e-3
@@ -151,7 +159,7 @@ def test_a_split_of_a_million_points_keeps_its_accuracy_in_float32():
         return family.log_split_ratio(a, b, jnp.zeros(0)), plain
 
     for family in (Autoregressive.for_data(data), Poisson.for_data(data)):
-        given = family, emissions.rows(family, data)
+        given = family, rows_of(family, data)
         with jax.enable_x64():
             exact = float(jax.jit(ratios)(*jax.tree.map(lambda x: np.asarray(x, float), given))[1])
         assert float(jax.jit(ratios)(*given)[0]) == pytest.approx(exact, abs=0.02)
@@ -162,9 +170,9 @@ PARTS = {"a": ({"family": "autoregressive", "order": 2}, 0), "b": ("student-t", 
 
 @pytest.mark.parametrize("kind", [*NAMES[3:], PARTS], ids=[*NAMES[3:], "product"])
 def test_a_family_is_rebuilt_from_its_stored_settings(kind):
-    family = StickyHMM.for_data(COUNTS, emissions=kind).emissions
+    family = family_of(COUNTS, emissions=kind)
     stored = json.loads(json.dumps(describe_family(family), default=lambda x: np.asarray(x).tolist()))
-    rebuilt = StickyHMM.for_data(replace(COUNTS, gaze=COUNTS.gaze // 2), **stored).emissions
+    rebuilt = family_of(COUNTS.with_values(gaze=COUNTS.gaze // 2), **stored)
     assert jax.tree.all(jax.tree.map(np.array_equal, family, rebuilt))
 
 
@@ -214,15 +222,17 @@ class Averaged(Poisson):
 def test_a_wrapped_gaussian_is_refused_until_it_combines_and_then_finds_the_means():
     state = np.arange(200) // 100
     data = Sequences.from_arrays([(5 + 5 * state + np.random.default_rng(0).normal(size=200))[:, None]])
-    inner = StickyHMM.for_data(data).emissions
+    inner = family_of(data)
     for family in (Wrapped(inner), Product(only=(Wrapped(inner), 0))):
         with pytest.raises(InputError, match=r"Wrapped uses a Gaussian's statistics.*combine"):
             StickyHMM.for_data(data, emissions=family)
-    family = StickyHMM.for_data(data, emissions=Combined(inner)).emissions
+    family = family_of(data, emissions=Combined(inner))
 
     @jax.jit
     def means(state):
-        statistics = emissions.component_statistics(family, data, state, 0 * state, (2, 1))
+        statistics = emissions.component_statistics(
+            family, data.channels["gaze"], data, state, 0 * state, (2, 1)
+        )
         return emissions.draw_components(KEY, family, statistics, jnp.zeros((2, 0))).mean
 
     np.testing.assert_allclose(means(state).ravel(), [5, 10], atol=0.45)  # Three standard errors.
@@ -238,16 +248,16 @@ def test_a_subclass_loses_the_shortcuts_that_would_pass_its_methods_by():
         a, b = family.summarise(WALK.gaze[:9]), family.summarise(WALK.gaze[9:])
         return family.log_split_ratio(a, b, jnp.zeros(2))
 
-    plain = StickyHMM.for_data(WALK).emissions
+    plain = family_of(WALK)
     assert float(ratio(Tempered(**vars(plain)))) == pytest.approx(float(ratio(plain)) / 2, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_only_a_product_takes_missing_features(name):
-    gaps = replace(GAPS, gaze=GAPS.gaze[:, :1]) if name == "categorical" else GAPS
+    gaps = GAPS.with_values(gaze=GAPS.gaze[:, :1]) if name == "categorical" else GAPS
     with pytest.raises(InputError, match=r"lack some of their features \(NaN\).*Use a Product"):
         StickyHMM.for_data(gaps, emissions=name)
-    assert StickyHMM.for_data(GAPS, emissions={"a": (name, 0), "b": (name, 1)}).num_features == 2
+    assert list(family_of(GAPS, emissions={"a": (name, 0), "b": (name, 1)}).parts) == ["a", "b"]
 
 
 def sticky(kind, data=WALK, **settings):
@@ -267,8 +277,8 @@ def single(kernel):
     [
         (lambda: NestedHMM.for_data(WALK, emissions="student-t"), "no conjugate prior.*Use StickyHMM"),
         (lambda: DPMixture.for_data(WALK, emissions=PARTS), "no conjugate prior"),
-        (single(SMS), "no conjugate prior. Use the beam or the blocked"),
-        (single(SplitMerge), "no conjugate prior. Use the beam or the blocked"),
+        (single(SMS), "no conjugate prior.* Use the beam or the blocked"),
+        (single(SplitMerge), "no conjugate prior.* Use the beam or the blocked"),
         (sticky("poisson"), "whole numbers from 0"),
         (sticky("von-mises", Sequences.from_arrays(90 * POINTS)), "radians from -pi to pi"),
         (sticky(Poisson), "an instance"),

@@ -18,7 +18,7 @@ from gazezoo.inference.testing._statistics import standard_statistics
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, PhaseHMM, Sequences
 from gazezoo.models._model.scoring import decode
-from support.prior import SETTINGS, draw_prior, small_model, with_observations
+from support.prior import SETTINGS, draw_prior, small_model
 
 pytestmark = pytest.mark.xdist_group("phase model")
 KEY = jax.random.key(0)
@@ -96,10 +96,10 @@ def test_scores_and_marginals_equal_enumeration(drawn, has_gaze, words, topic_pe
         special.logsumexp(log_weights), abs=1e-4
     )
     decoded, weights = decode(model, parameters, data), special.softmax(log_weights)
-    np.testing.assert_allclose(decoded.phase_probabilities[:, 1], weights @ phases, atol=1e-4)
+    np.testing.assert_allclose(decoded.probabilities["phase"][:, 1], weights @ phases, atol=1e-4)
     if any(has_gaze):
         np.testing.assert_allclose(
-            decoded.state_probabilities, np.tensordot(weights, np.eye(3)[states], 1), atol=1e-4
+            decoded.probabilities["state"], np.tensordot(weights, np.eye(3)[states], 1), atol=1e-4
         )
 
 
@@ -159,11 +159,9 @@ CAPACITY = Capacity(states=8, components=8, topics=9)
 def from_the_prior():
     data = tiny_layout(2, 3)
     model = small_model(data)
-    states, gaze, words = draw_prior(np.random.default_rng(0), model, data, 30, CAPACITY)
-    return model, [
-        (jax.tree.map(lambda x, i=i: x[i], states), with_observations(data, gaze[i], words[i]))
-        for i in range(30)
-    ]
+    drawn = draw_prior(np.random.default_rng(0), model, data, 30, CAPACITY)
+    each = (jax.tree.map(lambda x, i=i: x[i], drawn) for i in range(30))
+    return model, [(state, data.with_values(**values)) for state, values in each]
 
 
 def seated_one_by_one(state, data):
@@ -262,7 +260,7 @@ def test_transition_counts_pass_over_steps_without_gaze(from_the_prior, phase, s
     for i, step in enumerate([0, 1, 2, 4, 5, 7, 8, 9]):
         expected[0, phase[step], 0 if i in (0, 5) else state[i - 1] + 1, state[i]] += 1
     np.testing.assert_array_equal(
-        model.streams["gaze"].counts(jnp.array(phase), jnp.array(state), data, 2, 4), expected
+        model.streams["gaze"].counts(jnp.array(phase), jnp.array(state), data, 4), expected
     )
 
 
@@ -274,13 +272,13 @@ def test_the_simulator_agrees_with_independent_urns():
     @jax.vmap
     def simulate(key):
         drawn = model.simulate(key, data, capacity=capacity)
-        return drawn.state, drawn.data.gaze, drawn.data.words
+        return drawn.state, {"gaze": drawn.data.gaze, "words": drawn.data.words}
 
-    ours = standard_statistics(model, data, simulate(jax.random.split(KEY, size)))
+    ours = standard_statistics(model, data, *simulate(jax.random.split(KEY, size)))
 
     def largest_score(model):
         theirs = standard_statistics(
-            model, data, draw_prior(np.random.default_rng(0), model, data, size, capacity)
+            model, data, *draw_prior(np.random.default_rng(0), model, data, size, capacity)
         )
         return max(abs(stats.ttest_ind(ours[name], theirs[name]).statistic) for name in ours)
 
@@ -308,7 +306,7 @@ def test_anchors():
 
 def test_default_priors_follow_the_scale_of_the_data():
     points = np.random.default_rng(0).normal([500, 3], [100, 0], (1, 2000, 2))
-    emissions = PhaseHMM.for_data(Sequences.from_arrays(points)).emissions
+    emissions = PhaseHMM.for_data(Sequences.from_arrays(points)).streams["gaze"].emissions
     np.testing.assert_allclose(emissions.centre_mean, [500, 3], rtol=0.02)
     np.testing.assert_allclose(emissions.component_scale, np.diag([1000, 0.1]), rtol=0.1)
 
@@ -359,7 +357,7 @@ def test_impossible_data(arguments, message):
 
 def test_data_that_do_not_fit_the_model(drawn):
     model, parameters = drawn
-    with pytest.raises(InputError, match="2 gaze features, and the data have 3"):
+    with pytest.raises(InputError, match="gaze has 2 features, and the data's 3"):
         model.log_likelihood(parameters, Sequences.from_arrays(np.zeros((1, 2, 3))))
     with pytest.raises(InputError, match="knows 3 words"):
         model.log_likelihood(parameters, Sequences.from_arrays(words=[[5]]))

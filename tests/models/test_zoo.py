@@ -98,9 +98,13 @@ def test_a_sequence_of_unknown_group_is_averaged_over_the_groups():
 def test_settings_can_be_replaced_and_traced():
     model = StickyHMM.for_data(tiny_layout())
     changed = model.with_settings(transition_concentration=3, mean_precision=0.1)
-    assert (changed.states.transition_concentration, changed.hyperpriors) == (3, {})
-    assert changed.emissions.mean_precision == pytest.approx(0.1)
-    assert jax.grad(lambda x: model.with_settings(state_stickiness=x**2).states.stickiness.sum())(3.0) == 6
+    assert (changed.streams["gaze"].transition_concentration, changed.hyperpriors) == (3, {})
+    assert changed.streams["gaze"].emissions.mean_precision == pytest.approx(0.1)
+
+    def stickiness(root):
+        return model.with_settings(state_stickiness=root**2).streams["gaze"].state_stickiness.sum()
+
+    assert jax.grad(stickiness)(3.0) == 6
 
 
 GAZE, WORDS, BOTH = (2, 0), (0, 3), (2, 3)

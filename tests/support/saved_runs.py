@@ -9,11 +9,10 @@ import polars as pl
 import gazezoo
 from gazezoo.features._study import encode, encoding_of
 from gazezoo.inference import Draw
-from gazezoo.models._variables import Labels
+from gazezoo.models import Labels
 
 AWKWARD = ["<script>", "$x$", "=1+1", r"$\broken{$", "_under", "皮疹", "طفح", "दाने"]
 _FOLDER = Path(__file__).parents[1] / "fixtures" / "format-1"
-_NONE = np.zeros(0, int)
 
 
 def saved(kind):
@@ -38,11 +37,24 @@ def _with_tables(fit, tables, dropped=(), **encoding):
     return replace(fit, _tables=tables, data=data, _run=replace(fit._run, traces=traces), summary=summary)
 
 
+def _without(fit, stream, **fields):
+    dropped = [level.name for level in fit.model.streams[stream].levels()]
+
+    def less(entries, *names):
+        return {name: value for name, value in entries.items() if name not in names}
+
+    def drop(draw):
+        parameters = replace(draw.parameters, parts=less(draw.parameters.parts, stream))
+        return Draw(parameters, Labels(less(draw.labels, *dropped)))
+
+    return with_draws(fit, drop, model=replace(fit.model, streams=less(fit.model.streams, stream)), **fields)
+
+
 def without_words(fit):
     fit = _with_tables(fit, replace(fit._tables, words=fit._tables.words.clear()), ("topic", "word"))
-    return with_draws(
+    return _without(
         fit,
-        lambda draw: Draw(replace(draw.parameters, words=None), draw.labels._replace(topic=_NONE)),
+        "words",
         words=fit.words.clear(),
         topics=fit.topics.clear(),
         summary=fit.summary | {"n_topics": 0, "n_words": 0, "heldout_log_likelihood_per_word": None},
@@ -53,9 +65,9 @@ def without_gaze(fit):
     tables = without_places(fit)._tables
     tables = replace(tables, gaze=tables.gaze[:, :0], features=(), is_saccade=())
     fit = _with_tables(fit, tables, ("states", "components"), scaler=None)
-    return with_draws(
+    return _without(
         fit,
-        lambda d: Draw(replace(d.parameters, gaze=None), d.labels._replace(state=_NONE, component=_NONE)),
+        "gaze",
         steps=fit.steps.with_columns(state=pl.lit(None, pl.Int64), component=pl.lit(None, pl.Int64)),
         components=fit.components.clear(),
         summary=fit.summary | {"n_states": 0, "n_components": 0, "state_agreement": None},
@@ -86,12 +98,13 @@ def with_one_phase(fit):
             draw.parameters.gaze, log_transitions=np.asarray(draw.parameters.gaze.log_transitions)[:, :1]
         )
         parameters = replace(
-            draw.parameters, parts={"phases": {"log_transitions": np.zeros((2, 1))}}, gaze=gaze
+            draw.parameters, parts={"phases": {"log_transitions": np.zeros((2, 1))}, "gaze": gaze}
         )
         return Draw(parameters, draw.labels._replace(phase=np.zeros(len(draw.labels.phase), int)))
 
     steps, summary = fit.steps.with_columns(phase=1, p_phase_1=1.0), fit.summary | {"n_phases": 1}
     model = replace(fit.model, phases=replace(fit.model.phases, num_phases=1))
+    model = model.map_streams(lambda stream: stream.updated(num_phases=1))
     return with_draws(fit, flatten, model=model, steps=steps, summary=summary)
 
 
@@ -169,10 +182,9 @@ def with_shuffled_slots(fit, seed):
             log_words=take(words.log_words, topic),
         )
         transitions = take(draw.parameters.parts["phases"]["log_transitions"], start(phase), phase)
-        labels = (np.argsort(order)[np.asarray(old)] for order, old in zip(orders, draw.labels, strict=True))
-        parameters = replace(
-            draw.parameters, parts={"phases": {"log_transitions": transitions}}, gaze=gaze, words=words
-        )
-        return Draw(parameters, Labels(*labels))
+        parts = {"phases": {"log_transitions": transitions}, "gaze": gaze, "words": words}
+        named = zip(("phase", "state", "component", "topic"), orders, strict=True)
+        labels = Labels({name: np.argsort(order)[np.asarray(draw.labels[name])] for name, order in named})
+        return Draw(replace(draw.parameters, parts=parts), labels)
 
     return with_draws(fit, shuffle)
