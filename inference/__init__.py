@@ -10,8 +10,7 @@ from gazezoo.inference._moves.state_split_merge import split_merge_states
 from gazezoo.inference._moves.switch import switch
 from gazezoo.inference._moves.topic_split_merge import split_merge_topics
 from gazezoo.inference._rvm.mcmc_kernel import RVMGibbs
-from gazezoo.models import Start
-from gazezoo.models._variables import Draw
+from gazezoo.models import Draw, Start
 from gazezoo.models.toolkit.metropolis import MoveInfo, metropolis
 
 __all__ = [

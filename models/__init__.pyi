@@ -38,6 +38,7 @@ from ._streams.topics.prior import SharedTopics as SharedTopics
 from ._streams.topics.stream import Topics as Topics
 from ._variables import Capacity as Capacity
 from ._variables import ChainState as ChainState
+from ._variables import Draw as Draw
 from ._variables import Labels as Labels
 from ._variables import Overflow as Overflow
 from ._variables import Parameters as Parameters

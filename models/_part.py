@@ -155,7 +155,7 @@ class Part(eqx.Module):
         return self.updated(**values)
 
     def check_data(self, data: Sequences, values: bool = True) -> None:
-        """Raise an `InputError` for data that it cannot describe. Without `values`, only their shape counts."""
+        """Raise an `InputError` for data that it cannot describe. Without `values`, only shapes count."""
         for name in self.covariates:
             require_channel(name, data, f"{type(self).__name__} has the covariate {name!r}")
             if not is_traced(column := data.column(name)) and np.isnan(np.asarray(column)).any():

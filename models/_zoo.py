@@ -122,7 +122,7 @@ class PhaseHMM(SequenceModel):
 
 
 class _OneStream(SequenceModel):
-    """One phase, and one stream: `_kind` with `_defaults`. Beside what that learns, it `_learns` some more."""
+    """One phase, and one stream of `_kind` with `_defaults`, which also `_learns` these concentrations."""
 
     _kind: ClassVar[Any] = States
     _offers: ClassVar[tuple[str, ...]]

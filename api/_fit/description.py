@@ -111,7 +111,7 @@ def rebuild(described: Any) -> Any:
 
 
 def by_path(described: Any, path: str) -> dict[str, Any]:
-    """Every name and value, under a path such as "model.streams.gaze.emissions.rate". What is empty has no entry."""
+    """Return every name and value that is not empty, under a path such as "model.streams.gaze.slots"."""
     found: dict[str, Any] = {}
     inner: dict[Any, Any] = {}
     match described:

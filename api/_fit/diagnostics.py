@@ -125,9 +125,9 @@ def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: 
         diagonal = isinstance(stream.emissions, DiagonalGaussian)
         if collapsed := _collapsed_components(labels, data.channels[stream.name].values, diagonal):
             messages.append(
-                f"{collapsed} {stream.name} components have collapsed onto a point or a line, so the scores are "
-                "too good. A feature probably takes few values, or is a function of the others: jitter it or "
-                "leave it out."
+                f"{collapsed} {stream.name} components have collapsed onto a point or a line, so the scores "
+                "are too good. A feature probably takes few values, or is a function of the others: jitter "
+                "it or leave it out."
             )
     if (rest := max((_largest_rest(x, draw) for x in streams for draw in draws), default=0)) > _LARGEST_REST:
         messages.append(

@@ -25,7 +25,7 @@ _RULED_OUT = -1e4
 def _last_step(
     model: SequenceModel, parameters: Parameters, history: Sequences, of: str
 ) -> Float[Array, "nodes states"]:
-    """Return the log probability of the last node and this stream's state, which given the node is a gradient."""
+    """Return the log probability of the last node and this stream's state. The state's is a gradient."""
     nodes = model.phases.node_chain(parameters.parts["phases"], history, ends=False)
     of_phases, chains = evidence_of(model, parameters, history)
     chains = {

@@ -43,7 +43,7 @@ def make_kernel(model: SequenceModel, given: Any) -> PhaseKernel:
 
 
 def kernel_settings(kernel: PhaseKernel, model: SequenceModel) -> dict[str, Any]:
-    """Return what a kernel's draws depend on, as plain values. A move that it does not make has 0 attempts."""
+    """Return what a kernel's draws depend on, as plain values. An absent move has 0 attempts."""
     attempts = {
         move.function.__name__: dict(move.options).get("attempts")
         for move in default_sweep(model, kernel.options)

@@ -147,7 +147,7 @@ class Labeller:
         return replace(self.draw.parameters, parts=parts)
 
     def decoded(self, data: Sequences) -> tuple[ByKind, ByKind]:
-        """Return the labels' probabilities in the order of their numbers, and the likeliest, under the draw."""
+        """Return the labels' probabilities under the draw, in the order of their numbers, and the likeliest."""
         found = jax.device_get(decode_anyone(self.model, self._restricted, data, self.draw, self.train))
         beliefs = ByKind(
             {kind: _in_order(x, self.numbering[kind]) for kind, x in found.probabilities.items()}
@@ -158,7 +158,7 @@ class Labeller:
         return self.decoded(data)[0]
 
     def label(self, new: Sequences | None = None) -> Labelled:
-        """Return the training trials as the representative draw labels them, or new ones as it decodes them."""
+        """Return the representative draw's labels of the training trials, or its decoding of new ones."""
         data = self.train if new is None else new
         beliefs, likeliest = self.decoded(data)
         labels = self.reference if new is None else likeliest

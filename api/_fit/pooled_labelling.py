@@ -87,7 +87,7 @@ class PooledLabeller(Labeller):
         }
 
     def _pooled(self, data: Sequences) -> tuple[ByKind, list[ByKind]]:
-        """Return the probabilities, averaged over the draws, and each draw's likeliest labels in its numbers."""
+        """Return the mean of the draws' probabilities, and each draw's likeliest labels in its numbers."""
         size, ours, each = self.model.num_phases, self._single.reference["phase"] - 1, []
         totals: dict[str, np.ndarray] = {}
         for number, member in enumerate(self._members):

@@ -50,7 +50,7 @@ def _slots(numbers: np.ndarray, slots: np.ndarray, size: int) -> Slots:
 
 
 def _match(fit: FitResult) -> Iterator[tuple[Draw, dict[str, Slots]]]:
-    """Yield each draw with its slots by level. Components are matched on the points that their state keeps."""
+    """Yield each draw with its slots by level. Components are matched within their state."""
     reference, phase_numbers = reference_labels(fit), phase_matcher(fit)
     for draws, numbered in zip(jax.device_get(fit._draws), aligned_draws(fit), strict=True):
         for draw, aligned in zip(draws, numbered, strict=True):

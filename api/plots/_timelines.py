@@ -61,7 +61,7 @@ def phase_course(fit: FitResult, *, ax: Axes | None = None) -> Axes:
 
 
 def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> Axes:
-    """Every trial as a thin row, longest on top, coloured by "phase", by "state", or by a label such as "left_state"."""
+    """Every trial as a thin row, longest on top, coloured by a label such as "phase" or "state"."""
     require_fit(fit, gaze=of == "state")
     require_choice("label to show", of, ("phase", *pooled_kinds(fit.model)))
     timing, labels = step_timing(fit), fit.steps[of].fill_null(0).to_numpy()

@@ -19,9 +19,8 @@ from gazezoo.inference._drivers.process_group import ProcessGroup
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._kernels.state import KernelState, SweepReadout
 from gazezoo.inference._kernels.sweep import Moves
-from gazezoo.models import Capacity, ChainState, InputError, SequenceModel, Sequences
+from gazezoo.models import Capacity, ChainState, Draw, InputError, SequenceModel, Sequences
 from gazezoo.models._sequences import require_sequences
-from gazezoo.models._variables import Draw
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models.toolkit.metropolis import take
 from gazezoo.models.toolkit.random import ChainKeys

@@ -17,9 +17,8 @@ from gazezoo.inference._drivers.devices import num_cores
 from gazezoo.inference._drivers.shards import Shards
 from gazezoo.inference._kernels.state import KernelState, SweepReadout, advance
 from gazezoo.inference._kernels.sweep import Moves
-from gazezoo.models import Capacity, SequenceModel, Sequences
+from gazezoo.models import Capacity, Draw, SequenceModel, Sequences
 from gazezoo.models._base.compile import compile_ahead, in_this_scope
-from gazezoo.models._variables import Draw
 
 _Tree = TypeVar("_Tree", KernelState, Draw)
 

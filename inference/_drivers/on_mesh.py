@@ -19,10 +19,9 @@ from gazezoo.inference._drivers.process_group import ProcessGroup
 from gazezoo.inference._drivers.shards import AXIS, Shards
 from gazezoo.inference._kernels.state import KernelState, SweepReadout, advance
 from gazezoo.inference._kernels.sweep import Moves
-from gazezoo.models import Capacity, ChainState, InputError, Labels, SequenceModel, Sequences
+from gazezoo.models import Capacity, ChainState, Draw, InputError, Labels, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._parametric import Parametric
-from gazezoo.models._variables import Draw
 from gazezoo.models.toolkit.metropolis import take
 
 AXES = "chains", AXIS
@@ -58,22 +57,18 @@ def _fitted(mesh: Mesh, num_chains: int, data: Sequences) -> Mesh:
 
 def require_divisible(model: SequenceModel, moves: Moves, mesh: Mesh | None) -> None:
     """Code that sums over the steps by itself would see only those of its own device."""
-    culprits = {
-        "extra_moves": not all(move.is_built_in for move in moves),
-        'the "sequential" allocator': any(
-            "sequential" in dict(x.options).get("allocators", ()) for x in moves
-        ),
-        **{
-            f"{type(part).__name__}.update": part.has_own_update
-            for part in model.parts.values()
-            if isinstance(part, Parametric) and not part.takes_padding
-        },
-    }
-    for culprit, is_there in culprits.items():
-        if is_there and mesh is not None and mesh.shape.get(AXIS, 1) > 1:
-            raise InputError(
-                f"A sampler with {culprit} needs all sequences on one device. Spread only the chains."
-            )
+    culprits = [f"the move {move.name}" for move in moves if not move.is_built_in]
+    if any("sequential" in dict(move.options).get("allocators", ()) for move in moves):
+        culprits.append('the "sequential" allocator')
+    for part in (part for part in model.parts.values() if not part.takes_padding):
+        if not isinstance(part, Parametric):
+            culprits.append(f"{type(part).__name__}, which does not set takes_padding,")
+        elif part.has_own_update:
+            culprits.append(f"{type(part).__name__}.update")
+    if culprits and mesh is not None and mesh.shape.get(AXIS, 1) > 1:
+        raise InputError(
+            f"A sampler with {culprits[0]} needs all sequences on one device. Spread only the chains."
+        )
 
 
 def _map_labels(of_labels: Callable[[Labels], Any], tree: Any, of_others: Callable[[Any], Any]) -> Any:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -69,12 +69,9 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         if isinstance(model, SequenceModel):
             self.moves_for(model)  # It refuses a kernel that does not suit the model.
             self.capacity = model.capacity(capacity, start if isinstance(start, Start) else None)
-            if (
-                capacity is None
-                and isinstance(start, ChainState)
-                and start.labels.keys() >= model.levels().keys()
-            ):
-                self.capacity = model.capacity_of(start)
+            suits = isinstance(start, ChainState) and start.labels.keys() >= model.levels().keys()
+            if capacity is None and suits:
+                self.capacity = model.capacity_of(cast(ChainState, start))
             if self.finite or self.capacity != model.capacity():
                 model = partial(model, capacity=self.capacity, finite=self.finite)
         elif capacity is not None:
@@ -105,8 +102,8 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         """Every move of a sweep, in order. `with_sweep` takes them back, changed as you like."""
         if self.sequence_model is None:
             raise InputError(
-                "The moves follow from the gazezoo model, which this kernel finds only when it runs. Take them "
-                "from a kernel on that model, as in Beam(study).with_sweep(Beam(model).sweep)."
+                "The moves follow from the gazezoo model, which this kernel finds only when it runs. Take "
+                "them from a kernel on that model, as in Beam(study).with_sweep(Beam(model).sweep)."
             )
         return self.moves_for(self.sequence_model)
 
@@ -185,23 +182,14 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         target = self._target(model_args, model_kwargs)
         model, data, capacity = target.model, target.data, target.model.capacity(target.capacity)
         model.check_data(data, whole=True)
+        start, moves = self.start_for(model), self.moves_for(model)
         if self.sequence_model is None:
             refuse_dependents(self._function, model_args, model_kwargs or {})
 
         def one(key: PRNGKeyArray, chain: ChainState | None) -> KernelState:
             if (chain := first if chain is None else chain) is not None:
                 chain = adopt(chain, model, data, capacity, self.finite)
-            state = begin(
-                key,
-                model,
-                data,
-                chain,
-                held,
-                num_warmup,
-                self.start_for(model),
-                capacity,
-                self.moves_for(model),
-            )
+            state = begin(key, model, data, chain, held, num_warmup, start, capacity, moves)
             return self._with_sites(state, target)
 
         return (one if is_prng_key(rng_key) else jax.vmap(one))(rng_key, init_params)

@@ -6,9 +6,7 @@ from typing import Any, TypedDict, Unpack
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._kernels.sweep import STATE_MOVES, TOPIC_MOVES, Options
 from gazezoo.inference._moves.move import MoveFunction
-from gazezoo.inference._moves.split_merge import check_allocators
-from gazezoo.models import Capacity, ChainState, InputError, SequenceModel, Start
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models import Capacity, ChainState, SequenceModel, Start
 
 
 class Shared(TypedDict, total=False):
@@ -19,16 +17,6 @@ class Shared(TypedDict, total=False):
     held_sweeps: int | None
     extra_moves: Sequence[MoveFunction]
     keep_state: bool
-
-
-def _options(slice_cap: float, allocators: Any = ("fitted",), **counts: Any) -> Options:
-    if not isinstance(slice_cap, int | float) or not 0 < slice_cap <= 1:
-        raise InputError(f"slice_cap must be above 0 and at most 1, not {slice_cap!r}.")
-    for name, value in counts.items():
-        require_count(
-            name, 0 if name == "state_moves" and value is None else value, int(name == "concentration_steps")
-        )
-    return Options(float(slice_cap), check_allocators(allocators), **counts)
 
 
 class SMS(PhaseKernel):
@@ -45,7 +33,7 @@ class SMS(PhaseKernel):
         (10,)
 
     Args:
-        model: From `compose` or a `for_data`. Or a NumPyro model that calls one, whose other sites then belong
+        model: From `compose` or a `for_data`. Or a NumPyro model that calls one, whose other sites belong
             to other blocks of `numpyro.infer.Gibbs`; the capacity is then that of the call.
         capacity: Array sizes. They cannot grow inside `MCMC.run`, so an overflow gives a warning
             and shows in the extra field `overflow`. By default the start has slots to spare.
@@ -80,17 +68,8 @@ class SMS(PhaseKernel):
         concentration_steps: int = 3,
         **shared: Unpack[Shared],
     ) -> None:
-        options = _options(
-            slice_cap,
-            allocators,
-            split_merge_rounds=split_merge_rounds,
-            switches=switches,
-            relocations=relocations,
-            state_moves=state_moves,
-            topic_moves=topic_moves,
-            concentration_steps=concentration_steps,
-        )
-        super().__init__(model, options, **shared)
+        counts = split_merge_rounds, switches, relocations, state_moves, topic_moves, concentration_steps
+        super().__init__(model, Options(slice_cap, allocators, *counts).checked(), **shared)
 
 
 class SplitMerge(PhaseKernel):
@@ -107,14 +86,10 @@ class SplitMerge(PhaseKernel):
         concentration_steps: int = 3,
         **shared: Unpack[Shared],
     ) -> None:
-        options = _options(
-            slice_cap,
-            allocators,
-            split_merge_rounds=split_merge_rounds,
-            topic_moves=topic_moves,
-            concentration_steps=concentration_steps,
+        options = Options(
+            slice_cap, allocators, split_merge_rounds, 0, 0, 0, topic_moves, concentration_steps
         )
-        super().__init__(model, options, **shared)
+        super().__init__(model, options.checked(), **shared)
 
 
 class Beam(PhaseKernel):
@@ -133,13 +108,8 @@ class Beam(PhaseKernel):
         concentration_steps: int = 3,
         **shared: Unpack[Shared],
     ) -> None:
-        options = _options(
-            slice_cap,
-            state_moves=state_moves,
-            topic_moves=topic_moves,
-            concentration_steps=concentration_steps,
-        )
-        super().__init__(model, options, **shared)
+        options = Options(slice_cap, ("fitted",), 0, 0, 0, state_moves, topic_moves, concentration_steps)
+        super().__init__(model, options.checked(), **shared)
 
 
 class BlockedGibbs(PhaseKernel):

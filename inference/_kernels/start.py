@@ -42,9 +42,8 @@ def _cluster_runs(
     """
     run = jnp.cumsum(data.timeline.position % start.run_length == 0) - 1
     steps, outcomes, distribution = [run[:0]], [run[:0]], np.zeros(1, int)
-    for step, outcome, own in filter(
-        None, (x.events(x.own_labels(labels), start, data) for x in model.streams_in(data))
-    ):
+    events = (x.events(x.own_labels(labels), start, data) for x in model.streams_in(data))
+    for step, outcome, own in filter(None, events):
         steps, outcomes = [*steps, step], [*outcomes, len(distribution) + outcome]
         distribution = np.append(distribution, distribution.max() + 1 + own)
     shape = data.num_steps // start.run_length + data.num_sequences, model.num_phases
@@ -135,6 +134,10 @@ def first_state(
     return _from_streams(subkey(of_parts, "streams"), plain, state, data) if follows else state
 
 
+def _shapes(kept: Any) -> list[tuple[int, ...]]:
+    return list(map(np.shape, jax.tree.leaves(kept)))
+
+
 def adopt(
     state: ChainState, model: SequenceModel, data: Sequences, capacity: Capacity, finite: bool
 ) -> ChainState:
@@ -165,9 +168,7 @@ def adopt(
     for name, blank in blank_state(model, data, own, finite).parts.items():
         given = state.parts.get(name, blank)
         parts[name] = {k: given.get(k, x) for k, x in blank.items()} if isinstance(blank, dict) else given
-        if jax.tree.map(np.shape, jax.tree.leaves(parts[name])) != jax.tree.map(
-            np.shape, jax.tree.leaves(blank)
-        ):
+        if _shapes(parts[name]) != _shapes(blank):
             raise InputError(
                 f"init_params has other shapes in {name}. It is from a model with another emission family, "
                 "other features or parameters, or another number of phases."

@@ -14,10 +14,18 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from gazezoo.inference._kernels.start import first_state
 from gazezoo.inference._kernels.sweep import Moves, is_finite, make_move, stages_of, sweep
 from gazezoo.inference._moves.gibbs import GIBBS_STAGES
-from gazezoo.models import Capacity, ChainState, GazezooWarning, Overflow, SequenceModel, Sequences, Start
+from gazezoo.models import (
+    Capacity,
+    ChainState,
+    Draw,
+    GazezooWarning,
+    Overflow,
+    SequenceModel,
+    Sequences,
+    Start,
+)
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._model.sites import kept_variables
-from gazezoo.models._variables import Draw
 from gazezoo.models.toolkit.metropolis import MoveInfo, WarmUp, choose
 
 # NumPyro shows a kernel's `postprocess_fn` the sample field alone, so the flags travel in it.
@@ -61,18 +69,10 @@ def _sites(
     model: SequenceModel, chain: ChainState, data: Sequences, overflow: Overflow, failure: Failure
 ) -> dict[str, Any]:
     log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
-    return {
-        "log_density": log_density,
-        **model.count_in_use(chain, data),
-        **chain.concentrations,
-        **{
-            k: x
-            for part in model.parts.values()
-            if not part.levels()
-            for k, x in kept_variables(part, chain).items()
-        },
-        _TROUBLE: (overflow, failure),
-    }
+    sites = {"log_density": log_density, **model.count_in_use(chain, data), **chain.concentrations}
+    for part in model.parts.values():
+        sites |= {} if part.levels() else kept_variables(part, chain)
+    return sites | {_TROUBLE: (overflow, failure)}
 
 
 @compiled("start", "capacity", "moves")
@@ -132,16 +132,13 @@ def _closing(
     failed = jnp.stack([stages[name].failed for name in stages_of(moves)])
     first = Failure(done, failed.argmax().astype(jnp.int32))
     failure = choose((state.failure.block < 0) & failed.any(), first, state.failure)
+    counted = [name for name in state.proposed if name in stages]
     return state._replace(
         z=_sites(model, chain, data, overflow, failure),
         overflow=overflow,
         failure=failure,
-        proposed={
-            name: x + stages[name].proposed if name in stages else x for name, x in state.proposed.items()
-        },
-        accepted={
-            name: x + stages[name].accepted if name in stages else x for name, x in state.accepted.items()
-        },
+        proposed=state.proposed | {name: state.proposed[name] + stages[name].proposed for name in counted},
+        accepted=state.accepted | {name: state.accepted[name] + stages[name].accepted for name in counted},
         sweep=done,
     )
 
@@ -193,7 +190,7 @@ class SweepReadout(NamedTuple):
         )
 
     def unpack(self, table: Float[np.ndarray, "chains readings"]) -> "SweepReadout":
-        """SweepReadout with the names and types of these, and an entry for each chain."""
+        """Return readings with the names and types of these, and an entry for each chain."""
         leaves, structure = jax.tree.flatten(self)
         pieces = np.split(table, np.cumsum([leaf.size for leaf in leaves])[:-1], 1)
         columns = (

@@ -7,12 +7,12 @@ from jaxtyping import PRNGKeyArray
 
 from gazezoo.inference._moves.gibbs import GIBBS_STAGES, gibbs, update_concentrations
 from gazezoo.inference._moves.move import Move, MoveFunction, require_suitable
-from gazezoo.inference._moves.split_merge import split_merge
+from gazezoo.inference._moves.split_merge import check_allocators, split_merge
 from gazezoo.inference._moves.state_split_merge import split_merge_states
 from gazezoo.inference._moves.switch import regroup
 from gazezoo.inference._moves.topic_split_merge import split_merge_topics
-from gazezoo.models import ChainState, InputError, SequenceModel, Sequences, States
-from gazezoo.models._variables import Draw
+from gazezoo.models import AbstractStream, ChainState, Draw, InputError, SequenceModel, Sequences, States
+from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
 from gazezoo.models.toolkit.random import subkey
 
@@ -33,20 +33,25 @@ class Options(NamedTuple):
     topic_moves: int = 0
     concentration_steps: int = 1
 
+    def checked(self) -> "Options":
+        """Return a user's options for the infinite model as plain values, or raise an `InputError`."""
+        if not isinstance(self.slice_cap, int | float) or not 0 < self.slice_cap <= 1:
+            raise InputError(f"slice_cap must be above 0 and at most 1, not {self.slice_cap!r}.")
+        for name in self._fields[2:]:
+            if name != "state_moves" or self.state_moves is not None:
+                require_count(name, getattr(self, name), int(name == "concentration_steps"))
+        return self._replace(slice_cap=float(self.slice_cap), allocators=check_allocators(self.allocators))
+
 
 def default_sweep(model: SequenceModel, options: Options) -> Moves:
-    """Return the Gibbs move, those of the streams' `default_moves` that are asked for, and the concentrations."""
+    """Return the Gibbs move, the streams' `default_moves` that are asked for, and the concentrations."""
     attempts = STATE_MOVES if options.state_moves is None else options.state_moves
+    of_components = {"allocators": options.allocators, "rounds": options.split_merge_rounds}
+    of_groups = {"switches": options.switches, "relocations": options.relocations}
     built_in: dict[Any, tuple[int, dict[str, Any]]] = {
-        split_merge: (
-            options.split_merge_rounds,
-            {"allocators": options.allocators, "rounds": options.split_merge_rounds},
-        ),
+        split_merge: (options.split_merge_rounds, of_components),
         split_merge_states: (attempts, {"attempts": attempts}),
-        regroup: (
-            options.switches + options.relocations,
-            {"switches": options.switches, "relocations": options.relocations},
-        ),
+        regroup: (options.switches + options.relocations, of_groups),
         split_merge_topics: (options.topic_moves, {"attempts": options.topic_moves}),
     }
     offered = {name: model.streams[name].default_moves() for name in sorted(model.streams)}
@@ -57,18 +62,15 @@ def default_sweep(model: SequenceModel, options: Options) -> Moves:
             names = [name for name in names if "split_merge" not in offered[name]]
         if number and not names and function in (split_merge, regroup):
             _explain(model, function.__name__)
-        for stream in map(model.streams.__getitem__, names):
-            stages = tuple(map(stream.label, ("switch", "relocate"))) if function is regroup else ()
-            moves.append(
-                Move(
-                    function, name=stream.label(function.__name__), stages=stages, stream=stream.name, **given
-                )
-            )
+        moves += [_for_stream(model.streams[name], function, **given) for name in names]
     for name, own in offered.items() if options.slice_cap else ():
-        moves += [
-            Move(x, name=model.streams[name].label(x.__name__), stream=name) for x in own if callable(x)
-        ]
+        moves += [_for_stream(model.streams[name], function) for function in own if callable(function)]
     return *moves, Move(update_concentrations, name="concentrations", steps=options.concentration_steps)
+
+
+def _for_stream(stream: AbstractStream, function: MoveFunction, **options: Any) -> Move:
+    stages = tuple(map(stream.label, ("switch", "relocate"))) if function is regroup else ()
+    return Move(function, name=stream.label(function.__name__), stages=stages, stream=stream.name, **options)
 
 
 def _explain(model: SequenceModel, move: str) -> None:
@@ -85,13 +87,11 @@ def named_apart(moves: Sequence[MoveFunction]) -> Moves:
         raise InputError("A sweep needs the gibbs move, which is kernel.sweep[0], exactly once.")
     # Those that name their stages or their stream are a kernel's own, and keep their names.
     taken: set[str] = set()
-    for at in sorted(
-        range(len(every)), key=lambda at: not (every[at].stages or "stream" in dict(every[at].options))
-    ):
+    is_added = [not move.stages and "stream" not in dict(move.options) for move in every]
+    for at in sorted(range(len(every)), key=is_added.__getitem__):
         move, suffixes = every[at], ("", *(f"_{number}" for number in range(2, len(every) + 2)))
-        suffix = next(
-            end for end in suffixes if not taken & {name + end for name in (move.name, *move.stages)}
-        )
+        names = move.name, *move.stages
+        suffix = next(end for end in suffixes if not taken & {name + end for name in names})
         stages = tuple(name + suffix for name in move.stages)
         every[at] = Move(
             move.function, name=move.name + suffix, repeats=move.repeats, stages=stages, **dict(move.options)

@@ -84,12 +84,9 @@ def find_target(
         )
     model, fixed, data = role.model, survey.fixed, observed(role.model, role.data)
     settable = {x.qualify(own): (name, own) for name, x in model.streams.items() for own in x.hyperpriors}
-    for name, written in model.parts.items():
-        settable |= (
-            {written.qualify(own): (name, own) for own in written.free_priors()}
-            if isinstance(written, Parametric)
-            else {}
-        )
+    for name, part in model.parts.items():
+        if isinstance(part, Parametric):
+            settable |= {part.qualify(own): (name, own) for own in part.free_priors()}
     of_parts: dict[str, dict[str, Any]] = {}
     for variable, (name, _) in survey.roles.items():
         if variable in fixed and variable in settable:
@@ -128,6 +125,6 @@ def refuse_dependents(function: Callable[..., Any], args: tuple[Any, ...], kwarg
             raise InputError(
                 f"The site {name!r} depends on {min(causes)!r}, which this kernel would sample without "
                 "regard to it. Make what depends on the phases a stream of gazezoo.models.compose, and what "
-                "depends on the states a feature of the gaze, with a Product of families. A concentration "
-                "or a part's parameter can instead belong to another block of numpyro.infer.Gibbs."
+                "depends on the states a feature of their stream, with a Product of families. A "
+                "concentration or a part's parameter can belong to another block of numpyro.infer.Gibbs."
             )

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from gazezoo.models import ChainState, Labels, LabelStep, Parameters, SequenceModel, Sequences
+from gazezoo.models import ChainState, Draw, Labels, LabelStep, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
-from gazezoo.models._variables import Draw
 from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
 from gazezoo.models.toolkit.random import subkey
 

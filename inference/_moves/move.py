@@ -111,7 +111,8 @@ def require_suitable(stream: States, move: str) -> None:
     elif not stream.mixtures:
         reason, remedy = "one component a state", "the beam or the blocked sampler, or states with mixtures"
     raise InputError(
-        f"The stream {stream.name} has {reason}, so this sampler has nothing to split, merge or switch. Use {remedy}."
+        f"The stream {stream.name} has {reason}, so this sampler has nothing to split, merge or switch. "
+        f"Use {remedy}."
     )
 
 

@@ -7,10 +7,20 @@ from typing import Any, Self
 import equinox as eqx
 from jaxtyping import Array, Int
 
-from gazezoo.models import AbstractStream, InputError, Level, PhaseProcess, Sequences, Start
+from gazezoo.models import (
+    AbstractStream,
+    Capacity,
+    ChainState,
+    InputError,
+    Labels,
+    Level,
+    Parameters,
+    PhaseProcess,
+    Sequences,
+    Start,
+)
 from gazezoo.models._part import Part, require_channel
 from gazezoo.models._sequences import require_sequences
-from gazezoo.models._variables import Capacity, ChainState, Labels, Parameters
 from gazezoo.models.toolkit.checks import is_traced, require_choice
 
 _USUAL_AXES = "states", "components", "topics"
@@ -57,53 +67,43 @@ class Assembly(eqx.Module):
         """Return the model with each stream changed by this function."""
         return replace(self, streams={name: change(stream) for name, stream in self.streams.items()})
 
+    def _learning(self) -> dict[str, tuple[AbstractStream, str]]:
+        """Return the stream of each learned concentration, and what the stream calls it."""
+        return {x.qualify(k): (x, k) for _, x in sorted(self.streams.items()) for k in sorted(x.hyperpriors)}
+
     @property
     def hyperpriors(self) -> dict[str, tuple[float, float]]:
-        """The Gamma (shape, rate) of each learned concentration. Stickiness and `mean_precision` count too."""
-        return {
-            x.qualify(k): x.hyperpriors[k]
-            for _, x in sorted(self.streams.items())
-            for k in sorted(x.hyperpriors)
-        }
+        """The Gamma (shape, rate) of each learned concentration, stickiness and `mean_precision`."""
+        return {name: stream.hyperpriors[own] for name, (stream, own) in self._learning().items()}
 
     def learned(self) -> dict[str, Any]:
         """Return the model's own values of the concentrations that it learns."""
-        return {
-            x.qualify(k): x.concentrations()[k]
-            for _, x in sorted(self.streams.items())
-            for k in sorted(x.hyperpriors)
-        }
+        return {name: stream.concentrations()[own] for name, (stream, own) in self._learning().items()}
 
     def at(self, concentrations: Mapping[str, Any]) -> Self:
         """Return the model at a state's or a draw's values of the concentrations that it learns."""
-        return self.map_streams(
-            lambda x: x.at(
-                {k: concentrations[x.qualify(k)] for k in x.hyperpriors if x.qualify(k) in concentrations}
-            )
-        )
+        given = [(*owner, concentrations[k]) for k, owner in self._learning().items() if k in concentrations]
+        return self.map_streams(lambda x: x.at({own: value for owner, own, value in given if owner is x}))
 
     def levels(self, start: Start | None = None) -> dict[str, Level]:
         """Return every stream's kinds of label, by their names."""
         return {level.name: level for part in self.parts.values() for level in part.levels(start)}
 
     def capacity(self, given: Capacity | None = None, start: Start | None = None) -> Capacity:
-        """Return the size of every level: as the model fixes it, as it is `given`, or else as suits the start."""
+        """Return each level's size: as the model fixes it, as it is `given`, or else as suits the start."""
         if not isinstance(given, Capacity | None):
             raise InputError(f"capacity must be a Capacity, such as Capacity(states=20), not {given!r}.")
         levels, sizes = self.levels(None if given else start).values(), dict(given or {})
+        known = {*_USUAL_AXES, *(one.axis for one in levels), *(f"{one.noun}s" for one in levels)}
         for axis in sizes:
-            require_choice(
-                "capacity", axis, {*_USUAL_AXES, *(n for one in levels for n in (one.axis, f"{one.noun}s"))}
-            )
+            require_choice("capacity", axis, known)
         chosen = {one.axis: sizes.get(one.axis, sizes.get(f"{one.noun}s", one.slots)) for one in levels}
         return Capacity(**{one.axis: chosen[one.axis] if one.is_open else one.slots for one in levels})
 
     def capacity_of(self, state: ChainState) -> Capacity:
         """Return the sizes of a state's arrays."""
-        levels = self.levels().values()
-        return Capacity(
-            **{x.axis: self.streams[x.stream].sizes(state.parts[x.stream])[x.noun] for x in levels}
-        )
+        sizes = {name: x.sizes(state.of(x).kept) for name, x in self.streams.items()}
+        return Capacity(**{x.axis: sizes[x.stream][x.noun] for x in self.levels().values()})
 
     def _map_kept(self, state: ChainState, change: Callable[[AbstractStream], Any]) -> ChainState:
         own = {name: change(x) for name, x in self.streams.items() if x.levels() and name in state.parts}
@@ -115,18 +115,13 @@ class Assembly(eqx.Module):
 
     def forget_empty_slots(self, state: ChainState, data: Sequences) -> ChainState:
         """Return the state as the infinite model has it, with only the total weight of its empty slots."""
-        return (
-            state
-            if state.finite
-            else self._map_kept(state, lambda x: x.forget_empty_slots(state.of(x), data))
-        )
+        if state.finite:
+            return state
+        return self._map_kept(state, lambda x: x.forget_empty_slots(state.of(x), data))
 
     def collapse(self, parameters: Parameters, labels: Labels, data: Sequences, finite: bool) -> ChainState:
         """Return the state of a chain, without what it integrates out."""
-        kept = {
-            part.name: part.kept(parameters.parts[part.name])
-            for part in (self.phases, *self.streams_in(data))
-        }
+        kept = {x.name: x.kept(parameters.parts[x.name]) for x in (self.phases, *self.streams_in(data))}
         parts = {name: own for name, own in kept.items() if own}
         return self.forget_empty_slots(ChainState(labels, parts, parameters.concentrations, finite), data)
 
@@ -150,19 +145,14 @@ class Assembly(eqx.Module):
                 require_channel(name, data, f"The model observes {name}")
             if whole and not data.has(name):
                 raise InputError(f"The model has {name}, and these data have none. Make a model for them.")
-        for name in {"gaze", "words"} - {
-            *self.streams,
-            *(n for x in self.parts.values() for n in x.covariates),
-        }:
+        covariates = [name for part in self.parts.values() for name in part.covariates]
+        for name in {"gaze", "words"}.difference(self.streams, covariates):
             if data.has(name):
                 raise InputError(f"These data have {name}, and the model has none. Make a model for them.")
         for part in (self.phases, *self.streams_in(data)):
             part.check_data(data, values)
         if 1 < self.num_groups < data.num_groups:
             raise InputError(f"The model has {self.num_groups} groups, and the data have {data.num_groups}.")
-        if (
-            self.num_groups > 1
-            and not (unknown_groups or is_traced(data.group))
-            and -1 in data.group.tolist()
-        ):
+        needs_groups = self.num_groups > 1 and not unknown_groups
+        if needs_groups and not is_traced(data.group) and -1 in data.group.tolist():
             raise InputError("Some sequences have the unknown group, -1. They can only be scored.")

@@ -53,8 +53,8 @@ def compose(
     for name, stream in streams.items():
         if not isinstance(stream, models.AbstractStream):
             raise InputError(
-                f"{name} must be a stream, such as States(), Topics() or Observed(), not {stream!r}. Settings "
-                "belong to their part, as in gaze=States(state_stickiness=5)."
+                f"{name} must be a stream, such as States(), Topics() or Observed(), not {stream!r}. "
+                "Settings belong to their part, as in gaze=States(state_stickiness=5)."
             )
         phases = stream.guide_phases(name, phases, data)
     phases = phases.bind(data)
@@ -80,8 +80,8 @@ def _validate(model: SequenceModel, data: Sequences) -> None:
     model.check_data(data, unknown_groups=True)
     if data.num_groups > model.num_groups:
         warnings.warn(
-            f"The data have {data.num_groups} groups, which play no part in this model: only the transitions of "
-            "States differ by group. Leave out group=, or give the groups as context= to let Topics vary.",
+            f"The data have {data.num_groups} groups, which play no part in this model: only the transitions "
+            "of States differ by group. Leave out group=, or give the groups as context= to let Topics vary.",
             GazezooWarning,
             stacklevel=3,
         )

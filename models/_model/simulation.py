@@ -6,10 +6,20 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from gazezoo.models import AbstractStream, Channel, InputError, Sequences
+from gazezoo.models import (
+    AbstractStream,
+    Capacity,
+    ChainState,
+    Channel,
+    InputError,
+    Labels,
+    Overflow,
+    Parameters,
+    PartState,
+    Sequences,
+)
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._model.assembly import Assembly
-from gazezoo.models._variables import Capacity, ChainState, Labels, Overflow, Parameters, PartState
 from gazezoo.models.toolkit.checks import is_traced
 from gazezoo.models.toolkit.random import subkey
 

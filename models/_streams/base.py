@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -165,7 +166,7 @@ class AbstractStream(Part):
     def decode(
         self, parameters: Any, phases: Float[Array, "steps phases"], chain: Array | None, data: Sequences
     ) -> tuple[dict[str, Array], dict[str, Array]]:
-        """Return its likeliest labels, and the (items, slots) probabilities of each level that is in no other.
+        """Return its likeliest labels, and the (items, slots) probabilities of each outermost level.
 
         It is given the probabilities of the phases, and those of its `HiddenChain` if it has one.
         """
@@ -180,7 +181,7 @@ class AbstractStream(Part):
         return kept
 
     def forget_empty_slots(self, state: PartState, data: Sequences) -> Any:
-        """Return the kept parameters of the infinite model, which has only the total weight of empty slots."""
+        """Return the kept parameters with only the total weight of the empty slots."""
         return state.kept
 
     def restricted(self, parameters: Any, allowed: Mapping[str, Any]) -> Any:
@@ -200,7 +201,7 @@ class AbstractStream(Part):
         return start
 
     def events(self, labels: Labels, start: Start, data: Sequences) -> tuple[Any, Any, np.ndarray] | None:
-        """Return what `Start(phases_by="clusters")` counts: steps, outcomes, and each outcome's distribution."""
+        """Return what `Start(phases_by="clusters")` counts: steps, outcomes, and their distributions."""
         return None
 
     def summary_statistics(self, states: PartState, values: np.ndarray, data: Sequences) -> dict[str, Any]:
@@ -217,7 +218,7 @@ class AbstractStream(Part):
     # What follows needs no replacing.
 
     def occupancy(self, noun: str, state: PartState, data: Sequences) -> Int[Array, "..."]:
-        """Return how many items each slot of a level has, with the level that it is within as a first axis."""
+        """Return how many items each slot of a level has, with any outer level as a first axis."""
         within = next(level.within for level in self.levels() if level.noun == noun)
         nouns, sizes = [noun] if within is None else [within, noun], self.sizes(state.kept)
         return data.channels[self.name].items.count(
@@ -234,8 +235,4 @@ class AbstractStream(Part):
         """Return the sums of the items' terms at each step."""
         if (channel := data.channels[self.name]).is_complete:
             return by_item
-        return (
-            jnp.zeros((data.num_steps, by_item.shape[1]))
-            .at[channel.step]
-            .add(by_item, indices_are_sorted=True)
-        )
+        return jax.ops.segment_sum(by_item, channel.step, data.num_steps, indices_are_sorted=True)

@@ -1,7 +1,7 @@
 """A stream that has one component of an emission family in each phase."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,7 @@ class Observed(AbstractStream):
         family: Whatever `emissions` takes. One that is given by name follows the scale of the column.
     """
 
+    takes_padding: ClassVar[bool] = True
     family: Any = "gaussian"
 
     def bind(self, name: str, num_phases: int, data: Sequences) -> Self:
@@ -102,9 +103,10 @@ class Observed(AbstractStream):
         channel = data.channels[self.name]
         occupied = channel.items.count((self.num_phases,), state.labels.phase[channel.step])[:, None] > 0
         given = self._statistics(state.labels, data), occupied, self._centres(state.kept)
-        return self._values(
-            *emissions.draw_centres_and_components(subkey(key, "family"), self.family, *given)
-        ), {}
+        centres, components = emissions.draw_centres_and_components(
+            subkey(key, "family"), self.family, *given
+        )
+        return self._values(centres, components), {}
 
     def summed_out(self, data: Sequences, sizes: Mapping[str, int]) -> _Values:
         with self.scope():

@@ -33,7 +33,7 @@ def rows(family: Family, channel: Channel, data: Sequences) -> Float[Array, "ite
 
 
 def check_points(family: Family, channel: Channel, data: Sequences) -> None:
-    """Raise the errors of `family.check`, and those that it cannot see: of covariates and missing features."""
+    """Raise the errors of `family.check`, and those of covariates and missing features."""
     if any(is_traced(leaf) for one in data.channels.values() for leaf in (one.values, one.step)):
         return
     Family.check(family, np.asarray(channel.values))

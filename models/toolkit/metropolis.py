@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models import InputError
-from gazezoo.models._variables import ChainState, Draw, Overflow
+from gazezoo.models import ChainState, Draw, InputError, Overflow
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models.toolkit.random import subkey, uniform
 

@@ -50,10 +50,10 @@ def test_new_data_are_decoded_and_each_stream_is_forecast(fit):
     new, truth = many_streams.simulate(1)
     steps = fit.decode(new).steps
     assert min(agreement(steps, truth, kind) for kind in ("phase", "left_state", "right_state")) > 0.9
-    columns = {"left": np.tile(many_streams.LEFT[0], (1, 3, 1)), "right": [[4.0] * 3], "said": [[0, 1, 2]]}
+    columns = {"left": np.tile(many_streams.LEFT[0], (1, 3, 1)), "right": [[0.0] * 3], "said": [[0, 1, 2]]}
     paths = fit.forecast(Sequences.from_arrays(columns=columns), 1, of="right", num_draws=400)
-    # It stays with probability 0.8.
-    assert (paths > 2).mean() == pytest.approx(0.8, abs=0.12)
+    # It stays with probability 0.8, which the fit knows to within 0.04, and else goes on to 4.
+    np.testing.assert_allclose([(abs(paths) < 2).mean(), (paths > 2).mean()], [0.8, 0.2], atol=0.12)
 
 
 def test_the_printout_and_the_report_show_each_stream_and_the_saved_run_opens(fit, tmp_path):
@@ -89,14 +89,14 @@ jax.config.update("jax_disable_most_optimizations", True)
 checkpoints.SECONDS_BETWEEN = checkpoints._WORK_PER_SAVE = 0
 write, left = checkpoints.write_archive, list(range(30))
 checkpoints.write_archive = lambda *given: (write(*given), left.pop() or os.kill(os.getpid(), 9))
-many_streams.fit(num_starts=1, checkpoint=sys.argv[1])
+many_streams.fit(checkpoint=sys.argv[1])
 """
     done = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
     assert done.returncode == -9, done.stderr
     with pytest.raises(InputError, match="unfinished"):
         gazezoo.load(tmp_path)
-    resumed, whole = (many_streams.fit(num_starts=1, checkpoint=folder) for folder in (tmp_path, None))
+    resumed, whole = (many_streams.fit(checkpoint=folder) for folder in (tmp_path, None))
     jax.tree.map(np.testing.assert_array_equal, resumed._run.kept, whole._run.kept)
     mesh = jax.make_mesh((2, 2), ("chains", "sequences"))
-    spread = many_streams.fit(num_starts=1, checkpoint=tmp_path, num_sweeps=140, mesh=mesh)
+    spread = many_streams.fit(checkpoint=tmp_path, num_sweeps=140, mesh=mesh)
     assert min(agreement(spread.steps, TRUTH, kind) for kind in ("phase", "left_state")) > 0.9

@@ -5,20 +5,21 @@ import numpy as np
 import pytest
 
 from gazezoo import RVMClassifier
-from gazezoo.inference import Beam, _code_memory, run_chains
+from gazezoo.inference import Beam, run_chains
+from gazezoo.inference._drivers import code_memory
 from gazezoo.inference._drivers.code_memory import count_maps, make_room_to_compile
 from gazezoo.models import DPMixture, Sequences
 
-pytestmark = pytest.mark.skipif(not _code_memory._LIMIT.exists(), reason="only Linux has the limit")
+pytestmark = pytest.mark.skipif(not code_memory._LIMIT.exists(), reason="only Linux has the limit")
 POINTS = np.random.default_rng(0).normal(size=(1, 12, 2))
 
 
 @pytest.fixture
 def limit(tmp_path, monkeypatch):
     path = tmp_path / "max_map_count"
-    monkeypatch.setattr(_code_memory, "_LIMIT", path)
-    monkeypatch.setattr(_code_memory, "_SECONDS_BETWEEN_COUNTS", 0)
-    monkeypatch.setattr(_code_memory, "_last", _code_memory._Last())
+    monkeypatch.setattr(code_memory, "_LIMIT", path)
+    monkeypatch.setattr(code_memory, "_SECONDS_BETWEEN_COUNTS", 0)
+    monkeypatch.setattr(code_memory, "_last", code_memory._Last())
     return lambda maps: path.write_text(str(maps))
 
 
@@ -37,10 +38,10 @@ def classifier():
 def test_a_fit_makes_room_and_gives_the_same_result(fit, limit):
     limit(10**6)
     first, used = fit(), count_maps()
-    assert _code_memory._last.left_by_clearing == 0
+    assert code_memory._last.left_by_clearing == 0
     limit(used + 1000)
     np.testing.assert_array_equal(fit(), first)
-    assert 0 < _code_memory._last.left_by_clearing < used - 100
+    assert 0 < code_memory._last.left_by_clearing < used - 100
 
 
 def test_maps_that_clearing_cannot_free_do_not_make_it_clear_every_time(limit, monkeypatch):
@@ -54,7 +55,7 @@ def test_maps_that_clearing_cannot_free_do_not_make_it_clear_every_time(limit, m
 
 def test_a_system_without_the_limit_is_left_alone(limit):
     make_room_to_compile()
-    assert _code_memory._last.left_by_clearing == 0
+    assert code_memory._last.left_by_clearing == 0
 
 
 def test_a_driver_makes_room_and_a_kernel_leaves_the_users_caches_alone(limit, monkeypatch):

@@ -289,7 +289,7 @@ def test_bad_requests_are_refused_before_any_sampling():
         ({"mesh": Mesh(jax.devices(), ("data",))}, r"or both, not \('data',\)"),
         ({"mesh": jax.devices()}, "must be a jax.sharding.Mesh"),
         ({"mesh": two, "kernel": SMS(model, allocators=["sequential"])}, '"sequential" allocator needs'),
-        ({"mesh": two, "kernel": Beam(model, extra_moves=[partial(switch)])}, "extra_moves needs"),
+        ({"mesh": two, "kernel": Beam(model, extra_moves=[partial(switch)])}, "the move switch needs"),
         ({"kernel": model}, "needs a kernel"),
         ({"kernel": SMS(lambda data: model(data))}, "runs under numpyro"),
         ({"key": 0}, "Expected a key"),

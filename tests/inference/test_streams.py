@@ -16,11 +16,13 @@ from sklearn.metrics import adjusted_rand_score
 import gazezoo
 from gazezoo import GazezooWarning, InputError
 from gazezoo.inference import SMS, Beam, Move, run_chains, split_merge_states
+from gazezoo.inference._drivers import on_cores
 from gazezoo.inference._kernels.samplers import default_kernel
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Observed, Sequences, States, Stream, Topics, compose
 from support import many_streams
+from support.comparisons import require_same
 
 KEY, SOURCE = jax.random.key(0), Path(__file__).parents[2]
 OF_TOPICS = [*SOURCE.glob("models/_streams/topics/*.py"), *SOURCE.glob("inference/_moves/topic_*.py")]
@@ -173,3 +175,21 @@ def test_the_kit_catches_a_stream_that_takes_nan_for_0_and_says_how_small_an_err
     assert many.passed
     assert few.resolution / many.resolution == pytest.approx(2, rel=0.15)
     assert f"{many.resolution:.2g} standard deviations" in repr(many)
+
+
+def test_a_stream_that_may_sum_in_its_own_way_is_not_spread_over_devices():
+    data, mesh = many_streams.simulate()[0], jax.make_mesh((2,), ("sequences",), devices=jax.devices()[:2])
+    kernel = Beam(compose(data, left=type("Mine", (Observed,), {})()))
+    with pytest.raises(InputError, match="Mine, which does not set takes_padding, needs all sequences"):
+        run_chains(KEY, kernel, data, mesh=mesh)
+
+
+def test_padding_changes_no_draw_of_an_observed_column(monkeypatch):
+    with jax.enable_x64():
+        data = many_streams.simulate(shape=(5, 43))[0]
+        kernel = Beam(compose(data, phases=2, right=Observed("diagonal")))
+        assert on_cores.Rounded(kernel.sequence_model, data, kernel.sweep).data.num_steps == 256
+        *_, padded = run_chains(KEY, kernel, data, num_sweeps=5)
+        monkeypatch.setattr(on_cores, "_LARGEST", 0)
+        *_, plain = run_chains(KEY, kernel, data, num_sweeps=5)
+        require_same(padded, plain)

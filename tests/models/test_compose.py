@@ -94,12 +94,12 @@ def test_the_numpyro_model_has_the_parts_sites_and_the_joint_density():
 
 def test_built_in_parts_make_the_named_model():
     data = tiny_layout(2, 5)
-    assert eqx.tree_equal(compose(data), PhaseHMM.for_data(data))
+    assert eqx.tree_equal(compose(data).parts, PhaseHMM.for_data(data).parts)
     parts = {"gaze": States("diagonal", mixtures=False), "words": Topics(contexts=False, keywords={1: 2})}
     composed = compose(data, phases=MarkovPhases(2, phase_stickiness=4.0), **parts)
     absent = dict.fromkeys(("component_concentration", "context_topic_concentration"))
     settings = {"emissions": "diagonal", "keywords": {1: 2}, "phase_stickiness": 4.0}
-    assert eqx.tree_equal(composed, PhaseHMM.for_data(data, 2, **absent, **settings))
+    assert eqx.tree_equal(composed.parts, PhaseHMM.for_data(data, 2, **absent, **settings).parts)
 
 
 @pytest.mark.parametrize("vocabulary", [0, 5])

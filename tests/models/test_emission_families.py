@@ -275,7 +275,7 @@ def single(kernel):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: NestedHMM.for_data(WALK, emissions="student-t"), "no conjugate prior.*Use StickyHMM"),
+        (lambda: NestedHMM.for_data(WALK, emissions="student-t"), "no conjugate prior.*StickyHMM"),
         (lambda: DPMixture.for_data(WALK, emissions=PARTS), "no conjugate prior"),
         (single(SMS), "no conjugate prior.* Use the beam or the blocked"),
         (single(SplitMerge), "no conjugate prior.* Use the beam or the blocked"),

@@ -69,7 +69,7 @@ def test_large_factors_have_the_librarys_gradient_and_never_reach_it_as_a_batch(
 def family(size):
     scale = 0.4 * np.eye(size) + 0.1
     data = Sequences.from_arrays(np.zeros((1, 1, size)))
-    return PhaseHMM.for_data(data, component_scale=scale, mean_precision=0.7).emissions, scale
+    return PhaseHMM.for_data(data, component_scale=scale, mean_precision=0.7).streams["gaze"].emissions, scale
 
 
 def moments(points):

@@ -324,7 +324,7 @@ def test_default_priors_follow_the_scale_of_the_data():
         ({"keywords": {"final": 2}}, "'final' is not in the vocabulary"),
         ({"keywords": {0: 3}}, "from 1 to 2"),
         ({"keyword_strength": 0.5}, "at least 1"),
-        ({"learn": ["stickiness"]}, "Unknown concentration"),
+        ({"learn": ["stickiness"]}, r"Cannot learn stickiness.*state_stickiness"),
         ({"learn": {"word_concentration": 2.0}}, "shape, rate"),
         ({"learn": ["context_topic_concentration"], "context_topic_concentration": None}, "Cannot learn"),
         ({"preset": "paper"}, "default, published"),

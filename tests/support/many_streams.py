@@ -31,4 +31,4 @@ def model_for(data):
 
 def fit(**options):
     data = simulate()[0]
-    return gazezoo.fit(model_for(data), data, **SHORT | options)
+    return gazezoo.fit(model_for(data), data, **SHORT | {"num_starts": 2} | options)

@@ -55,9 +55,10 @@ def update_concentrations(
 def _update_mean_precision(
     key: PRNGKeyArray, stream: StatePrior, state: PartState, data: Sequences
 ) -> tuple[tuple[Array, Array], MoveInfo]:
-    """Return it and the centres, after steps on its log. Half scale each centre's distance from its components.
+    """Return the mean precision and the centres, after steps on its log.
 
-    A centre and a single component pin each other down, so with the centres held it would only creep.
+    Half of the steps also scale each centre's distance from its components. A centre and a single component
+    pin each other down, so with the centres held the precision would only creep.
     """
     shared, (shape, rate) = state.kept, stream.hyperpriors["mean_precision"]
     statistics = stream.statistics(shared, state.labels, data)

@@ -42,19 +42,15 @@ class StateSettings(StatePrior):
 
     def bind(self, name: str, num_phases: int, data: Sequences) -> Self:
         bound = super().bind(name, num_phases, data)
-        if (
-            self.num_states is not None
-            and require_count("The number of states", self.num_states) > _MOST_STATES
-        ):
-            raise InputError(
-                f"A fixed number of states can be at most {_MOST_STATES}, not {self.num_states}."
-            )
+        number = self.num_states
+        if number is not None and require_count("The number of states", number) > _MOST_STATES:
+            raise InputError(f"A fixed number of states can be at most {_MOST_STATES}, not {number}.")
         given = self.emission_settings | ({} if self.emissions is None else {"emissions": self.emissions})
         family = build_family(data, name, given, self.emission_defaults)
         if self.mixtures and not family.is_conjugate:
             raise InputError(
                 f"{type(family).__name__} has no conjugate prior, so a state cannot be a mixture of its "
-                "components. Use States(mixtures=False), StickyHMM, or PhaseHMM with component_concentration=None."
+                "components. Use States(mixtures=False), StickyHMM, or component_concentration=None."
             )
         values = {}
         for key, default in self._defaults(data, isinstance(family, Categorical)).items():

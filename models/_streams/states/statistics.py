@@ -12,7 +12,7 @@ from gazezoo.models.toolkit.clustering import distinct, pairs, same
 def summary_statistics(
     stream: StatePrior, states: PartState, values: np.ndarray, data: Sequences
 ) -> dict[str, Any]:
-    """Return the statistics of a batch of states and their values, and which says most of each concentration."""
+    """Return the statistics of a batch of states and values, and which says most of each concentration."""
     points, channel = np.nan_to_num(values.astype(float)), stream.channel(data)
     phase, state = states.labels.phase[:, np.asarray(channel.step)], states.labels.state
     each, component = np.arange(len(state))[:, None], state * 1000 + states.labels.component

@@ -80,12 +80,9 @@ class States(StateSettings):
         emission_defaults: Mapping[str, Any] | None = None,
         **emission_settings: Any,
     ) -> None:
+        known = *CONCENTRATIONS, "state_stickiness", "num_states", *PRIOR_SETTINGS
         for name in emission_settings:
-            require_choice(
-                "setting of States:",
-                name,
-                (*CONCENTRATIONS, "state_stickiness", "num_states", *PRIOR_SETTINGS),
-            )
+            require_choice("setting of States:", name, known)
         if not mixtures and not isinstance(component_concentration, str | None):
             raise InputError("States without mixtures have no component_concentration.")
         if num_states is not None and not (dynamics and isinstance(state_concentration, str)):
@@ -166,7 +163,7 @@ class States(StateSettings):
         finite: bool,
         components: Any,
     ) -> StateParameters:
-        """Return the parameters, with the transitions and the components' weights drawn given these counts."""
+        """Return the parameters, with the transitions and components' weights drawn given these counts."""
         table, weights = (dirichlet.with_no_rest(jnp.zeros(x.shape)) for x in (counts, sizes))
         if self.dynamics:
             own = jnp.pad(counts + self.bias(shared.max_states), [(0, 0), (0, 0), (0, 0), (0, 1)])

@@ -94,7 +94,7 @@ def draw_labels(
 def _fits(
     stream: TopicPrior, parameters: TopicParameters, data: Sequences
 ) -> Float[Array, "phrases topics+1"]:
-    """Return each phrase's log probability in each topic, and last in one that is integrated over its prior."""
+    """Return each phrase's log probability in each topic, and last in a new one from the prior."""
     channel, concentration = stream.channel(data), stream.word_concentration
     order = jnp.lexsort((channel.words, channel.word_item))
     word, phrase, index = channel.words[order], channel.word_item[order], jnp.arange(len(order))

@@ -12,7 +12,7 @@ from gazezoo.models.toolkit.clustering import distinct, pairs, same
 def summary_statistics(
     stream: TopicPrior, states: PartState, values: np.ndarray, data: Sequences
 ) -> dict[str, Any]:
-    """Return the statistics of a batch of states and their words, and which says most of each concentration."""
+    """Return the statistics of a batch of states and words, and which says most of each concentration."""
     channel, topic, words = stream.channel(data), states.labels.topic, values.reshape(len(values), -1)
     each, phase = np.arange(len(topic))[:, None], states.labels.phase[:, np.asarray(channel.step)]
     context, phrase = np.asarray(stream.phrase_context(data))[None], np.asarray(channel.word_item)

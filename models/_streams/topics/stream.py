@@ -89,12 +89,8 @@ class Topics(TopicPrior):
             of_contexts = 5.0 if contexts else None
         if (not contexts and of_contexts is not None) or (documents and of_contexts is None):
             raise InputError("Topics without contexts have no context_topic_concentration, and no documents.")
-        priors = (
-            topic_concentration,
-            None if documents else phase_topic_concentration,
-            of_contexts,
-            word_concentration,
-        )
+        of_phases = None if documents else phase_topic_concentration
+        priors = topic_concentration, of_phases, of_contexts, word_concentration
         super().__init__(of_contexts is not None, bool(documents), *priors, 0, 0, None)
         self.slots, self.keywords, self.keyword_strength = slots, keywords, keyword_strength
 
@@ -105,13 +101,11 @@ class Topics(TopicPrior):
         if self.documents and num_phases > 1:
             raise InputError("Topics with documents have no order in time, so give phases=1.")
         contexts = np.asarray(data.context if channel.context is None else channel.context)
-        sizes = {
-            "vocabulary_size": _vocabulary_size(name, channel),
-            "num_contexts": 1 + int(contexts.max(initial=0)),
-        }
-        bound = bound.updated(keywords=None, keyword_strength=None, **sizes).with_settings(
-            self.concentrations()
+        size, num_contexts = _vocabulary_size(name, channel), 1 + int(contexts.max(initial=0))
+        bound = bound.updated(
+            keywords=None, keyword_strength=None, vocabulary_size=size, num_contexts=num_contexts
         )
+        bound = bound.with_settings(self.concentrations())
         return bound.learning(usual_priors(list(bound.concentrations())[1:]))
 
     def guide_phases(self, name: str, phases: PhaseProcess, data: Sequences) -> PhaseProcess:
@@ -132,11 +126,8 @@ class Topics(TopicPrior):
 
     def check_data(self, data: Sequences, values: bool = True) -> None:
         channel = self.channel(data)
-        size = (
-            _vocabulary_size(self.name, channel)
-            if values and not is_traced(channel.values)
-            else channel.vocabulary_size
-        )
+        is_readable = values and not is_traced(channel.values)
+        size = _vocabulary_size(self.name, channel) if is_readable else channel.vocabulary_size
         if size > self.vocabulary_size:
             raise InputError(
                 f"The model knows {self.vocabulary_size} words, and the data's vocabulary has {size}."
@@ -165,12 +156,13 @@ class Topics(TopicPrior):
 
         def of_topics() -> Array:
             counts = self.counts(state.labels, data, size)
-            direct = (
-                jnp.where(counts[-1] > 0, counts[-1] * self.by_phase(shared)[:, :-1], 0).sum()
-                if self.contexts
-                else 0
-            )
-            return self.urns(counts, shared).log_probability() + direct
+            total = self.urns(counts, shared).log_probability()
+            if self.contexts:  # An unseen context draws from its phase's weights directly.
+                total += jnp.where(counts[-1] > 0, counts[-1] * self.by_phase(shared)[:, :-1], 0).sum()
+            return total
+
+        def of_words() -> Array:
+            return self.word_urns(self.word_counts(state.labels, data, size), data).log_probability()
 
         terms: dict[str, Any] = {}
         if weights:
@@ -181,12 +173,7 @@ class Topics(TopicPrior):
             terms[self.qualify("log_phase_topic_weights")] = lambda: dirichlet.log_dirichlet(
                 shared.log_phase_weights, shapes
             )
-        return terms | {
-            self.label("topic"): of_topics,
-            self.name: lambda: self.word_urns(
-                self.word_counts(state.labels, data, size), data
-            ).log_probability(),
-        }
+        return terms | {self.label("topic"): of_topics, self.name: of_words}
 
     def with_phase_weights(self, key: PRNGKeyArray, log_weights: Array, counts: Array) -> SharedTopics:
         """Return the shared weights, with those of the phases drawn given these counts."""
@@ -297,18 +284,12 @@ class Topics(TopicPrior):
                 )[None]
             if self.contexts:
                 rows = self.num_rows(data) - 1, self.num_phases
-                table = jnp.concatenate(
-                    [
-                        dirichlet_around(
-                            "context_topic_weights", self.context_topic_concentration, table[0], rows
-                        ),
-                        table,
-                    ]
+                own = dirichlet_around(
+                    "context_topic_weights", self.context_topic_concentration, table[0], rows
                 )
-            log_words = dirichlet_site(
-                "word_probabilities",
-                jnp.full((sizes["topic"], self.vocabulary_size), self.word_concentration),
-            )
+                table = jnp.concatenate([own, table])
+            shapes = jnp.full((sizes["topic"], self.vocabulary_size), self.word_concentration)
+            log_words = dirichlet_site("word_probabilities", shapes)
         table = dirichlet.with_no_rest(table)
         return TopicParameters(SharedTopics(dirichlet.with_no_rest(log_weights), table[-1]), table, log_words)
 
@@ -411,11 +392,9 @@ class Topics(TopicPrior):
 
     def unpack(self, plain: Mapping[str, Any]) -> SharedTopics | TopicParameters:
         shared = SharedTopics(plain["log_topic_weights"], plain["log_phase_topic_weights"])
-        return (
-            TopicParameters(shared, plain["context_topic_weights"], plain["words"])
-            if "words" in plain
-            else shared
-        )
+        if "words" not in plain:
+            return shared
+        return TopicParameters(shared, plain["context_topic_weights"], plain["words"])
 
 
 def _draw_level(key: PRNGKeyArray, counts: Array, concentration: Any, log_base: Array) -> Array:
@@ -427,8 +406,8 @@ def _vocabulary_size(name: str, channel: Channel) -> int:
     values = np.asarray(channel.values)
     if values.shape[1:] not in ((), (1,)) or (values < 0).any() or (values != np.floor(values)).any():
         raise InputError(
-            f"For Topics, the column {name} must hold one whole number from 0 a step, and NaN where there is no "
-            f"word. For several words a step, give Sequences.from_arrays(words={{{name!r}: ...}})."
+            f"For Topics, the column {name} must hold one whole number from 0 a step, and NaN where there "
+            f"is no word. For several words a step, give Sequences.from_arrays(words={{{name!r}: ...}})."
         )
     return max(channel.vocabulary_size, int(values.max(initial=-1)) + 1)
 
