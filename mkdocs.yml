@@ -78,6 +78,7 @@ nav:
       - gazezoo: reference/api/gazezoo.md
       - gazezoo.features: reference/api/features.md
       - gazezoo.models: reference/api/models.md
+      - gazezoo.models.toolkit: reference/api/toolkit.md
       - gazezoo.inference: reference/api/inference.md
       - gazezoo.inference.testing: reference/api/testing.md
       - gazezoo.plots: reference/api/plots.md

@@ -147,7 +147,7 @@ class Labeller:
         return replace(self.draw.parameters, parts=parts)
 
     def decoded(self, data: Sequences) -> tuple[ByKind, ByKind]:
-        """Return the labels' probabilities under the draw, in the order of their numbers, and the likeliest."""
+        """Return the labels' probabilities under the draw, by their numbers, and the likeliest."""
         found = jax.device_get(decode_anyone(self.model, self._restricted, data, self.draw, self.train))
         beliefs = ByKind(
             {kind: _in_order(x, self.numbering[kind]) for kind, x in found.probabilities.items()}

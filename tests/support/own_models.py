@@ -12,7 +12,8 @@ def _blocks(page):
 
 
 _TUTORIAL = re.sub(r"verdict = (.*)\nprint.*\nverdict", r"\1", "\n".join(_blocks("tutorials/compose.md")))
-EXAMPLES = {re.search(r"class (\w+)", one)[1]: one for one in (_TUTORIAL, *_blocks("how-to/add-a-model.md"))}
+_FITTED = [one for one in (_TUTORIAL, *_blocks("how-to/add-a-model.md")) if "def assemble" in one]
+EXAMPLES = {re.search(r"class (\w+)", one)[1]: one for one in _FITTED}
 
 
 def _defined(name):
