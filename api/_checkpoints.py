@@ -23,6 +23,8 @@ SECONDS_BETWEEN = 20.0
 _WORK_PER_SAVE = 20
 DENSITIES = "densities"
 """In an identity, the log densities of the user's own code at fixed points."""
+BUILT_IN_MOVES = "built_in_moves"
+"""In an identity, those of our own moves that were added to the kernel's. Older runs do not list them."""
 Plain = dict[str, Any]
 
 
@@ -40,8 +42,14 @@ def edited_term(theirs: Plain, ours: Plain) -> str | None:
 
 
 def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
+    # Only the weak limit's draws depend on the capacity, and it alone has no slices.
+    unchecked = {
+        DENSITIES,
+        *({BUILT_IN_MOVES} - theirs.keys()),
+        *(["capacity"] if ours.get("slice_cap") else []),
+    }
     for name in dict.fromkeys([*ours, *theirs]):
-        if name != DENSITIES and not same(theirs.get(name), ours.get(name)):
+        if name not in unchecked and not same(theirs.get(name), ours.get(name)):
             difference = f"{name} = {theirs.get(name)}, and this one has {ours.get(name)}"
             raise InputError(
                 f"The run in {folder} had {'other data' if name == 'data' else difference}. "

@@ -12,7 +12,7 @@ from gazezoo.models import InputError, Items
 from gazezoo.models._chains.timeline import Timeline
 
 _T = TypeVar("_T")
-STATIC = {"static": True}
+STATIC: dict[str, bool] = {"static": True}
 
 
 def data_pytree(cls: type[_T]) -> type[_T]:

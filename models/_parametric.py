@@ -83,6 +83,12 @@ class Parametric(Part):
         """Return the columns of its covariates."""
         return {name: data.column(name) for name in self.covariates}
 
+    def check_data(self, data: Sequences, values: bool = True) -> None:
+        super().check_data(data, values)
+        for name, column in self.inputs(data).items():
+            if not is_traced(column) and np.isnan(np.asarray(column)).any():
+                raise InputError(f"The column {name} has missing values, which a covariate cannot have.")
+
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         priors, fixed = self.priors(), dict(self.fixed)
         for name, value in values.items():

@@ -6,12 +6,11 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro import handlers
 
 from gazezoo.models import Channel, InputError, Labels, PartState, Sequences, Start
-from gazezoo.models.toolkit.checks import is_traced, require_choice
+from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.models.toolkit.random import subkey
 
 Terms = dict[str, Callable[[], Float[Array, ""]]]
@@ -66,7 +65,8 @@ class Estimate(NamedTuple):
 class Part(eqx.Module):
     """A pytree of hyperparameters, whose methods are pure.
 
-    A chain keeps some of a part's parameters, and integrates the others out. Either may be any pytree.
+    A chain keeps some of a part's parameters, and integrates the others out. Either is a dict of arrays
+    or an Equinox module, and an empty dict if there are none.
 
     Attributes:
         covariates: The columns of the data that the part reads, and that nothing in the model explains.
@@ -78,7 +78,7 @@ class Part(eqx.Module):
     usual_name: ClassVar[str | None] = None
     takes_padding: ClassVar[bool] = False
     if TYPE_CHECKING:
-        name: str
+        name: str = eqx.field(kw_only=True, default="")
         num_phases: int
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -158,8 +158,6 @@ class Part(eqx.Module):
         """Raise an `InputError` for data that it cannot describe. Without `values`, only shapes count."""
         for name in self.covariates:
             require_channel(name, data, f"{type(self).__name__} has the covariate {name!r}")
-            if not is_traced(column := data.column(name)) and np.isnan(np.asarray(column)).any():
-                raise InputError(f"The column {name} has missing values, which a covariate cannot have.")
 
     def padded(self) -> Self:
         """Return the part for data whose sizes were rounded up, so that studies can share a compilation."""

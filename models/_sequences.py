@@ -89,8 +89,13 @@ class Sequences:
         given = {name: value for name, value in given.items() if value is not None}
         if gaze is None and not spoken and not columns:
             raise InputError("Give gaze, words or both, or columns for the streams of a composed model.")
-        if twice := given.keys() & set(columns := columns or {}):
-            raise InputError(f"Two channels are named {min(twice)}. Rename the column.")
+        if twice := (given.keys() & set(columns := columns or {})) | ({"gaze"} & spoken.keys()):
+            raise InputError(f"The name {min(twice)} is taken. Give that channel another.")
+        if columns and ((has_gaze is not None and gaze is None) or (vocabulary_size and not spoken)):
+            raise InputError(
+                "has_gaze and vocabulary_size do not apply to columns. Mark a column's missing steps with "
+                'NaN, and give words with a vocabulary_size as words={"said": ...}.'
+            )
         flat, sizes, names = _unpad(given | {f"the column {k}": x for k, x in columns.items()}, lengths)
         channels = {name: _of_words(flat[name], sizes, vocabulary_size, topic_per) for name in spoken}
         if gaze is not None:
@@ -150,8 +155,8 @@ class Sequences:
 
     def with_channels(self, **channels: Channel) -> "Sequences":
         """Return plain `Sequences` in which these channels replace those of their names."""
-        own = {one.name: getattr(self, one.name) for one in fields(Sequences)}
-        return Sequences(**own | {"channels": self.channels | channels})
+        own = {one.name: getattr(self, one.name) for one in fields(Sequences) if one.name != "channels"}
+        return Sequences(**own, channels=self.channels | channels)
 
     def with_values(self, **values: Any) -> "Sequences":
         """Return plain `Sequences` in which these channels have other values at the same steps."""
@@ -192,6 +197,11 @@ class Sequences:
     def gaze(self) -> Float[Array, "gaze features"]:
         """The values of the channel "gaze"."""
         return self.channel("gaze").values
+
+    @property
+    def origin(self) -> tuple[float, ...]:
+        """What `gazezoo.fit` has subtracted from each feature of the gaze, if any lay too far from 0."""
+        return self.channel("gaze").origin
 
     @property
     def words(self) -> Int[Array, " words"]:

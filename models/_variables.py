@@ -142,7 +142,7 @@ class ChainState(eqx.Module):
     def updated(self, part: "Part", own: PartState) -> Self:
         """Return the state with this part's labels and kept parameters replaced."""
         labels = self.labels._replace(**{level.name: own.labels[level.noun] for level in part.levels()})
-        return replace(self, labels=labels, parts=self.parts | {part.name: own.kept})
+        return replace(self, labels=labels, parts=self.parts | ({part.name: own.kept} if own.kept else {}))
 
 
 class Parameters(eqx.Module):

@@ -26,6 +26,7 @@ _SLOTS = {
     **dict.fromkeys(("InfiniteHMM", "StickyHMM"), (48, 16, 36)),
     **{"DPMixture": (16, 128, 36), "HDPTopics": (16, 16, 64)},
 }
+_MOVES = "OwnMove", "split_merge", "split_merge_states", "split_merge_topics", "switch", "relocate"
 _OF_TOPICS = (
     "topic_concentration",
     "phase_topic_concentration",
@@ -33,22 +34,9 @@ _OF_TOPICS = (
     "word_concentration",
 )
 _OF_GAZE = (
-    *(
-        "num_states",
-        "state_concentration",
-        "transition_concentration",
-        "component_concentration",
-        "state_stickiness",
-    ),
-    *(
-        "emissions",
-        "centre_mean",
-        "centre_covariance",
-        "component_scale",
-        "degrees_of_freedom",
-        "mean_precision",
-    ),
-    *("num_categories", "category_concentration"),
+    *("num_states", "state_concentration", "transition_concentration", "component_concentration"),
+    *("state_stickiness", "emissions", "centre_mean", "centre_covariance", "component_scale"),
+    *("degrees_of_freedom", "mean_precision", "num_categories", "category_concentration"),
 )
 # For each stream: its settings, its labels, and the former and present names of its arrays.
 _STREAMS = {
@@ -88,8 +76,8 @@ def _move_variables(plain: Plain) -> None:
             parts[stream] = own
         else:
             plain["labels"] = {name: x for name, x in plain["labels"].items() if name not in labels}
-    names = "means", "precision_roots", "diagonal_precision_roots", "categories"
-    if leaves := plain.pop("component_leaves", None) or [plain.pop(name) for name in names if name in plain]:
+    known = "means", "precision_roots", "diagonal_precision_roots", "categories"
+    if leaves := plain.pop("component_leaves", None) or [plain.pop(name) for name in known if name in plain]:
         parts["gaze"]["components"] = leaves
 
 
@@ -157,13 +145,29 @@ def _nested(flat: Plain, path: str) -> Any:
 
 def _flat(described: Any, path: str) -> Plain:
     match described:
-        case {"part": name, "fields": inner} | {"code": name, "fields": inner}:
+        case {"part": name, "fields": inner}:
+            return {path: name} | _flat({"dict": inner | {"slots": None}}, path)
+        case {"code": name, "fields": inner}:
             return {path: name} | _flat({"dict": inner}, path)
         case {"dict": inner}:
             return {at: x for key, item in inner.items() for at, x in _flat(item, f"{path}.{key}").items()}
         case {"tuple": items}:
             return _flat({"dict": dict(enumerate(items))}, path)
     return {} if described is None else {path: described}
+
+
+def _keep_only_users_moves(identity: Plain) -> None:
+    """Built-in moves have changed their form, so those that were added to a sweep are not compared."""
+    old = {path: identity.pop(path) for path in list(identity) if path.startswith("extra_moves.")}
+    moves = [path for path in old if path.count(".") == 1 and old.get(f"{path}.function") not in _MOVES]
+    for number, move in enumerate(moves):
+        own = (path for path in old if f"{path}.".startswith(f"{move}."))
+        identity |= {path.replace(move, f"extra_moves.{number}", 1): old[path] for path in own}
+
+
+def same_part(a: str, b: str) -> bool:
+    """Return whether two names may be of one class. An older identity does not say whose a class is."""
+    return _WORDS.get(a, a) == _WORDS.get(b, b)
 
 
 def _update_identity_of_a_fit(identity: Plain, has_gaze: bool) -> None:
@@ -182,6 +186,7 @@ def _update_identity_of_a_fit(identity: Plain, has_gaze: bool) -> None:
             if np.size(value) or not rest.startswith("labels"):
                 identity[f"first_state.{_OF_A_FIRST_STATE[rest]}"] = value
     identity |= model
+    _keep_only_users_moves(identity)
     if "sweep" in identity:
         idle = () if has_gaze else ("Move(split_merge,", "Move(switch_and_relocate,")
         moves = (move for move in identity["sweep"] if not move.startswith(idle))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gazezoo._archive.format_4 import replace_slots_by_streams
+from gazezoo._archive.format_4 import replace_slots_by_streams, same_part
 
 Plain = dict[str, Any]
 
@@ -116,7 +116,7 @@ def same(a: Any, b: Any) -> bool:
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, list | tuple) and isinstance(b, list | tuple):
         return len(a) == len(b) and all(map(same, a, b))
-    return bool(np.array_equal(a, b))
+    return same_part(a, b) if isinstance(a, str) and isinstance(b, str) else bool(np.array_equal(a, b))
 
 
 def former_settings(kind: str, content: Plain) -> dict[str, Plain]:

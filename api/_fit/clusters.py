@@ -30,6 +30,11 @@ def _as_states(stream: AbstractStream, draw: Draw) -> Draw:
     return Draw(replace(draw.parameters, parts=draw.parameters.parts | {stream.name: own}), swapped)
 
 
+def with_chains(model: SequenceModel) -> SequenceModel:
+    """Return the model that decodes the draws of `clusters_as_states`."""
+    return model.map_streams(lambda stream: stream.updated(dynamics=True) if is_mixture(stream) else stream)
+
+
 def clusters_as_states(model: SequenceModel, chains: list[list[Draw]]) -> list[list[Draw]]:
     """Return the draws with each mixture as a Markov chain whose rows all equal its weights."""
     for stream in filter(is_mixture, model.streams.values()):

@@ -111,11 +111,13 @@ def rebuild(described: Any) -> Any:
 
 
 def by_path(described: Any, path: str) -> dict[str, Any]:
-    """Return every name and value that is not empty, under a path such as "model.streams.gaze.slots"."""
+    """Return every name and value that is not empty, under a path such as "model.phases.num_phases"."""
     found: dict[str, Any] = {}
     inner: dict[Any, Any] = {}
     match described:
-        case {"part": name, "fields": inner} | {"code": name, "fields": inner}:
+        case {"part": name, "fields": own}:  # Its `slots` are a default, on which no draw depends.
+            found[path], inner = name, {key: item for key, item in own.items() if key != "slots"}
+        case {"code": name, "fields": inner}:
             found[path] = name
         case {"dict": inner}:
             pass

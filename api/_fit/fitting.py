@@ -56,9 +56,8 @@ class Schedule:
 
 def _require_scorable(model: SequenceModel, capacity: Capacity) -> None:
     """Refuse at once what could be sampled, but never scored."""
-    chains = (
-        x.own_sizes(capacity)["state"] for x in model.streams.values() if isinstance(x, States) and x.dynamics
-    )
+    streams = [stream for stream in model.streams.values() if isinstance(stream, States)]
+    chains = (x.own_sizes(capacity)["state" if x.dynamics else "component"] for x in streams)
     require_scorable(len(model.phases.phase_of_node()) if model.num_phases > 1 else 1, chains)
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.unseen import with_pooled_group
-from gazezoo.models import Channel, InputError, Labels, Parameters, SequenceModel, Sequences, States
+from gazezoo.models import Channel, InputError, Labels, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._base.frames import matched_arrays
 from gazezoo.models._model.scoring import evidence_of, log_predictive
@@ -70,13 +70,13 @@ def _paths(
         return node, node
 
     def path(key: PRNGKeyArray) -> Array:
-        first, later, points = jax.random.split(key, 3)
+        first, later, of_labels, points = jax.random.split(key, 4)
         node, state = jnp.divmod(jax.random.categorical(first, joint.ravel()), joint.shape[1])
         phase = chain.phases_of(lax.scan(advance, node, (jax.random.split(later, steps), regimes))[1])
         # Of the past, only the last state matters.
         known = {level.noun: jnp.where(is_past, state, -1).astype(jnp.int32) for level in stream.levels()[:1]}
         labels = stream.simulate_labels(
-            points, own, Labels(known, phase=jnp.pad(phase, (history.num_steps, 0))), whole
+            of_labels, own, Labels(known, phase=jnp.pad(phase, (history.num_steps, 0))), whole
         )
         return stream.simulate_channel(points, own, labels, whole, len(is_past) - steps).values[-steps:]
 
@@ -111,11 +111,7 @@ def _future(
                 f"The covariate {name} needs an array of shape {steps, history.column(name).shape[1]}."
             )
         future[name] = values.reshape(steps, width)
-    stream = model.streams[of]
-    for name in (
-        *model.phases.covariates,
-        *(stream.emissions.inputs().columns if isinstance(stream, States) else stream.covariates),
-    ):
+    for name in (*model.phases.covariates, *model.streams[of].covariates):
         if np.isnan(future.get(name, np.nan)).any():
             raise InputError(
                 f"The model needs {name} at each future step. Give covariates={{{name!r}: ...}}."
@@ -134,12 +130,12 @@ def forecast(
 ) -> Float[np.ndarray, "draws steps features"]:
     model, key = fit.model, jax.random.key(require_count("seed", seed, 0), impl="threefry2x32")
     steps, num_draws = require_count("steps", steps), require_count("num_draws", num_draws)
-    offered = sorted(
-        (name for name, x in model.streams.items() if not x.observes_words), key=lambda k: (k != "gaze", k)
-    )
+    offered = [name for name, stream in model.streams.items() if not stream.observes_words]
     if not offered:
         raise InputError("A forecast is of a stream of numbers, and this model has only words.")
-    require_choice("thing to forecast:", of := of or offered[0], offered)
+    if of is None and len(offered) > 1 and "gaze" not in offered:
+        raise InputError(f"Say which stream to forecast, with of= one of {', '.join(offered)}.")
+    require_choice("thing to forecast:", of := of or ("gaze" if "gaze" in offered else offered[0]), offered)
     history = fit._prepared(given)
     if history.num_sequences > 1 or (model.streams[of].levels() and not history.has(of)):
         raise InputError(

@@ -26,7 +26,7 @@ def sampler_name(kernel: PhaseKernel) -> str:
 
 def make_kernel(model: SequenceModel, given: Any) -> PhaseKernel:
     """From nothing, a name, a class or another function of the model, or a kernel on this model."""
-    kernel = default_kernel(model) if given is None else given
+    kernel: Any = default_kernel(model) if given is None else given
     if isinstance(kernel, str):
         require_choice("kernel", kernel, SAMPLERS)
         kernel = SAMPLERS[kernel]
@@ -54,15 +54,15 @@ def kernel_settings(kernel: PhaseKernel, model: SequenceModel) -> dict[str, Any]
     }
     return {
         **kernel.options._asdict() | made,
-        **({"sweep": list(map(_described, kernel.sweep))} if kernel.is_edited else {}),
+        **({"sweep": list(map(describe_move, kernel.sweep))} if kernel.is_edited else {}),
         "held_sweeps": kernel.held_sweeps,
         "start": asdict(kernel.start_for(model)),
         "capacity": dict(kernel.capacity),
     }
 
 
-def _described(move: Move) -> str:
-    """Its name says which stream it is for."""
+def describe_move(move: Move) -> str:
+    """Return a move as text. Its name says which stream it is for."""
     options = {name: value for name, value in move.options if name != "stream"}
     return repr(Move(move.function, name=move.name, repeats=move.repeats, **options))
 

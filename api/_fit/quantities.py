@@ -107,10 +107,8 @@ def _of_part(fit: FitResult, part: Part, matched: list[tuple[Draw, dict[str, Slo
     top, words = _top_words(fit, part) if getattr(part, "observes_words", False) else (None, None)
     each = []
     for draw, found in matched:
-        slots = {level.noun: found[level.name] for level in part.levels()} | {
-            "phase": found["phase"],
-            "word": top,
-        }
+        slots: dict[str, Any] = {level.noun: found[level.name] for level in part.levels()}
+        slots |= {"phase": found["phase"], "word": top}
         with np.errstate(all="ignore"):  # Free slots may hold anything.
             own = list(
                 part.estimates(draw.parameters.parts[part.name], part.own_labels(draw.labels), fit.data)

@@ -87,7 +87,15 @@ def fingerprint(train: Sequences) -> str:
     """Return a digest of all that the chains see of the data. Stored runs fix its order."""
     gaze, words = train.channel("gaze"), train.channel("words")
     digest = hashlib.sha256(repr((words.categories, words.vocabulary_size, gaze.values.shape)).encode())
-    arrays = [train.lengths, train.context, gaze.values, gaze.step, words.words, words.word_item, words.step]
+    arrays: list[Any] = [
+        train.lengths,
+        train.context,
+        gaze.values,
+        gaze.step,
+        words.words,
+        words.word_item,
+        words.step,
+    ]
     arrays += [train.group if train.num_groups > 1 else None, words.context]
     others = {name: one for name, one in sorted(train.channels.items()) if name not in ("gaze", "words")}
     arrays += [

@@ -80,11 +80,14 @@ def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.n
         looked = rows[np.asarray(part.data.channel("gaze").step)]
         found["phase"][rows] = part.labels["phase"]
         found["phase_probabilities"][rows] = part.phase_probabilities
-        found["state"][looked], found["component"][looked] = part.labels["state"], part.labels["component"]
-        found["state_probability"][looked] = part.probability["state"]
-        found["state_certainty"][looked] = part.certainty.get("state", np.nan)
-        found["topic"][known] = part.labels["topic"][phrase]
-        found["topic_probability"][known] = part.probability["topic"][phrase]
+        if "state" in part.labels:
+            found["state"][looked] = part.labels["state"]
+            found["component"][looked] = part.labels["component"]
+            found["state_probability"][looked] = part.probability["state"]
+            found["state_certainty"][looked] = part.certainty.get("state", np.nan)
+        if "topic" in part.labels:
+            found["topic"][known] = part.labels["topic"][phrase]
+            found["topic_probability"][known] = part.probability["topic"][phrase]
     return found
 
 

@@ -70,7 +70,7 @@ def overview(fit: FitResult, estimates: pl.DataFrame) -> list[tuple[list[str], l
         )
         numbers, counts = np.unique(labels.drop_nulls().to_numpy(), return_counts=True)
         rows = [
-            (number, count / counts.sum(), "; ".join(own.get(number, "") for _, own in gists))
+            (number, count / int(counts.sum()), "; ".join(own.get(number, "") for _, own in gists))
             for number, count in zip(numbers.tolist(), counts.tolist(), strict=True)
         ]
         noun = noun_of(fit.model, kind)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
+from gazezoo._fit.clusters import with_chains
 from gazezoo.inference import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences, States, Topics
 from gazezoo.models._model.scoring import Decoded, decode
@@ -64,4 +65,4 @@ def decode_anyone(
         if isinstance(stream, Topics) and stream.documents:
             own = _with_new_documents(stream, parameters.parts[stream.name], data)
             parameters = replace(parameters, parts=parameters.parts | {stream.name: own})
-    return decode(model, *with_pooled_group(model, parameters, data, draw, train))
+    return decode(with_chains(model), *with_pooled_group(model, parameters, data, draw, train))

@@ -114,7 +114,7 @@ class Fit(FitResult):
         Args:
             history: The sequence so far, in the form that was fitted. Anchors play no part.
             steps: How far ahead.
-            of: A stream's name. By default "gaze", or without it the first stream of numbers.
+            of: A stream's name. By default "gaze", or without it the only stream of numbers.
             num_draws: How many continuations.
             covariates: For a model that has any, their values at the future steps, by name.
             seed: Fixes the continuations.

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 from jax.sharding import Mesh
 
-from gazezoo._checkpoints import DENSITIES
+from gazezoo._checkpoints import BUILT_IN_MOVES, DENSITIES
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.fitting import Schedule, fit_kernel
-from gazezoo._fit.kernels import extra_moves, make_kernel, sampler_name
+from gazezoo._fit.kernels import describe_move, extra_moves, make_kernel, sampler_name
 from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
@@ -93,14 +93,23 @@ def fit(
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     sampler = make_kernel(made, kernel)
     first = pack_state(made, sampler.start) if isinstance(sampler.start, ChainState) else None
-    own = {"model": made, "extra_moves": extra_moves(sampler, made), "first_state": first}
-    identity: dict[str, Any] = {"sampler": sampler_name(sampler), DENSITIES: own_densities(made, data)}
+    added = extra_moves(sampler, made)
+    own = {
+        "model": made,
+        "extra_moves": [move for move in added if not move.is_built_in],
+        "first_state": first,
+    }
+    identity: dict[str, Any] = {
+        "sampler": sampler_name(sampler),
+        DENSITIES: own_densities(made, data),
+        BUILT_IN_MOVES: [describe_move(move) for move in added if move.is_built_in],
+    }
     for name, value in own.items():
         identity |= by_path(describe_object(value), name)
     recorded = {
         "model": type(made).__name__,
         "kernel": identity["sampler"],
-        "extra_moves": [move.name for move in extra_moves(sampler, made)],
+        "extra_moves": [move.name for move in added],
     }
     fields = fit_kernel(
         made,

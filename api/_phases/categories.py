@@ -15,8 +15,9 @@ def category_names(fit: FitResult) -> tuple[str, ...]:
     if fit._tables.areas is not None:
         return fit._tables.areas.names
     family = gaze_family(fit.model)
-    is_categorical = isinstance(family, Categorical) and fit._tables.features
-    return tuple(map(str, range(family.num_categories))) if is_categorical else ()  # type: ignore[attr-defined]
+    if isinstance(family, Categorical) and fit._tables.features:
+        return tuple(map(str, range(family.num_categories)))
+    return ()
 
 
 def state_areas(fit: FitResult) -> pl.DataFrame:

@@ -23,11 +23,12 @@ def read_config(path: Path) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise InputError(f"In {path}, {name} must stand under [model], [sampler], [start] or [capacity].")
         require_choice(f"table in {path}:", name, ("model", "sampler", "start", "capacity"))
-        if name in ("start", "capacity"):
-            kind = Start if name == "start" else Capacity
+        if name == "start":
             for setting in table:
-                require_choice(f"setting under [{name}]:", setting, [field.name for field in fields(kind)])
-            arguments[name] = kind(**table)
+                require_choice("setting under [start]:", setting, [field.name for field in fields(Start)])
+            arguments[name] = Start(**table)
+        elif name == "capacity":
+            arguments[name] = Capacity(**table)
         else:
             arguments[f"{name}_settings"] = table
     # TOML has no null.

@@ -12,9 +12,9 @@ def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None
             f"This figure shows a PhaseFit or a Fit, from fit_phases, fit or load, not {type(fit).__name__}."
         )
     if gaze and not fit.summary["n_states"]:
-        raise InputError("This figure shows eye states, and the fit had no gaze.")
+        raise InputError("This figure shows eye states, and the fit had no gaze: no States under that name.")
     if words and not fit.summary["n_topics"]:
-        raise InputError("This figure shows topics, and the fit had no words.")
+        raise InputError("This figure shows topics, and the fit had no words: no Topics under that name.")
 
 
 def require_study(study: object, *, fixations: bool = False) -> None:

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from gazezoo._fit.kinds import noun_of, pooled_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
+from gazezoo._fit.tables import rows_of
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.features._read.account import listed
 from gazezoo.models import GazezooWarning, InputError
@@ -147,7 +148,7 @@ def trial_timeline(
     rows, (left, right) = timing.rows(index), window or (0, timing.lengths[index])
     start, end, at = timing.start[rows], timing.end[rows], fit._tables.words["at"].to_numpy()
     said = (at >= rows.start) & (at < rows.stop) & (timing.start[at] >= left) & (timing.start[at] < right)
-    words, times = fit.words.filter(said), timing.start[at[said]]
+    words, times = rows_of(fit.words, "words").filter(said), timing.start[at[said]]
     words = words.with_columns(word=pl.Series([shorten(word, 40) for word in words["word"]], dtype=pl.String))
     inches = FULL_WIDTH - 1 if not isinstance(ax, Axes) else ax.bbox.width / ax.figure.dpi
     letter = LETTER_INCHES / inches * (right - left)

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from gazezoo._fit import summaries
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import Chains, how_many, row_shares
+from gazezoo._fit.tables import rows_of
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (
@@ -33,7 +34,7 @@ _FEWEST_WORDS = 5
 
 
 def top_words(fit: FitResult) -> dict[int, list[str]]:
-    return dict(fit.topics.group_by("topic", maintain_order=True).agg("word").iter_rows())
+    return dict(rows_of(fit.topics, "words").group_by("topic", maintain_order=True).agg("word").iter_rows())
 
 
 def topic_words(

@@ -130,7 +130,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
     def changed(self, **attributes: Any) -> Self:
         """Return a copy with these attributes replaced."""
         kernel = copy.copy(self)
-        vars(kernel).update(attributes, _sample_fn=kernel.sample)
+        kernel.__dict__.update(attributes, _sample_fn=kernel.sample)
         return kernel
 
     @property

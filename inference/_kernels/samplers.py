@@ -39,8 +39,8 @@ class SMS(PhaseKernel):
             and shows in the extra field `overflow`. By default the start has slots to spare.
         start: How the labels begin, or a `ChainState` to begin from.
         held_sweeps: For how much of the warm-up the phases stay at their start, while topics and
-            states take shape. By default 100, or half of a shorter warm-up. For twice as long, within the
-            warm-up, merges of states are judged leniently. None of these sweeps is exact.
+            states take shape. By default 100, or half of a shorter warm-up. For twice as long, within two
+            thirds of the warm-up, merges of states are judged leniently. None of these sweeps is exact.
         slice_cap: 1 is the classical beam sampler. A small cap mixes better and is as exact.
         allocators: Those of `split_merge`. Each round makes one attempt with each, in every state.
         split_merge_rounds: Rounds in a sweep.

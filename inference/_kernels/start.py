@@ -98,7 +98,8 @@ def _from_streams(key: PRNGKeyArray, model: SequenceModel, state: ChainState, da
         parts = {name: kept for name, kept in state.parts.items() if name in model.parts}
         return lax.fori_loop(0, _SWEEPS, once, (ChainState(Labels(phase=begun[0]), parts, {}), jnp.zeros(())))
 
-    values = jnp.asarray(data.column(min(model.streams)))[:, 0]
+    numbers = [name for name in sorted(model.streams) if data.channels[name].phrase is None]
+    values = jnp.asarray(data.column(numbers[0]))[:, 0] if numbers else jnp.full(data.num_steps, jnp.nan)
     cuts = jnp.nanquantile(values, jnp.arange(1, model.num_phases) / model.num_phases)
     by_rank = jnp.where(jnp.isnan(values), given, (values[:, None] > cuts).sum(1)).astype(jnp.int32)
     ranked = _allowed(subkey(key, "ranks"), model, state, by_rank, data)

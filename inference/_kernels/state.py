@@ -94,7 +94,7 @@ def begin(
     # The log density is first collected after a sweep.
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
     totals = {name: jnp.int32(0) for name in stages_of(moves) if name not in GIBBS_STAGES}
-    lenient_sweeps = jnp.int32(jnp.minimum(2 * held_sweeps, num_warmup))
+    lenient_sweeps = jnp.int32(jnp.minimum(2 * held_sweeps, 2 * num_warmup // 3))
     counters = jnp.int32(0), jnp.int32(held_sweeps), lenient_sweeps, jnp.int32(num_warmup)
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 

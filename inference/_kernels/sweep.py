@@ -12,7 +12,7 @@ from gazezoo.inference._moves.state_split_merge import split_merge_states
 from gazezoo.inference._moves.switch import regroup
 from gazezoo.inference._moves.topic_split_merge import split_merge_topics
 from gazezoo.models import AbstractStream, ChainState, Draw, InputError, SequenceModel, Sequences, States
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.checks import require_choice, require_count
 from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
 from gazezoo.models.toolkit.random import subkey
 
@@ -55,12 +55,20 @@ def default_sweep(model: SequenceModel, options: Options) -> Moves:
         split_merge_topics: (options.topic_moves, {"attempts": options.topic_moves}),
     }
     offered = {name: model.streams[name].default_moves() for name in sorted(model.streams)}
+
+    def offering(function: MoveFunction) -> list[str]:
+        return [name for name, own in offered.items() if function.__name__ in own]
+
+    for name in (name for own in offered.values() for name in own if not callable(name)):
+        require_choice("built-in move", name, [function.__name__ for function in built_in])
     moves = [Move(gibbs, stages=GIBBS_STAGES, slice_cap=options.slice_cap, steps=options.concentration_steps)]
     for function, (number, given) in built_in.items():
-        names = [name for name, own in offered.items() if function.__name__ in own] if number else []
+        names = offering(function) if number else []
         if function is split_merge_states and options.state_moves is None:
             names = [name for name in names if "split_merge" not in offered[name]]
-        if number and not names and function in (split_merge, regroup):
+        # Switches may be idle, so long as the kernel's splits of states are not.
+        is_needed = function is split_merge or (function is regroup and not offering(split_merge_states))
+        if number and not names and is_needed:
             _explain(model, function.__name__)
         moves += [_for_stream(model.streams[name], function, **given) for name in names]
     for name, own in offered.items() if options.slice_cap else ():

@@ -145,7 +145,7 @@ class ZooHarness(Harness):
         self._lost = max(self._lost, float(overflow.mean()))
         if self._lost > 0.5:
             raise InputError("Most draws from the prior fall beyond the arrays. Raise the capacity.")
-        return take(pairs, ~overflow)  # type: ignore[arg-type]
+        return take(pairs, ~overflow)
 
     def _step_one(self, key: Array, state: ChainState, values: Values) -> tuple[ChainState, Events]:
         subject, data = self._subject, self._whole(values)

@@ -130,7 +130,7 @@ class Family(eqx.Module):
         if not self.allows_missing and (gaps := np.isnan(points).any(1).sum()):
             raise InputError(
                 f"{gaps} points lack some of their features (NaN), which {type(self).__name__} cannot take. "
-                "Use a Product, whose parts may be missing, or mark those steps with has_gaze."
+                "Use a Product, whose parts may be missing, or make all features of those steps NaN."
             )
 
     def numpyro_prior(self, shape: tuple[int, int]) -> Any:

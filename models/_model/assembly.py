@@ -93,7 +93,11 @@ class Assembly(eqx.Module):
         """Return each level's size: as the model fixes it, as it is `given`, or else as suits the start."""
         if not isinstance(given, Capacity | None):
             raise InputError(f"capacity must be a Capacity, such as Capacity(states=20), not {given!r}.")
-        levels, sizes = self.levels(None if given else start).values(), dict(given or {})
+        plain, sizes = self.levels(), dict(given or {})
+        # Beside given sizes the rest keep their plain defaults, unless the start needs more.
+        levels = [
+            plain[k] if given and x.first <= plain[k].slots else x for k, x in self.levels(start).items()
+        ]
         known = {*_USUAL_AXES, *(one.axis for one in levels), *(f"{one.noun}s" for one in levels)}
         for axis in sizes:
             require_choice("capacity", axis, known)

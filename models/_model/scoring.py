@@ -47,11 +47,14 @@ def log_predictive(
     group: Int[Array, " sequences"],
 ) -> Float[Array, " steps"]:
     """Return that of each step. Messages run over (start or node, start or state, start or state, ...)."""
-    if of_phases.shape[1] == 1 and len(chains) != 1:
-        alone = (
-            log_predictive(nodes, jnp.zeros_like(of_phases), {k: x}, data, group) for k, x in chains.items()
-        )
-        return sum(alone, of_phases[:, 0])
+    if of_phases.shape[1] == 1 and len(chains) > 1:
+        # Each filter also counts the lengths of the sequences, if the process has an end.
+        blank = jnp.zeros_like(of_phases)
+        lengths = nodes.log_predictive(data.timeline, blank)
+        alone = (log_predictive(nodes, blank, {k: x}, data, group) - lengths for k, x in chains.items())
+        return sum(alone, of_phases[:, 0] + lengths)
+    if not chains and nodes.log_transitions.shape[-1] == 1 and nodes.regime is None:
+        return of_phases[:, 0] + nodes.into(None)[jnp.where(data.timeline.is_first, 0, 1), 0]
     tables = [nodes.by_node(chain.log_transitions, 1) for chain in chains.values()]
     require_scorable(nodes.log_transitions.shape[-1], (table.shape[-1] for table in tables))
     others = tuple(range(1, len(tables) + 1))

@@ -51,7 +51,7 @@ def simulate_streams(
         own_key, values = stream.own_key(key), parameters.parts[stream.name]
         own = stream.simulate_labels(own_key, values, Labels(phase=phase), data)
         labels.update({level.name: own[level.noun] for level in stream.levels()})
-        channels[stream.name] = stream.simulate_channel(own_key, values, own, data)
+        channels[stream.name] = stream.simulate_channel(subkey(own_key, "values"), values, own, data)
     return labels, channels
 
 
@@ -77,7 +77,8 @@ def _simulate(
         parameters = _prior(subkey(key, "prior"), model, data, capacity, finite)
     else:
         given = model.at(parameters.concentrations).streams_in(data)
-        new = {x.name: x.for_new_sequences(x.own_key(key), parameters.parts[x.name], data) for x in given}
+        keys = {x.name: subkey(x.own_key(key), "new") for x in given}
+        new = {x.name: x.for_new_sequences(keys[x.name], parameters.parts[x.name], data) for x in given}
         parameters = replace(parameters, parts=parameters.parts | new)
     phase = model.phases.simulate_phases(subkey(key, "phase"), parameters.parts["phases"], data)
     labels, channels = simulate_streams(key, model, parameters, phase, data)

@@ -23,7 +23,7 @@ class HiddenChain(NamedTuple):
     Attributes:
         log_transitions: From the start (row 0) or a state (row k + 1), under the phase of the later item.
         log_evidence: The log density of each item in each state.
-        step: That of each item. The chain passes over steps without one.
+        step: That of each item. A step has at most one, and the chain passes over steps with none.
     """
 
     log_transitions: Float[Array, "groups phases states+1 states"]
@@ -209,7 +209,8 @@ class AbstractStream(Part):
 
         Under the name of a concentration it may give the name of the statistic that says most about it.
         """
-        found, phase = {}, states.labels.phase[:, np.asarray(data.channels[self.name].step)]
+        found: dict[str, Any] = {}
+        phase = states.labels.phase[:, np.asarray(data.channels[self.name].step)]
         for noun, labels in ((level.noun, states.labels[level.noun]) for level in self.levels()):
             found |= {f"{noun}s": distinct(labels), f"pairs in a {noun}": pairs(same(labels))}
             found[f"pairs in a {noun} and phase"] = pairs(same(labels), same(phase))
@@ -221,9 +222,8 @@ class AbstractStream(Part):
         """Return how many items each slot of a level has, with any outer level as a first axis."""
         within = next(level.within for level in self.levels() if level.noun == noun)
         nouns, sizes = [noun] if within is None else [within, noun], self.sizes(state.kept)
-        return data.channels[self.name].items.count(
-            tuple(map(sizes.__getitem__, nouns)), *map(state.labels.get, nouns)
-        )
+        shape, labels = tuple(sizes[one] for one in nouns), (state.labels[one] for one in nouns)
+        return data.channels[self.name].items.count(shape, *labels)
 
     def info(self, *outcome: Any, **overflow: Bool[Array, ""]) -> MoveInfo:
         """Return `MoveInfo.of` the outcome, with overflow flags that are given by the levels' nouns."""

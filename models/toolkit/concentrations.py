@@ -32,7 +32,8 @@ def walk_concentrations(
     lengths: tuple[float, ...] = LONG_STEPS,
 ) -> tuple[dict[str, Array], MoveInfo]:
     """Return the next value of each of these that the stream learns, after so many steps on its log."""
-    values, info = {}, MoveInfo.of()
+    values: dict[str, Array] = {}
+    info = MoveInfo.of()
     for name in (name for name in targets if name in stream.hyperpriors):
         values[name], own = _walk(subkey(key, name), stream.at(values), name, targets[name], steps, lengths)
         info = info.add(own)
@@ -54,7 +55,7 @@ def _walk(
         step = jnp.array(lengths)[number % len(lengths)] * normal(subkey(own, "step"))
         new = old * jnp.exp(step)
         before: Any = target(stream.at({name: old}))
-        after = target(stream.at({name: new}))
+        after: Any = target(stream.at({name: new}))
         change = before.log_change_to(after) if isinstance(before, Urns | EvenUrns) else after - before
         # shape, not shape - 1: the step's Jacobian is included.
         log_ratio = change + shape * step - rate * (new - old)

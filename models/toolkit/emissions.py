@@ -42,8 +42,8 @@ def check_points(family: Family, channel: Channel, data: Sequences) -> None:
     for name in family.inputs().columns:
         if gaps := np.isnan(np.asarray(data.column(name))[np.asarray(channel.step)]).any(1).sum():
             raise InputError(
-                f"The emissions read the column {name!r}, which is missing at {gaps} steps with gaze. "
-                "Fill it in, or mark those steps with has_gaze."
+                f"The emissions read the column {name!r}, which is missing at {gaps} steps with values. "
+                "Fill it in, or leave those steps out: of the gaze by has_gaze, and of a column by NaN."
             )
 
 

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from polars.testing import assert_frame_equal
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
-from gazezoo import InputError
-from gazezoo.models import Sequences, States, compose
+from gazezoo import InputError, plots
+from gazezoo.models import Observed, Sequences, States, compose
 from support import many_streams
 
 pytestmark = pytest.mark.xdist_group("many streams")
@@ -67,6 +68,23 @@ def test_the_printout_and_the_report_show_each_stream_and_the_saved_run_opens(fi
         assert_frame_equal(getattr(loaded, name), getattr(fit, name))
     np.testing.assert_array_equal(loaded.log_likelihood(DATA), fit.log_likelihood(DATA))
     assert {"left.mean", "right.transition", "said.topic_weight"} <= set(loaded.to_arviz().posterior)
+
+
+def test_figures_and_forecasts_do_not_guess_which_stream_is_meant(fit):
+    assert plots.timelines(fit, of="right_state", ax=Figure().add_subplot()).images
+    assert plots.trial_timeline(fit, ax=Figure().add_subplot()).collections
+    with pytest.raises(InputError, match="no Topics under that name"):
+        plots.topic_words(fit)
+    with pytest.raises(InputError, match="of= one of left, right"):
+        fit.forecast(DATA)
+
+
+def test_the_name_gaze_needs_no_states():
+    data = Sequences.from_arrays(DATA.column("left").reshape(8, 60, 2))
+    model = compose(data, phases=2, gaze=Observed("diagonal"))
+    found = gazezoo.fit(model, data, **many_streams.SHORT | {"num_chains": 1})
+    assert adjusted_rand_score(found.steps["phase"], TRUTH["left_state"]) > 0.97
+    assert found.steps["state"].is_null().all()
 
 
 def test_too_many_joint_states_are_refused_before_any_sampling():

@@ -1,6 +1,8 @@
 """Stored runs of `gazezoo.fit` keep opening, predict as they did, and go on under their own settings."""
 
+import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from polars.testing import assert_frame_equal
 import gazezoo
 from gazezoo import InputError
 from gazezoo._archive import read_archive
+from gazezoo._checkpoints import BUILT_IN_MOVES, _require_same
 from support import stored_fits
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -52,3 +55,25 @@ def test_a_stored_fit_is_extended(run, tmp_path):
     assert after.shape == (2, 16)
     np.testing.assert_array_equal(after[:, : before.shape[1]], before)
     assert np.isfinite(after).all()
+
+
+def test_an_older_identity_is_not_refused_for_how_it_named_things(tmp_path):
+    with zipfile.ZipFile(FIXTURES / "fit-format-3/unfinished/checkpoint.zip") as old:
+        members = {name: old.read(name) for name in old.namelist()}
+    manifest = json.loads(members["manifest.json"])
+    moves = {"0": "Move", "0.function": "switch", "0.options.0.1": 10, "1": "Move", "1.function": "mine"}
+    manifest["content"]["identity"] |= {f"extra_moves.{path}": value for path, value in moves.items()}
+    with zipfile.ZipFile(tmp_path / "checkpoint.zip", "w") as new:
+        for name, content in (members | {"manifest.json": json.dumps(manifest)}).items():
+            new.writestr(name, content)
+    theirs = read_archive(tmp_path / "checkpoint.zip", {"fit": dict})["identity"]
+    assert {path: value for path, value in theirs.items() if "extra_moves" in path} == {
+        "extra_moves.0": "Move",
+        "extra_moves.0.function": "mine",
+    }
+    # A class of the user's may have had the name of one of ours, and an infinite model's capacity is free.
+    ours = {"model.streams.gaze.emissions": "Gaussian", "capacity": {"states": 9}, BUILT_IN_MOVES: ["switch"]}
+    _require_same(tmp_path, theirs, theirs | ours)
+    for name, change in (BUILT_IN_MOVES, {BUILT_IN_MOVES: []}), ("capacity", {"slice_cap": 0.0}):
+        with pytest.raises(InputError, match=f"had {name} ="):
+            _require_same(tmp_path, theirs | change, theirs | change | ours)

@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError
-from gazezoo.inference import SMS, Beam, Move, run_chains, split_merge_states
+from gazezoo.inference import SMS, Beam, Move, Start, run_chains, split_merge_states
 from gazezoo.inference._drivers import on_cores
 from gazezoo.inference._kernels.samplers import default_kernel
 from gazezoo.inference.testing import invariance_test, tiny_layout
@@ -193,3 +194,43 @@ def test_padding_changes_no_draw_of_an_observed_column(monkeypatch):
         monkeypatch.setattr(on_cores, "_LARGEST", 0)
         *_, plain = run_chains(KEY, kernel, data, num_sweeps=5)
         require_same(padded, plain)
+
+
+def test_the_default_kernel_makes_the_moves_of_unlike_streams():
+    model = compose(many_streams.simulate()[0], left=States(dynamics=False), right=States(mixtures=False))
+    assert [move.name for move in default_kernel(model)(model).moves] == [
+        "left_split_merge",
+        "right_split_merge_states",
+    ]
+
+
+def test_a_move_that_a_stream_names_wrongly_is_not_dropped():
+    mine = type("Mine", (Topics,), {"default_moves": lambda _: ("split_merge_topic",)})
+    with pytest.raises(InputError, match="Did you mean 'split_merge_topics'"):
+        Beam(compose(many_streams.simulate()[0], said=mine()))
+
+
+def test_one_streams_capacity_leaves_the_others_room_to_start():
+    model = compose(many_streams.simulate()[0], left=States(), right=States())
+    capacity = model.capacity(Capacity(left_states=40), Start(states=30))
+    assert (capacity.left_states, capacity.right_states, capacity.left_components) == (40, 36, 16)
+
+
+def test_a_stream_gets_other_keys_for_its_labels_and_its_values():
+    class Twice(Observed):
+        def simulate_labels(self, key, parameters, given, data):
+            return given._replace(first=jax.random.uniform(key))
+
+        def simulate_channel(self, key, parameters, labels, data, known=0):
+            gap = jax.random.uniform(key) - labels.first
+            return replace(data.channels[self.name], values=jnp.full((data.num_steps, 1), gap))
+
+    like = tiny_layout(0, columns={"x": 1})
+    assert compose(like, phases=1, x=Twice("diagonal")).simulate(KEY, like).data.column("x").all()
+
+
+@pytest.mark.parametrize(("warmup", "lenient"), [(300, 200), (1000, 200), (90, 60)])
+def test_the_warm_up_ends_with_exact_sweeps(warmup, lenient):
+    data = tiny_layout(0, columns={"x": 1})
+    kernel = Beam(compose(data, phases=1, x=Level()))
+    assert kernel.init(KEY, warmup, None, (data,), {}).lenient_sweeps == lenient

@@ -16,6 +16,7 @@ from gazezoo import InputError
 from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import (
     Capacity,
+    HiddenChain,
     MarkovPhases,
     Observed,
     OrderedPhases,
@@ -28,6 +29,8 @@ from gazezoo.models import (
     compose,
 )
 from gazezoo.models._model import sites
+from gazezoo.models._model.scoring import log_predictive
+from gazezoo.models.toolkit.paths import NodeChain
 from support.own_models import EXAMPLES, Cycle, Prompted, Pupil
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
@@ -150,6 +153,10 @@ def process(logits, nodes=(0, 1)):
         ({"pupil": Observed("poisson")}, "whole|count"),
         ({"pupil": Observed("autoregressive")}, "reads the previous step"),
         ({"pupil": Pupil(), "light": Observed()}, "light is a stream, so it cannot be a covariate of pupil"),
+        (
+            {"prompt": States({"family": "autoregressive", "covariates": ["light"]}), "light": States()},
+            "light is a stream, so it cannot be a covariate of prompt",
+        ),
         ({"pupil": stream(prior=dist.Poisson(2))}, "must be a continuous"),
         ({"pupil": stream(lambda *_: dist.Normal(jnp.zeros(3)))}, "Index each phase's parameters"),
         ({"prompt": stream(lambda *_: dist.Uniform(-9, -8))}, "no probability at step 1 of sequence 1"),
@@ -210,3 +217,48 @@ def test_missing_gaze_is_taken_only_on_request():
     assert (data.num_steps, data.channel("gaze").step.tolist()) == (3, [0, 2])
     with pytest.raises(InputError, match="Use a Product"):
         PhaseHMM.for_data(data)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"columns": {"said": [[0, 1]]}, "vocabulary_size": 50}, "do not apply to columns"),
+        ({"columns": {"gaze": [[0, 1]]}, "has_gaze": [[True, False]]}, "do not apply to columns"),
+        ({"gaze": [[[0], [1]]], "words": {"gaze": [[0, 1]]}}, "gaze is taken"),
+        ({"words": {"said": [[0, 1]]}, "columns": {"said": [[0, 1]]}}, "said is taken"),
+    ],
+)
+def test_no_argument_of_the_data_is_ignored(given, message):
+    with pytest.raises(InputError, match=message):
+        Sequences.from_arrays(**given)
+
+
+@pytest.mark.parametrize("num_chains", [0, 1, 2])
+def test_one_phase_with_an_end_counts_the_length_once(num_chains):
+    """Every chain has one state, which says nothing."""
+    data = Sequences.from_arrays(columns={"x": np.zeros((1, 4))})
+    nodes = NodeChain(jnp.log(jnp.array([[[1], [0.8]], [[0.2], [0.16]]])), jnp.array([0, 0, 0, 1]), None)
+    chains = dict.fromkeys(
+        "ab"[:num_chains], HiddenChain(jnp.zeros((1, 1, 2, 1)), jnp.zeros((4, 1)), jnp.arange(4))
+    )
+    steps = log_predictive(nodes, jnp.zeros((4, 1)), chains, data, data.group)
+    assert np.exp(steps.sum()) == pytest.approx(0.8**3 * 0.2, rel=1e-5)
+
+
+def test_the_score_of_two_chains_of_states_is_the_sum_over_all_paths():
+    columns = {"a": RNG.normal(size=(1, 3)), "b": np.array([[0.3, np.nan, -1]])}
+    data, states = Sequences.from_arrays(columns=columns), States("diagonal", mixtures=False, num_states=2)
+    model = compose(data, phases=2, a=states, b=states)
+    drawn = model.simulate(KEY, data).parameters
+    parts, terms = jax.device_get(drawn.parts), []
+
+    def of_stream(name, phase, path):
+        own, step = parts[name], np.asarray(data.channels[name].step)
+        mean, root = (np.ravel(x)[path,] for x in own.components)
+        moves = own.log_transitions[0, np.take(phase, step), [0, *np.add(path[:-1], 1)], path]
+        return (moves + stats.norm.logpdf(columns[name][0, step], mean, 1 / root)).sum()
+
+    for phase, a, b in product(*(product(range(2), repeat=size) for size in (3, 3, 2))):
+        of_phases = parts["phases"]["log_transitions"][[0, *np.add(phase[:-1], 1)], phase].sum()
+        terms.append(of_phases + of_stream("a", phase, a) + of_stream("b", phase, b))
+    np.testing.assert_allclose(model.log_likelihood(drawn, data), [special.logsumexp(terms)], rtol=1e-5)

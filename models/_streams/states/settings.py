@@ -69,6 +69,10 @@ class StateSettings(StatePrior):
         learned = usual_priors(bound.concentrations().keys() & (() if is_given else ["mean_precision"]))
         return bound.updated(hyperpriors=learned)
 
+    @property
+    def covariates(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.emissions.inputs().columns)
+
     def check_data(self, data: Sequences, values: bool = True) -> None:
         super().check_data(data, values)
         if values:

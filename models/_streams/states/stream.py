@@ -234,7 +234,9 @@ class States(StateSettings):
             )
             components = self.emissions.numpyro_prior(grid)
         shared = SharedStates(dirichlet.with_no_rest(log_weights), jnp.zeros((size, 0)), grid[1])
-        return StateParameters(shared, *map(dirichlet.with_no_rest, (table, weights)), components)
+        return StateParameters(
+            shared, dirichlet.with_no_rest(table), dirichlet.with_no_rest(weights), components
+        )
 
     # The labels.
 
@@ -409,7 +411,7 @@ class States(StateSettings):
         shared = SharedStates(plain["log_state_weights"], plain["centres"], plain["slots"])
         if "transitions" not in plain:
             return shared
-        structure = jax.tree.structure(emissions.component_structure(self.emissions, self.num_features))
+        structure: Any = jax.tree.structure(emissions.component_structure(self.emissions, self.num_features))
         if structure.num_leaves != len(plain["components"]):
             raise InputError("The family's components are not those of the stored run. Restore its code.")
         components = jax.tree.unflatten(structure, plain["components"])

@@ -120,7 +120,7 @@ class Topics(TopicPrior):
         has_strength = phases.keyword_strength != type(phases).keyword_strength
         if (self.keywords and phases.keyword_phase is not None) or (self.keyword_strength and has_strength):
             raise InputError(
-                "Keywords or their strength are given twice, in the phases or in Topics. Give each once."
+                "Keywords or their strength are given twice. Give each once, to the phases or to one Topics."
             )
         return phases.updated(**anchors)
 
