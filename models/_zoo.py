@@ -9,7 +9,7 @@ from gazezoo.models import InputError, MarkovPhases, OrderedPhases, SequenceMode
 from gazezoo.models._model.compose import compose, learning
 from gazezoo.models._sequences import require_sequences
 from gazezoo.models._streams.topics.stream import CONCENTRATIONS
-from gazezoo.models.toolkit.checks import require_choice, require_count
+from gazezoo.models.toolkit.checks import as_numbers, require_choice, require_count
 from gazezoo.models.toolkit.families import PRIOR_SETTINGS, describe_family
 
 _OF_MARKOV = "phase_concentration", "phase_stickiness", "anchor_ends"
@@ -85,9 +85,16 @@ class PhaseHMM(SequenceModel):
                 raise InputError(
                     f"{name} is not a setting of phases that are {'' if ordered else 'not '}ordered."
                 )
-        for name, channel in (("num_states", "gaze"), ("keywords", "words")):
-            if settings.get(name) and not data.has(channel):
-                raise InputError(f"These data have no {channel}, so leave out {name}.")
+        for channel, own in (("gaze", _OF_STATES), ("words", (*CONCENTRATIONS, "keywords"))):
+            for name, value in ({} if data.has(channel) else _only(settings, *own)).items():
+                if name in ("num_states", "keywords") and value:
+                    raise InputError(f"These data have no {channel}, so leave out {name}.")
+                if (
+                    name not in ("emissions", "keywords")
+                    and value is not None
+                    and np.isnan(as_numbers(value)).any()
+                ):
+                    raise InputError(f"{name} must be a number or an array of numbers, not {value!r}.")
         if preset == "published":
             settings = (
                 _PUBLISHED
