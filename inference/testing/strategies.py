@@ -5,6 +5,7 @@ jitted function, fix the data and draw only models and states.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -61,13 +62,15 @@ def ragged_data(
 def models(draw: st.DrawFn, data: Sequences, *, kinds: Sequence[Any] | None = None) -> SequenceModel:
     """A model of the zoo that suits these data, or one of these `kinds`, with mild and extreme settings."""
     of_gaze, of_words = [zoo.DPMixture, zoo.InfiniteHMM, zoo.StickyHMM, zoo.NestedHMM], [zoo.HDPTopics]
-    suitable = of_gaze * (not data.num_words) + of_words * (not len(data.gaze)) + [zoo.PhaseHMM]
+    suitable = [*([] if data.num_words else of_gaze), *([] if len(data.gaze) else of_words), zoo.PhaseHMM]
     kind: Any = draw(st.sampled_from(kinds or suitable))
     settings: dict[str, Any] = {}
     if kind is zoo.PhaseHMM:
         settings |= {"num_phases": draw(st.integers(1, 3)), "anchor_ends": False}
     if len(data.gaze):
         settings |= {"emissions": draw(st.sampled_from(["gaussian", "diagonal"]))}
+    if kind is zoo.DPMixture or not len(data.gaze):  # Groups play no part in these, which would warn.
+        data = replace(data, num_groups=1)
     model = kind.for_data(data, **settings)
     names = [
         name for x in model.streams.values() for name in x.concentrations() if name.endswith("concentration")

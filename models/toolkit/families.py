@@ -118,7 +118,9 @@ def _build(data: Sequences, channel: str, kind: Any, settings: Mapping[str, Any]
         return Product(**parts)
     own = dict(kind) if isinstance(kind, Mapping) else {"family": kind}
     require_choice("emissions", name := own.pop("family"), _NAMED)
-    _refuse_transposed(points.shape, int(np.max(data.lengths)), name in ("gaussian", "autoregressive"))
+    _refuse_transposed(
+        points.shape, int(np.asarray(data.lengths).max()), name in ("gaussian", "autoregressive")
+    )
     if name not in _SETTINGS_OF:
         family: Family = _NAMED[name].for_data(data, channel=channel, **own)
         return family

@@ -96,7 +96,11 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     [
         ("--aois labels.csv", "", "needs the column area"),
         ("--aois areas.csv", "emissions = 'diagonal'", "need categorical"),
-        ("--aois areas.csv --sampler sms", "component_concentration = false", "beam or blocked"),
+        (
+            "--aois areas.csv --sampler sms",
+            "component_concentration = false",
+            "the beam or the blocked sampler",
+        ),
         ("--aois areas.csv", "num_categories = 9", "there are 5 areas"),
         ("--compare label", "", "needs --labels"),
         ("--labels labels.csv", "", "--labels needs"),

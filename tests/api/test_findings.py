@@ -113,8 +113,8 @@ def test_a_topic_recurs_only_if_another_chain_has_its_words():
         [labeller.draw._replace(labels=labeller.draw.labels._replace(topic=x))]
         for x in (topic.max() - topic, rng.permutation(topic))
     )
-    assert recurrence.topic_recurrence(labeller, [renamed]).tolist() == [1] * 4
-    assert recurrence.topic_recurrence(labeller, [renamed, scrambled]).mean() < 0.7
+    assert recurrence.topic_recurrence(labeller, [renamed], "topic").tolist() == [1] * 4
+    assert recurrence.topic_recurrence(labeller, [renamed, scrambled], "topic").mean() < 0.7
 
 
 def test_a_shuffle_keeps_each_steps_gaze_and_words_within_its_trial():

@@ -88,7 +88,7 @@ def test_the_figures_of_the_reports_are_the_public_ones(pages):
 def test_phases_with_neither_anchors_nor_an_order_are_reported(fit):
     """As with gaze alone."""
     free = replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
-    page = phases_report(replace(saved_runs.without_words(fit), model=free))
+    page = phases_report(saved_runs.without_words(replace(fit, model=free)))
     assert "phase_course" in figures(page)
     assert "The model was told" not in page
 

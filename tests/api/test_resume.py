@@ -126,7 +126,7 @@ def test_other_data_or_settings_cannot_resume():
         ({"num_warmup": 30}, "num_warmup = 40"),
         ({"num_chains": 3}, "num_chains = 2"),
         ({"holdout": 0.2}, "holdout = None"),
-        ({"sampler": "beam"}, "sampler = sms"),
+        ({"sampler": "blocked"}, "sampler = beam"),
         ({"model_settings": {"word_concentration": 0.5}}, "word_concentration = 0.025"),
         ({"model_settings": {"keywords": {"final": 3}}}, "keywords"),
         ({"sampler_settings": {"held_sweeps": 3}}, "held_sweeps"),

@@ -65,6 +65,8 @@ def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     loaded.save(tmp_path / "again")
     then, now = (json.loads((place / "summary.json").read_text()) for place in (run, tmp_path / "again"))
     then["settings"] = with_former_settings(run.name, then["settings"])
+    if run.name == "phases" and not then["n_words"]:  # A stream that the run lacks has no capacity.
+        then["settings"]["capacity"].pop("topics", None)
     for name in then.keys() - {"format_version", "versions", "verdict"}:
         assert now[name] == then[name], name
     assert repr(gazezoo.load(tmp_path / "again")) == repr(loaded)

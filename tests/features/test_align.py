@@ -41,7 +41,7 @@ def test_a_step_per_fixation():
     assert spoken_by_step(data) == ["e", "dcb", "", "a"]
     assert data.channel("gaze").step.tolist() == [1, 2, 3]
     assert len(data.channel("words").step) == 5
-    assert len(align(LOOKED, SAID, topic_per="step").phrase_step) == 3
+    assert align(LOOKED, SAID, topic_per="step").channel("words").size == 3
 
 
 def test_a_step_per_word():

@@ -158,7 +158,10 @@ def test_an_impossible_setting_is_named(make, message):
     ("data", "message"),
     [
         (np.zeros((3, 4)), "Expected Sequences"),
-        (Sequences.from_arrays(np.zeros((2, 4, 3))), "gaze has 2 features, and the data's 3"),
+        (
+            Sequences.from_arrays(np.zeros((2, 4, 3)), np.zeros((2, 4), int)),
+            "gaze has 2 features, and the data's 3",
+        ),
         (Sequences.from_arrays(np.zeros((2, 4, 2))), "The model has words"),
     ],
 )

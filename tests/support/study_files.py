@@ -22,7 +22,8 @@ def _asc(fixations):
 
 
 def write_study(folder, saved_runs):
-    fixations, words = simulate_study(seed=0, participants=6, stimuli=5)
+    # Two folds of its stimuli are alike in size, and so share a compiled sampler.
+    fixations, words = simulate_study(seed=0, participants=3, stimuli=6)
     for (person, trial), own in fixations.partition_by("participant", "trial", as_dict=True).items():
         name = f"{person}_{trial}"  # Each file names its own participant.
         said = words.filter(participant=person, trial=trial).select("onset_ms", "word").rows()
