@@ -32,7 +32,7 @@ from gazezoo.inference import Beam, Start
 from gazezoo.models import Capacity, Sequences, StickyHMM
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted(FIXTURES.glob(f"format-{n}/*"))]
+RUNS = [run for n in range(1, FORMAT_VERSION + 1) for run in sorted((FIXTURES / f"format-{n}").iterdir())]
 each_run = pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 pytestmark = pytest.mark.xdist_group("saved runs")
 

@@ -1,9 +1,10 @@
-"""The calls that made the stored runs of `gazezoo.fit`. They use only names that every release has."""
+"""The calls that made the stored runs of `gazezoo.fit`. Each has the name of its run's folder."""
 
 import numpy as np
 
 from gazezoo.inference import Beam
 from gazezoo.models import HDPTopics, MarkovPhases, Observed, Sequences, States, StickyHMM, compose
+from support import many_streams
 
 SHORT = {"num_chains": 2, "num_sweeps": 12, "num_warmup": 8, "num_draws": 2, "progress": False}
 
@@ -38,3 +39,8 @@ def unfinished():
     kernel = Beam(model := StickyHMM.for_data(data, state_stickiness=4.0))
     gibbs, _, concentrations = kernel.sweep
     return model, data, {"kernel": kernel.with_sweep([concentrations, gibbs])}
+
+
+def streams():
+    data = many_streams.simulate()[0]
+    return many_streams.model_for(data), data, {"num_starts": 1}
