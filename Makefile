@@ -8,7 +8,7 @@ PYTEST := MALLOC_ARENA_MAX=2 $(BIN)/pytest -n 2 --dist loadgroup
 # Not `uv sync`: it resolves every extra, and so fails where an index lacks the GPU or TPU packages.
 INSTALL := $(UV) pip install --quiet --editable . --requirements pyproject.toml
 
-.PHONY: setup demo test test-examples test-matrix test-long lint smoke bench docs tutorials
+.PHONY: setup demo test test-examples test-slow test-long lint smoke bench docs tutorials
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -29,8 +29,9 @@ test: setup
 test-examples: setup
 	$(PYTEST) -m examples tests/docs tests/inference/test_composed_models.py
 
-test-matrix: setup
-	$(PYTEST) -m matrix tests/inference
+# The examples take longest, so they go first and the workers end together.
+test-slow: setup
+	$(PYTEST) --no-loadscope-reorder -m "slow or examples" tests/docs tests/api tests/inference
 
 test-long: setup
 	$(PYTEST) -m long

@@ -33,10 +33,9 @@ _LARGEST = 2**15
 
 
 def _may_round(model: SequenceModel, data: Sequences, moves: Moves) -> bool:
-    """A user's moves and parts are given the data as they are."""
-    is_safe = all(part.takes_padding for part in model.parts.values()) and all(
-        move.is_built_in for move in moves
-    )
+    """Return whether the model has only our states and topics. A user's code gets the data as they are."""
+    is_safe = all(part.takes_padding for part in model.parts.values()) and all(x.is_built_in for x in moves)
+    is_safe &= all(stream.levels() for stream in model.streams.values())
     return is_safe and max(data.num_steps, *(len(x.values) for x in data.channels.values())) <= _LARGEST
 
 

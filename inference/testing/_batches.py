@@ -1,6 +1,7 @@
 """A function of one chain, applied to thousands. A batch is a pytree with a leading axis, or `Apart`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -46,23 +47,24 @@ def stacked(batch: Any) -> Any:
     return jax.tree.map(lambda *each: np.stack(each), *batch) if isinstance(batch, Apart) else batch
 
 
-def in_batches(function: Callable[..., Any], *, in_turn: bool = False) -> Callable[..., Any]:
+def in_batches(function: Callable[..., Any], *shared: Any, in_turn: bool = False) -> Callable[..., Any]:
     """Map over a leading axis of any length, with one compilation. The results are on the host.
 
+    The function gets the `shared` arguments first. They are traced, so JAX's cache serves other values too.
     With `in_turn` the compiled code takes one chain at a time, so that no `vmap` is needed.
     """
     make_room_to_compile()
 
-    def one_by_one(*arguments: Any) -> Any:
-        return jax.lax.map(lambda one: function(*one), arguments)
-
-    mapped = compiled()(one_by_one if in_turn else jax.vmap(function))
+    @compiled()
+    def mapped(shared: tuple[Any, ...], *arguments: Any) -> Any:
+        own = partial(function, *shared)
+        return jax.lax.map(lambda one: own(*one), arguments) if in_turn else jax.vmap(own)(*arguments)
 
     def call(*arguments: Any) -> Any:
         arguments = jax.device_get(arguments)
         size = size_of(arguments)
         batches = (itemgetter(np.arange(at, at + _BATCH) % size) for at in range(0, size, _BATCH))
-        return joined([mapped(*jax.tree.map(batch, arguments)) for batch in batches], size)
+        return joined([mapped(shared, *jax.tree.map(batch, arguments)) for batch in batches], size)
 
     return call
 

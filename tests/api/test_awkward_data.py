@@ -20,7 +20,7 @@ from gazezoo.models._families.autoregressive import Dynamics
 from gazezoo.models.toolkit.families import family_estimates
 
 # The shapes are those of test_fit.py, so that one compiled sampler serves both.
-pytestmark = pytest.mark.xdist_group("any fit")
+pytestmark = [pytest.mark.xdist_group("any fit"), pytest.mark.optimised]
 SHORT = {"num_chains": 2, "num_sweeps": 100, "num_warmup": 90, "num_draws": 5, "progress": False}
 MEANS, TRUTH = np.array([[-3.0, 0], [0, 4], [3, 0]]), np.random.default_rng(0).integers(3, size=(6, 10))
 X = MEANS[TRUTH.repeat(10, 1)] + 0.5 * np.random.default_rng(1).normal(size=(6, 100, 2))

@@ -202,8 +202,9 @@ def phases(*arguments):
     return " ".join(result.stdout.split())
 
 
+@pytest.mark.slow
 def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
-    fixations, words = simulate_study(seed=3)
+    fixations, words = simulate_study(seed=3, participants=5)
     fixations.write_csv(tmp_path / "fixations.csv")
     words.write_csv(tmp_path / "words.csv")
     arguments = (

@@ -94,7 +94,7 @@ def test_too_many_joint_states_are_refused_before_any_sampling():
         gazezoo.fit(compose(data, phases=2, **dict.fromkeys(names, States(mixtures=False))), data)
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_a_killed_fit_goes_on_with_the_same_draws_and_then_on_a_mesh(tmp_path):
     program = f"""
 import os, sys, jax

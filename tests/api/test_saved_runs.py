@@ -109,6 +109,7 @@ def test_every_new_setting_is_entered_with_its_former_value(run, tmp_path):
 
 
 @each_run
+@pytest.mark.slow
 def test_a_stored_run_is_extended(run, tmp_path):
     old, new = resume(shutil.copytree(run, tmp_path / "run"), 2)
     if run.name == "expertise":

@@ -44,7 +44,7 @@ def test_repeating_its_call_finds_a_stored_fit(run, tmp_path):
         gazezoo.fit(model, data, **options)
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 @pytest.mark.parametrize("run", RUNS, ids=named)
 def test_a_stored_fit_is_extended(run, tmp_path):
     model, data, options = getattr(stored_fits, run.name)()

@@ -100,6 +100,7 @@ def test_an_ellipse_reaches_two_deviations_and_visits_skip_repeats():
     ]
 
 
+@pytest.mark.slow
 def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     rng, parts = np.random.default_rng(0), []
     layouts = {"row": [(100, 300), (400, 300), (700, 300)], "column/2": [(250, 100), (250, 400), (550, 700)]}

@@ -24,7 +24,12 @@ START = Start(states=3, topics=3)
 
 
 @pytest.mark.parametrize(
-    "moves", [{"topic_moves": 0}, pytest.param({"state_moves": 2}, marks=pytest.mark.long)], ids=str
+    "moves",
+    [
+        pytest.param({"topic_moves": 0}, marks=pytest.mark.slow),
+        pytest.param({"state_moves": 2}, marks=pytest.mark.long),
+    ],
+    ids=str,
 )
 def test_a_forced_overflow_and_replay_equal_a_run_begun_with_the_room(moves):
     """Five sweeps with rare new items fit the small arrays. Then the priors ask for many more."""

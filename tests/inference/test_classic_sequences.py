@@ -18,7 +18,7 @@ def numbers_of_states(text, start, **options):
 
 
 @pytest.mark.parametrize(
-    "start", [pytest.param(1, marks=pytest.mark.matrix), pytest.param(30, marks=pytest.mark.long)]
+    "start", [pytest.param(1, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.long)]
 )
 def test_up_and_down_needs_ten_states(start):
     """Six would fit the letters alone."""

@@ -29,7 +29,7 @@ def with_gaps(data, name):
     return data.with_columns(**{name: np.split(column, [6])})
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_parts_together_are_invariant_and_a_wrong_prior_is_caught():
     class Wider(Pupil):
         def priors(self):

@@ -98,7 +98,7 @@ def with_gaps():
             Beam,
             lambda f: f.parts["count"].prior_shape,
             id="mixed product",
-            marks=pytest.mark.matrix,
+            marks=pytest.mark.slow,
         ),
         pytest.param(
             CONJUGATE, with_gaps(), SMS, lambda f: f.parts["move"].noise_scale, id="product", marks=long

@@ -173,6 +173,7 @@ def scores(a, b):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_nuts_beside_our_block_has_the_posterior_of_our_own_update():
     data = Sequences.from_arrays(words=np.repeat(np.arange(4)[:, None], 6, 1))  # One word to a document.
     model = HDPTopics.for_data(data, topic_concentration=0.5, learn={"context_topic_concentration": (3, 2)})
@@ -264,7 +265,11 @@ FINITE = {
 
 
 @pytest.mark.parametrize(
-    "name", ["categories", *(pytest.param(name, marks=long) for name in list(FINITE)[1:])]
+    "name",
+    [
+        pytest.param("categories", marks=pytest.mark.slow),
+        *(pytest.param(name, marks=long) for name in list(FINITE)[1:]),
+    ],
 )
 @pytest.mark.optimised
 def test_blocked_gibbs_agrees_with_nuts_on_the_summed_out_model(name):

@@ -19,7 +19,7 @@ COVERING = [
     (DPMixture, SplitMerge),
     (InfiniteHMM, BlockedGibbs),
     (StickyHMM, Beam),
-    (NestedHMM, SMS),
+    (NestedHMM, Beam),
     (HDPTopics, Beam),
     (HDPTopics, BlockedGibbs),
     (PhaseHMM, SMS),
@@ -52,21 +52,18 @@ def verdict(kind, sampler, **errors):
 
 @pytest.mark.parametrize(
     ("kind", "sampler"),
-    [
-        pytest.param(*pair, marks=pytest.mark.matrix if pair in COVERING else pytest.mark.long)
-        for pair in PAIRS
-    ],
+    [pytest.param(*pair, marks=pytest.mark.slow if pair in COVERING else pytest.mark.long) for pair in PAIRS],
 )
 def test_invariance(kind, sampler):
     found, model = verdict(kind, sampler)
     found.check(*CASES[kind][1], *model.hyperpriors, *found.acceptance)
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_a_kernel_that_ignores_keywords_is_caught():
     assert verdict(PhaseHMM, BlockedGibbs, keyword_strength=1.0)[0].worst > LIMIT
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_a_kernel_that_confuses_the_groups_is_caught():
     assert verdict(StickyHMM, Beam, state_stickiness=[0.5, 3.0])[0].worst > LIMIT

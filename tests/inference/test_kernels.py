@@ -40,6 +40,7 @@ def require_distinct_finite_chains(mcmc, wide):
     return density
 
 
+@pytest.mark.slow
 def test_every_chain_method_gives_the_same_four_chains():
     with jax.enable_x64():
         data = small_study(gaze=False)

@@ -20,7 +20,7 @@ from gazezoo.inference.testing import geweke_test, invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, InfiniteHMM, PhaseHMM, ProbitRVM, RVMData, gaussian_kernel
 
-long, matrix = pytest.mark.long, pytest.mark.matrix
+long, slow = pytest.mark.long, pytest.mark.slow
 X, Y = np.linspace(-1, 1, 4), np.zeros(4)
 
 
@@ -114,7 +114,7 @@ def test_rvm_gibbs():
     invariance_test(RVMGibbs(ProbitRVM(3)), like=rvm_data()).check("weights", "precisions", "kernel_weights")
 
 
-@matrix
+@slow
 def test_rvm_gibbs_that_stretches_too_far_is_caught(monkeypatch):
     right = rvm_sweep.draw_stretch
     monkeypatch.setattr(rvm_sweep, "draw_stretch", lambda *given: 1.1 * right(*given))
@@ -131,8 +131,8 @@ def study(model, finite, data, tilt=1.0):
     ("sampler", "tilt"),
     [
         pytest.param(Beam, 1.0, marks=long),
-        pytest.param(BlockedGibbs, 1.0, marks=matrix),
-        pytest.param(BlockedGibbs, 3.0, marks=matrix),
+        pytest.param(BlockedGibbs, 1.0, marks=slow),
+        pytest.param(BlockedGibbs, 3.0, marks=slow),
     ],
 )
 def test_gibbs_of_our_kernel_with_nuts(sampler, tilt):

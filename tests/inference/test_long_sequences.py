@@ -41,6 +41,7 @@ def sizeable_states(sweep):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_warm_up_ends_with_the_right_states(case):
     points, truth = simulate(case)
     last = sweeps(points)[-1]
@@ -49,6 +50,7 @@ def test_the_warm_up_ends_with_the_right_states(case):
     assert adjusted_rand_score(truth, last.states[0].labels.state) > (0.8 if case == "overlapping" else 0.98)
 
 
+@pytest.mark.slow
 def test_a_resumed_warm_up_is_as_lenient_as_it_was():
     points, _ = simulate("far apart")
     whole = sweeps(points, 20)

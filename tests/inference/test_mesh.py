@@ -116,7 +116,7 @@ def test_the_parts_hold_every_item_once_and_labels_come_back(parts, topic_per):
     jax.tree.map(np.testing.assert_array_equal, shards.join(shards.split(labels)), labels)
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_full_sweeps_on_four_devices_equal_those_on_one(monkeypatch):
     with jax.enable_x64():
         data, mesh = ragged_study(), mesh_of(sequences=4)
@@ -157,6 +157,7 @@ def test_a_run_grows_on_a_mesh_and_resumes_on_another_or_on_none(monkeypatch):
         )
 
 
+@pytest.mark.slow
 def test_on_an_accelerator_chains_and_sweeps_are_batched(monkeypatch):
     with jax.enable_x64():
         kernel, data = words_kernel()

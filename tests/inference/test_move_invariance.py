@@ -33,7 +33,7 @@ def test_split_merge(allocator):
     verdict(with_allocator(allocator)).check("components")
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_split_merge_without_the_proposal_density_is_caught(monkeypatch):
     def careless(*arguments):
         in_b, log_probability = allocators.random(*arguments)
@@ -56,14 +56,14 @@ def test_switch_without_the_jacobian_is_caught(monkeypatch):
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
     right = switching.log_partition_ratio
     monkeypatch.setattr(switching, "log_partition_ratio", lambda *arguments: -right(*arguments))
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_switch_without_the_centres_proposal_density_is_caught(monkeypatch):
     right = Gaussian.offer_centre
 
@@ -79,7 +79,7 @@ def test_relocate():
     verdict(partial(relocate, attempts=5), size=40_000).check("pairs in a state")
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_relocate_taken_as_symmetric_is_caught(monkeypatch):
     monkeypatch.setattr(
         relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source]

@@ -15,7 +15,7 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, OrderedPhases, PhaseHMM, Sequences, States, compose
 from support.zoo import WEAK_LIMIT
 
-matrix = pytest.mark.matrix
+slow = pytest.mark.slow
 WORDS = {"topic_concentration": 0.5, "word_concentration": 0.5, "learn": ()}
 
 
@@ -47,13 +47,14 @@ def ordered_verdict(sampler=BlockedGibbs):
     return invariance_test(kernel, model, like)
 
 
-@pytest.mark.parametrize("sampler", [BlockedGibbs, pytest.param(Beam, marks=matrix)])
+@slow
+@pytest.mark.parametrize("sampler", [BlockedGibbs, Beam])
 def test_ordered_phases_are_invariant(sampler):
     found = ordered_verdict(sampler)
     found.check("sum of phases", "topics", *found.acceptance)
 
 
-@matrix
+@slow
 def test_an_update_that_forgets_the_end_is_caught(monkeypatch):
     right = OrderedPhases.update
 
@@ -73,13 +74,13 @@ def fixed_verdict(**errors):
     return invariance_test(Beam(own, capacity=Capacity(topics=22)), true, like)
 
 
-@matrix
+@slow
 def test_a_fixed_number_of_states_is_invariant_beside_open_topics():
     found = fixed_verdict()
     found.check("states", "components", "topics", *found.acceptance)
 
 
-@matrix
+@slow
 def test_a_kernel_with_another_prior_on_fixed_states_is_caught():
     assert fixed_verdict(transition_concentration=1.0).worst > LIMIT
 

@@ -16,7 +16,7 @@ from gazezoo.models._streams.states import concentrations
 from support.prior import small_model, urn_prior
 
 pytestmark = pytest.mark.optimised
-long, matrix = pytest.mark.long, pytest.mark.matrix
+long, slow = pytest.mark.long, pytest.mark.slow
 ROOM = Capacity(states=12, components=12)
 MOVE = partial(split_merge_states, attempts=3)
 
@@ -28,7 +28,7 @@ def verdict(size=20_000):
     return invariance_test(MOVE, model, data, num_chains=size, num_steps=3, **urn_prior(model, data, ROOM))
 
 
-@matrix
+@slow
 def test_invariance():
     verdict().check("states", "components", "centres", "state weights")
 
@@ -48,7 +48,7 @@ def without_q_in_a_merge(right):
     return careless
 
 
-@matrix
+@slow
 @pytest.mark.parametrize(
     ("module", "name", "error"),
     [
@@ -83,7 +83,7 @@ def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
     of_hyperparameters(emissions).check("mean_precision", "state_stickiness", "centres")
 
 
-@matrix
+@slow
 def test_a_precision_without_its_jacobian_is_caught(monkeypatch):
     monkeypatch.setattr(concentrations, "_log_jacobian", lambda *_: 0.0)
     assert of_hyperparameters().worst > LIMIT
@@ -103,7 +103,7 @@ def shared_spot(seed=0):
 
 
 @pytest.mark.parametrize(
-    "is_shipped", [pytest.param(True, marks=matrix), pytest.param(False, marks=pytest.mark.long)]
+    "is_shipped", [pytest.param(True, marks=slow), pytest.param(False, marks=pytest.mark.long)]
 )
 def test_states_that_share_a_spot_are_found_only_with_the_move(is_shipped):
     data, truth = shared_spot()

@@ -17,13 +17,11 @@ from sklearn.metrics import adjusted_rand_score
 import gazezoo
 from gazezoo import GazezooWarning, InputError
 from gazezoo.inference import SMS, Beam, Move, Start, run_chains, split_merge_states
-from gazezoo.inference._drivers import on_cores
 from gazezoo.inference._kernels.samplers import default_kernel
 from gazezoo.inference.testing import invariance_test, tiny_layout
 from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, Observed, Sequences, States, Stream, Topics, compose
 from support import many_streams
-from support.comparisons import require_same
 
 KEY, SOURCE = jax.random.key(0), Path(__file__).parents[2]
 OF_TOPICS = [*SOURCE.glob("models/_streams/topics/*.py"), *SOURCE.glob("inference/_moves/topic_*.py")]
@@ -70,7 +68,7 @@ def copied_topics(tmp_path, monkeypatch):
     return import_module("my_topics.stream").Topics
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_a_copy_of_topics_outside_the_package_passes_the_kit_and_fits(copied_topics, tmp_path):
     assert not issubclass(copied_topics, Topics)
     like = tiny_layout(0, 3, words=("said",))
@@ -87,7 +85,8 @@ def test_a_copy_of_topics_outside_the_package_passes_the_kit_and_fits(copied_top
         assert (words["word"].cast(int) // 5).n_unique() == 1, topic
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_two_streams_of_states_and_one_of_words_are_invariant_and_a_wrong_prior_is_caught():
     like = tiny_layout(0, 3, columns={"left": 1, "right": 2}, words=("said",))
 
@@ -183,17 +182,6 @@ def test_a_stream_that_may_sum_in_its_own_way_is_not_spread_over_devices():
     kernel = Beam(compose(data, left=type("Mine", (Observed,), {})()))
     with pytest.raises(InputError, match="Mine, which does not set takes_padding, needs all sequences"):
         run_chains(KEY, kernel, data, mesh=mesh)
-
-
-def test_padding_changes_no_draw_of_an_observed_column(monkeypatch):
-    with jax.enable_x64():
-        data = many_streams.simulate(shape=(5, 43))[0]
-        kernel = Beam(compose(data, phases=2, right=Observed("diagonal")))
-        assert on_cores.Rounded(kernel.sequence_model, data, kernel.sweep).data.num_steps == 256
-        *_, padded = run_chains(KEY, kernel, data, num_sweeps=5)
-        monkeypatch.setattr(on_cores, "_LARGEST", 0)
-        *_, plain = run_chains(KEY, kernel, data, num_sweeps=5)
-        require_same(padded, plain)
 
 
 def test_the_default_kernel_makes_the_moves_of_unlike_streams():

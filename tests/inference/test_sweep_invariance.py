@@ -59,16 +59,22 @@ def test_beam_with_shared_topics_and_no_contexts():
     found.check(*EVERYTHING, *found.acceptance)
 
 
-@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("sampler", "moves"),
+    [
+        pytest.param(Beam, {"slice_cap": 0.2, "topic_moves": 0}, marks=pytest.mark.slow, id="Beam"),
+        pytest.param(SMS, FEW_MOVES | {"switches": 2}, marks=pytest.mark.long, id="SMS"),
+    ],
+)
 @pytest.mark.optimised
-def test_sms_with_every_concentration_learned():
+def test_a_sweep_with_every_concentration_learned(sampler, moves):
     data = tiny_layout(2, 3)
-    kernel = SMS(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **FEW_MOVES, switches=2)
+    kernel = sampler(small_model(data, learn=priors_around_settings(*CONCENTRATIONS)), **moves)
     found = verdict(kernel, data)
     found.check(*EVERYTHING, *CONCENTRATIONS, *found.acceptance)
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 def test_sms_with_a_context_for_each_word(monkeypatch):
     """As with a gaze lead. A sweep that takes the sequence's context instead must fail."""
     plain = tiny_layout(0, 3)
@@ -85,7 +91,7 @@ def test_sms_with_a_context_for_each_word(monkeypatch):
     jax.clear_caches()
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_words_alone_with_anchors():
     data = tiny_layout(0, 3)
@@ -115,17 +121,18 @@ def test_the_published_equation_25_is_caught():
     assert verdict(BlockedGibbs(wrong), data).worst > LIMIT
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
+@pytest.mark.optimised
 def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
     right = Slice.weigh
     monkeypatch.setattr(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
     plain = _Proposal.weigh
     monkeypatch.setattr(_Proposal, "weigh", lambda self, *given: plain(self._replace(cap=0.0), *given))
     data = tiny_layout(2, 3)
-    assert verdict(Beam(small_model(data), slice_cap=0.2), data).worst > LIMIT
+    assert verdict(Beam(small_model(data), slice_cap=0.2, topic_moves=0), data).worst > LIMIT
 
 
-@pytest.mark.matrix
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
     right = dirichlet.draw_tables

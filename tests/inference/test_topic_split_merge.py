@@ -14,7 +14,7 @@ from gazezoo.inference.testing._verdict import LIMIT
 from gazezoo.models import Capacity, HDPTopics, PhaseHMM, Sequences
 from support.prior import SETTINGS, urn_prior
 
-matrix = pytest.mark.matrix
+slow = pytest.mark.slow
 ROOM = Capacity(topics=12)
 LIVELY = {name: x for name, x in SETTINGS.items() if name.startswith(("phase", "topic", "context", "word"))}
 
@@ -79,7 +79,7 @@ def without_q_in_a_merge(right):
     return careless
 
 
-@matrix
+@slow
 @pytest.mark.parametrize(
     ("name", "error"),
     [
@@ -93,7 +93,9 @@ def test_an_error_is_caught(name, error, monkeypatch):
     assert verdict(size=6000).worst > LIMIT
 
 
-@pytest.mark.parametrize("topic_moves", [10, pytest.param(0, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    "topic_moves", [pytest.param(10, marks=slow), pytest.param(0, marks=pytest.mark.long)]
+)
 def test_four_topics_are_reached_from_one_only_with_the_move(topic_moves):
     rng = np.random.default_rng(0)
     topic = np.array([rng.choice(4, 50, p=shares) for shares in rng.dirichlet([0.3] * 4, 60)])

@@ -22,7 +22,6 @@ def _asc(fixations):
 
 
 def write_study(folder, saved_runs):
-    # Two folds of its stimuli are alike in size, and so share a compiled sampler.
     fixations, words = simulate_study(seed=0, participants=3, stimuli=6)
     for (person, trial), own in fixations.partition_by("participant", "trial", as_dict=True).items():
         name = f"{person}_{trial}"  # Each file names its own participant.
@@ -35,9 +34,9 @@ def write_study(folder, saved_runs):
         pl.format("{}_{}", "participant", "trial").alias("participant"), "trial", "stimulus"
     )
     trials = trials.unique(maintain_order=True)
-    trials.with_columns(correctness=pl.int_range(pl.len()) % 2, rating=pl.int_range(pl.len()) / 3).write_csv(
-        folder / "trials.csv"
-    )
+    trials.with_columns(
+        correctness=pl.int_range(pl.len()) // 6 % 2, rating=pl.int_range(pl.len()) / 3
+    ).write_csv(folder / "trials.csv")
     exports.sample_frame().write_csv(folder / "samples.csv")
     for run, kind in (("gazezoo-demo/phases", "phases"), ("other-run", "expertise")):
         shutil.copytree(saved_runs / kind, folder / run)
