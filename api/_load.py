@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
-from gazezoo._front.any_fit import Fit
-from gazezoo._front.expertise_study import ExpertiseStudy
-from gazezoo._front.phase_fit import PhaseFit
+from gazezoo._public.any_fit import Fit
+from gazezoo._public.expertise_study import ExpertiseStudy
+from gazezoo._public.phase_fit import PhaseFit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models import InputError, SequenceModel
 

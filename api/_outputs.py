@@ -36,7 +36,7 @@ def set_aside(paths: Iterable[Path], why: str) -> None:
     """Rename each NAME.csv to NAME_earlier.csv, or if that is taken to NAME_earlier_2.csv, and warn."""
     moved = []
     for path in paths:
-        endings = ("_earlier" + f"_{number}" * (number > 1) for number in count(1))
+        endings = ("_earlier" + (f"_{number}" if number > 1 else "") for number in count(1))
         names = (path.with_stem(path.stem + ending) for ending in endings)
         move(path, kept := next(name for name in names if not os.path.lexists(name)))
         moved.append(f"{path} is now {kept.name}")

@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from gazezoo._archive import read_archive
-from gazezoo._diagnosis.evaluate import predict_labels
-from gazezoo._diagnosis.request import check_request
-from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._outputs import refuse_inputs
 from gazezoo._people.comparison import check_comparison, compare_groups
 from gazezoo._people.strategies import check_strategies, find_strategies
+from gazezoo._prediction.evaluate import predict_labels
+from gazezoo._prediction.request import check_request
+from gazezoo._public.phase_fit import PhaseFit
 from gazezoo._run_folder import MODEL, files_of_run
 from gazezoo._speech.lead import GazeLead, find_gaze_lead
 from gazezoo.features._groups import group_trials, name_trials

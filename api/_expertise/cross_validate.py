@@ -28,7 +28,7 @@ class OutOfFold(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class FinishedWork:
     """The work that is done, and need not be done again on resuming."""
 
     statistics: list[float] = field(default_factory=list)
@@ -66,15 +66,15 @@ def cross_validate(
     labels: Int[np.ndarray, " observers"],
     seed: int,
     advance: Callable[[int], None],
-    ledger: Ledger | None = None,
+    finished: FinishedWork | None = None,
 ) -> tuple[OutOfFold, Float[np.ndarray, " runs"]]:
     """The true labels' predictions, and the test statistic of every run, that of the true labels first.
 
     A shuffled run repeats everything that the statistic depends on: folds, bins, scalers and selection.
     """
     settings, num_classes = protocol.settings, int(labels.max()) + 1
-    ledger = ledger or Ledger()
-    finished, known = range(1, len(ledger.statistics)), dict(ledger.folds)
+    finished = finished or FinishedWork()
+    finished, known = range(1, len(finished.statistics)), dict(finished.folds)
     folds = [fold for fold in _folds(protocol, labels, seed) if fold.run not in finished]
     advance(len(finished) * _cost(protocol, 1) * protocol.num_folds * settings.repeats)
 
@@ -89,15 +89,19 @@ def cross_validate(
             rows = 1 + len(protocol.cells) + 2
             found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
             for fold, predicted in results:
-                found[: len(predicted), fold.repeat][:, fold.split.test] = ledger.folds[fold.name] = predicted
+                found[: len(predicted), fold.repeat][:, fold.split.test] = finished.folds[fold.name] = (
+                    predicted
+                )
                 advance(_cost(protocol, run))
             out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
-            ledger.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
+            finished.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
             if run == 0:
                 observed = out_of_fold
             else:
-                ledger.folds = {name: kept for name, kept in ledger.folds.items() if name.startswith("0 ")}
-    return observed, np.array(ledger.statistics)
+                finished.folds = {
+                    name: kept for name, kept in finished.folds.items() if name.startswith("0 ")
+                }
+    return observed, np.array(finished.statistics)
 
 
 def _folds(protocol: Protocol, labels: Int[np.ndarray, " observers"], seed: int) -> Iterator[_Fold]:

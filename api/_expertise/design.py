@@ -85,7 +85,7 @@ def _own_splits(
 
 
 @dataclass(frozen=True)
-class Design:
+class FoldPlan:
     units: Int[np.ndarray, " rows"]
     """Rows with one number are held out together."""
     repeats: list[list[Split]]

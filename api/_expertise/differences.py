@@ -10,7 +10,7 @@ from scipy import stats
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.measures import holm
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted import RowData
 from gazezoo.features._row_sources import SECTORS, Scanpaths, means_by
 from gazezoo.features._scanpath_events import BUILT_IN, TURN
 
@@ -45,30 +45,30 @@ def plain_measures(paths: Scanpaths) -> pl.DataFrame:
     ).fill_nan(None)
 
 
-def measures_of(material: Material) -> pl.DataFrame:
+def measures_of(row_data: RowData) -> pl.DataFrame:
     """Those, the means of the user's own sources, and the columns of their tables."""
-    columns = plain_measures(material.paths).get_columns()
-    for events in material.events:
+    columns = plain_measures(row_data.paths).get_columns()
+    for events in row_data.events:
         if events.source.name not in (*BUILT_IN, TURN.name) and not events.source.circular:
             means = means_by(events.observers, events.values[:, None], len(events.counts))[:, 0]
             columns.append(pl.Series(f"mean {events.source.name}", means).fill_nan(None))
     columns += [
-        column.alias(f"{name}: {column.name}") for name, table in material.tables.items() for column in table
+        column.alias(f"{name}: {column.name}") for name, table in row_data.tables.items() for column in table
     ]
     return pl.DataFrame(columns)
 
 
-def feature_table(cohort: Cohort, material: Material) -> pl.DataFrame:
+def feature_table(cohort: Cohort, row_data: RowData) -> pl.DataFrame:
     """With each histogram's shares too, in bins that divide all the rows' events evenly."""
     shares = [
         pl.Series(f"{events.source.name} bin {number}", column).fill_nan(None)
-        for events in material.events
+        for events in row_data.events
         for number, column in enumerate(
             events.histograms(events.quantile_edges(np.arange(len(events.counts)))).T, 1
         )
     ]
     label = pl.Series("label", cohort.classes).gather(cohort.labels)
-    table = cohort.rows.with_columns(label, *measures_of(material), *shares)
+    table = cohort.rows.with_columns(label, *measures_of(row_data), *shares)
     return table.rename(lambda name: f"{name} ms" if UNITS.get(name) == "ms" else name).rename(
         lambda name: name if ": " in name else name.replace(" ", "_")
     )
@@ -103,9 +103,9 @@ def _contrast(
     )
 
 
-def differences(cohort: Cohort, material: Material, unit: str) -> pl.DataFrame:
+def differences(cohort: Cohort, row_data: RowData, unit: str) -> pl.DataFrame:
     """A row for each measure and pair of classes, with the largest standardised difference first."""
-    table, person, count = measures_of(material), units_of(cohort.rows, "participant"), len(cohort.classes)
+    table, person, count = measures_of(row_data), units_of(cohort.rows, "participant"), len(cohort.classes)
     means = means_by(person * count + cohort.labels, table.to_numpy(), count * (person.max() + 1))
     rows = [
         (name, UNITS.get(name, "").replace(LENGTH, unit), cohort.classes[a], cohort.classes[b], *found)

@@ -10,7 +10,7 @@ from scipy.special import kolmogorov
 
 from gazezoo._evaluation.measures import permutation_p
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.design import Design
+from gazezoo._expertise.design import FoldPlan
 from gazezoo.features._histograms import ObserverEvents
 
 _PERMUTATIONS, _GRID = 999, 1000
@@ -84,7 +84,7 @@ def distribution_tests(rng: np.random.Generator, cohort: Cohort, paper: bool) ->
     return _table(cohort, lambda events, pair: compare(rng, events, cohort.labels, pair), numbers)
 
 
-def shuffled_tests(cohort: Cohort, design: Design) -> pl.DataFrame:
+def shuffled_tests(cohort: Cohort, design: FoldPlan) -> pl.DataFrame:
     """The same under a study's own shuffles. The distributions are compared at 1,000 of their quantiles."""
     labels = design.labels(cohort.labels, range(1 + _PERMUTATIONS))
 

@@ -13,6 +13,7 @@ from gazezoo._arviz import inference_data
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.threads import in_a_thread
 from gazezoo._expertise import storage, text
+from gazezoo._expertise.cautions import cautions
 from gazezoo._expertise.cohort import Cohort, events_by_row, numbered, rows_in
 from gazezoo._expertise.cross_validate import NEWCOMERS, stream
 from gazezoo._expertise.differences import DATA_UNIT, differences, feature_table
@@ -22,9 +23,8 @@ from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, prediction_table
 from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.strangeness import cautions
 from gazezoo._expertise.trained import NUM_CHAINS, Trained
-from gazezoo._expertise.weighted import Material, Weighted
+from gazezoo._expertise.weighted import RowData, Weighted
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._read import read_fixations
 from gazezoo.features._row_sources import Scanpaths
@@ -49,8 +49,8 @@ class ExpertiseResult(Findings):
     _loaded: Trained | Weighted | None = None
 
     @cached_property
-    def _material(self) -> Material:
-        return Material.of(self._cohort, self._scanpaths)
+    def _row_data(self) -> RowData:
+        return RowData.of(self._cohort, self._scanpaths)
 
     @cached_property
     def _trained(self) -> Trained | Weighted:
@@ -59,7 +59,7 @@ class ExpertiseResult(Findings):
         cohort, settings = self._cohort, self._settings
         if settings.weighted:
             units = units_of(cohort.rows, settings.holdout_by)
-            return in_a_thread(lambda: Weighted.by(self._material, cohort.labels, units, settings, self.seed))
+            return in_a_thread(lambda: Weighted.by(self._row_data, cohort.labels, units, settings, self.seed))
         protocol = Protocol(settings, cohort.events, np.bincount(cohort.labels))
         return in_a_thread(lambda: Trained.by(protocol, stream(self.seed, NEWCOMERS), cohort.labels))
 
@@ -70,14 +70,14 @@ class ExpertiseResult(Findings):
     @cached_property
     def features(self) -> pl.DataFrame:
         """Each row's label, plain measures and histograms."""
-        return feature_table(self._cohort, self._material)
+        return feature_table(self._cohort, self._row_data)
 
     @cached_property
     def differences(self) -> pl.DataFrame:
         """How the classes differ in each plain measure, with 95% intervals across people, the largest
         first.
         """
-        return differences(self._cohort, self._material, self._unit)
+        return differences(self._cohort, self._row_data, self._unit)
 
     @property
     def verdict(self) -> str:
@@ -121,14 +121,14 @@ class ExpertiseResult(Findings):
         )
         used = storage.usable_sources([events.source for events in cohort.events], sources)
         paths = Scanpaths(numbered(new, rows), len(rows), cohort.trials is not None)
-        caution = cautions(self._material.paths, paths, rows, "place" in cohort.others)
+        caution = cautions(self._row_data.paths, paths, rows, "place" in cohort.others)
         for name, table in cohort.tables.items():  # A run that was stored by 0.2 may have learned from them.
             if columns := row_number_columns(cohort.rows.hstack(table)):
                 message = f"Do not trust these classes: {columns[0]!r} of {name} numbered the study's rows."
                 warnings.warn(f"{message} Run the study again without it.", GazezooWarning, stacklevel=2)
         own = features_of(rows, like_the_studys(tables, cohort.tables))
         if isinstance(model, Weighted):
-            found = model.probabilities(Material(paths, events_by_row(used, new, rows), cohort.others, own))
+            found = model.probabilities(RowData(paths, events_by_row(used, new, rows), cohort.others, own))
         else:
             found = model.probabilities(
                 [ObserverEvents(one, new, rows["participant"].to_list()) for one in used]

@@ -19,7 +19,7 @@ from gazezoo.inference._rvm.methods import Method
 from gazezoo.models._rvm.model import ProbitRVM
 
 
-class Material(NamedTuple):
+class RowData(NamedTuple):
     """All that is known of some rows, before anything is learned from them."""
 
     paths: Scanpaths
@@ -65,19 +65,19 @@ class Weighted:
     @classmethod
     def by(
         cls,
-        material: Material,
+        row_data: RowData,
         labels: Int[np.ndarray, " rows"],
         units: Int[np.ndarray, " rows"],
         settings: Settings,
         seed: int,
     ) -> Self:
-        describer, classes = material.learn(np.arange(len(labels)), settings, seed), int(labels.max()) + 1
-        sources, rows = material.sources(describer), choose_basis(stream(seed, NEWCOMERS), len(labels))
+        describer, classes = row_data.learn(np.arange(len(labels)), settings, seed), int(labels.max()) + 1
+        sources, rows = row_data.sources(describer), choose_basis(stream(seed, NEWCOMERS), len(labels))
         basis, method = [source.of(rows) for source in sources], method_of(settings, classes)
         machine = fit_machine(kernels(sources, basis), rows, labels, units, classes, method=method, seed=seed)
         return cls(describer.learned, basis, machine)
 
-    def probabilities(self, new: Material) -> Float[np.ndarray, "rows classes"]:
+    def probabilities(self, new: RowData) -> Float[np.ndarray, "rows classes"]:
         return self.machine.probabilities(
             kernels(new.sources(Describer(new.paths, self.learned)), self.basis)
         )

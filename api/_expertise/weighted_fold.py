@@ -13,9 +13,9 @@ from gazezoo._evaluation.shuffles import regression_scores
 from gazezoo._expertise.baselines import kernel_baselines
 from gazezoo._expertise.cohort import Cohort
 from gazezoo._expertise.cross_validate import INNER, stream
-from gazezoo._expertise.design import Design
+from gazezoo._expertise.design import FoldPlan
 from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.weighted import Material, method_of
+from gazezoo._expertise.weighted import RowData, method_of
 
 Grams = Float[np.ndarray, "sources _rows basis"]
 
@@ -26,8 +26,8 @@ class WeightedFold:
     def __init__(
         self,
         cohort: Cohort,
-        material: Material,
-        design: Design,
+        row_data: RowData,
+        design: FoldPlan,
         settings: Settings,
         repeat: int,
         number: int,
@@ -44,10 +44,10 @@ class WeightedFold:
         )
         self._cohort, self._tick, self._method = cohort, tick, method_of(settings, classes)
         self._describer, self._basis = (
-            material.learn(train, settings, design.seed),
+            row_data.learn(train, settings, design.seed),
             choose_basis(rng, len(train)),
         )
-        self._sources = material.sources(self._describer, tick)
+        self._sources = row_data.sources(self._describer, tick)
         self._train, self._test = self._kernels(self._sources)
         self._spectra: dict[int | None, Spectrum] = {}
 

@@ -11,21 +11,23 @@ from gazezoo._evaluation.auc import auc_gain
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.cross_validate import Ledger, OutOfFold
-from gazezoo._expertise.design import Design
+from gazezoo._expertise.cross_validate import FinishedWork, OutOfFold
+from gazezoo._expertise.design import FoldPlan
 from gazezoo._expertise.distributions import shuffled_tests
 from gazezoo._expertise.result import Findings, collect
 
 ALL = "all"
 
 
-def collect_weighted(cohort: Cohort, design: Design, ledger: Ledger) -> Findings:
+def collect_weighted(cohort: Cohort, design: FoldPlan, finished: FinishedWork) -> Findings:
     """A row's predictions are averaged over the folds that tested it.
 
     Rows that none tested are not scored.
     """
     splits = [split for repeat in design.repeats for split in repeat]
-    folds = [ledger.folds[f"{r} {n}"] for r, repeat in enumerate(design.repeats) for n in range(len(repeat))]
+    folds = [
+        finished.folds[f"{r} {n}"] for r, repeat in enumerate(design.repeats) for n in range(len(repeat))
+    ]
     times = np.bincount(np.concatenate([test for _, test in splits]), minlength=len(cohort.labels))
     tested, names = np.flatnonzero(times), cohort.source_names
     labels, units = cohort.labels[tested], np.unique(design.units[tested], return_inverse=True)[1]
@@ -43,7 +45,7 @@ def collect_weighted(cohort: Cohort, design: Design, ledger: Ledger) -> Findings
         cohort,
         OutOfFold(headline[None], np.array(list(cells.values()))[:, None], pooled("baselines")[:, None]),
         [(name, "gaussian") for name in cells],
-        np.array(ledger.statistics),
+        np.array(finished.statistics),
         shuffled_tests(cohort, design),
         tested=tested,
         units=units,

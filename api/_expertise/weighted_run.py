@@ -12,10 +12,10 @@ from jaxtyping import Float, Int
 from gazezoo._evaluation.shuffles import ordered_pairs
 from gazezoo._evaluation.threads import in_threads
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.cross_validate import Ledger
-from gazezoo._expertise.design import Design
+from gazezoo._expertise.cross_validate import FinishedWork
+from gazezoo._expertise.design import FoldPlan
 from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted import RowData
 from gazezoo._expertise.weighted_fold import WeightedFold
 
 # Runs that share the making of a fold's kernels. The whole test saves its progress after so many.
@@ -33,10 +33,10 @@ class _Task(NamedTuple):
 
 class WeightedRun:
     def __init__(
-        self, cohort: Cohort, material: Material, design: Design, settings: Settings, ledger: Ledger
+        self, cohort: Cohort, row_data: RowData, design: FoldPlan, settings: Settings, finished: FinishedWork
     ) -> None:
-        self._cohort, self._material, self._design, self._settings = cohort, material, design, settings
-        self._ledger, self._stopped = ledger, threading.Event()
+        self._cohort, self._row_data, self._design, self._settings = cohort, row_data, design, settings
+        self._finished, self._stopped = finished, threading.Event()
         self._ticks: list[None] = []  # Unlike adding to a number, appending is safe among threads.
         count, splits = len(cohort.source_names), design.repeats[0]
         self._kernels: list[int | None] = [None, *range(count if count > 1 else 0)]
@@ -46,10 +46,10 @@ class WeightedRun:
         self.amount = sum(map(self._cost, self._tasks))
 
     def _plan(self) -> Iterator[_Task]:
-        """What the ledger lacks. The test uses the folds of the first repeat."""
+        """Return the tasks that are not finished. The test uses the folds of the first repeat."""
         size, wanted = (
             _RUNS_AT_ONCE[self._settings.test],
-            range(len(self._ledger.statistics), 1 + self._settings.permutations),
+            range(len(self._finished.statistics), 1 + self._settings.permutations),
         )
         first, *later = [wanted[at : at + size] for at in range(0, len(wanted), size)] or [range(0)]
         for repeat, splits in enumerate(self._design.repeats):
@@ -57,7 +57,7 @@ class WeightedRun:
                 task = _Task(
                     repeat,
                     number,
-                    f"{repeat} {number}" not in self._ledger.folds,
+                    f"{repeat} {number}" not in self._finished.folds,
                     range(0) if repeat else first,
                 )
                 if task.predicts or task.runs:
@@ -68,7 +68,7 @@ class WeightedRun:
 
     def _cost(self, task: _Task) -> int:
         testing = len(task.runs) if self._settings.test == "whole" else bool(task.runs) * len(self._kernels)
-        return len(self._material.others) + task.predicts * WeightedFold.pieces(self._cohort) + testing
+        return len(self._row_data.others) + task.predicts * WeightedFold.pieces(self._cohort) + testing
 
     def _tick(self) -> None:
         if self._stopped.is_set():
@@ -76,7 +76,7 @@ class WeightedRun:
         self._ticks.append(None)
 
     def _work(self, task: _Task) -> tuple[dict[str, np.ndarray] | None, np.ndarray | None]:
-        fold = WeightedFold(self._cohort, self._material, self._design, self._settings, *task[:2], self._tick)
+        fold = WeightedFold(self._cohort, self._row_data, self._design, self._settings, *task[:2], self._tick)
         predictions = fold.predictions() if task.predicts else None
         if not task.runs:
             return predictions, None
@@ -104,7 +104,7 @@ class WeightedRun:
         return np.asarray(np.where(every > 0, right / every.clip(min=1), 0.5).mean(-1).max(0))
 
     def run(self, advance: Callable[[int], None]) -> None:
-        """Fill the ledger. `advance` is told of work that adds up to `amount`, and only in this thread."""
+        """Do the work that is left. `advance` is told of work that adds up to `amount`, and only in this thread."""
         told, tested = 0, []
 
         def tell() -> None:
@@ -116,11 +116,11 @@ class WeightedRun:
             with closing(in_threads(self._work, self._tasks, tell)) as results:
                 for task, (predictions, scores) in zip(self._tasks, results, strict=True):
                     if predictions is not None:
-                        self._ledger.folds[f"{task.repeat} {task.number}"] = predictions
+                        self._finished.folds[f"{task.repeat} {task.number}"] = predictions
                     if scores is not None:
                         tested.append(scores)
                     if len(tested) == len(self._design.repeats[0]):
-                        self._ledger.statistics += self._statistics(task.runs, tested).tolist()
+                        self._finished.statistics += self._statistics(task.runs, tested).tolist()
                         tested = []
                     tell()
         finally:

@@ -8,7 +8,7 @@ from jaxtyping import Shaped
 
 from gazezoo._arviz import load_arviz
 from gazezoo._fit.kinds import pooled_kinds
-from gazezoo._fit.representative import Choice, adjusted_rand
+from gazezoo._fit.representative import Representative, adjusted_rand
 from gazezoo._fit.sampling import Run
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
@@ -48,7 +48,9 @@ def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
     return min(values[0] if values[0] < 1e6 else values[1], STUCK)
 
 
-def convergence(model: SequenceModel, run: Run, chains: list[list[Draw]], choice: Choice) -> dict[str, Any]:
+def convergence(
+    model: SequenceModel, run: Run, chains: list[list[Draw]], choice: Representative
+) -> dict[str, Any]:
     r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
     labels, best = [draws[at].labels for draws, at in zip(chains, choice.draws, strict=True)], choice.chain
     others = labels[:best] + labels[best + 1 :]

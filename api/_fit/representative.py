@@ -13,13 +13,13 @@ _DRAWS_COMPARED = 5
 Scores = Float[np.ndarray, "chains draws sequences"]
 
 
-class Choice(NamedTuple):
+class Representative(NamedTuple):
     chain: int
     draws: list[int]
     """The one that stands for each chain."""
 
 
-Chooser = Callable[[list[list[Draw]], Scores, list[str]], Choice]
+Chooser = Callable[[list[list[Draw]], Scores, list[str]], Representative]
 """From the draws, their scores, and the kinds of label that count."""
 
 
@@ -35,12 +35,14 @@ def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -
     return 2 * (both * total - rows * columns) / most if most else 1.0
 
 
-def best_scoring(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Choice:
+def best_scoring(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Representative:
     """A phase study's rule."""
-    return Choice(int(np.argmax([pool(chain).sum() for chain in scores])), scores.sum(-1).argmax(1).tolist())
+    return Representative(
+        int(np.argmax([pool(chain).sum() for chain in scores])), scores.sum(-1).argmax(1).tolist()
+    )
 
 
-def most_typical(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Choice:
+def most_typical(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> Representative:
     """The draw whose labels agree best with the others', among the chains that have not got stuck.
 
     The best score would go to a draw with a spare state. So a score only rules out a chain, if all its
@@ -60,4 +62,4 @@ def most_typical(chains: list[list[Draw]], scores: Scores, kinds: list[str]) -> 
     peaks = agreement[np.arange(len(chains)), draws].round(9)
     best = int(np.lexsort((agreement.mean(1), peaks, is_sound))[-1])
     # The other chains' most typical draws would flatter their agreement with this one.
-    return Choice(best, [int(draw) if chain == best else -1 for chain, draw in enumerate(draws)])
+    return Representative(best, [int(draw) if chain == best else -1 for chain, draw in enumerate(draws)])

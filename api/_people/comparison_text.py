@@ -39,7 +39,7 @@ def verdict(comparison: Compared) -> str:
     p, column, within = summary["p_groups_differ"], summary["column"], summary["within_people"]
     claim = f"the {'conditions' if within else 'groups'} differ"
     claim = claim if summary["people"] else f"the measures vary with {column}"
-    claim += " within people" * within
+    claim += " within people" if within else ""
     if summary["adjusted_for"]:
         claim += f", after adjusting for {in_words(summary['adjusted_for'])}"
     test = f"p = {p:.2g}, in one permutation test over {in_words(list(summary['p_by_family']))}"

@@ -139,8 +139,7 @@ def _groups(units: pl.DataFrame, column: str) -> list[str]:
         raise InputError(
             f"Comparing by {column!r} needs two groups or more, each with at least two participants who are "
             f"not held out. There are {found}. Identifiers are text, so 007 is not 7."
-            + " If the column is a scale, give --as-number."
-            * (len(sizes) > 2)
+            + (" If the column is a scale, give --as-number." if len(sizes) > 2 else "")
         )
     return list(sizes)
 

@@ -100,8 +100,10 @@ class Strategies:
             said += " That margin is under two standard errors, so a continuum is not ruled out."
         if summary["n_strategies"] > 1:
             sizes = in_words(map(str, self.people["strategy"].drop_nulls().sort().unique_counts()))
-            asked = "As asked, they are split all the same. " * (
-                summary["n_strategies"] != summary["n_found"]
+            asked = (
+                "As asked, they are split all the same. "
+                if summary["n_strategies"] != summary["n_found"]
+                else ""
             )
             said += f" {asked}The strategies have {sizes} people."
         if left := summary["left_out"]:

@@ -41,7 +41,7 @@ def _side(fit: FitResult) -> str:
 def headline(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
     """What was given, and then what was found."""
     summary, is_fixed = fit.summary, fixed_states(fit.model) > 0
-    in_order = " in order" * isinstance(fit.model.phases, OrderedPhases)
+    in_order = " in order" if isinstance(fit.model.phases, OrderedPhases) else ""
     given, found = [counted(summary["n_phases"], "phase") + in_order], []
     if is_fixed:
         given.append(counted(fixed_states(fit.model), "eye state"))

@@ -60,7 +60,7 @@ def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[flo
 def word_baseline(model: SequenceModel, summary: dict[str, Any]) -> str:
     """Its name. It knows the stimulus if the model does, unless the run is older than that baseline."""
     knows = uses_stimulus(model) and "unigram_log_likelihood_per_word" in summary
-    return "a unigram model" + " of each stimulus" * knows
+    return "a unigram model" + (" of each stimulus" if knows else "")
 
 
 def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:

@@ -148,7 +148,7 @@ def describe_fit(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str
     lead = fit._tables.gaze_lead_ms
     link = [] if lead is None else [f"A word's topic depends on the area looked at {lead:,.0f} ms before it."]
     sections = [
-        [claims.headline(fit, sensitivity), *[own] * (fit.model.num_groups > 1), *link],
+        [claims.headline(fit, sensitivity), *([own] if fit.model.num_groups > 1 else []), *link],
         _phases(fit) if summary["n_phases"] > 1 else [],
         states,
         _topics(fit) if summary["n_topics"] else [],

@@ -24,9 +24,10 @@ def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list
     if "state" in apart and fixed_states(fit.model) > 0:
         advice.append("For the eye states, try other numbers with `--states`, and compare their reliability.")
     elif "state" in apart or ("num_states" in unmixed and not fixed_states(fit.model)):
-        ways = ["use `--sampler sms`"] * (settings["sampler"] != "sms" and has_mixtures(fit.model))
+        ways = ["use `--sampler sms`"] if settings["sampler"] != "sms" and has_mixtures(fit.model) else []
         ways += [
-            "try a few fixed ones (`--states 4`)" + " or fewer `--features`" * (len(settings["features"]) > 1)
+            "try a few fixed ones (`--states 4`)"
+            + (" or fewer `--features`" if len(settings["features"]) > 1 else "")
         ]
         advice.append(f"For the eye states, {listed([*ways, 'do not quote their number as a finding'])}.")
     if "topic" in apart or "num_topics" in unmixed:

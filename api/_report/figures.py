@@ -45,7 +45,8 @@ class FigureFiles:
         from matplotlib import pyplot
 
         self._seen[name] += 1
-        path = f"{FIGURES}/{name}{f'_{self._seen[name]}' * (self._seen[name] > 1)}.{self._kind}"
+        number = f"_{self._seen[name]}" if self._seen[name] > 1 else ""
+        path = f"{FIGURES}/{name}{number}.{self._kind}"
         # Journals ask for embedded TrueType. The page's drawing has given any warning already.
         settings: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
         with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):

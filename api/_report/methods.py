@@ -50,7 +50,7 @@ def _sampling(fit: FitResult, sampler: str) -> str:
     )
     said += (
         "The labels are the consensus of draws from every chain (Wade and Ghahramani 2018)"
-        + ", and the topics those of one draw" * bool(fit.summary["n_topics"])
+        + (", and the topics those of one draw" if fit.summary["n_topics"] else "")
         if settings["consensus"]
         else "The labels are those of one draw"
     )
@@ -65,12 +65,12 @@ def _sampling(fit: FitResult, sampler: str) -> str:
 def _phase_model(fit: FitResult) -> str:
     summary, tables, levels = fit.summary, fit._tables, []
     if summary["n_phases"] > 1:
-        order = " in a fixed order" * isinstance(fit.model.phases, OrderedPhases)
+        order = " in a fixed order" if isinstance(fit.model.phases, OrderedPhases) else ""
         levels.append(f"{summary['n_phases']} phases{order}")
     if summary["n_states"]:
         number = fixed_states(fit.model) or "an inferred number of"
         over = "areas of interest" if tables.areas else f"the features {listed(tables.features)}"
-        own = f", with separate transitions for each {tables.group_by}" * (fit.model.num_groups > 1)
+        own = f", with separate transitions for each {tables.group_by}" if fit.model.num_groups > 1 else ""
         levels.append(f"{number} hidden eye states over {over}{own}")
     if summary["n_topics"]:
         lead = tables.gaze_lead_ms

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._fit import mixing, summaries
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.recurrence import lacks_states
@@ -21,6 +20,7 @@ from gazezoo._phases.regions import has_regions
 from gazezoo._phases.replicates import NUM_REPLICATES
 from gazezoo._phases.text import held_out_lines, typical_words
 from gazezoo._phases.trust import judge
+from gazezoo._prediction.result import LabelPrediction
 from gazezoo._report import methods
 from gazezoo._report.figures import FigureFiles
 from gazezoo._report.numbering import Numbering

@@ -13,7 +13,7 @@ _SHOWN = 8
 def verdict(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
     lead, leads = summary["best_lead_ms"], gains["lead_ms"]
     row = gains.row(by_predicate=pl.col("lead_ms") == lead, named=True)
-    others = "other trials" + " of the same stimulus" * summary["swapped_within_stimuli"]
+    others = "other trials" + (" of the same stimulus" if summary["swapped_within_stimuli"] else "")
     figures = (
         f"Knowing the area looked at {abs(lead):,.0f} ms {'after' if lead < 0 else 'before'} a word gains "
         f"{row['gain']:z.3f} a word on a held-out {summary['holdout_by']} (95% interval {row['low']:z.3f} to "

@@ -22,7 +22,7 @@ def _chain_key(ax: Axes, fit: FitResult, markers: bool) -> None:
     entries = []
     for chain in range(1, fit.settings["num_chains"] + 1):
         marker = _MARKERS[(chain - 1) % len(_MARKERS)] if markers else ""
-        name = f"Chain {chain}" + " (reported)" * (chain == fit.summary["best_chain"])
+        name = f"Chain {chain}" + (" (reported)" if chain == fit.summary["best_chain"] else "")
         entries.append((name, Line2D([], [], color=chain_colour(chain), marker=marker, markersize=4)))
     legend(ax, entries, above=True, ncols=8)
 
@@ -89,7 +89,7 @@ def chain_shares(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
     axes = panels(ax, len(kinds), (FULL_WIDTH, 1.8), 1)
     for one, kind in zip(axes, kinds, strict=True):
         shares, numbers = np.roll(label_shares(fit, kind), -1, -1), range(1, how_many(fit, kind) + 1)
-        names = [*map(str, numbers), *["other"] * bool(shares[..., -1].any())]
+        names = [*map(str, numbers), *(["other"] if shares[..., -1].any() else [])]
         step = min(0.6, 0.05 * len(names)) / len(shares)
         for chain, draws in enumerate(shares[..., : len(names)]):
             places, colour = (

@@ -154,7 +154,7 @@ def regions(
         label(
             one,
             one.get_xlabel(),
-            title=entitle(title, 20) + f" ({counted(people, 'participant')})" * (people > 1),
+            title=entitle(title, 20) + (f" ({counted(people, 'participant')})" if people > 1 else ""),
         )
         one.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         one.spines[:].set(visible=True, color=PALE)

@@ -1,7 +1,7 @@
 """Readers: files and frames to tidy tables.
 
-A `Source` is one input, and `registry` finds its format among the modules of `formats`. `gaze`, `speech` and
-`labels` do what is the same for every format.
+An `InputFile` is one input, and `registry` finds its format among the modules of `formats`. `gaze`, `speech`
+and `labels` do what is the same for every format.
 """
 
 from gazezoo.features._read.readers import read_fixations, read_labels, read_samples, read_words

@@ -11,7 +11,7 @@ from gazezoo.features._read import stray_rows
 from gazezoo.features._read.account import accounting, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import Options
-from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
 
@@ -33,7 +33,7 @@ def read_areas(given: Any) -> pl.DataFrame:
         )
 
 
-def _read(source: Source) -> pl.DataFrame:
+def _read(source: InputFile) -> pl.DataFrame:
     table = source.table
     fields = {name: Field(table.find(name)) for name in _NUMBERS}
     fields |= {name: Field(table.find(name), "text") for name in _NAMES}

@@ -8,7 +8,7 @@ from gazezoo.features._read.account import counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import IDENTIFIERS
 from gazezoo.features._read.recording import keys_of
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
 _KIND_KEYS = ("eventtype", "eyemovementtype", "event", "type", "category", "kind", "class", "name", "label")
@@ -16,7 +16,7 @@ _FIXATION = re.compile(r"e?fix(?:a|ations?)?")
 _OTHER_EVENT = re.compile(r"e?sac(?:c|cades?)?|e?blinks?|(?:smooth.?)?pursuit|purs|pso")
 
 
-def fixation_rows(source: Source) -> tuple[str | None, tuple[str, ...]]:
+def fixation_rows(source: InputFile) -> tuple[str | None, tuple[str, ...]]:
     """The column that tells fixations from saccades and blinks, if there is one, and its marks for them."""
     table = source.table
     for column in filter(None, map(table.find, _KIND_KEYS)):
@@ -34,7 +34,7 @@ def fixation_rows(source: Source) -> tuple[str | None, tuple[str, ...]]:
     return None, ()
 
 
-def each_once(fixations: pl.DataFrame, source: Source) -> pl.DataFrame:
+def each_once(fixations: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Without rows that repeat the fixation above them. With no onsets, that cannot be told."""
     if "onset_ms" not in fixations.columns:
         return fixations

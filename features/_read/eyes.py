@@ -7,7 +7,7 @@ import polars as pl
 
 from gazezoo.features._read.account import counted
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.models import InputError
 
 # The right eye is preferred only if it has this many times the left's valid samples.
@@ -30,7 +30,7 @@ def better_eye(tracked: Mapping[Any, float]) -> str:
     return "right" if tracked.get("right", 0) > _CLEARLY_MORE * tracked.get("left", 0) else "left"
 
 
-def keep_one_eye(recording: Recording, source: Source, wanted: str | None) -> None:
+def keep_one_eye(recording: Recording, source: InputFile, wanted: str | None) -> None:
     """Keep the wanted eye, or else the better one, and the other only where it is alone."""
     samples, preferred = recording.samples, wanted or "left"
     if recording.eye in EYES and wanted not in (None, recording.eye):
@@ -50,13 +50,15 @@ def keep_one_eye(recording: Recording, source: Source, wanted: str | None) -> No
         )
 
 
-def _from_columns(samples: pl.DataFrame, source: Source, preferred: str, *, strictly: bool) -> pl.DataFrame:
+def _from_columns(
+    samples: pl.DataFrame, source: InputFile, preferred: str, *, strictly: bool
+) -> pl.DataFrame:
     other = "right" if preferred == "left" else "left"
     present = [eye for eye in (preferred, other) if f"x_{eye}" in samples.columns]
     if strictly and (preferred not in present or not samples[f"x_{preferred}"].count()):
         raise _absent(source, preferred)
     first, eye = present[0], pl.Enum(EYES)
-    measures = ["x", "y", *["pupil"] * all(f"pupil_{one}" in samples.columns for one in present)]
+    measures = ["x", "y", *(["pupil"] if all(f"pupil_{one}" in samples.columns for one in present) else [])]
     if strictly or len(present) == 1:
         chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in measures] + [
             pl.lit(first, eye).alias("eye")
@@ -71,7 +73,7 @@ def _from_columns(samples: pl.DataFrame, source: Source, preferred: str, *, stri
 
 
 def _from_rows(
-    rows: pl.DataFrame, source: Source, preferred: str, noun: str, *, strictly: bool
+    rows: pl.DataFrame, source: InputFile, preferred: str, noun: str, *, strictly: bool
 ) -> pl.DataFrame:
     if "eye" not in rows.columns or rows.is_empty():
         return rows
@@ -112,7 +114,7 @@ def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
     )
 
 
-def _require_one_person(rows: pl.DataFrame, keys: list[str], source: Source) -> None:
+def _require_one_person(rows: pl.DataFrame, keys: list[str], source: InputFile) -> None:
     """A left and a right eye at the same time may be two people's, if a column of names tells them apart."""
     for column in rows.drop(*keys, "eye", "__rank"):
         size = (
@@ -132,7 +134,7 @@ def _require_one_person(rows: pl.DataFrame, keys: list[str], source: Source) -> 
             return
 
 
-def _absent(source: Source, eye: str) -> InputError:
+def _absent(source: InputFile, eye: str) -> InputError:
     return InputError(
         f"{source} has no data from the {eye} eye. Leave out --eye to take the eye that it has."
     )

@@ -16,7 +16,7 @@ from gazezoo.features._read.plausibility import check, is_checked, vouched
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at, with_means
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
 from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples, warn_if_sparse
-from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.study import StudyFiles, in_one_frame
 from gazezoo.features._read.trials import Trials
 from gazezoo.models import InputError
@@ -59,7 +59,7 @@ def _recordings(
     entries: list[Entry[GazeFormat]], study: StudyFiles, options: GazeOptions
 ) -> Iterator[tuple[Entry[GazeFormat], Recording]]:
     """Each recording with one eye, its participant, and null for every lost sample."""
-    units: dict[str, Source] = {}
+    units: dict[str, InputFile] = {}
     for entry in entries:
         source, recording = entry.source, _read_parts(entry, options)
         if recording.samples is not None:
@@ -120,7 +120,7 @@ def _identified(rows: pl.DataFrame, entry: Entry[GazeFormat], study: StudyFiles)
 
 
 def _fixations(
-    recording: Recording, source: Source, options: GazeOptions, trials: Trials | None
+    recording: Recording, source: InputFile, options: GazeOptions, trials: Trials | None
 ) -> pl.DataFrame:
     account, samples, fixations = source.account, recording.samples, recording.fixations
     uses_vendor = options.detect == "vendor" or (options.detect is None and fixations is not None)
@@ -169,7 +169,7 @@ def _fixations(
 
 
 def _warn_of_empty_trials(
-    fixations: pl.DataFrame, before: pl.DataFrame | None, losses: pl.DataFrame | None, source: Source
+    fixations: pl.DataFrame, before: pl.DataFrame | None, losses: pl.DataFrame | None, source: InputFile
 ) -> None:
     """Of those that had a valid sample or a row, unless no fixation is left at all, which is said already."""
     had = before if losses is None else losses.filter(pl.col("lost") < 1)
@@ -189,7 +189,7 @@ def _needed(fixations: pl.DataFrame, column: str, option: str) -> pl.Expr:
     return pl.col(column)
 
 
-def _complete(fixations: pl.DataFrame, source: Source, options: GazeOptions) -> pl.DataFrame:
+def _complete(fixations: pl.DataFrame, source: InputFile, options: GazeOptions) -> pl.DataFrame:
     """Without the fixations to which the tracker gave no place or no time."""
     places = () if options.area_column else ("x", "y")
     is_whole = pl.lit(True) if "duration_ms" not in fixations.columns else pl.col("duration_ms") >= 0
@@ -220,7 +220,7 @@ def _with_trial_variables(
     return fixations.join(recording.trials, on="trial", how="left", maintain_order="left")
 
 
-def _note_eyes(rows: pl.DataFrame, recording: Recording, source: Source, options: GazeOptions) -> None:
+def _note_eyes(rows: pl.DataFrame, recording: Recording, source: InputFile, options: GazeOptions) -> None:
     eyes = eye_names(rows["eye"].unique()).drop_nulls().to_list() if "eye" in rows.columns else []
     for eye in eyes or [recording.eye]:
         if eye:
@@ -235,7 +235,7 @@ def _cleaned(
     fixations: pl.DataFrame,
     losses: pl.DataFrame | None,
     recording: Recording,
-    source: Source,
+    source: InputFile,
     options: GazeOptions,
 ) -> pl.DataFrame:
     account = source.account

@@ -10,7 +10,7 @@ from gazezoo.features._read.account import Account, counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.recording import keys_of
-from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.table import Field
 from gazezoo.models import InputError
 
@@ -22,7 +22,7 @@ def load_labels(given: Any, options: Options, account: Account) -> pl.DataFrame:
     return pl.concat(map(_read, find_sources(given, options, account)), how="diagonal_relaxed")
 
 
-def _read(source: Source) -> pl.DataFrame:
+def _read(source: InputFile) -> pl.DataFrame:
     table, chosen, is_tidy = source.table, source.options.columns, source.is_tidy("participant")
     fields = {
         "participant": Field(table.role("participant", chosen, also=["id"]), "text"),
@@ -53,7 +53,7 @@ def _read(source: Source) -> pl.DataFrame:
     return rows.with_columns(_one_spelling(column, source) for column in labels)
 
 
-def _one_spelling(labels: pl.Series, source: Source) -> pl.Series:
+def _one_spelling(labels: pl.Series, source: InputFile) -> pl.Series:
     """Labels that differ only in case, spacing or a full stop are one, spelled as it most often is."""
     is_blank = labels.is_in(_BLANKS).fill_null(False)
     if is_blank.any():

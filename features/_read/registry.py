@@ -18,7 +18,7 @@ from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.headers import KNOWN_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions, SpeechOptions
 from gazezoo.features._read.recording import Recording
-from gazezoo.features._read.source import Source, distinct
+from gazezoo.features._read.source import InputFile, distinct
 from gazezoo.models import InputError
 
 
@@ -27,7 +27,7 @@ class Format:
     """A format is recognised by `sniff`, or by a table that has all the header keys in one of `headers`."""
 
     name: str
-    sniff: Callable[[Source], object] | None = None
+    sniff: Callable[[InputFile], object] | None = None
     headers: tuple[tuple[str, ...], ...] = ()
     # What, in a file's name, tells apart the files of one recording, such as its samples and its events.
     part_pattern: str | None = None
@@ -38,7 +38,7 @@ class Format:
     # For a file that only describes another: that other file.
     main_file: Callable[[Path], Path | None] | None = None
 
-    def name_and_frame(self, source: Source) -> tuple[str, str | None]:
+    def name_and_frame(self, source: InputFile) -> tuple[str, str | None]:
         """Of the file's recording, and of the surface that its positions are on."""
         if self.part_pattern is None:
             return source.stem, None
@@ -47,7 +47,7 @@ class Format:
         name = re.sub(rf"(?i)[\s_.-]*(?:{self.part_pattern})", "", stem).strip(" _.-")
         return name, found[1] if found else None
 
-    def require_roles(self, source: Source) -> None:
+    def require_roles(self, source: InputFile) -> None:
         if self.roles is not None and (unused := set(source.options.columns) - set(self.roles)):
             raise InputError(
                 f"--columns cannot set {listed(sorted(unused))} in {source}, which is {self.name}. "
@@ -57,7 +57,7 @@ class Format:
 
 @dataclass(frozen=True, kw_only=True)
 class GazeFormat(Format):
-    read: Callable[[Source, GazeOptions], Recording]
+    read: Callable[[InputFile, GazeOptions], Recording]
     roles: tuple[str, ...] | None = IDENTIFIERS
 
 
@@ -65,7 +65,7 @@ class GazeFormat(Format):
 class SpeechFormat(Format):
     """`read` gives onset_ms, offset_ms and either `word` or, for phrases that must be split, `text`."""
 
-    read: Callable[[Source, SpeechOptions], pl.DataFrame]
+    read: Callable[[InputFile, SpeechOptions], pl.DataFrame]
     # Of one transcript saved in several formats, the lowest rank is read.
     rank: int = 0
 
@@ -78,11 +78,11 @@ class Entry(Generic[F]):
     """The files of one recording."""
 
     name: str
-    parts: list[tuple[Source, F]]
+    parts: list[tuple[InputFile, F]]
     frame: str | None = None
 
     @property
-    def source(self) -> Source:
+    def source(self) -> InputFile:
         return self.parts[0][0]
 
 
@@ -94,13 +94,13 @@ def all_formats() -> list[Format]:
     return [value for module in modules for value in vars(module).values() if isinstance(value, Format)]
 
 
-def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
+def recognise(sources: list[InputFile], fallback: F, noun: str) -> list[Entry[F]]:
     """Sort sources into recordings. `fallback` reads any other table, and its `sniff` may refuse one."""
     header_keys = KNOWN_KEYS.union(*(keys for known in all_formats() for keys in known.headers))
     sources = distinct(
         [replace(source, item=_main_file(source), header_keys=header_keys) for source in sources]
     )
-    parts: dict[tuple[object, str, str | None], list[tuple[Source, F]]] = defaultdict(list)
+    parts: dict[tuple[object, str, str | None], list[tuple[InputFile, F]]] = defaultdict(list)
     skipped = {}
     for source in sources:
         try:
@@ -126,14 +126,14 @@ def recognise(sources: list[Source], fallback: F, noun: str) -> list[Entry[F]]:
     return [Entry(name, files, frame) for (_, name, frame), files in parts.items()]
 
 
-def _main_file(source: Source) -> object:
+def _main_file(source: InputFile) -> object:
     for known in all_formats():
         if source.path and known.main_file and (main := known.main_file(source.path)):
             return main
     return source.item
 
 
-def _format_of(source: Source, fallback: F, noun: str) -> F:
+def _format_of(source: InputFile, fallback: F, noun: str) -> F:
     try:
         found = next((f for f in all_formats() if f is not fallback and _is_sniffed(f, source)), None)
     except WrongKindError:
@@ -156,5 +156,5 @@ def _format_of(source: Source, fallback: F, noun: str) -> F:
     return found
 
 
-def _is_sniffed(known: Format, source: Source) -> bool:
+def _is_sniffed(known: Format, source: InputFile) -> bool:
     return bool(known.sniff and known.name != formats.ANY_TABLE and known.sniff(source))

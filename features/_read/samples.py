@@ -13,7 +13,7 @@ from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Pair
 from gazezoo.features._read.options import IDENTIFIERS
 from gazezoo.features._read.recording import keys_of, lose
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.models import InputError
 
 # Trackers that merge two cameras write a few samples late. A longer step back is a new clock.
@@ -26,7 +26,7 @@ _LEAST_SHARE = 1 / 3
 _JUDGED_MS = 5000.0
 
 
-def usable_samples(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
+def usable_samples(samples: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Only samples that have a time, and whole positions or none."""
     timeless = samples.select(pl.col(LINE).filter(~pl.col("time_ms").is_finite().fill_null(False)))[LINE]
     if len(timeless):
@@ -41,7 +41,7 @@ def usable_samples(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
     return samples
 
 
-def count_losses(samples: pl.DataFrame, source: Source) -> pl.DataFrame:
+def count_losses(samples: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Each trial's share of lost samples, as `lost`. Warns of trials that have nothing else."""
     keys, account = keys_of(samples), source.account
     account.samples += samples.height
@@ -60,7 +60,7 @@ def rate_hz(samples: pl.DataFrame) -> float | None:
     return 1000 / period if period else None
 
 
-def detect(samples: pl.DataFrame, source: Source, detector: Detector, per_degree: Pair) -> pl.DataFrame:
+def detect(samples: pl.DataFrame, source: InputFile, detector: Detector, per_degree: Pair) -> pl.DataFrame:
     """Fixations, each with the identifiers and the line of its first sample."""
     found = [_detect_in(batch, edges, source, detector, per_degree) for batch, edges in _batches(samples)]
     fixations = pl.concat(found or [_detect_in(samples, [0], source, detector, per_degree)], rechunk=True)
@@ -69,7 +69,7 @@ def detect(samples: pl.DataFrame, source: Source, detector: Detector, per_degree
 
 
 def warn_if_sparse(
-    fixations: pl.DataFrame, samples: pl.DataFrame, source: Source, detector: Detector
+    fixations: pl.DataFrame, samples: pl.DataFrame, source: InputFile, detector: Detector
 ) -> None:
     """Noise above the threshold, or a wrong scale, leaves a few scraps that could pass for a result."""
     tracked_ms = 1000 * samples["x"].count() / (rate_hz(samples) or np.inf)
@@ -100,7 +100,7 @@ def _batches(samples: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, list[int]]]:
 
 
 def _detect_in(
-    batch: pl.DataFrame, edges: list[int], source: Source, detector: Detector, per_degree: Pair
+    batch: pl.DataFrame, edges: list[int], source: InputFile, detector: Detector, per_degree: Pair
 ) -> pl.DataFrame:
     is_exact = "time_ns" in batch.columns and not batch["time_ns"].has_nulls()
     clock, x, y = (batch[name].to_numpy() for name in ("time_ns" if is_exact else "time_ms", "x", "y"))
@@ -129,7 +129,7 @@ def _detect_in(
 
 
 def _time_order(
-    time: Float[np.ndarray, " samples"], batch: pl.DataFrame, start: int, source: Source
+    time: Float[np.ndarray, " samples"], batch: pl.DataFrame, start: int, source: InputFile
 ) -> Int[np.ndarray, " samples"] | None:
     """None if the samples, which begin at row `start` of the batch, are in order."""
     back = np.flatnonzero(time[1:] < time[:-1]) + 1

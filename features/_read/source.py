@@ -24,7 +24,7 @@ from gazezoo.models import InputError
 
 
 @dataclass(eq=False)
-class Source:
+class InputFile:
     """One input. `item` is a path, a polars frame or a pymovements object."""
 
     item: Any
@@ -100,16 +100,16 @@ class Source:
         self.account.warn(f"{self}: {message}")
 
 
-def find_sources(given: Any, options: Options, account: Account) -> list[Source]:
-    sources = [Source(item, options, account, is_named) for item, is_named in _expand(given)]
+def find_sources(given: Any, options: Options, account: Account) -> list[InputFile]:
+    sources = [InputFile(item, options, account, is_named) for item, is_named in _expand(given)]
     if not sources:
         raise InputError("No files were given. Name a file, a folder or a pattern.")
     return distinct(sources)
 
 
-def distinct(sources: list[Source]) -> list[Source]:
+def distinct(sources: list[InputFile]) -> list[InputFile]:
     """Each file once, however many times it was named."""
-    first: dict[object, Source] = {}
+    first: dict[object, InputFile] = {}
     for source in sources:
         first.setdefault(os.path.realpath(source.path) if source.path else source, source)
     return list(first.values())

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from gazezoo.features._read.account import listed
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.times import WORD_MS
 from gazezoo.features._read.tokens import is_spoken, joined_pieces, without_silence
 from gazezoo.models import InputError
@@ -22,7 +22,7 @@ _WORD_TIER = re.compile(
 
 
 def choose_tier(
-    source: Source, tiers: Mapping[str, list[Interval]], wanted: str | None, lesser: Iterable[str] = ()
+    source: InputFile, tiers: Mapping[str, list[Interval]], wanted: str | None, lesser: Iterable[str] = ()
 ) -> str:
     """The wanted tier, or the only one that its name or its labels mark as words. "" if all are empty.
 
@@ -55,7 +55,7 @@ def choose_tier(
     return found[0]
 
 
-def as_phrases(source: Source, intervals: list[Interval], *, may_be_pieces: bool = False) -> pl.DataFrame:
+def as_phrases(source: InputFile, intervals: list[Interval], *, may_be_pieces: bool = False) -> pl.DataFrame:
     for start, end, label in intervals:
         if label.strip() and not (math.isfinite(start) and start <= end < math.inf):
             raise InputError(

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gazezoo.features._read.headers import MS_PER_UNIT
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
 from gazezoo.models import InputError
 
@@ -15,7 +15,7 @@ PHRASE_MS = (150.0, 15_000.0)
 SAMPLE_STEP_MS = (0.4, 70.0)
 
 
-def time_field(source: Source, column: str | None) -> Field:
+def time_field(source: InputFile, column: str | None) -> Field:
     unit = source.table.unit(column)
     if unit is not None and unit not in MS_PER_UNIT:
         raise InputError(
@@ -37,7 +37,7 @@ def median(values: pl.Series) -> float | None:
 
 
 def deduce_unit(
-    source: Source, role: str, field: Field, typical: float | None, plausible: tuple[float, float]
+    source: InputFile, role: str, field: Field, typical: float | None, plausible: tuple[float, float]
 ) -> str:
     """The only unit in which `typical` is a plausible length of time. If there is none, the user must say."""
     for unit in ("s", "ms", "us", "ns"):
@@ -49,7 +49,7 @@ def deduce_unit(
     raise unit_error(source, field)
 
 
-def unit_error(source: Source, field: Field) -> InputError:
+def unit_error(source: InputFile, field: Field) -> InputError:
     return InputError(
         f"{source}: column {field.column!r} does not say whether it is in seconds or milliseconds. "
         f"Give --time-unit s or --time-unit ms, or rename it, as in {field.column}_ms."
@@ -57,7 +57,7 @@ def unit_error(source: Source, field: Field) -> InputError:
 
 
 def settle_event_times(
-    source: Source, rows: pl.DataFrame, fields: dict[str, Field], plausible: tuple[float, float]
+    source: InputFile, rows: pl.DataFrame, fields: dict[str, Field], plausible: tuple[float, float]
 ) -> pl.DataFrame:
     """Bring onset_ms, offset_ms and duration_ms to milliseconds, where their columns named no unit."""
     roles = [

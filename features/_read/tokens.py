@@ -6,7 +6,7 @@ import unicodedata
 import polars as pl
 
 from gazezoo.features._read.account import listed
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 
 # What aligners and transcribers write for silence and noise. Brackets must enclose the whole label.
 # Several words in single round ones are speech of which the transcriber was unsure.
@@ -31,7 +31,7 @@ def is_spoken(label: str) -> bool:
 
 
 def without_silence(
-    rows: pl.DataFrame, source: Source, column: str, *, is_table: bool = False
+    rows: pl.DataFrame, source: InputFile, column: str, *, is_table: bool = False
 ) -> pl.DataFrame:
     """Drop empty labels, and with a count the marks of silence."""
     rows = rows.with_columns(pl.col(column).str.strip_chars()).filter(pl.col(column) != "")
@@ -41,7 +41,7 @@ def without_silence(
     return kept
 
 
-def _without_speakers(phrases: list[str], source: Source) -> list[str]:
+def _without_speakers(phrases: list[str], source: InputFile) -> list[str]:
     """A name before a colon is a speaker's if most phrases have one, and names recur."""
     names = [found[0] for found in map(_NAME_LABEL.match, phrases) if found]
     label = _NAME_LABEL if len(phrases) / 2 < len(names) > len(set(names)) else _SPEAKER_LABEL
@@ -52,7 +52,7 @@ def _without_speakers(phrases: list[str], source: Source) -> list[str]:
     return [label.sub(" ", text) for text in phrases]
 
 
-def joined_pieces(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+def joined_pieces(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Whisper's tokens begin with a space where a word does. One without goes on from the token before."""
     text = pl.col("text")
     spoken = rows.filter(text.str.strip_chars() != "", ~text.str.contains(r"^\s*\["))
@@ -71,7 +71,7 @@ def joined_pieces(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
     )
 
 
-def split_phrases(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
+def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Turn `text` into a row a `word`. A phrase's time is shared among its words by their lengths."""
     if rows["text"].str.contains(_UNSPACED_LETTER + "{8}").any():
         source.warn(
@@ -125,7 +125,7 @@ def normalise(word: str, *, keep_case: bool, keep_punctuation: bool) -> str:
 
 
 def normalise_words(
-    rows: pl.DataFrame, source: Source, *, keep_case: bool, keep_punctuation: bool
+    rows: pl.DataFrame, source: InputFile, *, keep_case: bool, keep_punctuation: bool
 ) -> pl.DataFrame:
     spellings = {
         word: normalise(word, keep_case=keep_case, keep_punctuation=keep_punctuation)

@@ -10,7 +10,7 @@ from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.headers import MS_PER_UNIT
 from gazezoo.features._read.options import IDENTIFIERS, Options
 from gazezoo.features._read.recording import keys_of
-from gazezoo.features._read.source import Source, find_sources
+from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.table import Field, to_ms
 from gazezoo.features._read.times import lacks_unit, median, time_field, unit_error
 from gazezoo.models import InputError
@@ -18,7 +18,7 @@ from gazezoo.models import InputError
 _SHORTEST_TRIAL_MS = 100.0
 
 
-def open_side_table(given: Any, options: Options, account: Account, option: str) -> Source:
+def open_side_table(given: Any, options: Options, account: Account, option: str) -> InputFile:
     sources = find_sources(given, options.for_side_table(), account)
     if len(sources) > 1:
         raise InputError(f"{option} takes one table, and got {len(sources)}. Join them into one.")
@@ -57,7 +57,7 @@ class Trials:
         self._is_settled = False
         self._found: set[tuple[str, str]] = set()
 
-    def cut(self, rows: pl.DataFrame, time: str, source: Source, noun: str) -> pl.DataFrame:
+    def cut(self, rows: pl.DataFrame, time: str, source: InputFile, noun: str) -> pl.DataFrame:
         """The rows that lie in a trial, with that trial's name and stimulus."""
         if time not in rows.columns:
             raise InputError(f"{source} has no onsets, so --trials cannot cut it. Export it with its onsets.")

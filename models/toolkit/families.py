@@ -193,7 +193,7 @@ def _gaussian(data: Sequences, channel: str, settings: Mapping[str, Any], is_ful
         if settings[name] is None:
             value = share_of_variance * from_data()[1]
         else:
-            value = given(name, (), (size,), *[(size, size)] * is_full)
+            value = given(name, (), (size,), *([(size, size)] if is_full else []))
         value = value if value.ndim == 2 else np.eye(size) * value
         return jnp.asarray(value if is_full else value.diagonal(), float)
 

@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import InputError, compare_groups
-from gazezoo._diagnosis.features import expected_shares
 from gazezoo._people import measures
 from gazezoo._people.paper_tables import _shares
+from gazezoo._prediction.features import expected_shares
 from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference import Start
@@ -142,7 +142,7 @@ def test_a_comparison_that_cannot_be_made_is_refused(fit, labels, message):
 def test_observer_states_see_only_the_training_people(fit, monkeypatch):
     given = []
     monkeypatch.setattr(
-        "gazezoo._front.observer_states.fit_phases", lambda data, **_: given.append(data) or fit
+        "gazezoo._public.observer_states.fit_phases", lambda data, **_: given.append(data) or fit
     )
     study = align(FIXATIONS, aois=AREAS, group_by="label", labels=LABELS)
     states = gazezoo.ObserverStates(study, num_states=3).fit(LABELS[::2])

@@ -75,7 +75,7 @@ def study(tmp_path, monkeypatch):
 
     fit = stored("phases")
     monkeypatch.setattr(gazezoo, "fit_phases", fitting("phases"))
-    monkeypatch.setattr("gazezoo._front.study_expertise.study_expertise", fitting("expertise"))
+    monkeypatch.setattr("gazezoo._public.study_expertise.study_expertise", fitting("expertise"))
     monkeypatch.setattr("gazezoo._report.pages", pages)
     monkeypatch.setattr("gazezoo._cli.commands.phases._print", lambda *_, **__: None)
     monkeypatch.setattr(type(fit), "decode", lambda *_: Decoding(fit.steps, fit.words, fit.trials[:1]))
@@ -275,7 +275,7 @@ def test_a_stop_at_any_write_is_mended_by_the_same_command(monkeypatch):
     """The tables differ from save to save, so that old and new ones lie side by side."""
     study, move, sizes = stored("expertise"), Path.replace, count(1)
     monkeypatch.setattr(
-        "gazezoo._front.expertise_study.tables_of_study",
+        "gazezoo._public.expertise_study.tables_of_study",
         lambda _: dict.fromkeys(("a", "b"), pl.DataFrame({"size": next(sizes)})),
     )
     study.save("run")

@@ -205,7 +205,7 @@ def test_a_study_goes_on_under_its_own_settings_whatever_the_defaults(saved_runs
     before_there_was(saved_runs / "expertise", tmp_path, "repeats")
     monkeypatch.setitem(migrations.FORMER_SETTINGS["expertise"], "repeats", 1)
     monkeypatch.setattr(
-        "gazezoo._front.study_expertise.resolve_settings",
+        "gazezoo._public.study_expertise.resolve_settings",
         lambda **given: resolve_settings(**given | {"repeats": given["repeats"] or 2}),
     )
     old, new = resume(tmp_path, 0)

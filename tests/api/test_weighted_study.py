@@ -22,13 +22,13 @@ from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Split
 from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
 from gazezoo._expertise import own_tables
-from gazezoo._expertise.cross_validate import Ledger
-from gazezoo._expertise.design import Design
+from gazezoo._expertise.cross_validate import FinishedWork
+from gazezoo._expertise.design import FoldPlan
 from gazezoo._expertise.enrolment import Enrolment
 from gazezoo._expertise.evidence import require_evidence
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo._expertise.sources import choose
-from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted import RowData
 from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo.features._row_sources import Source
 from gazezoo.features._scanpath_events import with_gaze_shifts
@@ -87,7 +87,7 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
     assert sum(summary["source_weights"].values()) == pytest.approx(1)
     assert "shuffles of the labels within each participant" in by_trial.verdict
     assert by_trial.predictions.columns[:5] == [*KEYS, "stimulus", "label", "predicted"]
-    design = Design.of(by_trial._cohort, by_trial._settings, 0)
+    design = FoldPlan.of(by_trial._cohort, by_trial._settings, 0)
     assert not any(set(design.units[train]) & set(design.units[test]) for train, test in design.repeats[0])
 
 
@@ -201,12 +201,12 @@ def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ign
         scanpaths = with_gaze_shifts(fixations)
         enrolment = Enrolment(labels, "label", choose(None, fixations, True), {}, {}, [], settings)
         cohort = enrolment.cohort(scanpaths)
-        design, material = Design.of(cohort, settings, seed), Material.of(cohort, scanpaths)
+        design, row_data = FoldPlan.of(cohort, settings, seed), RowData.of(cohort, scanpaths)
         for at, one in enumerate([design, replace(design, shuffler=free)]):
-            # A ledger that has every fold's predictions leaves only the test to do.
-            ledger = Ledger(folds={f"0 {number}": {} for number in range(3)})
-            WeightedRun(cohort, material, one, settings, ledger).run(lambda _: None)
-            claims[at] += np.mean(np.array(ledger.statistics) >= ledger.statistics[0]) <= 0.05
+            # A finished that has every fold's predictions leaves only the test to do.
+            finished = FinishedWork(folds={f"0 {number}": {} for number in range(3)})
+            WeightedRun(cohort, row_data, one, settings, finished).run(lambda _: None)
+            claims[at] += np.mean(np.array(finished.statistics) >= finished.statistics[0]) <= 0.05
     assert claims[0] <= 4 < 10 <= claims[1]
 
 

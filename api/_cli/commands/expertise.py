@@ -162,7 +162,7 @@ def run_study(
     **options: Any,
 ) -> None:
     """Run, save and print a study, in a folder that is already claimed."""
-    from gazezoo._front.study_expertise import study_expertise
+    from gazezoo._public.study_expertise import study_expertise
 
     with ExitStack() as stack:
         bars: list[Callable[[int, int], None]] = []

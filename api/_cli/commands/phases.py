@@ -177,9 +177,9 @@ def command(
     from gazezoo import compare_phase_counts, fit_phases, topic_sensitivity
     from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead, write_overview
     from gazezoo._cli.devices import spread
-    from gazezoo._front.sensitivity import check_starts
     from gazezoo._phases.config import read_config
     from gazezoo._phases.text import describe_phase_counts
+    from gazezoo._public.sensitivity import check_starts
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import PHASE_COUNTS, WHAT_TO_SHARE, claim_for_a_run, holds_a_run
     from gazezoo.features import align, read_labels

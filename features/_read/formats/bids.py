@@ -16,7 +16,7 @@ from gazezoo.features._read.headers import MS_PER_UNIT, UNITS
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import EYES, Recording, locate, with_defaults
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
 from gazezoo.models import InputError
 
@@ -30,7 +30,7 @@ def _data_file(path: Path, suffix: str = "physio") -> Path | None:
     return None
 
 
-def _metadata(source: Source, suffix: str) -> dict[str, Any]:
+def _metadata(source: InputFile, suffix: str) -> dict[str, Any]:
     """The JSON files that apply, from the data set's root down, with the nearest having the last word."""
     entities, merged = set(source.stem.split("_")[:-1]), dict[str, Any]()
     folders = source.item.absolute().parents[:4]
@@ -62,12 +62,12 @@ def _unit(metadata: dict[str, Any], column: str) -> str | None:
     return "m" if re.fullmatch("m|met(er|re)s?", stated) else UNITS.get(stated)
 
 
-def _told(source: Source) -> str | None:
+def _told(source: InputFile) -> str | None:
     source.account.used.add("time_unit")
     return source.options.time_unit
 
 
-def _table(source: Source, path: Path, metadata: dict[str, Any]) -> Table:
+def _table(source: InputFile, path: Path, metadata: dict[str, Any]) -> Table:
     columns = metadata.get("Columns")
     if not isinstance(columns, list) or not columns:
         raise InputError(f"{path} has no header. Put its JSON file, which lists the Columns, beside it.")
@@ -75,7 +75,7 @@ def _table(source: Source, path: Path, metadata: dict[str, Any]) -> Table:
     return source.configured(Table(str(path), [str(column) for column in columns], blocks, "\t", "line"))
 
 
-def _is_bids(source: Source) -> bool:
+def _is_bids(source: InputFile) -> bool:
     if source.path is None or not re.search(r"_physio\.tsv(\.gz)?$", source.path.name):
         return False
     if "x_coordinate" not in str(_metadata(source, "physio").get("Columns")):
@@ -86,7 +86,7 @@ def _is_bids(source: Source) -> bool:
     return True
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     metadata = _metadata(source, "physio")
     table = _table(source, source.item, metadata)
     rate = next(iter(_numbers(metadata.get("SamplingFrequency"))), None)
@@ -152,7 +152,9 @@ def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tupl
     )
 
 
-def _fixations(source: Source, samples: pl.DataFrame, unit: str, rate: float | None) -> pl.DataFrame | None:
+def _fixations(
+    source: InputFile, samples: pl.DataFrame, unit: str, rate: float | None
+) -> pl.DataFrame | None:
     """Events have times only. Their onsets are on the samples' clock, or count rows."""
     if (path := _data_file(source.item, "physioevents")) is None or samples.is_empty():
         return None

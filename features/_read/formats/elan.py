@@ -13,7 +13,7 @@ import polars as pl
 from gazezoo.features._read import limits
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.tiers import Interval, as_phrases, choose_tier
 from gazezoo.models import InputError
 
@@ -21,7 +21,7 @@ _Spans = dict[str, tuple[float, float]]
 
 
 class _BoundedTree(ElementTree.TreeBuilder):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: InputFile) -> None:
         super().__init__()
         self.source, self.depth = source, 0
 
@@ -39,7 +39,7 @@ class _BoundedTree(ElementTree.TreeBuilder):
         return super().end(tag)
 
 
-def _parse(source: Source) -> ElementTree.Element:
+def _parse(source: InputFile) -> ElementTree.Element:
     text = source.file.text().lstrip()
     if "<!ENTITY" in text:
         raise InputError(f"{source} defines XML entities, which ELAN never does. Save it again in ELAN.")
@@ -53,7 +53,7 @@ def _parse(source: Source) -> ElementTree.Element:
     return root
 
 
-def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
+def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     root = _parse(source)
     try:
         slots = {
@@ -91,7 +91,7 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     )
 
 
-def _media_origin(root: ElementTree.Element, source: Source) -> float:
+def _media_origin(root: ElementTree.Element, source: InputFile) -> float:
     """How far into the audio, or else the first medium, the annotations' clock begins."""
     media = sorted(root.iter("MEDIA_DESCRIPTOR"), key=lambda one: "audio" not in one.get("MIME_TYPE", ""))
     origin = media[0].get("TIME_ORIGIN", "0") if media else "0"

@@ -18,7 +18,7 @@ from gazezoo.features._read.geometry import Geometry, Pair, pair
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import BLOCK, EYES, Recording
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Table
 from gazezoo.models import InputError
 
@@ -162,7 +162,7 @@ def _number(text: str) -> float | None:
     return None if text == "." else float(text)
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     log, parts = _Log(), []
     for first, block in source.file.blocks():
         lines = pl.DataFrame({"text": block.decode().split("\n")[:-1]}).with_row_index(LINE, first)
@@ -233,7 +233,7 @@ def _samples(lines: pl.DataFrame, log: _Log) -> pl.DataFrame:
     return pl.DataFrame(columns).filter(is_recorded & is_whole)
 
 
-def _describe_trials(log: _Log, source: Source, options: GazeOptions) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _describe_trials(log: _Log, source: InputFile, options: GazeOptions) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The identifiers of each stretch, and the variables of each trial."""
     trials = list(dict.fromkeys(stretch.trial for stretch in log.stretches))
     recorded = {stretch.trial: stretch.block for stretch in reversed(log.stretches) if stretch.eyes}
@@ -292,7 +292,7 @@ def _geometry(log: _Log) -> Geometry:
     )
 
 
-def _is_asc(source: Source) -> bool:
+def _is_asc(source: InputFile) -> bool:
     if source.path and source.file.start.startswith(b"SR_RESEARCH"):
         raise WrongKindError(
             f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR "

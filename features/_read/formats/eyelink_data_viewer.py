@@ -5,11 +5,11 @@ import polars as pl
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import Recording, identifiers, keys_of, positions
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
 
-def _identifiers(source: Source, options: GazeOptions) -> dict[str, Field]:
+def _identifiers(source: InputFile, options: GazeOptions) -> dict[str, Field]:
     table = source.table
     return identifiers(
         table,
@@ -21,7 +21,7 @@ def _identifiers(source: Source, options: GazeOptions) -> dict[str, Field]:
     )
 
 
-def _read_fixations(source: Source, options: GazeOptions) -> Recording:
+def _read_fixations(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     fields = _identifiers(source, options) | positions(table, {"": "currentfix{}"})
     fields |= {
@@ -41,7 +41,7 @@ def _read_fixations(source: Source, options: GazeOptions) -> Recording:
     return Recording(fixations=rows)
 
 
-def _read_samples(source: Source, options: GazeOptions) -> Recording:
+def _read_samples(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     fields = _identifiers(source, options) | positions(
         table, {"_left": "leftgaze{}", "_right": "rightgaze{}"}

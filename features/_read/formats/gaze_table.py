@@ -13,7 +13,7 @@ from gazezoo.features._read.headers import SPELLINGS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
 from gazezoo.models import InputError
 
@@ -30,7 +30,7 @@ def _of_areas(table: Table) -> str:
     return f" To model the named areas and not the positions, give --area-column {area}." if area else ""
 
 
-def _has_positions(source: Source) -> None:
+def _has_positions(source: InputFile) -> None:
     table, chosen = source.table, source.options.columns
     if getattr(source.options, "area_column", None) in table.columns:
         return
@@ -40,7 +40,7 @@ def _has_positions(source: Source) -> None:
         raise WrongKindError(table.lacks("x") + _of_areas(table))
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table, chosen, is_tidy = source.table, options.columns, source.is_tidy("participant", *_TIDY)
 
     def column(role: str) -> str | None:
@@ -84,7 +84,7 @@ def _read(source: Source, options: GazeOptions) -> Recording:
     return Recording(rows if length else None, None if length else rows, Geometry(unit), eye=eye)
 
 
-def _eye_with_columns(source: Source, options: GazeOptions) -> str | None:
+def _eye_with_columns(source: InputFile, options: GazeOptions) -> str | None:
     found = {eye: column for eye in EYES if (column := source.table.role(f"x_{eye}", options.columns))}
     if len(found) == 2 and options.eye is None:
         raise InputError(
@@ -94,7 +94,7 @@ def _eye_with_columns(source: Source, options: GazeOptions) -> str | None:
     return options.eye if options.eye in found else next(iter(found), None)
 
 
-def _read_rows(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
+def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table = source.table
     rows = table.read(fields, keep_others=True, only=fixation_rows(source))
     if "gazex" in table.keys and table.find("gazex") != fields["x"].column and "duration_ms" in rows.columns:
@@ -126,7 +126,7 @@ def _read_rows(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
     return rows
 
 
-def _read_without_durations(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
+def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     """Only if no column may hold times that were not recognised, and the rows are no samples."""
     table, is_sure = source.table, "duration_ms" in source.options.columns
     used = {field.column for field in fields.values()}
@@ -149,7 +149,7 @@ def _creeps(rows: pl.DataFrame) -> bool:
     return bool(rows.select(step <= pl.max_horizontal(pl.col("x", "y").std()) / 15).item())
 
 
-def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
+def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: bool) -> pl.DataFrame:
     table, rows = source.table, _read_rows(source, fields)
     if "duration_ms" not in fields and "onset_ms" not in rows.columns:
         raise InputError(table.lacks("duration_ms"))
@@ -174,7 +174,7 @@ def _read_fixations(source: Source, fields: dict[str, Field], *, is_sampled: boo
     return rows
 
 
-def _with_exact_times(source: Source, rows: pl.DataFrame, fields: dict[str, Field]) -> pl.DataFrame:
+def _with_exact_times(source: InputFile, rows: pl.DataFrame, fields: dict[str, Field]) -> pl.DataFrame:
     in_ns = {role: Field(field.column, "integer") for role, field in fields.items() if field.unit == "ns"}
     exact = source.table.read(in_ns)
     if any(exact[role].has_nulls() for role in in_ns):
@@ -184,7 +184,7 @@ def _with_exact_times(source: Source, rows: pl.DataFrame, fields: dict[str, Fiel
     return rows.with_columns(onset_ns=exact["onset_ms"])
 
 
-def _read_samples(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
+def _read_samples(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table, time = source.table, fields["time_ms"]
     exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
     valid = Field(table.find("valid", "isvalid", "gazevalid"), "name")
@@ -205,7 +205,7 @@ def _read_samples(source: Source, fields: dict[str, Field]) -> pl.DataFrame:
     return rows
 
 
-def _note_likely_marks(rows: pl.DataFrame, source: Source) -> None:
+def _note_likely_marks(rows: pl.DataFrame, source: InputFile) -> None:
     """Positions that trackers give to lost samples, in a recording that is not made of round numbers."""
     is_marked = ((rows["x"] == rows["y"]) & rows["x"].is_in(_USUAL_MARKS)).fill_null(False)
     others = rows["x"].filter(~is_marked).head(1000)

@@ -7,11 +7,11 @@ from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import Recording, identifiers, keys_of, lose, positions
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     # BPOG is the mean of the eyes, or the one that is valid.
     own = f"{options.eye[0]}pog" if options.eye else "bpog"

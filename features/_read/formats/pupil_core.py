@@ -12,14 +12,14 @@ from gazezoo.features._read.geometry import Geometry, pair, ratio_of_spreads
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import Recording, identifiers, keys_of, lose, positions
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
 
 # Pupil Player's own default for usable data.
 _LEAST_CONFIDENCE = 0.6
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     # On a surface, gaze is under x_norm and y_norm.
     fields = identifiers(table, options) | (

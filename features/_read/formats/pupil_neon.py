@@ -9,13 +9,13 @@ from gazezoo.features._read.geometry import Geometry, pair, ratio_of_spreads
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import Recording, fixations_of_runs, identifiers, lose, positions
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
 _GAZE = ("gazepositiononsurface{}", "gazepositioninreferenceimage{}", "gaze{}")
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     is_fixations = "starttimestamp" in table.keys
     pattern = (

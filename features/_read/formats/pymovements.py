@@ -9,12 +9,12 @@ from gazezoo.features._read.geometry import Geometry, pair, per_degree
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import Recording, keys_of, locate
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     given = source.item
     if not hasattr(given, "fileinfo"):
         return _read_one(given, options, {})

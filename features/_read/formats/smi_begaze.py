@@ -13,7 +13,7 @@ from gazezoo.features._read.recording import (
     positions,
 )
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
 # With glasses, BeGaze calls a fixation a visual intake.
@@ -21,14 +21,14 @@ _FIXATIONS = ("fixation", "visual intake")
 _FIXATION_KEYS = ("fixationposition{}", "visualintakeposition{}")
 
 
-def _identifiers(source: Source, options: GazeOptions) -> dict[str, Field]:
+def _identifiers(source: InputFile, options: GazeOptions) -> dict[str, Field]:
     table = source.table
     return identifiers(
         table, options, **{role: table.find(role) for role in ("participant", "trial", "stimulus")}
     )
 
 
-def _read_events(source: Source, options: GazeOptions) -> Recording:
+def _read_events(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     fields = _identifiers(source, options)
     for pattern in _FIXATION_KEYS:
@@ -42,7 +42,7 @@ def _read_events(source: Source, options: GazeOptions) -> Recording:
     return Recording(fixations=table.read(fields, keep_others=True, only=only))
 
 
-def _read_raw(source: Source, options: GazeOptions) -> Recording:
+def _read_raw(source: InputFile, options: GazeOptions) -> Recording:
     """Glasses calibrate only the binocular point, so that comes before either eye's."""
     table = source.table
     apart = positions(table, {f"_{eye}": f"pointofregard{eye}{{}}" for eye in EYES})

@@ -12,14 +12,14 @@ from gazezoo.features._read.geometry import parse_sizes
 from gazezoo.features._read.options import GazeOptions
 from gazezoo.features._read.recording import Recording, identifiers, with_defaults
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, stated
 from gazezoo.models import InputError
 
 _HEADER = re.compile(r"^Table Header for Fixations:.*\n(Event Type([\t,;]).*)", re.MULTILINE)
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     header = _HEADER.search(source.head)
     assert header
     separator = header[2]

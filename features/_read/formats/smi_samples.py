@@ -18,7 +18,7 @@ from gazezoo.features._read.recording import (
     with_defaults,
 )
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
 
 PARTS = r"(?:Samples|Events)$"
@@ -35,7 +35,7 @@ def with_media(rows: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
     return rows if "stimulus" in rows.columns or shown.is_empty() else rows.join_asof(shown, on=LINE)
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table, kind = source.table, source.table.find("type")
     gaze = positions(table, {"_left": "lpor{}", "_right": "rpor{}"}) or positions(table, {"": "bpor{}"})
     fields = identifiers(table, options, trial=table.find("trial"), stimulus=table.find("stimulus")) | gaze

@@ -10,7 +10,7 @@ import polars as pl
 
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.tiers import Interval, as_phrases
 from gazezoo.models import InputError
 
@@ -26,7 +26,7 @@ def _ms(time: str) -> float:
     return 1000 * sum(float(part) * 60.0**place for place, part in enumerate(parts))
 
 
-def _cues(source: Source) -> list[tuple[float, float, list[str]]]:
+def _cues(source: InputFile) -> list[tuple[float, float, list[str]]]:
     lines = [*source.file.text().split("\n"), ""]
     is_vtt = lines[0].startswith("WEBVTT")
     cues: list[tuple[float, float, list[str]]] = []
@@ -49,7 +49,7 @@ def _cues(source: Source) -> list[tuple[float, float, list[str]]]:
     return cues
 
 
-def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
+def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     cues = _cues(source)
     plain = [" ".join(_MARKUP.sub("", " ".join(lines)).split()) for *_, lines in cues]
     # Automatic captions scroll: each cue shows the line before it again.
@@ -75,7 +75,7 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     return as_phrases(source, intervals, may_be_pieces=len(intervals) == len(cues))
 
 
-def _is_subtitles(source: Source) -> bool:
+def _is_subtitles(source: InputFile) -> bool:
     return source.head.startswith("WEBVTT") or any(map(_TIMING.match, source.head.split("\n", 10)[:10]))
 
 

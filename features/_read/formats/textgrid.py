@@ -12,7 +12,7 @@ import polars as pl
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.tiers import Interval, as_phrases, choose_tier
 from gazezoo.features._read.trigraphs import without_trigraphs
 from gazezoo.models import InputError
@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 
 
 class _Values:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: InputFile) -> None:
         self.source, self.text, self.position = source, source.file.text(), 0
         self.tokens: Iterator[re.Match[str]] = (t for t in _TOKEN.finditer(self.text) if t.lastindex)
 
@@ -53,7 +53,7 @@ class _Values:
         return token[group]
 
 
-def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
+def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     values, tiers, points = _Values(source), dict[str, list[Interval]](), []
     values.string(), values.string(), values.number(), values.number()
     for _ in range(0 if "<absent>" in source.head[:200] else values.count()):
@@ -72,7 +72,7 @@ def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
     return as_phrases(source, [(start, end, without_trigraphs(label)) for start, end, label in chosen])
 
 
-def _is_textgrid(source: Source) -> bool:
+def _is_textgrid(source: InputFile) -> bool:
     if source.path and source.file.start.startswith(b"ooBinaryFile"):
         raise WrongKindError(f'{source} is a binary Praat file. In Praat, choose "Save as text file".')
     return bool(re.match(r'[^"]{0,100}"ooTextFile[^"]*"[^"]{0,100}"TextGrid"', source.head))

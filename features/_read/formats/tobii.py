@@ -22,7 +22,7 @@ from gazezoo.features._read.recording import (
     with_means,
 )
 from gazezoo.features._read.registry import GazeFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
 
@@ -31,7 +31,7 @@ _PIXELS = "^$|px"
 _INVALID = ["invalid", "2", "3", "4"]
 
 
-def _read(source: Source, options: GazeOptions) -> Recording:
+def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     gaze = _gaze_fields(table, options)
     fixation = positions(table, {"_fixation": "fixationpoint{}"}, _PIXELS) or positions(

@@ -17,7 +17,7 @@ from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.headers import MS_PER_UNIT
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.tokens import joined_pieces, without_silence
 from gazezoo.models import InputError
 
@@ -75,7 +75,7 @@ def _items(document: Any) -> list[dict[str, Any]] | None:
     return items and [item for item in tagged or items if item.get("type") != "punctuation"]
 
 
-def _is_transcript(source: Source) -> bool:
+def _is_transcript(source: InputFile) -> bool:
     # A comment makes it no JSON, and the message should say so.
     if not re.match(r'(?:\s*(?://|#|/\*).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', source.head):
         return False
@@ -107,7 +107,7 @@ def _span(item: dict[str, Any], scale: float) -> list[float | None]:
     ]
 
 
-def _scale(source: Source, items: list[dict[str, Any]]) -> float:
+def _scale(source: InputFile, items: list[dict[str, Any]]) -> float:
     """Milliseconds in the unit of plain times."""
     if not any("offsets" in item for item in items):
         source.account.used.add("time_unit")
@@ -118,7 +118,7 @@ def _scale(source: Source, items: list[dict[str, Any]]) -> float:
     ]
 
 
-def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
+def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     segments = _items(source.file.json()) or []
     scale = _scale(source, segments)
     # A bare list of words is one segment, so that a word with no time lies between its neighbours.

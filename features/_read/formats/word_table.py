@@ -11,7 +11,7 @@ from gazezoo.features._read.headers import SPELLINGS
 from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.registry import SpeechFormat
-from gazezoo.features._read.source import Source
+from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 from gazezoo.features._read.tokens import without_silence
 from gazezoo.models import InputError
@@ -19,7 +19,7 @@ from gazezoo.models import InputError
 TIDY_WORDS = ("participant", "onset_ms", "word")
 
 
-def _has_words(source: Source) -> None:
+def _has_words(source: InputFile) -> None:
     table, chosen = source.table, source.options.columns
     named = [role for role in ("word", "text") if role in chosen]
     if named and source.is_named:
@@ -36,7 +36,7 @@ def _has_words(source: Source) -> None:
         )
 
 
-def _read(source: Source, options: SpeechOptions) -> pl.DataFrame:
+def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     table, chosen, is_tidy = source.table, options.columns, source.is_tidy(*TIDY_WORDS)
 
     def column(role: str) -> str | None:

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from gazezoo._diagnosis.classifiers import CLASSIFIERS
 from gazezoo._evaluation.folds import SPLITS
 from gazezoo._evaluation.labels import Flags, LabelledTrials, describe_unlabelled, label_trials
+from gazezoo._prediction.classifiers import CLASSIFIERS
 from gazezoo.features import read_labels
 from gazezoo.models import GazezooWarning
 from gazezoo.models.toolkit.checks import require_choice

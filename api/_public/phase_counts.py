@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from gazezoo._fit.storage import fingerprint
-from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._phases.order import mean_and_error, steps_with_data
+from gazezoo._public.phase_fit import PhaseFit
 from gazezoo.models import InputError
 
 _MEASURES = (

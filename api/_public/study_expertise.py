@@ -15,8 +15,14 @@ from gazezoo._checkpoints import Checkpoints, checkpointing, inherited_settings
 from gazezoo._evaluation import measures
 from gazezoo._evaluation.threads import in_a_thread
 from gazezoo._expertise.cohort import Cohort, varies_within_people
-from gazezoo._expertise.cross_validate import DISTRIBUTIONS, Ledger, amount_of_work, cross_validate, stream
-from gazezoo._expertise.design import Design, names_trials, read_folds
+from gazezoo._expertise.cross_validate import (
+    DISTRIBUTIONS,
+    FinishedWork,
+    amount_of_work,
+    cross_validate,
+    stream,
+)
+from gazezoo._expertise.design import FoldPlan, names_trials, read_folds
 from gazezoo._expertise.distributions import distribution_tests
 from gazezoo._expertise.enrolment import Enrolment, warn_of_limits, with_conditions
 from gazezoo._expertise.own_tables import read_features, without_row_numbers
@@ -24,10 +30,10 @@ from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
 from gazezoo._expertise.sources import choose, needing_weights
-from gazezoo._expertise.weighted import Material
+from gazezoo._expertise.weighted import RowData
 from gazezoo._expertise.weighted_result import collect_weighted
 from gazezoo._expertise.weighted_run import WeightedRun
-from gazezoo._front.expertise_study import ExpertiseStudy
+from gazezoo._public.expertise_study import ExpertiseStudy
 from gazezoo.features._covariates import column_names
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_gaze_shifts
@@ -138,7 +144,7 @@ def study_expertise(
     parts, skipped = enrolment.by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
 
     every = [(cohort, scanpaths), *parts.values()]
-    designs = [Design.of(one, settings, seed, own_folds) for one, _ in every] if settings.weighted else []
+    designs = [FoldPlan.of(one, settings, seed, own_folds) for one, _ in every] if settings.weighted else []
     inputs = {"label": label, "sources": cohort.source_names, "by": by, "max_pause_ms": max_pause_ms}
     inputs |= {"adjust": adjust, "features": list(tables)}
     identity = {**asdict(settings), **inputs, "seed": seed, "data": _fingerprint(every, designs)}
@@ -166,7 +172,7 @@ def study_expertise(
     )
 
 
-def _fingerprint(parts: list[_Part], designs: list[Design]) -> str:
+def _fingerprint(parts: list[_Part], designs: list[FoldPlan]) -> str:
     digest = hashlib.sha256()
     for cohort, _ in parts:
         digest.update(repr((cohort.participants, cohort.classes, cohort.labels.tolist())).encode())
@@ -174,7 +180,7 @@ def _fingerprint(parts: list[_Part], designs: list[Design]) -> str:
             digest.update(repr((events.source.num_bins, events.source.circular)).encode())
             digest.update(events.values.astype("<f4").tobytes() + events.observers.astype("<i4").tobytes())
     for (cohort, scanpaths), design in zip(parts, designs, strict=False):
-        paths = Material.of(cohort, scanpaths).paths
+        paths = RowData.of(cohort, scanpaths).paths
         tables = [one.to_numpy() for one in (*cohort.tables.values(), cohort.covariates) if one is not None]
         sides = [side for split in design.repeats[0] for side in split]
         digest.update(repr(paths.stimulus).encode())
@@ -183,8 +189,10 @@ def _fingerprint(parts: list[_Part], designs: list[Design]) -> str:
     return digest.hexdigest()
 
 
-def _search(protocol: Protocol, cohort: Cohort, seed: int, ledger: Ledger, advance: _Advance) -> Findings:
-    found, statistics = cross_validate(protocol, cohort.labels, seed, advance, ledger)
+def _search(
+    protocol: Protocol, cohort: Cohort, seed: int, finished: FinishedWork, advance: _Advance
+) -> Findings:
+    found, statistics = cross_validate(protocol, cohort.labels, seed, advance, finished)
     cells = [
         ("+".join(cohort.source_names[at] for at in cell.subset), cell.family) for cell in protocol.cells
     ]
@@ -194,14 +202,16 @@ def _search(protocol: Protocol, cohort: Cohort, seed: int, ledger: Ledger, advan
     return findings
 
 
-def _weigh(run: WeightedRun, cohort: Cohort, design: Design, ledger: Ledger, advance: _Advance) -> Findings:
+def _weigh(
+    run: WeightedRun, cohort: Cohort, design: FoldPlan, finished: FinishedWork, advance: _Advance
+) -> Findings:
     run.run(advance)
-    return in_a_thread(lambda: collect_weighted(cohort, design, ledger))
+    return in_a_thread(lambda: collect_weighted(cohort, design, finished))
 
 
 def _evaluate(
     parts: list[_Part],
-    designs: list[Design],
+    designs: list[FoldPlan],
     settings: Settings,
     seed: int,
     checkpoints: Checkpoints,
@@ -209,24 +219,28 @@ def _evaluate(
 ) -> tuple[list[Findings], dict[str, Any]]:
     """Each cohort's findings, and the record of the work from which a longer study could go on."""
     saved = checkpoints.earlier()
-    ledgers = [Ledger() for _ in parts] if saved is None else [Ledger(**one) for one in saved["ledgers"]]
-    if (shuffles := len(ledgers[0].statistics) - 1) > settings.permutations:
+    of_parts = (
+        [FinishedWork() for _ in parts]
+        if saved is None
+        else [FinishedWork(**one) for one in saved["ledgers"]]
+    )
+    if (shuffles := len(of_parts[0].statistics) - 1) > settings.permutations:
         raise InputError(
             f"The run in {checkpoints.folder} already has {shuffles} permutations. Ask for at least as many."
         )
     done, total, jobs = 0, 0, []
-    for at, ((cohort, scanpaths), ledger) in enumerate(zip(parts, ledgers, strict=True)):
+    for at, ((cohort, scanpaths), finished) in enumerate(zip(parts, of_parts, strict=True)):
         if settings.weighted:
-            run = WeightedRun(cohort, Material.of(cohort, scanpaths), designs[at], settings, ledger)
+            run = WeightedRun(cohort, RowData.of(cohort, scanpaths), designs[at], settings, finished)
             total += run.amount
-            jobs.append(partial(_weigh, run, cohort, designs[at], ledger))
+            jobs.append(partial(_weigh, run, cohort, designs[at], finished))
         else:
             protocol = Protocol(settings, cohort.events, np.bincount(cohort.labels))
             total += amount_of_work(protocol)
-            jobs.append(partial(_search, protocol, cohort, seed, ledger))
+            jobs.append(partial(_search, protocol, cohort, seed, finished))
 
     def record() -> dict[str, Any]:
-        return {"done": sum(len(one.statistics) for one in ledgers), "ledgers": list(map(asdict, ledgers))}
+        return {"done": sum(len(one.statistics) for one in of_parts), "ledgers": list(map(asdict, of_parts))}
 
     def advance(amount: int) -> None:
         nonlocal done

@@ -15,7 +15,7 @@ from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.representative import most_typical
 from gazezoo._fit.starts import default_starts
 from gazezoo._fit.storage import pack_state
-from gazezoo._front.any_fit import Fit
+from gazezoo._public.any_fit import Fit
 from gazezoo.models import ChainState, InputError, MarkovPhases, SequenceModel
 
 

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gazezoo._diagnosis.features import expected_shares, modalities
-from gazezoo._front.fit_phases import fit_phases
-from gazezoo._front.phase_fit import PhaseFit
+from gazezoo._prediction.features import expected_shares, modalities
+from gazezoo._public.fit_phases import fit_phases
+from gazezoo._public.phase_fit import PhaseFit
 from gazezoo.features._groups import name_trials
 from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables

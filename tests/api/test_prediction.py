@@ -18,12 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError, PhaseShares
-from gazezoo._diagnosis.classifiers import CLASSIFIERS, _lasso
-from gazezoo._diagnosis.features import expected_shares, word_counts
-from gazezoo._diagnosis.request import check_request
-from gazezoo._diagnosis.text import verdict
 from gazezoo._evaluation.folds import Fold, deal
 from gazezoo._evaluation.uncertainty import interval, p_better
+from gazezoo._prediction.classifiers import CLASSIFIERS, _lasso
+from gazezoo._prediction.features import expected_shares, word_counts
+from gazezoo._prediction.request import check_request
+from gazezoo._prediction.text import verdict
 from gazezoo.features import align
 from gazezoo.inference import Start
 

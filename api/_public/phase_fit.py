@@ -9,17 +9,17 @@ from typing import Any, Self
 import polars as pl
 
 from gazezoo._arviz import inference_data
-from gazezoo._diagnosis.result import LabelPrediction
 from gazezoo._fit.archive import pack_fit, unpack_fit
 from gazezoo._fit.tables import FitTables
-from gazezoo._front.any_fit import Fit
-from gazezoo._front.saving import save_run
 from gazezoo._people import paper_tables
 from gazezoo._people.comparison import GroupComparison
 from gazezoo._people.strategies import Strategies
 from gazezoo._phases.categories import state_areas
 from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
+from gazezoo._prediction.result import LabelPrediction
+from gazezoo._public.any_fit import Fit
+from gazezoo._public.saving import save_run
 from gazezoo._speech.area_topics import area_topics
 from gazezoo._speech.lead import GazeLead
 from gazezoo.models import Family, InputError, PhaseHMM, SequenceModel

@@ -21,7 +21,7 @@ from gazezoo._fit.quantities import Quantity, quantities
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._fit.text import describe_fit
-from gazezoo._front.saving import save_run
+from gazezoo._public.saving import save_run
 from gazezoo.models import InputError, SequenceModel, Sequences
 
 

@@ -12,9 +12,9 @@ from gazezoo._fit.fitting import Schedule, fit_kernel
 from gazezoo._fit.kernels import SAMPLERS
 from gazezoo._fit.representative import best_scoring
 from gazezoo._fit.starts import default_starts
-from gazezoo._front.phase_fit import PhaseFit, require_storable
 from gazezoo._phases import defaults, scores
 from gazezoo._phases.order import gain_from_order
+from gazezoo._public.phase_fit import PhaseFit, require_storable
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
 from gazezoo.inference._kernels.samplers import default_kernel

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gazezoo._fit.summaries import tally
-from gazezoo._front.fit_phases import fit_phases
-from gazezoo._front.shares import _encoding
+from gazezoo._public.fit_phases import fit_phases
+from gazezoo._public.shares import _encoding
 from gazezoo.features._read.account import listed
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts
 from gazezoo.features._tables import Tables

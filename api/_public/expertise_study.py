@@ -12,7 +12,7 @@ from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.trained import Trained
 from gazezoo._expertise.weighted import Weighted
-from gazezoo._front.saving import save_run
+from gazezoo._public.saving import save_run
 
 _PLAIN = "skipped_conditions", "settings", "seed"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from gazezoo._diagnosis import text
+from gazezoo._prediction import text
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

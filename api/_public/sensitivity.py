@@ -10,9 +10,9 @@ from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo._fit.alignment import reference_labels
-from gazezoo._front.fit_phases import fit_phases, sampler_options
-from gazezoo._front.phase_fit import PhaseFit
 from gazezoo._phases.order import steps_with_data
+from gazezoo._public.fit_phases import fit_phases, sampler_options
+from gazezoo._public.phase_fit import PhaseFit
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, InputError, Sequences
 from gazezoo.models.toolkit.checks import require_count

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import optimize, sparse, special
 
-from gazezoo._diagnosis.features import Shares
 from gazezoo._evaluation.folds import Fold
 from gazezoo._evaluation.kernels import choose_basis, kernels
 from gazezoo._evaluation.machine import fit_machine
 from gazezoo._expertise.classifier import RVMClassifier
+from gazezoo._prediction.features import Shares
 from gazezoo.features._row_sources import Source
 from gazezoo.models import GazezooWarning
 

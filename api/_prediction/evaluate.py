@@ -10,18 +10,18 @@ from jaxtyping import Float, Int
 from threadpoolctl import threadpool_limits
 
 from gazezoo._console import progress_bar
-from gazezoo._diagnosis.classifiers import CLASSIFIERS, Outcome, tuned_logistic
-from gazezoo._diagnosis.features import expected_shares, modalities, word_counts
-from gazezoo._diagnosis.request import check_request
-from gazezoo._diagnosis.result import LabelPrediction
-from gazezoo._diagnosis.scores import WORD_COUNTS, score
-from gazezoo._diagnosis.text import verdict
 from gazezoo._evaluation.folds import Fold, deal, splits_of, units_of
 from gazezoo._evaluation.labels import LabelledTrials
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.streams import uses_stimulus
+from gazezoo._prediction.classifiers import CLASSIFIERS, Outcome, tuned_logistic
+from gazezoo._prediction.features import expected_shares, modalities, word_counts
+from gazezoo._prediction.request import check_request
+from gazezoo._prediction.result import LabelPrediction
+from gazezoo._prediction.scores import WORD_COUNTS, score
+from gazezoo._prediction.text import verdict
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 
