@@ -17,6 +17,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/exports.py]
             docstring_style: google
             docstring_options: {warnings: false}
             docstring_section_style: list

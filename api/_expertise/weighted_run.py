@@ -104,7 +104,7 @@ class WeightedRun:
         return np.asarray(np.where(every > 0, right / every.clip(min=1), 0.5).mean(-1).max(0))
 
     def run(self, advance: Callable[[int], None]) -> None:
-        """Do the work that is left. `advance` is told of work that adds up to `amount`, and only in this thread."""
+        """Do the work that is left. Only this thread tells `advance` of it, in parts that sum to `amount`."""
         told, tested = 0, []
 
         def tell() -> None:
