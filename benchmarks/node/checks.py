@@ -14,7 +14,7 @@ from gazezoo.inference._kernels.state import advance
 from gazezoo.inference._rvm.methods import Method
 from gazezoo.inference.testing import invariance_test
 from gazezoo.models import Capacity, Gaussian, PhaseHMM, ProbitRVM, Sequences
-from gazezoo.models.toolkit.numerics import add_at, count, segment_sum
+from gazezoo.models.toolkit.numerics import count, segment_sum
 
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
 
@@ -83,7 +83,7 @@ def _labels_that_differ(num_sweeps):
             for device in (jax.devices()[0], host)
         )
         assert ours.failure.block == -1
-        pairs = zip(*jax.device_get((ours.chain.labels, state.chain.labels)), strict=True)
+        pairs = zip(*(jax.tree.leaves(jax.device_get(x.chain.labels)) for x in (ours, state)), strict=True)
         shares.append(np.concatenate([a != b for a, b in pairs]).mean())
     print(
         f"Labels that differ from the CPU's in {num_sweeps} sweeps: {', '.join(f'{x:.1e}' for x in shares)}"
@@ -129,7 +129,7 @@ def sums():
         )
         ways = [jax.jit(lambda *given, size=size: segment_sum(*given, size))]
         if size > 1000:
-            ways = [jax.jit(lambda x, at, size=size: add_at(jax.numpy.zeros((size, 3)), at, x))]
+            ways = [jax.jit(lambda x, at, size=size: jax.numpy.zeros((size, 3)).at[at].add(x))]
         for way in ways:
             first, *again = (np.asarray(way(values, segment)) for _ in range(5))
             error = np.abs(first / exact - 1).max()

@@ -20,7 +20,7 @@ from workloads import (
 )
 
 from gazezoo.inference import SMS, BlockedGibbs, Start
-from gazezoo.inference._kernels.kernel import STATE_MOVES, TOPIC_MOVES
+from gazezoo.inference._kernels.sweep import STATE_MOVES, TOPIC_MOVES
 from gazezoo.models import Capacity, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models.messages import sample_path
 

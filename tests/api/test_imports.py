@@ -1,6 +1,8 @@
 """import-linter orders the packages. Within one, too, no module may lead back to itself."""
 
+import ast
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import grimp
 
@@ -11,3 +13,13 @@ def test_no_imports_form_a_circle():
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(TopologicalSorter(imports).static_order())
     assert order.index("gazezoo._report.expertise") < order.index("gazezoo._public.expertise_study")
+
+
+def test_every_name_that_a_benchmark_imports_exists():
+    """No test runs the benchmarks, and they use private names."""
+    paths = list((Path(__file__).parents[2] / "benchmarks").rglob("*.py"))
+    nodes = (node for path in paths for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+    ours = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("gazezoo")]
+    assert len(ours) > len(paths)
+    for node in ours:
+        exec(ast.unparse(node), {})
