@@ -74,9 +74,9 @@ def cross_validate(
     """
     settings, num_classes = protocol.settings, int(labels.max()) + 1
     finished = finished or FinishedWork()
-    finished, known = range(1, len(finished.statistics)), dict(finished.folds)
-    folds = [fold for fold in _folds(protocol, labels, seed) if fold.run not in finished]
-    advance(len(finished) * _cost(protocol, 1) * protocol.num_folds * settings.repeats)
+    done_runs, known = range(1, len(finished.statistics)), dict(finished.folds)
+    folds = [fold for fold in _folds(protocol, labels, seed) if fold.run not in done_runs]
+    advance(len(done_runs) * _cost(protocol, 1) * protocol.num_folds * settings.repeats)
 
     def work(group: list[_Fold]) -> list[np.ndarray]:
         missing = [fold for fold in group if fold.name not in known]
@@ -89,18 +89,15 @@ def cross_validate(
             rows = 1 + len(protocol.cells) + 2
             found = np.full((rows, settings.repeats, len(labels), num_classes), np.nan)
             for fold, predicted in results:
-                found[: len(predicted), fold.repeat][:, fold.split.test] = finished.folds[fold.name] = (
-                    predicted
-                )
+                found[: len(predicted), fold.repeat][:, fold.split.test] = predicted
+                finished.folds[fold.name] = predicted
                 advance(_cost(protocol, run))
             out_of_fold = OutOfFold(found[0], found[1:-2], found[-2:])
             finished.statistics[run : run + 1] = [_statistic(protocol, fold.labels, out_of_fold)]
             if run == 0:
                 observed = out_of_fold
             else:
-                finished.folds = {
-                    name: kept for name, kept in finished.folds.items() if name.startswith("0 ")
-                }
+                finished.folds = {k: kept for k, kept in finished.folds.items() if k.startswith("0 ")}
     return observed, np.array(finished.statistics)
 
 

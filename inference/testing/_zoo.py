@@ -76,7 +76,7 @@ class ZooHarness(Harness):
         model.check_data(like, values=False, whole=True)
         if max(like.num_steps, *(len(channel.values) for channel in like.channels.values())) > _MOST_STEPS:
             raise InputError(f"Test on at most {_MOST_STEPS} steps and words, such as tiny_layout().")
-        self._finite, own_model = False, getattr(subject, "sequence_model", None) or model
+        self._finite = False
         if isinstance(subject, PhaseKernel):
             self._finite, capacity = subject.finite, capacity or subject.capacity
             own = (move.name for move in subject.sweep if "stream" in dict(move.options))
@@ -85,7 +85,10 @@ class ZooHarness(Harness):
             subject = Move(subject)
         self._subject, self._model, self._like = subject, model, like if prior else _with_gaps(model, like)
         self._capacity, self._prior, self._of_arrays = capacity, prior, ArrayStatistics()
-        self._simulate, self._step = in_batches(self._simulate_one), in_batches(self._step_one, own_model)
+        self._simulate, self._step = (
+            in_batches(self._simulate_one),
+            in_batches(self._step_one, getattr(subject, "sequence_model", None)),
+        )
         self._meets_ends = in_batches(lambda key, learned: self._simulate_one(key, learned, False)[2] > 0)
         self._sample = cache(lambda steps: in_batches(partial(self._sample_one, steps)))
         self._redraw = in_batches(self._redraw_one)
@@ -148,13 +151,13 @@ class ZooHarness(Harness):
         return take(pairs, ~overflow)
 
     def _step_one(
-        self, model: SequenceModel, key: Array, state: ChainState, values: Values
+        self, model: SequenceModel | None, key: Array, state: ChainState, values: Values
     ) -> tuple[ChainState, Events]:
         subject, data = self._subject, self._whole(values)
         if isinstance(subject, PhaseKernel):
-            state, stages, _ = sweep(typed(key), model, state, data, subject.sweep)
+            state, stages, _ = sweep(typed(key), model or self._model, state, data, subject.sweep)
             return state, _events(stages)
-        state, info = subject(typed(key), model, state, data)
+        state, info = subject(typed(key), self._model, state, data)
         return state, _events({subject.name: info})
 
     def _sample_one(

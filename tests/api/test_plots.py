@@ -137,7 +137,7 @@ def test_simulated_phases_follow_the_enumerated_paths(anchored):
     data = Sequences.from_arrays(words=np.zeros((count, 4), int))
     process = MarkovPhases(3, anchor_ends=anchored).bind(data)
     drawn = process.simulate_phases(jax.random.key(0), {"log_transitions": jax.numpy.log(table)}, data)
-    seen = np.bincount(drawn.reshape(count, 4) @ [27, 9, 3, 1], minlength=81)
+    seen = np.bincount(np.reshape(np.asarray(drawn), (count, 4)) @ [27, 9, 3, 1], minlength=81)
     assert not seen[exact == 0].any()
     assert stats.chisquare(seen[exact > 0], count * exact[exact > 0] / exact.sum()).pvalue > 1e-3
 

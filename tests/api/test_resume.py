@@ -85,6 +85,7 @@ def require_same_draws(ours, theirs):
     assert_frame_equal(ours.steps, theirs.steps)
 
 
+@pytest.mark.slow
 def test_ctrl_c_then_kill_then_a_full_disk_then_an_extension():
     endless = *PHASES, "--sweeps", 100_000
     with process(*endless) as child:

@@ -28,7 +28,9 @@ def with_allocator(name):
     return partial(split_merge, allocators=[name], rounds=3)
 
 
-@pytest.mark.parametrize("allocator", ["fitted", "random", "sequential"])
+@pytest.mark.parametrize(
+    "allocator", ["fitted", "random", pytest.param("sequential", marks=pytest.mark.slow)]
+)
 def test_split_merge(allocator):
     verdict(with_allocator(allocator)).check("components")
 

@@ -78,7 +78,9 @@ def of_hyperparameters(emissions="gaussian"):
     )
 
 
-@pytest.mark.parametrize("emissions", ["gaussian", pytest.param("diagonal", marks=long)])
+@pytest.mark.parametrize(
+    "emissions", [pytest.param("gaussian", marks=slow), pytest.param("diagonal", marks=long)]
+)
 def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
     of_hyperparameters(emissions).check("mean_precision", "state_stickiness", "centres")
 

@@ -45,6 +45,7 @@ def verdict(kernel, data, size=4000, repeats=3, test=invariance_test, subject=No
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_blocked_gibbs_with_two_groups_of_people():
     data = tiny_layout(2, 3, groups=True)
     model = small_model(data, learn=priors_around_settings(*CONCENTRATIONS), state_stickiness=[2.0, 0.0])
