@@ -85,8 +85,8 @@ class PhaseHMM(SequenceModel):
                 raise InputError(
                     f"{name} is not a setting of phases that are {'' if ordered else 'not '}ordered."
                 )
-        for channel, own in (("gaze", _OF_STATES), ("words", (*CONCENTRATIONS, "keywords"))):
-            for name, value in ({} if data.has(channel) else _only(settings, *own)).items():
+        for channel, names in (("gaze", _OF_STATES), ("words", (*CONCENTRATIONS, "keywords"))):
+            for name, value in ({} if data.has(channel) else _only(settings, *names)).items():
                 if name in ("num_states", "keywords") and value:
                     raise InputError(f"These data have no {channel}, so leave out {name}.")
                 if (

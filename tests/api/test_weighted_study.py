@@ -203,7 +203,7 @@ def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ign
         cohort = enrolment.cohort(scanpaths)
         design, row_data = FoldPlan.of(cohort, settings, seed), RowData.of(cohort, scanpaths)
         for at, one in enumerate([design, replace(design, shuffler=free)]):
-            # A finished that has every fold's predictions leaves only the test to do.
+            # Work that has every fold's predictions leaves only the test to do.
             finished = FinishedWork(folds={f"0 {number}": {} for number in range(3)})
             WeightedRun(cohort, row_data, one, settings, finished).run(lambda _: None)
             claims[at] += np.mean(np.array(finished.statistics) >= finished.statistics[0]) <= 0.05
