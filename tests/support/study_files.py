@@ -11,7 +11,7 @@ from support import exports
 def _asc(fixations):
     lines = ["** CONVERTED FROM p.edf using edfapi 4.2", "MSG\t0 DISPLAY_COORDS 0 0 1919 1079"]
     lines += [
-        f"MSG\t0 TRIALID {fixations['trial'][0]}",
+        "MSG\t0 TRIALID 1",
         f"MSG\t0 !V IMGLOAD FILL {fixations['stimulus'][0]}.png",
     ]
     lines += ["START\t0 \tRIGHT\tEVENTS", "EVENTS\tGAZE\tRIGHT\tRATE\t1000.00"]
@@ -31,7 +31,7 @@ def write_study(folder, saved_runs):
             exports.put(folder / gaze / f"{name}.asc", _asc(own))
             exports.put(folder / speech / f"{name}.TextGrid", exports.textgrid(tier))
     trials = fixations.select(
-        pl.format("{}_{}", "participant", "trial").alias("participant"), "trial", "stimulus"
+        pl.format("{}_{}", "participant", "trial").alias("participant"), pl.lit(1).alias("trial"), "stimulus"
     )
     trials = trials.unique(maintain_order=True)
     trials.with_columns(
