@@ -115,9 +115,9 @@ class Observed(AbstractStream):
     def log_evidence(
         self, parameters: _Values, data: Sequences, new: bool = False
     ) -> Float[Array, "steps phases"]:
-        score = jax.vmap(jax.vmap(self.family.log_density, (0, None)), (None, 0))
+        score = jax.vmap(jax.vmap(self.family.log_density, (None, 0)), (0, None))
         rows = emissions.rows(self.family, data.channels[self.name], data)
-        return self.by_step(score(self._components(parameters), rows), data)
+        return self.by_step(score(self._components(parameters), rows).T, data)
 
     def simulate_channel(
         self, key: PRNGKeyArray, parameters: _Values, labels: Labels, data: Sequences, known: int = 0
