@@ -27,6 +27,7 @@ from gazezoo.models import (
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._model.sites import kept_variables
 from gazezoo.models.toolkit.metropolis import MoveInfo, WarmUp, choose
+from gazezoo.models.toolkit.random import keys_at
 
 # NumPyro shows a kernel's `postprocess_fn` the sample field alone, so the flags travel in it.
 _TROUBLE = "_trouble"
@@ -68,8 +69,7 @@ class KernelState(NamedTuple):
 def _sites(
     model: SequenceModel, chain: ChainState, data: Sequences, overflow: Overflow, failure: Failure
 ) -> dict[str, Any]:
-    log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
-    sites = {"log_density": log_density, **model.count_in_use(chain, data), **chain.concentrations}
+    sites = model.count_in_use(chain, data) | chain.concentrations
     for part in model.parts.values():
         sites |= {} if part.levels() else kept_variables(part, chain)
     return sites | {_TROUBLE: (overflow, failure)}
@@ -103,7 +103,7 @@ def begin(
 def _opening(
     key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""], lenient_sweeps: Int[Array, ""]
 ) -> tuple[PRNGKeyArray, PRNGKeyArray, WarmUp]:
-    now, later = jax.random.split(key)
+    now, later = keys_at(key, jnp.zeros(2, int), jnp.arange(2))
     leniency = jnp.where(done < lenient_sweeps, 1 - done / lenient_sweeps, 0)
     return now, later, WarmUp(done < held_sweeps, leniency)
 
@@ -133,8 +133,9 @@ def _closing(
     first = Failure(done, failed.argmax().astype(jnp.int32))
     failure = choose((state.failure.block < 0) & failed.any(), first, state.failure)
     counted = [name for name in state.proposed if name in stages]
+    log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
     return state._replace(
-        z=_sites(model, chain, data, overflow, failure),
+        z=_sites(model, chain, data, overflow, failure) | {"log_density": log_density},
         overflow=overflow,
         failure=failure,
         proposed=state.proposed | {name: state.proposed[name] + stages[name].proposed for name in counted},

@@ -1,6 +1,8 @@
 """The Gibbs move, and the update of the concentrations. Each part draws from its own conditionals."""
 
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 from gazezoo.models import ChainState, Draw, Labels, LabelStep, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
+from gazezoo.models.toolkit.numerics import any_of
 from gazezoo.models.toolkit.random import subkey
 
 GIBBS_STAGES = "parameters", "phases", "labels"
@@ -51,7 +54,7 @@ def gibbs(
     """
     parameters, blank = _draw_parameters(subkey(key, "parameters"), model, state, data, steps), MoveInfo.of()
     of_parameters = blank._replace(
-        failed=jnp.stack([jnp.isnan(x).any() for x in jax.tree.leaves(parameters)]).any()
+        failed=reduce(or_, (any_of(jnp.isnan(x)) for x in jax.tree.leaves(parameters)))
     )
     given = [
         (x, LabelStep(x.own_key(key), parameters.parts[x.name], x.own_labels(state.labels), slice_cap))

@@ -16,7 +16,7 @@ from gazezoo.models import Channel, Sequences, States
 from gazezoo.models.toolkit.emissions import segment_statistics
 from gazezoo.models.toolkit.metropolis import choose
 from gazezoo.models.toolkit.numerics import log_beta
-from gazezoo.models.toolkit.paths import NodeChain
+from gazezoo.models.toolkit.paths import NodeChain, sample_paths
 from gazezoo.models.toolkit.random import subkey, uniform
 
 _ROUNDS, _BLIND_SHARE = 8, 0.2
@@ -105,7 +105,8 @@ def allocate(
         of_blind = jnp.zeros_like(evidence), jnp.broadcast_to(blind, within.shape), blind[0]
         is_blind = (number == _ROUNDS) & (chances[3] < _BLIND_SHARE)
         sides, evidence = chain(*choose(is_blind, of_blind, (*fitted, jnp.zeros(2))))
-        return member & (sides.draw_nodes(subkey(key, number), line, evidence) == 1), fitted
+        drawn = sample_paths(subkey(key, number), line, evidence, *sides[:2], is_dense=True)
+        return member & (drawn == 1), fitted
 
     unset = jnp.zeros((line.size, 2)), jnp.zeros((num_regimes, 3, 2))
     first = jnp.where(

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy.special import betaln
+from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Channel, Topics
@@ -43,9 +43,8 @@ class TopicDivision(NamedTuple):
 def _log_share_prior(concentration: ArrayLike) -> Float[Array, " shares"]:
     """Return a Beta distribution on the grid, whose tails go to the two ends."""
     inner = _SHARES[1:-1]
-    weights = _GRID_STEP * jnp.exp(
-        concentration * np.log(inner * (1 - inner)) - betaln(concentration, concentration)
-    )
+    of_both, of_each = gammaln(jnp.array([2, 1]) * concentration)
+    weights = _GRID_STEP * jnp.exp(concentration * np.log(inner * (1 - inner)) + of_both - 2 * of_each)
     end = jnp.maximum((1 - weights.sum()) / 2, _LEAST_END_WEIGHT)[None]
     return jnp.log(jnp.concatenate([end, weights, end]))
 

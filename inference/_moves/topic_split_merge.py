@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.special import betaln
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._moves.topic_allocator import TopicDivision, allocate
@@ -19,7 +18,7 @@ from gazezoo.models.toolkit.metropolis import (
     repeat,
     require_infinite,
 )
-from gazezoo.models.toolkit.numerics import log_rise, log_rise_change, logsumexp
+from gazezoo.models.toolkit.numerics import log_beta, log_rise, log_rise_change, logsumexp
 from gazezoo.models.toolkit.random import subkey, uniform
 
 
@@ -102,7 +101,7 @@ def _weighted(counts: Array, log_shares: Array) -> Array:
 def _log_weights_ratio(topics: Topics, sides: _Sides, weights: _Weights) -> Float[Array, ""]:
     """Return the shares' log prior with its Jacobian, against their proposal."""
     overall, by_phase = _tables(topics, sides, weights)
-    ratio = jnp.log(topics.topic_concentration) + betaln(*overall) - _weighted(overall, weights.shares)
+    ratio = jnp.log(topics.topic_concentration) + log_beta(*overall) - _weighted(overall, weights.shares)
     if not topics.has_both_levels:
         return ratio
     log_shape = jnp.log(topics.phase_topic_concentration) + weights.total

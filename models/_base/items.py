@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from gazezoo.models.toolkit.numerics import count, segment_sum
+from gazezoo.models.toolkit.numerics import any_of, count, segment_sum
 
 _Tree = TypeVar("_Tree")
 
@@ -49,7 +49,7 @@ class Items(eqx.Module):
         return self.total(self.only_real(values, 0).sum())
 
     def any(self, flags: Bool[Array, " n"]) -> Bool[Array, ""]:
-        return self.total(self.only_real(flags, False).any().astype(jnp.int32)) > 0
+        return self.total(any_of(self.only_real(flags, False)).astype(jnp.int32)) > 0
 
     def segment_sum(self, values: Shaped[Array, "n ..."], segment: Int[Array, " n"], size: int) -> Array:
         return self.total(segment_sum(values, self.only_real(segment, size), size))

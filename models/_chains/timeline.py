@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from gazezoo.models.toolkit.numerics import gather
 from gazezoo.models.toolkit.random import uniform_at
 
 
@@ -60,7 +61,7 @@ class Timeline(eqx.Module):
     @property
     def is_scanned(self) -> Bool[Array, " steps"]:
         """False for a device's padding, which is in no lane."""
-        return self.lanes.ravel()[self.cell] == jnp.arange(self.size)
+        return gather(self.lanes.ravel(), self.cell) == jnp.arange(self.size)
 
     def source_row(self, labels: Int[Array, " steps"]) -> Int[Array, " steps"]:
         """The row of a transition matrix that each step leaves: 0 is the start, k + 1 is label k."""
@@ -76,7 +77,7 @@ class Timeline(eqx.Module):
         """`lax.scan` along every lane at once. Inputs are by step, and outputs by cell."""
 
         def every_lane(carry: Array, steps: Int[Array, " lanes"]) -> tuple[Array, Any]:
-            return jax.vmap(step)(carry, jax.tree.map(lambda x: x[steps], inputs))
+            return jax.vmap(step)(carry, jax.tree.map(lambda x: gather(x, steps), inputs))
 
         lanes = jnp.broadcast_to(carry, (self.lanes.shape[1], *carry.shape))
         _, outputs = lax.scan(every_lane, lanes, self.lanes, reverse=reverse)
@@ -90,7 +91,7 @@ class Timeline(eqx.Module):
         reverse: bool = False,
     ) -> Array:
         """`scan_cells`, with its output by step."""
-        return jnp.asarray(self.scan_cells(step, carry, inputs, reverse)[self.cell])
+        return gather(self.scan_cells(step, carry, inputs, reverse), self.cell)
 
     def uniform(self, key: PRNGKeyArray) -> Float[Array, " steps"]:
         return uniform_at(key, self.sequence, self.position)

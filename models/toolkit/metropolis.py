@@ -100,12 +100,19 @@ def repeat(
 ) -> tuple[_Tree, MoveInfo]:
     """Return the result of so many attempts, each under a key of its own, and their total."""
 
-    def once(now: _Tree, index: Array) -> tuple[_Tree, MoveInfo]:
+    @jax.jit
+    def once(index: Array, now: _Tree) -> tuple[_Tree, MoveInfo]:
         moved, info = attempt(subkey(key, index), now)
         return moved, info._replace(draw=None)
 
-    end, each = lax.scan(once, start, jnp.arange(require_count("attempts", attempts, 0)))
-    return end, jax.tree.map(lambda x: x.any() if x.dtype == bool else x.sum(dtype=jnp.int32), each)
+    def add(index: Array, carry: tuple[_Tree, MoveInfo]) -> tuple[_Tree, MoveInfo]:
+        moved, info = once(index, carry[0])
+        return moved, jax.tree.map(jnp.add, carry[1], info)
+
+    none = jax.tree.map(jnp.zeros_like, once.eval_shape(jnp.int32(0), start)[1])
+    end = jnp.int32(require_count("attempts", attempts, 0))
+    result: tuple[_Tree, MoveInfo] = lax.fori_loop(jnp.int32(0), end, add, (start, none))
+    return result
 
 
 def propose_split_or_merge(

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 from gazezoo.models._base.compile import traced_once
 
@@ -21,6 +21,17 @@ def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..
     empty = jnp.isneginf(top)
     total = jnp.exp(x - jnp.where(empty, 0, top)).sum(axis, keepdims=True)
     return jnp.squeeze(top + jnp.log(jnp.where(empty, 1, total)), axis)
+
+
+def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
+    """Return `flags.any()`. XLA compiles a plain reduction as a tree of kernels, and one of a pair as one."""
+    pair = lax.reduce((flags, ~flags), (False, False), lambda a, b: (a[0] | b[0], a[1] | b[1]), range(flags.ndim))
+    return jnp.asarray(pair[0])
+
+
+def gather(values: Shaped[Array, "n ..."], index: Int[Array, "..."]) -> Shaped[Array, "..."]:
+    """Return `values[index]` for indices within bounds, without the kernel that would wrap negative ones."""
+    return jnp.asarray(values).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _shift(x: Float[Array, "..."]) -> int:
@@ -37,8 +48,8 @@ def _stirling_series(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 @traced_once
 def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """lgamma(x) less Stirling's approximation, (x - 1/2) log x - x + log(2 pi)/2."""
-    rungs = jnp.arange(_shift(x), dtype=x.dtype).reshape(-1, *[1] * x.ndim) + x
-    return _stirling_series(x + len(rungs)) + ((rungs + 0.5) * jnp.log1p(1 / rungs) - 1).sum(0)
+    rungs = (x + rung for rung in range(_shift(x)))
+    return sum(((rung + 0.5) * jnp.log1p(1 / rung) - 1 for rung in rungs), _stirling_series(x + _shift(x)))
 
 
 @traced_once
@@ -48,17 +59,16 @@ def log_gamma_ratio(x: ArrayLike, step: ArrayLike) -> Float[Array, "..."]:
     low = x + _shift(x)
     # The recurrence's factors, less 1. The first stays apart, because it alone can be near overflow.
     excess = reduce(lambda a, b: a + b + a * b, (step / (x + rung) for rung in range(1, _shift(x))))
-    of_stirling, of_first, of_rest = jnp.log1p(jnp.stack([step / low, step / x, excess]))
+    of_stirling, of_first, of_rest = map(jnp.log1p, (step / low, step / x, excess))
     stirling = (low - 0.5) * of_stirling + step * (jnp.log(low + step) - 1)
     result: Array = stirling + (_stirling_series(low + step) - _stirling_series(low)) - (of_first + of_rest)
     return result
 
 
-def log_beta(a: Int[Array, "*shape"], b: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """lgamma(a) + lgamma(b) - lgamma(a + b), for counts from 1."""
+def log_beta(a: Real[Array, "*shape"], b: Real[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """lgamma(a) + lgamma(b) - lgamma(a + b), for numbers from 1."""
     small, large = jnp.minimum(a, b), jnp.maximum(a, b)
-    parts = log_gamma_ratio(jnp.stack([jnp.ones_like(small), large]), jnp.stack([small - 1, small]))
-    return parts[0] - parts[1]
+    return log_gamma_ratio(1, small - 1) - log_gamma_ratio(large, small)
 
 
 @traced_once
@@ -76,9 +86,12 @@ def log_rise_change(
     old_x, new_x, old_m, new_m = jnp.broadcast_arrays(
         jnp.exp(old_log_x), jnp.exp(new_log_x), jnp.maximum(old_n, 1), jnp.maximum(new_n, 1)
     )
-    lowest = jnp.stack([jnp.minimum(old_x + old_m, new_x + new_m), jnp.minimum(old_x, new_x) + 1])
-    step = jnp.stack([(new_x - old_x) + (new_m - old_m), new_x - old_x])
-    top, bottom = jnp.sign(step) * log_gamma_ratio(lowest, jnp.abs(step))
+
+    def change(old: Array, new: Array, step: Array) -> Array:
+        return jnp.sign(step) * log_gamma_ratio(jnp.minimum(old, new), jnp.abs(step))
+
+    top = change(old_x + old_m, new_x + new_m, (new_x - old_x) + (new_m - old_m))
+    bottom = change(old_x + 1, new_x + 1, new_x - old_x)
     first_factors = jnp.where(new_n > 0, new_log_x, 0) - jnp.where(old_n > 0, old_log_x, 0)
     return jnp.add(first_factors, top - bottom)
 

@@ -19,7 +19,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from gazezoo.models._chains.lane_scan import scan_lanes
 from gazezoo.models._chains.messages import at_start, filter_forward, sample_in_logs, with_start
 from gazezoo.models._chains.timeline import Timeline
-from gazezoo.models.toolkit.numerics import logsumexp
+from gazezoo.models.toolkit.numerics import any_of, gather, logsumexp
 from gazezoo.models.toolkit.random import invert_cdf, subkey
 from gazezoo.models.toolkit.slices import Evidence, Slice
 
@@ -105,13 +105,15 @@ def sample_paths(
     regime: Int[Array, " steps"] | None = None,
     cut: Slice | None = None,
     in_spans: bool | None = None,
+    is_dense: bool = False,
 ) -> Int[Array, " steps"]:
     """Draw every sequence's path from its posterior.
 
     Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
     it, and its slice applies to that matrix. `in_spans` scans over time in parallel, which by
     default is done for a few long sequences on an accelerator. A step whose greatest evidence is not
-    finite gets the label -1.
+    finite gets the label -1. A chain `is_dense` if every transition is far above the floor, and then
+    needs no test.
     """
     size = log_transitions.shape[-1]
     log_transitions = log_transitions.reshape(-1, size + 1, size)
@@ -123,7 +125,7 @@ def sample_paths(
         reachable = entries.max((0, 1)) >= cut.log_height.min()
 
     def in_lanes(values: Array) -> Array:
-        return jnp.moveaxis(values.at[timeline.lanes].get(mode="promise_in_bounds"), 1, -1)
+        return jnp.moveaxis(gather(values, timeline.lanes), 1, -1)
 
     def relative(scores: Float[Array, "*time k lanes"]) -> Array:
         scores = scores if reachable is None else jnp.where(reachable[:, None], scores, -jnp.inf)
@@ -143,7 +145,9 @@ def sample_paths(
     laid = jax.tree.map(in_lanes, evidence.inputs)
     forward = relative(laid) if is_stored else laid, jax.tree.map(in_lanes, into)
     backward = jax.tree.map(in_lanes, (uniform, jax.tree.map(lambda x: jnp.roll(x, -1), into)))
-    paths = scan_lanes(proposal, size, forward, backward, in_spans).ravel()[timeline.cell]
+    paths = gather(scan_lanes(proposal, size, forward, backward, in_spans).ravel(), timeline.cell)
+    if is_dense:
+        return paths
     broken, paths = paths < 0, jnp.maximum(paths, 0)
 
     weights = proposal.weigh(proposal.table[timeline.source_row(paths), paths, regime], into)
@@ -164,7 +168,7 @@ def sample_paths(
         return jnp.where(redrawn, exact, paths), jnp.zeros_like(spoilt)
 
     # A loop and not a branch, which `vmap` would always take.
-    drawn: Array = lax.while_loop(lambda carry: carry[1].any(), again, (paths, spoilt))[0]
+    drawn: Array = lax.while_loop(lambda carry: any_of(carry[1]), again, (paths, spoilt))[0]
     return jnp.where(broken, -1, drawn)
 
 

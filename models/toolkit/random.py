@@ -18,6 +18,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 
 from gazezoo.models._base.compile import traced_once
+from gazezoo.models.toolkit.numerics import any_of
 
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 ChainKeys = Key[Array, "*chains"] | UInt32[Array, "*chains 2"]
@@ -102,21 +103,26 @@ def _to_normal(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 2**0.5 * lax.erf_inv(jnp.maximum(signed, np.finfo(signed.dtype).epsneg - 1))
 
 
+def _once(draws: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Return them behind a barrier. XLA would else compile the hash into every kernel that reads them."""
+    return jnp.asarray(lax.optimization_barrier(draws))
+
+
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
     """Uniform draws strictly between 0 and 1."""
-    return _to_uniform(_bits(key, shape)[0])
+    return _once(_to_uniform(_bits(key, shape)[0]))
 
 
 def uniform_at(
     key: PRNGKeyArray, sequence: Int[Array, "*shape"], position: Int[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
     """One uniform draw for each (sequence, position)."""
-    return _to_uniform(_bits_at(key, sequence, position)[0])
+    return _once(_to_uniform(_bits_at(key, sequence, position)[0]))
 
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
     """Standard normal draws."""
-    return _to_normal(_bits(key, shape)[0])
+    return _once(_to_normal(_bits(key, shape)[0]))
 
 
 @traced_once
@@ -144,8 +150,8 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*batch"]) -> Float[Array, 
         return carry[0] + 1, best(carry), jnp.where(rejected, jnp.inf, log_cube)
 
     start = jnp.int32(0), jnp.full_like(d, jnp.inf), jnp.full_like(d, jnp.inf)
-    log_cube = best(lax.while_loop(lambda carry: jnp.isposinf(best(carry)).any(), try_again, start))
-    log_boost = jnp.log(uniform(subkey(key, "boost"), shape.shape))
+    log_cube = best(lax.while_loop(lambda carry: any_of(jnp.isposinf(best(carry))), try_again, start))
+    log_boost = jnp.log(_to_uniform(_bits(subkey(key, "boost"), shape.shape)[0]))
     return jnp.log(d) + log_cube + log_boost / jnp.maximum(shape, SMALLEST_SHAPE)
 
 
