@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
-from gazezoo._public.any_fit import Fit
 from gazezoo._public.expertise_study import ExpertiseStudy
-from gazezoo._public.phase_fit import PhaseFit
+from gazezoo._public.result import Fit
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models import InputError, SequenceModel
 
 
 def load(folder: str | os.PathLike[str], *, model: SequenceModel | None = None) -> Any:
-    """Open a saved run, as a `Fit`, a `PhaseFit` or an `ExpertiseStudy`.
+    """Open a saved run, as a `Fit` or an `ExpertiseStudy`.
 
     Only its `model.zip` is read. That file holds no pickle, so opening it runs no code. So if
     `gazezoo.fit` was given a model with classes or functions of your own, give that `model` here too.
@@ -30,7 +29,7 @@ def load(folder: str | os.PathLike[str], *, model: SequenceModel | None = None) 
         raise InputError(f"There is no saved run in {folder}: it has no {MODEL}.")
     builders: dict[str, Callable[[dict[str, Any]], Any]] = {
         "fit": partial(Fit._unpack, model=model),
-        "phases": PhaseFit._unpack,
+        "phases": Fit._unpack,
         "expertise": ExpertiseStudy._unpack,
     }
     return read_archive(path, builders if model is None else {"fit": builders["fit"]})

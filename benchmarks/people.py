@@ -14,8 +14,8 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 import gazezoo
-from gazezoo._people.choice import DISTINCT, choose
-from gazezoo._people.population import fit_groups
+from gazezoo._analyses.strategies.choice import DISTINCT, choose
+from gazezoo._analyses.strategies.population import fit_groups
 from gazezoo.features import read_labels
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -17,7 +17,7 @@ Plain = dict[str, Any]
 # Each setting that is newer than format 1, with the value that gives the behaviour from before it
 # existed. That need not be its default. A setting whose default changes is entered with the old default.
 FORMER_SETTINGS: dict[str, Plain] = {
-    "phases": {"consensus": False, "num_starts": 1, "sampler": "sms"},  # arguments of `fit_phases` itself
+    "phases": {"consensus": False, "num_starts": 1, "sampler": "sms"},  # arguments of `fit_phases` and `fit`
     "model": {},
     "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
     "start": {"topics_by": "random"},
@@ -36,7 +36,7 @@ _OF_THE_KERNEL = {
 }
 # For each kind of run, where its content records each group of settings.
 _PLACES: dict[str, dict[str, tuple[str, ...]]] = {
-    "fit": _OF_THE_KERNEL,
+    "fit": {"phases": ("identity",), **_OF_THE_KERNEL},
     "phases": {"phases": ("identity", "settings"), "model": ("identity", "model"), **_OF_THE_KERNEL},
     "expertise": {"expertise": ("identity", "settings")},
 }
@@ -99,6 +99,8 @@ def migrate(kind: str, version: int, content: Plain) -> None:
         for place in places:
             for name, value in FORMER_SETTINGS[group].items():
                 _settings_at(content, place).setdefault(name, deepcopy(value))
+    for name in ("num_warmup", "num_draws") if kind != "expertise" else ():  # A resumed run may raise them.
+        content.get("identity", {}).pop(name, None)
     if kind == "expertise" and "findings" in content and content["settings"]["protocol"] != "paper":
         for findings in (content["findings"], *content["conditions"].values()):
             findings["distributions"] = findings["distributions"].drop("p_pooled", strict=False)

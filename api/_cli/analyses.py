@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._analyses.compare.comparison import check_comparison, compare_groups
+from gazezoo._analyses.gaze_lead.lead import GazeLead, find_gaze_lead
+from gazezoo._analyses.strategies.strategies import check_strategies, find_strategies
 from gazezoo._archive import read_archive
 from gazezoo._outputs import refuse_inputs
-from gazezoo._people.comparison import check_comparison, compare_groups
-from gazezoo._people.strategies import check_strategies, find_strategies
 from gazezoo._prediction.evaluate import predict_labels
 from gazezoo._prediction.request import check_request
-from gazezoo._public.phase_fit import PhaseFit
+from gazezoo._public.result import Fit
 from gazezoo._run_folder import MODEL, files_of_run
-from gazezoo._speech.lead import GazeLead, find_gaze_lead
 from gazezoo.features._groups import group_trials, name_trials
 from gazezoo.features._study import Study, encode, tables_of
 from gazezoo.features._write import table_as_bytes
@@ -90,8 +90,8 @@ class Analyses:
         if self.strategies:
             check_strategies(tables_of(data), self.num_strategies)
 
-    def of_fit(self, fit: PhaseFit) -> dict[str, Any]:
-        """Arguments of `PhaseFit.save`."""
+    def of_fit(self, fit: Fit) -> dict[str, Any]:
+        """Arguments of `Fit.save`."""
         found: dict[str, Any] = {}
         if self.compare:
             found["comparison"] = compare_groups(fit, self.labels, self.compare, **self.of_comparison)
@@ -133,7 +133,7 @@ def write_overview(out: Path, name: str, table: pl.DataFrame | None, inputs: lis
     files_of_run(out).write(files)
 
 
-def regions_by_stimulus(fits: dict[str | None, PhaseFit]) -> pl.DataFrame | None:
+def regions_by_stimulus(fits: dict[str | None, Fit]) -> pl.DataFrame | None:
     """One table of areas for all, if each stimulus belongs to one of the fits and they all have regions."""
     shown = {value: fit.trials.select("stimulus").unique(maintain_order=True) for value, fit in fits.items()}
     every = pl.concat(shown.values())["stimulus"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gazezoo._fit import storage
+from gazezoo._fit.alignment import SlotMap
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
@@ -15,13 +16,18 @@ from gazezoo.models import SequenceModel, Sequences
 _PLAIN = "summary", "settings", "seed"
 
 
-def pack_fit(fit: FitResult, kind: str, model: Any) -> storage.Plain:
-    """`model` is the model as plain values. A phase study stores even bare arrays as tables."""
+def has_tables(fit: FitResult) -> bool:
+    """Return whether its data are stored as tables, as even a phase study's bare arrays are."""
+    return fit.is_study or (isinstance(fit.data, Study) and fit.data._tables is not None)
+
+
+def pack_fit(fit: FitResult, model: Any) -> storage.Plain:
+    """`model` is the model as plain values."""
     data: storage.Plain = {
         "sequences": {name: getattr(fit.data, name) for name in ("lengths", "context", "group")}
     }
     channels = fit.data.channels
-    if kind == "phases" or (isinstance(fit.data, Study) and fit.data._tables is not None):
+    if has_tables(fit):
         encoding, gaze = storage.pack_encoding(encoding_of(fit.data)), fit.data.channel("gaze")
         data = {
             "data": storage.pack_tables(fit._tables),
@@ -36,7 +42,7 @@ def pack_fit(fit: FitResult, kind: str, model: Any) -> storage.Plain:
         **data,
         "channels": {name: storage.pack_channel(one) for name, one in channels.items()},
         "tables": {name: getattr(fit, name) for name in FitTables._fields},
-        "representative_draw": fit._chosen,
+        "maps": {kind: own._asdict() for kind, own in fit._alignment.maps.items()},
         **{name: getattr(fit, name) for name in _PLAIN},
     }
 
@@ -63,6 +69,6 @@ def unpack_fit(plain: storage.Plain, model_for: Callable[[Sequences], SequenceMo
         "data": train,
         "_run": storage.unpack_run(plain["progress"], model),
         "_tables": whole,
-        "_chosen": plain["representative_draw"],
+        "_maps": {kind: SlotMap(**own) for kind, own in plain.get("maps", {}).items()} or None,
         "_identity": plain["identity"],
     }

@@ -9,6 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from gazezoo._fit.origin import choose_origin
+from gazezoo.features._read.account import accounting
+from gazezoo.features._read.options import Options
+from gazezoo.features._read.source import find_sources
+from gazezoo.features._read.table import Field
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
 from gazezoo.models import HDPTopics, InputError, SequenceModel, Sequences
 from gazezoo.models._base.frames import as_array, matched_arrays, names_of, places_of
@@ -163,9 +167,52 @@ def as_sequences(
     """
     if isinstance(data, Sequences):
         return data if like is None else _on_the_terms_of(like, data)
-    found = _of_any(data, model, like, settings or {})
+    return _of_no_group(_of_any(data, model, like, settings or {}), like)
+
+
+def _of_no_group(found: Sequences, like: Sequences | None) -> Sequences:
     if like is not None and like.num_groups > 1:
         found = replace(found, group=jnp.full_like(found.group, -1))
     if like is not None and like.num_contexts > 1:
         found = replace(found, context=jnp.full_like(found.context, -1))
     return found
+
+
+def of_table(path: str, like: Sequences) -> Sequences:
+    """Return a file's rows as the steps of data like these. A column `sequence` may say whose each is.
+
+    A channel is found by the names of its features. Without any, one feature has the channel's name, and
+    several are numbered, as in left_1. The gaze alone may also be all the columns, in their order.
+    """
+    with accounting(None) as account:
+        source, *others = find_sources(path, Options(), account)
+    fields, given = {}, [name for name in source.table.columns if name != "sequence"]
+    numbers = {name: one for name, one in like.channels.items() if one.phrase is None}
+    if others or not numbers:
+        raise InputError("--data takes one table, for a fit to numbers. Give transcripts with --words.")
+    for name, channel in numbers.items():
+        size = channel.values.shape[1]
+        fields[name] = list(channel.names) or (
+            [name] if size == 1 else [f"{name}_{n + 1}" for n in range(size)]
+        )
+        if (
+            list(numbers) == ["gaze"]
+            and not channel.names
+            and len(given) == size
+            and fields[name] != sorted(given)
+        ):
+            fields[name] = given
+        if missing := [column for column in fields[name] if column not in given]:
+            raise InputError(
+                f"{source} lacks the fit's {', '.join(missing)}. Its columns are {', '.join(given)}."
+            )
+    wanted = {column: Field(column, "number") for own in fields.values() for column in own}
+    rows = source.table.read(wanted | {"sequence": Field(source.table.find("sequence"), "text")})
+    rows = rows if "sequence" in rows else rows.with_columns(sequence=1)
+    if rows.is_empty() or rows["sequence"].rle_id().n_unique() != rows["sequence"].n_unique():
+        raise InputError(f"{source} needs a row for each step, with the rows of each sequence together.")
+    each = rows.partition_by("sequence", maintain_order=True)
+    columns = {name: [own.select(names).to_numpy() for own in each] for name, names in fields.items()}
+    return _of_no_group(
+        Sequences.from_arrays(columns.pop("gaze", None), columns=columns, allow_missing=True), like
+    )

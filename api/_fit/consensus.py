@@ -4,26 +4,27 @@ It minimises a bound on the mean variation of information from the draws (Wade a
 """
 
 import itertools
-from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import csr_array
 
-from gazezoo._fit.labelling import number_by_size
-from gazezoo._fit.representative import adjusted_rand
+from gazezoo._fit.draws import tally
 
 RELIABLE, SURE = 0.5, 0.8
-_DRAWS_A_CHAIN, _MOST_HALVINGS, _MOST_COMPARED = 10, 3, 100_000
+_MOST_HALVINGS, _MOST_COMPARED = 3, 100_000
 _ROUNDS, _SETTLED, _FEWEST_STEPS = 12, 0.002, 10
-_Item = TypeVar("_Item")
 Draws = Int[np.ndarray, "draws n"]
 
 
-def spaced(draws: Sequence[_Item]) -> list[_Item]:
-    """Those of a chain that count towards a consensus."""
-    return [draws[at] for at in np.unique(np.linspace(0, len(draws) - 1, _DRAWS_A_CHAIN).round().astype(int))]
+def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
+    """Return scikit-learn's index, without its checks and sparse tables, which would take most of the time."""
+    table = tally((int(first.max()) + 1, int(second.max()) + 1), first, second)
+    both, rows, columns, total = (
+        int((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())
+    )
+    most = (rows + columns) * total - 2 * rows * columns
+    return 2 * (both * total - rows * columns) / most if most else 1.0
 
 
 def _one_hot(draws: Draws, size: int) -> csr_array:
@@ -37,9 +38,8 @@ class Overlap:
     """How many steps each slot of each draw shares with each label of a consensus. Labels count from 0."""
 
     def __init__(self, draws: Draws, labels: Int[np.ndarray, " n"]) -> None:
-        shape = draws.max() + 1, labels.max() + 1
-        cells = (np.bincount(draw * shape[1] + labels, minlength=shape[0] * shape[1]) for draw in draws)
-        self.counts: Int[np.ndarray, "draws slots labels"] = np.stack(list(cells)).reshape(-1, *shape)
+        shape = int(draws.max()) + 1, int(labels.max()) + 1
+        self.counts = np.stack([tally(shape, draw, labels) for draw in draws])
 
     def scores(self, draws: Draws) -> Float[np.ndarray, "n labels"]:
         """How well each label suits steps that have these slots, which may be new steps."""
@@ -47,18 +47,15 @@ class Overlap:
         shared = _one_hot(draws, slots) @ np.log(self.counts + 0.5).reshape(-1, labels)
         return np.asarray(2 / number * shared - np.log(self.counts[0].sum(0) + 0.5))
 
-    @property
-    def owners(self) -> Int[np.ndarray, "draws slots"]:
-        """The label that holds most of each slot's steps."""
-        return np.asarray(self.counts.argmax(-1))
-
     def certainty(self, draws: Draws, labels: Int[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
-        """The share of draws in which each step's slot belongs to its label."""
-        return np.asarray((np.take_along_axis(self.owners, draws, 1) == labels).mean(0))
+        """The share of draws in which most steps of each step's slot have its label."""
+        return np.asarray((np.take_along_axis(self.counts.argmax(-1), draws, 1) == labels).mean(0))
 
 
 def _by_size(labels: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
-    return np.asarray(number_by_size(labels, labels.max() + 1)[labels] - 1)
+    """Return them numbered from 0, largest first, and equal ones by first appearance."""
+    _, first, place, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    return np.asarray(np.lexsort((first, -sizes)).argsort()[place])
 
 
 def _descend(draws: Draws, labels: Int[np.ndarray, " n"]) -> tuple[float, Int[np.ndarray, " n"]]:

@@ -1,15 +1,12 @@
-"""Whether a fit can be trusted."""
+"""R-hat, and the warnings about data and draws that make a fit's scores misleading."""
 
 import warnings
 from typing import Any
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Float
+from numpyro.diagnostics import split_gelman_rubin
 
-from gazezoo._arviz import load_arviz
-from gazezoo._fit.kinds import pooled_kinds
-from gazezoo._fit.representative import Representative, adjusted_rand
-from gazezoo._fit.sampling import Run
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
 from gazezoo.inference import Draw
@@ -26,55 +23,18 @@ from gazezoo.models import (
 from gazezoo.models._base.outliers import find_outliers, without_outliers
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
-_LARGEST_REST = 1e-3
+_LARGEST_REST, _FEWEST_DRAWS = 1e-3, 4
 STUCK = 100.0
 """R-hat is capped at this. For chains that each stay at a value of their own, it is infinite."""
 
 
-def _r_hat(trace: Shaped[np.ndarray, "chains draws"]) -> float | None:
-    """Rank-normalised split R-hat, or None where the draws are too few or all equal."""
-    if len(trace) == 1:
-        trace = trace[:, trace.shape[1] % 2 :].reshape(2, -1)
-    half = trace.shape[1] // 2
-    if half < 2 or not np.ptp(trace):
-        return None
-    if not (np.ptp(trace[:, :half], 1).any() or np.ptp(trace[:, -half:], 1).any()):
-        return STUCK
+def split_r_hat(values: Float[np.ndarray, "chains draws ..."]) -> Float[np.ndarray, "..."]:
+    """Return the split R-hat of each entry. It is NaN for a constant, and for what some draws lack."""
+    if values.shape[1] < _FEWEST_DRAWS:
+        return np.full(values.shape[2:], np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
-        values = [
-            float(load_arviz().rhat(trace.astype(float), method=method)) for method in ("rank", "z_scale")
-        ]
-    # The folded half of "rank" is undefined when all values lie equally far from the median.
-    return min(values[0] if values[0] < 1e6 else values[1], STUCK)
-
-
-def convergence(
-    model: SequenceModel, run: Run, chains: list[list[Draw]], choice: Representative
-) -> dict[str, Any]:
-    r_hat = {name: _r_hat(trace[:, run.num_warmup :]) for name, trace in run.traces.items()}
-    labels, best = [draws[at].labels for draws, at in zip(chains, choice.draws, strict=True)], choice.chain
-    others = labels[:best] + labels[best + 1 :]
-
-    def agreement(name: str) -> float | None:
-        if not others or name not in labels[best]:
-            return None
-        return float(
-            np.mean([adjusted_rand(*map(np.asarray, (labels[best][name], x[name]))) for x in others])
-        )
-
-    proposed, accepted = (
-        {
-            name: sum(int(getattr(state, field)[name]) for state in run.states)
-            for name in run.states[0].proposed
-        }
-        for field in ("proposed", "accepted")
-    )
-    return {
-        "max_r_hat": max((value for value in r_hat.values() if value is not None), default=None),
-        "r_hat": r_hat,
-        **{f"{kind}_agreement": agreement(kind) for kind in ("phase", "state", *pooled_kinds(model))},
-        "acceptance": {name: accepted[name] / total for name, total in proposed.items() if total},
-    }
+        bounded: np.ndarray = np.minimum(split_gelman_rubin(values), STUCK)
+        return np.asarray(np.where(np.ptp(values, (0, 1)) > 1e-12, bounded, np.nan))
 
 
 def _collapsed_components(labels: Labels, values: Any, diagonal: bool = False) -> int:
@@ -92,7 +52,7 @@ def _collapsed_components(labels: Labels, values: Any, diagonal: bool = False) -
 
 def _largest_rest(stream: States, draw: Draw) -> float:
     own, used = draw.parameters.parts[stream.name], np.unique(draw.labels[stream.label("state")])
-    of_states = np.asarray(own.log_transitions)[:, :, np.append([0], used + 1), -1]
+    of_states = np.asarray(own.log_transitions)[:, :, np.append([0], used.astype(int) + 1), -1]
     return float(np.exp(max(of_states.max(), np.asarray(own.log_component_weights)[used, -1].max())))
 
 
@@ -119,11 +79,11 @@ def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
     return messages
 
 
-def warn_of_trouble(model: SequenceModel, draws: list[Draw], chosen: int, data: Sequences) -> list[str]:
+def warn_of_trouble(model: SequenceModel, draws: list[Draw], data: Sequences) -> list[str]:
     messages = []
     streams = [stream for stream in model.streams.values() if isinstance(stream, States)]
     for stream in (one for one in streams if isinstance(one.emissions, Gaussian | DiagonalGaussian)):
-        labels = stream.own_labels(draws[chosen].labels)
+        labels = stream.own_labels(draws[-1].labels)
         diagonal = isinstance(stream.emissions, DiagonalGaussian)
         if collapsed := _collapsed_components(labels, data.channels[stream.name].values, diagonal):
             messages.append(

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float
-from numpyro.diagnostics import split_gelman_rubin
 
 from gazezoo._arviz import inference_data
 from gazezoo._fit import scores
-from gazezoo._fit.diagnostics import STUCK
+from gazezoo._fit.diagnostics import split_r_hat
+from gazezoo._fit.draws import whole
 from gazezoo._fit.kinds import main_levels
 from gazezoo._fit.quantities import Quantity
 from gazezoo._fit.result import FitResult
@@ -17,16 +16,6 @@ from gazezoo.features._study import encoding_of
 
 _LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry", "feature"
 _NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
-_FEWEST_DRAWS = 4
-
-
-def _r_hat(values: Float[np.ndarray, "chains draws entries"]) -> Float[np.ndarray, " entries"]:
-    """Split R-hat. It is NaN for a constant, and for what some draws lack."""
-    if values.shape[1] < _FEWEST_DRAWS:
-        return np.full(values.shape[-1], np.nan)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        bounded: np.ndarray = np.minimum(split_gelman_rubin(values), STUCK)
-        return np.asarray(np.where(np.ptp(values, (0, 1)) > 0, bounded, np.nan))
 
 
 def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
@@ -53,7 +42,7 @@ def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
         numbers = (
             np.nanmean(pooled, 0),
             *np.nanquantile(pooled, [0.025, 0.975], 0),
-            _r_hat(values),
+            split_r_hat(values),
             found[kept],
         )
     table = pl.DataFrame(columns | dict(zip(_NUMBERS, numbers, strict=True)), nan_to_null=True)
@@ -84,8 +73,9 @@ def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
         if (kind := _dimension(one, one.axes[-1])) in main_levels(fit.model):
             is_whole = ~np.isnan(one.values).any(tuple(range(one.values.ndim - 1)))
             coords[kind] = coords[f"to_{kind}"] = np.flatnonzero(is_whole) + 1
-    sweeps = run.num_warmup + np.array(run.sweeps_drawn) - 1
-    posterior, dims = {name: trace[:, sweeps] for name, trace in run.traces.items()}, {"data": ["sequence"]}
+    chains, rng = fit._alignment.estimated, np.random.default_rng(fit.seed)
+    kept = np.ix_(chains, np.array(run.sweeps_drawn) - 1)
+    posterior, dims = {name: trace[kept] for name, trace in run.traces.items()}, {"data": ["sequence"]}
     entry_names = {}
     for one in quantities:
         name, axes, values, words, *_ = one
@@ -99,5 +89,6 @@ def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
             name = f"{name}_value" if name in _LABELS else name
             posterior[name], dims[name] = values, own
     coords |= {axis: np.array(own) for axis, own in entry_names.items() if own}
-    each = scores.of_each_draw(fit.model, run.draws, fit.data, lambda *_: None)
+    draws = ((whole(fit.model, draw, fit.data, rng) for draw in run.draws[chain]) for chain in chains)
+    each = np.array([scores.of_draws(fit.model, own, fit.data) for own in draws])
     return inference_data(posterior, {"data": each}, coords=coords, dims=dims)

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from gazezoo._fit.draws import spaced
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.unseen import with_pooled_group
 from gazezoo.models import Channel, InputError, Labels, Parameters, SequenceModel, Sequences
@@ -143,9 +144,8 @@ def forecast(
             f"(steps, features). This history is {history!r}."
         )
     future = _future(fit, history, of, steps, covariates)
-    draws = fit._run.draws[fit.summary["best_chain"] - 1]
-    each, paths = -(-num_draws // len(draws)), []
-    for number, draw in enumerate(draws[-num_draws:]):
+    each, paths = -(-num_draws // len(fit._pool)), []
+    for number, draw in enumerate(spaced(fit._pool, num_draws)):
         parameters, past = with_pooled_group(model, draw.parameters, history, draw, fit.data)
         paths.append(
             _paths(

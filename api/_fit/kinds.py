@@ -30,6 +30,13 @@ def pooled_kinds(model: SequenceModel) -> list[str]:
     return [name for name, x in main_levels(model).items() if not model.streams[x.stream].observes_words]
 
 
+def markov_kinds(model: SequenceModel) -> list[str]:
+    """Return the states that follow one another in time, which a mixture's clusters do not."""
+    return [
+        kind for kind in pooled_kinds(model) if not is_mixture(model.streams[model.levels()[kind].stream])
+    ]
+
+
 def topic_kinds(model: SequenceModel) -> list[str]:
     return [name for name in main_levels(model) if name not in pooled_kinds(model)]
 

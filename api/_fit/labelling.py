@@ -1,177 +1,75 @@
-"""From a chain's draws to labels and their probabilities, under numbers that a reader can use."""
+"""The reported labels of some trials: the training trials' from the draws, and new ones' by decoding."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
-from scipy.optimize import linear_sum_assignment
 
+from gazezoo._fit.alignment import Alignment, likeliest
 from gazezoo._fit.clusters import is_mixture
-from gazezoo._fit.kinds import ByKind, main_levels, nested_levels
+from gazezoo._fit.consensus import Overlap
+from gazezoo._fit.draws import tally, whole
+from gazezoo._fit.kinds import ByKind, nested_levels
 from gazezoo._fit.unseen import decode_anyone
 from gazezoo.inference import Draw
-from gazezoo.models import MarkovPhases, Parameters, SequenceModel, Sequences
-from gazezoo.models._parametric import Parametric
-
-
-def match(
-    slots: Int[np.ndarray, " n"], reference: Int[np.ndarray, " n"], size: int
-) -> Int[np.ndarray, " size"]:
-    """For each of `size` slots, the reference's label that it takes so that the two agree the most."""
-    overlap = np.zeros((size, max(size, np.max(reference, initial=0) + 1)))
-    np.add.at(overlap, (slots, reference), 1)
-    return np.asarray(linear_sum_assignment(overlap, maximize=True)[1])
-
-
-def can_renumber_phases(model: SequenceModel) -> bool:
-    """Whether the parameters of every part can follow a renumbering."""
-    return all(part.phase_axes is not None for part in model.parts.values() if isinstance(part, Parametric))
-
-
-def _names_its_phases(model: SequenceModel) -> bool:
-    """Keywords do, and so may a user's own process, or a parameter that the user has set."""
-    is_plain = isinstance(model.phases, MarkovPhases) and model.phases.keyword_phase is None
-    is_set = any(part.fixed for part in model.parts.values() if isinstance(part, Parametric))
-    return not is_plain or is_set or not can_renumber_phases(model)
-
-
-def number_by_size(slots: Int[np.ndarray, " n"], size: int) -> Int[np.ndarray, " size"]:
-    """Number the slots from 1, largest first, and equal ones by first appearance. Empty ones get 0."""
-    used, first, sizes = np.unique(slots, return_index=True, return_counts=True)
-    numbers = np.zeros(size, int)
-    numbers[used[np.lexsort((first, -sizes))]] = np.arange(1, len(used) + 1)
-    return numbers
-
-
-def _by_position(phase: Int[np.ndarray, " steps"], data: Sequences, size: int) -> Int[np.ndarray, " size"]:
-    """Number the phases from 1, by their mean relative position in a trial. Empty ones come last."""
-    position = (np.asarray(data.timeline.position) + 0.5) / np.asarray(data.lengths)[
-        np.asarray(data.timeline.sequence)
-    ]
-    keys = [
-        (position[phase == p].mean(), (phase == p).argmax()) if (phase == p).any() else (2, p)
-        for p in range(size)
-    ]
-    return np.argsort(sorted(range(size), key=keys.__getitem__)) + 1
-
-
-def _numbering(model: SequenceModel, draw: Draw, train: Sequences) -> ByKind:
-    labels, size, parents = jax.device_get(draw.labels), model.num_phases, nested_levels(model)
-    found = ByKind(
-        phase=np.arange(size) + 1 if _names_its_phases(model) else _by_position(labels.phase, train, size)
-    )
-    for name, level in model.levels().items():
-        stream = model.streams[level.stream]
-        slots = stream.sizes(stream.kept(draw.parameters.parts[level.stream]))[level.noun]
-        if name not in parents:
-            found[name] = number_by_size(labels[name], slots)
-        elif is_mixture(
-            stream
-        ):  # Its model calls the clusters components, so they have their numbers as both.
-            found[name] = found[parents[name]][:, None]
-        else:
-            outer, size = labels[parents[name]], len(found[parents[name]])
-            found[name] = np.array([number_by_size(labels[name][outer == one], slots) for one in range(size)])
-    return found
+from gazezoo.models import Parameters, SequenceModel, Sequences
 
 
 class Labelled(NamedTuple):
-    """Some trials, with their labels as numbers from 1."""
-
     data: Sequences
     labels: ByKind
-    phase_probabilities: Float[np.ndarray, "steps phases"]
-    """In the order of the numbers, and averaged over the draws."""
-    probability: ByKind
-    """Of each label of a main level."""
-    certainty: ByKind
-    """Only a consensus has one."""
+    """From 1."""
+    chances: ByKind
+    """Of every label, for each kind that is in no other."""
+    weights: ByKind
+    """What each item adds to a share. Trials that were decoded have no draws, so their labels count."""
 
 
-def of_the_labels(beliefs: ByKind, labels: ByKind) -> ByKind:
-    """Return the probability that each label has."""
-    return ByKind({kind: x[np.arange(len(x)), labels[kind] - 1] for kind, x in beliefs.items()})
+def label_training(alignment: Alignment) -> Labelled:
+    return Labelled(alignment.chains.train, alignment.reference, alignment.chances, alignment.chances)
 
 
-def _in_order(probabilities: Float[np.ndarray, "n slots"], numbers: Int[np.ndarray, " known"]) -> np.ndarray:
-    slots = np.argsort(numbers)[np.count_nonzero(numbers == 0) :]
-    return probabilities[:, slots]
+def _in_use(model: SequenceModel, draw: Draw) -> Parameters:
+    """Return the parameters without the slots that no training item has, since those have no label."""
+    parts = dict(draw.parameters.parts)
+    for name, stream in model.streams.items():
+        sizes, own, allowed = stream.sizes(stream.kept(parts[name])), stream.own_labels(draw.labels), {}
+        for level in stream.levels():
+            nouns = [*filter(None, [level.within]), level.noun]
+            allowed[level.noun] = tally(tuple(map(sizes.__getitem__, nouns)), *map(own.get, nouns)) > 0
+        parts[name] = stream.restricted(parts[name], allowed)
+    return replace(draw.parameters, parts=parts)
 
 
-@dataclass(frozen=True)
-class Labeller:
-    """One chain's draws, one of which is the representative."""
+def _components(alignment: Alignment, kind: str, slots: ByKind, within: np.ndarray) -> np.ndarray:
+    """Return each item's label within these of the level above, by the rule of the consensus."""
+    model, reference = alignment.chains.model, alignment.reference
+    if is_mixture(model.streams[model.levels()[kind].stream]):
+        return within
+    both = np.column_stack([reference[nested_levels(model)[kind]], reference[kind]])
+    pairs, known = np.unique(both, axis=0, return_inverse=True)
+    scores = Overlap(alignment.pooled_pairs(kind), known).scores(alignment.pooled_pairs(kind, slots))
+    return np.asarray(pairs[np.where(pairs[:, 0] == within[:, None], scores, -np.inf).argmax(1), 1])
 
-    model: SequenceModel
-    train: Sequences
-    draws: list[Draw]
-    chosen: int
 
-    @property
-    def draw(self) -> Draw:
-        return self.draws[self.chosen]
-
-    @cached_property
-    def numbering(self) -> ByKind:
-        """The number, from 1, of each slot of the draw. Slots that no training step uses have 0."""
-        return _numbering(self.model, self.draw, self.train)
-
-    def _numbered(self, slots: Mapping[str, np.ndarray]) -> ByKind:
-        parents, numbers = nested_levels(self.model), self.numbering
-        return ByKind(
-            {k: numbers[k][slots[parents[k]], x] if k in parents else numbers[k][x] for k, x in slots.items()}
+def label_new(alignment: Alignment, data: Sequences) -> Labelled:
+    """Return the likeliest labels, by the mean of their probabilities under the pooled draws."""
+    chains, chances, each = alignment.chains, ByKind(), []
+    for chain, at in chains.pooled:
+        draw = whole(chains.model, chains.draws[chain][at], chains.train)
+        found = jax.device_get(
+            decode_anyone(chains.model, _in_use(chains.model, draw), data, draw, chains.train)
         )
-
-    @cached_property
-    def reference(self) -> ByKind:
-        """The labels of the training data, as numbers from 1."""
-        return self._numbered(jax.device_get(self.draw.labels))
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """How many labels there are of each main kind. A study's kinds are always among them."""
-        kinds = "phase", "state", "topic", *main_levels(self.model)
-        return {kind: int(self.numbering[kind].max(initial=0)) for kind in kinds}
-
-    @cached_property
-    def _restricted(self) -> Parameters:
-        """Without what has no number, so that new steps are described in the fit's own terms."""
-        parts = dict(self.draw.parameters.parts)
-        for name, stream in self.model.streams.items():
-            allowed = {level.noun: self.numbering[level.name] > 0 for level in stream.levels()}
-            parts[name] = stream.restricted(parts[name], allowed)
-        return replace(self.draw.parameters, parts=parts)
-
-    def decoded(self, data: Sequences) -> tuple[ByKind, ByKind]:
-        """Return the labels' probabilities under the draw, by their numbers, and the likeliest."""
-        found = jax.device_get(decode_anyone(self.model, self._restricted, data, self.draw, self.train))
-        beliefs = ByKind(
-            {kind: _in_order(x, self.numbering[kind]) for kind, x in found.probabilities.items()}
-        )
-        return beliefs, self._numbered(found.labels)
-
-    def beliefs(self, data: Sequences) -> ByKind:
-        return self.decoded(data)[0]
-
-    def label(self, new: Sequences | None = None) -> Labelled:
-        """Return the representative draw's labels of the training trials, or its decoding of new ones."""
-        data = self.train if new is None else new
-        beliefs, likeliest = self.decoded(data)
-        labels = self.reference if new is None else likeliest
-        phases = self._phase_probabilities(data, self.reference["phase"] - 1)
-        return Labelled(data, labels, phases, of_the_labels(beliefs, labels), ByKind())
-
-    def _phase_probabilities(self, data: Sequences, reference: Int[np.ndarray, " steps"]) -> np.ndarray:
-        size = self.model.num_phases
-        if size == 1:
-            return np.ones((data.num_steps, 1))
-        total, can_match = np.zeros((data.num_steps, size)), can_renumber_phases(self.model)
-        for draw in self.draws:
-            order = match(np.asarray(draw.labels.phase), reference, size) if can_match else np.arange(size)
-            decoded = decode_anyone(self.model, draw.parameters, data, draw, self.train)
-            total[:, order] += np.asarray(decoded.probabilities["phase"])
-        return total / len(self.draws)
+        for kind, own in found.probabilities.items():
+            number = alignment.map_of(kind, chain, at).number[: own.shape[1]]
+            mapped = own[:, : len(number)] @ np.eye(alignment.sizes[kind] + 1)[number, 1:]
+            chances[kind] = chances.get(kind, 0) + mapped / len(chains.pooled)
+        each.append(found.labels)
+    labels = ByKind({kind: likeliest(chains.model, kind, own) for kind, own in chances.items()})
+    weights = ByKind({kind: np.eye(alignment.sizes[kind])[own - 1] for kind, own in labels.items()})
+    slots = ByKind({kind: np.array([own[kind] for own in each]) for kind in each[0]})
+    for kind, outer in nested_levels(chains.model).items():
+        if outer in labels:
+            labels[kind] = _components(alignment, kind, slots, labels[outer])
+    return Labelled(data, labels, chances, weights)

@@ -1,18 +1,19 @@
 """Every parameter of every draw, as its part reports it, under the numbers of the fit's tables."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.optimize import linear_sum_assignment
 
-from gazezoo._fit.alignment import aligned_draws, phase_matcher, reference_labels, relabel
-from gazezoo._fit.kinds import main_levels, nested_levels
+from gazezoo._fit.alignment import Alignment, unequal_weights
+from gazezoo._fit.draws import tally, whole
+from gazezoo._fit.kinds import nested_levels
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many
+from gazezoo._fit.symmetry import unaligned_parts
 from gazezoo._fit.tables import rows_of, vocabulary_of
-from gazezoo.inference import Draw
 from gazezoo.models import Estimate
 from gazezoo.models._base.frames import Names
 from gazezoo.models._families.numpyro_family import is_angle
@@ -43,30 +44,29 @@ class Quantity(NamedTuple):
         return self.features if is_entry and not is_input else ()
 
 
-def _slots(numbers: np.ndarray, slots: np.ndarray, size: int) -> Slots:
-    found = np.full(size + 1, -1)
-    found[numbers] = slots
-    return found[1:]
+def _slots(alignment: Alignment, part: Part, chain: int, at: int) -> dict[str, Slots]:
+    """Return a draw's slots for the phases and the part's levels. Components are matched within their state."""
+    labels, reference = alignment.chains.draws[chain][at].labels, alignment.reference
+    found = {"phase": alignment.map_of("phase", chain, at).slot}
+    for level in part.levels():
+        if (outer := nested_levels(alignment.chains.model).get(level.name)) is None:
+            found[level.noun] = alignment.map_of(level.name, chain, at).slot
+            continue
+        own, wanted, above = labels[level.name], reference[level.name], found[str(level.within)]
+        weights = unequal_weights(len(own)) * (above[reference[outer] - 1] == labels[outer])
+        shape = len(above), wanted.max(), int(own.max()) + 1
+        found[level.noun] = np.full(shape[:2], -1)
+        for slots, overlap in zip(
+            found[level.noun],
+            tally(shape, reference[outer] - 1, wanted - 1, own, weights=weights),
+            strict=True,
+        ):
+            rows, columns = linear_sum_assignment(overlap, maximize=True)
+            slots[rows] = np.where(overlap[rows, columns] > 0, columns, -1)
+    return found
 
 
-def _match(fit: FitResult) -> Iterator[tuple[Draw, dict[str, Slots]]]:
-    """Yield each draw with its slots by level. Components are matched within their state."""
-    reference, phase_numbers = reference_labels(fit), phase_matcher(fit)
-    for draws, numbered in zip(jax.device_get(fit._draws), aligned_draws(fit), strict=True):
-        for draw, aligned in zip(draws, numbered, strict=True):
-            found = {k: _slots(aligned[k], draw.labels[k], how_many(fit, k)) for k in main_levels(fit.model)}
-            for kind, outer in nested_levels(fit.model).items():
-                found[kind] = np.zeros((len(found[outer]), reference[kind].max()), int)
-                for row in (
-                    range(len(found[outer])) if draw.labels[kind].any() or reference[kind].max() > 1 else ()
-                ):
-                    kept = (aligned[outer] == row + 1) & (reference[outer] == row + 1)
-                    own = draw.labels[kind][kept]
-                    found[kind][row] = _slots(relabel(own, reference[kind][kept]), own, found[kind].shape[1])
-            yield draw, found | {"phase": np.argsort(phase_numbers(draw.labels.phase))}
-
-
-def _aligned(estimate: Estimate, slots: dict[str, Slots]) -> np.ndarray:
+def _aligned(estimate: Estimate, slots: dict[str, Any]) -> np.ndarray:
     """Return its values along each axis in turn, with NaN for a slot of -1.
 
     Slots with two axes are chosen within each row of the axis before.
@@ -102,18 +102,24 @@ def _top_words(fit: FitResult, stream: Any) -> tuple[Int[np.ndarray, "topics ran
     return top, np.array(vocabulary, object)[top]
 
 
-def _of_part(fit: FitResult, part: Part, matched: list[tuple[Draw, dict[str, Slots]]]) -> Iterator[Quantity]:
-    """An axis of groups or phases is dropped where the model has only one."""
+def of_part(fit: FitResult, part: Part) -> Iterator[Quantity]:
+    """Yield a part's. An axis of groups or phases is dropped where the model has only one."""
     top, words = _top_words(fit, part) if getattr(part, "observes_words", False) else (None, None)
-    each = []
-    for draw, found in matched:
-        slots: dict[str, Any] = {level.noun: found[level.name] for level in part.levels()}
-        slots |= {"phase": found["phase"], "word": top}
-        with np.errstate(all="ignore"):  # Free slots may hold anything.
-            own = list(
-                part.estimates(draw.parameters.parts[part.name], part.own_labels(draw.labels), fit.data)
+    alignment, rng, each = fit._alignment, np.random.default_rng(fit.seed), []
+    alone = replace(fit.model, streams={name: x for name, x in fit.model.streams.items() if x is part})
+    # Where a part's arrays cannot be renumbered, a draw with other numbers has no counterpart.
+    is_lost = ~alignment.keeps_phases & (part.name in unaligned_parts(fit.model))
+    for chain in alignment.estimated:
+        for at, kept in enumerate(alignment.chains.draws[chain]):
+            draw, slots = (
+                whole(alone, kept, fit.data, rng),
+                _slots(alignment, part, chain, at) | {"word": top},
             )
-        each.append([_aligned(estimate, slots) for estimate in own])
+            with np.errstate(all="ignore"):  # Free slots may hold anything.
+                own = list(
+                    part.estimates(draw.parameters.parts[part.name], part.own_labels(draw.labels), fit.data)
+                )
+            each.append([np.where(is_lost[chain, at], np.nan, _aligned(one, slots)) for one in own])
     for (name, axes, _, features, prior), draws in zip(own, zip(*each, strict=True), strict=True):
         values = _unwrapped(np.asarray(draws, float), prior)
         lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
@@ -121,7 +127,7 @@ def _of_part(fit: FitResult, part: Part, matched: list[tuple[Draw, dict[str, Slo
         yield Quantity(
             part.qualify(name),
             kept,
-            values.squeeze(tuple(lone)),
+            np.stack(np.split(values.squeeze(tuple(lone)), len(alignment.estimated))),
             words if "word" in axes else None,
             features,
             part,
@@ -130,9 +136,12 @@ def _of_part(fit: FitResult, part: Part, matched: list[tuple[Draw, dict[str, Slo
 
 def quantities(fit: FitResult) -> list[Quantity]:
     """Return those of the streams with labels, of the other parts, and then the learned concentrations."""
-    matched, parts = list(_match(fit)), sorted(fit.model.parts.values(), key=lambda part: not part.levels())
-    learned = [draw.parameters.concentrations for draw, _ in matched]
-    found = [one for part in parts for one in _of_part(fit, part, matched)]
-    found += [Quantity(name, (), np.array([one[name] for one in learned], float)) for name in learned[0]]
-    shape = len(chains := aligned_draws(fit)), len(chains[0])
-    return [x._replace(values=x.values.reshape(*shape, *x.values.shape[1:])) for x in found]
+    parts = sorted(fit.model.parts.values(), key=lambda part: not part.levels())
+    chains = [fit._alignment.chains.draws[chain] for chain in fit._alignment.estimated]
+    learned = [
+        Quantity(
+            name, (), np.array([[x.parameters.concentrations[name] for x in own] for own in chains], float)
+        )
+        for name in chains[0][0].parameters.concentrations
+    ]
+    return [*(one for part in parts for one in of_part(fit, part)), *learned]

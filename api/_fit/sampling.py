@@ -1,7 +1,7 @@
 """Running the chains, and keeping only what the results need."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -9,10 +9,11 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Shaped
 
+from gazezoo._fit.draws import lean, spaced
 from gazezoo.inference import Draw
 from gazezoo.inference._drivers.chains import Progress, Sweep, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
-from gazezoo.models import Capacity, Sequences
+from gazezoo.models import Capacity, SequenceModel, Sequences
 
 
 @dataclass(frozen=True)
@@ -22,22 +23,35 @@ class Run:
     num_warmup: int
     num_draws: int
     kept: dict[int, list[Draw]]
-    """Every chain's draw, by the number of its sweep after warm-up."""
+    """Every chain's `lean` draw, by the number of its sweep. They are evenly spaced, but for a change of plan."""
     traces: dict[str, Shaped[np.ndarray, "chains sweeps"]]
     """Warm-up included."""
     states: Sequence[Progress]
     capacity: Capacity
+    planned: int | None = None
+    """The sweep at which the chains are next judged, if the fit chooses its own length."""
+    trouble: float = np.inf
+    """How far they were from agreeing when they last went on."""
 
     @property
     def num_sweeps(self) -> int:
-        return int(self.traces["log_density"].shape[1])
+        return int(self.traces["log_density"].shape[1]) if self.traces else 0
+
+    @property
+    def gap(self) -> int:
+        """The sweeps from one kept draw to the next."""
+        return int(np.diff([*self.kept][-2:]).sum()) or 1
 
     @property
     def sweeps_drawn(self) -> list[int]:
-        """`num_draws` of the kept sweeps, spread evenly and ending with the last."""
-        every = sorted(self.kept, reverse=True)
-        places = np.linspace(0, len(every) - 1, min(self.num_draws, len(every))).round().astype(int)
-        return [every[place] for place in places[::-1]]
+        """`num_draws` of the kept sweeps."""
+        return spaced(list(self.kept), self.num_draws)
+
+    def discarding(self, num_warmup: int) -> "Run":
+        """Return the run with a longer warm-up."""
+        return replace(
+            self, num_warmup=num_warmup, kept={k: x for k, x in self.kept.items() if k > num_warmup}
+        )
 
     @property
     def draws(self) -> list[list[Draw]]:
@@ -58,39 +72,30 @@ class _OnDemand(Sequence[Progress]):
         return self.sweep.progress[index]
 
 
-def _stride(num_samples: int, num_draws: int) -> int:
-    """It doubles as a run grows, so a longer run needs no draw that a shorter one has dropped."""
-    return 1 << (max(1, num_samples // num_draws).bit_length() - 1)
-
-
 def sample(
+    run: Run,
+    model: SequenceModel,
     kernel: PhaseKernel,
     data: Sequences,
     *,
     seed: int,
     num_chains: int,
     num_sweeps: int,
-    num_warmup: int,
-    num_draws: int,
     mesh: Mesh | None = None,
-    earlier: Run | None = None,
-    starts: Sequence[Progress] | None = None,
 ) -> Iterator[Run]:
-    """Yield the run after each sweep. It holds fewer than twice `num_draws` draws of each chain."""
-    done, kept = (earlier.num_sweeps, earlier.kept) if earlier else (0, {})
-    if done == num_sweeps:
+    """Yield the run after each further sweep. It holds fewer than twice `num_draws` draws of each chain."""
+    if (left := num_sweeps - run.num_sweeps) == 0:
         return
-    past = earlier.traces if earlier else {}
-    traces = {name: np.pad(trace, [(0, 0), (0, num_sweeps - done)]) for name, trace in past.items()}
+    traces = {name: np.pad(trace, [(0, 0), (0, left)]) for name, trace in run.traces.items()}
     for sweep in run_chains(
         jax.random.key(seed, impl="threefry2x32"),
         kernel,
         data,
         num_chains=num_chains,
         num_sweeps=num_sweeps,
-        num_warmup=num_warmup,
+        num_warmup=run.num_warmup,
         mesh=mesh,
-        resume=earlier.states if earlier else starts,
+        resume=run.states,
     ):
         for name, values in sweep.sites.items():
             if values.ndim > 1:  # A part's array may depend on the labels. The draws have it.
@@ -98,11 +103,12 @@ def sample(
             if name not in traces:
                 traces[name] = np.zeros((num_chains, num_sweeps), values.dtype)
             traces[name][:, sweep.number - 1] = values
-        latest = sweep.number - num_warmup
-        stride = _stride(latest, num_draws)
-        kept = {at: draws for at, draws in kept.items() if not at % stride}
-        if latest > 0 and not latest % stride:
-            kept[latest] = sweep.draws
+        kept = run.kept
+        if sweep.number >= max(kept, default=run.num_warmup) + run.gap:
+            kept = kept | {sweep.number: [lean(model, draw) for draw in sweep.draws]}
+        if len(kept) >= 2 * run.num_draws:
+            kept = {at: kept[at] for at in list(kept)[::-2][::-1]}
         so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
         states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep.progress
-        yield Run(num_warmup, num_draws, kept, so_far, states, sweep.capacity)
+        run = replace(run, kept=kept, traces=so_far, states=states, capacity=sweep.capacity)
+        yield run

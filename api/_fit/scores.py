@@ -1,32 +1,31 @@
 """Predictive scores of the draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy.special import logsumexp
 
 from gazezoo.inference import Draw
-from gazezoo.models import Parameters, SequenceModel, Sequences
+from gazezoo.models import SequenceModel, Sequences
 
 
-def of_parameters(
-    model: SequenceModel, draws: Sequence[Parameters], data: Sequences
+def of_draws(
+    model: SequenceModel, draws: Iterable[Draw], data: Sequences
 ) -> Float[np.ndarray, "draws sequences"]:
-    return np.array([model.log_likelihood(parameters, data) for parameters in draws], float)
-
-
-def of_each_draw(
-    model: SequenceModel, chains: list[list[Draw]], data: Sequences, update: Callable[[int, int], None]
-) -> Float[np.ndarray, "chains draws sequences"]:
-    scores = []
-    for draws in chains:
-        scores.append(of_parameters(model, [draw.parameters for draw in draws], data))
-        update(len(scores), len(chains))
-    return np.array(scores)
+    return np.array([model.log_likelihood(draw.parameters, data) for draw in draws], float)
 
 
 def pool(scores: Float[np.ndarray, "draws sequences"]) -> Float[np.ndarray, " sequences"]:
     """Each sequence's log predictive: the log of its mean probability over the draws."""
     pooled: np.ndarray = logsumexp(scores, 0) - np.log(len(scores))
     return pooled
+
+
+def mean_and_error(
+    totals: Float[np.ndarray, " trials"], steps: Int[np.ndarray, " trials"]
+) -> tuple[float, float]:
+    """The mean for a step, and its standard error across the trials, which is NaN for one trial."""
+    mean, number = totals.sum() / max(steps.sum(), 1), np.count_nonzero(steps)
+    variance = ((totals - mean * steps) ** 2).sum() * number / (number - 1) if number > 1 else np.nan
+    return float(mean), float(np.sqrt(variance) / max(steps.sum(), 1))

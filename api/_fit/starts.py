@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from gazezoo._fit.scores import of_parameters
+from gazezoo._fit.scores import of_draws
 from gazezoo.inference._drivers.chains import Progress, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.models import Capacity, SequenceModel, Sequences, States
@@ -44,7 +44,7 @@ def best_starts(
             own, kernel, data, num_chains=num_chains, num_sweeps=sweeps, num_warmup=num_warmup, mesh=mesh
         )
         last = deque(run, _SCORED)
-        each = (of_parameters(model, [draw.parameters for draw in sweep.draws], data) for sweep in last)
+        each = (of_draws(model, sweep.draws, data) for sweep in last)
         scores.append(sum(each, np.zeros(1)).sum(-1))
         tries.append(last[-1].progress)
         room = Capacity(**{axis: max(size, room[axis]) for axis, size in last[-1].capacity.items()})

@@ -124,11 +124,11 @@ def pack_state(model: SequenceModel, state: ChainState) -> Plain:
 
 
 def pack_run(run: Run, model: SequenceModel) -> Plain:
-    """Weights and probabilities are logs."""
-    return _named(run, ("num_warmup", "num_draws", "traces")) | {
+    """Weights and probabilities are logs. A draw stands under the number of its sweep after warm-up."""
+    return _named(run, ("num_warmup", "num_draws", "traces", "planned", "trouble")) | {
         "done": run.num_sweeps,
         "draws": {
-            at: [_pack_variables(model, x.labels, x.parameters) for x in draws]
+            at - run.num_warmup: [_pack_variables(model, x.labels, x.parameters) for x in draws]
             for at, draws in run.kept.items()
         },
         "chains": [pack_state(model, state.chain) | _named(state, _COUNTERS) for state in run.states],
@@ -146,8 +146,7 @@ def unpack_run(plain: Plain, model: SequenceModel) -> Run:
             ChainState(*_unpack_variables(model, own), own["finite"]), *map(own.__getitem__, _COUNTERS)
         )
 
-    kept = {at: list(map(draw, draws)) for at, draws in plain["draws"].items()}
-    kept, states = jax.device_put((kept, list(map(progress, plain["chains"]))))
-    return Run(
-        plain["num_warmup"], plain["num_draws"], kept, plain["traces"], states, Capacity(**plain["capacity"])
-    )
+    kept = {plain["num_warmup"] + at: list(map(draw, draws)) for at, draws in sorted(plain["draws"].items())}
+    states, capacity = jax.device_put(list(map(progress, plain["chains"]))), Capacity(**plain["capacity"])
+    plan = {name: plain[name] for name in ("planned", "trouble") if name in plain}
+    return Run(plain["num_warmup"], plain["num_draws"], kept, plain["traces"], states, capacity, **plan)

@@ -1,26 +1,35 @@
 """The tables of a fit, and of new trials decoded by it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool
+from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 
+from gazezoo._fit.alignment import Alignment
+from gazezoo._fit.draws import tally
 from gazezoo._fit.kinds import main_levels, pooled_kinds, topic_kinds
-from gazezoo._fit.labelling import Labelled, Labeller
-from gazezoo._fit.recurrence import lacks_states, word_counts
+from gazezoo._fit.labelling import Labelled, label_new, label_training
 from gazezoo.features._looks import NO_FIXATION, word_contexts
 from gazezoo.features._study import tables_and_encoding, word_steps
 from gazezoo.features._tables import Tables
-from gazezoo.models import Categorical, Channel, Level, SequenceModel, Sequences
+from gazezoo.models import Categorical, Channel, SequenceModel, Sequences
 
 _LISTED_WORDS = 20
+_TWINS = 0.8
+"""The least cosine between the word counts of two topics that count as one."""
+_TOPICS = pl.Schema({"topic": int, "rank": int, "word": str, "probability": float, "recurrence": float})
 Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
 """Which of all the trials these are, and their labels."""
+Place = Callable[[Part], tuple[Int[np.ndarray, " n"], Any]]
+"""The rows of a table that a part fills, and its item for each."""
 
 
 class Decoding(NamedTuple):
-    """Trials in a fit's terms. The tables have the columns of those of a `Fit` or a `PhaseFit`."""
+    """Trials in a fit's terms. The tables have the columns of those of a `Fit`."""
 
     steps: pl.DataFrame
     words: pl.DataFrame
@@ -34,14 +43,11 @@ class FitTables(NamedTuple):
     topics: pl.DataFrame
     components: pl.DataFrame
 
-    def counts(self, model: SequenceModel) -> dict[str, int]:
+    def counts(self, alignment: Alignment) -> dict[str, int]:
         """Return how many labels of each level there are. A study's levels are always among them."""
-        found = dict.fromkeys(("n_states", "n_components", "n_topics"), 0)
-        for level in model.levels().values():
-            table = self.topics if model.streams[level.stream].observes_words else self.components
-            nouns = filter(None, (level.within, level.noun))
-            found[f"n_{level.axis}"] = rows_of(table, level.stream).n_unique(list(nouns))
-        return found
+        found = {f"n_{kind}s": size for kind, size in alignment.sizes.items()} | {"n_components": 0}
+        nested = (level for level in alignment.chains.model.levels().values() if level.within)
+        return found | {f"n_{x.axis}": len(rows_of(self.components, x.stream)) for x in nested}
 
 
 def rows_of(table: pl.DataFrame, stream: str) -> pl.DataFrame:
@@ -49,7 +55,7 @@ def rows_of(table: pl.DataFrame, stream: str) -> pl.DataFrame:
     return table.filter(stream=stream) if "stream" in table else table
 
 
-def _joined(tables: dict[str, pl.DataFrame], usual: str) -> pl.DataFrame:
+def by_stream(tables: dict[str, pl.DataFrame], usual: str) -> pl.DataFrame:
     """Return the streams' tables as one, with a column `stream` unless it has only the `usual` stream's."""
     if tables.keys() == {usual}:
         return tables[usual]
@@ -64,151 +70,147 @@ def vocabulary_of(channel: Channel, size: int) -> tuple[str, ...]:
     return channel.categories or tuple(map(str, range(size)))
 
 
-def _gather(whole: Tables, parts: list[Part], num_phases: int) -> dict[str, np.ndarray]:
-    """Return the phases and the labels of the study's own gaze and words, in its order. 0 stands for none."""
-    sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
-    found: dict[str, np.ndarray] = {
-        name: np.zeros(len(sequence), int) for name in ("phase", "state", "component")
-    }
-    found |= {"topic": np.zeros(len(at), int), "topic_probability": np.full(len(at), np.nan)}
-    found |= {name: np.full(len(sequence), np.nan) for name in ("state_probability", "state_certainty")}
-    found["phase_probabilities"] = np.zeros((len(sequence), num_phases))
-    for trials, part in parts:
-        tables, encoding = tables_and_encoding(part.data)
-        rows, phrase = np.flatnonzero(trials[sequence]), np.asarray(part.data.channel("words").word_item)
-        known = np.flatnonzero(trials[sequence][at])[encoding.word_numbers(tables) >= 0]
-        looked = rows[np.asarray(part.data.channel("gaze").step)]
-        found["phase"][rows] = part.labels["phase"]
-        found["phase_probabilities"][rows] = part.phase_probabilities
-        if "state" in part.labels:
-            found["state"][looked] = part.labels["state"]
-            found["component"][looked] = part.labels["component"]
-            found["state_probability"][looked] = part.probability["state"]
-            found["state_certainty"][looked] = part.certainty.get("state", np.nan)
-        if "topic" in part.labels:
-            found["topic"][known] = part.labels["topic"][phrase]
-            found["topic_probability"][known] = part.probability["topic"][phrase]
-    return found
+def ratio(top: Any, bottom: Any) -> np.ndarray:
+    """Return the quotient, with NaN where there is nothing to divide by."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
-def _shares(name: str, labels: np.ndarray, sequence: np.ndarray, size: int, most: int) -> list[pl.Series]:
-    counts = np.zeros((size, most + 1))
-    np.add.at(counts, (sequence, labels), 1)
-    totals = counts[:, 1:].sum(1)
-    shares = counts / np.where(totals > 0, totals, np.nan)[:, None]
-    return [pl.Series(f"{name}_{label}", shares[:, label], nan_to_null=True) for label in range(1, most + 1)]
+def row_shares(counts: np.ndarray) -> Float[np.ndarray, "*rows columns"]:
+    """Return each row over its sum, or NaN for a row without counts."""
+    return ratio(counts, counts.sum(-1, keepdims=True))
 
 
-def _label(name: str, numbers: np.ndarray) -> pl.Series:
-    return pl.Series(name, numbers, pl.Int64).replace(0, None)
+def sums_by(owner: Int[np.ndarray, " n"], values: np.ndarray, size: int) -> Float[np.ndarray, "size ..."]:
+    """Return the sum of each owner's values."""
+    members = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), (size, len(owner)))
+    return np.asarray(members @ values)
 
 
-def _probability(name: str, values: np.ndarray) -> pl.Series:
+class _Columns(NamedTuple):
+    label: pl.Series
+    probability: pl.Series
+    shares: list[pl.Series]
+    """Of each label, by trial."""
+
+
+def _rounded(name: str, values: np.ndarray) -> pl.Series:
     return pl.Series(name, values.round(4), nan_to_null=True)
 
 
-def _of_study(whole: Tables, parts: list[Part], sizes: dict[str, int]) -> Decoding:
-    found = _gather(whole, parts, sizes["phase"])
+def _columns(
+    kind: str, size: int, parts: list[Part], trial: Int[np.ndarray, " rows"], place: Place
+) -> _Columns:
+    labels, chance = np.zeros(len(trial), int), np.full(len(trial), np.nan)
+    counts = np.zeros((len(parts[0][0]), size))
+    for part in (part for part in parts if kind in part[1].labels):
+        (rows, item), own = place(part), part[1]
+        labels[rows] = own.labels[kind][item]
+        if kind in own.chances:
+            chance[rows] = own.chances[kind][item, labels[rows] - 1]
+            counts += sums_by(trial[rows], own.weights[kind][item], len(counts))
+    shares = [pl.Series(f"{kind}_{n}", x, nan_to_null=True) for n, x in enumerate(row_shares(counts).T, 1)]
+    return _Columns(pl.Series(kind, labels).replace(0, None), _rounded(f"{kind}_probability", chance), shares)
+
+
+def tabulate(whole: Tables, parts: list[Part], model: SequenceModel, sizes: dict[str, int]) -> Decoding:
+    """Return the tables of these parts, in the order of the `whole`. They always have a study's columns."""
     sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
-    row, chances = np.arange(len(sequence)), found["phase_probabilities"]
+
+    def at_steps(stream: str | None, part: Part) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(part[0][sequence])
+        rows = rows if stream is None else rows[np.asarray(part[1].data.channels[stream].step)]
+        return rows, np.arange(len(rows))
+
+    def at_known_words(part: Part) -> tuple[np.ndarray, np.ndarray]:
+        tables, encoding = tables_and_encoding(part[1].data)
+        rows = np.flatnonzero(part[0][sequence][at])[encoding.word_numbers(tables) >= 0]
+        return rows, np.asarray(part[1].data.channels["words"].word_item)
+
+    def of_steps(kind: str, stream: str | None) -> _Columns:
+        return _columns(kind, sizes.get(kind, 0), parts, sequence, partial(at_steps, stream))
+
+    phase, state, component = (
+        of_steps("phase", None),
+        of_steps("state", "gaze"),
+        of_steps("component", "gaze"),
+    )
+    topic = _columns("topic", sizes["topic"], parts, sequence[at], at_known_words)
+    chances = np.zeros((len(sequence), sizes["phase"]))
+    for trials, part in parts:
+        chances[trials[sequence]] = part.chances["phase"]
     steps = whole.trials.select("participant", "trial")[sequence].with_columns(
-        pl.Series("step", row - np.searchsorted(sequence, sequence) + 1),
+        pl.Series("step", np.arange(len(sequence)) - np.searchsorted(sequence, sequence) + 1),
         whole.steps["onset_ms"],
         whole.steps["fixation_row" if whole.features else "word_row"].cast(pl.Int64).alias("source_row"),
-        _label("phase", found["phase"]),
-        _probability("phase_probability", chances[row, found["phase"] - 1]),
-        _label("state", found["state"]),
-        _label("component", found["component"]),
-        _probability("state_probability", found["state_probability"]),
-        *(_probability(f"p_phase_{number}", column) for number, column in enumerate(chances.T, 1)),
+        *(phase.label, phase.probability, state.label, component.label, state.probability),
+        *(_rounded(f"p_phase_{number}", column) for number, column in enumerate(chances.T, 1)),
     )
     words = steps.select("participant", "trial", "step")[at].with_columns(
-        whole.words["word"],
-        _label("phase", found["phase"][at]),
-        _label("topic", found["topic"]),
-        _probability("topic_probability", found["topic_probability"]),
+        *(whole.words["word"], phase.label[at], topic.label, topic.probability),
         whole.words["word_row"].cast(pl.Int64).alias("source_row"),
     )
+    shares = [*phase.shares, *state.shares, *topic.shares]
     if (looked := word_contexts(whole)) is not None and whole.areas is not None:
         places = pl.Series([None, *whole.areas.names, NO_FIXATION], dtype=pl.String)
         words = words.with_columns(area=places.gather(looked + 1))
-    shares = [
-        _shares(name, found[name], owner, len(whole.trials), sizes[name])
-        for name, owner in (("phase", sequence), ("state", sequence), ("topic", sequence[at]))
-    ]
     if whole.areas is not None and whole.features:
         names, area = whole.areas.names, np.nan_to_num(whole.gaze[:, 0] + 1).astype(int)
         steps = steps.with_columns(area=pl.Series([None, *names], dtype=pl.String).gather(area))
-        columns = _shares("area", area, sequence, len(whole.trials), len(names))
-        shares.append([column.alias(f"area_{name}") for column, name in zip(columns, names, strict=True)])
-    steps = steps.with_columns(_probability("state_certainty", found["state_certainty"]))
-    return Decoding(steps, words, whole.trials.with_columns(column for kind in shares for column in kind))
+        visits = row_shares(tally((len(whole.trials), len(names) + 1), sequence, area)[:, 1:])
+        shares += [pl.Series(f"area_{k}", x, nan_to_null=True) for k, x in zip(names, visits.T, strict=True)]
+    steps, spoken = steps.with_columns(state_certainty=state.probability), {"words": words}
 
-
-def _at_steps(values: np.ndarray, channel: Channel, size: int, none: float) -> np.ndarray:
-    spread = np.full(size, none)
-    spread[np.asarray(channel.step)] = values
-    return spread
-
-
-def tabulate(whole: Tables, parts: list[Part], labeller: Labeller) -> Decoding:
-    """Return the tables of the study's own gaze and words, with the labels of every other stream added.
-
-    Only a study of gaze and words holds trials out, so the first part has all that other streams explain.
-    """
-    (steps, words, trials), model, part = _of_study(whole, parts, labeller.sizes), labeller.model, parts[0][1]
-    spoken = {"words": words}
-    for name, level in ((k, x) for k, x in model.levels().items() if k != x.noun and k in part.labels):
-        channel, labels = part.data.channels[level.stream], part.labels[name]
-        if not (np.diff(channel.step) == 0).any():
-            steps = steps.with_columns(_label(name, _at_steps(labels, channel, len(steps), 0)))
-            for measure, own in (("probability", part.probability), ("certainty", part.certainty)):
-                if name in own:
-                    values = _at_steps(own[name], channel, len(steps), np.nan)
-                    steps = steps.with_columns(_probability(f"{name}_{measure}", values))
-        item = np.asarray(channel.word_item)
-        if level.within is None:
-            owner = np.asarray(channel.timeline.sequence)[item]
-            trials = trials.with_columns(
-                _shares(name, labels[item], owner, len(trials), labeller.sizes[name])
-            )
-        if name in topic_kinds(model):
-            numbers = np.asarray(channel.words)
-            spoken[level.stream] = steps[word_steps(channel)].select(
+    # Only a study of gaze and words holds trials out, so the first part has all that other streams explain.
+    for kind, level in ((k, x) for k, x in model.levels().items() if k != x.noun and k in parts[0][1].labels):
+        channel = parts[0][1].data.channels[level.stream]
+        if np.diff(channel.step).all():
+            own = of_steps(kind, level.stream)
+            steps = steps.with_columns(own.label, *([] if level.within else [own.probability]))
+        if kind in topic_kinds(model):
+            said, item = word_steps(channel), np.asarray(channel.word_item)
+            own = _columns(kind, sizes[kind], parts, sequence[said], lambda _, x=item: (np.arange(len(x)), x))  # type: ignore[misc]
+            text = pl.Series("word", vocabulary_of(channel, np.max(channel.words) + 1))[
+                np.asarray(channel.words)
+            ]
+            spoken[level.stream] = steps[said].select(
                 "participant",
                 "trial",
                 "step",
-                pl.Series("word", vocabulary_of(channel, numbers.max() + 1)).gather(numbers),
+                text,
                 "phase",
-                _label("topic", labels[item]),
-                _probability("topic_probability", part.probability[name][item]),
+                topic=own.label,
+                topic_probability=own.probability,
             )
-    return Decoding(steps, _joined(spoken, "words"), trials)
+        shares += own.shares
+    return Decoding(steps, by_stream(spoken, "words"), whole.trials.with_columns(shares))
 
 
-def withhold_certainty(steps: pl.DataFrame, model: SequenceModel, summary: dict[str, Any]) -> pl.DataFrame:
-    """A consensus merges what the chains dispute, so where they dispute much it seems sure of every step."""
-    names = (f"{kind}_certainty" for kind in pooled_kinds(model) if lacks_states(summary, kind))
-    return steps.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names if name in steps)
+def _topics(alignment: Alignment, kind: str) -> pl.DataFrame:
+    """Return each topic's likeliest words by their expected counts, and how often other chains have its twin."""
+    chains = alignment.chains
+    stream = chains.model.streams[chains.model.levels()[kind].stream]
+    channel = chains.train.channels[stream.name]
+    item, word = np.asarray(channel.word_item), np.asarray(channel.words)
+    vocabulary = vocabulary_of(channel, max(channel.vocabulary_size, word.max() + 1))
+    counts = sums_by(word, alignment.chances[kind][item], len(vocabulary)).T
 
+    def has_twins(slots: np.ndarray) -> np.ndarray:
+        both = counts, tally((int(slots.max()) + 1, len(vocabulary)), slots[item], word)
+        ours, theirs = (x / np.linalg.norm(x, axis=1, keepdims=True).clip(min=1e-9) for x in both)
+        return np.asarray((ours @ theirs.T).max(1) >= _TWINS)
 
-def _topics(labeller: Labeller, level: Level | None, recurrence: np.ndarray) -> pl.DataFrame:
-    """Return each topic's likeliest words, by their posterior mean given the draw's labels."""
+    twins = [has_twins(own[-1].labels[kind]) for at, own in enumerate(chains.draws) if at != chains.best]
+    recurrence = ratio(np.sum(twins, 0), np.full(len(counts), len(twins))).round(4)
+    learned = (draw.parameters.concentrations for chain in chains.used for draw in chains.draws[chain])
+    fixed = stream.concentrations().get("word_concentration", 0)
+    prior = np.mean([own.get(stream.qualify("word_concentration"), fixed) for own in learned], dtype=float)
     rows = []
-    if level is not None:
-        stream: Any = labeller.model.at(labeller.draw.parameters.concentrations).streams[level.stream]
-        counts = word_counts(
-            labeller.reference[level.name] - 1, channel := labeller.train.channels[level.stream]
-        )
-        vocabulary = vocabulary_of(channel, counts.shape[1])
-        prior = float(np.asarray(stream.concentrations().get("word_concentration", 0)))
-        for number, seen in enumerate(counts, 1):
-            listed = np.argsort(-seen, kind="stable")[: min(np.count_nonzero(seen), _LISTED_WORDS)]
-            chances = (seen + prior) / (seen + prior).sum()
-            rows += [(number, rank, vocabulary[w], chances[w]) for rank, w in enumerate(listed, 1)]
-    schema = {"topic": pl.Int64, "rank": pl.Int64, "word": pl.String, "probability": pl.Float64}
-    table = pl.DataFrame(rows, schema, orient="row")
-    return table.with_columns(_probability("recurrence", recurrence[table["topic"].to_numpy() - 1]))
+    for number, (seen, chances) in enumerate(zip(counts, row_shares(counts + prior), strict=True)):
+        listed = np.argsort(-seen.round(6), kind="stable")[: np.clip((seen >= 0.5).sum(), 1, _LISTED_WORDS)]
+        rows += [
+            (number + 1, n, vocabulary[w], chances[w], recurrence[number]) for n, w in enumerate(listed, 1)
+        ]
+    return pl.DataFrame(rows, _TOPICS, orient="row").fill_nan(None)
 
 
 def _components(labels: pl.DataFrame, measures: dict[str, Any]) -> pl.DataFrame:
@@ -219,19 +221,18 @@ def _components(labels: pl.DataFrame, measures: dict[str, Any]) -> pl.DataFrame:
 
 
 def build_tables(
-    labeller: Labeller,
-    whole: Tables,
-    held: Bool[np.ndarray, " sequences"],
-    test: Sequences | None,
-    recurrence: dict[str, np.ndarray],
+    alignment: Alignment, whole: Tables, held: Bool[np.ndarray, " sequences"], test: Sequences | None
 ) -> FitTables:
-    """`recurrence` has that of each topic, by the name of its level."""
-    model = labeller.model
-    parts = [(~held, labeller.label()), *([] if test is None else [(held, labeller.label(test))])]
-    steps, words, trials = tabulate(whole, parts, labeller)
+    """Return the tables of the training trials, together with those that are `held` out as the `test`."""
+    model, levels = alignment.chains.model, main_levels(alignment.chains.model)
+    parts = [
+        (~held, label_training(alignment)),
+        *([] if test is None else [(held, label_new(alignment, test))]),
+    ]
+    steps, words, trials = tabulate(whole, parts, model, alignment.sizes)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
-    levels, topics = main_levels(model), {"words": _topics(labeller, None, np.zeros(0))}
-    topics |= {levels[kind].stream: _topics(labeller, levels[kind], own) for kind, own in recurrence.items()}
+    topics = {"words": pl.DataFrame(schema=_TOPICS)}
+    topics |= {levels[kind].stream: _topics(alignment, kind) for kind in topic_kinds(model)}
 
     measures: dict[str, Any] = {
         k: whole.steps[k] for k in ("duration_ms", "saccade_x", "saccade_y") if k in whole.steps
@@ -243,10 +244,10 @@ def build_tables(
     components = {"gaze": _components(steps.select("state", "component"), measures)}
     for level in (levels[kind] for kind in pooled_kinds(model) if levels[kind].stream != "gaze"):
         own = model.streams[level.stream].levels()
-        column = np.asarray(labeller.train.column(level.stream), float)
-        names = labeller.train.channels[level.stream].names or [
+        column = np.asarray(alignment.chains.train.column(level.stream), float)
+        names = alignment.chains.train.channels[level.stream].names or [
             f"feature_{at + 1}" for at in range(column.shape[1])
         ]
         labels = steps.select(**{one.noun: one.name for one in own})
         components[level.stream] = _components(labels, dict(zip(names, column.T, strict=True)))
-    return FitTables(steps, words, trials, _joined(topics, "words"), _joined(components, "gaze"))
+    return FitTables(steps, words, trials, by_stream(topics, "words"), by_stream(components, "gaze"))

@@ -1,23 +1,17 @@
-"""Whether the chains agree, and what to try if not, for the first screen."""
+"""The verdict on a fit's chains, and at most one thing to try, for the first screen."""
 
-from collections.abc import Callable
 from typing import NamedTuple
-
-import numpy as np
 
 from gazezoo._fit.consensus import RELIABLE
 from gazezoo._fit.diagnostics import STUCK
-from gazezoo._fit.kinds import noun_of, pooled_kinds, topic_kinds
-from gazezoo._fit.mixing import agreement_matrix, in_words, repeats_another
-from gazezoo._fit.recurrence import lacks_states
+from gazezoo._fit.kinds import pooled_kinds, topic_kinds
+from gazezoo._fit.mixing import LARGEST_R_HAT, Mixing, assess
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import label_kinds
-from gazezoo._fit.wording import listed
-from gazezoo.features._read.account import counted
+from gazezoo._fit.symmetry import unaligned_parts
+from gazezoo._fit.wording import listed, measure_in_words, plural_of
 
-LARGEST_R_HAT = 1.1
-_WEAK, _CLOSE, _GAP = RELIABLE, 0.8, 0.1
-_USUALLY, _STUCK_APART = 0.75, 1.5
+ENOUGH_DRAWS = 400
+_FEWEST_DRAWS = 4
 
 
 class Trust(NamedTuple):
@@ -25,150 +19,100 @@ class Trust(NamedTuple):
     """ "good", "caution" or "bad"."""
     heading: str
     reasons: list[str]
-    advice: list[str]
-    """Code and options stand between backticks."""
+    advice: str
+    """It may be empty. Code and options stand between backticks."""
 
 
-def _r_hat_sentence(unmixed: dict[str, float]) -> str:
-    worst = max(unmixed, key=unmixed.__getitem__)
-    size = "unbounded" if unmixed[worst] >= STUCK else f"{unmixed[worst]:.2f}"
-    others = f", and too high for {counted(len(unmixed) - 1, 'other measure')}" if len(unmixed) > 1 else ""
-    return (
-        f"R-hat should be below {LARGEST_R_HAT}. It is {size} for the {in_words(worst)}{others}, "
-        "so what is shown here is one solution among several."
-    )
+def _advice(fit: FitResult, mixing: Mixing) -> str:
+    settings, summary = fit.settings, fit.summary
+
+    def option(of_command: str, in_python: str) -> str:
+        return f"`{of_command if fit.is_study else in_python}`"
+
+    if summary.get("phases_found") is False:
+        return f"Fit one phase, with {option('--phases 1', 'phases=1')}."
+    if settings["num_chains"] == 1:
+        return f"Run several chains, with {option('--chains 4', 'num_chains=4')}."
+    doubted = [*mixing.apart, *(one.kind for one in mixing.unsettled.values())]
+    # A fit that chose its own length has tried a longer run already, if that promised anything.
+    may_help = mixing.mendable_trouble(fit) and (fit._run.planned is None or not mixing.apart)
+    if may_help or settings["num_draws"] < _FEWEST_DRAWS:
+        warmup = max(300, settings["num_sweeps"])
+        longer = (
+            f"--resume --sweeps {3 * warmup} --warmup {warmup}",
+            f"num_sweeps={3 * warmup}, num_warmup={warmup}",
+        )
+        return f"Run for longer, with {option(*longer)}."
+    if "phase" in doubted:
+        fewer = summary["n_phases"] - 1
+        return f"Ask for fewer phases, with {option(f'--phases {fewer}', f'phases={fewer}')}."
+    for kind in (kind for kind in pooled_kinds(fit.model) if kind in doubted):
+        number = max(2, min(4, summary[f"n_{kind}s"] - 1))
+        if fit.model.streams[fit.model.levels()[kind].stream].levels()[0].slots != 1:
+            return f"Ask for a few {plural_of(fit, kind)}, as with {option(f'--states {number}', f'num_states={number}')}."
+    if set(doubted) & set(topic_kinds(fit.model)):
+        return "Rely on the topics with a high `recurrence` in `topics.csv`."
+    return "Rely on what the chains have in common." if doubted else ""
 
 
-def longer_run(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> tuple[int, int] | None:
-    """The sweeps and the warm-up to try next, or None if the chains agree or have each settled apart."""
-    warmup = fit.settings["num_warmup"]
-    trace = fit._run.traces["log_density"][:, warmup:]
-    first, second = np.array_split(trace, 2, 1)
-    is_short = warmup < 300 or trace.shape[1] < 200
-    is_rising = not is_short and (second.mean(1) - first.mean(1) > second.std(1)).mean() > 0.5
-    is_near = not apart and max(unmixed.values(), default=0) < _STUCK_APART
-    if fit.summary["max_r_hat"] is not None and not (
-        (apart or unmixed) and (is_short or is_rising or is_near)
-    ):
-        return None
-    warmup = max(300, 3 * warmup)
-    return max(warmup + 200, 3 * fit.settings["num_sweeps"]), warmup
+def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
+    reasons, alignment = [], fit._alignment
+    if mixing.agreement:
+        between = listed(f"{own[0]:z.2f} on {plural_of(fit, kind)}" for kind, own in mixing.agreement.items())
+        within = listed(f"{own[1]:z.2f}" for own in mixing.agreement.values())
+        reasons.append(
+            f"Draws of different chains agree at {between}, and those of one chain at {within}, where 1 is in "
+            "full and 0 is chance."
+        )
+    if r_hat := {name: one.r_hat for name, one in (mixing.unsettled or mixing.measures).items() if one.r_hat}:
+        worst = max(r_hat, key=r_hat.__getitem__)
+        size = "unbounded" if r_hat[worst] >= STUCK else f"{r_hat[worst]:.2f}"
+        if mixing.unsettled:
+            reasons.append(
+                f"R-hat is {size} for the {measure_in_words(fit, worst)}, and should be below {LARGEST_R_HAT}."
+            )
+        elif r_hat[worst] > LARGEST_R_HAT:
+            reasons.append(f"R-hat reaches {size}, but only where the chains differ by too little to matter.")
+        else:
+            reasons.append(f"The largest R-hat is {size}.")
+    if alignment.is_unaligned:
+        reasons.append(
+            f"The estimates come from one chain, number {alignment.chains.best + 1}, because the chains number "
+            f"the phases differently and the parameters of {listed(unaligned_parts(fit.model))} cannot be "
+            "aligned. To use all chains, give that part `phase_axes`."
+        )
+    if (draws := len(alignment.estimated) * fit.settings["num_draws"]) < ENOUGH_DRAWS:
+        reasons.append(f"The intervals rest on {draws} draws, and their ends need {ENOUGH_DRAWS}.")
+    return reasons
 
 
-def _advice(fit: FitResult, apart: list[str], unmixed: dict[str, float]) -> list[str]:
-    advice = []
-    if fit.settings["num_chains"] == 1:
-        advice.append("Run several chains: `num_chains=4`.")
-    if longer := longer_run(fit, apart, unmixed):
-        advice.append(f"Run for longer, with `num_sweeps={longer[0]}, num_warmup={longer[1]}`.")
-    elif apart or unmixed:
-        advice.append("Each chain has settled on a solution of its own. Rely on what recurs among them.")
-    if counts := [in_words(name) for name in unmixed if name.startswith("num_")]:
-        advice.append(f"Do not quote the {listed(counts)} as a finding.")
-    return advice
+def judge(fit: FitResult) -> Trust:
+    """Return the one verdict of the terminal and the report.
 
-
-def _agreements(fit: FitResult) -> dict[str, tuple[float, float]]:
-    """By kind of label: the other chains' agreement with the reported one, and a chain's with itself."""
-    found, best = {}, fit.summary["best_chain"] - 1
-    for kind in label_kinds(fit) if fit.settings["num_chains"] > 1 else ():
-        matrix = agreement_matrix(fit, kind)
-        between = fit.summary.get(f"{kind}_agreement", np.delete(matrix[best], best).mean())
-        found[kind] = float(between), float(np.nan_to_num(matrix.diagonal(), nan=1).mean())
-    return found
-
-
-def _has_one_answer(fit: FitResult, name: str) -> bool:
-    """Whether all chains usually hold one value. R-hat is erratic for a count that seldom changes."""
-    trace = fit._run.traces[name][:, fit._run.num_warmup :] if name.startswith("num_") else None
-    return trace is not None and bool((trace == np.median(trace)).mean(1).min() >= _USUALLY)
-
-
-def judge(
-    fit: FitResult,
-    advise: Callable[[FitResult, list[str], dict[str, float]], list[str]] = _advice,
-    states: str | None = None,
-) -> Trust:
-    """The one rule by which the terminal and the report judge the chains.
-
-    A consensus is judged by its reliability. Single draws cannot agree better than one chain's own draws
-    do, so only a gap below that counts against them. Weak agreement on phases or states counts in any
-    case. On topics it is usual: many words suit several.
+    Draws of different chains cannot agree better than one chain's do, so only a gap between the two counts
+    against them. Uncertain labels leave none. Nor do counts of small states, components or topics count.
     """
-    names = {kind: f"{noun_of(fit.model, kind)}s" for kind in label_kinds(fit)} | (
-        {"state": states} if states else {}
-    )
+    mixing = assess(fit)
 
     def the(kinds: list[str]) -> str:
-        return "the " + listed(names[kind] for kind in kinds)
+        return "the " + listed(plural_of(fit, kind) for kind in kinds)
 
-    summary, agreements = fit.summary, _agreements(fit)
-    r_hat = {
-        name: value or 0
-        for name, value in summary["r_hat"].items()
-        if not repeats_another(fit, name) and not _has_one_answer(fit, name)
-    }
-    pooled = {
-        kind: value
-        for kind in ("phase", *pooled_kinds(fit.model))
-        if fit.settings["consensus"]
-        and kind in agreements
-        and (value := summary[f"{kind}_reliability"]) is not None
-    }
-    single = {kind: pair for kind, pair in agreements.items() if kind not in pooled}
-    agreements = {kind: (value, 1.0) for kind, value in pooled.items()} | single
-    empty = [kind for kind in pooled if kind != "phase" and lacks_states(summary, kind)]
-    unmixed = {name: value for name, value in r_hat.items() if value > LARGEST_R_HAT}
-    weak = [
-        kind
-        for kind, (between, _) in agreements.items()
-        if (between < _WEAK and kind not in topic_kinds(fit.model)) or kind in empty
-    ]
-    apart = [
-        kind
-        for kind, (between, within) in agreements.items()
-        if kind in weak or between < min(_CLOSE, within - _GAP)
-    ]
-    agreed = [kind for kind, (between, _) in agreements.items() if kind not in apart and between >= _WEAK]
-
-    reasons = []
-    if pooled:
-        values = listed(f"{value:z.2f} for {the([kind])}" for kind, value in pooled.items())
-        reasons.append(
-            f"Reliability, the agreement of half the chains with the other half, is {values}, "
-            "where 1 is in full and 0 is chance."
-        )
-    if "state" in pooled and (sure := summary["share_of_sure_steps"]) is not None:
-        reasons.append(f"The draws are sure of the state at {sure:.0%} of the steps.")
-    if single:
-        values = listed(f"{between:z.2f} on {names[kind]}" for kind, (between, _) in single.items())
-        own = listed(f"{within:z.2f}" for _, within in single.values())
-        scale = "" if pooled else ", where 1 is in full and 0 is chance"
-        yardstick = f" Draws of one chain reach {own}." if fit.settings["num_draws"] > 1 else ""
-        reasons.append(f"Draws of different chains agree at {values}{scale}.{yardstick}")
-    if weak:
-        reasons.append(f"Do not read much into {the(weak)}.")
-    if unmixed:
-        reasons.append(_r_hat_sentence(unmixed))
-    elif any(r_hat.values()):
-        reasons.append(f"The largest R-hat is {max(r_hat.values()):.2f}.")
-
+    doubted = {*mixing.apart, *(one.kind for one in mixing.unsettled.values())}
+    agreed = [kind for kind in mixing.agreement if kind not in doubted]
     but = f" agree on {the(agreed)}, but" if agreed else ""
+    # Many words suit several topics, so weak agreement on those is usual.
+    is_weak = any(mixing.agreement[k][0] < RELIABLE for k in mixing.apart if k not in topic_kinds(fit.model))
     if fit.settings["num_chains"] == 1:
         level, heading = "caution", "One chain cannot show whether another would find the same."
-    elif empty:
-        others = [kind for kind in apart if kind not in empty]
-        also = f" The chains disagree about {the(others)} too." if others else ""
-        level = "bad"
-        heading = f"The data give no reproducible {listed(map(names.__getitem__, empty))}.{also}"
-    elif weak:
-        level, heading = "bad", f"The chains{but} disagree about {the(apart)}."
-    elif apart:
-        level, heading = "caution", f"The chains{but} disagree in part about {the(apart)}."
-    elif unmixed:
-        level, heading = "caution", f"The chains{but} disagree on details: they have not mixed."
-    elif summary["max_r_hat"] is None:
-        level, heading = "caution", "There are too few draws to tell whether the chains have mixed."
+    elif is_weak:
+        level, heading = "bad", f"The chains{but} disagree about {the(mixing.apart)}."
+    elif mixing.apart:
+        level, heading = "caution", f"The chains{but} disagree in part about {the(mixing.apart)}."
+    elif mixing.unsettled:
+        measures = listed(measure_in_words(fit, name) for name in list(mixing.unsettled)[:3])
+        level, heading = "caution", f"The chains{but} have not settled on the {measures}."
+    elif fit.settings["num_draws"] < _FEWEST_DRAWS:
+        level, heading = "caution", "There are too few draws to tell whether the chains agree."
     else:
         level, heading = "good", "The chains agree."
-    return Trust(level, heading, reasons, advise(fit, apart, unmixed))
+    return Trust(level, heading, _reasons(fit, mixing), _advice(fit, mixing))

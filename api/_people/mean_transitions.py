@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from gazezoo._people.measures import ratio
+from gazezoo._fit.tables import ratio
 
 _FEWEST_PEOPLE = 2
 
@@ -13,15 +13,14 @@ def draw_mean_transitions(
 ) -> Float[np.ndarray, "size rows states"]:
     """Return draws of each transition's probability, with NaN in a row that fewer than two people used.
 
-    A probability is a ratio of two means over people, who all weigh the same. Linearised, it has the Student
+    A probability is a ratio of two means over people. Linearised, it has the Student
     t posterior of a normal mean under the prior 1 / variance. People who all lack a rare event do not prove
     it impossible, so no probability is surer than a binomial one.
     """
-    taken = counts / counts.sum((1, 2), keepdims=True).clip(min=1)
-    left = taken.sum(2, keepdims=True)
+    left = counts.sum(2, keepdims=True)
     people = (left > 0).sum(0)
-    freedom, centre = np.maximum(people - 1, 1), ratio(taken.sum(0), left.sum(0))
-    variance = ratio(((taken - centre * left) ** 2).sum(0) * people / freedom, left.sum(0) ** 2)
+    freedom, centre = np.maximum(people - 1, 1), ratio(counts.sum(0), left.sum(0))
+    variance = ratio(((counts - centre * left) ** 2).sum(0) * people / freedom, left.sum(0) ** 2)
     trials = counts.sum((0, 2))[:, None] + 1
     chance = (counts.sum(0) + 0.5) / trials
     spread = np.sqrt(np.maximum(variance, chance * (1 - chance) / trials))

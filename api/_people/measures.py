@@ -8,18 +8,12 @@ from jaxtyping import Float, Int, Real
 from scipy.special import digamma
 
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many, row_shares, tally
-from gazezoo._people.tallies import count_transitions, labelling, phase_times, trial_of_steps
+from gazezoo._fit.summaries import chances, how_many, transitions_by_draw, trial_of_steps
+from gazezoo._fit.tables import ratio, row_shares, sums_by
+from gazezoo._people.tallies import phase_times
 from gazezoo.features._row_sources import means_by
 
 Table = Float[np.ndarray, "units _columns"]
-
-
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """Return the quotient, with NaN where there is nothing to divide by."""
-    divisor: np.ndarray = np.where(bottom > 0, bottom, np.nan)
-    quotient: np.ndarray = top / divisor
-    return quotient
 
 
 def _n_log_n(n: np.ndarray) -> np.ndarray:
@@ -90,12 +84,12 @@ def _as_for_chi_square(shares: Table) -> Table:
 
 
 def _of_states(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    trial, states, draws = trial_of_steps(fit), how_many(fit, "state"), labelling(fit).state
+    states, draws = how_many(fit, "state"), 0
     counts, bits = np.zeros((size, states + 1, states)), np.zeros((2, size))
-    for state in draws:  # An entropy's correction needs whole counts.
-        counts += (own := count_transitions(state, trial, unit[trial], size, states))
+    for by_phase in transitions_by_draw(fit, "state", unit):  # An entropy's correction needs whole counts.
+        counts, draws = counts + (own := by_phase.sum(1)), draws + 1
         bits += entropy_in_bits(own[:, 1:]), entropy_in_bits(own.sum(1, keepdims=True))
-    moves, shares, (entropy, spread) = counts[:, 1:], row_shares(counts.sum(1)), bits.clip(min=0) / len(draws)
+    moves, shares, (entropy, spread) = counts[:, 1:], row_shares(counts.sum(1)), bits.clip(min=0) / draws
     single = {
         Measure("stay"): ratio(np.trace(moves, axis1=1, axis2=2), moves.sum((1, 2))),
         Measure("entropy"): entropy,
@@ -103,7 +97,7 @@ def _of_states(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> M
         **{Measure("share", number): column for number, column in enumerate(shares.T, 1)},
     }
     # A row that is left less than once says nothing but the noise of the draws.
-    rows = row_shares(np.where(moves.sum(-1, keepdims=True) >= len(draws), moves, 0))
+    rows = row_shares(np.where(moves.sum(-1, keepdims=True) >= draws, moves, 0))
     single |= {Measure("transition", a + 1, b + 1): rows[:, a, b] for a, b in np.ndindex(states, states)}
     together = {"shares": shares, "transitions": row_shares(counts.reshape(size, -1))}
     return Measured(single, {name: _as_for_chi_square(x) for name, x in together.items()})
@@ -124,15 +118,13 @@ def _of_phases(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> M
 
 def _of_topics(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
     owner = unit[trial_of_steps(fit)[fit._tables.words["at"].to_numpy()]]
-    topic = fit.words["topic"].fill_null(0).to_numpy()
-    counts = tally((size + 1, how_many(fit, "topic") + 1), owner + 1, topic)
-    shares = row_shares(counts[1:, 1:])
+    shares = row_shares(sums_by(owner + 1, chances(fit, "topic"), size + 1)[1:])
     single = {Measure("topic_share", topic=number): column for number, column in enumerate(shares.T, 1)}
     return Measured(single, {"topics": _as_for_chi_square(shares)})
 
 
 def measure(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    """`unit` is each trial's, or -1. Means are over the draws, and of topics those of the tables."""
+    """`unit` is each trial's, or -1. Means are over the draws."""
     kinds = ("state", 0, _of_states), ("phase", 1, _of_phases), ("topic", 0, _of_topics)
     parts = [of(fit, unit, size) for kind, least, of in kinds if how_many(fit, kind) > least]
     return Measured(

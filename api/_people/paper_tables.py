@@ -2,13 +2,15 @@
 
 import itertools
 import math
-import warnings
 
 import numpy as np
 import polars as pl
 
+from gazezoo._fit import summaries
+from gazezoo._fit.kinds import markov_kinds
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many, row_shares
+from gazezoo._fit.summaries import how_many
+from gazezoo._fit.tables import by_stream, ratio, row_shares
 from gazezoo._people import tallies
 from gazezoo._people.mean_transitions import draw_mean_transitions
 from gazezoo._people.measures import measure
@@ -16,6 +18,9 @@ from gazezoo._phases.categories import category_names
 from gazezoo._phases.state_names import describe_states
 
 _SAMPLES, _ENDS = 2000, (0.025, 0.975)
+_TRANSITIONS = dict.fromkeys(("phase", "state", "to_state"), pl.Int64) | dict.fromkeys(
+    ("probability", "low", "high", "n_transitions"), pl.Float64
+)
 
 
 def _quantiles(draws: np.ndarray, at: tuple[float, ...]) -> np.ndarray:
@@ -43,75 +48,64 @@ def phase_times(fit: FitResult) -> pl.DataFrame:
     )
 
 
-def _by_person(fit: FitResult, phase: int | None = None) -> np.ndarray:
-    """Counts of transitions, as (draws, people, states + 1, states)."""
-    people, person = tallies.numbered(fit.trials.select("participant"))
-    trial, size = tallies.trial_of_steps(fit), how_many(fit, "state")
-    counts = []
-    for own, state in zip(*tallies.labelling(fit), strict=True):
-        is_counted: bool | np.ndarray = phase is None or own == phase
-        owner = np.where(is_counted, person[trial], -1)
-        counts.append(tallies.count_transitions(state, trial, owner, len(people), size))
-    return np.array(counts, float)
+def _shares(rng: np.random.Generator, counts: np.ndarray, size: int) -> np.ndarray:
+    """Return samples of each row's shares in a draw: the population's, or else the one person's own."""
+    if len(counts) == 1:
+        return row_shares(rng.gamma(np.repeat(counts, size, 0) + 0.5 / counts.shape[-1]))
+    return draw_mean_transitions(rng, size, counts)
 
 
-def _shares(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:
-    """Samples of each row's shares, the start's included: the population's, or else one person's own."""
-    size = math.ceil(_SAMPLES / len(counts))
-    if counts.shape[1] == 1:
-        return row_shares(rng.gamma(np.repeat(counts[:, 0], size, 0) + 0.5 / counts.shape[-1]))
-    return np.concatenate([draw_mean_transitions(rng, size, one) for one in counts])
+def _transitions(fit: FitResult, kind: str) -> pl.DataFrame:
+    """The first matrix is that of all phases together, and with only one phase it is the only one."""
+    rng, person = np.random.default_rng(fit.seed), tallies.numbered(fit.trials.select("participant"))[1]
+    matrices = 1 if how_many(fit, "phase") == 1 else 1 + how_many(fit, "phase")
+    size, samples, totals = math.ceil(_SAMPLES / len(summaries.drawn(fit, kind))), [], []
+    for own in summaries.transitions_by_draw(fit, kind, person):
+        counts = np.concatenate([own.sum(1, keepdims=True), own], 1)[:, :matrices]
+        samples.append(_shares(rng, counts.reshape(len(counts), -1, counts.shape[-1]), size))
+        totals.append(counts.sum(0))
+    total = np.mean(totals, 0)
+    phase, source, target = np.indices(total.shape).reshape(3, -1)
+    probability = row_shares(total).ravel()
+    low, high = np.where(np.isnan(probability), np.nan, _quantiles(np.concatenate(samples), _ENDS))
+    columns = pl.Series(phase).replace(0, None), source, target + 1, probability, low, high, total.ravel()
+    return (
+        pl.DataFrame(dict(zip(_TRANSITIONS, columns, strict=True)), _TRANSITIONS)
+        .fill_nan(None)
+        .with_columns(pl.col(pl.Float64).round(4))
+    )
 
 
 def transitions(fit: FitResult) -> pl.DataFrame:
-    schema = dict.fromkeys(("phase", "state", "to_state"), pl.Int64)
-    rng, phases, parts = np.random.default_rng(fit.seed), how_many(fit, "phase"), []
-    wanted = [None, *range(1, phases + 1)] if phases > 1 else [None]
-    for phase in wanted if how_many(fit, "state") else ():
-        counts = _by_person(fit, phase)
-        low, high = _quantiles(_shares(rng, counts), _ENDS)
-        each = counts / counts.sum((2, 3), keepdims=True).clip(min=1)  # Every person has the same weight.
-        total, (source, target) = counts.sum(1).mean(0), np.indices(counts.shape[2:]).reshape(2, -1)
-        is_used = np.repeat(total.sum(1) > 0, total.shape[1])
-        ends = row_shares(each.sum((0, 1))).ravel(), low, high
-        columns = [[phase] * len(source), source, target + 1, *np.where(is_used, ends, np.nan), total.ravel()]
-        parts.append(columns)
-    numbers = dict.fromkeys(("probability", "low", "high", "n_transitions"), pl.Float64)
-    tables = [pl.DataFrame(part, schema | numbers, orient="col") for part in parts]
-    tables = tables or [pl.DataFrame(schema=schema | numbers)]
-    return pl.concat(tables).fill_nan(None).with_columns(pl.col(pl.Float64).round(4))
+    each = {fit.model.levels()[kind].stream: _transitions(fit, kind) for kind in markov_kinds(fit.model)}
+    return by_stream({"gaze": pl.DataFrame(schema=_TRANSITIONS)} | each, "gaze")
 
 
 def states(fit: FitResult) -> pl.DataFrame:
     if not how_many(fit, "state"):
         return pl.DataFrame(schema={"state": pl.Int64, "name": pl.String, "share": pl.Float64})
-    described, draws, tables = describe_states(fit), tallies.labelling(fit).state, fit._tables
-    names = () if category_names(fit) else tables.features
-    pairs = list(itertools.combinations_with_replacement(range(len(names)), 2))
-    has_gaze, rows = tables.has_gaze, []
-    looked, points = draws[:, has_gaze], tables.gaze[has_gaze, : len(names)]
-    for state in described["state"]:
-        weight = (looked == state).mean(0)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A state may have one step.
-            mean = np.average(points, 0, weight + 1e-12)
-            covariance = ((points - mean).T * weight) @ (points - mean) / (weight.sum() - 1)
-        row = {f"mean_{name}": value for name, value in zip(names, mean, strict=True)}
-        rows.append(row | {f"cov_{names[a]}_{names[b]}": covariance[a, b] for a, b in pairs})
-    counts = fit.steps["state"].value_counts(name="n_steps")
+    described, tables = describe_states(fit), fit._tables
+    names, weights = () if category_names(fit) else tables.features, summaries.chances(fit, "state")
+    points, weights = tables.gaze[tables.has_gaze, : len(names)], weights[tables.has_gaze]
+    sizes = weights.sum(0)
+    means = ratio(weights.T @ points, sizes[:, None])
+    columns = {f"mean_{name}": column for name, column in zip(names, means.T, strict=True)}
+    for a, b in itertools.combinations_with_replacement(range(len(names)), 2):
+        products = (points[:, a, None] - means[:, a]) * (points[:, b, None] - means[:, b])
+        columns[f"cov_{names[a]}_{names[b]}"] = ratio((weights * products).sum(0), sizes - 1)
     medians = [
         pl.col(name).alias(f"median_{name}{unit}")
         for name, unit in (("duration", "_ms"), ("amplitude", ""))
         if name in described and described[name].count() and not category_names(fit)
     ]
-    table = (
-        described.join(counts, on="state").sort("state").select("state", "name", "share", "n_steps", *medians)
+    return described.select(
+        "state", "name", "share", pl.Series("n_steps", sizes.round(4)), *medians, **columns
     )
-    return table.hstack(pl.DataFrame(rows)) if names else table
 
 
 def participant_measures(fit: FitResult) -> pl.DataFrame:
     people, person = tallies.numbered(fit.trials.select("participant"))
-    trial = tallies.trial_of_steps(fit)
+    trial = summaries.trial_of_steps(fit)
     owners = {
         "n_trials": person,
         "n_heldout_trials": person[fit.trials["held_out"].to_numpy()],

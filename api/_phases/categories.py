@@ -4,6 +4,8 @@ import numpy as np
 import polars as pl
 
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import chances, how_many
+from gazezoo._fit.tables import row_shares, sums_by
 from gazezoo._phases.streams import gaze_family
 from gazezoo.models import Categorical
 
@@ -23,24 +25,28 @@ def category_names(fit: FitResult) -> tuple[str, ...]:
 def state_areas(fit: FitResult) -> pl.DataFrame:
     """A row for each state and each area that it has steps in, commonest first."""
     names = pl.Series(category_names(fit), dtype=pl.String)
-    rows = np.flatnonzero(fit.steps["state"].is_not_null().to_numpy() & bool(len(names)))
-    number = fit._tables.gaze[rows, :1].ravel().astype(int)
-    steps = pl.DataFrame({"state": fit.steps["state"].gather(rows), "number": number})
-    counts = steps.group_by("state", "number").agg(n_steps=pl.len().cast(pl.Int64))
-    counts = counts.sort("state", -pl.col("n_steps"), "number")
-    share = pl.col("n_steps") / pl.col("n_steps").sum().over("state")
-    return counts.select("state", names.gather(counts["number"]).alias("area"), "n_steps", share=share)
+    rows = np.flatnonzero(fit._tables.has_gaze & bool(len(names)))
+    area = fit._tables.gaze[rows, :1].ravel().astype(int)
+    counts = sums_by(area, chances(fit, "state")[rows], len(names)).T if len(rows) else np.zeros((0, 0))
+    state, number = np.nonzero(counts)
+    columns = {
+        "area": names[number],
+        "n_steps": counts[state, number],
+        "share": row_shares(counts)[state, number],
+    }
+    table = pl.DataFrame({"state": state + 1} | columns)
+    return table.sort("state", -pl.col("n_steps"), maintain_order=True)
 
 
 def main_areas(fit: FitResult) -> list[str]:
     """For each state, the few areas that hold most of its steps, as "eyes 60%, mouth 31%"."""
-    before = pl.col("share").cum_sum() - pl.col("share")
+    table, before = state_areas(fit), pl.col("share").cum_sum() - pl.col("share")
     named = ((before < _ENOUGH) & (pl.col("share") >= _LEAST)) | (pl.int_range(pl.len()) == 0)
     return [
         ", ".join(
             f"{area} {share:.0%}" for area, share in own.filter(named)[:_MOST_NAMED, ["area", "share"]].rows()
         )
-        for own in state_areas(fit).partition_by("state", maintain_order=True)
+        for own in (table.filter(state=number + 1) for number in range(how_many(fit, "state")))
     ]
 
 

@@ -1,77 +1,80 @@
-"""What a phase study may say of itself, in the same words in the terminal and on the page."""
+"""What a fit may say of itself, in the same words in the terminal and on the page."""
 
 import numpy as np
-import polars as pl
 
-from gazezoo._fit.recurrence import lacks_states
-from gazezoo._fit.result import FitResult
-from gazezoo._fit.wording import listed
-from gazezoo._phases.checks import predictive_checks
-from gazezoo._phases.streams import fixed_states
+from gazezoo._fit import summaries
+from gazezoo._fit.kinds import markov_kinds, pooled_kinds, topic_kinds
+from gazezoo._fit.result import FitResult, lacks_states
+from gazezoo._fit.summaries import how_many
+from gazezoo._fit.wording import listed, name_of, plural_of
 from gazezoo.features._read.account import counted
-from gazezoo.models import OrderedPhases
 
-_NEAR = 0.1
-"""Two numbers of topics meet if they differ by at most this share, rounded."""
+_MOST_LISTED, _NEARLY_ALL = 4, 0.9
 
 
-def splits_topics(fit: FitResult) -> bool:
-    return bool(fit._identity["topic_moves"])
+def _shares(fit: FitResult, kind: str, of: str) -> str:
+    shares, labels = summaries.shares(fit, kind), counted(how_many(fit, kind), name_of(fit, kind))
+    if len(shares) == 1:
+        return f"One {name_of(fit, kind)} takes all the {of}"
+    if len(shares) > _MOST_LISTED:
+        return f"The largest of {labels} takes {shares.max():.0%} of the {of}"
+    return f"{labels} take {listed(f'{share:.0%}' for share in shares)} of the {of}"
 
 
-def _have_met(fit: FitResult, sensitivity: pl.DataFrame | None) -> bool:
-    if sensitivity is None:
-        return False
-    found, (starts, ends) = fit.summary["n_topics"], sensitivity["starting_topics", "n_topics"].to_numpy().T
-    near = np.abs(ends - found) <= round(_NEAR * found)
-    return bool((near & (starts < ends)).any() and (near & (starts > ends)).any())
+def _of_phases(fit: FitResult) -> list[str]:
+    summary, found = fit.summary, fit.summary.get("phases_found")
+    if found is None:
+        return [f"The {_shares(fit, 'phase', 'steps').removeprefix('The ')}."]
+    gain, low, high = (summary[f"gain_from_phases{end}"] for end in ("", "_low", "_high"))
+    size = f"{gain:z.3f} a step (95% interval {low:z.3f} to {high:z.3f})"
+    if not found:
+        return [
+            "There is no evidence of phases in these data.",
+            f"Apart from a trial's first and last steps, {summary['n_phases']} phases predict it no better "
+            f"than one does: they gain {size}.",
+        ]
+    set_by, streams = summary["phases_set_by"], list(fit.model.streams)
+    said = [f"The trials have phases: {_shares(fit, 'phase', 'steps').replace('The l', 'the l')}."]
+    said.append(f"They predict a trial better than one phase does, by {size}.")
+    if len(streams) > 1:
+        names = listed(f"the {name}" for name in set_by or streams)
+        how = " together" if not set_by else " alone" if len(set_by) < len(streams) else ", each by itself"
+        said.append(f"They are set by {names}{how}.")
+    for kind in topic_kinds(fit.model):
+        words = summaries.together(fit, "phase", kind).sum(1)
+        if (most := words.max() / words.sum()) >= _NEARLY_ALL:
+            said.append(f"Phase {words.argmax() + 1} takes {most:.0%} of the words.")
+    return said
 
 
-def _side(fit: FitResult) -> str:
-    start, found = fit.settings["start"]["topics"], fit.summary["n_topics"]
-    return (
-        "reached from below"
-        if start < found
-        else "reached from above"
-        if start > found
-        else "as at the start"
-    )
+def _of_states(fit: FitResult, kind: str) -> str:
+    if lacks_states(fit.summary, kind):
+        return f"The data give no reproducible {plural_of(fit, kind)}."
+    moves = summaries.transitions(fit, kind).sum(0)[1:]
+    if kind not in markov_kinds(fit.model) or len(moves) == 1 or not moves.any():
+        return f"{_shares(fit, kind, 'steps')}."
+    return f"{_shares(fit, kind, 'steps')}, and {moves.trace() / moves.sum():.0%} of the transitions keep the state."
 
 
-def headline(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
-    """What was given, and then what was found."""
-    summary, is_fixed = fit.summary, fixed_states(fit.model) > 0
-    in_order = " in order" if isinstance(fit.model.phases, OrderedPhases) else ""
-    given, found = [counted(summary["n_phases"], "phase") + in_order], []
-    if is_fixed:
-        given.append(counted(fixed_states(fit.model), "eye state"))
-    if lacks_states(summary):
-        found.append("no reproducible eye states")
-    elif summary["n_states"] and not is_fixed:
-        found.append(counted(summary["n_states"], "eye state"))
-    if summary["n_topics"] and not splits_topics(fit):
-        given.append(f"a start of {counted(fit.settings['start']['topics'], 'topic')}")
-    elif summary["n_topics"]:
-        side = "reached from both sides" if _have_met(fit, sensitivity) else _side(fit)
-        found.append(f"{counted(summary['n_topics'], 'topic')} ({side})")
-    trials = counted(summary["n_trials"], "trial")
-    return f"Given {listed(given)}, the fit " + (
-        f"finds {listed(found)} in {trials}." if found else f"labels {trials}."
-    )
+def findings(fit: FitResult) -> list[str]:
+    """Return what the fit found, in sentences. The first is its headline."""
+    said = _of_phases(fit) if how_many(fit, "phase") > 1 else []
+    said += [_of_states(fit, kind) for kind in pooled_kinds(fit.model)]
+    said += [f"{_shares(fit, kind, 'words')}." for kind in topic_kinds(fit.model)]
+    return said or ["The model has one phase, and no other labels."]
 
 
-def of_topics(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
-    """How far their number and the topics themselves can be relied on."""
+def of_topics(fit: FitResult) -> str:
+    """Return how far their number and the topics themselves can be relied on."""
     summary, start = fit.summary, fit.settings["start"]["topics"]
     ends = fit._run.traces["num_topics"][:, -1]
-    if not splits_topics(fit):
+    if not fit._identity["topic_moves"]:
         said = f"This sampler does not split topics, so their number stays near its start, here {start}."
     else:
         reached = f"{ends.min()} to {ends.max()}" if np.ptp(ends) else ends[0]
-        said = f"From a start of {start}, the chains end with {reached} topics. " + (
-            "Fits from fewer and from more end alike."
-            if _have_met(fit, sensitivity)
-            else "Another start may end elsewhere, so that is no estimate of a true number."
+        said = (
+            f"From a start of {start}, the chains end with {reached} topics, small ones included. Another start "
+            "may end elsewhere, so that is no estimate of a true number."
         )
     if (recurring := summary.get("n_recurring_topics")) is None:
         return said
@@ -89,16 +92,3 @@ def of_order(fit: FitResult) -> str | None:
     if low > 0:
         return f"The order of the steps matters: {held} score better than their own shuffles, by {size}."
     return f"No gain from the order of the steps was shown: against their own shuffles, {held} gain {size}."
-
-
-def of_lengths(fit: FitResult) -> str | None:
-    """Advice, if simulated phases have other lengths than the fitted ones, with options in backticks."""
-    checks = [one for one in predictive_checks(fit).statistics if one.is_of_lengths]
-    missed = sum(one.is_missed for one in checks)
-    # One check in 20 is missed by chance, and the shares of the phases miss together.
-    if missed < max(2, len(checks) / 3):
-        return None
-    said = f"The lengths of the phases miss {missed} of their {len(checks)} predictive checks."
-    if isinstance(fit.model.phases, OrderedPhases):
-        return f"{said} A higher `length_shape` in `--config` makes simulated lengths vary less."
-    return f"{said} If each phase comes once and in order, try `--ordered`."

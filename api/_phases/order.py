@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy.stats import t
 
-from gazezoo._fit.scores import of_parameters, pool
+from gazezoo._fit.scores import mean_and_error, of_draws, pool
 from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
 
@@ -22,15 +22,6 @@ def steps_with_data(data: Sequences) -> Int[np.ndarray, " sequences"]:
         np.unique(np.concatenate([one.step for one in data.channels.values()]))
     ]
     return np.bincount(owner, minlength=data.num_sequences)
-
-
-def mean_and_error(
-    totals: Float[np.ndarray, " trials"], steps: Int[np.ndarray, " trials"]
-) -> tuple[float, float]:
-    """The mean for a step, and its standard error across the trials, which is NaN for one trial."""
-    mean, number = totals.sum() / max(steps.sum(), 1), np.count_nonzero(steps)
-    variance = ((totals - mean * steps) ** 2).sum() * number / (number - 1) if number > 1 else np.nan
-    return float(mean), float(np.sqrt(variance) / max(steps.sum(), 1))
 
 
 def shuffled(data: Sequences, rng: np.random.Generator) -> Sequences:
@@ -55,11 +46,9 @@ def gain_from_order(
 ) -> dict[str, float | None]:
     """For a step, with the ends of a 95% interval across the trials."""
     rng = np.random.default_rng(seed)
-    parameters = [draw.parameters for draw in draws]
     steps = steps_with_data(test)
     real, *others = (
-        pool(of_parameters(model, parameters, data))
-        for data in (test, *(shuffled(test, rng) for _ in range(SHUFFLES)))
+        pool(of_draws(model, draws, data)) for data in (test, *(shuffled(test, rng) for _ in range(SHUFFLES)))
     )
     # A model that ignores order scores every shuffle alike, but for rounding.
     gains = np.where(np.isclose(real, np.mean(others, 0), rtol=1e-5), 0, real - np.mean(others, 0))

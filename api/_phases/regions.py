@@ -1,11 +1,13 @@
 """Eye states that are places on the stimulus, in a fit with x and y among its features."""
 
-import itertools
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from gazezoo._fit.draws import tally
 from gazezoo._fit.result import FitResult
 
 Points = Float[np.ndarray, "_points 2"]
@@ -18,10 +20,10 @@ def has_regions(fit: FitResult) -> bool:
 
 
 def places(fit: FitResult) -> pl.DataFrame:
-    """Each fixation with a state: its `sequence`, participant, stimulus, state, component, x and y."""
+    """Each fixation with a state: its `row`, `sequence`, participant, stimulus, state, component, x and y."""
     tables, sequence = fit._tables, fit._tables.steps["sequence"]
     where = {axis: tables.gaze[:, tables.features.index(axis)] for axis in "xy"}
-    steps = fit.steps.select("participant", "state", "component")
+    steps = fit.steps.select("participant", "state", "component").with_row_index("row")
     return steps.with_columns(sequence, fit.trials["stimulus"].gather(sequence), **where).drop_nulls("state")
 
 
@@ -47,15 +49,23 @@ def as_areas(fit: FitResult) -> pl.DataFrame:
     return pl.DataFrame(rows, _SCHEMA, orient="row")
 
 
-def likeliest_sequences(
-    counts: Float[np.ndarray, "states+1 states"], number: int = 3
-) -> list[tuple[tuple[int, ...], float]]:
-    """Of a trial's first three visits, with their chances. Fixations in one region in a row are one visit."""
-    rows = counts * (1 - np.eye(len(counts), counts.shape[1], -1))
-    rows = rows / rows.sum(1, keepdims=True).clip(min=1e-300)
-    chances = rows[0][:, None, None] * rows[1:, :, None] * rows[1:]
-    best = itertools.islice(np.argsort(-chances, None, kind="stable"), number)
-    cells = (np.unravel_index(at, chances.shape) for at in best)
-    return [
-        (tuple(int(one) + 1 for one in cell), float(chances[cell])) for cell in cells if chances[cell] > 0
-    ]
+def moves_and_scanpaths(
+    states: Sequence[Int[np.ndarray, " fixations"]], trial: Int[np.ndarray, " fixations"], size: int
+) -> tuple[Float[np.ndarray, "size size"], list[tuple[tuple[int, ...], float]]]:
+    """Return the mean counts of moves between regions in these draws, and the scanpaths, commonest first.
+
+    A scanpath is a trial's first three visits, or all if it has fewer, and comes with its share of the trials.
+    Fixations in one region in a row are one visit.
+    """
+    is_first, moves, paths = (
+        np.diff(trial, prepend=-1) != 0,
+        np.zeros((size, size)),
+        Counter[tuple[int, ...]](),
+    )
+    for state in states:
+        enters = is_first | (state != np.roll(state, 1))
+        visit, opens = state[enters], is_first[enters]
+        moves += tally((size, size), np.roll(visit, 1)[~opens] - 1, visit[~opens] - 1)
+        paths.update(tuple(own[:3].tolist()) for own in np.split(visit, np.flatnonzero(opens)[1:]))
+    ranked = sorted(paths.items(), key=lambda pair: (-pair[1], pair[0]))
+    return moves / len(states), [(path, count / paths.total()) for path, count in ranked]

@@ -7,10 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from gazezoo._fit.scores import of_parameters, pool
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.scores import of_draws, pool
 from gazezoo._phases.streams import gaze_family, uses_stimulus
 from gazezoo.features._study import with_fields, word_steps
-from gazezoo.inference import Draw
 from gazezoo.models import (
     Categorical,
     DiagonalGaussian,
@@ -113,16 +113,16 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: 
     return float(best.score_samples(np.asarray(test.gaze, float)).sum())
 
 
-def held_out(
-    model: SequenceModel, chains: list[list[Draw]], best: int, train: Sequences, test: Sequences, seed: int
-) -> dict[str, Any]:
-    """The best chain's scores, every chain's, and the baselines'.
+def held_out(fit: FitResult, test: Sequences) -> dict[str, Any]:
+    """Return the summary's scores: of the pooled draws, of each chain's among them, and of the baselines.
 
     The score of a step counts only steps with gaze or words. The score of a word leaves gaze out.
     """
+    model, train, seed = fit.model, fit.data, fit.seed
 
     def totals(data: Sequences) -> np.ndarray:
-        return np.array([pool(of_parameters(model, [d.parameters for d in c], data)).sum() for c in chains])
+        each = of_draws(model, fit._pool, data)
+        return np.array([pool(own).sum() for own in (each, *np.split(each, len(fit.summary["chains_used"])))])
 
     whole, spoken = totals(test), test.channel("words")
     of_words = (
@@ -141,12 +141,12 @@ def held_out(
         ("word", test.num_words, of_words, unigram),
     ):
         result |= {
-            f"heldout_log_likelihood_per_{unit}": float(ours[best] / size) if size else None,
-            f"heldout_log_likelihood_per_{unit}_by_chain": (ours / size).tolist() if size else None,
+            f"heldout_log_likelihood_per_{unit}": float(ours[0] / size) if size else None,
+            f"heldout_log_likelihood_per_{unit}_by_chain": (ours[1:] / size).tolist() if size else None,
             f"baseline_log_likelihood_per_{unit}": plain / size if size and not np.isnan(plain) else None,
         }
     if spoken.context is not None and test.num_words:
         unknown = with_fields(test, "words", context=jnp.full_like(spoken.context, -1))
-        blind = pool(of_parameters(model, [draw.parameters for draw in chains[best]], unknown)).sum()
-        result["heldout_gain_from_gaze_in_model"] = float((whole[best] - blind) / test.num_words)
+        blind = pool(of_draws(model, fit._pool, unknown)).sum()
+        result["heldout_gain_from_gaze_in_model"] = float((whole[0] - blind) / test.num_words)
     return result

@@ -3,9 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
 import polars as pl
+from jaxtyping import Float
 
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import chances
 from gazezoo._phases.categories import category_names, main_areas
 from gazezoo._phases.regions import has_regions
 
@@ -73,22 +76,35 @@ def _name_and_direction(state: dict[str, Any], small: float, large: float) -> tu
     return "clutter" if amplitude >= large and direction is None else None, direction
 
 
+def _describe(steps: pl.DataFrame, number: int, weights: Float[np.ndarray, " steps"]) -> dict[str, Any]:
+    """Return a state's measures, with each step weighted by its probability of being in the state."""
+    found = {
+        "state": number,
+        "share": weights.mean(),
+        "components": steps.filter(state=number)["component"].n_unique(),
+    }
+    for column in steps.drop("row", "state", "component", "phase"):
+        values, names = column.to_numpy(), [column.name + end for end in ("_low", "", "_high")]
+        if not (known := ~np.isnan(values) & (weights > 0)).any():
+            found |= dict.fromkeys(names)
+        elif column.name.startswith("_"):
+            found |= dict.fromkeys(names) | {column.name: np.average(values[known], weights=weights[known])}
+        else:
+            quartiles = np.quantile(
+                values[known], [0.25, 0.5, 0.75], weights=weights[known], method="inverted_cdf"
+            )
+            found |= zip(names, quartiles.tolist(), strict=True)
+    return found
+
+
 def describe_states(fit: FitResult) -> pl.DataFrame:
     """A row a state: its `share` of steps, `components`, `name`, and each measure's median and quartiles.
 
     A state of areas is named by its main ones. With saccades, there is also their `direction` or null.
     """
     steps = gaze_steps(fit)
-    measures = pl.exclude("row", "state", "component", "phase", "^_.*$")
-    states = steps.group_by("state").agg(
-        measures.median(),
-        measures.quantile(0.25, "linear").name.suffix("_low"),
-        measures.quantile(0.75, "linear").name.suffix("_high"),
-        pl.col("^_.*$").mean(),
-        share=pl.len() / len(steps),
-        components=pl.col("component").n_unique(),
-    )
-    states = states.sort("state")
+    weights = chances(fit, "state")[steps["row"]].T
+    states = pl.DataFrame([_describe(steps, number, own) for number, own in enumerate(weights, 1)])
     if category_names(fit):
         return states.with_columns(name=pl.Series(main_areas(fit)))
     if (limits := thresholds(fit)) is None:

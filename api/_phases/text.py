@@ -1,90 +1,131 @@
 """A fit in a screenful of plain words."""
 
-import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
-from gazezoo._fit.result import FitResult
+from gazezoo._console import wrap
+from gazezoo._fit import summaries
+from gazezoo._fit.archive import has_tables
+from gazezoo._fit.kinds import noun_of
+from gazezoo._fit.result import FitResult, lacks_states
+from gazezoo._fit.summaries import how_many
+from gazezoo._fit.tables import ratio, row_shares, rows_of, sums_by
+from gazezoo._fit.trust import judge
+from gazezoo._fit.wording import listed
 from gazezoo._phases import claims
-from gazezoo._phases.categories import category_names, describe_outside, main_areas
+from gazezoo._phases.categories import category_names, describe_outside
 from gazezoo._phases.regions import has_regions
 from gazezoo._phases.scores import gaze_baseline, word_baseline
+from gazezoo._phases.state_names import describe_states
 from gazezoo._phases.streams import gaze_family
-from gazezoo._phases.trust import judge
 from gazezoo.features._read.account import counted
+from gazezoo.models._part import Part
 
 _SHOWN = 8
-_WIDTH = 100
+Gists = tuple[str, Sequence[str]]
+"""A heading, and a few words on each label."""
 
 
-def _more(total: int, noun: str, file: str) -> list[str]:
-    return [f"  ... and {counted(total - _SHOWN, 'smaller ' + noun)} in {file}"] if total > _SHOWN else []
+class Overview(NamedTuple):
+    """One kind of label."""
+
+    kind: str
+    noun: str
+    shares: list[float]
+    gists: list[Gists]
 
 
-def typical_words(words: pl.DataFrame, phase: int) -> list[str]:
-    """Words that are frequent in the phase and rarer outside it."""
-    inside = pl.col("phase") == phase
-    counts = words.group_by("word").agg(here=inside.sum(), everywhere=pl.len()).filter(pl.col("here") > 0)
-    lift = pl.col("here") / pl.col("everywhere") / words.select(inside.mean()).item()
-    return counts.sort(-(pl.col("here") * lift.log()), "word").head(_SHOWN)["word"].to_list()
+def _first_few(items: Sequence[str]) -> str:
+    return ", ".join([*items[:_SHOWN], "..."] if len(items) > _SHOWN else items)
 
 
-def _phases(fit: FitResult) -> list[str]:
-    position = (pl.col("step") - 0.5) / pl.len().over("participant", "trial")
-    lines = ["Phase  Share  Position  Commonest states and typical words"]
-    for (phase,), steps in sorted(
-        fit.steps.with_columns(position=position).group_by("phase"), key=lambda g: g[0]
-    ):
-        states = steps["state"].drop_nulls().value_counts(normalize=True).sort(-pl.col("proportion"), "state")
-        parts = [", ".join(f"{state} ({share:.0%})" for state, share in states.head(3).iter_rows())]
-        parts.append(" ".join(typical_words(fit.words, phase)) if len(fit.words) else "")
-        share, middle = len(steps) / len(fit.steps), steps.select(pl.col("position").mean()).item()
-        lines.append(f"{phase:>5}  {share:>5.0%}  {middle:>8.2f}  {'; '.join(filter(None, parts))}")
-    return lines
+def _typical_words(fit: FitResult) -> list[str]:
+    """Return, for each phase, words that are frequent in it and rarer outside it."""
+    words, at = rows_of(fit.words, "words")["word"].to_numpy(), fit._tables.words["at"].to_numpy()
+    vocabulary, word = np.unique(words, return_inverse=True)
+    counts = sums_by(word, summaries.chances(fit, "phase")[at], len(vocabulary))
+    merit = counts * np.log(ratio(row_shares(counts), row_shares(counts.sum(0))).clip(min=1))
+    best = np.argsort(-merit.round(6), 0, kind="stable")[:_SHOWN]
+    return [" ".join(vocabulary[rows[own[rows] > 0]]) for rows, own in zip(best.T, merit.T, strict=True)]
 
 
-def _states(fit: FitResult) -> list[str]:
-    components = fit.components
-    if has_regions(fit):
-        fitted = (f"median_{name}" for name in fit._tables.features)
-        components = components.select("state", "n_steps", *fitted)
-    names = [
-        name for name in components.columns if name.startswith("median_") and name != "median_log_duration"
-    ][:5]
-    headers = [name.removeprefix("median_") for name in names]
-    lines = [f"State  Share  Components  {'  '.join(headers)}  (medians of its largest component)"]
-    total, states = components["n_steps"].sum(), components.partition_by("state", maintain_order=True)
-    for state in states[:_SHOWN]:
-        values = [state[name][0] for name in names]
-        shown = ["" if v is None else f"{v:.0f}" if abs(v) >= 100 else f"{v:.3g}" for v in values]
-        cells = "  ".join(text.rjust(len(header)) for text, header in zip(shown, headers, strict=True))
-        share = float(state["n_steps"].sum()) / float(total)
-        lines.append(f"{state['state'][0]:>5}  {share:>5.0%}  {len(state):>10}  {cells}")
-    return lines + _more(len(states), "state", "components.csv")
+def _of_phases(fit: FitResult) -> list[Gists]:
+    weights, trial = summaries.chances(fit, "phase"), summaries.trial_of_steps(fit)
+    position = (fit.steps["step"].to_numpy() - 0.5) / np.bincount(trial)[trial]
+    found: list[Gists] = [("Mean position", [f"{x:.2f}" for x in ratio(position @ weights, weights.sum(0))])]
+    if how_many(fit, "state") and not lacks_states(fit.summary):
+        rows = np.nan_to_num(row_shares(summaries.together(fit, "phase", "state")))
+        found.append(("Commonest state", [f"{row.argmax() + 1} ({row.max():.0%})" for row in rows]))
+    return [*found, ("Typical words", _typical_words(fit))] if how_many(fit, "topic") else found
 
 
-def _states_by_area(fit: FitResult) -> list[str]:
-    areas, states = main_areas(fit), fit.steps["state"].drop_nulls()
-    lines = [
-        f"{n:>5}  {(states == n).sum() / len(states):>5.0%}  {own}" for n, own in enumerate(areas[:_SHOWN], 1)
+def _of_eye_states(fit: FitResult) -> list[Gists]:
+    def number(value: float | None) -> str:
+        return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+    states, tables = describe_states(fit), fit._tables
+    names = [name or "" for name in states["name"]]
+    if category_names(fit):
+        return [("Main areas", names)]
+    measures = {"duration": "Fixation (ms)", "amplitude": "Saccade"} if "amplitude" in states else {}
+    for at, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True)):
+        if has_regions(fit) or not (measures.get("duration") and (is_saccade or name == "log_duration")):
+            measures[f"feature_{at}"] = name
+    medians = [
+        (head, list(map(number, states[name]))) for name, head in measures.items() if states[name].count()
     ]
-    rest = [*_more(len(areas), "state", "state_areas.csv"), *filter(None, [describe_outside(fit)])]
-    return ["State  Share  Main areas", *lines, *rest]
+    return [*medians[:5], ("Name", names)] if any(names) else medians[:5]
 
 
-def _topics(fit: FitResult) -> list[str]:
-    lines, topics = ["Topic  Share  Top words"], fit.topics.partition_by("topic", maintain_order=True)
-    for topic in topics[:_SHOWN]:
-        share = (fit.words["topic"] == topic["topic"][0]).sum() / len(fit.words)
-        lines.append(f"{topic['topic'][0]:>5}  {share:>5.0%}  {' '.join(topic['word'].head(_SHOWN))}")
-    return lines + _more(len(topics), "topic", "topics.csv")
+def _places(fit: FitResult, stream: Part, noun: str, estimates: pl.DataFrame) -> list[Gists]:
+    """Return the parameter that best says where each of a stream's states, or each phase, lies."""
+    place = next((x for x in ("mean", "loc", "rate") if stream.qualify(x) in estimates["parameter"]), None)
+    if place is None or noun not in estimates:
+        return []
+    channel, rows = fit.data.channels[stream.name], estimates.filter(parameter=stream.qualify(place))
+    names, digits = channel.names or ([stream.name] if noun == "phase" else []), 12 if channel.origin else 4
+    numbers = range(1, how_many(fit, noun if noun == "phase" else stream.label(noun)) + 1)  # type: ignore[attr-defined]
+    each = ([f"{x:z.{digits}g}" for x in rows.filter(pl.col(noun) == n)["estimate"]] for n in numbers)
+    return [(place.title() + (f" of {_first_few(names)}" if names else ""), list(map(_first_few, each)))]
+
+
+def overview(fit: Any) -> list[Overview]:
+    """Return one for each kind of label of a `Fit`, but for phases that the data were not found to have."""
+    found, streams = [], fit.model.streams
+    for kind in (k for k in summaries.label_kinds(fit) if fit.summary.get(f"{k}s_found") is not False):
+        if (level := fit.model.levels().get(kind)) is None:
+            plain = (one for one in streams.values() if not one.levels())
+            gists = _of_phases(fit) + [x for one in plain for x in _places(fit, one, kind, fit.estimates)]
+        elif streams[level.stream].observes_words:
+            words = rows_of(fit.topics, level.stream).group_by("topic", maintain_order=True).agg("word")
+            gists = [("Top words", [" ".join(own[:_SHOWN]) for own in words["word"]])]
+        elif kind == "state" and has_tables(fit):
+            gists = _of_eye_states(fit)
+        else:
+            gists = _places(fit, streams[level.stream], level.noun, fit.estimates)
+        noun = noun_of(fit.model, kind)
+        found.append(
+            Overview(kind, noun if " " in noun else noun.title(), summaries.shares(fit, kind).tolist(), gists)
+        )
+    return found
+
+
+def _table(one: Overview) -> str:
+    numbers = [str(number) for number in range(1, len(one.shares) + 1)]
+    columns = [(one.noun, numbers), ("Share", [f"{share:.0%}" for share in one.shares]), *one.gists]
+    *aligned, last = ([head, *cells[:_SHOWN]] for head, cells in columns)
+    cells = ([cell.rjust(max(map(len, column))) for cell in column] for column in aligned)
+    lines = ["  ".join(row).rstrip() for row in zip(*cells, last, strict=True)]
+    return "\n".join(lines + ([f"  ... and {len(numbers) - _SHOWN} more"] if len(numbers) > _SHOWN else []))
 
 
 def held_out_lines(fit: FitResult) -> list[str]:
     summary, unseen = fit.summary, fit.steps.join(fit.trials.filter("held_out"), on=["participant", "trial"])
-    has_gaze = unseen["state"].is_not_null().any()
     baselines = {"word": word_baseline(fit.model, summary)}
-    if has_gaze:
+    if unseen["state"].is_not_null().any():
         baselines["step"] = f"{gaze_baseline(gaze_family(fit.model))}"
         if summary.get("heldout_log_likelihood_per_word") is not None:
             baselines["step"] += f" with {baselines['word']}"
@@ -95,64 +136,36 @@ def held_out_lines(fit: FitResult) -> list[str]:
 
     gain = summary.get("heldout_gain_from_gaze_in_model")
     return [
-        f"Held-out log-likelihood of a {unit}: {ours:.3f}{against(unit)} "
-        f"({fit.settings['num_draws']} draws; higher is better)."
+        f"Held-out log-likelihood of a {unit}: {ours:.3f}{against(unit)} (higher is better)."
         for unit in baselines
         if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
     ] + ([] if gain is None else [f"Under this model, knowing the area gains {gain:z.3f} a held-out word."])
 
 
-def _trust(fit: FitResult, sensitivity: pl.DataFrame | None) -> list[str]:
-    summary, trust = fit.summary, judge(fit)
-    sentences = [trust.heading, *trust.reasons]
-    if summary["n_topics"]:
-        sentences.append(claims.of_topics(fit, sensitivity))
-    if summary["duration_grid_ms"]:
-        sentences.append(
-            f"Durations lie on a {summary['duration_grid_ms']:.3g} ms grid, and were jittered within it."
-        )
-    return textwrap.wrap(" ".join([*sentences, *trust.advice]), _WIDTH, break_on_hyphens=False)
-
-
-def describe_sensitivity(table: pl.DataFrame) -> str:
-    lines = ["Starting topics  Topics found  Agreement on phases  Held-out score of a step"]
-    for start, found, agreement, score in table.iter_rows():
-        shown = "no holdout" if score is None else f"{score:.3f}"
-        lines.append(f"{start:>15}  {found:>12}  {agreement:>19.2f}  {shown:>24}")
-    return "\n".join(lines)
-
-
-def describe_phase_counts(table: pl.DataFrame) -> str:
-    def shown(value: float | None, error: float | None = None, digits: int = 3) -> str:
-        return "-" if value is None else f"{value:z.{digits}f}" + ("" if error is None else f" ({error:.3f})")
-
-    lines = [
-        "Phases  Held-out score (SE)  Gain on the row above (SE)  Switches a trial  Agreement  Reliability"
-    ]
-    for count, score, error, gain, gain_error, switches, agreement, reliability in table.iter_rows():
-        cells = f"{shown(score, error):>19}  {shown(gain, gain_error):>26}  {switches:>16.1f}"
-        lines.append(
-            f"{count:>6}  {cells}  {shown(agreement, digits=2):>9}  {shown(reliability, digits=2):>11}"
-        )
-    advice = (
-        "The choice is yours. More phases nearly always score better, because they learn the order of "
-        "neighbouring steps. Many switches and low agreement show that they have stopped being phases."
-    )
-    return "\n".join([*lines, "", *textwrap.wrap(advice, _WIDTH)])
-
-
-def describe_fit(fit: FitResult, sensitivity: pl.DataFrame | None = None) -> str:
+def subject(fit: FitResult) -> str:
+    """Return what was fitted to what."""
     summary = fit.summary
-    own = f"Each {fit._tables.group_by} has its own transitions between the states."
-    states = _states_by_area(fit) if category_names(fit) else _states(fit) if summary["n_states"] else []
-    lead = fit._tables.gaze_lead_ms
-    link = [] if lead is None else [f"A word's topic depends on the area looked at {lead:,.0f} ms before it."]
+    sizes = [counted(summary[f"n_{noun}s"], noun) for noun in ("step", "word") if summary[f"n_{noun}s"]]
+    trials = counted(summary["n_trials"], "trial" if has_tables(fit) else "sequence")
+    return f"{'Phase study' if fit.is_study else type(fit.model).__name__} of {trials}, with {listed(sizes)}"
+
+
+def describe_fit(fit: Any) -> str:
+    trust, tables, notes = judge(fit), fit._tables, [describe_outside(fit)]
+    if fit.model.num_groups > 1:
+        notes.append(f"Each {tables.group_by} has its own transitions between the states.")
+    if tables.gaze_lead_ms is not None:
+        notes.append(f"A word's topic depends on the area looked at {tables.gaze_lead_ms:,.0f} ms before it.")
+    if grid := fit.summary["duration_grid_ms"]:
+        notes.append(f"Durations lie on a {grid:.3g} ms grid, and were jittered within it.")
+    if not fit.is_study:
+        parameters = ", ".join(fit.estimates["parameter"].unique(maintain_order=True))
+        notes.append(f"fit.estimates has {parameters or 'no parameters'}.")
     sections = [
-        [claims.headline(fit, sensitivity), *([own] if fit.model.num_groups > 1 else []), *link],
-        _phases(fit) if summary["n_phases"] > 1 else [],
-        states,
-        _topics(fit) if summary["n_topics"] else [],
-        [*held_out_lines(fit), *textwrap.wrap(claims.of_order(fit) or "", _WIDTH)],
-        _trust(fit, sensitivity),
+        wrap(" ".join([f"{subject(fit)}.", *claims.findings(fit)])),
+        *map(_table, overview(fit)),
+        wrap(" ".join(filter(None, notes))),
+        "\n".join(map(wrap, filter(None, [*held_out_lines(fit), claims.of_order(fit)]))),
+        wrap(" ".join([trust.heading, *trust.reasons, trust.advice])),
     ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+    return "\n\n".join(filter(None, sections))

@@ -62,7 +62,7 @@ def predict_labels(
         progress: Whether to show a bar on standard error.
     """
     if not isinstance(fit, FitResult):
-        raise InputError(f"Expected a PhaseFit, from fit_phases or load, not {type(fit).__name__}.")
+        raise InputError(f"Expected a Fit, from fit_phases or load, not {type(fit).__name__}.")
     require_count("The number of repeats", num_repeats)
     require_count("The seed", seed, 0)
     if use_stimulus and split == "stimulus":

@@ -8,6 +8,7 @@ import polars as pl
 from jaxtyping import Bool, Float
 from scipy import sparse
 
+from gazezoo._fit.labelling import label_new
 from gazezoo._fit.result import FitResult
 from gazezoo.features._study import encode, encoding_of, with_new_contexts, word_steps
 from gazezoo.features._tables import Tables
@@ -31,8 +32,8 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     `use_stimulus` its stimulus counts as new: a stimulus's own topic weights write its identity into
     the shares. For the same reason its group counts as unknown.
     """
-    labeller = fit._labeller
-    shares = {kind: np.zeros((len(tables.trials), labeller.sizes[kind])) for kind in KINDS[modality]}
+    alignment = fit._alignment
+    shares = {kind: np.zeros((len(tables.trials), alignment.sizes[kind])) for kind in KINDS[modality]}
     if modality != "both":
         tables = _words_alone(tables) if modality == "words" else _gaze_alone(tables)
     present: Bool[np.ndarray, " trials"] = np.isin(np.arange(len(tables.trials)), tables.steps["sequence"])
@@ -42,7 +43,7 @@ def expected_shares(fit: FitResult, tables: Tables, modality: str, use_stimulus:
     # A trial without a stimulus is its own context, which only the fit's training trials would have.
     known = tables.trials["stimulus"].is_not_null().to_numpy()[present] & use_stimulus
     data = replace(data, context=jnp.where(known, data.context, -1), num_contexts=fit.data.num_contexts)
-    beliefs = labeller.beliefs(data)
+    beliefs = label_new(alignment, data).chances
     trial = np.flatnonzero(present)[np.asarray(data.timeline.sequence)]
     looked, spoken = data.channel("gaze"), data.channel("words")
     owners = {"phase": trial, "state": trial[np.asarray(looked.step)], "topic": trial[word_steps(spoken)]}

@@ -5,11 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._analyses.section import Section
 from gazezoo._prediction import text
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class LabelPrediction:
+class LabelPrediction(Section):
     """How well each trial's shares predict a label. Print it for the findings in words.
 
     Attributes:
@@ -22,6 +23,8 @@ class LabelPrediction:
         summary: The settings, the counts, the scores and the verdict, as plain values.
     """
 
+    key, title = "prediction", "Prediction"
+
     scores: pl.DataFrame
     predictions: pl.DataFrame
     summary: dict[str, Any]
@@ -30,6 +33,19 @@ class LabelPrediction:
     def verdict(self) -> str:
         """The findings and their limits, in plain sentences."""
         return text.verdict(self.summary)
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"prediction_scores": self.scores, "predictions": self.predictions}
+
+    def results(self) -> dict[str, Any]:
+        return {self.key: self.summary}
+
+    def methods(self) -> str:
+        summary = self.summary
+        return (
+            f"We predicted {summary['column']} from each trial's shares of the labels in {summary['n_folds']} "
+            f"folds, with the {summary['split']} split and the {summary['classifier']} classifier."
+        )
 
     def __repr__(self) -> str:
         return text.describe_prediction(self.summary)

@@ -3,31 +3,19 @@
 import os
 from typing import Any
 
-import polars as pl
 from jax.sharding import Mesh
 
-from gazezoo._checkpoints import BUILT_IN_MOVES, DENSITIES
+from gazezoo._checkpoints import BUILT_IN_MOVES, DENSITIES, inherited_settings
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import by_path, describe_object
-from gazezoo._fit.fitting import Schedule, fit_kernel
+from gazezoo._fit.fitting import fit_kernel
 from gazezoo._fit.kernels import describe_move, extra_moves, make_kernel, sampler_name
 from gazezoo._fit.own_code import own_densities
-from gazezoo._fit.representative import most_typical
+from gazezoo._fit.schedule import Schedule
 from gazezoo._fit.starts import default_starts
 from gazezoo._fit.storage import pack_state
-from gazezoo._public.any_fit import Fit
-from gazezoo.models import ChainState, InputError, MarkovPhases, SequenceModel
-
-
-def _add_r_hat_of_parts(result: Fit) -> None:
-    """A part's arrays can be compared between chains only once their phases are aligned."""
-    if names := [
-        k for k, x in result.model.parts.items() if not x.levels() and not isinstance(x, MarkovPhases)
-    ]:
-        rows = result.estimates.filter(pl.col("parameter").str.split(".").list.first().is_in(names))
-        largest = rows.drop_nulls("r_hat").group_by("parameter", maintain_order=True).agg(pl.max("r_hat"))
-        r_hat = result.summary["r_hat"] = dict(largest.iter_rows()) | result.summary["r_hat"]
-        result.summary["max_r_hat"] = max(filter(None, r_hat.values()), default=None)
+from gazezoo._public.result import Fit
+from gazezoo.models import ChainState, InputError, SequenceModel
 
 
 def fit(
@@ -36,11 +24,11 @@ def fit(
     *,
     kernel: Any = None,
     num_chains: int = 4,
-    num_sweeps: int = 500,
-    num_warmup: int = 300,
-    num_draws: int = 50,
+    num_sweeps: int | None = None,
+    num_warmup: int | None = None,
+    num_draws: int | None = None,
     num_starts: int | None = None,
-    consensus: bool = False,
+    consensus: bool | None = None,
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     mesh: Mesh | None = None,
@@ -60,16 +48,17 @@ def fit(
         kernel: A kernel on this model, a kernel's class or another function that makes one from the model,
             or "sms", "split-merge", "beam" or "blocked". By default, the first of these that suits the model.
         num_chains: They run side by side, on as many cores as there are.
-        num_sweeps: Sweeps of each chain, warm-up included.
-        num_warmup: Sweeps to discard.
-        num_draws: How many evenly spaced draws each chain keeps for estimates, scores and forecasts.
+        num_sweeps: Sweeps of each chain, warm-up included. By default 500, and if the chains have not settled
+            then, twice as many for as long as that helps, up to 2,000.
+        num_warmup: Sweeps to discard: by default 300, or the first half of a run that has gone on by itself.
+        num_draws: How many evenly spaced draws each chain keeps. By default the chains keep 400 together.
         num_starts: Each chain goes on from the best of so many short runs. By default 1, or 8 for a
             fixed number of states.
-        consensus: Report the phases and states that all chains' draws agree on, in place of one draw's.
+        consensus: With False, only the chain that scores best counts. By default all do.
         seed: Fixes the chains.
         checkpoint: A folder in which to save the chains as they go. If it holds this fit already,
-            unfinished or with fewer sweeps, they go on from there and give the same draws. It is
-            refused if a prior or a density in your own code has changed since.
+            unfinished or with fewer sweeps, they go on from there and give the same draws. They may then
+            discard more and keep more. It is refused if a prior or a density in your own code has changed.
         mesh: Devices along the axes "chains", "sequences" or both, as for `fit_phases`.
         progress: Whether to show a bar on standard error.
         **settings: For a class, further arguments of its `for_data`, such as `emissions="autoregressive"`.
@@ -111,20 +100,17 @@ def fit(
         "kernel": identity["sampler"],
         "extra_moves": [move.name for move in added],
     }
-    fields = fit_kernel(
+    former = inherited_settings(checkpoint, "fit")["phases"]
+    return fit_kernel(
+        Fit,
         made,
         sampler,
         data,
         schedule,
-        kind="fit",
         identity=identity,
         settings=recorded,
-        choose=most_typical,
-        consensus=consensus,
+        consensus=former.get("consensus", True) if consensus is None else consensus,
         checkpoint=checkpoint,
         mesh=mesh,
         progress=progress,
     )
-    result = Fit(**fields)
-    _add_r_hat_of_parts(result)
-    return result

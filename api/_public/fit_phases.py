@@ -1,4 +1,4 @@
-"""`fit_phases`: from data to a `PhaseFit` in one call."""
+"""`fit_phases`: the phase model's preset, from a study to a `Fit` in one call."""
 
 import inspect
 import os
@@ -8,13 +8,13 @@ from typing import Any
 from jax.sharding import Mesh
 
 from gazezoo._checkpoints import inherited_settings
-from gazezoo._fit.fitting import Schedule, fit_kernel
+from gazezoo._fit.fitting import fit_kernel
 from gazezoo._fit.kernels import SAMPLERS
-from gazezoo._fit.representative import best_scoring
+from gazezoo._fit.schedule import Schedule
 from gazezoo._fit.starts import default_starts
 from gazezoo._phases import defaults, scores
 from gazezoo._phases.order import gain_from_order
-from gazezoo._public.phase_fit import PhaseFit, require_storable
+from gazezoo._public.result import Fit, require_storable
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
 from gazezoo.inference._kernels.samplers import default_kernel
@@ -35,9 +35,9 @@ def fit_phases(
     num_states: int | None = None,
     sampler: str | None = None,
     num_chains: int = 4,
-    num_sweeps: int = 500,
-    num_warmup: int = 300,
-    num_draws: int = 20,
+    num_sweeps: int | None = None,
+    num_warmup: int | None = None,
+    num_draws: int | None = None,
     num_starts: int | None = None,
     consensus: bool | None = None,
     holdout: float | None = None,
@@ -51,11 +51,10 @@ def fit_phases(
     checkpoint: str | os.PathLike[str] | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> PhaseFit:
+) -> Fit:
     """Find the phases, eye states and topics of a study.
 
-    Arrays grow as the chains need, so nothing is truncated. The phases and states are the consensus
-    of all chains, and the topics those of the chain that scores best on the training data.
+    It is `fit` of a `PhaseHMM`, with a holdout, and with predictive checks in its report.
 
     Args:
         data: From `gazezoo.features.align` or `Sequences.from_arrays`.
@@ -65,12 +64,10 @@ def fit_phases(
         sampler: "sms", "split-merge", "beam" or "blocked". By default "sms", or "beam" for words alone,
             for one component in each state, and for a fixed number of states.
         num_chains: They run side by side, on as many cores as there are.
-        num_sweeps: Sweeps of each chain, warm-up included.
-        num_warmup: Sweeps to discard.
-        num_draws: How many evenly spaced draws of the parameters each chain keeps for scoring.
+        num_sweeps, num_warmup, num_draws: As for `fit`. By default the chains run until they have settled.
         num_starts: Each chain goes on from the best of so many short runs. By default 1, or 8 with
             `num_states`.
-        consensus: With False, all labels are those of the best chain's best draw.
+        consensus: With False, only the chain that scores best counts. By default all do.
         holdout: The share of the data to set aside and score.
         holdout_by: "trial", "participant" or "stimulus".
         preset: "default" or "published".
@@ -115,12 +112,12 @@ def fit_phases(
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     if checkpoint is not None:
         require_storable(model, "Leave out checkpoint")
-    fields = fit_kernel(
+    fit = fit_kernel(
+        Fit,
         model,
         SAMPLERS[sampler](model, start=start, capacity=capacity, **sampler_settings),
         data,
         schedule,
-        kind="phases",
         identity={"holdout": holdout and [holdout, holdout_by], "sampler": sampler, **model.settings()},
         settings={
             "num_phases": num_phases,
@@ -131,7 +128,6 @@ def fit_phases(
             "model_settings": model_settings,
             "sampler_settings": sampler_settings,
         },
-        choose=best_scoring,
         consensus=former["phases"].get("consensus", True) if consensus is None else consensus,
         split=split,
         checkpoint=checkpoint,
@@ -139,7 +135,5 @@ def fit_phases(
         progress=progress,
     )
     if split is not None:
-        best = fields["summary"]["best_chain"] - 1
-        fields["summary"] |= scores.held_out(model, fields["_run"].draws, best, *split[:2], seed)
-        fields["summary"] |= gain_from_order(model, fields["_run"].draws[best], split[1], seed)
-    return PhaseFit(**fields)
+        fit.summary.update(scores.held_out(fit, split[1]) | gain_from_order(model, fit._pool, split[1], seed))
+    return fit

@@ -9,7 +9,8 @@ from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gazezoo._fit.summaries import tally
+from gazezoo._fit.draws import tally
+from gazezoo._fit.labelling import label_new
 from gazezoo._public.fit_phases import fit_phases
 from gazezoo._public.shares import _encoding
 from gazezoo.features._read.account import listed
@@ -83,10 +84,9 @@ class ObserverStates(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """A row of transitions gets one more count, shared out as the person's states, so all are defined."""
         fit, size, names = self.phase_fit_, self.num_states, tables.trials["participant"]
         data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
-        labeller = fit._labeller
         line = data.channels["gaze"].timeline
         people = names.unique(maintain_order=True)
-        state = np.minimum(labeller.beliefs(data)["state"].argmax(1), size)
+        state = np.minimum(label_new(fit._alignment, data).labels["state"] - 1, size)
         person = _rows(people, tables.trials)[np.asarray(line.sequence)]
         later, shape = np.flatnonzero(np.asarray(line.position)), (len(people), size + 1, size + 1)
         steps = tally(shape[:2], person, state)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
+from gazezoo._console import wrap
+from gazezoo._fit.scores import mean_and_error
 from gazezoo._fit.storage import fingerprint
-from gazezoo._phases.order import mean_and_error, steps_with_data
-from gazezoo._public.phase_fit import PhaseFit
+from gazezoo._fit.summaries import transitions
+from gazezoo._phases.order import steps_with_data
+from gazezoo._public.result import Fit
 from gazezoo.models import InputError
 
 _MEASURES = (
@@ -16,20 +18,19 @@ _MEASURES = (
 )
 
 
-def _switches(fit: PhaseFit) -> float:
-    is_later = np.asarray(fit.data.timeline.position)[1:] > 0
-    each = [(np.diff(draw.labels.phase) != 0)[is_later].sum() for chain in fit._draws for draw in chain]
-    return float(np.mean(each) / fit.data.num_sequences)
+def _switches(fit: Fit) -> float:
+    moves = transitions(fit, "phase").sum(0)[1:]
+    return float(moves.sum() - moves.trace()) / len(fit.trials)
 
 
-def compare_phase_counts(fits: Sequence[PhaseFit]) -> pl.DataFrame:
+def compare_phase_counts(fits: Sequence[Fit]) -> pl.DataFrame:
     """A row for each of several fits to the same data, with the same holdout and seed, by `n_phases`.
 
     It has the `heldout_log_likelihood_per_step` and its `standard_error` across trials, the `gain` over the
     row above and the `gain_standard_error`, the `switches_per_trial`, and the chains' `phase_agreement` and
     `phase_reliability`. It chooses none, since on real speech more phases always tend to score better.
     """
-    if not isinstance(fits, list | tuple) or not fits or not all(isinstance(fit, PhaseFit) for fit in fits):
+    if not isinstance(fits, list | tuple) or not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise InputError("Give a list of results of fit_phases.")
     rows, earlier, parts = [], None, set()
     for fit in sorted(fits, key=lambda fit: fit.model.num_phases):
@@ -44,3 +45,22 @@ def compare_phase_counts(fits: Sequence[PhaseFit]) -> pl.DataFrame:
         earlier = scores
     schema = {"n_phases": pl.Int64} | dict.fromkeys(_MEASURES, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def describe_phase_counts(table: pl.DataFrame) -> str:
+    def shown(value: float | None, error: float | None = None, digits: int = 3) -> str:
+        return "-" if value is None else f"{value:z.{digits}f}" + ("" if error is None else f" ({error:.3f})")
+
+    lines = [
+        "Phases  Held-out score (SE)  Gain on the row above (SE)  Switches a trial  Agreement  Reliability"
+    ]
+    for count, score, error, gain, gain_error, switches, agreement, reliability in table.iter_rows():
+        cells = f"{shown(score, error):>19}  {shown(gain, gain_error):>26}  {switches:>16.1f}"
+        lines.append(
+            f"{count:>6}  {cells}  {shown(agreement, digits=2):>9}  {shown(reliability, digits=2):>11}"
+        )
+    advice = (
+        "The choice is yours. More phases nearly always score better, because they learn the order of "
+        "neighbouring steps. Many switches and low agreement show that they have stopped being phases."
+    )
+    return "\n".join([*lines, "", wrap(advice)])

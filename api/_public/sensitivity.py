@@ -9,10 +9,9 @@ import polars as pl
 from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo._fit.alignment import reference_labels
 from gazezoo._phases.order import steps_with_data
 from gazezoo._public.fit_phases import fit_phases, sampler_options
-from gazezoo._public.phase_fit import PhaseFit
+from gazezoo._public.result import Fit
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, InputError, Sequences
 from gazezoo.models.toolkit.checks import require_count
@@ -26,7 +25,7 @@ def check_starts(data: Sequences, starts: Sequence[int]) -> None:
 
 
 def topic_sensitivity(
-    fit: PhaseFit,
+    fit: Fit,
     starts: Sequence[int] = (12, 56),
     *,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -48,7 +47,7 @@ def topic_sensitivity(
     schedule = ("sampler", "num_starts", "consensus", "num_chains", "num_sweeps", "num_warmup", "num_draws")
     own_moves = {name: fit._identity[name] for name in sampler_options(settings["sampler"])}
 
-    def refit(topics: int) -> PhaseFit:
+    def refit(topics: int) -> Fit:
         return fit_phases(
             fit.data,
             fit.model.num_phases,
@@ -68,7 +67,7 @@ def topic_sensitivity(
         other, score = fit if topics == own.topics else refit(topics), None
         if test is not None:
             score = other.log_likelihood(test).sum() / max(1, steps_with_data(test).sum())
-        agreement = adjusted_rand_score(reference_labels(fit)["phase"], reference_labels(other)["phase"])
+        agreement = adjusted_rand_score(*(one._alignment.reference["phase"] for one in (fit, other)))
         rows.append((topics, other.summary["n_topics"], agreement, score))
     schema = dict.fromkeys(("starting_topics", "n_topics"), pl.Int64) | dict.fromkeys(
         ("phase_agreement", "heldout_log_likelihood_per_step"), pl.Float64

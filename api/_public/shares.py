@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gazezoo._prediction.features import expected_shares, modalities
 from gazezoo._public.fit_phases import fit_phases
-from gazezoo._public.phase_fit import PhaseFit
+from gazezoo._public.result import Fit
 from gazezoo.features._groups import name_trials
 from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
@@ -30,7 +30,7 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `align(..., like=phase_fit_.data)`. Shares of one kind sum to 1, or to 0 in a trial that lacks the kind.
 
     Args:
-        study: PhaseFit or Sequences. A fit is used as it is. With data from `align`, `fit` runs `fit_phases`
+        study: Fit or Sequences. A fit is used as it is. With data from `align`, `fit` runs `fit_phases`
             on the trials in X alone, so that under cross-validation the phase model sees no test trial.
         modality: "words", "gaze" or "both". What to decode each trial from. By default, all that the study
             has.
@@ -46,7 +46,7 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        study: PhaseFit | Sequences,
+        study: Fit | Sequences,
         *,
         modality: str | None = None,
         use_stimulus: bool = False,
@@ -59,14 +59,14 @@ class PhaseShares(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Take the given fit, or fit the phase model to the trials in `X`. `y` is never read."""
-        if not isinstance(self.study, PhaseFit | Sequences):
-            raise InputError(f"study must be a PhaseFit or data from align, not {type(self.study).__name__}.")
-        tables = self.study._tables if isinstance(self.study, PhaseFit) else tables_of(self.study)
+        if not isinstance(self.study, Fit | Sequences):
+            raise InputError(f"study must be a Fit or data from align, not {type(self.study).__name__}.")
+        tables = self.study._tables if isinstance(self.study, Fit) else tables_of(self.study)
         modality = modalities(tables)[-1] if self.modality is None else self.modality
         require_choice("modality", modality, ("words", "gaze", "both"))
         _require_modality(tables, modality, "The study has")
         wanted = np.isin(np.arange(len(tables.trials)), _rows(tables.trials, X))
-        if isinstance(self.study, PhaseFit):
+        if isinstance(self.study, Fit):
             if self.fit_settings:
                 raise InputError("fit_settings has no effect on a finished fit. Give the data as the study.")
             self.phase_fit_ = self.study

@@ -3,7 +3,6 @@
 from gazezoo._report.expertise import expertise_report
 from gazezoo._report.files import pages
 from gazezoo._report.fit import fit_report
-from gazezoo._report.phases import phases_report
 from gazezoo.plots._stimuli import check_stimuli
 
-__all__ = ["check_stimuli", "expertise_report", "fit_report", "pages", "phases_report"]
+__all__ = ["check_stimuli", "expertise_report", "fit_report", "pages"]

@@ -1,8 +1,10 @@
 """The paragraph of methods that ends a report, for a researcher to adapt."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from gazezoo._analyses.section import Section
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
@@ -49,17 +51,15 @@ def _sampling(fit: FitResult, sampler: str) -> str:
         f"{settings['num_warmup']:,}. "
     )
     said += (
-        "The labels are the consensus of draws from every chain (Wade and Ghahramani 2018)"
-        + (", and the topics those of one draw" if fit.summary["n_topics"] else "")
-        if settings["consensus"]
-        else "The labels are those of one draw"
+        f"We matched the labels of {len(fit._alignment.chains.used) * settings['num_draws']} draws with their "
+        "consensus (Wade and Ghahramani 2018), and report means over those draws"
     )
     for kind in ("phase", "state"):
         if (value := fit.summary.get(f"{kind}_reliability")) is not None:
             said += f". The split-half reliability of the {kind}s (adjusted Rand index) was {value:.2f}"
     if worst is None:
         return f"{said}."
-    return f"{said}. The largest R-hat was {'unbounded' if worst >= STUCK else f'{worst:.2f}'}."
+    return f"{said}. The largest R-hat of the reported quantities was {'unbounded' if worst >= STUCK else f'{worst:.2f}'}."
 
 
 def _phase_model(fit: FitResult) -> str:
@@ -85,46 +85,19 @@ def _phase_model(fit: FitResult) -> str:
     )
 
 
-def _of_comparison(summary: dict[str, Any]) -> str:
-    how = (
-        "flipping the sign of each participant's effect and permuting their trials, each"
-        if summary["within_people"]
-        else "permuting participants"
-    )
-    adjusted = f", adjusted for {listed(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
-    return (
-        f"We tested the effect of {summary['column']}{adjusted} on each participant's "
-        f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. The "
-        "p-values of single effects were adjusted by the largest statistic over all measures."
-    )
-
-
-def of_phases(fit: FitResult, comparison: Any, strategies: Any, lead: Any, prediction: Any) -> Methods:
-    share = fit.settings["holdout"]
+def of_fit(fit: FitResult, sections: Sequence[Section]) -> Methods:
+    share, summary = fit.settings.get("holdout"), fit.summary
+    data = f"{counted(summary['n_steps'], 'step')} in {counted(summary['n_trials'], 'sequence')}"
     return Methods.of(
-        _phase_model(fit),
-        _sampling(fit, fit.settings["sampler"]),
+        _phase_model(fit) if fit.is_study else f"We fitted a {type(fit.model).__name__} to {data}.",
+        _sampling(fit, fit.settings["sampler" if fit.is_study else "kernel"]),
+        None
+        if summary.get("phases_found") is None
+        else "We tested the phases against one phase by five-fold cross-validation over trials, without their "
+        "first and last steps.",
         share
         and f"We held out {share:.0%} of the data, by {fit.settings['holdout_by']}, to score the model.",
-        comparison and _of_comparison(comparison.summary),
-        strategies
-        and "We modelled each participant's transition counts as Dirichlet-multinomial, and compared one "
-        "population, a continuum and mixtures of strategies by five-fold cross-validation over participants.",
-        lead
-        and f"We chose among {counted(len(lead.gains), 'gaze lead')} by the likelihood of words under "
-        f"smoothed count tables, leaving out each {lead.summary['holdout_by']} in turn, and tested the best "
-        f"against {lead.summary['n_swaps']} swaps of gaze between trials, and as many rotations in time.",
-        prediction
-        and f"We predicted {prediction.summary['column']} from each trial's shares of the labels in "
-        f"{prediction.summary['n_folds']} folds, with the {prediction.summary['split']} split and the "
-        f"{prediction.summary['classifier']} classifier.",
-    )
-
-
-def of_fit(fit: FitResult) -> Methods:
-    data = f"{counted(fit.summary['n_steps'], 'step')} in {counted(fit.summary['n_trials'], 'sequence')}"
-    return Methods.of(
-        f"We fitted a {type(fit.model).__name__} to {data}.", _sampling(fit, fit.settings["kernel"])
+        *(section.methods() for section in sections),
     )
 
 

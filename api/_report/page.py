@@ -47,6 +47,10 @@ def _size(value: float | None) -> str:
     return cell(None) if value is None else number(value)
 
 
+def _template_of(section: object) -> str:
+    return "/".join([*type(section).__module__.split(".")[1:-1], "section.html"])
+
+
 def label_styles(fit: FitResult) -> list[tuple[str, str, str, str]]:
     """Return a CSS class for each phase and state, with its colour, and that for text and for a tint."""
     return [
@@ -68,14 +72,16 @@ def render(
         return people.conceal(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("gazezoo._report"),
+        loader=jinja2.ChoiceLoader(
+            [jinja2.PackageLoader("gazezoo._report"), jinja2.PackageLoader("gazezoo", "")]
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=None if named else conceal,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"cell": cell, "listed": listed}
+    environment.filters |= {"cell": cell, "listed": listed, "template": _template_of}
     helpers = {"draw": Drawer(files), "plots": plots, "size": _size, "version": version("gazezoo")}
     context = copy_context()
     context.run(NUMBERS.set, people.numbers)

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
+from gazezoo._fit.tables import row_shares
 from gazezoo._phases import categories
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import FULL_WIDTH, finish, label, panel
@@ -26,7 +27,7 @@ def state_areas(fit: FitResult, *, ax: Axes | None = None) -> Axes:
         counts[state - 1, names.index(area)] = steps
     shown = np.sort(np.argsort(-counts.sum(0), kind="stable")[:_MOST_AREAS])
     shares, columns = (
-        (counts / counts.sum(1, keepdims=True))[:, shown],
+        row_shares(counts)[:, shown],
         [shorten(names[at], 18) for at in shown],
     )
     upright = max(map(width, columns)) > 7 or len(columns) > 14

@@ -6,9 +6,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from gazezoo._fit.kinds import noun_of, topic_kinds
-from gazezoo._fit.mixing import agreement_matrix, in_words, trace_names
+from gazezoo._fit.mixing import agreement_matrix
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many, label_kinds, label_shares
+from gazezoo._fit.summaries import every_chain, how_many, label_kinds, shares_by_draw
 from gazezoo.plots._canvas import FULL_WIDTH, Panels, finish, label, legend, panels, percent, plain_numbers
 from gazezoo.plots._colours import chain_colour, label_colour, readable, shades
 from gazezoo.plots._inputs import require_fit
@@ -22,8 +22,9 @@ def _chain_key(ax: Axes, fit: FitResult, markers: bool) -> None:
     entries = []
     for chain in range(1, fit.settings["num_chains"] + 1):
         marker = _MARKERS[(chain - 1) % len(_MARKERS)] if markers else ""
-        name = f"Chain {chain}" + (" (reported)" if chain == fit.summary["best_chain"] else "")
-        entries.append((name, Line2D([], [], color=chain_colour(chain), marker=marker, markersize=4)))
+        entries.append(
+            (f"Chain {chain}", Line2D([], [], color=chain_colour(chain), marker=marker, markersize=4))
+        )
     legend(ax, entries, above=True, ncols=8)
 
 
@@ -34,7 +35,12 @@ def traces(fit: FitResult, *, concentrations: bool = False, ax: Panels = None) -
     the model learns get panels too.
     """
     require_fit(fit)
-    names = [name for name in trace_names(fit) if concentrations or name not in fit.model.hyperpriors]
+    # A nested level of a fixed size says no more than the level above.
+    counts = {f"num_{x.axis}": x.is_open or not x.within for x in fit.model.levels().values()}
+    others = sorted(
+        fit._run.traces.keys() - {"log_density", *counts, *(() if concentrations else fit.model.hyperpriors)}
+    )
+    names = ["log_density", *filter(counts.get, counts), *others]
     axes, warmup = panels(ax, len(names), (FULL_WIDTH / 2, 2.1), 2), fit._run.num_warmup
     for one, name in zip(axes, names, strict=True):
         trace = fit._run.traces[name]
@@ -51,7 +57,7 @@ def traces(fit: FitResult, *, concentrations: bool = False, ax: Panels = None) -
             one.set_ylim(late.min() - 0.3 * spread, late.max() + 0.1 * spread)
         one.yaxis.set_major_locator(MaxNLocator(5, integer=name.startswith("num_"), steps=[1, 2, 5, 10]))
         plain_numbers(one.yaxis)
-        label(one, "Sweep", in_words(name).capitalize())
+        label(one, "Sweep", name.replace("num_", "number of ").replace("_", " ").capitalize())
     _chain_key(axes[0], fit, markers=False)
     if (key := axes[0].get_legend()) is not None and len(axes) > 1:
         key.set_in_layout(False)  # It runs on over the next panel, and a blank title keeps its room.
@@ -82,16 +88,16 @@ def chain_agreement(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
 def chain_shares(fit: FitResult, *, ax: Panels = None) -> list[Axes]:
     """The share of each phase, state and topic in each chain, after matching labels with the tables'.
 
-    A mark is the mean over a chain's draws, and its line is their range. "other" has no counterpart.
+    A mark is the mean over a chain's draws, and its line is their range.
     """
     require_fit(fit)
     kinds = label_kinds(fit)
     axes = panels(ax, len(kinds), (FULL_WIDTH, 1.8), 1)
     for one, kind in zip(axes, kinds, strict=True):
-        shares, numbers = np.roll(label_shares(fit, kind), -1, -1), range(1, how_many(fit, kind) + 1)
-        names = [*map(str, numbers), *(["other"] if shares[..., -1].any() else [])]
+        shares = [shares_by_draw(fit, kind, [chain]) for chain in every_chain(fit)]
+        names = list(map(str, numbers := range(1, how_many(fit, kind) + 1)))
         step = min(0.6, 0.05 * len(names)) / len(shares)
-        for chain, draws in enumerate(shares[..., : len(names)]):
+        for chain, draws in enumerate(shares):
             places, colour = (
                 np.arange(len(names)) + step * (chain - (len(shares) - 1) / 2),
                 chain_colour(chain + 1),

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from gazezoo._analyses.compare.comparison import GroupComparison
+from gazezoo._analyses.compare.text import name_measure
+from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._people.comparison import GroupComparison
-from gazezoo._people.comparison_text import name_measure
 from gazezoo._people.measures import Measure
-from gazezoo._people.strategies import Strategies
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels, percent

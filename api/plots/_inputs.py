@@ -8,9 +8,7 @@ from gazezoo.models import InputError
 
 def require_fit(fit: object, *, gaze: bool = False, words: bool = False) -> None:
     if not isinstance(fit, FitResult):
-        raise InputError(
-            f"This figure shows a PhaseFit or a Fit, from fit_phases, fit or load, not {type(fit).__name__}."
-        )
+        raise InputError(f"This figure shows a Fit, from fit_phases, fit or load, not {type(fit).__name__}.")
     if gaze and not fit.summary["n_states"]:
         raise InputError("This figure shows eye states, and the fit had no gaze: no States under that name.")
     if words and not fit.summary["n_topics"]:

@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from gazezoo._analyses.checks import checks
 from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._fit.result import FitResult
-from gazezoo._phases import checks
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import (
     FULL_WIDTH,

@@ -8,12 +8,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch, Polygon
 
+from gazezoo._analyses.compare.comparison import GroupComparison
+from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many
-from gazezoo._people.comparison import GroupComparison
-from gazezoo._people.strategies import Strategies
-from gazezoo._people.tallies import count_transitions
-from gazezoo._phases.regions import ellipse, has_regions, likeliest_sequences, parts, places
+from gazezoo._fit.summaries import drawn, how_many
+from gazezoo._phases.regions import ellipse, has_regions, moves_and_scanpaths, parts, places
 from gazezoo.features._read.account import counted, listed
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
@@ -30,8 +29,8 @@ def _sets(fit: FitResult, fixations: pl.DataFrame, by: Any) -> dict[str, pl.Data
     """The fixations of each panel, by its title."""
     if by is None:
         return {"Everyone": fixations}
-    if isinstance(by, GroupComparison) and len(by._of_trials) == len(fit.trials):
-        name = by._of_trials.gather(fixations["sequence"])
+    if isinstance(by, GroupComparison) and by.belongs_to(fit):
+        name = pl.Series(by._of_trials).gather(fixations["sequence"])
     elif isinstance(by, Strategies):
         kind = pl.format("Strategy {}", "strategy")
         if by.summary["n_strategies"] == 1:
@@ -59,8 +58,7 @@ def _sets(fit: FitResult, fixations: pl.DataFrame, by: Any) -> dict[str, pl.Data
 
 
 def _arrows(ax: Axes, moves: np.ndarray, centres: dict[int, np.ndarray], size: float) -> None:
-    shares = moves * (1 - np.eye(len(moves)))
-    shares = shares / max(shares.sum(), 1)
+    shares = moves / max(moves.sum(), 1)
     for at in np.argsort(-shares, None, kind="stable")[:_MOST_ARROWS]:
         source, target = (number + 1 for number in divmod(int(at), len(moves)))
         if (share := shares.flat[at]) >= _LEAST_SHARE and {source, target} <= centres.keys():
@@ -70,7 +68,8 @@ def _arrows(ax: Axes, moves: np.ndarray, centres: dict[int, np.ndarray], size: f
             ax.add_patch(FancyArrowPatch(*ends, linewidth=size * (0.3 + 10 * min(share, 0.35)), **style))
 
 
-def _draw(ax: Axes, fixations: pl.DataFrame, num_states: int, is_small: bool) -> None:
+def _draw(ax: Axes, fit: FitResult, fixations: pl.DataFrame, is_small: bool) -> None:
+    num_states, rows = how_many(fit, "state"), fixations["row"].to_numpy()
     dots, size = fixations.gather_every(len(fixations) // _MOST_DOTS + 1), 0.7 if is_small else 1.0
     centres: dict[int, np.ndarray] = {}
     colours = np.array([state_colour(number + 1) for number in range(num_states)])[dots["state"] - 1]
@@ -91,10 +90,12 @@ def _draw(ax: Axes, fixations: pl.DataFrame, num_states: int, is_small: bool) ->
             fontsize=FONT_SIZE * size,
             **where,
         )
-    visited, trial = (fixations[name].to_numpy().astype(int) for name in ("state", "sequence"))
-    counts = count_transitions(visited, trial, np.zeros_like(trial), 1, num_states)[0].astype(float)
-    _arrows(ax, counts[1:], centres, size)
-    lines = [f"{' → '.join(map(str, path))}: {chance:.0%}" for path, chance in likeliest_sequences(counts)]
+    states = [own[rows] for own in drawn(fit, "state")]
+    moves, paths = moves_and_scanpaths(states, fixations["sequence"].to_numpy().astype(int), num_states)
+    _arrows(ax, moves, centres, size)
+    lines = [
+        f"{' → '.join(map(str, path))}{'' if path[1:] else ' only'}: {share:.0%}" for path, share in paths[:3]
+    ]
     label(ax, "".join(lines[:1]) if is_small else ",   ".join(lines))
 
 
@@ -108,8 +109,8 @@ def regions(
 ) -> list[Axes]:
     """The states of a fit to x and y as ellipses of two standard deviations, over each panel's fixations.
 
-    An arrow's width is its share of the moves between regions. Under a panel stand the likeliest orders of a
-    trial's first three visits.
+    An arrow's width is its share of the moves between regions. Under a panel stand the commonest scanpaths,
+    up to the third visit, with their shares of its trials.
 
     Args:
         by: A panel for each "participant" (the first 60), for each of a list of them, or for each group of a
@@ -149,7 +150,7 @@ def regions(
     ):
         if pixels is not None:
             one.imshow(pixels, extent=(left, right, bottom, top), zorder=0)
-        _draw(one, own, how_many(fit, "state"), is_small)
+        _draw(one, fit, own, is_small)
         people = own["participant"].n_unique()
         label(
             one,

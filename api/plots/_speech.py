@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from gazezoo._analyses.gaze_lead.lead import GazeLead
 from gazezoo._fit.result import FitResult
-from gazezoo._speech import area_topics as pairs
-from gazezoo._speech.lead import GazeLead
+from gazezoo._phases import area_topics as pairs
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, label, legend, panel
 from gazezoo.plots._colours import GREY, phase_colour, shades

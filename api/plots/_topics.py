@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 
 from gazezoo._fit import summaries
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import Chains, how_many, row_shares
-from gazezoo._fit.tables import rows_of
+from gazezoo._fit.summaries import Chains, how_many
+from gazezoo._fit.tables import row_shares, rows_of
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (
@@ -46,8 +46,8 @@ def topic_words(
     """
     require_fit(fit, words=True)
     require_count("num_words", num_words)
-    counts, words = summaries.phase_topics(fit, chains), top_words(fit)
-    shares, rows = counts[:, 1:] / counts.sum(), np.arange(1, len(words) + 1)
+    counts, words = summaries.together(fit, "phase", "topic", chains), top_words(fit)
+    shares, rows = counts / counts.sum(), np.arange(1, len(words) + 1)
     ax = panel(ax, (FULL_WIDTH, 0.9 + 0.23 * len(rows)))
     for phase, (share, end) in enumerate(zip(shares, shares.cumsum(0), strict=True), 1):
         ax.barh(rows, share, 0.72, left=end - share, color=phase_colour(phase), linewidth=0)
@@ -77,14 +77,17 @@ def phase_topics(
     """
     require_fit(fit, words=True)
     require_count("num_topics", num_topics)
-    shares, words = np.nan_to_num(row_shares(summaries.phase_topics(fit, chains))), top_words(fit)
-    largest = [np.argsort(-share[1:], kind="stable")[:num_topics] + 1 for share in shares]
+    shares, words = (
+        np.nan_to_num(row_shares(summaries.together(fit, "phase", "topic", chains))),
+        top_words(fit),
+    )
+    largest = [np.argsort(-share, kind="stable")[:num_topics] for share in shares]
     largest = [topics[share[topics] >= 0.005] for topics, share in zip(largest, shares, strict=True)]
     rests = [share.sum() - share[topics].sum() for topics, share in zip(largest, shares, strict=True)]
     height = max(map(len, largest)) + 1
     axes = panels(ax, len(shares), (FULL_WIDTH / 3, 0.9 + 0.36 * height))
     for phase, (one, share, topics, rest) in enumerate(zip(axes, shares, largest, rests, strict=True), 1):
-        names = [*(f"{topic}: {first_words(words[topic], 36)}" for topic in topics), "all other topics"]
+        names = [*(f"{topic}: {first_words(words[topic], 36)}" for topic in topics + 1), "all other topics"]
         colours = [*[phase_colour(phase)] * len(topics), "#bbbbbb"]
         one.barh(np.arange(len(names)) + 0.22, [*share[topics], rest], 0.36, color=colours, linewidth=0)
         for row, name in enumerate(names):
@@ -104,10 +107,10 @@ def state_topics(fit: FitResult, *, chains: Chains = None, ax: Axes | None = Non
     `phase_transitions`.
     """
     require_fit(fit, gaze=True, words=True)
-    counts, words = summaries.state_topics(fit, chains).T, top_words(fit)
-    if not counts.any():
+    seen, words = summaries.together(fit, "state", "topic", chains).T, top_words(fit)
+    if not seen.any():
         raise InputError("No word shares a step with gaze, so no topic goes with an eye state.")
-    seen, expected = counts[1:, 1:], (np.outer(counts.sum(1), counts.sum(0)) / counts.sum())[1:, 1:]
+    expected = np.outer(seen.sum(1), seen.sum(0)) / seen.sum()
     ratio = seen / np.where(np.maximum(seen, expected) >= _FEWEST_WORDS, expected, np.nan)
     states = range(1, how_many(fit, "state") + 1)
     ax = panel(ax, (min(FULL_WIDTH, 2.9 + 0.6 * len(states)), 1 + 0.24 * len(words)))

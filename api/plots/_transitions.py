@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from gazezoo._fit import summaries
 from gazezoo._fit.kinds import pooled_kinds
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import Chains, how_many, row_shares
+from gazezoo._fit.summaries import Chains, how_many
+from gazezoo._fit.tables import row_shares
 from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
 from gazezoo.plots._colours import phase_colour, readable, shades, state_colour
@@ -26,10 +27,10 @@ def phase_transitions(fit: FitResult, *, chains: Chains = None, ax: Axes | None 
     """Which phase a trial starts in, and which follows each phase from one step to the next.
 
     Args:
-        chains: The chains, from 1, whose aligned draws are averaged. By default, that of the tables.
+        chains: The chains, from 1, whose aligned draws are averaged. By default, those of the tables.
     """
     require_fit(fit)
-    shares = summaries.phase_transitions(fit, chains)
+    shares = row_shares(summaries.transitions(fit, "phase", chains).sum(0))
     numbers = range(1, shares.shape[1] + 1)
     ax = panel(ax, (max(3.6, 1 + 0.6 * len(numbers)), max(3.0, 1 + 0.35 * len(numbers))))
     names, colours = [str(n) for n in numbers], [readable(phase_colour(n)) for n in numbers]
@@ -44,28 +45,25 @@ def state_transitions(
 ) -> list[Axes]:
     """A panel for each phase: the percentage of steps that go from each eye state to each other.
 
-    A row with fewer than five transitions is blank. "other" holds the states of some draws that have no
-    counterpart in the tables. `chains` is as in `phase_transitions`, and `of` may name another
-    stream's states, such as "left_state".
+    They are those of `fit.transitions`, but a row with fewer than five transitions is blank. `chains` is as
+    in `phase_transitions`, and `of` may name another stream's states, such as "left_state".
     """
     require_fit(fit, gaze=of == "state")
     require_choice("label to show", of, pooled_kinds(fit.model))
-    counts, size = summaries.state_transitions(fit, chains, of)[:, 1:], how_many(fit, of)
-    counts = np.roll(np.where(counts.sum(-1, keepdims=True) >= _FEWEST_TRANSITIONS, counts, 0), -1, -1)
-    shares, names = row_shares(counts), [str(n) for n in range(1, size + 1)]
-    columns = [*names, "other"] if (shares[..., -1] >= 0.005).any() else names
-    side = min(FULL_WIDTH, max(3.1, 1 + 0.27 * len(columns)))
+    counts, size = summaries.transitions(fit, of, chains)[:, 1:], how_many(fit, of)
+    counts = counts.sum(0, keepdims=True) if fit.summary.get("phases_found") is False else counts
+    shares = row_shares(np.where(counts.sum(-1, keepdims=True) >= _FEWEST_TRANSITIONS, counts, 0))
+    names, side = [str(n) for n in range(1, size + 1)], min(FULL_WIDTH, max(3.1, 1 + 0.27 * size))
     axes = panels(ax, len(counts), (side, side - 0.1), int(FULL_WIDTH // side))
     colours = [readable(state_colour(n)) for n in range(1, size + 1)]
-    for phase, (one, matrix) in enumerate(zip(axes, shares[..., : len(columns)], strict=True), 1):
+    for phase, (one, matrix) in enumerate(zip(axes, shares, strict=True), 1):
 
         def write(row: int, column: int, matrix: np.ndarray = matrix) -> str:
             return f"{100 * matrix[row, column]:.0f}" if size <= 6 or matrix[row, column] >= 0.005 else ""
 
         small = FONT_SIZE - (size > 6) * 1.5
-        draw_matrix(one, matrix, names, columns, shades(phase_colour(phase)), write, font_size=small)
+        draw_matrix(one, matrix, names, names, shades(phase_colour(phase)), write, font_size=small)
         colour_ticks(one, colours, colours)
-        one.get_xticklabels()[-1].set_rotation(90 if len(columns) > max(size, 5) else 0)
         title = f"Phase {phase}" if len(axes) > 1 else ""
         label(one, "To state (% of the row)", "From state", title, readable(phase_colour(phase)))
     return finish(axes)

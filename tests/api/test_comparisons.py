@@ -9,8 +9,8 @@ from scipy import stats
 
 from gazezoo import InputError, compare_groups
 from gazezoo._people import permutation
-from gazezoo._people.design import Design, plan
-from gazezoo._people.effects import effect_table
+from gazezoo._analyses.compare.design import Design, plan
+from gazezoo._analyses.compare.effects import effect_table
 from gazezoo._people.measures import Measure
 from gazezoo._phases.timing import step_timing
 from gazezoo._report import phases_report

@@ -13,7 +13,7 @@ from gazezoo import InputError, find_gaze_lead
 from gazezoo._cli.main import app
 from gazezoo._phases.order import shuffled
 from gazezoo._speech import lead as scan
-from gazezoo._speech.count_tables import CountTables
+from gazezoo._analyses.gaze_lead.count_tables import CountTables
 from gazezoo.features import align
 from gazezoo.features._looks import Looks
 from gazezoo.features._study import with_fields
@@ -65,7 +65,7 @@ def test_words_keep_their_contexts_when_steps_are_shuffled_or_spread():
 
 
 def test_count_tables_leave_out_a_words_own_unit(monkeypatch):
-    monkeypatch.setattr("gazezoo._speech.count_tables._WEIGHTS", [2.0])
+    monkeypatch.setattr("gazezoo._analyses.gaze_lead.count_tables._WEIGHTS", [2.0])
     word, unit, context = np.random.default_rng(0).integers(4, size=(3, 60))
     tables = CountTables(word, unit)
     others, same = unit[:, None] != unit, word[:, None] == word

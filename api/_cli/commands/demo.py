@@ -23,14 +23,12 @@ def _phases(out: Path, seed: int) -> None:
     from gazezoo import fit_phases
     from gazezoo._phases.simulated import simulate_study
     from gazezoo.features import align
-    from gazezoo.inference import Start
 
     fixations, words = simulate_study(seed)
     stdout.print(
         "A simulated study: 10 people describe, reason and conclude, with 3 eye states and 3 topics.\n"
     )
-    schedule: dict[str, Any] = {"num_chains": 2, "num_sweeps": 900, "num_warmup": 300, "seed": seed}
-    fit = fit_phases(align(fixations, words), ordered=True, start=Start(topics=1), checkpoint=out, **schedule)
+    fit = fit_phases(align(fixations, words), ordered=True, seed=seed, checkpoint=out)
     _write_inputs(out, fixations=fixations, words=words)
     fit.save(out, overwrite=True)
     steps = fit.steps.with_columns(fixations.select("true_phase", "true_state")).drop_nulls("state")

@@ -69,12 +69,18 @@ def command(
         Option(metavar="sms|split-merge|beam|blocked", help="By default, sms."),
     ] = None,
     chains: Annotated[int, Option(metavar="N", help="Independent runs of the sampler.")] = 4,
-    sweeps: Annotated[int, Option(metavar="N", help="Sweeps of each chain, warm-up included.")] = 500,
-    warmup: Annotated[int, Option(metavar="N", help="Sweeps to discard.")] = 300,
+    sweeps: Annotated[
+        int | None,
+        Option(metavar="N", help="Sweeps of each chain, warm-up included (500 to 2,000, as needed)."),
+    ] = None,
+    warmup: Annotated[int | None, Option(metavar="N", help="Sweeps to discard (300, or as needed).")] = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="Draws that each chain keeps (400 in all).")
+    ] = None,
     topics: Annotated[int | None, Option(metavar="N", help="Topics to start from (12).")] = None,
     consensus: Annotated[
         bool | None,
-        Option(help="Report what the chains agree on (the default), or one draw.", show_default=False),
+        Option(help="Report on all chains (the default), or the best one.", show_default=False),
     ] = None,
     holdout: Annotated[
         float | None, Option(metavar="SHARE", help="Set this share aside, and score it.")
@@ -178,7 +184,7 @@ def command(
     from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead, write_overview
     from gazezoo._cli.devices import spread
     from gazezoo._phases.config import read_config
-    from gazezoo._phases.text import describe_phase_counts
+    from gazezoo._public.phase_counts import describe_phase_counts
     from gazezoo._public.sensitivity import check_starts
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import PHASE_COUNTS, WHAT_TO_SHARE, claim_for_a_run, holds_a_run
@@ -246,6 +252,7 @@ def command(
                 num_chains=chains,
                 num_sweeps=sweeps,
                 num_warmup=warmup,
+                num_draws=draws,
                 holdout=holdout,
                 holdout_by=holdout_by or "trial",
                 preset=preset,
@@ -284,13 +291,15 @@ def command(
         stdout.print(WHAT_TO_SHARE)
 
 
-def _print(fit: Any, folder: Path, heading: str | None, sensitivity: Any = None, **found: Any) -> None:
-    from gazezoo._phases.claims import of_lengths
-    from gazezoo._phases.text import describe_fit, describe_sensitivity
-    from gazezoo._speech.text import describe_area_topics
+def _print(fit: Any, folder: Path, heading: str | None, **found: Any) -> None:
+    from gazezoo._fit.trust import judge
+    from gazezoo._phases.area_topics import describe_area_topics
 
-    of_starts = None if sensitivity is None else describe_sensitivity(sensitivity)
-    own = describe_fit(fit, sensitivity), wrap(of_lengths(fit) or ""), of_starts
-    for part in filter(None, (heading, *own, describe_area_topics(fit.area_topics), *found.values())):
+    sections = {one.key: one for one in fit._with(found)}
+    checks = sections.pop("checks")
+    of_checks = wrap(f"{checks.verdict} {'' if judge(fit).advice else checks.advice}")
+    for part in filter(
+        None, (heading, fit, of_checks, describe_area_topics(fit.area_topics), *sections.values())
+    ):
         stdout.print(f"{part}\n")
     stdout.print(f"Open {folder / 'report.html'}. The tables are beside it.")

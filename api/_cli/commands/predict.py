@@ -12,7 +12,7 @@ from gazezoo._console import stderr, stdout
 if TYPE_CHECKING:
     import polars as pl
 
-    from gazezoo import PhaseFit
+    from gazezoo import Fit
 
 _Reading = TypeVar("_Reading", GazeReading, SpeechReading)
 # How fixations and words were defined is part of a model. How one lab's files were laid out is not.
@@ -30,11 +30,9 @@ def _as_in_the_run(reading: _Reading, earlier: dict[str, Any] | None) -> _Readin
     return replace(reading, **inherited)
 
 
-def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict[str, "pl.DataFrame"]:
-    from gazezoo.features import align
+def _decode(fit: "Fit", data: Any) -> dict[str, "pl.DataFrame"]:
     from gazezoo.features._areas import OUTSIDE
 
-    data = align(fixations, words, like=fit.data, seed=fit.seed, **options)
     steps, spoken, trials = fit.decode(data)
     stdout.print(f"Decoded {len(steps):,} steps in {len(trials):,} trials.")
     if "area" in steps:
@@ -44,7 +42,7 @@ def _decode(fit: "PhaseFit", fixations: Any, words: Any, **options: Any) -> dict
             f"{unknown:,} trials are of new people or groups, and are decoded with the average transitions."
         )
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
-    placed = {"strategies": fit.strategies.place(data)} if fit.strategies and fixations is not None else {}
+    placed = {"strategies": fit.strategies.place(data)} if fit.strategies and data.has("gaze") else {}
     return {"": steps, "trials": trials, "words": spoken} | placed
 
 
@@ -54,6 +52,12 @@ def command(
     *,
     fixations: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
     words: Annotated[list[str] | None, Option(metavar="FILE", help="A file, folder or pattern.")] = None,
+    data: Annotated[
+        str | None,
+        Option(
+            metavar="CSV", help="For a fit to arrays: a row for each step, and perhaps a column `sequence`."
+        ),
+    ] = None,
     out: Annotated[Path, Option(metavar="CSV", help="The table to write.")],
     keep_unmatched: Annotated[
         bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
@@ -75,35 +79,35 @@ def command(
 ) -> None:
     """Apply a saved run to new people or trials.
 
-    An expertise run gives each person's or trial's class. A phases run gives each step's phase and state, and
+    An expertise run gives each person's or trial's class. Any other gives each step's phase and state, and
     beside NAME.csv writes NAME_trials.csv, NAME_words.csv and NAME_strategies.csv.
     Fixations are detected, and words are
     normalised, as they were for the run.
     """
-    from gazezoo import Fit, InputError, PhaseFit, load
+    from gazezoo import Fit, InputError, load
     from gazezoo._expertise.evidence import require_evidence
+    from gazezoo._fit.arrays import of_table
     from gazezoo._outputs import Outputs, refuse_inputs
     from gazezoo._run_folder import check_named_output
+    from gazezoo.features import align
     from gazezoo.features._write import table_as_bytes, write_table
 
-    if not fixations and not words:
-        raise InputError("Give --fixations FILE, --words FILE or both.")
-    inputs = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, features]
+    if bool(fixations or words) == bool(data):
+        raise InputError(
+            "Give --fixations FILE, --words FILE or both. For a fit to arrays, give --data CSV alone."
+        )
+    inputs = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, features, data]
     check_named_output(out, [*inputs, run] if run.is_file() else inputs)
     fit = load(run)
-    is_phases = isinstance(fit, PhaseFit)
-    if isinstance(fit, Fit) and not is_phases:
-        raise InputError(
-            f"The run in {run} is from gazezoo.fit. In Python, use gazezoo.load(...).decode(new)."
-        )
+    is_phases = isinstance(fit, Fit)
     if words and not (is_phases and "words" in fit.model.streams):
         raise InputError(f"The run in {run} had no words. Leave out --words.")
     if fixations and is_phases and "gaze" not in fit.model.streams:
         raise InputError(f"The run in {run} had no gaze. Leave out --fixations.")
     if (features or without_evidence) and is_phases:
         raise InputError(f"The run in {run} is a phase study. Leave out --features and --without-evidence.")
-    if (aois or labels) and not is_phases:
-        raise InputError(f"The run in {run} is an expertise study. Leave out --aois and --labels.")
+    if (aois or labels or data) and not is_phases:
+        raise InputError(f"The run in {run} is an expertise study. Leave out --aois, --labels and --data.")
     if not (is_phases or without_evidence):  # Before the files are read, which can take minutes.
         require_evidence(fit, fit.settings)
     stem, dot, ending = out.name.partition(".")
@@ -115,16 +119,14 @@ def command(
     gaze = _as_in_the_run(gaze, fit.settings.get("fixations")) if fixations else gaze
     speech = _as_in_the_run(speech, fit.settings.get("words")) if words else speech
     looked, said = read_study({gaze: fixations, speech: words})
-    if is_phases:
-        tables = _decode(
-            fit,
-            looked,
-            said,
-            keep_unmatched=keep_unmatched,
-            aois=aois,
-            area_column=gaze.area_column if fixations else None,
-            labels=labels,
+    if data:
+        tables = _decode(fit, fit._prepared(of_table(data, fit.data)))
+    elif is_phases:
+        areas: dict[str, Any] = {"aois": aois, "area_column": gaze.area_column if fixations else None}
+        new = align(
+            looked, said, like=fit.data, seed=fit.seed, keep_unmatched=keep_unmatched, labels=labels, **areas
         )
+        tables = _decode(fit, new)
     else:
         tables = {"": fit.classify(looked, features=features, without_evidence=without_evidence)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")

@@ -9,14 +9,16 @@ import polars as pl
 from jaxtyping import Float, Int
 from scipy import special, stats
 
+from gazezoo._analyses.gaze_lead.count_tables import Codes, CountTables, joined
+from gazezoo._analyses.gaze_lead.text import describe_lead, verdict
+from gazezoo._analyses.section import Section
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._phases.order import mean_and_error
-from gazezoo._speech.count_tables import Codes, CountTables, joined
-from gazezoo._speech.text import describe_lead, verdict
+from gazezoo._fit.scores import mean_and_error
 from gazezoo.features._looks import Looks, require_lead, require_looks
+from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
 from gazezoo.models import InputError, Sequences
 from gazezoo.models._sequences import require_sequences
@@ -28,7 +30,7 @@ _FEWEST_SWAPS, _MOST_SWAPS, _WORDS_SWAPPED = 99, 999, 1_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GazeLead:
+class GazeLead(Section):
     """Print it for the findings in words.
 
     Attributes:
@@ -40,12 +42,28 @@ class GazeLead:
             and `p_timing` against the trial's own gaze at other times.
     """
 
+    key, title = "gaze_lead", "Gaze and words"
+
     gains: pl.DataFrame
     summary: dict[str, Any]
 
     @property
     def verdict(self) -> str:
         return verdict(self.gains, self.summary)
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"gaze_leads": self.gains}
+
+    def results(self) -> dict[str, Any]:
+        main = {name: self.summary[name] for name in ("gaze_lead_ms", "heldout_gain_from_gaze")}
+        return {self.key: self.summary | {"verdict": self.verdict}} | main
+
+    def methods(self) -> str:
+        return (
+            f"We chose among {counted(len(self.gains), 'gaze lead')} by the likelihood of words under smoothed "
+            f"count tables, leaving out each {self.summary['holdout_by']} in turn, and tested the best against "
+            f"{self.summary['n_swaps']} swaps of gaze between trials, and as many rotations in time."
+        )
 
     def __repr__(self) -> str:
         return describe_lead(self.gains, self.summary)

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import stats
 
-from gazezoo._people.design import Design, Table, basis
+from gazezoo._analyses.compare.design import Design, Table, basis
 
 NUM_PERMUTATIONS = 9999
 _AT_ONCE = 2**19

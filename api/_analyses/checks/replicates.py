@@ -14,7 +14,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from gazezoo._fit.alignment import phase_numbers, reference_labels
+from gazezoo._fit.draws import whole
 from gazezoo._fit.result import FitResult
 from gazezoo.features._study import encode, tables_and_encoding, word_steps
 from gazezoo.models import MarkovPhases, Parameters, SequenceModel, Sequences
@@ -94,7 +94,11 @@ def _simulate(
 def replicate(fit: FitResult) -> Replicates:
     """Simulate the training trials anew from draws of all chains. A large study gives a sample of trials."""
     model, data, rng = fit.model, fit.data, np.random.default_rng(fit.seed)
-    every, reference = [draw for chain in fit._draws for draw in chain], reference_labels(fit)["phase"]
+    alignment, draws = fit._alignment, fit._run.draws
+    every, reference = (
+        [(k, at) for k in alignment.chains.used for at in range(len(draws[k]))],
+        alignment.reference["phase"],
+    )
     lengths, shuffled = np.asarray(data.lengths), rng.permutation(data.num_sequences)
     is_chosen = np.isin(
         np.arange(len(lengths)), shuffled[: np.searchsorted(lengths[shuffled].cumsum(), _MOST_STEPS) + 1]
@@ -107,10 +111,13 @@ def replicate(fit: FitResult) -> Replicates:
 
     phases, values = [reference[kept] - 1], {name: [data.channel(name).values] for name in ("gaze", "words")}
     for at, seed in enumerate(rng.integers(2**32, size=NUM_REPLICATES, dtype=np.uint32)):
-        draw = every[at * len(every) // NUM_REPLICATES]
-        numbers = phase_numbers(slots := np.asarray(draw.labels.phase), reference, model.num_phases)
-        parameters = _in_order(model, draw.parameters, np.argsort(numbers))
-        free, drawn = _simulate(seed, model, parameters, (numbers[slots[kept]] - 1).astype(np.int32), data)
+        chain, place = every[at * len(every) // NUM_REPLICATES]
+        draw, (number, slot) = (
+            whole(model, draws[chain][place], fit.data, rng),
+            alignment.map_of("phase", chain, place),
+        )
+        phase = (number[draw.labels.phase[kept]] - 1).astype(np.int32)
+        free, drawn = _simulate(seed, model, _in_order(model, draw.parameters, slot), phase, data)
         phases.append(free)
         for name, own in drawn.items():
             values[name].append(own)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from gazezoo._people.population import Counts, Population, fit_continuum, fit_groups
+from gazezoo._analyses.strategies.population import Counts, Population, fit_continuum, fit_groups
 
 ONE, CONTINUUM, DISTINCT = "one population", "a continuum", "distinct strategies"
 LINE, PLANE = "a line", "a plane"

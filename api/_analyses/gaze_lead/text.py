@@ -1,4 +1,4 @@
-"""A gaze lead, and the topics of the areas, in plain words."""
+"""A gaze lead in plain words."""
 
 from typing import Any
 
@@ -6,8 +6,6 @@ import polars as pl
 
 from gazezoo._console import wrap
 from gazezoo._evaluation.uncertainty import LEVEL
-
-_SHOWN = 8
 
 
 def verdict(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
@@ -46,10 +44,3 @@ def describe_lead(gains: pl.DataFrame, summary: dict[str, Any]) -> str:
     for lead, gain, low, high, swapped, _ in gains.iter_rows():
         lines.append(f"{lead:>8,.0f}  {gain:>z11.3f}  {f'{low:z.3f} to {high:z.3f}':>17}  {swapped:>z17.3f}")
     return "\n".join(lines)
-
-
-def describe_area_topics(table: pl.DataFrame) -> str:
-    lines = ["Area looked at      Topic  Times as common  Top words"]
-    for row in table.filter(pl.col("lift") > 1).unique("area", keep="first", maintain_order=True).to_dicts():
-        lines.append(f"{row['area'][:18]:<18}  {row['topic']:>5}  {row['lift']:>15.1f}  {row['top_words']}")
-    return "\n".join(lines[: 1 + _SHOWN]) if len(lines) > 1 else ""

@@ -8,9 +8,9 @@ import polars as pl
 from jaxtyping import Float
 from scipy import stats
 
-from gazezoo._people.design import Design
+from gazezoo._analyses.compare.design import Design
+from gazezoo._analyses.compare.permutation import Tested
 from gazezoo._people.measures import Measure
-from gazezoo._people.permutation import Tested
 
 _SCHEMA: dict[str, Any] = {
     "measure": pl.String,

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from gazezoo._analyses.compare import effects, text
+from gazezoo._analyses.compare.design import Design, plan
+from gazezoo._analyses.compare.permutation import NUM_PERMUTATIONS, Tested, permutation_test
+from gazezoo._analyses.section import Section
 from gazezoo._fit.result import FitResult
-from gazezoo._people import effects
-from gazezoo._people.comparison_text import describe_comparison, verdict
-from gazezoo._people.design import Design, plan
+from gazezoo._fit.wording import listed
 from gazezoo._people.measures import Measured, measure
-from gazezoo._people.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo.features._covariates import column_names
 from gazezoo.features._study import hold_out, tables_of
 from gazezoo.models import InputError, Sequences
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class GroupComparison:
+class GroupComparison(Section):
     """Print it for the findings in words.
 
     Attributes:
@@ -30,18 +31,48 @@ class GroupComparison:
         measures: The measures of each `participant` at each `value`.
     """
 
+    key, title = "comparison", "Groups"
+
     summary: dict[str, Any]
     effects: pl.DataFrame
     measures: pl.DataFrame
-    _of_trials: pl.Series
+    _of_trials: list[str | None]
     """Each trial's group, or its half of a number, for figures."""
 
     @property
     def verdict(self) -> str:
-        return verdict(self)
+        return text.verdict(self)
+
+    who, rows, caveats = property(text.who), property(text.effect_rows), property(text.caveats)
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {"group_effects": self.effects, "group_measures": self.measures}
+
+    def results(self) -> dict[str, Any]:
+        return {
+            self.key: self.summary | {"verdict": self.verdict},
+            "p_groups_differ": self.summary["p_groups_differ"],
+        }
+
+    def methods(self) -> str:
+        summary = self.summary
+        how = (
+            "flipping the sign of each participant's effect and permuting their trials, each"
+            if summary["within_people"]
+            else "permuting participants"
+        )
+        adjusted = f", adjusted for {listed(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
+        return (
+            f"We tested the effect of {summary['column']}{adjusted} on each participant's "
+            f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. The "
+            "p-values of single effects were adjusted by the largest statistic over all measures."
+        )
+
+    def belongs_to(self, fit: FitResult) -> bool:
+        return len(self._of_trials) == len(fit.trials)
 
     def __repr__(self) -> str:
-        return describe_comparison(self)
+        return text.describe_comparison(self)
 
 
 def check_comparison(
@@ -74,7 +105,7 @@ def compare_groups(
             them belong to one person alone. So codes such as 1 and 2 stay groups, in covariates too.
     """
     if not isinstance(fit, FitResult):
-        raise InputError(f"compare_groups takes a PhaseFit, not {type(fit).__name__}.")
+        raise InputError(f"compare_groups takes a Fit, not {type(fit).__name__}.")
     if (told := fit._tables.group_by) not in (None, "participant"):
         raise InputError(
             f"This fit was told the groups of {told!r}, so it cannot test them. "
@@ -120,4 +151,4 @@ def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupCo
         is_higher = names > names.median() if names.max() != names.median() else names == names.max()
         names = is_higher.replace_strict({True: "Higher ", False: "Lower "}) + design.column
     of_trials = names.gather(pl.Series(design.unit).replace(-1, None))
-    return GroupComparison(summary, table, units.with_columns(measured.columns()), of_trials)
+    return GroupComparison(summary, table, units.with_columns(measured.columns()), of_trials.to_list())

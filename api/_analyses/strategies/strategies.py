@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from gazezoo._analyses.section import Section
+from gazezoo._analyses.strategies import choice
+from gazezoo._analyses.strategies.population import Counts, Population, fit_continuum, fit_groups
 from gazezoo._console import wrap
+from gazezoo._fit.draws import tally
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed as in_words
-from gazezoo._people import choice, tallies
-from gazezoo._people.population import Counts, Population, fit_continuum, fit_groups
+from gazezoo._people import tallies
 from gazezoo.features._read.account import counted, listed
 from gazezoo.features._study import encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
@@ -24,12 +27,14 @@ _MOST_STATES = 15
 
 def _counts(fit: FitResult, tables: Tables) -> tuple[pl.DataFrame, Counts]:
     """Everyone is decoded as a newcomer, so that new people are placed exactly as the study's own were."""
-    state = fit.decode(encode(tables.ungrouped(), encoding_of(fit.data))).steps["state"].fill_null(0)
+    data, size = encode(tables.ungrouped(), encoding_of(fit.data)), min(fit.summary["n_states"], _MOST_STATES)
     people, person = tallies.numbered(tables.trials.select("participant"))
-    trial, size = tables.steps["sequence"].to_numpy().astype(int), min(fit.summary["n_states"], _MOST_STATES)
-    return people, tallies.count_transitions(
-        state.to_numpy().clip(max=size), trial, person[trial], len(people), size
+    state, line = (
+        fit.decode(data).steps["state"].drop_nulls().to_numpy().clip(max=size),
+        data.channels["gaze"].timeline,
     )
+    source = np.where(np.asarray(line.position) == 0, 0, np.roll(state, 1))
+    return people, tally((len(people), size + 1, size), person[np.asarray(line.sequence)], source, state - 1)
 
 
 def _placed(people: pl.DataFrame, counts: Counts, groups: Population, line: Population) -> pl.DataFrame:
@@ -47,7 +52,7 @@ def _placed(people: pl.DataFrame, counts: Counts, groups: Population, line: Popu
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Strategies:
+class Strategies(Section):
     """Print it for the findings in words.
 
     Attributes:
@@ -56,6 +61,8 @@ class Strategies:
         scores: For each `model`, its `gain` over one population in a held-out person's log-likelihood.
         summary: The `finding`, and `n_strategies`, which is 1 for a continuum too.
     """
+
+    key, title = "strategies", "Strategies"
 
     people: pl.DataFrame
     scores: pl.DataFrame
@@ -113,12 +120,34 @@ class Strategies:
     def __repr__(self) -> str:
         return wrap(self.verdict)
 
-    def _pack(self) -> dict[str, Any]:
+    def tables(self) -> dict[str, pl.DataFrame]:
+        return {
+            "strategies": self.people,
+            "strategy_scores": self.scores,
+            "strategy_transitions": self.transitions,
+        }
+
+    def results(self) -> dict[str, Any]:
+        return {
+            self.key: self.summary | {"verdict": self.verdict},
+            "n_strategies": self.summary["n_strategies"],
+        }
+
+    def methods(self) -> str:
+        return (
+            "We modelled each participant's transition counts as Dirichlet-multinomial, and compared one "
+            "population, a continuum and mixtures of strategies by five-fold cross-validation over participants."
+        )
+
+    def belongs_to(self, fit: FitResult) -> bool:
+        return self._fit.steps.equals(fit.steps)
+
+    def pack(self) -> dict[str, Any]:
         plain = {"people": self.people, "scores": self.scores, "summary": self.summary}
         return plain | {"_groups": self._groups._asdict(), "_line": self._line._asdict()}
 
     @classmethod
-    def _unpack(cls, plain: dict[str, Any], fit: FitResult) -> "Strategies":
+    def unpack(cls, plain: dict[str, Any], fit: FitResult) -> Self:
         models: dict[str, Any] = {name: Population(**plain[name]) for name in ("_groups", "_line")}
         return cls(**plain | models, _fit=fit)
 
@@ -162,7 +191,7 @@ def find_strategies(fit: FitResult, num_strategies: int | None = None) -> Strate
         num_strategies: Split the people into so many, whatever the verdict.
     """
     if not isinstance(fit, FitResult):
-        raise InputError(f"find_strategies takes a PhaseFit, not {type(fit).__name__}.")
+        raise InputError(f"find_strategies takes a Fit, not {type(fit).__name__}.")
     check_strategies(fit._tables, num_strategies)
     (people, everyone), rng = _counts(fit, fit._tables), np.random.default_rng(fit.seed)
     counts = everyone[has_gaze := everyone.sum((1, 2)) > 0]

@@ -1,16 +1,20 @@
 """Posterior predictive checks: the data beside studies simulated from the fit."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import polars as pl
 from jaxtyping import Float, Int
 
+from gazezoo._analyses.checks.replicates import Replicates, replicate
+from gazezoo._analyses.section import Section
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.categories import category_names
-from gazezoo._phases.replicates import Replicates, replicate
 from gazezoo.features._study import encoding_of
+from gazezoo.models import OrderedPhases
 
 _BINS = 40
 _RANKS = 1000
@@ -41,12 +45,36 @@ class Histogram(NamedTuple):
     """Of areas, each bin's name."""
 
 
-class Checks(NamedTuple):
+@dataclass(frozen=True, repr=False, eq=False)
+class Checks(Section):
+    key, title, leads = "checks", "Predictive checks", False
+
     statistics: list[Statistic]
     histograms: list[Histogram]
     word_counts: Int[np.ndarray, "1+replicates ranks"]
     """How often the commonest word is said, the second commonest, and so on."""
     num_trials: int
+    advice: str
+    """What to try if simulated phases have other lengths than the fitted ones, with options in backticks."""
+
+    @property
+    def verdict(self) -> str:
+        size, missed = len(self.statistics), sum(one.is_missed for one in self.statistics)
+        if 2 * missed > size:
+            return f"The model leaves much unexplained: its simulations miss the data in {missed} of {size} checks."
+        return f"The model's simulations match the data in {size - missed} of {size} checks." if size else ""
+
+    def tables(self) -> dict[str, pl.DataFrame]:
+        rows = [
+            (x.name, x.observed, x.simulated.min(), x.simulated.max(), x.is_missed) for x in self.statistics
+        ]
+        schema = pl.Schema({"check": str, "observed": float, "low": float, "high": float, "missed": bool})
+        return {"checks": pl.DataFrame(rows, schema, orient="row")}
+
+    @classmethod
+    def unpack(cls, plain: dict[str, Any], fit: FitResult) -> Self:
+        kinds = {"statistics": Statistic, "histograms": Histogram}
+        return cls(**plain | {name: [kind(*one) for one in plain[name]] for name, kind in kinds.items()})
 
 
 _KNOWN: WeakKeyDictionary[FitResult, Checks] = WeakKeyDictionary()
@@ -157,8 +185,21 @@ def _histograms(fit: FitResult, found: Replicates) -> Iterator[Histogram]:
             yield Histogram(name, np.exp(edges) if duration else edges, shares, duration, None)
 
 
+def _advice(fit: FitResult, statistics: list[Statistic]) -> str:
+    missed = [one.is_missed for one in statistics if one.is_of_lengths]
+    # One check in 20 is missed by chance, and the shares of the phases miss together.
+    if sum(missed) < max(2, len(missed) / 3) or fit.summary.get("phases_found") is False:
+        return ""
+    said = f"The lengths of the phases miss {sum(missed)} of their {len(missed)} predictive checks."
+    if isinstance(fit.model.phases, OrderedPhases):
+        return f"{said} A higher `length_shape` in `--config` makes simulated lengths vary less."
+    return f"{said} If each phase comes once and in order, try `--ordered`."
+
+
 def predictive_checks(fit: FitResult) -> Checks:
     """A statistic that the data leave undefined, such as a constant's correlation, is left out."""
+    if Checks.key in fit._sections:
+        return Checks.unpack(fit._sections[Checks.key], fit)
     if fit not in _KNOWN:
         found = replicate(fit)
         others = _statistics(found, fit._tables.features, bool(category_names(fit)))
@@ -170,5 +211,7 @@ def predictive_checks(fit: FitResult) -> Checks:
         ]
         counts = [np.bincount(words, minlength=fit.data.vocabulary_size) for words in found.words]
         ranked = -np.sort(-np.array(counts))[:, : min(_RANKS, np.count_nonzero(counts[0]))]
-        _KNOWN[fit] = Checks(statistics, list(_histograms(fit, found)), ranked, found.num_trials)
+        _KNOWN[fit] = Checks(
+            statistics, list(_histograms(fit, found)), ranked, found.num_trials, _advice(fit, statistics)
+        )
     return _KNOWN[fit]

@@ -1,0 +1,1 @@
+"""Whether studies simulated from a fit resemble the data."""

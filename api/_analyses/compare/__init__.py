@@ -1,0 +1,1 @@
+"""Whether people differ with a label."""

@@ -1,0 +1,1 @@
+"""How long before a word the area looked at predicts it."""

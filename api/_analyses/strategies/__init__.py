@@ -1,0 +1,1 @@
+"""Whether people move among the eye states in distinct ways."""

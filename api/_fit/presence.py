@@ -1,0 +1,137 @@
+"""Whether the data have phases at all: whether the fitted ones predict a trial better than one phase does.
+
+Anchors make phases out of anything, and chains then agree on them. So the trials are dealt into folds. A
+draw's labels in the other folds give each phase its own words and transitions, and a trial is scored with its
+phases and states summed out and no anchors. The first and last steps do not count.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy.sparse import csr_array
+from scipy.stats import t
+
+from gazezoo._fit.draws import spaced, tally
+from gazezoo._fit.result import FitResult
+from gazezoo._fit.scores import mean_and_error
+from gazezoo._fit.tables import row_shares, sums_by
+from gazezoo.features._study import word_steps
+from gazezoo.inference import Draw
+from gazezoo.models import Parameters, SequenceModel, Sequences, States
+from gazezoo.models._base.compile import compiled
+from gazezoo.models._model.scoring import log_predictive
+
+_FOLDS, _DRAWS, _FEWEST_TRIALS = 5, 8, 5
+_PULL = 5.0
+"""The counts with which a phase's row of transitions is drawn towards that of all phases."""
+
+
+@compiled()
+def _score(
+    model: SequenceModel,
+    parameters: Parameters,
+    data: Sequences,
+    fold: Int[Array, " sequences"],
+    of_words: Float[Array, "steps phases"],
+    tables: dict[str, Float[Array, "folds phases _sources _states"]],
+) -> Float[Array, " steps"]:
+    nodes = model.phases.node_chain(parameters.parts["phases"], data, ends=False)
+    nodes = nodes._replace(log_transitions=jax.nn.log_softmax(nodes.log_transitions))
+    chains = {
+        name: model.streams[name].log_evidence(parameters.parts[name], data)._replace(log_transitions=table)
+        for name, table in tables.items()
+    }
+    return log_predictive(nodes, of_words, chains, data, fold)
+
+
+def _transitions(
+    stream: States, draw: Draw, data: Sequences, fold: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each fold's log matrices under one phase, and under each of the phases."""
+    channel, state = data.channels[stream.name], draw.labels[stream.label("state")]
+    size, step = draw.parameters.parts[stream.name].shared.max_states, np.asarray(channel.step)
+    source = np.where(np.asarray(channel.timeline.position) == 0, 0, np.roll(state, 1) + 1)
+    counts = tally(
+        (_FOLDS, stream.num_phases, size + 1, size), fold[step], draw.labels.phase[step], source, state
+    )
+    others = counts.sum(0) - counts
+    pooled = row_shares(others.sum(1, keepdims=True) + row_shares(tally((size,), state) + 1e-9))
+    return np.log(np.broadcast_to(pooled, others.shape)), np.log(row_shares(others + _PULL * pooled))
+
+
+def _word_gains(
+    stream: Any, draw: Draw, data: Sequences, fold: np.ndarray
+) -> Float[np.ndarray, "steps phases"]:
+    """Return the log of the factor by which each phase raises the probability of a step's words.
+
+    Counts are smoothed as by Witten and Bell (1991). If the model knows the contexts, so does the baseline.
+    """
+    channel, gains = data.channels[stream.name], np.zeros((data.num_steps, stream.num_phases))
+    step, word = word_steps(channel), np.unique(np.asarray(channel.words), return_inverse=True)[1]
+    context = np.zeros_like(word)
+    if getattr(stream, "contexts", False):
+        context = np.asarray(stream.phrase_context(data))[np.asarray(channel.word_item)]
+    for out in fold[step] == np.arange(_FOLDS)[:, None]:
+        by_phase = tally((stream.num_phases, word.max() + 1), draw.labels.phase[step[~out]], word[~out])
+        overall = row_shares(by_phase.sum(0) + 0.5)
+        lift = row_shares(by_phase + ((by_phase > 0).sum(1, keepdims=True) + 1) * overall) / overall
+        shape = context.max() + 1, len(overall)
+        seen = csr_array((np.ones((~out).sum()), (context[~out], word[~out])), shape)
+        pull = np.diff(seen.indptr)[:, None] + 1
+        total = (seen @ lift.T + pull) / (seen.sum(1)[:, None] + pull)
+        gains += sums_by(step[out], np.log(lift.T[word[out]] / total[context[out]]), len(gains))
+    return gains
+
+
+def find_phases(fit: FitResult) -> dict[str, Any]:
+    """Return the summary's entries. They are None where the test cannot be made.
+
+    It needs five trials, and streams of states or words alone: another may follow the phases in any way.
+    """
+    model, data = fit.model, fit.data
+    streams = model.streams.values()
+    spoken, moving = (
+        [x for x in streams if x.observes_words],
+        [x for x in streams if isinstance(x, States) and x.dynamics],
+    )
+    trial = np.asarray(data.timeline.sequence)
+    is_inner = np.ones(data.num_steps, bool)
+    for line, step in [
+        (data.timeline, np.arange(len(trial))),
+        *((x.timeline, x.step) for x in data.channels.values()),
+    ]:
+        position = np.asarray(line.position)
+        is_inner[np.asarray(step)[(position == 0) | (np.roll(position, -1) == 0)]] = False
+    steps = np.bincount(trial, is_inner).astype(int)
+    if (
+        model.num_phases == 1
+        or len(spoken + moving) < len(streams)
+        or np.count_nonzero(steps) < _FEWEST_TRIALS
+    ):
+        return {"phases_found": None}
+
+    fold = (np.random.default_rng(fit.seed).permutation(data.num_sequences) % _FOLDS).astype(np.int32)
+    subsets = dict.fromkeys(
+        [(), tuple(model.streams), *((name,) for name in model.streams)], np.zeros(len(steps))
+    )
+    draws = spaced(fit._pool, _DRAWS)
+    for draw in draws:
+        tables = {x.name: _transitions(x, draw, data, fold[trial]) for x in moving}
+        gains = {x.name: _word_gains(x, draw, data, fold[trial]) for x in spoken}
+        for names, total in subsets.items():
+            of_words = sum((gains[k] for k in gains if k in names), np.zeros((len(trial), model.num_phases)))
+            own = {name: pair[name in names] for name, pair in tables.items()}
+            scores = np.asarray(_score(model, draw.parameters, data, fold, of_words, own), float)
+            subsets[names] = total + np.bincount(trial, np.where(is_inner, scores, 0)) / len(draws)
+
+    def interval(names: tuple[str, ...]) -> tuple[float, float, float]:
+        gain, error = mean_and_error(subsets[names] - subsets[()], steps)
+        margin = float(error * t.ppf(0.975, np.count_nonzero(steps) - 1)) + 1e-4  # Rounding is no evidence.
+        return gain, gain - margin, gain + margin
+
+    gain, low, high = interval(tuple(model.streams))
+    set_by = [name for name in model.streams if low > 0 and interval((name,))[1] > 0]
+    found = {"gain_from_phases": gain, "gain_from_phases_low": low, "gain_from_phases_high": high}
+    return {"phases_found": low > 0, "phases_set_by": set_by} | found
