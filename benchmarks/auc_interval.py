@@ -11,7 +11,7 @@ from scipy import stats
 
 from gazezoo._evaluation import measures
 from gazezoo._evaluation.auc import auc_gain, auc_interval
-from gazezoo._evaluation.folds import stratified_splits
+from gazezoo._evaluation.folds import Fold, splits_of, stratify
 from gazezoo._evaluation.kernels import kernels
 from gazezoo._evaluation.machine import fit_machine
 from gazezoo.features._row_sources import Source
@@ -88,9 +88,9 @@ def cross_validated(rng):
         values[0, :, 0] += effect * every
         grams = kernels([Source(one) for one in values], [Source(one[:size]) for one in values])
         held_out, truths = np.zeros((size, 2)), []
-        for train, test in stratified_splits(rng, np.arange(size), labels, min(10, labels.sum())):
+        for train, test in splits_of(stratify(rng, labels, min(10, labels.sum()))):
             rows, known = np.arange(len(train)), grams[..., train]
-            machine = fit_machine(known[:, train], rows, labels[train], rows, 2)
+            machine = fit_machine(known[:, train], rows, Fold(train, test, labels[train], rows, 2, 0))
             held_out[test] = machine.probabilities(known[:, test])
             truths.append(
                 measures.auc(every[size:], machine.probabilities(known[:, size:])) if effect else 0.5

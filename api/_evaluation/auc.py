@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import stats
 
+from gazezoo._evaluation.folds import units_by_class
 from gazezoo._evaluation.uncertainty import LEVEL, clopper_pearson
 
 Codes = Int[np.ndarray, " trials"]
@@ -56,16 +57,12 @@ def _terms(labels: Codes, scores: Scores) -> Float[np.ndarray, " trials"]:
     return np.asarray(terms.mean(0))
 
 
-def _fewest_units(labels: Codes, units: Codes) -> int:
-    return min(len(np.unique(units[labels == code])) for code in range(labels.max() + 1))
-
-
 def _widened_variance(labels: Codes, terms: Float[np.ndarray, " trials"], units: Codes) -> float:
     """Return the variance of the mean between units, widened so that a normal quantile acts as Student's.
 
     Its degrees of freedom are those of the class that the fewest units have.
     """
-    freedom = max(_fewest_units(labels, units) - 1, 1)
+    freedom = max(units_by_class(labels, units).min() - 1, 1)
     doubt = (stats.t.isf(LEVEL / 2, freedom) / _NORMAL_QUANTILE) ** 2 * (freedom + 1) / freedom
     return float(doubt * (np.bincount(units, terms - terms.mean()) ** 2).sum() / len(terms) ** 2)
 
@@ -75,12 +72,12 @@ def _balanced_size(labels: Codes, scores: Scores, units: Codes) -> float:
 
     How alike a unit's trials are is read from their ranks within their class, which vary even at an AUC of 1.
     """
-    counts, fewest, ranks = np.bincount(labels), _fewest_units(labels, units), np.zeros(len(labels))
+    counts, fewest, ranks = np.bincount(labels), units_by_class(labels, units).min(), np.zeros(len(labels))
     for code, count in enumerate(counts):
         own = scores[labels == code, code].round(10)
         ranks[labels == code] = (_share_below(own, own) - 0.5) / count
     if not ranks.any():
-        return len(counts) * fewest
+        return float(len(counts) * fewest)
     excess = (np.bincount(units * len(counts) + labels, ranks) ** 2).sum() / (ranks**2).sum() - 1
     design_effect = 1 + max(excess, 0) * fewest / max(fewest - 1, 1)
     return float(len(counts) * counts.min() / design_effect)

@@ -1,7 +1,7 @@
 """Folds that keep whole participants or whole stimuli together."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,13 @@ from jaxtyping import Float, Int
 SPLITS = {"stimulus": "stimuli", "participant": "participants", "random": "trials"}
 """What each split holds out."""
 NUM_FOLDS = 5
+# What a stream of random numbers is for. A stored run goes on under these numbers.
+SHUFFLE, OUTER, INNER, NEWCOMERS, FREQUENCIES = 0, 1, 2, 4, 5
+
+
+def stream(seed: int, *identity: int) -> np.random.Generator:
+    """Return random numbers keyed by what they are for, so that no result depends on the order of work."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=identity))
 
 
 class Split(NamedTuple):
@@ -17,34 +24,26 @@ class Split(NamedTuple):
     test: Int[np.ndarray, " test"]
 
 
-def stratified_splits(
-    rng: np.random.Generator,
-    observers: Int[np.ndarray, " observers"],
-    labels: Int[np.ndarray, " everyone"],
-    num_folds: int,
-) -> list[Split]:
-    """Deal each class out from the first fold on, so that equal classes are equal in every training set.
+def stratify(
+    rng: np.random.Generator, labels: Int[np.ndarray, " rows"], num_folds: int
+) -> Int[np.ndarray, " rows"]:
+    """Return each row's fold, from 0.
 
+    Each class is dealt from the first fold on, so that equal classes are equal in every training set.
     scikit-learn evens out the sizes of folds instead. That makes the class which a fold has more of the
     minority in its training set, and pushes accuracy below chance where there is no signal.
     """
-    fold = np.zeros(len(observers), int)
-    for label in np.unique(labels[observers]):
-        members = rng.permutation(np.flatnonzero(labels[observers] == label))
+    fold = np.zeros(len(labels), int)
+    for label in np.unique(labels):
+        members = rng.permutation(np.flatnonzero(labels == label))
         fold[members] = np.arange(len(members)) % num_folds
-    splits = (Split(observers[fold != number], observers[fold == number]) for number in range(num_folds))
-    return [split for split in splits if len(split.train) and len(split.test)]
-
-
-def leave_one_out(num_observers: int) -> list[Split]:
-    everyone = np.arange(num_observers)
-    return [Split(np.delete(everyone, one), everyone[one : one + 1]) for one in range(num_observers)]
+    return fold
 
 
 def largest_training_counts(
     counts: Int[np.ndarray, " classes"], num_folds: int
 ) -> Int[np.ndarray, " classes"]:
-    """The class counts of the largest training set that `stratified_splits` can return."""
+    """The class counts of the largest training set that `stratify` can give."""
     return np.asarray(counts - counts // num_folds)
 
 
@@ -53,6 +52,12 @@ def units_of(trials: pl.DataFrame, split: str) -> Int[np.ndarray, " trials"]:
     if split == "random":
         return np.arange(len(trials))
     return np.asarray(np.unique(trials[split].to_numpy(), return_inverse=True)[1])
+
+
+def owners_of(trials: pl.DataFrame, first: str = "participant") -> dict[str, Int[np.ndarray, " trials"]]:
+    """Return the number of each trial's participant, and of its stimulus if every trial has one."""
+    kinds = first, "participant", "stimulus"
+    return {kind: units_of(trials, kind) for kind in kinds if kind in trials and not trials[kind].has_nulls()}
 
 
 def deal(
@@ -87,6 +92,14 @@ def belongs_to(owner: Int[np.ndarray, " trials"], labels: Int[np.ndarray, " tria
     return len(np.unique(owner * (int(labels.max()) + 1) + labels)) == len(np.unique(owner))
 
 
+def units_by_class(
+    labels: Int[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]
+) -> Int[np.ndarray, " classes"]:
+    """Return how many units have some trial of each class."""
+    size = int(units.max()) + 1
+    return np.bincount(np.unique(labels * size + units) // size)
+
+
 class Fold(NamedTuple):
     """Rows of the features. Only the training rows' labels are here."""
 
@@ -96,36 +109,54 @@ class Fold(NamedTuple):
     units: Int[np.ndarray, " train"]
     num_classes: int
     seed: int
+    identity: tuple[int, ...] = ()
+    """With the seed, it keys the fold's random numbers."""
 
-    def frequencies(self) -> Float[np.ndarray, "test classes"]:
-        """The prediction of a classifier that has learned nothing."""
-        counts = np.bincount(self.labels, minlength=self.num_classes)
-        return np.tile(counts / counts.sum(), (len(self.test), 1))
+    @classmethod
+    def of(
+        cls, split: Split, labels: Int[np.ndarray, " rows"], units: Int[np.ndarray, " rows"], *key: int
+    ) -> Self:
+        """Return the fold of a split. `key` is a seed, and then any identity."""
+        return cls(*split, labels[split.train], units[split.train], int(labels.max()) + 1, key[0], key[1:])
 
-    def inner(self) -> list[tuple["Fold", Int[np.ndarray, " test"]]]:
-        """Folds of the training rows, grouped like the outer ones, each with its test labels."""
-        number = deal(np.random.default_rng(self.seed), self.units, self.labels)
+    def rng(self) -> np.random.Generator:
+        """Return the fold's random numbers, from their start."""
+        return stream(self.seed, *self.identity)
+
+    def reseeded(self, rng: np.random.Generator) -> Self:
+        """Return the fold with a seed of its own, for code that takes only a number."""
+        return self._replace(seed=int(rng.integers(2**31)), identity=())
+
+    def trained_on(self, places: Int[np.ndarray, " some"]) -> Self:
+        """Return the fold with only these of its training rows."""
+        return self._replace(train=self.train[places], labels=self.labels[places], units=self.units[places])
+
+    def shares(self) -> Float[np.ndarray, " classes"]:
+        """Return each class's share of the training rows."""
+        return np.bincount(self.labels, minlength=self.num_classes) / len(self.labels)
+
+    def inner(self, numbers: Int[np.ndarray, " train"] | None = None) -> "InnerFolds":
+        """Return folds of the training rows, each with its test labels.
+
+        `numbers` has the one that tests each row. By default they are grouped like the outer folds.
+        """
+        numbers = deal(self.rng(), self.units, self.labels) if numbers is None else numbers
         return [
-            (
-                self._replace(
-                    train=self.train[~out],
-                    test=self.train[out],
-                    labels=self.labels[~out],
-                    units=self.units[~out],
-                ),
-                self.labels[out],
-            )
-            for out in number == np.unique(number)[:, None]
-            if not out.all()
+            (self.trained_on(train)._replace(test=self.train[test]), self.labels[test])
+            for train, test in splits_of(numbers)
+            if len(train)
         ]
 
     def tune(
         self, choices: Sequence[float], predict: Callable[["Fold", float], Float[np.ndarray, "test classes"]]
-    ) -> float | None:
-        """The first choice with the best Brier score over the inner folds, or None if there are none."""
+    ) -> float:
+        """Return the first choice with the best Brier score over the inner folds, or 1 if there are none."""
         inner, identity = self.inner(), np.eye(self.num_classes)
 
         def brier(choice: float) -> float:
             return float(sum(((predict(part, choice) - identity[truth]) ** 2).sum() for part, truth in inner))
 
-        return min(choices, key=brier) if inner else None
+        return min(choices, key=brier) if inner else 1.0
+
+
+InnerFolds = list[tuple[Fold, Int[np.ndarray, " _test"]]]

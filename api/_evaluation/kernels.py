@@ -64,6 +64,5 @@ def _whitening(
     gram: Float[np.ndarray, "basis basis"],
 ) -> tuple[Float[np.ndarray, " columns"], Float[np.ndarray, "basis columns"]]:
     values, vectors = np.linalg.eigh(gram)
-    return values[values > _NEGLIGIBLE], vectors[:, values > _NEGLIGIBLE] / np.sqrt(
-        values[values > _NEGLIGIBLE]
-    )
+    kept = values > _NEGLIGIBLE
+    return values[kept], vectors[:, kept] / np.sqrt(values[kept])

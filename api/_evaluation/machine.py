@@ -4,19 +4,18 @@ A class's score is sum_j K(row, j) W_jc plus an offset, as in `ProbitRVM`. What 
 learned: for each source, and not for each row. W is normal with a precision proportional to K.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import optimize, special
 
-from gazezoo._evaluation.folds import belongs_to
+from gazezoo._evaluation.folds import Fold, belongs_to
 from gazezoo._evaluation.kernels import Spectrum, mixed
-from gazezoo.inference._drivers.devices import in_float64
-from gazezoo.inference._rvm.methods import Method, fit_with_room
-from gazezoo.models._rvm.model import RVMData
+from gazezoo._evaluation.padding import by_blocks, fit_padded
+from gazezoo.inference._rvm.methods import Method
 from gazezoo.models._rvm.probit import class_log_probabilities, label_moments
 
 Scores = Float[np.ndarray, "rows classes"]
@@ -27,15 +26,8 @@ _PRIOR_COUNT = 1.0
 _PENALTIES = 4.0 ** np.arange(5, -3, -1)
 _OFFSET_PENALTY, _SLOPES, _SLOPE_PRIOR = 0.01, (0.1, 30.0), 5.0
 _ROWS_PER_CALL = 256
-_moments, _log_probabilities = jax.jit(label_moments), jax.jit(class_log_probabilities)
-
-
-def _by_blocks(function: Callable[..., Any], *arrays: np.ndarray) -> Any:
-    """Blocks of one size need one compilation."""
-    size, starts = len(arrays[0]), range(0, len(arrays[0]), _ROWS_PER_CALL)
-    with in_float64():
-        blocks = [function(*(x[(at + np.arange(_ROWS_PER_CALL)) % size] for x in arrays)) for at in starts]
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:size], *blocks)
+_moments = partial(by_blocks, _ROWS_PER_CALL, jax.jit(label_moments))
+_log_probabilities = partial(by_blocks, _ROWS_PER_CALL, jax.jit(class_log_probabilities))
 
 
 class Machine(NamedTuple):
@@ -51,7 +43,7 @@ class Machine(NamedTuple):
         if not self.weights.any():
             return np.tile(self.shares, (grams.shape[1], 1))
         scores = mixed(self.source_weights, grams) @ self.weights + self.offsets
-        logs = _by_blocks(_log_probabilities, scores.reshape(-1, len(self.shares)))
+        logs = _log_probabilities(scores.reshape(-1, len(self.shares)))
         return np.asarray(np.exp(logs).reshape(scores.shape).mean(0))
 
 
@@ -116,30 +108,19 @@ def held_out_errors(
     return np.asarray(errors)
 
 
-def fit_ridge(
-    spectrum: Spectrum,
-    source_weights: Float[np.ndarray, " sources"],
-    labels: Labels,
-    units: Labels,
-    num_classes: int,
-) -> Machine:
+def fit_ridge(spectrum: Spectrum, source_weights: Float[np.ndarray, " sources"], fold: Fold) -> Machine:
     """The posterior mode. The prior's scale is tuned on units that are held out in turn."""
+    labels, units, num_classes = fold.labels, fold.units, fold.num_classes
     targets = np.eye(num_classes)[labels]
-    columns, power = (
-        np.column_stack([np.ones(len(labels)), spectrum.rows]),
-        np.append([len(labels)], spectrum.power),
-    )
+    columns = np.column_stack([np.ones(len(labels)), spectrum.rows])
+    power = np.append([len(labels)], spectrum.power)
 
     def with_offset(penalty: float) -> Float[np.ndarray, " columns"]:
         return np.append([_OFFSET_PENALTY], np.full(len(spectrum.power), penalty))
 
     centred = targets - 1 / num_classes
-    squares = np.array(
-        [
-            (held_out_errors(columns, power + with_offset(one), centred, units) ** 2).sum()
-            for one in _PENALTIES
-        ]
-    )
+    tried = (held_out_errors(columns, power + with_offset(one), centred, units) for one in _PENALTIES)
+    squares = np.array([(errors**2).sum() for errors in tried])
     # With a few dozen units the best of the grid jumps about, so all count by their held-out likelihood.
     cases = len(np.unique(units)) if belongs_to(units, labels) else len(labels)
     credit = special.softmax(-cases * (num_classes - 1) / 2 * np.log(squares + 1e-12))
@@ -147,7 +128,7 @@ def fit_ridge(
     errors = held_out_errors(columns, power + with_offset(penalty), centred, units)
 
     def misfit(slope: float) -> float:
-        logs, _ = _by_blocks(_moments, slope * (centred - errors), labels)
+        logs, _ = _moments(slope * (centred - errors), labels)
         return float((slope / _SLOPE_PRIOR) ** 2 / 2 - logs.sum())
 
     # Regression's scale is that of its errors, and the probit's is that of unit noise.
@@ -157,7 +138,7 @@ def fit_ridge(
 
     def objective(flat: Float[np.ndarray, " parameters"]) -> tuple[float, Float[np.ndarray, " parameters"]]:
         weights = stretch * flat.reshape(-1, num_classes)
-        logs, auxiliaries = _by_blocks(_moments, scores := columns @ weights, labels)
+        logs, auxiliaries = _moments(scores := columns @ weights, labels)
         gradient = penalties[:, None] * weights - columns.T @ (auxiliaries - scores)
         return (penalties @ weights**2).sum() / 2 - logs.sum(), (stretch * gradient).ravel()
 
@@ -173,27 +154,18 @@ def fit_ridge(
 def fit_machine(
     grams: Float[np.ndarray, "sources rows basis"],
     basis: Int[np.ndarray, " basis"],
-    labels: Labels,
-    units: Labels,
-    num_classes: int,
-    *,
+    fold: Fold,
     start: Float[np.ndarray, " sources"] | None = None,
     method: Method | None = None,
-    seed: int = 0,
 ) -> Machine:
     """Weigh the sources on the basis rows, and fit. A `method` of the published RVM sees only those rows."""
-    source_weights = weigh_sources(grams[:, basis], labels[basis], units[basis], start)
+    labels, num_classes = fold.labels, fold.num_classes
+    source_weights = weigh_sources(grams[:, basis], labels[basis], fold.units[basis], start)
     gram = mixed(source_weights, grams)
     if method is None:
-        return fit_ridge(Spectrum(gram, basis), source_weights, labels, units, num_classes)
-    rows = np.arange(-(-len(basis) // 32) * 32)  # Folds of about one size share a compilation.
-    place = rows % len(basis)
-    with in_float64():
-        data = RVMData(
-            *jax.device_put((gram[basis[place]][None, :, place], labels[basis[place]], rows == place))
-        )
-        fit, _ = fit_with_room(seed, method, data, np.zeros(1, bool), np.ones(1, bool))
+        return fit_ridge(Spectrum(gram, basis), source_weights, fold)
+    size = -(-len(basis) // 32) * 32
+    fit, _ = fit_padded(fold.seed, method, gram[None, basis], labels[basis], size, np.zeros(1, bool))
     weights = np.zeros((len(fit.weights), len(basis), num_classes))
     weights[:, fit.indices[fit.active]] = fit.weights[:, fit.active]
-    shares = np.bincount(labels, minlength=num_classes) / len(labels)
-    return Machine(source_weights, weights, np.zeros(num_classes), shares)
+    return Machine(source_weights, weights, np.zeros(num_classes), fold.shares())

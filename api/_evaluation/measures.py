@@ -75,11 +75,12 @@ def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
 def summarize(
     labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "observers classes"], paper: bool = False
 ) -> dict[str, float]:
-    """The measures that need only a ranking of classes and observers, not probabilities."""
+    """Return the measures of some predictions. Only the log loss needs the scores to be probabilities."""
     confusion = confusion_matrix(labels, scores)
     return {
         "accuracy": accuracy(confusion),
         "balanced_accuracy": float(recalls(confusion).mean()),
         "auc": auc(labels, scores),
         "d_prime": d_prime(confusion, paper),
+        "log_loss": log_loss(labels, scores),
     }

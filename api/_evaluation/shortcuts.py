@@ -1,13 +1,12 @@
 """What can be predicted without looking at a trial: by the largest class, or by knowing whose trial it is."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
-from gazezoo._evaluation.folds import SPLITS, Split, units_of
+from gazezoo._evaluation.folds import SPLITS, owners_of
 from gazezoo._evaluation.labels import Flags
+from gazezoo._evaluation.plan import FoldPlan
 from gazezoo._evaluation.uncertainty import LEVEL, p_better
 
 Shortcuts = dict[str, dict[str, float]]
@@ -18,19 +17,16 @@ def always_largest(labels: Int[np.ndarray, " trials"]) -> Float[np.ndarray, " tr
     return np.asarray(labels == np.bincount(labels).argmax(), float)
 
 
-def shortcuts(
-    trials: pl.DataFrame, labels: Int[np.ndarray, " trials"], splits: Sequence[Split], seed: int
-) -> Shortcuts:
+def shortcuts(trials: pl.DataFrame, plan: FoldPlan) -> Shortcuts:
     """How far a classifier would get by recognising the stimulus or the participant, and nothing else.
 
     Each test trial gets the commonest label of the training trials that share its name. A name that every
     split holds out is no shortcut.
     """
+    labels, splits = plan.labels, [(fold.train, fold.test) for fold in plan.folds.values()]
     found, tests = {}, np.bincount(np.concatenate([test for _, test in splits]), minlength=len(labels))
-    for name in ("stimulus", "participant"):
-        if trials[name].has_nulls():
-            continue
-        owner, correct = units_of(trials, name), np.zeros(len(labels))
+    for name, owner in owners_of(trials, "stimulus").items():
+        correct = np.zeros(len(labels))
         if not any(np.isin(owner[test], owner[train]).any() for train, test in splits):
             continue
         for train, test in splits:
@@ -38,7 +34,7 @@ def shortcuts(
             np.add.at(counts, (owner[train], labels[train]), 1)
             correct[test] += counts.argmax(1)[owner[test]] == labels[test]
         correct = correct[tests > 0] / tests[tests > 0]
-        p = p_better(correct - always_largest(labels[tests > 0]), np.arange(len(correct)), seed)
+        p = p_better(correct - always_largest(labels[tests > 0]), np.arange(len(correct)), plan.seed)
         found[name] = {"accuracy": float(correct.mean()), "p_majority": p}
     return found
 

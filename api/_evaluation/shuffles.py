@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.stats import rankdata
 
-from gazezoo._evaluation.folds import SPLITS, Split, belongs_to
+from gazezoo._evaluation.folds import SPLITS, belongs_to
 from gazezoo._evaluation.kernels import Spectrum
 
 _PENALTY = 1.0
@@ -26,19 +26,19 @@ class Shuffler(NamedTuple):
         cls,
         labels: Int[np.ndarray, " rows"],
         owners: Mapping[str, Int[np.ndarray, " rows"]],
-        splits: Sequence[Split] = (),
+        tests: Sequence[Int[np.ndarray, " _test"]] = (),
     ) -> Self:
         """`owners` numbers each row's participant and stimulus, with the kind that is held out first.
 
-        Labels move only between blocks that the same folds test, so stratified folds stay stratified.
+        Labels move only between blocks that are in the same `tests`, so stratified folds stay stratified.
         """
         whose = next((name for name, owner in owners.items() if belongs_to(owner, labels)), None)
         name = whose or next(iter(owners))
         blocks = owners[name] if whose else np.arange(len(labels))
-        marks = np.zeros((blocks.max() + 1, 1 + len(splits)), int)
+        marks = np.zeros((blocks.max() + 1, 1 + len(tests)), int)
         marks[blocks, 0] = 0 if whose else owners[name]
-        for column, split in enumerate(splits, 1):
-            marks[blocks[split.test], column] = 1
+        for column, test in enumerate(tests, 1):
+            marks[blocks[test], column] = 1
         strata = np.unique(marks, axis=0, return_inverse=True)[1].ravel()
         # Folds that test one block each, or one class each, would leave nothing to shuffle.
         if belongs_to(strata[blocks], labels) or (whose and strata.max() >= len(strata) / 2):

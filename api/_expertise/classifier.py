@@ -5,29 +5,29 @@ import warnings
 from numbers import Real
 from typing import Any, Self
 
-import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gazezoo._expertise.column_groups import ColumnGroups, group_columns
+from gazezoo._evaluation.padding import by_blocks, fit_padded
+from gazezoo._expertise.column_groups import group_columns
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
-from gazezoo.inference._drivers.devices import in_float64
 from gazezoo.inference._rvm.fit import RVMFit
-from gazezoo.inference._rvm.methods import Method, fit_with_room, predict_rvm
+from gazezoo.inference._rvm.methods import Method, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
 from gazezoo.models import GazezooWarning, InputError
-from gazezoo.models._rvm.model import ProbitRVM, RVMData
+from gazezoo.models._rvm.model import ProbitRVM
 from gazezoo.models.toolkit.checks import require_count
 
 _ROWS_PER_CALL = 64
 _MAX_R_HAT = 1.1
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A multiple-kernel multinomial-probit relevance vector machine.
 
@@ -75,40 +75,22 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         (True, True)
     """
 
-    def __init__(
-        self,
-        method: str = "mrvm1",
-        *,
-        sources: Any = None,
-        kernel: Any = "gaussian",
-        scale: Any = "auto",
-        learn_scales: bool = False,
-        variant: str = "contrast",
-        standardize: bool = True,
-        weight_uncertainty: bool = False,
-        tol: float = 1e-3,
-        max_iter: int | None = None,
-        num_chains: int = 2,
-        num_warmup: int = 300,
-        num_samples: int = 700,
-        thinning: int = 1,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.sources = sources
-        self.kernel = kernel
-        self.scale = scale
-        self.learn_scales = learn_scales
-        self.variant = variant
-        self.standardize = standardize
-        self.weight_uncertainty = weight_uncertainty
-        self.tol = tol
-        self.max_iter = max_iter
-        self.num_chains = num_chains
-        self.num_warmup = num_warmup
-        self.num_samples = num_samples
-        self.thinning = thinning
-        self.random_state = random_state
+    method: str = "mrvm1"
+    _: dataclasses.KW_ONLY
+    sources: Any = None
+    kernel: Any = "gaussian"
+    scale: Any = "auto"
+    learn_scales: bool = False
+    variant: str = "contrast"
+    standardize: bool = True
+    weight_uncertainty: bool = False
+    tol: float = 1e-3
+    max_iter: int | None = None
+    num_chains: int = 2
+    num_warmup: int = 300
+    num_samples: int = 700
+    thinning: int = 1
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to rows `X` with labels `y`."""
@@ -122,8 +104,11 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", None)
         groups = group_columns(X, names, self.sources, self.kernel, self.scale, self.standardize)
         seed = check_random_state(self.random_state).randint(2**31) if self.method == "gibbs" else 0
+        method, exponents = self._method(len(X)), groups.exponents(X, X)
+        if not np.isfinite(exponents).all():
+            raise InputError("X holds numbers too large to square. Use standardize=True.")
         make_room_to_compile()
-        fit, factors = _fit_padded(seed, self._method(len(X)), groups, X, labels)
+        fit, factors = fit_padded(seed, method, exponents, labels, _rounded_up(len(X)), groups.gaussian)
 
         self._groups = dataclasses.replace(groups, scales=groups.scales * factors)
         self._fit = _compact(fit, np.asarray(fit.active))
@@ -147,17 +132,12 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, dtype=np.float64, reset=False)
         if self.is_empty_:
             return np.tile(np.log(self._shares), (len(X), 1))
-        parts = []
-        with in_float64():
-            fit = jax.device_put(self._fit)
-            for start in range(0, len(X), _ROWS_PER_CALL):
-                rows = X[start : start + _ROWS_PER_CALL]
-                exponents = self._groups.exponents(
-                    np.resize(rows, (_ROWS_PER_CALL, X.shape[1])), self._centers
-                )
-                part = predict_rvm(fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
-                parts.append(np.asarray(part)[: len(rows)])
-        return np.concatenate(parts)
+
+        def logs(rows: Float[np.ndarray, "rows columns"]) -> Any:
+            exponents = self._groups.exponents(rows, self._centers)
+            return predict_rvm(self._fit, exponents, self._groups.gaussian, bool(self.weight_uncertainty))
+
+        return np.asarray(by_blocks(_ROWS_PER_CALL, logs, X))
 
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
         """The probability of each class, in the order of `classes_`."""
@@ -197,9 +177,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         draws = {"scores": scores - scores.mean(2, keepdims=True)}
         if shares.shape[1] > 1:
             draws["kernel_weights"] = shares
-        chains = {
-            name: values.reshape(self.num_chains, -1, *values.shape[1:]) for name, values in draws.items()
-        }
+        chains = {name: x.reshape(self.num_chains, -1, *x.shape[1:]) for name, x in draws.items()}
         with np.errstate(invalid="ignore", divide="ignore"):  # A row of zeros has constant scores.
             self.r_hat_ = {name: split_gelman_rubin(values) for name, values in chains.items()}
             self.effective_size_ = {name: effective_sample_size(values) for name, values in chains.items()}
@@ -228,22 +206,6 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def _rounded_up(count: int) -> int:
     """Shapes are rounded so that folds of slightly different sizes share one compilation."""
     return 32 if count <= 32 else -(-count // 64) * 64
-
-
-def _fit_padded(
-    seed: int,
-    method: Method,
-    groups: ColumnGroups,
-    rows: Float[np.ndarray, "rows columns"],
-    labels: Int[np.ndarray, " rows"],
-) -> tuple[RVMFit, Float[np.ndarray, " sources"]]:
-    padded = np.arange(_rounded_up(len(rows))) % len(rows)
-    exponents = groups.exponents(rows[padded], rows[padded])
-    if not np.isfinite(exponents).all():
-        raise InputError("X holds numbers too large to square. Use standardize=True.")
-    with in_float64():
-        data = RVMData(*jax.device_put((exponents, labels[padded], np.arange(len(padded)) < len(rows))))
-        return fit_with_room(seed, method, data, groups.gaussian, np.ones_like(groups.gaussian))
 
 
 def _compact(fit: RVMFit, active: Bool[np.ndarray, " slots"]) -> RVMFit:

@@ -1,18 +1,19 @@
-"""How a weighted study splits its rows and shuffles their labels."""
+"""How a study splits its rows and shuffles their labels."""
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 from jaxtyping import Int
 
-from gazezoo._evaluation.folds import SPLITS, Split, belongs_to, deal, splits_of, stratified_splits, units_of
+from gazezoo._evaluation import folds as dealing
+from gazezoo._evaluation.folds import INNER, OUTER, SPLITS, Fold, Split, belongs_to, splits_of, stream
+from gazezoo._evaluation.plan import FoldPlan, Folds
 from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.cross_validate import OUTER, SHUFFLE, stream
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._covariates import KEYS
 from gazezoo.features._groups import name_trials
@@ -42,8 +43,7 @@ def read_folds(given: Any) -> OwnFolds:
     if not pairs or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise InputError(
             "folds must be a number, a table with a column fold, or pairs of (train, test), each side "
-            "being a "
-            "list of participants or a table of trials."
+            "being a list of participants or a table of trials."
         )
     return [(named(train), named(test)) for train, test in pairs]
 
@@ -57,13 +57,8 @@ def _own_splits(
 ) -> list[Split]:
     rows, splits = cohort.rows.with_row_index(), []
     for number, sides in enumerate(folds, 1):
-        train, test = (
-            rows.join(side, [key for key in side.columns if key in rows], "semi")["index"]
-            .sort()
-            .to_numpy()
-            .astype(int)
-            for side in sides
-        )
+        named = (rows.join(side, [key for key in side.columns if key in rows], "semi") for side in sides)
+        train, test = (np.sort(side["index"].to_numpy()).astype(int) for side in named)
         if not len(test) or len(np.unique(units[train])) < 2:
             raise InputError(
                 f"Fold {number} names too few of the study's rows: it trains on {len(train)} and tests "
@@ -84,41 +79,35 @@ def _own_splits(
     return splits
 
 
-@dataclass(frozen=True)
-class FoldPlan:
-    units: Int[np.ndarray, " rows"]
-    """Rows with one number are held out together."""
-    repeats: list[list[Split]]
-    shuffler: Shuffler
-    seed: int
+def plan_folds(cohort: Cohort, settings: Settings, seed: int, own: OwnFolds | None = None) -> FoldPlan:
+    """Return a study's folds and shuffles. Only the histogram study deals new folds for each shuffle."""
+    owners = dealing.owners_of(cohort.rows, settings.holdout_by)
+    units = owners[settings.holdout_by]
 
-    @classmethod
-    def of(cls, cohort: Cohort, settings: Settings, seed: int, own: OwnFolds | None = None) -> Self:
-        labels, rows = cohort.labels, cohort.rows
-        kinds = dict.fromkeys([settings.holdout_by, "participant", "stimulus"])
-        owners = {kind: units_of(rows, kind) for kind in kinds if kind in rows and not rows[kind].has_nulls()}
-        units, wanted = owners[settings.holdout_by], settings.folds or 0
+    def splits(rng: np.random.Generator, labels: Int[np.ndarray, " rows"]) -> list[Split]:
+        """A shuffle must leave alone all that the deal knew of the labels, or the test is not exact."""
+        if own is not None:
+            return _own_splits(cohort, own, units, settings.holdout_by)
+        if settings.folds is None:
+            return splits_of(units)
+        if belongs_to(units, labels):
+            theirs = labels[np.unique(units, return_index=True)[1]]
+            return splits_of(dealing.stratify(rng, theirs, min(settings.folds, *np.bincount(theirs)))[units])
+        is_others = any(belongs_to(owner, labels) for owner in owners.values())
+        known = np.zeros_like(labels) if is_others else labels
+        return splits_of(dealing.deal(rng, units, known, settings.folds))
 
-        def dealt(rng: np.random.Generator) -> list[Split]:
-            """A shuffle must leave alone all that the deal knew of the labels, or the test is not exact."""
-            if belongs_to(units, labels):
-                theirs = labels[np.unique(units, return_index=True)[1]]
-                parts = stratified_splits(
-                    rng, np.arange(len(theirs)), theirs, min(wanted, int(np.bincount(theirs).min()))
-                )
-                return [Split(*(np.flatnonzero(np.isin(units, side)) for side in part)) for part in parts]
-            is_others = any(belongs_to(owner, labels) for owner in owners.values())
-            return splits_of(deal(rng, units, np.zeros_like(labels) if is_others else labels, wanted))
+    def folds_of(run: int, labels: Int[np.ndarray, " rows"]) -> Folds:
+        prefix = "" if settings.weighted else f"{run} "
+        return {
+            f"{prefix}{repeat} {number}": Fold.of(split, labels, units, seed, INNER, run, repeat, number)
+            for repeat in range(settings.repeats)
+            for number, split in enumerate(splits(stream(seed, OUTER, run, repeat), labels))
+        }
 
-        if own is None:
-            repeats = [dealt(stream(seed, OUTER, 0, repeat)) for repeat in range(settings.repeats)]
-        else:
-            repeats = [_own_splits(cohort, own, units, settings.holdout_by)]
-        return cls(units, repeats, Shuffler.of(labels, owners, repeats[0]), seed)
-
-    def labels(self, true: Int[np.ndarray, " rows"], runs: Iterable[int]) -> Int[np.ndarray, "runs rows"]:
-        """Run 0 has the true ones."""
-        return np.array(
-            [self.shuffler.shuffled(stream(self.seed, SHUFFLE, run), true) if run else true for run in runs],
-            np.int16,
-        )
+    folds = folds_of(0, cohort.labels)
+    plan = FoldPlan(cohort.labels, units, seed, folds, len(folds) // settings.repeats)
+    if not settings.weighted:
+        return replace(plan, redeal=folds_of)
+    tests = [fold.test for fold in plan.folds_of(0).values()]
+    return replace(plan, shuffler=Shuffler.of(cohort.labels, owners, tests))

@@ -10,7 +10,6 @@ from scipy import stats
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.measures import holm
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.weighted import RowData
 from gazezoo.features._row_sources import SECTORS, Scanpaths, means_by
 from gazezoo.features._scanpath_events import BUILT_IN, TURN
 
@@ -45,30 +44,30 @@ def plain_measures(paths: Scanpaths) -> pl.DataFrame:
     ).fill_nan(None)
 
 
-def measures_of(row_data: RowData) -> pl.DataFrame:
+def measures_of(cohort: Cohort) -> pl.DataFrame:
     """Those, the means of the user's own sources, and the columns of their tables."""
-    columns = plain_measures(row_data.paths).get_columns()
-    for events in row_data.events:
+    columns = plain_measures(cohort.paths).get_columns()
+    for events in cohort.events:
         if events.source.name not in (*BUILT_IN, TURN.name) and not events.source.circular:
             means = means_by(events.observers, events.values[:, None], len(events.counts))[:, 0]
             columns.append(pl.Series(f"mean {events.source.name}", means).fill_nan(None))
     columns += [
-        column.alias(f"{name}: {column.name}") for name, table in row_data.tables.items() for column in table
+        column.alias(f"{name}: {column.name}") for name, table in cohort.tables.items() for column in table
     ]
     return pl.DataFrame(columns)
 
 
-def feature_table(cohort: Cohort, row_data: RowData) -> pl.DataFrame:
+def feature_table(cohort: Cohort) -> pl.DataFrame:
     """With each histogram's shares too, in bins that divide all the rows' events evenly."""
     shares = [
         pl.Series(f"{events.source.name} bin {number}", column).fill_nan(None)
-        for events in row_data.events
+        for events in cohort.events
         for number, column in enumerate(
             events.histograms(events.quantile_edges(np.arange(len(events.counts)))).T, 1
         )
     ]
     label = pl.Series("label", cohort.classes).gather(cohort.labels)
-    table = cohort.rows.with_columns(label, *measures_of(row_data), *shares)
+    table = cohort.rows.with_columns(label, *measures_of(cohort), *shares)
     return table.rename(lambda name: f"{name} ms" if UNITS.get(name) == "ms" else name).rename(
         lambda name: name if ": " in name else name.replace(" ", "_")
     )
@@ -79,7 +78,7 @@ def _contrast(
 ) -> tuple[float, ...] | None:
     """Each side has NaN for those without such rows.
 
-    A paired t-test where most have both, or else Welch's.
+    A paired t-test where most have both, or else Welch's. SciPy's would warn of a class that does not vary.
     """
     both, either = np.isfinite(first + second), np.isfinite(first) | np.isfinite(second)
     paired = both.sum() > either.sum() / 2
@@ -92,20 +91,13 @@ def _contrast(
         return None
     degrees = parts.sum() ** 2 / (parts**2 / (np.array([len(a), len(b)][: len(parts)]) - 1)).sum()
     gap, reach = a.mean() - b.mean(), stats.t.isf(0.025, degrees) * error
-    return (
-        a.mean(),
-        b.mean(),
-        gap,
-        gap - reach,
-        gap + reach,
-        gap / spread,
-        2 * stats.t.sf(abs(gap) / error, degrees),
-    )
+    p = 2 * stats.t.sf(abs(gap) / error, degrees)
+    return a.mean(), b.mean(), gap, gap - reach, gap + reach, gap / spread, p
 
 
-def differences(cohort: Cohort, row_data: RowData, unit: str) -> pl.DataFrame:
+def differences(cohort: Cohort, unit: str) -> pl.DataFrame:
     """A row for each measure and pair of classes, with the largest standardised difference first."""
-    table, person, count = measures_of(row_data), units_of(cohort.rows, "participant"), len(cohort.classes)
+    table, person, count = measures_of(cohort), units_of(cohort.rows, "participant"), len(cohort.classes)
     means = means_by(person * count + cohort.labels, table.to_numpy(), count * (person.max() + 1))
     rows = [
         (name, UNITS.get(name, "").replace(LENGTH, unit), cohort.classes[a], cohort.classes[b], *found)

@@ -3,16 +3,17 @@
 import warnings
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
-from gazezoo._evaluation.folds import SPLITS, belongs_to, units_of
-from gazezoo._expertise.cohort import Cohort, describe_left_out, gather, gather_trials, label_by_participant
+from gazezoo._evaluation.folds import SPLITS, belongs_to, units_by_class, units_of
+from gazezoo._evaluation.labels import LabelledRows, describe_left_out, label_rows
+from gazezoo._expertise.cohort import FLAGS, Cohort, numbered, rows_in
 from gazezoo._expertise.own_tables import features_of
 from gazezoo._expertise.settings import Settings
 from gazezoo._expertise.sources import Chosen, require_distinct, unavailable
 from gazezoo.features._covariates import KEYS, covariates
 from gazezoo.features._read.account import no_such_column
+from gazezoo.features._scanpath_events import TURN, events_of
 from gazezoo.models import GazezooWarning, InputError
 
 _SMALL_CLASS = 5
@@ -29,27 +30,40 @@ class Enrolment:
     adjust: list[str]
     settings: Settings
 
+    def _labelled(self, scanpaths: pl.DataFrame) -> LabelledRows:
+        """Return the rows that have a label.
+
+        A person needs events of every source. A trial too short for one is taken to be average in it.
+        """
+        by_trial, lost = self.settings.rows == "trial", dict[str, str]()
+        if by_trial and not {"trial", "stimulus"} & set(scanpaths.columns):
+            raise InputError("To classify trials, the fixations need a column trial or stimulus.")
+        rows = rows_in(scanpaths, by_trial)
+        for source in self.chosen.histograms:
+            if not by_trial and source is not TURN:
+                having = pl.col("participant").is_in(events_of(source, scanpaths)["participant"].implode())
+                lost |= dict.fromkeys(rows.filter(~having)["participant"], f"no {source.name} events")
+                rows = rows.filter(having)
+        return label_rows(rows, self.labels, self.column, self.settings.holdout_by, FLAGS, lost)
+
     def cohort(self, scanpaths: pl.DataFrame) -> Cohort:
-        (histograms, others), holdout_by = self.chosen, self.settings.holdout_by
+        """Return the cohort of these fixations, without the sources that they cannot give."""
         if self.column in self.adjust:
             raise InputError(f"{self.column!r} is what is predicted, so it cannot be adjusted for.")
-        if self.settings.rows == "trial":
-            cohort = gather_trials(scanpaths, self.labels, histograms, self.column, holdout_by)
-        else:
-            cohort = gather(
-                scanpaths, label_by_participant(self.labels, self.column), histograms, self.column
-            )
-        lacking = unavailable(others, cohort.numbered(scanpaths), holdout_by)
-        lacking |= {one.source.name: "it has no events" for one in cohort.events if not len(one.values)}
-        cohort = replace(
-            cohort,
-            events=[one for one in cohort.events if one.source.name not in lacking],
-            others=[name for name in others if name not in lacking],
+        target = self._labelled(scanpaths)
+        rows = target.rows.drop("row", "label")
+        lacking = unavailable(self.chosen, numbered(scanpaths, rows), self.settings.holdout_by)
+        cohort = Cohort(
+            rows=rows,
+            fixations=scanpaths.filter(pl.col("participant").is_in(rows["participant"].to_list())),
+            histograms=[source for source in self.chosen.histograms if source.name not in lacking],
+            others=[name for name in self.chosen.others if name not in lacking],
+            tables=features_of(rows, self.tables),
+            classes=target.classes,
+            labels=target.labels,
+            left_out=target.left_out,
             unavailable=lacking | self.dropped,
-            tables=features_of(cohort.rows, self.tables),
-            covariates=covariates(cohort.rows, self.adjust, [self.labels, scanpaths])
-            if self.adjust
-            else None,
+            covariates=covariates(rows, self.adjust, [self.labels, scanpaths]) if self.adjust else None,
         )
         if not cohort.source_names:
             reasons = "; ".join(f"{name}, since {why}" for name, why in lacking.items())
@@ -57,11 +71,9 @@ class Enrolment:
         require_distinct(cohort.source_names)
         return cohort
 
-    def by_condition(
-        self, scanpaths: pl.DataFrame, by: str, whole: Cohort
-    ) -> tuple[dict[str, tuple[Cohort, pl.DataFrame]], dict[str, str]]:
-        """Each condition's cohort and fixations, and the reason for each condition that has none."""
-        scanpaths = whole.numbered(scanpaths)
+    def by_condition(self, by: str, whole: Cohort) -> tuple[dict[str, Cohort], dict[str, str]]:
+        """Return each condition's cohort, and the reason for each condition that has none."""
+        scanpaths = whole.numbered(whole.fixations)
         if blank := scanpaths[by].null_count():
             _warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
         parts, skipped = {}, {}
@@ -69,10 +81,7 @@ class Enrolment:
             known = whole.rows if whole.trials is None else part
             keys = [key for key in KEYS if key in self.labels and key in known]
             try:
-                parts[str(value)] = (
-                    replace(self, labels=self.labels.join(known, keys, "semi")).cohort(part),
-                    part,
-                )
+                parts[str(value)] = replace(self, labels=self.labels.join(known, keys, "semi")).cohort(part)
             except InputError as error:
                 skipped[str(value)] = str(error)
         if not parts:
@@ -80,12 +89,21 @@ class Enrolment:
             raise InputError(
                 f"No value of {by!r} has enough people in each class for a study of its own.{reason}"
             )
-        for name, (cohort, _) in parts.items():
+        for name, cohort in parts.items():
             if cohort.left_out:
-                _warn(f"Left out where {by} is {name}: {describe_left_out(cohort.left_out)}.")
+                _warn(describe_left_out(cohort.left_out, where=f" where {by} is {name}"))
         for name, reason in skipped.items():
             _warn(f"No study where {by} is {name}. {reason}")
         return parts, skipped
+
+
+def varies_within_people(labels: pl.DataFrame, column: str) -> bool:
+    """Return whether somebody's trials have different labels."""
+    if column not in labels.columns:
+        return False
+    given = labels.select("participant", label=pl.col(column).cast(pl.String).str.strip_chars())
+    given = given.filter(~pl.col("label").is_in(["", "NaN"])).unique()
+    return any(key in labels for key in KEYS[1:]) and given["participant"].is_duplicated().any()
 
 
 def with_conditions(fixations: pl.DataFrame, labels: pl.DataFrame, by: str | None) -> pl.DataFrame:
@@ -106,9 +124,9 @@ def warn_of_limits(
     cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float, folds: int | None, holdout_by: str
 ) -> None:
     if cohort.left_out:
-        _warn(f"Left out: {describe_left_out(cohort.left_out)}.")
+        _warn(describe_left_out(cohort.left_out))
     units = units_of(cohort.rows, holdout_by)
-    counts = np.bincount(np.unique(np.column_stack([cohort.labels, units]), axis=0)[:, 0])
+    counts = units_by_class(cohort.labels, units)
     members = "members" if cohort.trials is None else SPLITS[holdout_by]
     if counts.min() < _SMALL_CLASS:
         name = cohort.classes[counts.argmin()]

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from gazezoo._evaluation.auc import auc_interval
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._expertise.result import Findings
+from gazezoo._expertise.result import Findings, held_out
 from gazezoo.models import InputError
 
 
@@ -17,16 +15,13 @@ def require_evidence(findings: Findings, settings: Mapping[str, Any]) -> None:
 
     Where it had too few shuffles to find one, or none, the held-out AUC's interval must lie above chance.
     """
-    summary, table = findings.summary, findings.predictions
+    summary = findings.summary
     if 1 / (len(findings.null_scores) + 1) <= LEVEL:
         if summary["p_permutation"] <= LEVEL:
             return
         reason = f"found no evidence that the classes can be told apart (p = {summary['p_permutation']:.2g})"
     else:
-        classes = list(summary["classes"])
-        labels = np.array([classes.index(name) for name in table["label"]])
-        scores = np.column_stack([table[f"p_{name}"] for name in classes])
-        low, high = auc_interval(labels, scores, units_of(table, settings["holdout_by"]))
+        low, high = auc_interval(*held_out(findings), units_of(findings.predictions, settings["holdout_by"]))
         if low > 0.5:
             return
         reason = (

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,26 +10,25 @@ import numpy as np
 import polars as pl
 
 from gazezoo._arviz import inference_data
-from gazezoo._evaluation.folds import units_of
+from gazezoo._evaluation.folds import NEWCOMERS, Fold, Split, units_of
 from gazezoo._evaluation.threads import in_a_thread
 from gazezoo._expertise import storage, text
 from gazezoo._expertise.cautions import cautions
-from gazezoo._expertise.cohort import Cohort, events_by_row, numbered, rows_in
-from gazezoo._expertise.cross_validate import NEWCOMERS, stream
+from gazezoo._expertise.cohort import Cohort, RowData, rows_in
 from gazezoo._expertise.differences import DATA_UNIT, differences, feature_table
+from gazezoo._expertise.ensemble import Ensemble
 from gazezoo._expertise.evidence import require_evidence
+from gazezoo._expertise.learners.search import HistogramSearch
+from gazezoo._expertise.learners.weighted import Weighted, WeightedSources
 from gazezoo._expertise.own_tables import features_of, like_the_studys, read_features
-from gazezoo._expertise.protocol import Protocol
 from gazezoo._expertise.result import Findings, prediction_table
 from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.trained import NUM_CHAINS, Trained
-from gazezoo._expertise.weighted import RowData, Weighted
-from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._read import read_fixations
-from gazezoo.features._row_sources import Scanpaths
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
 from gazezoo.models import GazezooWarning, InputError
+
+_NEED_DURATIONS = {"duration", "joint", "by direction", "trial"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,28 +39,28 @@ class ExpertiseResult(Findings):
     skipped_conditions: dict[str, str]
     settings: dict[str, Any]
     seed: int
-    _settings: Settings
     _cohort: Cohort
-    _scanpaths: pl.DataFrame
-    """The fixations of everyone in the study, with their gaze shifts."""
     _identity: dict[str, Any]
     _progress: dict[str, Any]
-    _loaded: Trained | Weighted | None = None
+    _model: Weighted | Ensemble | WeightedSources | HistogramSearch
+    """The stored predictor, or the learner that is fitted to the whole study once one is needed."""
+
+    @property
+    def _settings(self) -> Settings:
+        return Settings(**{field.name: self.settings[field.name] for field in fields(Settings)})
+
+    @property
+    def _scanpaths(self) -> pl.DataFrame:
+        """The fixations of everyone in the study, with their gaze shifts."""
+        return self._cohort.fixations
 
     @cached_property
-    def _row_data(self) -> RowData:
-        return RowData.of(self._cohort, self._scanpaths)
-
-    @cached_property
-    def _trained(self) -> Trained | Weighted:
-        if self._loaded is not None:
-            return self._loaded
-        cohort, settings = self._cohort, self._settings
-        if settings.weighted:
-            units = units_of(cohort.rows, settings.holdout_by)
-            return in_a_thread(lambda: Weighted.by(self._row_data, cohort.labels, units, settings, self.seed))
-        protocol = Protocol(settings, cohort.events, np.bincount(cohort.labels))
-        return in_a_thread(lambda: Trained.by(protocol, stream(self.seed, NEWCOMERS), cohort.labels))
+    def _trained(self) -> Weighted | Ensemble:
+        if isinstance(learner := self._model, Weighted | Ensemble):
+            return learner
+        labels, units = self._cohort.labels, units_of(self._cohort.rows, self._settings.holdout_by)
+        everyone = Split(np.arange(len(labels)), np.arange(0))
+        return in_a_thread(lambda: learner.fit(Fold.of(everyone, labels, units, self.seed, NEWCOMERS)))
 
     @property
     def _unit(self) -> str:
@@ -70,19 +69,19 @@ class ExpertiseResult(Findings):
     @cached_property
     def features(self) -> pl.DataFrame:
         """Each row's label, plain measures and histograms."""
-        return feature_table(self._cohort, self._row_data)
+        return feature_table(self._cohort)
 
     @cached_property
     def differences(self) -> pl.DataFrame:
         """How the classes differ in each plain measure, with 95% intervals across people, the largest
         first.
         """
-        return differences(self._cohort, self._row_data, self._unit)
+        return differences(self._cohort, self._unit)
 
     @property
     def verdict(self) -> str:
         """The finding, in a few plain sentences."""
-        return text.verdict(self, self._settings)
+        return str(text.judge(self, self._settings))
 
     def __repr__(self) -> str:
         return text.describe(self, self._settings, self.conditions, self.skipped_conditions, self.differences)
@@ -107,42 +106,25 @@ class ExpertiseResult(Findings):
         """
         if not without_evidence:
             require_evidence(self, self.settings)
-        cohort, model = self._cohort, self._trained
+        cohort = self._cohort
         new = with_gaze_shifts(read_fixations(fixations), self.settings["max_pause_ms"], self.settings["by"])
         if "duration_ms" not in self._scanpaths:
             new = new.drop("duration_ms", strict=False)
-        elif "duration_ms" not in new and {"duration", "joint", "by direction", "trial"} & {
-            *cohort.source_names
-        }:
+        elif "duration_ms" not in new and _NEED_DURATIONS.intersection(cohort.source_names):
             raise InputError("The study used the fixations' durations, and the new fixations have none.")
-        rows, tables = (
-            rows_in(new, cohort.trials is not None),
-            read_features(features, self.settings["label"]),
-        )
-        used = storage.usable_sources([events.source for events in cohort.events], sources)
-        paths = Scanpaths(numbered(new, rows), len(rows), cohort.trials is not None)
-        caution = cautions(self._row_data.paths, paths, rows, "place" in cohort.others)
+        rows = rows_in(new, cohort.trials is not None)
+        tables = read_features(features, self.settings["label"])
+        own = features_of(rows, like_the_studys(tables, cohort.tables))
+        data = RowData(rows, new, storage.usable_sources(cohort.histograms, sources), cohort.others, own)
+        caution = cautions(cohort.paths, data.paths, rows, "place" in cohort.others)
         for name, table in cohort.tables.items():  # A run that was stored by 0.2 may have learned from them.
             if columns := row_number_columns(cohort.rows.hstack(table)):
                 message = f"Do not trust these classes: {columns[0]!r} of {name} numbered the study's rows."
                 warnings.warn(f"{message} Run the study again without it.", GazezooWarning, stacklevel=2)
-        own = features_of(rows, like_the_studys(tables, cohort.tables))
-        if isinstance(model, Weighted):
-            found = model.probabilities(RowData(paths, events_by_row(used, new, rows), cohort.others, own))
-        else:
-            found = model.probabilities(
-                [ObserverEvents(one, new, rows["participant"].to_list()) for one in used]
-            )
-        return prediction_table(rows, cohort.classes, found).with_columns(caution)
+        return prediction_table(rows, cohort.classes, self._trained.probabilities(data)).with_columns(caution)
 
     def to_arviz(self) -> Any:
         """The Gibbs draws of the model that `classify` uses. Their third axis is its candidate kernels."""
         if self._settings.method != "gibbs":
             raise InputError(f"{self._settings.method} finds one best fit, so it has no draws. Gibbs has.")
-        if isinstance(self._trained, Weighted):
-            return inference_data({"weights": self._trained.machine.weights[None, :, None]})
-        draws = {
-            name: np.stack([getattr(member.fit, name) for member in self._trained.members], 1)
-            for name in ("weights", "kernel_weights")
-        }
-        return inference_data({name: x.reshape(NUM_CHAINS, -1, *x.shape[1:]) for name, x in draws.items()})
+        return inference_data(self._trained.draws())

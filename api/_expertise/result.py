@@ -1,5 +1,6 @@
-"""What a study found."""
+"""What a study found, from the predictions of its folds."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +10,10 @@ from jaxtyping import Float, Int
 
 from gazezoo._evaluation import measures
 from gazezoo._evaluation.auc import auc_interval
+from gazezoo._evaluation.plan import FoldPlan
 from gazezoo._evaluation.uncertainty import interval
-from gazezoo._expertise.baselines import baseline_table
 from gazezoo._expertise.cohort import Cohort
-from gazezoo._expertise.cross_validate import OutOfFold
+from gazezoo._expertise.distributions import distribution_tests
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Findings:
     """
 
 
+def held_out(findings: Findings) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"]]:
+    """Return each tested row's class, by its place in the summary, and its probabilities."""
+    classes, table = list(findings.summary["classes"]), findings.predictions
+    labels = np.array([classes.index(name) for name in table["label"]])
+    return labels, np.column_stack([table[f"p_{name}"] for name in classes])
+
+
 def prediction_table(
     rows: pl.DataFrame, classes: list[str], probabilities: Float[np.ndarray, "observers classes"]
 ) -> pl.DataFrame:
@@ -51,71 +59,74 @@ def prediction_table(
 
 def collect(
     cohort: Cohort,
-    found: OutOfFold,
-    cells: list[tuple[str, str]],
-    statistics: Float[np.ndarray, " runs"],
-    distributions: pl.DataFrame,
-    *,
+    plan: FoldPlan,
+    headline: Float[np.ndarray, "tested classes"],
+    baselines: Float[np.ndarray, "2 tested classes"],
+    cells: Mapping[tuple[str, str], Float[np.ndarray, "repeats tested classes"]],
+    statistics: Sequence[float],
     paper: bool = False,
-    tested: Int[np.ndarray, " observers"] | None = None,
-    units: Int[np.ndarray, " observers"] | None = None,
 ) -> Findings:
-    """Repeats reuse the same people, so their probabilities are averaged and they add nothing to n.
+    """Return the findings that every learner has. `cells` are by their sources and their family.
 
-    `cells` has the sources and the family of each. By default every row was tested, and is a unit of its own.
+    Repeats reuse the same people, so the headline is their mean, and they add nothing to n.
     """
-    tested = np.arange(len(cohort.labels)) if tested is None else tested
-    units = np.arange(len(tested)) if units is None else units
+    tested, units = plan.tested()
     labels, classes, names = cohort.labels[tested], cohort.classes, cohort.rows[tested]
-    probabilities = found.headline.mean(0)
-    confusion, counts = measures.confusion_matrix(labels, probabilities), np.bincount(labels)
-    majority_rate = float(counts.max() / len(labels))
-    intervals = {
-        "accuracy": interval(measures.votes(probabilities)[np.arange(len(labels)), labels], units),
-        "auc": auc_interval(labels, probabilities, units),
-    }
+    confusion, counts = measures.confusion_matrix(labels, headline), np.bincount(labels)
+    votes, null = measures.votes(headline), np.array(statistics[1:])
+    accuracy_low, accuracy_high = interval(votes[np.arange(len(labels)), labels], units)
+    auc_low, auc_high = auc_interval(labels, headline, units)
     summary = {
         "n_observers": names["participant"].n_unique(),
         "n_rows": len(labels),
         "classes": dict(zip(classes, counts.tolist(), strict=True)),
-        **measures.summarize(labels, probabilities, paper),
-        **{
-            f"{name}_{end}": x
-            for name, ends in intervals.items()
-            for end, x in zip(("low", "high"), ends, strict=True)
-        },
-        "log_loss": measures.log_loss(labels, probabilities),
-        "majority_rate": majority_rate,
-        "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), majority_rate),
-        "p_permutation": measures.permutation_p(statistics[0], statistics[1:])
-        if len(statistics) > 1
-        else None,
+        **measures.summarize(labels, headline, paper),
+        "accuracy_low": accuracy_low,
+        "accuracy_high": accuracy_high,
+        "auc_low": auc_low,
+        "auc_high": auc_high,
+        "majority_rate": float(counts.max() / len(labels)),
+        "p_binomial": measures.binomial_p(np.trace(confusion), len(labels), counts.max() / len(labels)),
+        "p_permutation": measures.permutation_p(statistics[0], null) if len(null) else None,
         "permutation_statistic": "best_accuracy" if paper else "auc",
-        "observed_statistic": float(statistics[0]),
+        "observed_statistic": statistics[0],
         "source_weights": None,
-        "n_undecided": int((measures.votes(probabilities).max(1) < 1).sum()),
+        "n_undecided": int((votes.max(1) < 1).sum()),
         "confusion_matrix": confusion.tolist(),
         "recall": dict(zip(classes, measures.recalls(confusion).tolist(), strict=True)),
         "predictive_value": dict(zip(classes, measures.predictive_values(confusion).tolist(), strict=True)),
         "left_out": cohort.left_out,
+        "n_folds": plan.num_folds,
+        "n_candidates": 1,
     }
-    predictions = prediction_table(names, classes, probabilities)
     subsets = pl.DataFrame(
         {"sources": sources, "family": family, **_mean_over_repeats(labels, classes, repeats, paper)}
-        for (sources, family), repeats in zip(cells, found.cells, strict=True)
+        for (sources, family), repeats in cells.items()
     )
     if cohort.trials is not None:  # One person's trials are not independent guesses.
         summary["p_binomial"], subsets = None, subsets.with_columns(p_binomial=np.nan)
     return Findings(
         summary=summary,
-        predictions=predictions.insert_column(
-            names.width, pl.Series("label", [classes[code] for code in labels])
-        ),
-        baselines=baseline_table(labels, found.baselines.mean(1), paper),
+        predictions=prediction_table(names.with_columns(label=np.array(classes)[labels]), classes, headline),
+        baselines=_baseline_table(labels, baselines, paper),
         subsets=subsets.fill_nan(None),
-        distributions=distributions,
-        null_scores=statistics[1:],
+        distributions=distribution_tests(cohort, plan, paper),
+        null_scores=null,
     )
+
+
+def _baseline_table(
+    labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "2 observers classes"], paper: bool
+) -> pl.DataFrame:
+    """The majority rule answers with the classes' shares. An SVM gives no probabilities, so no log loss."""
+    shares = np.tile(np.bincount(labels) / len(labels), (len(labels), 1))
+    majority, logistic, svm = (measures.summarize(labels, one, paper) for one in (shares, *scores))
+    rows = [
+        {"model": "majority class", **majority, "d_prime": 0.0 if shares.shape[1] == 2 else np.nan},
+        {"model": "logistic regression", **logistic},
+        {"model": "tuned SVM", **svm, "log_loss": np.nan},
+    ]
+    return pl.DataFrame(rows).fill_nan(None)
 
 
 def _mean_over_repeats(
@@ -124,9 +135,7 @@ def _mean_over_repeats(
     repeats: Float[np.ndarray, "repeats observers classes"],
     paper: bool,
 ) -> dict[str, float]:
-    each = [
-        {**measures.summarize(labels, p, paper), "log_loss": measures.log_loss(labels, p)} for p in repeats
-    ]
+    each = [measures.summarize(labels, p, paper) for p in repeats]
     confusion = np.mean([measures.confusion_matrix(labels, p) for p in repeats], axis=0)
     chance = np.bincount(labels).max() / len(labels)
     values = zip(classes, measures.predictive_values(confusion), strict=True)

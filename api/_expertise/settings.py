@@ -1,6 +1,8 @@
 """The choices that define a study, checked and with their defaults filled in."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from gazezoo.inference._drivers.devices import float64_devices
 from gazezoo.inference._rvm.methods import METHODS
@@ -34,85 +36,70 @@ class Settings:
     rows: str
     holdout_by: str
 
+    @property
+    def paper(self) -> bool:
+        return self.protocol == "paper"
+
 
 def resolve_settings(
-    protocol: str = "nested",
-    method: str | None = None,
-    search: str | None = None,
-    combine: str | None = None,
-    permutations: int | None = None,
-    folds: int | None = None,
-    repeats: int | None = None,
-    batch_size: int | None = None,
-    test: str | None = None,
-    rows: str | None = None,
-    holdout_by: str | None = None,
-    *,
-    resumes_histograms: bool = False,
-    needs_weights: str | None = None,
+    *, resumes_histograms: bool = False, needs_weights: str | None = None, **asked: Any
 ) -> Settings:
     """Return the settings. Only `search`, `combine` and the paper protocol start a histogram study.
 
+    `asked` has the arguments of `study_expertise` that are fields of `Settings`, with None for a default.
     `resumes_histograms` says that a stored run is one already. `needs_weights` names something that was asked
     for, and that such a study cannot do.
     """
-    require_choice("protocol", protocol, ("nested", "paper"))
+    asked = {name: value for name, value in asked.items() if value is not None}
+
+    def choice(name: str, default: str, choices: Collection[str], called: str | None = None) -> str:
+        require_choice(called or name, asked.get(name, default), choices)
+        return str(asked.get(name, default))
+
+    def count(name: str, default: int, least: int = 1) -> int:
+        return require_count(name, asked.get(name, default), least)
+
+    protocol = choice("protocol", "nested", ("nested", "paper"))
     paper = protocol == "paper"
-    holdout_by = holdout_by or "participant"
-    require_choice("--holdout-by", holdout_by, ("participant", "stimulus"))
-    rows = rows or ("trial" if holdout_by == "stimulus" else "participant")
-    require_choice("--rows", rows, ("participant", "trial"))
+    holdout_by = choice("holdout_by", "participant", ("participant", "stimulus"), "--holdout-by")
+    usual = "trial" if holdout_by == "stimulus" else "participant"
+    rows = choice("rows", usual, ("participant", "trial"), "--rows")
     if (rows, holdout_by) == ("participant", "stimulus"):
         raise InputError("A person's row has all their stimuli. To hold stimuli out, use --rows trial.")
     needs = {
         "trials as rows": rows == "trial",
-        "the quick test": test == "quick",
-        "--method ridge": method == RIDGE,
+        "the quick test": asked.get("test") == "quick",
+        "--method ridge": asked.get("method") == RIDGE,
     }
-    needs_weights = needs_weights or next((what for what, asked in needs.items() if asked), None)
-    searching = (
-        "--protocol paper" if paper else "--combine" if combine else f"--search {search}" if search else None
-    )
-    if needs_weights and searching:
+    needs_weights = needs_weights or next((what for what, is_asked in needs.items() if is_asked), None)
+    searching = [f"--{name} {asked[name]}" for name in ("combine", "search") if name in asked]
+    if (searching := ["--protocol paper"] if paper else searching) and needs_weights:
         raise InputError(
-            f"{searching} is for histograms of whole people, and does not go with {needs_weights}."
+            f"{searching[0]} is for histograms of whole people, and does not go with {needs_weights}."
         )
     weighted = bool(needs_weights) or not (searching or resumes_histograms)
-    test = test or ("quick" if weighted else "whole")
-    require_choice("--test", test, ("quick", "whole"))
-    if method is None:
-        method = RIDGE if weighted else "mrvm1" if paper or search == "learned" else "gibbs"
-    require_choice("method", method, (*METHODS, RIDGE))
-    if search is None:
-        search = "gamma" if paper else "medium" if method == "mrvm1" and not weighted else "small"
-    require_choice(f"search for the {protocol} protocol", search, ("gamma", "width") if paper else SEARCHES)
+    test = choice("test", "quick" if weighted else "whole", ("quick", "whole"), "--test")
+    usual = RIDGE if weighted else "mrvm1" if paper or asked.get("search") == "learned" else "gibbs"
+    method = choice("method", usual, (*METHODS, RIDGE))
+    usual = "gamma" if paper else "medium" if method == "mrvm1" and not weighted else "small"
+    searches = ("gamma", "width") if paper else SEARCHES
+    search = choice("search", usual, searches, f"search for the {protocol} protocol")
     if search == "learned" and method != "mrvm1":
         raise InputError(f"Scales are learned on the evidence bound of mrvm1, which {method} lacks.")
-    if combine is None:
-        combine = "best" if paper else "average"
-    require_choice(
-        f"way to combine in the {protocol} protocol", combine, ("best",) if paper else ("average", "best")
-    )
-    if paper and folds is not None:
+    if paper and "folds" in asked:
         raise InputError("The paper protocol leaves one observer out, so it takes no number of folds.")
-    if permutations is None:
-        permutations = 0 if paper else 999 if test == "quick" else 99
-    if repeats is None:
-        repeats = 5 if paper else 1
-    if folds is None:
-        folds = 5 if rows == "trial" else 10
-    if batch_size is None:
-        batch_size = 1 if weighted or float64_devices()[0].platform == "cpu" else _ACCELERATOR_BATCH
+    ways = ("best",) if paper else ("average", "best")
+    in_turn = weighted or float64_devices()[0].platform == "cpu"
     return Settings(
         protocol=protocol,
         method=method,
         search=search,
-        combine=combine,
-        permutations=require_count("permutations", permutations, 0),
-        folds=None if paper else require_count("folds", folds, 2),
+        combine=choice("combine", ways[0], ways, f"way to combine in the {protocol} protocol"),
+        permutations=count("permutations", 0 if paper else 999 if test == "quick" else 99, 0),
+        folds=None if paper else count("folds", 5 if rows == "trial" else 10, 2),
         inner_folds=5 if paper or search == "full" else 3,
-        repeats=require_count("repeats", repeats),
-        batch_size=require_count("batch_size", batch_size),
+        repeats=count("repeats", 5 if paper else 1),
+        batch_size=count("batch_size", 1 if in_turn else _ACCELERATOR_BATCH),
         weighted=weighted,
         test=test,
         rows=rows,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from gazezoo.features._row_sources import LEAST_VIEWINGS, WHOLE_SCANPATH
-from gazezoo.features._scanpath_events import BUILT_IN, TURN, EventSource, resolve_sources
+from gazezoo.features._scanpath_events import BUILT_IN, TURN, EventSource, events_of, resolve_sources
 from gazezoo.models import InputError
 
 Given = str | EventSource | Sequence[str | EventSource] | None
@@ -59,8 +59,8 @@ def require_distinct(names: list[str]) -> None:
         raise InputError(f"Give each source a name of its own, and only once, not {names}.")
 
 
-def unavailable(others: Sequence[str], scanpaths: pl.DataFrame, holdout_by: str) -> dict[str, str]:
-    """The reason for each."""
+def unavailable(chosen: Chosen, scanpaths: pl.DataFrame, holdout_by: str) -> dict[str, str]:
+    """Return the reason for each source that these fixations cannot give."""
     reasons = {} if "duration_ms" in scanpaths else {"joint": "the fixations have no durations"}
     if "stimulus" not in scanpaths or not scanpaths["stimulus"].count():
         reasons["place"] = "the fixations name no stimulus"
@@ -70,4 +70,7 @@ def unavailable(others: Sequence[str], scanpaths: pl.DataFrame, holdout_by: str)
         viewings = scanpaths.select(pl.selectors.matches("^(participant|trial|stimulus)$")).unique()
         if viewings["stimulus"].drop_nulls().unique_counts().to_numpy().max() <= LEAST_VIEWINGS:
             reasons["place"] = f"no stimulus has more than {LEAST_VIEWINGS} trials"
-    return {name: reason for name, reason in reasons.items() if name in others}
+    empty = {
+        one.name: "it has no events" for one in chosen.histograms if events_of(one, scanpaths).is_empty()
+    }
+    return {name: reason for name, reason in reasons.items() if name in chosen.others} | empty

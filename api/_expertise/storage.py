@@ -1,28 +1,17 @@
 """An expertise study's objects as plain nested values, and back. The names here are the stored format."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from gazezoo._expertise.cohort import Cohort, events_by_row
+from gazezoo._expertise.cohort import Cohort
 from gazezoo._expertise.result import Findings
 from gazezoo.features._scanpath_events import EventSource
 from gazezoo.models import InputError
 
 _FINDINGS = "summary", "predictions", "baselines", "subsets", "distributions", "null_scores", "sources"
-_COHORT = (
-    "participants",
-    "classes",
-    "labels",
-    "left_out",
-    "trials",
-    "others",
-    "unavailable",
-    "tables",
-    "covariates",
-)
+_COHORT = "classes", "labels", "left_out", "others", "unavailable", "tables", "covariates"
 _COLUMNS = (
     *("participant", "trial", "stimulus", "onset_ms", "duration_ms", "x", "y"),
     *("shift_amplitude", "shift_direction", "after_pause"),
@@ -40,18 +29,19 @@ def _column_of(source: EventSource) -> str:
     return source.values.meta.output_name() if plain else _COMPUTED + source.name
 
 
-def pack_cohort(cohort: Cohort, scanpaths: pl.DataFrame, by: str | None) -> dict[str, Any]:
+def pack_cohort(cohort: Cohort, by: str | None) -> dict[str, Any]:
     """Only the columns that the study used are kept."""
-    sources = [events.source for events in cohort.events]
-    values = {_column_of(source): source.values.over("participant") for source in sources}
-    kept = [name for name in scanpaths.columns if name in (*_COLUMNS, by, *values)]
+    values = {_column_of(source): source.values.over("participant") for source in cohort.histograms}
+    kept = [name for name in cohort.fixations.columns if name in (*_COLUMNS, by, *values)]
     return {name: getattr(cohort, name) for name in _COHORT} | {
-        "scanpaths": scanpaths.select(
+        "participants": cohort.rows["participant"].to_list(),
+        "trials": cohort.trials,
+        "scanpaths": cohort.fixations.select(
             *(pl.selectors.by_name(n) for n in kept), **{n: v for n, v in values.items() if n not in kept}
         ),
         "sources": [
             {"name": one.name, "column": _column_of(one), "circular": one.circular, "num_bins": one.num_bins}
-            for one in sources
+            for one in cohort.histograms
         ],
     }
 
@@ -60,8 +50,9 @@ def unpack_cohort(plain: dict[str, Any]) -> Cohort:
     sources = [
         EventSource(s["name"], pl.col(s["column"]), s["circular"], s["num_bins"]) for s in plain["sources"]
     ]
-    cohort = Cohort(**{name: plain[name] for name in _COHORT}, events=[])
-    return replace(cohort, events=events_by_row(sources, plain["scanpaths"], cohort.rows))
+    people = pl.DataFrame({"participant": plain["participants"]})
+    rows = people if plain["trials"] is None else plain["trials"]
+    return Cohort(rows, plain["scanpaths"], sources, **{name: plain[name] for name in _COHORT})
 
 
 def usable_sources(own: Sequence[EventSource], given: Sequence[EventSource]) -> list[EventSource]:

@@ -1,24 +1,23 @@
 """`predict_labels`: cross-validate the prediction of a label from a phase fit."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
-from threadpoolctl import threadpool_limits
 
 from gazezoo._console import progress_bar
+from gazezoo._evaluation.driver import cross_validate
 from gazezoo._evaluation.folds import Fold, deal, splits_of, units_of
-from gazezoo._evaluation.labels import LabelledTrials
+from gazezoo._evaluation.labels import LabelledRows
+from gazezoo._evaluation.plan import FoldPlan, by_repeat
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.streams import uses_stimulus
-from gazezoo._prediction.classifiers import CLASSIFIERS, Outcome, tuned_logistic
 from gazezoo._prediction.features import expected_shares, modalities, word_counts
-from gazezoo._prediction.request import check_request
+from gazezoo._prediction.learners.logistic import Logistic
+from gazezoo._prediction.request import CLASSIFIERS, check_request
 from gazezoo._prediction.result import LabelPrediction
 from gazezoo._prediction.scores import WORD_COUNTS, score
 from gazezoo._prediction.text import verdict
@@ -26,8 +25,6 @@ from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 
 _ROWS = {"words": "words alone", "gaze": "gaze alone", "both": "both"}
-Learner = Callable[[Fold], Outcome]
-OutOfFold = dict[str, Float[np.ndarray, "repeats trials classes"]]
 
 
 def predict_labels(
@@ -72,17 +69,27 @@ def predict_labels(
     target = check_request(fit.trials, labels, column, split, classifier)
     use_stimulus = split == "random" if use_stimulus is None else bool(use_stimulus)
     use_stimulus &= uses_stimulus(fit.model)
-    use_stimulus &= target.trials["stimulus"].count() > 0
+    use_stimulus &= target.rows["stimulus"].count() > 0
 
-    rng, units = np.random.default_rng(seed), units_of(target.trials, split)
+    rng, units = np.random.default_rng(seed), units_of(target.rows, split)
     folds = np.array([deal(rng, units, target.labels) for _ in range(num_repeats)])
-    with progress_bar("Predicting the label", progress) as update, threadpool_limits(1):
-        learners = _learners(fit, classifier, use_stimulus)
-        probabilities, unconverged = _cross_validate(rng, learners, target, units, folds, update)
+    splits = enumerate(one for numbers in folds for one in splits_of(numbers))
+    named = {str(at): Fold.of(one, target.labels, units, int(rng.integers(2**31))) for at, one in splits}
+    plan = FoldPlan(target.labels, units, seed, named, int(folds.max() + 1))
+    rows, learners = target.rows["row"].to_numpy(), {}
+    with progress_bar("Predicting the label", progress) as update:
+        for name in modalities(fit._tables):
+            shares = expected_shares(fit, fit._tables, name, use_stimulus)
+            learners[_ROWS[name]] = CLASSIFIERS[classifier]([np.sqrt(one[rows]) for one in shares.values()])
+        fullest = list(learners)[-1]
+        if len(fit._tables.words):
+            learners[WORD_COUNTS] = Logistic([word_counts(fit._tables)[rows]])
+        finished = cross_validate([(learner, plan) for learner in learners.values()], progress=update)
+    each = zip(learners, finished, strict=True)
+    probabilities = {name: by_repeat(named.values(), work.predictions(plan))[0] for name, work in each}
 
     correct = {name: (found.argmax(-1) == target.labels).mean(0) for name, found in probabilities.items()}
-    fullest = _ROWS[modalities(fit._tables)[-1]]
-    unseen = fit.trials["held_out"].to_numpy()[target.trials["row"].to_numpy()]
+    unseen = fit.trials["held_out"].to_numpy()[rows]
     scores = score(correct, target.labels, units, seed)
     gains = [correct[fullest] - correct[name] for name in correct if name not in (fullest, WORD_COUNTS)]
     summary = {
@@ -92,7 +99,7 @@ def predict_labels(
         "use_stimulus": use_stimulus,
         "seed": int(seed),
         "n_repeats": int(num_repeats),
-        "n_folds": int(folds.max() + 1),
+        "n_folds": plan.num_folds,
         "n_trials": len(units),
         "n_units": int(units.max() + 1),
         "classes": dict(zip(target.classes, np.bincount(target.labels).tolist(), strict=True)),
@@ -101,13 +108,11 @@ def predict_labels(
         "scores": {row.pop("features"): row for row in scores.to_dicts()},
         # Both must beat each of the two alone, so the larger p-value needs no adjustment.
         "p_both": max((p_better(gain, units, seed) for gain in gains), default=None),
-        "shortcuts": shortcuts(
-            target.trials, target.labels, [one for fold in folds for one in splits_of(fold)], seed
-        ),
+        "shortcuts": shortcuts(target.rows, plan),
         "fit_saw_test_trials": bool(not unseen.all()),
         "n_test_trials_seen_by_fit": int((~unseen).sum()),
         "accuracy_on_unseen_trials": float(correct[fullest][unseen].mean()) if unseen.any() else None,
-        "n_unconverged_fits": unconverged,
+        "n_unconverged_fits": sum(learner.converged.count(False) for learner in learners.values()),
         "unlabelled_trials": target.unlabelled.to_dicts(),
         "n_unused_labels": len(target.unused),
     }
@@ -118,44 +123,10 @@ def predict_labels(
     )
 
 
-def _learners(fit: FitResult, classifier: str, use_stimulus: bool) -> dict[str, Learner]:
-    tables = fit._tables
-    learners: dict[str, Learner] = {
-        _ROWS[name]: partial(CLASSIFIERS[classifier], expected_shares(fit, tables, name, use_stimulus))
-        for name in modalities(tables)
-    }
-    if len(tables.words):
-        learners[WORD_COUNTS] = partial(tuned_logistic, word_counts(tables))
-    return learners
-
-
-def _cross_validate(
-    rng: np.random.Generator,
-    learners: dict[str, Learner],
-    target: LabelledTrials,
-    units: Int[np.ndarray, " trials"],
-    folds: Int[np.ndarray, "repeats trials"],
-    update: Callable[[int, int], None],
-) -> tuple[OutOfFold, int]:
-    """Each learner's probabilities, and how many of the fits did not converge."""
-    rows, size = target.trials["row"].to_numpy().astype(int), len(target.classes)
-    probabilities = {name: np.zeros((*folds.shape, size)) for name in learners}
-    tests = [(repeat, fold == number) for repeat, fold in enumerate(folds) for number in np.unique(fold)]
-    unconverged = 0
-    update(0, len(tests))
-    for done, (repeat, out) in enumerate(tests, 1):
-        fold = Fold(rows[~out], rows[out], target.labels[~out], units[~out], size, int(rng.integers(2**31)))
-        for name, learner in learners.items():
-            probabilities[name][repeat, out], converged = learner(fold)
-            unconverged += not converged
-        update(done, len(tests))
-    return probabilities, unconverged
-
-
 def _tabulate(
-    target: LabelledTrials,
+    target: LabelledRows,
     folds: Int[np.ndarray, "repeats trials"],
-    probabilities: OutOfFold,
+    probabilities: dict[str, Float[np.ndarray, "repeats trials classes"]],
     fullest: str,
     seen: np.ndarray,
 ) -> pl.DataFrame:
@@ -163,11 +134,11 @@ def _tabulate(
     classes = pl.Series(target.classes)
     named = {name: classes.gather(found.argmax(-1).ravel()) for name, found in probabilities.items()}
     chances = probabilities[fullest].reshape(len(trial), -1).T
-    return target.trials.select("participant", "trial", "stimulus")[trial].with_columns(
+    return target.rows.select("participant", "trial", "stimulus")[trial].with_columns(
         pl.Series("repeat", repeat + 1),
         pl.Series("fold", folds.ravel() + 1),
         pl.Series("seen_by_fit", seen[trial]),
-        target.trials["label"].gather(trial),
+        target.rows["label"].gather(trial),
         named.pop(fullest).alias("predicted"),
         *(pl.Series(f"p_{name}", column) for name, column in zip(target.classes, chances, strict=True)),
         *(column.alias(f"predicted_{name.replace(' ', '_')}") for name, column in named.items()),

@@ -6,22 +6,26 @@ from typing import Any
 import polars as pl
 
 from gazezoo._evaluation.folds import SPLITS
-from gazezoo._evaluation.labels import Flags, LabelledTrials, describe_unlabelled, label_trials
-from gazezoo._prediction.classifiers import CLASSIFIERS
+from gazezoo._evaluation.labels import Flags, LabelledRows, describe_unlabelled, label_rows
+from gazezoo._prediction.learners.base import BlockLearner
+from gazezoo._prediction.learners.logistic import Logistic
+from gazezoo._prediction.learners.mrvm2 import SparseRVM
+from gazezoo._prediction.learners.rvm import WeightedBlocks
 from gazezoo.features import read_labels
 from gazezoo.models import GazezooWarning
 from gazezoo.models.toolkit.checks import require_choice
 
+CLASSIFIERS: dict[str, type[BlockLearner]] = {"rvm": WeightedBlocks, "mrvm2": SparseRVM, "logistic": Logistic}
 FLAGS = Flags("--predict", "split", tuple(SPLITS))
 
 
 def check_request(
     trials: pl.DataFrame, labels: Any, column: str, split: str = "stimulus", classifier: str = "rvm"
-) -> LabelledTrials:
+) -> LabelledRows:
     """Raise whatever `predict_labels` would for these trials, and warn of those without a label."""
     require_choice("split", split, SPLITS)
     require_choice("classifier", classifier, CLASSIFIERS)
-    target = label_trials(trials, read_labels(labels), column, split, FLAGS)
+    target = label_rows(trials, read_labels(labels), column, split, FLAGS)
     if len(target.unlabelled):
         warnings.warn(describe_unlabelled(target.unlabelled, column), GazezooWarning, stacklevel=3)
     return target

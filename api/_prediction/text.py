@@ -9,12 +9,14 @@ from gazezoo._evaluation.folds import SPLITS
 from gazezoo._evaluation.labels import describe_unlabelled
 from gazezoo._evaluation.shortcuts import describe_shortcuts
 from gazezoo._evaluation.uncertainty import LEVEL
+from gazezoo._evaluation.wording import against_the_majority, plain_table
 from gazezoo._prediction.request import FLAGS
 from gazezoo._prediction.scores import MAJORITY, WORD_COUNTS
 from gazezoo.features._read.account import counted
 
 Summary = dict[str, Any]
 _CLASSIFIERS = {"rvm": "a relevance vector machine", "mrvm2": "mRVM2", "logistic": "L1 logistic regression"}
+_INTERVAL = "{accuracy_low:.3f}-{accuracy_high:.3f}"
 _SHARES = {"words alone": "words alone", "gaze alone": "gaze alone", "both": "gaze and words together"}
 
 
@@ -30,24 +32,20 @@ def describe_prediction(summary: Summary) -> str:
         f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, "
         f"in {summary['n_folds']} folds of {SPLITS[summary['split']]}{repeats}."
     )
-    table = [f"{'':13}  accuracy  95% interval  balanced"] + [
-        f"{name:13}  {row['accuracy']:8.3f}   {row['accuracy_low']:.3f}-{row['accuracy_high']:.3f}  "
-        f"{row['balanced_accuracy']:8.3f}"
+    rows = [
+        [name, row["accuracy"], _INTERVAL.format(**row), row["balanced_accuracy"]]
         for name, row in summary["scores"].items()
     ]
-    return "\n\n".join([wrap(heading), "\n".join(table), wrap(verdict(summary))])
+    table = plain_table(["", "accuracy", "95% interval", "balanced"], rows)
+    return "\n\n".join([wrap(heading), table, wrap(verdict(summary))])
 
 
 def _finding(summary: Summary) -> list[str]:
     scores, column, split = summary["scores"], summary["column"], summary["split"]
     own, shares = scores[summary["features"]], f"the shares from {_SHARES[summary['features']]}"
     where = "trials held out at random" if split == "random" else f"held-out {SPLITS[split]}"
-    figures = (
-        f"{own['accuracy']:.0%} of {summary['n_trials']:,} trials were right (95% interval "
-        f"{own['accuracy_low']:.0%} to {own['accuracy_high']:.0%}), against "
-        f"{scores[MAJORITY]['accuracy']:.0%} from always naming the largest class "
-        f"(p = {own['p_majority']:.2g})."
-    )
+    accuracy = against_the_majority(own, scores[MAJORITY]["accuracy"])
+    figures = f"of {summary['n_trials']:,} trials, {accuracy} (p = {own['p_majority']:.2g})."
     if own["p_majority"] <= LEVEL:
         return [f"On {where}, {shares} predict {column!r} better than the majority rate: {figures}"]
     num_tests = len(scores.keys() & _SHARES)

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self
 
+import polars as pl
+
 from gazezoo._expertise import storage
+from gazezoo._expertise.ensemble import Ensemble
+from gazezoo._expertise.learners.weighted import Weighted
 from gazezoo._expertise.outcome import ExpertiseResult
-from gazezoo._expertise.output import summary_of, tables_of_study
 from gazezoo._expertise.result import Findings
-from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.trained import Trained
-from gazezoo._expertise.weighted import Weighted
 from gazezoo._public.saving import save_run
 
 _PLAIN = "skipped_conditions", "settings", "seed"
@@ -52,7 +52,25 @@ class ExpertiseStudy(ExpertiseResult):
         from gazezoo._report import expertise_report, pages
 
         draw = pages(expertise_report, self, figures, stimuli=stimuli)
-        save_run(folder, "expertise", self._pack(), tables_of_study(self), summary_of(self), draw, overwrite)
+        save_run(folder, "expertise", self._pack(), self._tables(), self._summary(), draw, overwrite)
+
+    def _tables(self) -> dict[str, pl.DataFrame]:
+        """Return the tables by name. With conditions, the classifier's each have a twin, `*_by_condition`."""
+        tables = _tables_of(self)
+        for stem in list(tables) if self.conditions else ():
+            each = ((name, _tables_of(findings)[stem]) for name, findings in self.conditions.items())
+            parts = [own.select(pl.lit(name).alias("condition"), pl.all()) for name, own in each]
+            tables[f"{stem}_by_condition"] = pl.concat(parts, how="diagonal_relaxed")
+        return tables | {"features": self.features, "differences": self.differences}
+
+    def _summary(self) -> dict[str, Any]:
+        """Return the study's own keys of `summary.json`."""
+        return {
+            **_summary_of(self),
+            "verdict": self.verdict,
+            "skipped_conditions": self.skipped_conditions,
+            "conditions": {name: _summary_of(one) for name, one in self.conditions.items()},
+        }
 
     def _pack(self) -> dict[str, Any]:
         return {
@@ -60,8 +78,8 @@ class ExpertiseStudy(ExpertiseResult):
             "progress": self._progress,
             "findings": storage.pack_findings(self),
             "conditions": {name: storage.pack_findings(one) for name, one in self.conditions.items()},
-            "cohort": storage.pack_cohort(self._cohort, self._scanpaths, self.settings["by"]),
-            "model": self._trained.pack(),
+            "cohort": storage.pack_cohort(self._cohort, self.settings["by"]),
+            "model": self._trained._asdict(),
             **{name: getattr(self, name) for name in _PLAIN},
         }
 
@@ -71,10 +89,18 @@ class ExpertiseStudy(ExpertiseResult):
             **plain["findings"],
             **{name: plain[name] for name in _PLAIN},
             conditions={name: Findings(**one) for name, one in plain["conditions"].items()},
-            _settings=Settings(**{field.name: plain["settings"][field.name] for field in fields(Settings)}),
             _cohort=storage.unpack_cohort(plain["cohort"]),
-            _scanpaths=plain["cohort"]["scanpaths"],
-            _loaded=(Weighted if plain["settings"]["weighted"] else Trained).unpack(plain["model"]),
+            _model=(Weighted if plain["settings"]["weighted"] else Ensemble)(**plain["model"]),
             _identity=plain["identity"],
             _progress=plain["progress"],
         )
+
+
+def _tables_of(findings: Findings) -> dict[str, pl.DataFrame]:
+    null = pl.DataFrame({findings.summary["permutation_statistic"]: findings.null_scores})
+    parts = storage.pack_findings(findings) | {"permutations": null}
+    return {name: part for name, part in parts.items() if isinstance(part, pl.DataFrame)}
+
+
+def _summary_of(findings: Findings) -> dict[str, Any]:
+    return {**findings.summary, "baselines": {row.pop("model"): row for row in findings.baselines.to_dicts()}}

@@ -4,45 +4,31 @@ import hashlib
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from gazezoo._checkpoints import Checkpoints, checkpointing, inherited_settings
+from gazezoo._checkpoints import checkpointing, inherited_settings
 from gazezoo._evaluation import measures
+from gazezoo._evaluation.driver import cross_validate, record
+from gazezoo._evaluation.plan import FoldPlan
 from gazezoo._evaluation.threads import in_a_thread
-from gazezoo._expertise.cohort import Cohort, varies_within_people
-from gazezoo._expertise.cross_validate import (
-    DISTRIBUTIONS,
-    FinishedWork,
-    amount_of_work,
-    cross_validate,
-    stream,
-)
-from gazezoo._expertise.design import FoldPlan, names_trials, read_folds
-from gazezoo._expertise.distributions import distribution_tests
-from gazezoo._expertise.enrolment import Enrolment, warn_of_limits, with_conditions
+from gazezoo._expertise.cohort import Cohort
+from gazezoo._expertise.design import names_trials, plan_folds, read_folds
+from gazezoo._expertise.enrolment import Enrolment, varies_within_people, warn_of_limits, with_conditions
+from gazezoo._expertise.learners.paper import PaperProtocol
+from gazezoo._expertise.learners.search import HistogramSearch
+from gazezoo._expertise.learners.weighted import WeightedSources
 from gazezoo._expertise.own_tables import read_features, without_row_numbers
-from gazezoo._expertise.protocol import Protocol
-from gazezoo._expertise.result import Findings, collect
 from gazezoo._expertise.settings import Settings, resolve_settings
 from gazezoo._expertise.sources import choose, needing_weights
-from gazezoo._expertise.weighted import RowData
-from gazezoo._expertise.weighted_result import collect_weighted
-from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo._public.expertise_study import ExpertiseStudy
 from gazezoo.features._covariates import column_names
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_gaze_shifts
-from gazezoo.inference._drivers.code_memory import make_room_to_compile
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
-
-_Advance = Callable[[int], None]
-_Part = tuple[Cohort, pl.DataFrame]
 
 
 def study_expertise(
@@ -136,21 +122,23 @@ def study_expertise(
         needs_weights="folds of your own" if own_folds else next(iter(needs), None),
     )
     scanpaths = with_gaze_shifts(with_conditions(table, label_table, by), max_pause_ms, by)
-    enrolment = Enrolment(
-        label_table, label, choose(sources, table, settings.weighted), tables, dropped, adjust, settings
-    )
+    chosen = choose(sources, table, settings.weighted)
+    enrolment = Enrolment(label_table, label, chosen, tables, dropped, adjust, settings)
     cohort = enrolment.cohort(scanpaths)
     warn_of_limits(cohort, scanpaths, max_pause_ms, choices["folds"], settings.holdout_by)
-    parts, skipped = enrolment.by_condition(scanpaths, by, cohort) if by is not None else ({}, {})
+    parts, skipped = enrolment.by_condition(by, cohort) if by is not None else ({}, {})
 
-    every = [(cohort, scanpaths), *parts.values()]
-    designs = [FoldPlan.of(one, settings, seed, own_folds) for one, _ in every] if settings.weighted else []
-    inputs = {"label": label, "sources": cohort.source_names, "by": by, "max_pause_ms": max_pause_ms}
-    inputs |= {"adjust": adjust, "features": list(tables)}
-    identity = {**asdict(settings), **inputs, "seed": seed, "data": _fingerprint(every, designs)}
+    cohorts = [cohort, *parts.values()]
+    plans = [plan_folds(one, settings, seed, own_folds) for one in cohorts]
+    evaluations = [(_learner(one, settings, plan), plan) for one, plan in zip(cohorts, plans, strict=True)]
+    recorded = asdict(settings) | {"label": label, "sources": cohort.source_names, "by": by}
+    recorded |= {"max_pause_ms": max_pause_ms, "adjust": adjust, "features": list(tables)}
+    identity = recorded | {"seed": seed, "data": _fingerprint(cohorts, plans if settings.weighted else [])}
     del identity["permutations"]
     with checkpointing(checkpoint, "expertise", identity) as checkpoints:
-        (overall, *others), work = _evaluate(every, designs, settings, seed, checkpoints, progress)
+        finished = cross_validate(evaluations, settings.permutations, checkpoints, progress)
+    each = zip(evaluations, finished, strict=True)
+    overall, *others = in_a_thread(lambda: [learner.findings(plan, work) for (learner, plan), work in each])
     overall.summary["n_pauses"] = int(scanpaths["after_pause"].sum())
     adjusted = measures.holm(np.array([one.summary["p_permutation"] for one in others], float))
     for findings, p in zip(others, adjusted, strict=True):
@@ -159,99 +147,34 @@ def study_expertise(
         **vars(overall),
         conditions=dict(zip(parts, others, strict=True)),
         skipped_conditions=skipped,
-        _settings=settings,
-        settings=asdict(settings)
-        | inputs
-        | ({"unit": unit} if unit else {})
-        | ({"folds": "own"} if own_folds else {}),
+        settings=recorded | ({"unit": unit} if unit else {}) | ({"folds": "own"} if own_folds else {}),
         seed=seed,
         _identity=identity,
-        _progress=work,
+        _progress=record(finished),
         _cohort=cohort,
-        _scanpaths=scanpaths.filter(pl.col("participant").is_in(cohort.participants)),
+        _model=evaluations[0][0],
     )
 
 
-def _fingerprint(parts: list[_Part], designs: list[FoldPlan]) -> str:
+def _learner(cohort: Cohort, settings: Settings, plan: FoldPlan) -> WeightedSources | HistogramSearch:
+    if settings.weighted:
+        return WeightedSources(cohort, settings, plan)
+    return (PaperProtocol if settings.paper else HistogramSearch)(cohort, settings)
+
+
+def _fingerprint(cohorts: list[Cohort], plans: list[FoldPlan]) -> str:
+    """Return a digest of the data. Only with their `plans` does it cover more than the histograms."""
     digest = hashlib.sha256()
-    for cohort, _ in parts:
-        digest.update(repr((cohort.participants, cohort.classes, cohort.labels.tolist())).encode())
+    for cohort in cohorts:
+        people = cohort.rows["participant"].to_list()
+        digest.update(repr((people, cohort.classes, cohort.labels.tolist())).encode())
         for events in cohort.events:
             digest.update(repr((events.source.num_bins, events.source.circular)).encode())
             digest.update(events.values.astype("<f4").tobytes() + events.observers.astype("<i4").tobytes())
-    for (cohort, scanpaths), design in zip(parts, designs, strict=False):
-        paths = RowData.of(cohort, scanpaths).paths
+    for cohort, plan in zip(cohorts, plans, strict=False):
         tables = [one.to_numpy() for one in (*cohort.tables.values(), cohort.covariates) if one is not None]
-        sides = [side for split in design.repeats[0] for side in split]
-        digest.update(repr(paths.stimulus).encode())
-        for values in (paths.position, paths.duration, paths.viewing, *tables, *sides):
+        sides = [side for fold in plan.folds_of(0).values() for side in (fold.train, fold.test)]
+        digest.update(repr(cohort.paths.stimulus).encode())
+        for values in (cohort.paths.position, cohort.paths.duration, cohort.paths.viewing, *tables, *sides):
             digest.update(np.nan_to_num(values).astype("<f4").tobytes())
     return digest.hexdigest()
-
-
-def _search(
-    protocol: Protocol, cohort: Cohort, seed: int, finished: FinishedWork, advance: _Advance
-) -> Findings:
-    found, statistics = cross_validate(protocol, cohort.labels, seed, advance, finished)
-    cells = [
-        ("+".join(cohort.source_names[at] for at in cell.subset), cell.family) for cell in protocol.cells
-    ]
-    tests = distribution_tests(stream(seed, DISTRIBUTIONS), cohort, protocol.paper)
-    findings = collect(cohort, found, cells, statistics, tests, paper=protocol.paper)
-    findings.summary.update(n_folds=protocol.num_folds, n_candidates=len(protocol.headline))
-    return findings
-
-
-def _weigh(
-    run: WeightedRun, cohort: Cohort, design: FoldPlan, finished: FinishedWork, advance: _Advance
-) -> Findings:
-    run.run(advance)
-    return in_a_thread(lambda: collect_weighted(cohort, design, finished))
-
-
-def _evaluate(
-    parts: list[_Part],
-    designs: list[FoldPlan],
-    settings: Settings,
-    seed: int,
-    checkpoints: Checkpoints,
-    progress: Callable[[int, int], None] | None,
-) -> tuple[list[Findings], dict[str, Any]]:
-    """Each cohort's findings, and the record of the work from which a longer study could go on."""
-    saved = checkpoints.earlier()
-    of_parts = (
-        [FinishedWork() for _ in parts]
-        if saved is None
-        else [FinishedWork(**one) for one in saved["ledgers"]]
-    )
-    if (shuffles := len(of_parts[0].statistics) - 1) > settings.permutations:
-        raise InputError(
-            f"The run in {checkpoints.folder} already has {shuffles} permutations. Ask for at least as many."
-        )
-    done, total, jobs = 0, 0, []
-    for at, ((cohort, scanpaths), finished) in enumerate(zip(parts, of_parts, strict=True)):
-        if settings.weighted:
-            run = WeightedRun(cohort, RowData.of(cohort, scanpaths), designs[at], settings, finished)
-            total += run.amount
-            jobs.append(partial(_weigh, run, cohort, designs[at], finished))
-        else:
-            protocol = Protocol(settings, cohort.events, np.bincount(cohort.labels))
-            total += amount_of_work(protocol)
-            jobs.append(partial(_search, protocol, cohort, seed, finished))
-
-    def record() -> dict[str, Any]:
-        return {"done": sum(len(one.statistics) for one in of_parts), "ledgers": list(map(asdict, of_parts))}
-
-    def advance(amount: int) -> None:
-        nonlocal done
-        done += amount
-        checkpoints.offer(record)
-        if progress is not None:
-            progress(done, total)
-
-    findings = []
-    for job in jobs:
-        make_room_to_compile()
-        findings.append(job(advance))
-    checkpoints.offer(record)
-    return findings, record()

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from gazezoo._expertise.outcome import ExpertiseResult
-from gazezoo._expertise.text import judge, notes_on_sources
+from gazezoo._expertise.text import describe_statistic, judge, notes_on_sources
 from gazezoo._report import methods
 from gazezoo._report.figures import FigureFiles
 from gazezoo._report.numbering import Numbering
@@ -19,7 +19,7 @@ def expertise_report(
 ) -> str:
     names, left_out = stimulus_names(study), study.summary["left_out"]
     images = find_images(stimuli, names)
-    finding, evidence = judge(study, study._settings)
+    verdict = judge(study, study._settings)
     return render(
         "expertise.html",
         Numbering.of(study),
@@ -27,8 +27,9 @@ def expertise_report(
         study=study,
         methods=methods.of_expertise(study),
         summary=study.summary,
-        finding=f"{finding}.",
-        evidence=evidence[0].upper() + evidence[1:],
+        finding=verdict.finding,
+        verdict=verdict,
+        statistic=describe_statistic(study.summary, study._settings),
         left_out="; ".join(f"{size} with {reason}" for reason, size in Counter(left_out.values()).items()),
         # A reason may end in a list of names.
         skipped={name: why.partition(" Left out:")[0] for name, why in study.skipped_conditions.items()},

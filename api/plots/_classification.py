@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
-from scipy.stats import beta
 from sklearn.metrics import auc, roc_curve
 
-from gazezoo._expertise.result import Findings
+from gazezoo._evaluation.uncertainty import clopper_pearson
+from gazezoo._expertise.result import Findings, held_out
 from gazezoo._fit.summaries import row_shares
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
@@ -40,9 +40,8 @@ _MOST_NAMED = 70
 def _outcomes(study: Findings) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The classes, and for each observer and class: whether it is theirs, and its probability."""
     require_study(study)
-    classes, table = list(study.summary["classes"]), study.predictions
-    probabilities = np.column_stack([table[f"p_{name}"].to_numpy() for name in classes])
-    return classes, np.column_stack([(table["label"] == name).to_numpy() for name in classes]), probabilities
+    labels, probabilities = held_out(study)
+    return list(study.summary["classes"]), np.eye(probabilities.shape[1], dtype=bool)[labels], probabilities
 
 
 def _unit_square(ax: Axes | None) -> Axes:
@@ -60,10 +59,8 @@ def _curves(classes: list[str]) -> list[int]:
 def confusion_matrix(study: Findings, *, ax: Axes | None = None) -> Axes:
     """How many people of each class were given each class. A tie among k classes counts 1/k for each."""
     require_study(study)
-    counts, names = (
-        np.array(study.summary["confusion_matrix"]),
-        [shorten(c, 16) for c in study.summary["classes"]],
-    )
+    counts = np.array(study.summary["confusion_matrix"])
+    names = [shorten(name, 16) for name in study.summary["classes"]]
     shares, longest = row_shares(counts), max(map(width, names))
     side = max(_SQUARE[0], 0.8 + 0.6 * len(names) + 1.3 * LETTER_INCHES * longest)
     ax = panel(ax, (side, side))
@@ -104,13 +101,11 @@ def calibration(study: Findings, *, num_bins: int = 5, ax: Axes | None = None) -
     require_count("num_bins", num_bins)
     ax, entries = _unit_square(ax), []
     for place in _curves(classes):
-        _, bins = np.unique(
-            (probabilities[:, place] * num_bins).astype(int).clip(max=num_bins - 1), return_inverse=True
-        )
+        cut = (probabilities[:, place] * num_bins).astype(int).clip(max=num_bins - 1)
+        bins = np.unique(cut, return_inverse=True)[1]
         size, hits = np.bincount(bins), np.bincount(bins, truth[:, place])
         given = np.bincount(bins, probabilities[:, place]) / size
-        low = np.nan_to_num(beta.ppf(0.025, hits, size - hits + 1), nan=0)
-        high = np.nan_to_num(beta.ppf(0.975, hits + 1, size - hits), nan=1)
+        low, high = np.transpose(list(map(clopper_pearson, hits / size, size.astype(float))))
         colour, marker = group_colour(place), _MARKERS[place % len(_MARKERS)]
         ax.vlines(given, low, high, color=colour, linewidth=1, alpha=0.5)
         ax.scatter(
@@ -130,18 +125,14 @@ def permutation_null(study: Findings, *, ax: Axes | None = None) -> Axes:
         raise InputError("This study ran no permutations, so it has no null distribution to show.")
     observed, is_auc = summary["observed_statistic"], summary["permutation_statistic"] == "auc"
     ax = panel(ax, (4.0, 2.7))
-    ax.hist(
-        null.clip(0, 1),
-        np.linspace(0, 1, 26 if len(null) < 200 else 51).tolist(),
-        color="#aab4be",
-        rwidth=0.92,
-    )
+    bins = np.linspace(0, 1, 26 if len(null) < 200 else 51).tolist()
+    ax.hist(null.clip(0, 1), bins, color="#aab4be", rwidth=0.92)
     line = ax.axvline(observed, color=ALERT, linewidth=2)
     key = f"Observed {observed:.2f}, p = {summary['p_permutation']:.2g}"
     legend(ax, [(f"{len(null):,} shuffles", Patch(color="#aab4be")), (key, line)], above=True, ncols=2)
     ax.set_xlim(0, 1.01)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    label(ax, "AUC" if is_auc else "Best accuracy in the tables", "Shuffles")
+    label(ax, "AUC in the test" if is_auc else "Best accuracy in the tables", "Shuffles")
     return finish(ax)
 
 
@@ -179,14 +170,12 @@ def observer_probabilities(study: Findings, *, ax: Axes | None = None) -> Axes:
 def subset_accuracy(study: Findings, *, ax: Axes | None = None) -> Axes:
     """Held-out accuracy by subset of sources and family of kernels. The best cell is flattered by luck."""
     require_study(study)
-    subsets, families = (
-        study.subsets[name].unique(maintain_order=True).to_list() for name in ("sources", "family")
+    table = study.subsets.pivot("family", index="sources", values="accuracy")
+    subsets, families, values = (
+        table["sources"].to_list(),
+        table.columns[1:],
+        table.drop("sources").to_numpy(),
     )
-    cells = {
-        (subset, family): value
-        for subset, family, value in study.subsets["sources", "family", "accuracy"].rows()
-    }
-    values = np.array([[cells[subset, family] for family in families] for subset in subsets])
     subsets = ["+".join(shorten(name, 20) for name in subset.split("+")) for subset in subsets]
     ax = panel(ax, (2.9 + LETTER_INCHES * max(map(width, subsets)), 0.8 + 0.28 * len(subsets)))
     limits = study.summary["majority_rate"], 1

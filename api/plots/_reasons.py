@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
-from gazezoo._evaluation.folds import units_of
+from gazezoo._evaluation.folds import owners_of
 from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._expertise.differences import DATA_UNIT
@@ -51,13 +51,11 @@ def source_weights(study: Findings, *, ax: Panels = None) -> list[Axes]:
     axes[1].axvline(0.5, color=GREY, linewidth=0.8)
     axes[1].axvline(study.summary["auc"], color=GREY, linewidth=0.8, linestyle="--")
     axes[2].axvline(0, color=GREY, linewidth=0.8)
-    axes[2].hlines(
-        rows, table["auc_loss_low"].to_numpy(), table["auc_loss_high"].to_numpy(), color=INK, linewidth=1.2
-    )
-    axes[2].plot(table["auc_loss"].to_numpy(), rows, "o", color=INK, markersize=4.5)
-    for one, title in zip(
-        axes, ("Weight", "AUC alone (dashed: all together)", "AUC lost without it"), strict=True
-    ):
+    loss, low, high = table["auc_loss", "auc_loss_low", "auc_loss_high"].to_numpy().T
+    axes[2].hlines(rows, low, high, color=INK, linewidth=1.2)
+    axes[2].plot(loss, rows, "o", color=INK, markersize=4.5)
+    titles = "Weight", "AUC alone (dashed: all together)", "AUC lost without it"
+    for one, title in zip(axes, titles, strict=True):
         one.set_yticks(rows, [shorten(name, 20) if one is axes[0] else "" for name in table["source"]])
         one.set_ylim(len(rows) - 0.5, -0.5)
         one.locator_params("x", nbins=5, steps=[1, 2, 5, 10])
@@ -77,11 +75,8 @@ def largest_differences(study: ExpertiseResult, *, count: int = 10, ax: Axes | N
         scale = row["effect_size"] / row["difference"] if row["difference"] else 0
         ax.plot([scale * row["low"], scale * row["high"]], [at, at], color=colour, linewidth=1.4)
         ax.plot(row["effect_size"], at, marker, color=colour, markersize=4.5)
-        beside(
-            ax,
-            at,
-            f"{number(row['difference'])} {row['unit']} ({number(row['low'])} to {number(row['high'])})",
-        )
+        gap, low, high = (number(row[key]) for key in ("difference", "low", "high"))
+        beside(ax, at, f"{gap} {row['unit']} ({low} to {high})")
     names = [
         f"{shorten(r['measure'], 24)}: {shorten(r['first'], 12)} minus {shorten(r['second'], 12)}"
         for r in rows
@@ -120,26 +115,16 @@ def gaze_difference(
     sides = np.array([bottom - top, right - left])
     shape = np.maximum(2, (sides / sides.max() * _CELLS).round().astype(int)).tolist()
     present, row = np.unique(scene.fixations[ROW].to_numpy(), return_inverse=True)
-    share = scene.fixations.select(
-        (pl.col("duration_ms") / pl.col("duration_ms").sum().over(ROW)).fill_nan(0)
-    )
-    places, bounds = (
-        (row, scene.fixations["y"], scene.fixations["x"]),
-        [(0, len(present)), (top, bottom), (left, right)],
-    )
-    time = np.histogramdd(
-        np.column_stack(places), [len(present), *shape], bounds, weights=share.to_numpy()[:, 0]
-    )[0]
+    duration = pl.col("duration_ms")
+    share = scene.fixations.select((duration / duration.sum().over(ROW)).fill_nan(0)).to_numpy()[:, 0]
+    places = np.column_stack([row, scene.fixations["y"], scene.fixations["x"]])
+    bounds = [(0, len(present)), (top, bottom), (left, right)]
+    time = np.histogramdd(places, [len(present), *shape], bounds, weights=share)[0]
     maps = gaussian_filter(time.astype(np.float32), (0, _SMOOTHING, _SMOOTHING), mode="constant")
     maps = maps.reshape(len(present), -1) * maps[0].size
 
     rows, true, rng = cohort.rows[present], cohort.labels[present], np.random.default_rng(study.seed)
-    owners = {
-        kind: units_of(rows, kind)
-        for kind in ("participant", "stimulus")
-        if kind in rows and not rows[kind].has_nulls()
-    }
-    shuffler = Shuffler.of(true, owners)
+    shuffler = Shuffler.of(true, owners_of(rows))
     labels = np.array([true, *(shuffler.shuffled(rng, true) for _ in range(_SHUFFLES))])
     codes = range(1 if len(cohort.classes) == 2 else len(cohort.classes))
     found = np.array([_contrasts(maps, labels, code) for code in codes])

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from gazezoo._evaluation import measures
-from gazezoo._evaluation.folds import largest_training_counts, stratified_splits
+from gazezoo._evaluation.folds import largest_training_counts, splits_of, stratify
 from gazezoo._expertise import distributions
 from gazezoo._expertise.simulate import simulate_expertise
 from gazezoo.features._histograms import ObserverEvents
@@ -46,7 +46,7 @@ def test_permutation_p_counts_ties_and_holm_keeps_the_order():
 @pytest.mark.parametrize("counts", [(24, 24), (34, 108), (2, 3, 7)])
 def test_folds_test_everyone_once_and_keep_equal_classes_equal(counts):
     labels = np.repeat(np.arange(len(counts)), counts)
-    splits = stratified_splits(np.random.default_rng(0), np.arange(len(labels)), labels, 10)
+    splits = splits_of(stratify(np.random.default_rng(0), labels, 10))
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(len(labels)))
     for train, test in splits:
         assert sorted([*train, *test]) == list(range(len(labels)))
@@ -56,24 +56,22 @@ def test_folds_test_everyone_once_and_keep_equal_classes_equal(counts):
 
 
 def statistic(first, second, circular):
-    values = np.concatenate([first, second])
-    order = np.argsort(values)
-    steps = np.flatnonzero(np.append(np.diff(values[order]) > 0, True))
-    return distributions.distance(order < len(first), steps, circular)
+    values = np.unique([*first, *second])
+    below = (np.sort(own).searchsorted(values, "right").astype(float) for own in (first, second))
+    return float(distributions.distance(*below, circular))
 
 
 def durations(seed, effect=0):
     fixations, labels = simulate_expertise(8, 8, effect=effect, fixations_per_trial=40, seed=seed)
-    return ObserverEvents(BUILT_IN["duration"], fixations, labels["participant"].to_list()), np.arange(
-        16
-    ) // 8
+    events = ObserverEvents(BUILT_IN["duration"], fixations, labels["participant"].to_list())
+    return events, np.arange(16) // 8
 
 
 def test_ks_matches_scipy_with_ties_and_a_third_class_aside():
     events, _ = durations(0)
     labels = np.arange(16) % 3
     first, second = (events.values[labels[events.observers] == label] for label in (0, 2))
-    found = distributions.compare(np.random.default_rng(0), events, labels, (0, 2))
+    found = distributions.compare(events, labels[None], (0, 2))
     assert found["statistic"] == pytest.approx(stats.ks_2samp(first, second).statistic)
     assert found["p_pooled"] == pytest.approx(stats.ks_2samp(first, second).pvalue, rel=0.1)
 
@@ -90,10 +88,14 @@ def test_kuiper_ignores_rotation_and_has_its_nominal_size():
     assert 0.03 < np.mean(np.array(p) < 0.05) < 0.07  # 4 standard errors
 
 
-def test_permuting_observers_keeps_its_level_where_pooling_events_does_not(monkeypatch):
-    monkeypatch.setattr(distributions, "_PERMUTATIONS", 99)
+def test_permuting_observers_keeps_its_level_where_pooling_events_does_not():
     rng = np.random.default_rng(0)
-    nulls = [distributions.compare(rng, *durations(seed), (0, 1)) for seed in range(60)]
+
+    def compare(events, labels):
+        runs = np.array([labels, *(rng.permutation(labels) for _ in range(99))])
+        return distributions.compare(events, runs, (0, 1))
+
+    nulls = [compare(*durations(seed)) for seed in range(60)]
     assert sum(found["p_permutation"] <= 0.05 for found in nulls) <= 9  # More has probability 0.0007.
     assert sum(found["p_pooled"] <= 0.05 for found in nulls) > 9
-    assert distributions.compare(rng, *durations(0, effect=3), (0, 1))["p_permutation"] <= 0.05
+    assert compare(*durations(0, effect=3))["p_permutation"] <= 0.05

@@ -15,14 +15,19 @@ import gazezoo
 from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
 from gazezoo._evaluation import measures, threads
-from gazezoo._expertise import cross_validate, many_fits, text
-from gazezoo._expertise.cohort import gather, label_by_participant
+from gazezoo._evaluation.driver import cross_validate
+from gazezoo._evaluation.folds import Fold, Split
+from gazezoo._evaluation.learner import Task
+from gazezoo._evaluation.plan import by_repeat
+from gazezoo._expertise import many_fits
+from gazezoo._expertise.design import plan_folds
 from gazezoo._expertise.distributions import distribution_tests
-from gazezoo._expertise.fitter import Task
-from gazezoo._expertise.protocol import InnerScores, OuterFold, Protocol
+from gazezoo._expertise.learners.paper import PaperProtocol
+from gazezoo._expertise.learners.search import HistogramSearch
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo._report import expertise_report
-from gazezoo.features._scanpath_events import BUILT_IN, EventSource, with_gaze_shifts
+from gazezoo.features._scanpath_events import EventSource
+from support.cohorts import cohort_of
 
 pytestmark = pytest.mark.xdist_group("expertise")
 long = pytest.mark.long
@@ -34,13 +39,18 @@ def simulated(effect=4, seed=0):
     return simulate_expertise(9, 9, effect=effect, fixations_per_trial=30, seed=seed)
 
 
-def protocol_for(fixations, labels, **settings):
-    cohort = gather(
-        with_gaze_shifts(fixations), label_by_participant(labels, "label"), list(BUILT_IN.values())
-    )
-    return Protocol(
-        resolve_settings(**settings, resumes_histograms=True), cohort.events, np.bincount(cohort.labels)
-    ), cohort.labels
+def learner_for(fixations, labels, **asked):
+    settings = resolve_settings(**asked, resumes_histograms=True)
+    kind = PaperProtocol if settings.paper else HistogramSearch
+    return kind(cohort_of(fixations, labels, settings), settings)
+
+
+def headline(learner, train, run=1):
+    """Everyone's probabilities, from a fit to `train`. Run 0 also fills the table of subsets."""
+    labels = learner.cohort.labels
+    fold = Fold.of(Split(train, everyone := np.arange(len(labels))), labels, everyone, 0)
+    (outcome,) = learner.evaluate([Task("", fold, True, range(run, run + 1))], None, lambda _: None)
+    return outcome.predictions[0]
 
 
 def invoke(tmp_path, fixations, labels, *options):
@@ -139,10 +149,11 @@ def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
     def predictions(changed):
         factor = pl.when(pl.col("participant") == changed).then(0.5).otherwise(1)
         table = fixations.with_columns(pl.col("duration_ms", "x") * factor).drop("onset_ms")
-        protocol, codes = protocol_for(table, labels, **QUICK | {"method": method})
-        codes = np.where(labels["participant"].to_numpy() == changed, 1 - codes, codes)
-        fold = OuterFold(np.random.default_rng(0), [protocol.headline], train, codes)
-        return protocol.predict([fold])[0][0]
+        other = "expert" if changed > "p09" else "novice"
+        learner = learner_for(
+            table, labels.with_columns(relabel([changed], other)), **QUICK | {"method": method}
+        )
+        return headline(learner, train)
 
     before = predictions("nobody")
     np.testing.assert_array_equal(predictions("p01")[1:], before[1:])
@@ -151,51 +162,39 @@ def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
 
 def test_a_shuffled_run_is_the_same_procedure_as_the_true_one():
     """The true labels also fill the table of subsets, which must not touch the headline."""
-    protocol, labels = protocol_for(*simulated(effect=2), **QUICK)
-    pools, train = [protocol.headline, *protocol.cells.values()], np.arange(3, 15)
-    alone, among = (
-        protocol.predict([OuterFold(np.random.default_rng(0), p, train, labels)])[0][0]
-        for p in (pools[:1], pools)
-    )
-    np.testing.assert_array_equal(alone, among)
+    learner = learner_for(*simulated(effect=2), **QUICK)
+    np.testing.assert_array_equal(*(headline(learner, np.arange(3, 15), run) for run in (0, 1)))
 
 
 @long
-def test_batches_and_running_out_of_slots_change_no_prediction():
-    protocol, labels = protocol_for(*simulated(effect=2), method="mrvm1")
-    fitter, train = protocol.fitter, np.arange(3, 15)
-
-    def predict(**changes):
-        changed = dataclasses.replace(fitter, **changes)
-        return np.exp(changed.log_probabilities([Task(0, protocol.headline, train, labels[train])], 12)[0])
-
-    expected = predict()
-    np.testing.assert_allclose(predict(batch_size=5), expected, atol=1e-6)
-    np.testing.assert_allclose(
-        predict(method=dataclasses.replace(fitter.method, num_slots=2)), expected, atol=1e-6
-    )
+def test_batches_and_running_out_of_slots_change_no_prediction(monkeypatch):
+    one, batched = (learner_for(*simulated(effect=2), method="mrvm1", batch_size=size) for size in (1, 5))
+    train, cramped = np.arange(3, 15), dataclasses.replace(one.method(), num_slots=2)
+    expected = headline(one, train)
+    np.testing.assert_allclose(headline(batched, train), expected, atol=1e-6)
+    monkeypatch.setattr(one, "method", lambda: cramped)
+    np.testing.assert_allclose(headline(one, train), expected, atol=1e-6)
 
 
 def test_the_paper_protocol_has_the_papers_settings():
-    protocol, labels = protocol_for(*simulated(), protocol="paper")
-    distinct = {tuple(pool) for pool in protocol.cells.values()}
+    paper = learner_for(*simulated(), protocol="paper")
+    distinct = {tuple(pool) for pool in paper.cells.values()}
     assert sorted(map(len, distinct)) == [1] * 7 + [37] * 10
-    assert [protocol.headline[at].scales for at in (0, -1)] == [(2**-15, 0, 2**-15), (8, 0, 8)]
-    assert [len(split.test) for split in protocol.outer_splits(None, labels)] == [1] * 18
-    assert (protocol.settings.inner_folds, protocol.settings.repeats) == (5, 5)
-    scores = InnerScores(correct=np.array([7.0, 8, 8, 8]), log_loss=np.array([1.0, 3, 2, 2]))
-    assert protocol.weigh(scores).tolist() == [0, 0, 1, 0]
-    nested = [protocol_for(*simulated(), combine=how)[0].weigh(scores) for how in ("best", "average")]
-    np.testing.assert_allclose(
-        nested, [[1, 0, 0, 0], np.exp(-scores.log_loss) / np.exp(-scores.log_loss).sum()]
-    )
+    assert [paper.headline[at].scales for at in (0, -1)] == [(2**-15, 0, 2**-15), (8, 0, 8)]
+    plan = plan_folds(paper.cohort, paper.settings, 0)
+    assert [fold.test.tolist() for fold in plan.folds.values()] == [[one] for one in range(18)] * 5
+    assert (paper.settings.inner_folds, paper.settings.repeats) == (5, 5)
+    correct, log_loss = np.array([[7.0, 8, 8, 8], [1, 3, 2, 2]])
+    assert paper.weigh(correct, log_loss).tolist() == [0, 0, 1, 0]
+    nested = [learner_for(*simulated(), combine=how).weigh(correct, log_loss) for how in ("best", "average")]
+    np.testing.assert_allclose(nested, [[1, 0, 0, 0], np.exp(-log_loss) / np.exp(-log_loss).sum()])
 
 
 def test_only_the_papers_protocol_has_the_pooled_p_value(study, saved_runs):
     for other in (study, gazezoo.load(saved_runs / "expertise")):
         assert "p_pooled" not in other.distributions
         assert "pooled" not in str(other)
-    tests = distribution_tests(np.random.default_rng(0), study._cohort, paper=True)
+    tests = distribution_tests(study._cohort, plan_folds(study._cohort, study._settings, 0), paper=True)
     paper = dataclasses.replace(study, distributions=tests)
     assert "p, pooled (too small)" in str(paper)
     assert "p, pooled" in expertise_report(paper)
@@ -203,9 +202,7 @@ def test_only_the_papers_protocol_has_the_pooled_p_value(study, saved_runs):
 
 def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_wins(study):
     summary = study.summary | {"p_permutation": 0.1, "accuracy": 0.5, "auc": 0.6}
-    said = text.verdict(
-        dataclasses.replace(study, summary=summary), resolve_settings(permutations=19, **QUICK)
-    )
+    said = dataclasses.replace(study, summary=summary).verdict
     assert said.startswith("No evidence")
     assert "no better than" in said
     assert "logistic regression and the tuned SVM did better than the RVM in accuracy and AUC" in said
@@ -278,8 +275,8 @@ def relabel(who, label):
         ),
         (pl.col("label"), ["--label", "lable"], "no column 'lable' in the labels. Did you mean 'label'?"),
         (pl.col("label").alias("GROUP"), ["--label", "group"], "Did you mean 'GROUP'? Give --label one of"),
-        (pl.col("participant").str.slice(1), [], "No participant has both fixations and a label"),
-        (pl.col("participant").replace("p18", "p01"), [], "p01 has more than one 'label'"),
+        (pl.col("participant").str.slice(1), [], "No participant has a 'label'. The data have"),
+        (pl.col("participant").replace("p18", "p01"), [], "more than one 'label' for participant p01"),
         (pl.col("label"), ["--by", "stimulos"], "Did you mean 'stimulus'?"),
         (pl.col("label"), ["--by", "label"], "No value of 'label' has enough people"),
         (pl.col("label"), ["--sources", "pupil"], "no source 'pupil'"),
@@ -350,12 +347,15 @@ def test_at_most_ten_of_a_hundred_null_studies_are_significant():
     """
     significant, planted, scores = 0, 0, []
     for seed in range(100):
-        protocol, labels = protocol_for(*simulate_expertise(effect=0, seed=seed), permutations=19, **QUICK)
-        found, statistics = cross_validate.cross_validate(protocol, labels, seed, lambda _: None)
-        significant += measures.permutation_p(statistics[0], statistics[1:]) <= 0.05
-        best = max(measures.auc(labels, cell[0]) for cell in found.cells)
-        planted += measures.permutation_p(best, statistics[1:]) <= 0.05
-        scores.append(measures.summarize(labels, found.headline[0])["accuracy"])
+        learner = learner_for(*simulate_expertise(effect=0, seed=seed), **QUICK)
+        plan = plan_folds(learner.cohort, learner.settings, seed)
+        (finished,) = cross_validate([(learner, plan)], 19)
+        observed, null = finished.statistics[0], np.array(finished.statistics[1:])
+        found = by_repeat(plan.folds.values(), finished.predictions(plan))[:, 0]
+        significant += measures.permutation_p(observed, null) <= 0.05
+        best = max(measures.auc(plan.labels, cell) for cell in found[1:-2])
+        planted += measures.permutation_p(best, null) <= 0.05
+        scores.append(measures.summarize(plan.labels, found[0])["accuracy"])
     print(f"{significant} significant, {planted} with the planted error; accuracy {np.mean(scores):.3f}")
     assert significant <= 10 < planted
     assert np.mean(scores) == pytest.approx(0.5, abs=0.04)  # 4 standard errors

@@ -23,7 +23,6 @@ from gazezoo._fit.alignment import aligned_draws, relabel
 from gazezoo._phases import checks, replicates
 from gazezoo._phases.state_names import describe_states
 from gazezoo._report import check_stimuli
-from gazezoo.features._histograms import ObserverEvents
 from gazezoo.features._study import with_fields
 from gazezoo.models import MarkovPhases, Sequences
 from gazezoo.plots._stimuli import backdrop, find_images, read_image
@@ -311,9 +310,8 @@ def test_classification_figures_show_the_studys_numbers(study):
 
 def test_upward_gaze_shifts_point_up_on_the_polar_axes(study):
     cohort, upward = study._cohort, study._scanpaths.with_columns(shift_direction=np.pi / 2)
-    events = [ObserverEvents(one.source, upward, cohort.participants) for one in cohort.events]
     axes = plots.feature_distributions(
-        replace(study, _cohort=replace(cohort, events=events)), ax=Figure().subplots(1, 3)
+        replace(study, _cohort=replace(cohort, fixations=upward)), ax=Figure().subplots(1, 3)
     )
     assert [ax.name for ax in axes] == ["rectilinear", "polar", "rectilinear"]
     angles, radii = axes[1].lines[0].get_data()
@@ -324,7 +322,9 @@ def test_gaze_density_lies_where_each_group_looked_on_the_image(study):
     is_expert = pl.col("participant").is_in(study.predictions.filter(label="expert")["participant"].to_list())
     moved = study._scanpaths.with_columns(x=pl.when(is_expert).then(50.0).otherwise(350.0), y=40.0)
     axes = plots.gaze_density(
-        replace(study, _scanpaths=moved), stimuli={"match": np.zeros((200, 400))}, ax=blank()
+        replace(study, _cohort=replace(study._cohort, fixations=moved)),
+        stimuli={"match": np.zeros((200, 400))},
+        ax=blank(),
     )
     for ax, x in zip(axes, (50, 350), strict=True):
         picture, density = sorted(ax.images, key=lambda image: image.zorder)

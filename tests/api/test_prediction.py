@@ -20,9 +20,9 @@ import gazezoo
 from gazezoo import GazezooWarning, InputError, PhaseShares
 from gazezoo._evaluation.folds import Fold, deal
 from gazezoo._evaluation.uncertainty import interval, p_better
-from gazezoo._prediction.classifiers import CLASSIFIERS, _lasso
 from gazezoo._prediction.features import expected_shares, word_counts
-from gazezoo._prediction.request import check_request
+from gazezoo._prediction.learners.logistic import _lasso
+from gazezoo._prediction.request import CLASSIFIERS, check_request
 from gazezoo._prediction.text import verdict
 from gazezoo.features import align
 from gazezoo.inference import Start
@@ -299,7 +299,7 @@ def test_a_request_is_checked_without_a_fit(trials, labels, split, message):
 
 
 def test_labels_may_name_the_stimulus_in_place_of_the_trial():
-    assert check_request(TRIALS, LABELS.drop("trial"), "mood").trials["label"].equals(LABELS["mood"])
+    assert check_request(TRIALS, LABELS.drop("trial"), "mood").rows["label"].equals(LABELS["mood"])
 
 
 def test_outer_and_inner_folds_keep_units_whole_and_spread_a_rare_class():
@@ -325,8 +325,8 @@ def test_outer_and_inner_folds_keep_units_whole_and_spread_a_rare_class():
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_shares_that_never_vary_give_the_training_frequencies(name):
     fold = Fold(np.arange(8), np.arange(8, 10), np.array([0, 0, 2, 2, 2, 2, 2, 2]), np.arange(8), 3, 0)
-    outcome = CLASSIFIERS[name]({"phase": np.ones((10, 1))}, fold)
-    np.testing.assert_allclose(outcome.probabilities, [[0.25, 0, 0.75]] * 2)
+    predictor = CLASSIFIERS[name]([np.ones((10, 1))]).fit(fold)
+    np.testing.assert_allclose(predictor.probabilities([np.ones((2, 1))]), [[0.25, 0, 0.75]] * 2)
 
 
 @pytest.mark.parametrize("strength", [0.1, 1.0, 10.0])

@@ -111,7 +111,7 @@ def test_an_expertise_report_numbers_people_in_its_tables_figures_classes_and_no
     condition.summary.update(p_holm=0.1, left_out={"participant Quixano trial 2": "no label"})
     study = replace(
         study,
-        _cohort=replace(study._cohort, participants=people),
+        _cohort=named(study._cohort),
         conditions={"quixote03.asc": condition},
         skipped_conditions={"Quixote04": "One member (participant Quixote05). Left out: 1 (Quixano)."},
     )

@@ -19,19 +19,16 @@ import gazezoo
 from gazezoo import GazezooWarning, InputError, plots, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
 from gazezoo._evaluation import kernels, machine, threads
-from gazezoo._evaluation.folds import Split
+from gazezoo._evaluation.folds import Fold, Split
+from gazezoo._evaluation.learner import Task
 from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
 from gazezoo._expertise import own_tables
-from gazezoo._expertise.cross_validate import FinishedWork
-from gazezoo._expertise.design import FoldPlan
-from gazezoo._expertise.enrolment import Enrolment
+from gazezoo._expertise.design import plan_folds
 from gazezoo._expertise.evidence import require_evidence
+from gazezoo._expertise.learners.weighted import WeightedSources
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._expertise.sources import choose
-from gazezoo._expertise.weighted import RowData
-from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo.features._row_sources import Source
-from gazezoo.features._scanpath_events import with_gaze_shifts
+from support.cohorts import cohort_of
 
 pytestmark = pytest.mark.xdist_group("weighted")
 KEYS = ["participant", "trial"]
@@ -87,8 +84,8 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
     assert sum(summary["source_weights"].values()) == pytest.approx(1)
     assert "shuffles of the labels within each participant" in by_trial.verdict
     assert by_trial.predictions.columns[:5] == [*KEYS, "stimulus", "label", "predicted"]
-    design = FoldPlan.of(by_trial._cohort, by_trial._settings, 0)
-    assert not any(set(design.units[train]) & set(design.units[test]) for train, test in design.repeats[0])
+    plan = plan_folds(by_trial._cohort, by_trial._settings, 0)
+    assert not any(set(fold.units) & set(plan.units[fold.test]) for fold in plan.folds.values())
 
 
 def test_the_report_draws_the_weights_and_writes_figures_as_files(by_trial, tmp_path):
@@ -197,16 +194,15 @@ def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ign
     settings = resolve_settings(permutations=99, folds=3, rows="trial")
     free, claims = Shuffler(np.arange(72), np.zeros(72, int), "freely"), np.zeros(2)
     for seed in range(20):
-        fixations, labels = trials(seed, pull=0)
-        scanpaths = with_gaze_shifts(fixations)
-        enrolment = Enrolment(labels, "label", choose(None, fixations, True), {}, {}, [], settings)
-        cohort = enrolment.cohort(scanpaths)
-        design, row_data = FoldPlan.of(cohort, settings, seed), RowData.of(cohort, scanpaths)
-        for at, one in enumerate([design, replace(design, shuffler=free)]):
-            # Work that has every fold's predictions leaves only the test to do.
-            finished = FinishedWork(folds={f"0 {number}": {} for number in range(3)})
-            WeightedRun(cohort, row_data, one, settings, finished).run(lambda _: None)
-            claims[at] += np.mean(np.array(finished.statistics) >= finished.statistics[0]) <= 0.05
+        cohort = cohort_of(*trials(seed, pull=0), settings)
+        plan = plan_folds(cohort, settings, seed)
+        learner, folds = WeightedSources(cohort, settings, plan), list(plan.folds.values())
+        # The runs of both tests share each fold's kernels, and no fold has to predict.
+        labels = np.vstack([one.labels_of(range(100)) for one in (plan, replace(plan, shuffler=free))])
+        tasks = [Task("", fold, False, range(200)) for fold in folds]
+        outcomes = [learner.evaluate([task], labels.__getitem__, lambda _: None)[0] for task in tasks]
+        statistics = np.reshape(learner.statistics(labels, folds, outcomes), (2, 100))
+        claims += (statistics >= statistics[:, :1]).mean(1) <= 0.05
     assert claims[0] <= 4 < 10 <= claims[1]
 
 
@@ -374,7 +370,8 @@ def blobs(rng, size, noise_sources):
 
 def held_out_accuracy(sources, labels, size, basis):
     grams = kernels.kernels(sources, [one.of(basis) for one in sources])
-    fit = machine.fit_machine(grams[:, :size], basis, labels[:size], np.arange(size), 3)
+    fold = Fold.of(Split(*np.split(np.arange(len(labels)), [size])), labels, np.arange(len(labels)), 0)
+    fit = machine.fit_machine(grams[:, :size], basis, fold)
     chances = fit.probabilities(grams[:, size:])
     return (chances.argmax(1) == labels[size:]).mean(), chances.max(1).mean(), fit.source_weights
 
@@ -428,8 +425,7 @@ def test_the_shortcuts_of_ridge_regression_equal_plain_solutions(monkeypatch):
 def test_shuffles_keep_each_folds_classes_and_each_persons_label():
     rng, person = np.random.default_rng(0), np.repeat(np.arange(12), 3)
     labels, fold = person % 2, person // 4
-    splits = [Split(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(3)]
-    shuffler = Shuffler.of(labels, {"participant": person}, splits)
+    shuffler = Shuffler.of(labels, {"participant": person}, [np.flatnonzero(fold == n) for n in range(3)])
     found = np.array([shuffler.shuffled(rng, labels) for _ in range(2000)])
     assert (found.reshape(-1, 3, 12).sum(2) == 6).all()
     assert not np.ptp(found.reshape(-1, 12, 3), axis=2).any()

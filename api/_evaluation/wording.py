@@ -1,0 +1,36 @@
+"""The sentences and the plain table that every classifier's result shares."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def with_interval(scores: Mapping[str, Any], name: str, layout: str) -> str:
+    """Return a score as text, with its 95% interval. The oldest stored runs have none."""
+    if f"{name}_low" not in scores:
+        return format(scores[name], layout)
+    value, low, high = (format(scores[name + end], layout) for end in ("", "_low", "_high"))
+    return f"{value} (95% interval {low} to {high})"
+
+
+def against_the_majority(scores: Mapping[str, Any], majority: float) -> str:
+    """Return a clause that sets the accuracy beside the majority rate."""
+    versus = "against" if scores["accuracy"] > majority + 1e-9 else "which is no better than the"
+    return (
+        f"{with_interval(scores, 'accuracy', '.0%')} were classified correctly, "
+        f"{versus} {majority:.0%} from always naming the largest class"
+    )
+
+
+def plain_table(heads: Sequence[str], rows: Sequence[Sequence[Any]], layout: str = "z.3f") -> str:
+    """Return aligned columns of text. `layout` is the format of floats, and a missing value is a dash."""
+
+    def cell(value: Any) -> str:
+        return (
+            "-"
+            if value is None or value != value
+            else format(value, layout if isinstance(value, float) else "")
+        )
+
+    lines = [list(heads), *(list(map(cell, row)) for row in rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)

@@ -1,0 +1,1 @@
+"""The classifiers that an expertise study can evaluate, one a file."""

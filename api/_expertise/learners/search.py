@@ -1,0 +1,201 @@
+"""The histogram search: inner folds compare RVMs that differ in their sources, kernels and scales."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import softmax
+
+from gazezoo._evaluation.driver import FinishedWork
+from gazezoo._evaluation.folds import Fold, InnerFolds, largest_training_counts, stratify
+from gazezoo._evaluation.learner import Learner, Outcome, Task, Tick
+from gazezoo._evaluation.measures import votes
+from gazezoo._evaluation.plan import FoldPlan, by_repeat
+from gazezoo._expertise.baselines import histogram_baselines
+from gazezoo._expertise.cohort import Cohort
+from gazezoo._expertise.ensemble import Ensemble, Features, learn_bins, standardised
+from gazezoo._expertise.many_fits import Job, fit_and_predict, fits_at_once
+from gazezoo._expertise.result import Findings, collect
+from gazezoo._expertise.settings import Settings
+from gazezoo.inference._rvm.methods import Method
+from gazezoo.models._rvm.model import ProbitRVM
+
+FAMILIES = ("linear", "gaussian", "mixed")
+_MOST_SOURCES_FOR_EVERY_SUBSET = 4
+# Widest kernel first. Each is divided by the source's number of bins.
+_SCALES = {
+    "small": [2.0**-2, 1.0],
+    "medium": [2.0**-4, 2.0**-2, 1.0],
+    "full": [2.0**power for power in range(-4, 3)],
+    "learned": [1.0],
+}
+
+
+class Candidate(NamedTuple):
+    """Each field has an entry a source. The scale is 0 for a linear kernel, and for a source not in use."""
+
+    allowed: tuple[bool, ...]
+    scales: tuple[float, ...]
+
+
+Pool = Sequence[Candidate]
+"""Candidates from which the inner folds make one prediction."""
+Shares = dict[Candidate, float]
+"""The weight of each candidate that has some in a pool's prediction."""
+PerCandidate = Float[np.ndarray, " candidates"]
+
+
+class HistogramSearch(Learner):
+    """The nested protocol. A shuffle repeats all of it: folds, bins, scalers and the choice of candidates.
+
+    A fold's predictions are stacked: the headline's, and under the true labels each cell's and the two
+    baselines'.
+
+    Attributes:
+        cells: A pool for each subset of the sources, by their places, and each family of kernels.
+        headline: The pool that the study reports.
+    """
+
+    def __init__(self, cohort: Cohort, settings: Settings) -> None:
+        self.cohort, self.settings = cohort, settings
+        every = range(len(cohort.events))
+        sizes = range(1, len(every) + 1) if len(every) <= _MOST_SOURCES_FOR_EVERY_SUBSET else (1, len(every))
+        subsets = [subset for size in sizes for subset in itertools.combinations(every, size)]
+        self.cells = {
+            (subset, family): self._pool(subset, family) for family in FAMILIES for subset in subsets
+        }
+        self.headline = self._headline(tuple(every))
+        self.folds_at_once = max(1, fits_at_once(settings.batch_size) // len(self.headline))
+
+    def _scales(self, num_bins: int) -> list[float]:
+        return [scale / num_bins for scale in _SCALES[self.settings.search]]
+
+    def _pool(self, subset: tuple[int, ...], family: str) -> Pool:
+        """Return a candidate a scale, or one if no kernel is Gaussian. "mixed" is linear for angles."""
+        allowed = tuple(at in subset for at in range(len(self.cohort.events)))
+        grids = [
+            self._scales(source.num_bins)
+            if used and (family == "gaussian" or (family == "mixed" and not source.circular))
+            else [0.0] * len(self._scales(1))
+            for used, source in zip(allowed, self.cohort.histograms, strict=True)
+        ]
+        return _distinct([[Candidate(allowed, scales) for scales in zip(*grids, strict=True)]])
+
+    def _headline(self, everything: tuple[int, ...]) -> Pool:
+        if self.settings.search == "small":
+            return self.cells[everything, "gaussian"]
+        families = FAMILIES if self.settings.search == "full" else ("linear", "gaussian")
+        return _distinct(pool for (_, family), pool in self.cells.items() if family in families)
+
+    def method(self) -> Method:
+        """Return how each candidate is fitted."""
+        return Method(
+            self.settings.method,
+            ProbitRVM(len(self.cohort.classes)),
+            learn_scales=self.settings.search == "learned",
+            # An average over many fits gains nothing from the last digits of each.
+            tolerance=0.01,
+            # Short chains will do: their error is small beside that of a few dozen observers.
+            num_warmup=30,
+            num_samples=60,
+            thinning=2,
+        )
+
+    def weigh(self, correct: PerCandidate, log_loss: PerCandidate) -> PerCandidate:
+        """Return each candidate's share, from its totals in the inner folds. Of equals the first is best."""
+        if self.settings.combine == "average":
+            return np.asarray(softmax(-log_loss))
+        return np.asarray(np.eye(len(log_loss))[log_loss.round(9).argmin()])
+
+    def _pools(self, task: Task) -> list[Pool]:
+        return [self.headline, *(self.cells.values() if 0 in task.runs else ())]
+
+    def cost(self, task: Task) -> int:
+        return len(_distinct(self._pools(task))) if task.predicts else 0
+
+    def _features(self, fold: Fold) -> Features:
+        events = self.cohort.events
+        return standardised(events, learn_bins(events, fold.train, self.settings.paper))
+
+    def _inner(self, fold: Fold, rng: np.random.Generator, seeds: np.random.Generator) -> InnerFolds:
+        parts = fold.inner(stratify(rng, fold.labels, self.settings.inner_folds))
+        return [(part.reseeded(seeds), truth) for part, truth in parts]
+
+    def _log_probabilities(self, fits: Sequence[tuple[Fold, Pool]], inner: bool) -> list[np.ndarray]:
+        """Return each fold's predictions by its candidates. They share its seed, to differ less by chance."""
+        if not fits:
+            return []
+        settings, method, counts = self.settings, self.method(), np.bincount(self.cohort.labels)
+        if settings.folds is not None:
+            counts = largest_training_counts(counts, min(settings.folds, int(counts.min())))
+        if inner and (settings.paper or method.name != "mrvm1"):  # Else padding costs less than compiling.
+            counts = largest_training_counts(counts, settings.inner_folds)
+        if inner and method.name == "gibbs":  # Inner fits only weigh candidates, and are most of the work.
+            method = replace(method, num_warmup=20, num_samples=20)
+        # Fits of one number of rows share a compilation.
+        rows, jobs = np.arange(max(int(counts.sum()), *(len(fold.train) for fold, _ in fits))), []
+        for fold, pool in fits:
+            place = rows % len(fold.train)
+            shared = fold.seed, self._features(fold), fold.train[place], fold.labels[place], rows == place
+            jobs += [Job(*shared, *candidate) for candidate in pool]
+        found = fit_and_predict(method, jobs, not settings.paper, settings.batch_size)
+        each = np.split(found, np.cumsum([len(pool) for _, pool in fits]))
+        return [logs[:, fold.test] for (fold, _), logs in zip(fits, each, strict=False)]
+
+    def _shares(self, inner: Sequence[InnerFolds], pools: Sequence[list[Pool]]) -> list[list[Shares]]:
+        """Return the shares within each pool of some folds, given each fold's inner folds and its pools."""
+        rivals = [_distinct(pool for pool in own if len(pool) > 1) for own in pools]
+        fits = [(part, own) for parts, own in zip(inner, rivals, strict=True) if own for part, _ in parts]
+        fitted, found = iter(self._log_probabilities(fits, inner=True)), []
+        for parts, candidates, own in zip(inner, rivals, pools, strict=True):
+            totals = np.zeros((2, len(candidates)))
+            for (_, truth), logs in zip(parts if candidates else (), fitted, strict=False):
+                totals += np.array([votes(np.exp(logs)), -logs])[:, :, np.arange(len(truth)), truth].sum(2)
+            scores = dict(zip(candidates, totals.T, strict=True))
+            found.append([self._shares_in(pool, scores) for pool in own])
+        return found
+
+    def _shares_in(self, pool: Pool, scores: dict[Candidate, np.ndarray]) -> Shares:
+        weights = self.weigh(*np.transpose([scores[one] for one in pool])) if len(pool) > 1 else np.ones(1)
+        return {candidate: share for candidate, share in zip(pool, weights, strict=True) if share > 0}
+
+    def fit(self, fold: Fold) -> Ensemble:
+        rng = fold.rng()
+        ((shares,),) = self._shares([self._inner(fold, rng, rng)], [[self.headline]])
+        return Ensemble.of(self.cohort.events, fold.reseeded(rng), shares, self.method(), self.settings.paper)
+
+    def evaluate(self, tasks: Sequence[Task], labels_of: Any, tick: Tick) -> list[Outcome]:
+        """Return each task's outcome. The tasks' fits share batches, and nothing else."""
+        wanted, found = [task for task in tasks if task.predicts], {}
+        inner = [self._inner(task.fold, task.fold.rng(), task.fold.rng().spawn(2)[0]) for task in wanted]
+        shares = self._shares(inner, [self._pools(task) for task in wanted])
+        folds = [task.fold.reseeded(task.fold.rng().spawn(2)[1]) for task in wanted]
+        fitted = self._log_probabilities(list(zip(folds, map(_distinct, shares), strict=True)), inner=False)
+        for task, parts, pools, logs in zip(wanted, inner, shares, fitted, strict=True):
+            each = dict(zip(_distinct(pools), np.exp(logs), strict=True))
+            stack = [sum(share * each[one] for one, share in pool.items()) for pool in pools]
+            baselines = histogram_baselines(self._features, task.fold, parts) if 0 in task.runs else []
+            found[task.name] = np.array([*stack, *baselines])
+            tick(self.cost(task))
+        return [Outcome(found.get(task.name)) for task in tasks]
+
+    def findings(self, plan: FoldPlan, finished: FinishedWork) -> Findings:
+        """Return what the finished work shows."""
+        stack = by_repeat(plan.folds.values(), finished.predictions(plan))
+        names, headline, baselines = self.cohort.source_names, stack[0].mean(0), stack[-2:].mean(1)
+        cells = {
+            ("+".join(names[at] for at in subset), family): repeats
+            for (subset, family), repeats in zip(self.cells, stack[1:-2], strict=True)
+        }
+        found = collect(
+            self.cohort, plan, headline, baselines, cells, finished.statistics, self.settings.paper
+        )
+        found.summary["n_candidates"] = len(self.headline)
+        return found
+
+
+def _distinct(pools: Iterable[Iterable[Candidate]]) -> list[Candidate]:
+    return list(dict.fromkeys(one for pool in pools for one in pool))

@@ -1,0 +1,1 @@
+"""The classifiers of a label, one a file. Each learns and tunes on the training trials alone."""

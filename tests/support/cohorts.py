@@ -1,0 +1,10 @@
+"""The cohort of an expertise study, for tests that drive a learner themselves."""
+
+from gazezoo._expertise.enrolment import Enrolment
+from gazezoo._expertise.sources import choose
+from gazezoo.features._scanpath_events import with_gaze_shifts
+
+
+def cohort_of(fixations, labels, settings):
+    chosen = choose(None, fixations, settings.weighted)
+    return Enrolment(labels, "label", chosen, {}, {}, [], settings).cohort(with_gaze_shifts(fixations))
