@@ -26,8 +26,18 @@ _PRIOR_COUNT = 1.0
 _PENALTIES = 4.0 ** np.arange(5, -3, -1)
 _OFFSET_PENALTY, _SLOPES, _SLOPE_PRIOR = 0.01, (0.1, 30.0), 5.0
 _ROWS_PER_CALL = 256
-_moments = partial(by_blocks, _ROWS_PER_CALL, jax.jit(label_moments))
+_by_quadrature = partial(by_blocks, _ROWS_PER_CALL, jax.jit(label_moments))
 _log_probabilities = partial(by_blocks, _ROWS_PER_CALL, jax.jit(class_log_probabilities))
+
+
+def _moments(scores: Scores, labels: Labels) -> tuple[Float[np.ndarray, " rows"], Scores]:
+    """Return `label_moments`. Two classes have a closed form, which costs less than a call of JAX does."""
+    if scores.shape[1] > 2:
+        return tuple(_by_quadrature(scores, labels))
+    towards = (2 * np.eye(2)[labels] - 1) / np.sqrt(2)
+    margins = (towards * scores).sum(1)
+    logs = special.log_ndtr(margins)
+    return logs, scores + towards * np.exp(-(margins**2) / 2 - logs)[:, None] / np.sqrt(2 * np.pi)
 
 
 class Machine(NamedTuple):

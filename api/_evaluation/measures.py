@@ -3,7 +3,6 @@
 import numpy as np
 from jaxtyping import Float, Int, Real
 from scipy import stats
-from sklearn.metrics import roc_auc_score
 
 _DIGITS = 10
 
@@ -33,9 +32,23 @@ def predictive_values(confusion: Float[np.ndarray, "true predicted"]) -> Float[n
     return np.asarray(np.diag(confusion) / np.where(given > 0, given, np.nan))
 
 
+def ordered_pairs(
+    scores: Float[np.ndarray, "runs classes rows"], labels: Int[np.ndarray, "runs rows"], digits: int = 5
+) -> Float[np.ndarray, "2 runs classes"]:
+    """Return how many pairs of a row in a class and a row outside it are in order, and how many there are.
+
+    Scores that agree to so many `digits` are tied, and count half.
+    """
+    member = labels[:, None] == np.arange(scores.shape[1])[:, None]
+    size = member.sum(-1)
+    right = (stats.rankdata(scores.round(digits), axis=-1) * member).sum(-1) - size * (size + 1) / 2
+    return np.stack([right, size * (scores.shape[-1] - size)])
+
+
 def auc(labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "observers classes"]) -> float:
     """The area under the ROC curve of each class against the rest, averaged over classes."""
-    return float(roc_auc_score(np.eye(scores.shape[1])[labels], scores.round(_DIGITS)))
+    right, every = ordered_pairs(scores.T[None], labels[None], _DIGITS)
+    return float((right / every).mean())
 
 
 def log_loss(

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import rankdata
 
 from gazezoo._evaluation.folds import SPLITS, belongs_to
 from gazezoo._evaluation.kernels import Spectrum
@@ -70,13 +69,3 @@ def regression_scores(
         flat = some.reshape(-1, len(rows)).astype(np.float32)
         found[start : start + len(some)] = (flat @ rows @ onward.T).reshape(len(some), num_classes, -1)
     return found
-
-
-def ordered_pairs(
-    scores: Float[np.ndarray, "runs classes rows"], labels: Int[np.ndarray, "runs rows"]
-) -> Float[np.ndarray, "2 runs classes"]:
-    """The pairs of a row in a class and a row outside it that the scores put in order, and all such pairs."""
-    member = labels[:, None] == np.arange(scores.shape[1])[:, None]
-    size = member.sum(-1)
-    right = (rankdata(scores.round(5), axis=-1) * member).sum(-1) - size * (size + 1) / 2
-    return np.stack([right, size * (scores.shape[-1] - size)])

@@ -10,7 +10,7 @@ from gazezoo._evaluation.labels import LabelledRows, describe_left_out, label_ro
 from gazezoo._expertise.cohort import FLAGS, Cohort, numbered, rows_in
 from gazezoo._expertise.own_tables import features_of
 from gazezoo._expertise.settings import Settings
-from gazezoo._expertise.sources import Chosen, require_distinct, unavailable
+from gazezoo._expertise.sources import Chosen, unavailable
 from gazezoo.features._covariates import KEYS, covariates
 from gazezoo.features._read.account import no_such_column
 from gazezoo.features._scanpath_events import TURN, events_of
@@ -68,7 +68,8 @@ class Enrolment:
         if not cohort.source_names:
             reasons = "; ".join(f"{name}, since {why}" for name, why in lacking.items())
             raise InputError(f"The data can give none of these sources: {reasons}.")
-        require_distinct(cohort.source_names)
+        if len(set(names := cohort.source_names)) < len(names):
+            raise InputError(f"Give each source a name of its own, and only once, not {names}.")
         return cohort
 
     def by_condition(self, by: str, whole: Cohort) -> tuple[dict[str, Cohort], dict[str, str]]:

@@ -7,7 +7,6 @@ import polars as pl
 
 from gazezoo.features._row_sources import LEAST_VIEWINGS, WHOLE_SCANPATH
 from gazezoo.features._scanpath_events import BUILT_IN, TURN, EventSource, events_of, resolve_sources
-from gazezoo.models import InputError
 
 Given = str | EventSource | Sequence[str | EventSource] | None
 _RICH = (TURN.name, *WHOLE_SCANPATH)
@@ -50,13 +49,7 @@ def choose(given: Given, fixations: pl.DataFrame, weighted: bool) -> Chosen:
         else:
             wanted.append(one)
     histograms = resolve_sources(wanted, fixations, _RICH) if wanted or not others else ()
-    require_distinct([*(one.name for one in histograms), *others])
     return Chosen(histograms, tuple(others))
-
-
-def require_distinct(names: list[str]) -> None:
-    if len(set(names)) < len(names):
-        raise InputError(f"Give each source a name of its own, and only once, not {names}.")
 
 
 def unavailable(chosen: Chosen, scanpaths: pl.DataFrame, holdout_by: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from gazezoo._evaluation import measures
 from gazezoo._evaluation.folds import largest_training_counts, splits_of, stratify
@@ -95,7 +96,8 @@ def test_permuting_observers_keeps_its_level_where_pooling_events_does_not():
         runs = np.array([labels, *(rng.permutation(labels) for _ in range(99))])
         return distributions.compare(events, runs, (0, 1))
 
-    nulls = [compare(*durations(seed)) for seed in range(60)]
+    with threadpool_limits(1):  # On small matrices, BLAS's other threads only spin.
+        nulls = [compare(*durations(seed)) for seed in range(60)]
     assert sum(found["p_permutation"] <= 0.05 for found in nulls) <= 9  # More has probability 0.0007.
     assert sum(found["p_pooled"] <= 0.05 for found in nulls) > 9
     assert compare(*durations(0, effect=3))["p_permutation"] <= 0.05

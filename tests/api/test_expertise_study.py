@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -12,7 +13,8 @@ from sklearn import metrics
 from typer.testing import CliRunner
 
 import gazezoo
-from gazezoo import GazezooWarning, InputError, simulate_expertise, study_expertise
+from gazezoo import GazezooWarning, InputError, _checkpoints, simulate_expertise, study_expertise
+from gazezoo._archive import read_archive
 from gazezoo._cli.main import app
 from gazezoo._evaluation import measures, threads
 from gazezoo._evaluation.driver import cross_validate
@@ -25,9 +27,9 @@ from gazezoo._expertise.distributions import distribution_tests
 from gazezoo._expertise.learners.paper import PaperProtocol
 from gazezoo._expertise.learners.search import HistogramSearch
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._report import expertise_report
 from gazezoo.features._scanpath_events import EventSource
 from support.cohorts import cohort_of
+from support.pages import report_text
 
 pytestmark = pytest.mark.xdist_group("expertise")
 long = pytest.mark.long
@@ -45,9 +47,9 @@ def learner_for(fixations, labels, **asked):
     return kind(cohort_of(fixations, labels, settings), settings)
 
 
-def headline(learner, train, run=1):
+def headline(learner, train, run=1, labels=None):
     """Everyone's probabilities, from a fit to `train`. Run 0 also fills the table of subsets."""
-    labels = learner.cohort.labels
+    labels = learner.cohort.labels if labels is None else labels
     fold = Fold.of(Split(train, everyone := np.arange(len(labels))), labels, everyone, 0)
     (outcome,) = learner.evaluate([Task("", fold, True, range(run, run + 1))], None, lambda _: None)
     return outcome.predictions[0]
@@ -95,6 +97,34 @@ def test_results_depend_on_the_seed_but_not_on_row_order_threads_or_permutations
     assert not other.predictions.equals(study.predictions)
     assert other.summary["p_permutation"] is None
     assert other.verdict.startswith("No permutation test")
+
+
+def test_a_study_that_is_stopped_within_a_shuffle_goes_on_with_the_work_that_is_left(study, tmp_path):
+    def stored():
+        return read_archive(tmp_path / "checkpoint.zip", {"expertise": dict})["progress"]["ledgers"][0]
+
+    def stop(*_):
+        if (tmp_path / "checkpoint.zip").exists() and "2 0 0" in stored()["folds"]:
+            raise KeyboardInterrupt
+
+    calls, options = [], QUICK | {"permutations": 3, "checkpoint": tmp_path}
+    with patch.multiple(_checkpoints, SECONDS_BETWEEN=0, _WORK_PER_SAVE=0), pytest.raises(KeyboardInterrupt):
+        study_expertise(*simulated(), progress=stop, **options)
+    assert list(stored()["folds"]) == ["0 0 0", "0 0 1", "0 0 2", "2 0 0"]
+    again = study_expertise(*simulated(), progress=lambda *c: calls.append(c), **options)
+    assert calls[-1] == (10, 10), "five folds are left, of two candidates each"
+    assert again.predictions.equals(study.predictions)
+    np.testing.assert_array_equal(again.null_scores, study.null_scores[:3])
+
+
+def test_a_new_person_without_the_events_of_a_source_is_named(saved_runs):
+    new = pl.read_csv(saved_runs / "expertise/new_fixations.csv")
+    new = pl.concat([new, new.head(1).with_columns(participant=pl.lit("brief"))])
+    with (
+        pytest.warns(GazezooWarning, match="too few"),
+        pytest.raises(InputError, match=r"no events for.* brief"),
+    ):
+        gazezoo.load(saved_runs / "expertise").classify(new)
 
 
 def test_folds_and_shuffles_batched_over_four_devices_give_the_results_of_one(study, monkeypatch):
@@ -149,11 +179,9 @@ def test_a_held_out_observer_changes_nothing_that_is_fitted(method):
     def predictions(changed):
         factor = pl.when(pl.col("participant") == changed).then(0.5).otherwise(1)
         table = fixations.with_columns(pl.col("duration_ms", "x") * factor).drop("onset_ms")
-        other = "expert" if changed > "p09" else "novice"
-        learner = learner_for(
-            table, labels.with_columns(relabel([changed], other)), **QUICK | {"method": method}
-        )
-        return headline(learner, train)
+        learner = learner_for(table, labels, **QUICK | {"method": method})
+        flipped = learner.cohort.labels ^ (labels["participant"].to_numpy() == changed)
+        return headline(learner, train, labels=flipped)
 
     before = predictions("nobody")
     np.testing.assert_array_equal(predictions("p01")[1:], before[1:])
@@ -197,7 +225,14 @@ def test_only_the_papers_protocol_has_the_pooled_p_value(study, saved_runs):
     tests = distribution_tests(study._cohort, plan_folds(study._cohort, study._settings, 0), paper=True)
     paper = dataclasses.replace(study, distributions=tests)
     assert "p, pooled (too small)" in str(paper)
-    assert "p, pooled" in expertise_report(paper)
+    assert "p, pooled" in report_text(paper)[1]
+    assert "pooled" not in report_text(study)[1].partition("Where they looked")[0]
+
+
+def test_the_test_is_named_for_what_it_compares(study):
+    paper = dataclasses.replace(study, settings=study.settings | {"protocol": "paper"})
+    for words, said, unsaid in (("whole procedure", study, paper), ("best accuracy in the", paper, study)):
+        assert (words in report_text(said)[1], words in report_text(unsaid)[1]) == (True, False)
 
 
 def test_the_verdict_claims_nothing_without_the_test_and_names_a_baseline_that_wins(study):

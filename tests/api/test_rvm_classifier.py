@@ -207,6 +207,6 @@ def test_accuracy_floor_on_mfeat(real_data, method):
 
 def test_an_empty_model_predicts_the_classes_frequencies():
     with pytest.warns(GazezooWarning, match="model is empty"):
-        model = RVMClassifier(scale=1e6).fit(np.arange(20.0)[:, None], np.arange(20) % 4 > 0)
+        model = RVMClassifier(scale=1e6).fit(np.arange(60.0)[:, None], np.arange(60) % 4 > 0)
     np.testing.assert_allclose(model.predict_proba([[3.5]]), [[0.25, 0.75]])
     assert model.predict([[3.5]]).tolist() == [True]

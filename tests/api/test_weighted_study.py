@@ -13,6 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import gazezoo
@@ -21,7 +22,8 @@ from gazezoo._cli.main import app
 from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Fold, Split
 from gazezoo._evaluation.learner import Task
-from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
+from gazezoo._evaluation.measures import ordered_pairs
+from gazezoo._evaluation.shuffles import Shuffler, regression_scores
 from gazezoo._expertise import own_tables
 from gazezoo._expertise.design import plan_folds
 from gazezoo._expertise.evidence import require_evidence
@@ -29,6 +31,7 @@ from gazezoo._expertise.learners.weighted import WeightedSources
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo.features._row_sources import Source
 from support.cohorts import cohort_of
+from support.pages import report_text
 
 pytestmark = pytest.mark.xdist_group("weighted")
 KEYS = ["participant", "trial"]
@@ -56,6 +59,13 @@ def trials(seed=0, pull=0.5, size=12, stimuli=6):
         parts.append(pl.DataFrame(names | looks | {"label": "ab"[task]}))
     table = pl.concat(parts)
     return table.drop("label"), table.select(*KEYS, "label").unique(maintain_order=True)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """As within a study. On small matrices, BLAS's other threads only spin."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -88,6 +98,33 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
     assert not any(set(fold.units) & set(plan.units[fold.test]) for fold in plan.folds.values())
 
 
+def with_shuffles(study, count):
+    summary = study.summary | {"p_permutation": 1 / (count + 1) if count else None}
+    settings = study.settings | {"permutations": count}
+    return replace(study, summary=summary, settings=settings, null_scores=study.null_scores[:count])
+
+
+def test_the_page_and_the_printed_result_open_with_one_auc(by_person, by_trial, nothing):
+    adjusted = {"covariates": ["age"], "auc_covariates": 0.11, "auc_both": 0.12, "auc_gain": 0.01}
+    for study in (by_person, by_trial, nothing):
+        others = {"observed_statistic": 0.13, "adjusted": adjusted | {"p_scanpaths_add": 0.01}}
+        study = replace(study, summary=study.summary | others)
+        for first, rest in (report_text(study), str(study).split("\n\n", 1)):
+            first, rest = " ".join(first.split()), " ".join(rest.split())
+            assert first.count("AUC") == 1
+            assert f"The AUC is {study.summary['auc']:.2f} (95% interval" in first
+            assert f"(p = {study.summary['p_permutation']:.2g})" in first
+            assert "Its 0.13 for the true labels is not the AUC to report" in rest
+            assert "From age alone the AUC is 0.11" in rest
+
+
+@pytest.mark.parametrize(("shuffles", "advice"), [(0, 1), (18, 1), (19, 0), (999, 0)])
+def test_more_permutations_are_advised_only_where_there_is_no_verdict(by_person, shuffles, advice):
+    first, _ = report_text(with_shuffles(by_person, shuffles))
+    assert first.count("--") == first.count("To get a verdict, give --permutations 999.") == advice
+    assert ("The scanpaths tell the groups apart" in first) == (not advice)
+
+
 def test_the_report_draws_the_weights_and_writes_figures_as_files(by_trial, tmp_path):
     by_trial.save(tmp_path, figures="pdf")
     assert 'data-plot="source_weights"' in (tmp_path / "report.html").read_text()
@@ -102,6 +139,9 @@ def test_whole_stimuli_can_be_held_out_and_recognising_people_is_named():
     assert list(found.summary["sources_left_out"]) == ["place"]
     assert "between participants" in found.verdict
     assert "Knowing only the participant gets 100% right" in found.verdict
+    # That is the one thing to do next, even if the test is missing too.
+    for study in (found, with_shuffles(found, 0)):
+        assert re.findall(r"--[\w-]+", report_text(study)[0]) == ["--holdout-by"]
 
 
 def test_the_command_writes_every_table_and_its_model_predicts(tmp_path):
@@ -272,6 +312,7 @@ def test_the_whole_test_refits_the_classifier_that_is_reported():
     found = study_expertise(*people(), folds=3, test="whole", permutations=21)
     assert found.summary["observed_statistic"] == pytest.approx(found.summary["auc"])
     assert found.summary["p_permutation"] == 1 / 22
+    assert "simpler classifier" not in " ".join(str(found).split())
     assert 0.3 < found.null_scores.mean() < 0.6
 
 
@@ -301,8 +342,11 @@ def test_differences_are_t_tests_across_people(by_person, by_trial):
     assert row["p"] == pytest.approx(stats.ttest_rel(*own.drop_nulls()["a", "b"]).pvalue)
 
 
-def test_new_rows_are_classified_each_on_its_own_and_strange_ones_are_flagged(by_person, tmp_path):
+def test_new_rows_are_classified_each_on_its_own_and_strange_ones_are_flagged(
+    by_person, tmp_path, monkeypatch
+):
     fixations, labels = people(seed=1)
+    monkeypatch.setattr("gazezoo._report.expertise_report", lambda *_, **__: "")  # Other tests draw it.
     by_person.save(tmp_path)
     loaded = gazezoo.load(tmp_path)
     found = loaded.classify(fixations)
@@ -420,6 +464,15 @@ def test_the_shortcuts_of_ridge_regression_equal_plain_solutions(monkeypatch):
             columns[~out].T @ columns[~out] + 2 * np.eye(5), columns[~out].T @ targets[~out]
         )
         np.testing.assert_allclose(errors[out], targets[out] - columns[out] @ weights, atol=1e-8)
+
+
+def test_the_closed_form_for_two_classes_is_the_models_own():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.normal(size=(40, 2)) * np.geomspace(0.01, 30, 40)[:, None], rng.integers(2, size=40)
+    for ours, theirs in zip(
+        machine._moments(scores, labels), machine._by_quadrature(scores, labels), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-10)
 
 
 def test_shuffles_keep_each_folds_classes_and_each_persons_label():

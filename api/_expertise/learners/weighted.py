@@ -11,8 +11,9 @@ from gazezoo._evaluation.folds import FREQUENCIES, Fold, stream
 from gazezoo._evaluation.kernels import Spectrum, choose_basis, kernels, mixed
 from gazezoo._evaluation.learner import Learner, Outcome, Task, Tick
 from gazezoo._evaluation.machine import Machine, fit_machine, fit_ridge
+from gazezoo._evaluation.measures import ordered_pairs
 from gazezoo._evaluation.plan import FoldPlan
-from gazezoo._evaluation.shuffles import ordered_pairs, regression_scores
+from gazezoo._evaluation.shuffles import regression_scores
 from gazezoo._expertise.baselines import kernel_baselines
 from gazezoo._expertise.cohort import Cohort, RowData
 from gazezoo._expertise.result import Findings
