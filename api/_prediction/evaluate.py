@@ -76,14 +76,14 @@ def predict_labels(
     splits = enumerate(one for numbers in folds for one in splits_of(numbers))
     named = {str(at): Fold.of(one, target.labels, units, int(rng.integers(2**31))) for at, one in splits}
     plan = FoldPlan(target.labels, units, seed, named, int(folds.max() + 1))
-    rows, learners = target.rows["row"].to_numpy(), {}
+    tables, rows, learners = fit._tables, target.rows["row"].to_numpy(), {}
     with progress_bar("Predicting the label", progress) as update:
-        for name in modalities(fit._tables):
-            shares = expected_shares(fit, fit._tables, name, use_stimulus)
+        for name in modalities(tables):
+            shares = expected_shares(fit, tables, name, use_stimulus)
             learners[_ROWS[name]] = CLASSIFIERS[classifier]([np.sqrt(one[rows]) for one in shares.values()])
         fullest = list(learners)[-1]
-        if len(fit._tables.words):
-            learners[WORD_COUNTS] = Logistic([word_counts(fit._tables)[rows]])
+        if len(tables.words):
+            learners[WORD_COUNTS] = Logistic([word_counts(tables)[rows]])
         finished = cross_validate([(learner, plan) for learner in learners.values()], progress=update)
     each = zip(learners, finished, strict=True)
     probabilities = {name: by_repeat(named.values(), work.predictions(plan))[0] for name, work in each}

@@ -19,7 +19,8 @@ def expertise_report(
 ) -> str:
     names, left_out = stimulus_names(study), study.summary["left_out"]
     images = find_images(stimuli, names)
-    verdict = judge(study, study._settings)
+    settings = study._settings
+    verdict = judge(study, settings)
     return render(
         "expertise.html",
         Numbering.of(study),
@@ -29,7 +30,7 @@ def expertise_report(
         summary=study.summary,
         finding=verdict.finding,
         verdict=verdict,
-        statistic=describe_statistic(study.summary, study._settings),
+        statistic=describe_statistic(study.summary, settings),
         left_out="; ".join(f"{size} with {reason}" for reason, size in Counter(left_out.values()).items()),
         # A reason may end in a list of names.
         skipped={name: why.partition(" Left out:")[0] for name, why in study.skipped_conditions.items()},

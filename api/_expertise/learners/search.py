@@ -46,6 +46,7 @@ Pool = Sequence[Candidate]
 Shares = dict[Candidate, float]
 """The weight of each candidate that has some in a pool's prediction."""
 PerCandidate = Float[np.ndarray, " candidates"]
+_Logs = Float[np.ndarray, "_candidates _test classes"]
 
 
 class HistogramSearch(Learner):
@@ -124,7 +125,7 @@ class HistogramSearch(Learner):
         parts = fold.inner(stratify(rng, fold.labels, self.settings.inner_folds))
         return [(part.reseeded(seeds), truth) for part, truth in parts]
 
-    def _log_probabilities(self, fits: Sequence[tuple[Fold, Pool]], inner: bool) -> list[np.ndarray]:
+    def _log_probabilities(self, fits: Sequence[tuple[Fold, Pool]], inner: bool) -> list[_Logs]:
         """Return each fold's predictions by its candidates. They share its seed, to differ less by chance."""
         if not fits:
             return []
@@ -158,7 +159,7 @@ class HistogramSearch(Learner):
             found.append([self._shares_in(pool, scores) for pool in own])
         return found
 
-    def _shares_in(self, pool: Pool, scores: dict[Candidate, np.ndarray]) -> Shares:
+    def _shares_in(self, pool: Pool, scores: dict[Candidate, Float[np.ndarray, "2"]]) -> Shares:
         weights = self.weigh(*np.transpose([scores[one] for one in pool])) if len(pool) > 1 else np.ones(1)
         return {candidate: share for candidate, share in zip(pool, weights, strict=True) if share > 0}
 
