@@ -5,9 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import rankdata
 
-from gazezoo._evaluation.folds import SPLITS, Split, belongs_to
+from gazezoo._evaluation.folds import SPLITS, belongs_to
 from gazezoo._evaluation.kernels import Spectrum
 
 _PENALTY = 1.0
@@ -26,19 +25,19 @@ class Shuffler(NamedTuple):
         cls,
         labels: Int[np.ndarray, " rows"],
         owners: Mapping[str, Int[np.ndarray, " rows"]],
-        splits: Sequence[Split] = (),
+        tests: Sequence[Int[np.ndarray, " _test"]] = (),
     ) -> Self:
         """`owners` numbers each row's participant and stimulus, with the kind that is held out first.
 
-        Labels move only between blocks that the same folds test, so stratified folds stay stratified.
+        Labels move only between blocks that are in the same `tests`, so stratified folds stay stratified.
         """
         whose = next((name for name, owner in owners.items() if belongs_to(owner, labels)), None)
         name = whose or next(iter(owners))
         blocks = owners[name] if whose else np.arange(len(labels))
-        marks = np.zeros((blocks.max() + 1, 1 + len(splits)), int)
+        marks = np.zeros((blocks.max() + 1, 1 + len(tests)), int)
         marks[blocks, 0] = 0 if whose else owners[name]
-        for column, split in enumerate(splits, 1):
-            marks[blocks[split.test], column] = 1
+        for column, test in enumerate(tests, 1):
+            marks[blocks[test], column] = 1
         strata = np.unique(marks, axis=0, return_inverse=True)[1].ravel()
         # Folds that test one block each, or one class each, would leave nothing to shuffle.
         if belongs_to(strata[blocks], labels) or (whose and strata.max() >= len(strata) / 2):
@@ -70,13 +69,3 @@ def regression_scores(
         flat = some.reshape(-1, len(rows)).astype(np.float32)
         found[start : start + len(some)] = (flat @ rows @ onward.T).reshape(len(some), num_classes, -1)
     return found
-
-
-def ordered_pairs(
-    scores: Float[np.ndarray, "runs classes rows"], labels: Int[np.ndarray, "runs rows"]
-) -> Float[np.ndarray, "2 runs classes"]:
-    """The pairs of a row in a class and a row outside it that the scores put in order, and all such pairs."""
-    member = labels[:, None] == np.arange(scores.shape[1])[:, None]
-    size = member.sum(-1)
-    right = (rankdata(scores.round(5), axis=-1) * member).sum(-1) - size * (size + 1) / 2
-    return np.stack([right, size * (scores.shape[-1] - size)])

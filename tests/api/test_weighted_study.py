@@ -13,25 +13,25 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy import stats
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError, plots, simulate_expertise, study_expertise
 from gazezoo._cli.main import app
 from gazezoo._evaluation import kernels, machine, threads
-from gazezoo._evaluation.folds import Split
-from gazezoo._evaluation.shuffles import Shuffler, ordered_pairs, regression_scores
+from gazezoo._evaluation.folds import Fold, Split
+from gazezoo._evaluation.learner import Task
+from gazezoo._evaluation.measures import ordered_pairs
+from gazezoo._evaluation.shuffles import Shuffler, regression_scores
 from gazezoo._expertise import own_tables
-from gazezoo._expertise.cross_validate import FinishedWork
-from gazezoo._expertise.design import FoldPlan
-from gazezoo._expertise.enrolment import Enrolment
+from gazezoo._expertise.design import plan_folds
 from gazezoo._expertise.evidence import require_evidence
+from gazezoo._expertise.learners.weighted import WeightedSources
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._expertise.sources import choose
-from gazezoo._expertise.weighted import RowData
-from gazezoo._expertise.weighted_run import WeightedRun
 from gazezoo.features._row_sources import Source
-from gazezoo.features._scanpath_events import with_gaze_shifts
+from support.cohorts import cohort_of
+from support.pages import report_text
 
 pytestmark = pytest.mark.xdist_group("weighted")
 KEYS = ["participant", "trial"]
@@ -61,6 +61,13 @@ def trials(seed=0, pull=0.5, size=12, stimuli=6):
     return table.drop("label"), table.select(*KEYS, "label").unique(maintain_order=True)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """As within a study. On small matrices, BLAS's other threads only spin."""
+    with threadpool_limits(1):
+        yield
+
+
 @pytest.fixture(scope="module")
 def by_trial():
     return study_expertise(*trials(size=16))
@@ -87,8 +94,35 @@ def test_trials_are_told_apart_by_place_with_whole_people_held_out(by_trial):
     assert sum(summary["source_weights"].values()) == pytest.approx(1)
     assert "shuffles of the labels within each participant" in by_trial.verdict
     assert by_trial.predictions.columns[:5] == [*KEYS, "stimulus", "label", "predicted"]
-    design = FoldPlan.of(by_trial._cohort, by_trial._settings, 0)
-    assert not any(set(design.units[train]) & set(design.units[test]) for train, test in design.repeats[0])
+    plan = plan_folds(by_trial._cohort, by_trial._settings, 0)
+    assert not any(set(fold.units) & set(plan.units[fold.test]) for fold in plan.folds.values())
+
+
+def with_shuffles(study, count):
+    summary = study.summary | {"p_permutation": 1 / (count + 1) if count else None}
+    settings = study.settings | {"permutations": count}
+    return replace(study, summary=summary, settings=settings, null_scores=study.null_scores[:count])
+
+
+def test_the_page_and_the_printed_result_open_with_one_auc(by_person, by_trial, nothing):
+    adjusted = {"covariates": ["age"], "auc_covariates": 0.11, "auc_both": 0.12, "auc_gain": 0.01}
+    for study in (by_person, by_trial, nothing):
+        others = {"observed_statistic": 0.13, "adjusted": adjusted | {"p_scanpaths_add": 0.01}}
+        study = replace(study, summary=study.summary | others)
+        for first, rest in (report_text(study), str(study).split("\n\n", 1)):
+            first, rest = " ".join(first.split()), " ".join(rest.split())
+            assert first.count("AUC") == 1
+            assert f"The AUC is {study.summary['auc']:.2f} (95% interval" in first
+            assert f"(p = {study.summary['p_permutation']:.2g})" in first
+            assert "Its 0.13 for the true labels is not the AUC to report" in rest
+            assert "From age alone the AUC is 0.11" in rest
+
+
+@pytest.mark.parametrize(("shuffles", "advice"), [(0, 1), (18, 1), (19, 0), (999, 0)])
+def test_more_permutations_are_advised_only_where_there_is_no_verdict(by_person, shuffles, advice):
+    first, _ = report_text(with_shuffles(by_person, shuffles))
+    assert first.count("--") == first.count("To get a verdict, give --permutations 999.") == advice
+    assert ("The scanpaths tell the groups apart" in first) == (not advice)
 
 
 def test_the_report_draws_the_weights_and_writes_figures_as_files(by_trial, tmp_path):
@@ -105,6 +139,9 @@ def test_whole_stimuli_can_be_held_out_and_recognising_people_is_named():
     assert list(found.summary["sources_left_out"]) == ["place"]
     assert "between participants" in found.verdict
     assert "Knowing only the participant gets 100% right" in found.verdict
+    # That is the one thing to do next, even if the test is missing too.
+    for study in (found, with_shuffles(found, 0)):
+        assert re.findall(r"--[\w-]+", report_text(study)[0]) == ["--holdout-by"]
 
 
 def test_the_command_writes_every_table_and_its_model_predicts(tmp_path):
@@ -197,16 +234,15 @@ def test_trials_of_people_who_differ_are_not_significant_unless_the_shuffles_ign
     settings = resolve_settings(permutations=99, folds=3, rows="trial")
     free, claims = Shuffler(np.arange(72), np.zeros(72, int), "freely"), np.zeros(2)
     for seed in range(20):
-        fixations, labels = trials(seed, pull=0)
-        scanpaths = with_gaze_shifts(fixations)
-        enrolment = Enrolment(labels, "label", choose(None, fixations, True), {}, {}, [], settings)
-        cohort = enrolment.cohort(scanpaths)
-        design, row_data = FoldPlan.of(cohort, settings, seed), RowData.of(cohort, scanpaths)
-        for at, one in enumerate([design, replace(design, shuffler=free)]):
-            # Work that has every fold's predictions leaves only the test to do.
-            finished = FinishedWork(folds={f"0 {number}": {} for number in range(3)})
-            WeightedRun(cohort, row_data, one, settings, finished).run(lambda _: None)
-            claims[at] += np.mean(np.array(finished.statistics) >= finished.statistics[0]) <= 0.05
+        cohort = cohort_of(*trials(seed, pull=0), settings)
+        plan = plan_folds(cohort, settings, seed)
+        learner, folds = WeightedSources(cohort, settings, plan), list(plan.folds.values())
+        # The runs of both tests share each fold's kernels, and no fold has to predict.
+        labels = np.vstack([one.labels_of(range(100)) for one in (plan, replace(plan, shuffler=free))])
+        tasks = [Task("", fold, False, range(200)) for fold in folds]
+        outcomes = [learner.evaluate([task], labels.__getitem__, lambda _: None)[0] for task in tasks]
+        statistics = np.reshape(learner.statistics(labels, folds, outcomes), (2, 100))
+        claims += (statistics >= statistics[:, :1]).mean(1) <= 0.05
     assert claims[0] <= 4 < 10 <= claims[1]
 
 
@@ -276,6 +312,7 @@ def test_the_whole_test_refits_the_classifier_that_is_reported():
     found = study_expertise(*people(), folds=3, test="whole", permutations=21)
     assert found.summary["observed_statistic"] == pytest.approx(found.summary["auc"])
     assert found.summary["p_permutation"] == 1 / 22
+    assert "simpler classifier" not in " ".join(str(found).split())
     assert 0.3 < found.null_scores.mean() < 0.6
 
 
@@ -305,8 +342,11 @@ def test_differences_are_t_tests_across_people(by_person, by_trial):
     assert row["p"] == pytest.approx(stats.ttest_rel(*own.drop_nulls()["a", "b"]).pvalue)
 
 
-def test_new_rows_are_classified_each_on_its_own_and_strange_ones_are_flagged(by_person, tmp_path):
+def test_new_rows_are_classified_each_on_its_own_and_strange_ones_are_flagged(
+    by_person, tmp_path, monkeypatch
+):
     fixations, labels = people(seed=1)
+    monkeypatch.setattr("gazezoo._report.expertise_report", lambda *_, **__: "")  # Other tests draw it.
     by_person.save(tmp_path)
     loaded = gazezoo.load(tmp_path)
     found = loaded.classify(fixations)
@@ -374,7 +414,8 @@ def blobs(rng, size, noise_sources):
 
 def held_out_accuracy(sources, labels, size, basis):
     grams = kernels.kernels(sources, [one.of(basis) for one in sources])
-    fit = machine.fit_machine(grams[:, :size], basis, labels[:size], np.arange(size), 3)
+    fold = Fold.of(Split(*np.split(np.arange(len(labels)), [size])), labels, np.arange(len(labels)), 0)
+    fit = machine.fit_machine(grams[:, :size], basis, fold)
     chances = fit.probabilities(grams[:, size:])
     return (chances.argmax(1) == labels[size:]).mean(), chances.max(1).mean(), fit.source_weights
 
@@ -425,11 +466,19 @@ def test_the_shortcuts_of_ridge_regression_equal_plain_solutions(monkeypatch):
         np.testing.assert_allclose(errors[out], targets[out] - columns[out] @ weights, atol=1e-8)
 
 
+def test_the_closed_form_for_two_classes_is_the_models_own():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.normal(size=(40, 2)) * np.geomspace(0.01, 30, 40)[:, None], rng.integers(2, size=40)
+    for ours, theirs in zip(
+        machine._moments(scores, labels), machine._by_quadrature(scores, labels), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-10)
+
+
 def test_shuffles_keep_each_folds_classes_and_each_persons_label():
     rng, person = np.random.default_rng(0), np.repeat(np.arange(12), 3)
     labels, fold = person % 2, person // 4
-    splits = [Split(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in range(3)]
-    shuffler = Shuffler.of(labels, {"participant": person}, splits)
+    shuffler = Shuffler.of(labels, {"participant": person}, [np.flatnonzero(fold == n) for n in range(3)])
     found = np.array([shuffler.shuffled(rng, labels) for _ in range(2000)])
     assert (found.reshape(-1, 3, 12).sum(2) == 6).all()
     assert not np.ptp(found.reshape(-1, 12, 3), axis=2).any()
