@@ -42,7 +42,7 @@ def pool_of(chain: Sequence[Any], num_chains: int) -> list[Any]:
 
 
 def unequal_weights(size: int) -> Float[np.ndarray, " size"]:
-    """Return weights of nearly 1, so that ties between slots are broken by their items and not their order."""
+    """Return weights of nearly 1, with which the items break ties between slots, and not their order."""
     return 1 + 1e-7 * np.random.default_rng(0).random(size)
 
 
@@ -133,7 +133,9 @@ class Chains:
             return np.lexsort((chances.argmax(0), -chances.sum(0).round(6)))
         order, line = np.arange(chances.shape[1]), self.train.timeline
         if self.model.phases.keyword_phase is None and not unaligned_parts(self.model):
-            position = (np.asarray(line.position) + 0.5) / np.asarray(self.train.lengths)[line.sequence]
+            position = (np.asarray(line.position) + 0.5) / np.asarray(self.train.lengths)[
+                np.asarray(line.sequence)
+            ]
             when = (position @ chances + 2e-9) / (chances.sum(0) + 1e-9)
             order[np.lexsort((order, self._classes))] = np.lexsort((when, self._classes))
         return order

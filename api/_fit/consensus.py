@@ -18,7 +18,7 @@ Draws = Int[np.ndarray, "draws n"]
 
 
 def adjusted_rand(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> float:
-    """Return scikit-learn's index, without its checks and sparse tables, which would take most of the time."""
+    """Return scikit-learn's index, without its checks and sparse tables, which take most of its time."""
     table = tally((int(first.max()) + 1, int(second.max()) + 1), first, second)
     both, rows, columns, total = (
         int((counts * (counts - 1)).sum()) for counts in (table, table.sum(1), table.sum(0), table.sum())

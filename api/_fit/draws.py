@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Integer
 
 from gazezoo.inference import Draw
 from gazezoo.models import Labels, SequenceModel, Sequences, Topics
@@ -25,7 +25,7 @@ def spaced(draws: Sequence[_Item], number: int) -> list[_Item]:
     return [draws[at] for at in places[::-1]]
 
 
-def tally(shape: tuple[int, ...], *labels: Int[np.ndarray, " n"], weights: Any = None) -> np.ndarray:
+def tally(shape: tuple[Any, ...], *labels: Integer[np.ndarray, " n"], weights: Any = None) -> np.ndarray:
     """Return how often the labels name each cell, or the sum of the `weights` that they give it."""
     return np.bincount(np.ravel_multi_index(labels, shape), weights, int(np.prod(shape))).reshape(shape)
 

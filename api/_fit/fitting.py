@@ -64,7 +64,7 @@ def summarise(
         for kind, name in spoken.items()
         if len(kept) > 1
     }
-    summary = {
+    summary: dict[str, Any] = {
         "n_trials": data.num_sequences,
         "n_steps": data.num_steps,
         "n_words": sum(len(data.channels[name].values) for name in spoken.values()),
@@ -151,8 +151,8 @@ def fit_kernel(
         doing = f"Resuming after sweep {run.num_sweeps}" if saved else "Compiling, then sampling"
         if saved is None and schedule.num_starts > 1:
             with bar("Compiling, then choosing among starts") as update:
-                own = {"num_starts": schedule.num_starts, "num_warmup": run.num_warmup, "update": update}
-                run = replace(run, states=best_starts(model, kernel, train, **own, **shared))
+                own = shared | {"num_starts": schedule.num_starts, "num_warmup": run.num_warmup}
+                run = replace(run, states=best_starts(model, kernel, train, update=update, **own))
         while True:
             with bar(doing) as update:
                 update(run.num_sweeps, stop)

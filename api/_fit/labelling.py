@@ -37,7 +37,9 @@ def _in_use(model: SequenceModel, draw: Draw) -> Parameters:
         sizes, own, allowed = stream.sizes(stream.kept(parts[name])), stream.own_labels(draw.labels), {}
         for level in stream.levels():
             nouns = [*filter(None, [level.within]), level.noun]
-            allowed[level.noun] = tally(tuple(map(sizes.__getitem__, nouns)), *map(own.get, nouns)) > 0
+            allowed[level.noun] = (
+                tally(tuple(map(sizes.__getitem__, nouns)), *map(own.__getitem__, nouns)) > 0
+            )
         parts[name] = stream.restricted(parts[name], allowed)
     return replace(draw.parameters, parts=parts)
 

@@ -39,10 +39,8 @@ def _score(
 ) -> Float[Array, " steps"]:
     nodes = model.phases.node_chain(parameters.parts["phases"], data, ends=False)
     nodes = nodes._replace(log_transitions=jax.nn.log_softmax(nodes.log_transitions))
-    chains = {
-        name: model.streams[name].log_evidence(parameters.parts[name], data)._replace(log_transitions=table)
-        for name, table in tables.items()
-    }
+    own: dict[str, Any] = {k: model.streams[k].log_evidence(parameters.parts[k], data) for k in tables}
+    chains = {name: own[name]._replace(log_transitions=table) for name, table in tables.items()}
     return log_predictive(nodes, of_words, chains, data, fold)
 
 
@@ -123,7 +121,8 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
         for names, total in subsets.items():
             of_words = sum((gains[k] for k in gains if k in names), np.zeros((len(trial), model.num_phases)))
             own = {name: pair[name in names] for name, pair in tables.items()}
-            scores = np.asarray(_score(model, draw.parameters, data, fold, of_words, own), float)
+            given: Any = fold, of_words, own
+            scores = np.asarray(_score(model, draw.parameters, data, *given), float)
             subsets[names] = total + np.bincount(trial, np.where(is_inner, scores, 0)) / len(draws)
 
     def interval(names: tuple[str, ...]) -> tuple[float, float, float]:
@@ -131,7 +130,8 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
         margin = float(error * t.ppf(0.975, np.count_nonzero(steps) - 1)) + 1e-4  # Rounding is no evidence.
         return gain, gain - margin, gain + margin
 
-    gain, low, high = interval(tuple(model.streams))
-    set_by = [name for name in model.streams if low > 0 and interval((name,))[1] > 0]
+    # A stream that ignores the phases loses by tables of their own, which must not hide another's gain.
+    gain, low, high = max((interval(names) for names in subsets if names), key=lambda found: found[1])
+    set_by = [name for name in model.streams if interval((name,))[1] > 0]
     found = {"gain_from_phases": gain, "gain_from_phases_low": low, "gain_from_phases_high": high}
     return {"phases_found": low > 0, "phases_set_by": set_by} | found

@@ -45,7 +45,7 @@ class Quantity(NamedTuple):
 
 
 def _slots(alignment: Alignment, part: Part, chain: int, at: int) -> dict[str, Slots]:
-    """Return a draw's slots for the phases and the part's levels. Components are matched within their state."""
+    """Return a draw's slots for the phases and the part's levels. Components are matched within a state."""
     labels, reference = alignment.chains.draws[chain][at].labels, alignment.reference
     found = {"phase": alignment.map_of("phase", chain, at).slot}
     for level in part.levels():
@@ -110,9 +110,9 @@ def of_part(fit: FitResult, part: Part) -> Iterator[Quantity]:
     # Where a part's arrays cannot be renumbered, a draw with other numbers has no counterpart.
     is_lost = ~alignment.keeps_phases & (part.name in unaligned_parts(fit.model))
     for chain in alignment.estimated:
-        for at, kept in enumerate(alignment.chains.draws[chain]):
+        for at, stored in enumerate(alignment.chains.draws[chain]):
             draw, slots = (
-                whole(alone, kept, fit.data, rng),
+                whole(alone, stored, fit.data, rng),
                 _slots(alignment, part, chain, at) | {"word": top},
             )
             with np.errstate(all="ignore"):  # Free slots may hold anything.

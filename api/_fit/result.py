@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Integer
 
 from gazezoo._fit import scores
 from gazezoo._fit.alignment import Alignment, Chains, SlotMap
@@ -67,7 +67,7 @@ class FitResult:
         """Whether it comes from `fit_phases`."""
         return "preset" in self.settings
 
-    def _column(self, kind: str) -> tuple[pl.Series, Int[np.ndarray, " rows"]]:
+    def _column(self, kind: str) -> tuple[pl.Series, Integer[np.ndarray, " rows"]]:
         """Return a kind's labels as the tables have them, and the row of `steps` that each belongs to."""
         if kind not in topic_kinds(self.model):
             return self.steps[kind], np.arange(len(self.steps))

@@ -23,7 +23,7 @@ class Run:
     num_warmup: int
     num_draws: int
     kept: dict[int, list[Draw]]
-    """Every chain's `lean` draw, by the number of its sweep. They are evenly spaced, but for a change of plan."""
+    """Every chain's `lean` draw, by the number of its sweep."""
     traces: dict[str, Shaped[np.ndarray, "chains sweeps"]]
     """Warm-up included."""
     states: Sequence[Progress]

@@ -35,7 +35,7 @@ class Schedule:
             raise InputError(f"The seed must be below {2**32}.")
 
     def apply(self, earlier: Run | None, capacity: Capacity) -> tuple[Run, int]:
-        """Return the run to go on with, and its next stop. It may discard and keep more than the `earlier`."""
+        """Return the run to go on with, and its next stop. It may discard and keep more than it did."""
         warmup = _WARMUP if self.num_warmup is None else self.num_warmup
         run = earlier or Run(warmup, -(-ENOUGH_DRAWS // self.num_chains), {}, {}, (), capacity, planned=0)
         if self.num_warmup is not None and self.num_warmup < run.num_warmup and run.planned is None:

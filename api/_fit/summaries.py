@@ -57,7 +57,7 @@ def shares(fit: FitResult, kind: str) -> Float[np.ndarray, " labels"]:
 
 
 def together(fit: FitResult, first: str, second: str, chains: Chains = None) -> Float[np.ndarray, "a b"]:
-    """Return the counts of each pair of labels. The `first` is one of steps, and the `second` may be of words."""
+    """Return the counts of each pair of labels. Only the `second` may be one of words."""
     shape, at = (how_many(fit, first) + 1, how_many(fit, second) + 1), fit._column(second)[1]
     pairs = zip(drawn(fit, first, chains), drawn(fit, second, chains), strict=True)
     return np.asarray(np.mean([tally(shape, a[at], b) for a, b in pairs], 0)[1:, 1:])
@@ -88,7 +88,7 @@ def transitions(
 
 
 def recurrence(fit: FitResult, kind: str) -> Float[np.ndarray, " labels"]:
-    """Return how well the draws find each label: the mean Jaccard index of its rows in them and in the tables."""
+    """Return the mean Jaccard index between each label's rows in the tables and those in a draw."""
     ours, size = fit._column(kind)[0].fill_null(0).to_numpy(), how_many(fit, kind) + 1
     tables = np.array([tally((size, size), ours, own) for own in drawn(fit, kind, every_chain(fit))])
     common = np.diagonal(tables, axis1=1, axis2=2)

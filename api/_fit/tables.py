@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Integer
 from scipy.sparse import csr_array
 
 from gazezoo._fit.alignment import Alignment
@@ -80,7 +80,7 @@ def row_shares(counts: np.ndarray) -> Float[np.ndarray, "*rows columns"]:
     return ratio(counts, counts.sum(-1, keepdims=True))
 
 
-def sums_by(owner: Int[np.ndarray, " n"], values: np.ndarray, size: int) -> Float[np.ndarray, "size ..."]:
+def sums_by(owner: Integer[np.ndarray, " n"], values: np.ndarray, size: int) -> Float[np.ndarray, "size ..."]:
     """Return the sum of each owner's values."""
     members = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), (size, len(owner)))
     return np.asarray(members @ values)
@@ -98,7 +98,7 @@ def _rounded(name: str, values: np.ndarray) -> pl.Series:
 
 
 def _columns(
-    kind: str, size: int, parts: list[Part], trial: Int[np.ndarray, " rows"], place: Place
+    kind: str, size: int, parts: list[Part], trial: Integer[np.ndarray, " rows"], place: Place
 ) -> _Columns:
     labels, chance = np.zeros(len(trial), int), np.full(len(trial), np.nan)
     counts = np.zeros((len(parts[0][0]), size))
@@ -186,7 +186,7 @@ def tabulate(whole: Tables, parts: list[Part], model: SequenceModel, sizes: dict
 
 
 def _topics(alignment: Alignment, kind: str) -> pl.DataFrame:
-    """Return each topic's likeliest words by their expected counts, and how often other chains have its twin."""
+    """Return each topic's likeliest words, and the share of the other chains that have its twin."""
     chains = alignment.chains
     stream = chains.model.streams[chains.model.levels()[kind].stream]
     channel = chains.train.channels[stream.name]

@@ -49,7 +49,8 @@ def _advice(fit: FitResult, mixing: Mixing) -> str:
     for kind in (kind for kind in pooled_kinds(fit.model) if kind in doubted):
         number = max(2, min(4, summary[f"n_{kind}s"] - 1))
         if fit.model.streams[fit.model.levels()[kind].stream].levels()[0].slots != 1:
-            return f"Ask for a few {plural_of(fit, kind)}, as with {option(f'--states {number}', f'num_states={number}')}."
+            fixed = option(f"--states {number}", f"num_states={number}")
+            return f"Ask for a few {plural_of(fit, kind)}, as with {fixed}."
     if set(doubted) & set(topic_kinds(fit.model)):
         return "Rely on the topics with a high `recurrence` in `topics.csv`."
     return "Rely on what the chains have in common." if doubted else ""
@@ -61,25 +62,25 @@ def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
         between = listed(f"{own[0]:z.2f} on {plural_of(fit, kind)}" for kind, own in mixing.agreement.items())
         within = listed(f"{own[1]:z.2f}" for own in mixing.agreement.values())
         reasons.append(
-            f"Draws of different chains agree at {between}, and those of one chain at {within}, where 1 is in "
-            "full and 0 is chance."
+            f"Draws of different chains agree at {between}, and those of one chain at {within}, where 1 is "
+            "in full and 0 is chance."
         )
     if r_hat := {name: one.r_hat for name, one in (mixing.unsettled or mixing.measures).items() if one.r_hat}:
         worst = max(r_hat, key=r_hat.__getitem__)
         size = "unbounded" if r_hat[worst] >= STUCK else f"{r_hat[worst]:.2f}"
         if mixing.unsettled:
             reasons.append(
-                f"R-hat is {size} for the {measure_in_words(fit, worst)}, and should be below {LARGEST_R_HAT}."
+                f"R-hat is {size} for the {measure_in_words(fit, worst)}, which is above {LARGEST_R_HAT}."
             )
         elif r_hat[worst] > LARGEST_R_HAT:
-            reasons.append(f"R-hat reaches {size}, but only where the chains differ by too little to matter.")
+            reasons.append(f"R-hat reaches {size}, but only where the chains differ too little to matter.")
         else:
             reasons.append(f"The largest R-hat is {size}.")
     if alignment.is_unaligned:
         reasons.append(
-            f"The estimates come from one chain, number {alignment.chains.best + 1}, because the chains number "
-            f"the phases differently and the parameters of {listed(unaligned_parts(fit.model))} cannot be "
-            "aligned. To use all chains, give that part `phase_axes`."
+            f"The estimates come from one chain, number {alignment.chains.best + 1}, because the chains "
+            f"number the phases differently and the parameters of {listed(unaligned_parts(fit.model))} "
+            "cannot be aligned. To use all chains, give that part `phase_axes`."
         )
     if (draws := len(alignment.estimated) * fit.settings["num_draws"]) < ENOUGH_DRAWS:
         reasons.append(f"The intervals rest on {draws} draws, and their ends need {ENOUGH_DRAWS}.")

@@ -1,7 +1,7 @@
 """The posterior of the mean transition matrix in the population that some people come from."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 
 from gazezoo._fit.tables import ratio
 
@@ -9,7 +9,7 @@ _FEWEST_PEOPLE = 2
 
 
 def draw_mean_transitions(
-    rng: np.random.Generator, size: int, counts: Float[np.ndarray, "people rows states"]
+    rng: np.random.Generator, size: int, counts: Real[np.ndarray, "people rows states"]
 ) -> Float[np.ndarray, "size rows states"]:
     """Return draws of each transition's probability, with NaN in a row that fewer than two people used.
 

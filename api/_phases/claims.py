@@ -53,7 +53,8 @@ def _of_states(fit: FitResult, kind: str) -> str:
     moves = summaries.transitions(fit, kind).sum(0)[1:]
     if kind not in markov_kinds(fit.model) or len(moves) == 1 or not moves.any():
         return f"{_shares(fit, kind, 'steps')}."
-    return f"{_shares(fit, kind, 'steps')}, and {moves.trace() / moves.sum():.0%} of the transitions keep the state."
+    stay = moves.trace() / moves.sum()
+    return f"{_shares(fit, kind, 'steps')}, and {stay:.0%} of the transitions keep the state."
 
 
 def findings(fit: FitResult) -> list[str]:
@@ -73,8 +74,8 @@ def of_topics(fit: FitResult) -> str:
     else:
         reached = f"{ends.min()} to {ends.max()}" if np.ptp(ends) else ends[0]
         said = (
-            f"From a start of {start}, the chains end with {reached} topics, small ones included. Another start "
-            "may end elsewhere, so that is no estimate of a true number."
+            f"From a start of {start}, the chains end with {reached} topics, small ones included. Another "
+            "start may end elsewhere, so that is no estimate of a true number."
         )
     if (recurring := summary.get("n_recurring_topics")) is None:
         return said

@@ -54,8 +54,8 @@ def moves_and_scanpaths(
 ) -> tuple[Float[np.ndarray, "size size"], list[tuple[tuple[int, ...], float]]]:
     """Return the mean counts of moves between regions in these draws, and the scanpaths, commonest first.
 
-    A scanpath is a trial's first three visits, or all if it has fewer, and comes with its share of the trials.
-    Fixations in one region in a row are one visit.
+    A scanpath is a trial's first three visits, or all if it has fewer, and comes with its share of the
+    trials. Fixations in one region in a row are one visit.
     """
     is_first, moves, paths = (
         np.diff(trial, prepend=-1) != 0,

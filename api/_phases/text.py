@@ -74,7 +74,7 @@ def _of_eye_states(fit: FitResult) -> list[Gists]:
     for at, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True)):
         if has_regions(fit) or not (measures.get("duration") and (is_saccade or name == "log_duration")):
             measures[f"feature_{at}"] = name
-    medians = [
+    medians: list[Gists] = [
         (head, list(map(number, states[name]))) for name, head in measures.items() if states[name].count()
     ]
     return [*medians[:5], ("Name", names)] if any(names) else medians[:5]
@@ -87,7 +87,7 @@ def _places(fit: FitResult, stream: Part, noun: str, estimates: pl.DataFrame) ->
         return []
     channel, rows = fit.data.channels[stream.name], estimates.filter(parameter=stream.qualify(place))
     names, digits = channel.names or ([stream.name] if noun == "phase" else []), 12 if channel.origin else 4
-    numbers = range(1, how_many(fit, noun if noun == "phase" else stream.label(noun)) + 1)  # type: ignore[attr-defined]
+    numbers = range(1, how_many(fit, noun if noun == "phase" else stream.label(noun)) + 1)
     each = ([f"{x:z.{digits}g}" for x in rows.filter(pl.col(noun) == n)["estimate"]] for n in numbers)
     return [(place.title() + (f" of {_first_few(names)}" if names else ""), list(map(_first_few, each)))]
 

@@ -43,8 +43,9 @@ class LabelPrediction(Section):
     def methods(self) -> str:
         summary = self.summary
         return (
-            f"We predicted {summary['column']} from each trial's shares of the labels in {summary['n_folds']} "
-            f"folds, with the {summary['split']} split and the {summary['classifier']} classifier."
+            f"We predicted {summary['column']} from each trial's shares of the labels in "
+            f"{summary['n_folds']} folds, with the {summary['split']} split and the {summary['classifier']} "
+            "classifier."
         )
 
     def __repr__(self) -> str:

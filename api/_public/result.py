@@ -71,9 +71,10 @@ def _stored_model(plain: dict[str, Any], given: SequenceModel | None, data: Sequ
 class Fit(FitResult):
     """Any model, fitted. Print it for the findings in words.
 
-    Each draw's labels are mapped once to the reported ones, and every share, transition and estimate is a mean
-    over those draws. A step's label is its likeliest. Labels are numbered from 1: states and topics by size,
-    and phases by when they occur, unless the model tells them apart. A `DPMixture`'s clusters are its states.
+    Each draw's labels are mapped once to the reported ones, and every share, transition and estimate is a
+    mean over those draws. A step's label is its likeliest. Labels are numbered from 1: states and topics by
+    size, and phases by when they occur, unless the model tells them apart. A `DPMixture`'s clusters count as
+    its states.
 
     A loaded run also has the analyses that it was saved with, or None: `comparison`, `strategies`,
     `gaze_lead`, `prediction` and `sensitivity`.

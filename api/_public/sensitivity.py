@@ -13,7 +13,7 @@ from gazezoo._phases.order import steps_with_data
 from gazezoo._public.fit_phases import fit_phases, sampler_options
 from gazezoo._public.result import Fit
 from gazezoo.inference import Start
-from gazezoo.models import Capacity, InputError, Sequences
+from gazezoo.models import Capacity, InputError, PhaseHMM, Sequences
 from gazezoo.models.toolkit.checks import require_count
 
 
@@ -40,6 +40,8 @@ def topic_sensitivity(
     With a `checkpoint` folder, each fit can be resumed from a folder inside it. The `mesh` is that of
     `fit_phases`.
     """
+    if not isinstance(fit, Fit) or not fit.is_study or not isinstance(fit.model, PhaseHMM):
+        raise InputError("topic_sensitivity takes a result of fit_phases.")
     check_starts(fit.data, starts)
     settings, test = fit.settings, fit._held_out
     own, model_settings = Start(**settings["start"]), fit.model.settings()

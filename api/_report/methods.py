@@ -51,15 +51,16 @@ def _sampling(fit: FitResult, sampler: str) -> str:
         f"{settings['num_warmup']:,}. "
     )
     said += (
-        f"We matched the labels of {len(fit._alignment.chains.used) * settings['num_draws']} draws with their "
-        "consensus (Wade and Ghahramani 2018), and report means over those draws"
+        f"We matched the labels of {len(fit._alignment.chains.used) * settings['num_draws']} draws with "
+        "their consensus (Wade and Ghahramani 2018), and report means over those draws"
     )
     for kind in ("phase", "state"):
         if (value := fit.summary.get(f"{kind}_reliability")) is not None:
             said += f". The split-half reliability of the {kind}s (adjusted Rand index) was {value:.2f}"
     if worst is None:
         return f"{said}."
-    return f"{said}. The largest R-hat of the reported quantities was {'unbounded' if worst >= STUCK else f'{worst:.2f}'}."
+    size = "unbounded" if worst >= STUCK else f"{worst:.2f}"
+    return f"{said}. The largest R-hat of the reported quantities was {size}."
 
 
 def _phase_model(fit: FitResult) -> str:
@@ -93,8 +94,8 @@ def of_fit(fit: FitResult, sections: Sequence[Section]) -> Methods:
         _sampling(fit, fit.settings["sampler" if fit.is_study else "kernel"]),
         None
         if summary.get("phases_found") is None
-        else "We tested the phases against one phase by five-fold cross-validation over trials, without their "
-        "first and last steps.",
+        else "We tested the phases against one phase by five-fold cross-validation over trials, without "
+        "their first and last steps.",
         share
         and f"We held out {share:.0%} of the data, by {fit.settings['holdout_by']}, to score the model.",
         *(section.methods() for section in sections),

@@ -11,7 +11,7 @@ from sklearn.metrics import auc, roc_curve
 
 from gazezoo._evaluation.uncertainty import clopper_pearson
 from gazezoo._expertise.result import Findings, held_out
-from gazezoo._fit.summaries import row_shares
+from gazezoo._fit.tables import row_shares
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import (

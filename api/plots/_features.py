@@ -8,7 +8,8 @@ from matplotlib.lines import Line2D
 
 from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
-from gazezoo._fit.summaries import row_shares, tally
+from gazezoo._fit.draws import tally
+from gazezoo._fit.tables import row_shares
 from gazezoo.features._histograms import ObserverEvents
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import (

@@ -24,7 +24,7 @@ def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..
 
 
 def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
-    """Return `flags.any()`. XLA compiles a plain reduction as a tree of kernels, and one of a pair as one."""
+    """Return `flags.any()`. XLA makes a tree of kernels of a plain reduction, and one kernel of a pair's."""
     pair = lax.reduce((flags, ~flags), (False, False), lambda a, b: (a[0] | b[0], a[1] | b[1]), range(flags.ndim))
     return jnp.asarray(pair[0])
 

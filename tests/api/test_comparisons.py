@@ -8,14 +8,14 @@ import pytest
 from scipy import stats
 
 from gazezoo import InputError, compare_groups
-from gazezoo._people import permutation
 from gazezoo._analyses.compare.design import Design, plan
 from gazezoo._analyses.compare.effects import effect_table
+from gazezoo._people import permutation
 from gazezoo._people.measures import Measure
 from gazezoo._phases.timing import step_timing
-from gazezoo._report import phases_report
 from gazezoo.features._row_sources import means_by
 from support.areas import simulate
+from support.pages import fit_page
 from support.saved_runs import saved, saved_areas, with_shuffled_slots, without_gaze
 
 pytestmark = pytest.mark.xdist_group("areas")
@@ -141,7 +141,7 @@ def test_codes_stay_groups_and_measurements_are_numbers(fit):
     )
     assert slope["low"] > 0.5
     assert found.verdict.startswith("The measures vary with stay")
-    assert 'data-plot="group_effects"' in phases_report(fit, comparison=found)
+    assert 'data-plot="group_effects"' in fit_page(fit, comparison=found)
 
 
 def test_a_difference_that_a_covariate_explains_is_not_claimed(fit):
@@ -153,7 +153,7 @@ def test_conditions_are_compared_within_people_and_too_few_people_are_named(fit)
     labels = FIXATIONS.select("participant", "trial", label="trial").unique()
     found = compare_groups(fit, labels)
     assert found.verdict.startswith("No evidence that the conditions differ within people")
-    assert "Each dot is a person in one condition" in phases_report(fit, comparison=found)
+    assert "Each dot is a person in one condition" in fit_page(fit, comparison=found)
     few = labels.filter(pl.col("participant").is_in(found.measures["participant"][:8].to_list()))
     assert compare_groups(fit, few).verdict.startswith("Too few people")
 

@@ -18,13 +18,13 @@ from gazezoo import InputError
 from gazezoo._cli.main import app
 from gazezoo._fit import diagnostics
 from gazezoo._phases import checks, defaults, scores
-from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference import SMS, Beam
 from gazezoo.inference._kernels.samplers import default_kernel
 from gazezoo.models import Categorical, Family, Labels, PhaseHMM, Sequences, StickyHMM
 from gazezoo.models._families.diagonal import DiagonalComponent
 from support.areas import AREAS, simulate
+from support.pages import fit_page
 from support.saved_runs import saved_areas
 
 pytestmark = pytest.mark.xdist_group("areas")
@@ -182,7 +182,7 @@ def test_a_users_family_is_fitted_and_tabulated(tmp_path):
     assert np.average((kinds["true_state"] - 0.5).abs() + 0.5, weights=kinds["len"]) > 0.95
     assert "Held-out log-likelihood" in repr(fit)
     assert fit.summary["baseline_log_likelihood_per_step"] is None
-    assert 'data-plot="predictive_distributions"' in phases_report(fit)
+    assert 'data-plot="predictive_distributions"' in fit_page(fit)
     with pytest.raises(InputError, match="cannot be stored"):
         fit.save(tmp_path / "run")
     assert not (tmp_path / "run").exists()

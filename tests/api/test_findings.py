@@ -12,15 +12,17 @@ from sklearn.metrics import adjusted_rand_score
 from typer.testing import CliRunner
 
 import gazezoo
+from gazezoo._analyses.sensitivity.starts import Sensitivity
 from gazezoo._cli.main import app
-from gazezoo._fit import consensus, recurrence
-from gazezoo._phases import claims, order, scores, state_names
+from gazezoo._fit import consensus
+from gazezoo._fit.result import lacks_states
+from gazezoo._fit.tables import _topics
+from gazezoo._phases import order, scores, state_names
 from gazezoo._phases.simulated import simulate_study
-from gazezoo._phases.trust import judge
-from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.models import Sequences
 from support import saved_runs
+from support.pages import report_text
 
 SHORT = {"num_chains": 2, "num_sweeps": 60, "num_warmup": 40, "progress": False}
 
@@ -53,68 +55,46 @@ def test_chains_that_each_hold_states_of_their_own_are_not_reliable():
     apart = np.array([noisy_draws(rng, rng.integers(4, size=2000), (10,), 0.02) for _ in range(4)])
     assert consensus.reliability(alike) > 0.95
     assert consensus.reliability(alike[:1]) is None
-    assert not recurrence.lacks_states({"state_reliability": consensus.reliability(alike), "n_states": 4})
+    assert not lacks_states({"state_reliability": consensus.reliability(alike), "n_states": 4})
     found = {
         "state_reliability": consensus.reliability(apart),
         "n_states": consensus.consensus(np.vstack(apart)).max() + 1,
     }
-    assert recurrence.lacks_states(found)
-
-
-def pooled(fit, **summary):
-    """The stored run, as if its labels were a consensus with these figures."""
-    known = {"phase_reliability": 0.95, "state_reliability": 0.95, "share_of_sure_steps": 0.9}
-    return replace(fit, settings=fit.settings | {"consensus": True}, summary=fit.summary | known | summary)
+    assert lacks_states(found)
 
 
 @pytest.mark.parametrize(("reliability", "is_said"), [(0.3, True), (0.6, False)])
 def test_unreliable_states_are_not_reported_as_found(reliability, is_said):
-    fit = pooled(saved_runs.saved("phases"), state_reliability=reliability)
-    for text in claims.headline(fit), judge(fit).heading, " ".join(repr(fit).split()):
-        assert ("no reproducible eye states" in text) == is_said
-    assert ("3 eye states" in claims.headline(fit)) != is_said
+    fit = saved_runs.saved("phases")
+    fit = replace(fit, summary=fit.summary | {"state_reliability": reliability})
+    for text in report_text(fit)[0], " ".join(repr(fit).split()):
+        assert ("no reproducible eye states" in text, "3 eye states take" in text) == (is_said, not is_said)
     new = align(*simulate_study(seed=2, participants=1), like=fit.data)
     assert fit.decode(new).steps["state_certainty"].is_null().all() == is_said
 
 
-def test_chains_that_have_settled_apart_are_not_told_to_run_longer():
-    fit, noise = (
-        pooled(saved_runs.saved("phases"), state_reliability=0.6),
-        np.random.default_rng(0).normal(size=(2, 500)),
-    )
-
-    def advice(log_density):
-        run = replace(fit._run, traces=dict.fromkeys(fit._run.traces, log_density))
-        return " ".join(judge(replace(fit, _run=run, settings=fit.settings | {"num_warmup": 300})).advice)
-
-    assert "Run for longer" not in advice(noise + np.array([[0], [50]]))
-    assert "Run for longer" in advice(noise + np.arange(500))
-
-
 @pytest.mark.parametrize(
-    ("rows", "side"),
-    [([], "above"), ([(2, 4)], "both sides"), ([(2, 2)], "above"), ([(9, 4)], "above")],
+    ("rows", "do_meet"), [([], False), ([(2, 4)], True), ([(2, 3)], False), ([(9, 4)], False)]
 )
-def test_the_number_of_topics_is_from_one_side_until_both_meet(rows, side):
-    fit = saved_runs.saved("phases")
-    assert claims.headline(fit).startswith(
-        "Given 3 phases and a start of 5 topics, the fit finds 3 eye states in"
-    )
+def test_starts_end_alike_only_if_fits_from_both_sides_meet(rows, do_meet):
     table = pl.DataFrame([(5, 4), *rows], ["starting_topics", "n_topics"], orient="row")
-    moving = replace(fit, _identity=fit._identity | {"topic_moves": 10})
-    assert f"4 topics (reached from {side})" in claims.headline(moving, table)
+    assert ("not seen" not in Sensitivity(table).verdict) == do_meet
 
 
-def test_a_topic_recurs_only_if_another_chain_has_its_words():
-    fit = saved_runs.saved("phases")
-    labeller, rng = fit._labeller, np.random.default_rng(0)
-    topic = np.asarray(labeller.draw.labels.topic)
-    renamed, scrambled = (
-        [labeller.draw._replace(labels=labeller.draw.labels._replace(topic=x))]
-        for x in (topic.max() - topic, rng.permutation(topic))
-    )
-    assert recurrence.topic_recurrence(labeller, [renamed], "topic").tolist() == [1] * 4
-    assert recurrence.topic_recurrence(labeller, [renamed, scrambled], "topic").mean() < 0.7
+@pytest.mark.parametrize("is_scrambled", [False, True])
+def test_a_topic_recurs_only_if_another_chain_has_its_words(is_scrambled):
+    fit, rng = saved_runs.saved("phases"), np.random.default_rng(0)
+    topic = (last := saved_runs.last_draw(fit)).labels.topic
+
+    def renamed(draw, chain, number):
+        return saved_runs.with_labels(last, topic=[topic, topic.max() - topic][chain])
+
+    found = saved_runs.refitted(fit, renamed)
+    if is_scrambled:  # The chain that is not the best is the one that a topic must recur in.
+        other = found._run.draws[2 - found.summary["best_chain"]][-1]
+        other.labels["topic"] = rng.permutation(topic)
+    recurrence = _topics(found._alignment, "topic")["recurrence"]
+    assert recurrence.mean() < 0.4 if is_scrambled else recurrence.min() == 1
 
 
 def test_a_shuffle_keeps_each_steps_gaze_and_words_within_its_trial():
@@ -155,11 +135,16 @@ def narrations(scrambled):
 
 @pytest.mark.xdist_group("narrations")
 @pytest.mark.parametrize("scrambled", [False, True])
-def test_order_is_claimed_only_where_there_is_one(scrambled):
+def test_phases_and_order_are_claimed_only_where_there_are_any(scrambled):
     fit = gazezoo.fit_phases(narrations(scrambled), holdout=0.3, **SHORT)
     summary = fit.summary
     assert (summary["heldout_gain_from_order_low"] > 0) != scrambled
     assert ("The order of the steps matters" in " ".join(repr(fit).split())) != scrambled
+    # The anchors give even scrambled words phases, on which the chains may well agree.
+    header, rest = report_text(fit)
+    assert (summary["phases_found"], "The trials have phases" in header) == (not scrambled,) * 2
+    assert ("There is no evidence of phases" in header, "--phases 1" in header) == (scrambled,) * 2
+    assert not (scrambled and "--ordered" in header + rest)
     # Knowing the stimulus is worth half of log 4, and the baseline knows it too.
     plain, knowing, ours = (
         summary[f"{whose}_log_likelihood_per_word"] for whose in ("unigram", "baseline", "heldout")
@@ -191,6 +176,7 @@ def test_states_get_the_papers_names_or_none():
     fit = SimpleNamespace(_tables=tables, steps=pl.DataFrame({"state": state, "component": 1, "phase": 1}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(state_names, "category_names", lambda fit: ())
+        patch.setattr(state_names, "chances", lambda fit, kind: np.eye(5)[state - 1])
         found = state_names.describe_states(fit)
     assert found["name"].to_list() == ["concentration", "clutter", "switching", None, None]
     assert found["direction"].to_list() == [None, None, "horizontal", "rightward", "leftward"]
@@ -219,7 +205,7 @@ def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
     arguments += "--config", tmp_path / "quick.toml"
     arguments += "--ordered", "--states", 3, "--chains", 2, "--warmup", 30, "--holdout", 0.2
     said = phases(*arguments, "--sweeps", 60)
-    assert "Given 3 phases in order, 3 eye states and a start of 28 topics, the fit labels" in said
+    assert "The trials have phases: 3 phases take" in said
     assert "The lengths of the phases miss" not in said
     fit = gazezoo.load(tmp_path / "run")
     steps = fit.steps.hstack(fixations.select("true_phase", "true_state"))
@@ -241,7 +227,7 @@ def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
 
 
 def test_order_is_suggested_where_lengths_are_not_geometric():
-    assert "try <code>--ordered</code>" in phases_report(saved_runs.saved("phases"))
+    assert "try --ordered" in report_text(saved_runs.saved("phases"))[1]
 
 
 @pytest.mark.long

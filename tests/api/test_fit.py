@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,25 +17,24 @@ from polars.testing import assert_frame_equal
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo import InputError
 from gazezoo._arviz import load_arviz
+from gazezoo._cli.main import app
 from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.description import describe_object, first_difference, rebuild
 from gazezoo._fit.forecast import _last_step
 from gazezoo._fit.kernels import make_kernel
 from gazezoo._fit.mixing import agreement_matrix
-from gazezoo._fit.representative import best_scoring, most_typical
-from gazezoo._fit.summaries import label_shares
+from gazezoo._fit.summaries import shares as label_shares
 from gazezoo._fit.trust import judge
-from gazezoo._report import fit_report
-from gazezoo.inference import SMS, Beam, BlockedGibbs, Draw, Move, MoveInfo, SplitMerge, Start
+from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, MoveInfo, SplitMerge, Start
 from gazezoo.models import (
     Capacity,
     DPMixture,
     HDPTopics,
-    Labels,
     MarkovPhases,
     NestedHMM,
     PhaseHMM,
@@ -91,32 +89,8 @@ def test_an_array_becomes_labels_and_the_means_are_the_states_own(fit):
     # A mean of about 200 points has a standard error of 0.035.
     np.testing.assert_allclose(fit.means[numbers(fit, STATE) - 1], MEANS, atol=0.15)
     # The centres, which could be taken for the means, fail that test.
-    centres = [d.parameters.gaze.shared.centres[d.labels.state[STATE.argmin()]] for d in fit._labeller.draws]
+    centres = [d.parameters.gaze.shared.centres[d.labels.state[STATE.argmin()]] for d in fit._pool]
     assert np.abs(np.array(centres) - MEANS[0]).mean() > 0.15
-
-
-def test_the_labels_are_the_most_typical_of_the_chains_that_are_not_stuck():
-    truth = STATE.ravel()
-    spare, merged = np.where(np.arange(truth.size) < 30, 3, truth), truth.clip(max=1)
-
-    def chosen(choose, *chains):
-        """Each chain has its labels, and a score about which its draws vary by 5."""
-        draws = [[Draw(None, Labels(state=state))] * 3 for state, _ in chains]
-        return choose(
-            draws, np.add.outer([score for _, score in chains], [[-5.0], [0], [5]]), ["state"]
-        ).chain
-
-    overfitted = (spare, 8), (truth, 0), (truth, 0)
-    assert chosen(best_scoring, *overfitted) == 0
-    assert chosen(most_typical, *overfitted) > 0
-    assert chosen(most_typical, (merged, -100), (merged, -100), (truth, 0)) == 2
-
-
-def test_a_spare_state_of_one_step_is_seen_in_long_data():
-    truth = np.arange(200_000) % 3
-    states = [np.where(np.arange(truth.size) == step, 3, truth) for step in (1, 2, -1, 4)]
-    draws = [Draw(None, Labels(state=state)) for state in states]
-    assert most_typical([draws], np.array([[[2.0], [3], [1], [2]]]), ["state"]).draws == [2]
 
 
 def test_the_intervals_hold_what_the_true_labels_give(fit):
@@ -170,7 +144,7 @@ def test_a_forecast_begins_in_the_last_state_and_forgets_it(fit):
 
 def test_the_last_phase_and_state_are_those_of_a_plain_filter():
     fit = saved_runs.without_words(saved_runs.saved("phases"))
-    parameters, history = fit._labeller.draw.parameters, Sequences.from_arrays([fit.data.gaze[:6]])
+    parameters, history = saved_runs.last_draw(fit).parameters, Sequences.from_arrays([fit.data.gaze[:6]])
     evidence = np.asarray(fit.model.streams["gaze"].log_evidence(parameters.gaze, history).log_evidence)
     phases, states = map(
         np.asarray,
@@ -187,7 +161,7 @@ def test_the_last_phase_and_state_are_those_of_a_plain_filter():
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_gets_aligned_draws_and_each_sequences_log_likelihood(fit):
     found = fit.to_arviz()
-    assert found.log_likelihood["data"].shape == (4, 50, 6)
+    assert found.log_likelihood["data"].shape == (4, 100, 6)
     number = numbers(fit, STATE)[0]
     np.testing.assert_allclose(
         found.posterior["mean"].sel(state=number).mean(("chain", "draw")), fit.means[number - 1]
@@ -212,30 +186,39 @@ def test_a_saved_fit_opens_without_its_model_and_reports_what_was_shown(fit, tmp
         gazezoo.load(tmp_path, model=fit.model.with_settings(state_stickiness=1.0))
 
 
-def test_the_report_says_that_chains_agree_only_if_they_do(fit):
-    def page(fit, **summary):
-        return fit_report(replace(fit, summary=fit.summary | summary), fit.estimates)
+def test_the_default_fit_has_400_draws_and_no_warning(fit):
+    trust = judge(fit)
+    assert (trust.level, trust.heading, trust.advice) == ("good", "The chains agree.", "")
+    assert (fit.settings["num_chains"] * fit.settings["num_draws"], fit.settings["num_sweeps"]) == (400, 500)
+    assert "intervals rest" not in repr(fit)
 
-    mixed = {"r_hat": {"log_density": 1.01}, "max_r_hat": 1.01}
-    assert "The chains agree." in page(fit, **mixed)
-    apart = page(fit, **mixed, state_agreement=0.2)
-    assert "The chains agree" not in apart
-    assert "disagree about the states" in apart
-    counted = replace(fit, summary=fit.summary | {"r_hat": {"num_states": 2.0}})
-    shape = fit._run.traces["num_states"].shape
-    for number, heading in ((3, "The chains agree"), (3 + np.arange(shape[0])[:, None], "have not mixed")):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(fit._run.traces, "num_states", np.broadcast_to(number, shape))
-            assert heading in judge(counted).heading
-    assert "One chain cannot show" in judge(saved_runs.with_one_chain(fit)).heading
+
+def test_the_command_labels_a_table_with_a_fit_to_arrays(fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gazezoo._report.fit_report", lambda *_, **__: "")
+    fit.save("run")
+    table = pl.DataFrame(X.reshape(-1, 2), ["a", "b"]).with_columns(sequence=pl.int_range(600) // 100)
+
+    def predict(table):
+        table.write_csv("new.csv")
+        return CliRunner().invoke(app, ["predict", "run", "--data", "new.csv", "--out", "labels.csv"])
+
+    assert predict(table).exit_code == 0
+    assert pl.read_csv("labels.csv")["state"].equals(fit.decode(X).steps["state"])
+    np.testing.assert_allclose(
+        pl.read_csv("labels_trials.csv")["log_likelihood"], fit.log_likelihood(X), 1e-5
+    )
+    assert "lacks the fit's gaze_1, gaze_2" in predict(table.drop("b")).stderr
+    assert "each sequence together" in predict(table.sort("a")).stderr
 
 
 def test_the_stored_fit_opens_predicts_as_it_did_and_is_extended(tmp_path):
     old, expected = gazezoo.load(STORED), pl.read_csv(STORED / "expected.csv")
     assert_frame_equal(old.estimates.select(expected.columns), expected, abs_tol=1e-4)
     assert not any(chain.lenient_sweeps for chain in old._run.states)
-    stored = old.summary["training_log_likelihood"][old.summary["best_chain"] - 1]
-    assert old.log_likelihood(old.data).sum() == pytest.approx(stored, 1e-4)
+    assert saved_runs.scores_of_whole_draws(old) == pytest.approx(
+        old.summary["training_log_likelihood"], 1e-4
+    )
     options = SHORT | {"num_sweeps": 62, "checkpoint": shutil.copytree(STORED, tmp_path / "run")}
     new = gazezoo.fit(old.model, old.data, **options)
     np.testing.assert_array_equal(new._run.traces["log_density"][:, :60], old._run.traces["log_density"])
@@ -254,7 +237,7 @@ def test_a_mixtures_clusters_are_its_states_and_chains_are_compared_on_them():
     )
     assert ((weights["low"].to_numpy() < shares) & (shares < weights["high"].to_numpy())).all()
     # A weight has a standard deviation of 0.02 about its cluster's share, and there are 20 draws.
-    np.testing.assert_allclose(weights["estimate"], label_shares(fit, "state").mean((0, 1))[own], atol=0.02)
+    np.testing.assert_allclose(weights["estimate"], label_shares(fit, "state")[own - 1], atol=0.02)
     assert fit.decode(MEANS).steps["state"].to_list() == own.tolist()
     assert "clusters" in repr(fit)
     rng = np.random.default_rng(0)

@@ -15,10 +15,10 @@ from gazezoo import InputError, compare_groups
 from gazezoo._people import measures
 from gazezoo._people.paper_tables import _shares
 from gazezoo._prediction.features import expected_shares
-from gazezoo._report import phases_report
 from gazezoo.features import align
 from gazezoo.inference import Start
 from support.areas import AREAS, simulate, stay_probabilities, two_state_paths
+from support.pages import fit_page
 from support.saved_runs import saved_areas
 
 pytestmark = pytest.mark.xdist_group("areas")
@@ -91,10 +91,8 @@ def test_groups_that_mix_the_same_kinds_of_people_do_not_differ(fit):
 
 
 def test_the_report_shows_areas_and_groups_as_typed(fit):
-    page = phases_report(
-        fit, comparison=compare_groups(fit, LABELS.with_columns(pl.col("label") + "<script>"))
-    )
-    for part in ('data-plot="state_areas"', 'data-plot="group_effects"', "127 of 1,920", "State 1: eyes"):
+    page = fit_page(fit, comparison=compare_groups(fit, LABELS.with_columns(pl.col("label") + "<script>")))
+    for part in ('data-plot="state_areas"', 'data-plot="group_effects"', "127 of 1,920", "<bdi>eyes"):
         assert part in page
     assert "<script>" not in page
     assert "clutter" not in page

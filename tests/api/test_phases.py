@@ -4,7 +4,6 @@ import json
 import pickle
 import subprocess
 import sys
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -17,14 +16,14 @@ from typer.testing import CliRunner
 import gazezoo
 from gazezoo._archive.migrations import FORMER_SETTINGS
 from gazezoo._cli.main import app
-from gazezoo._fit import diagnostics
-from gazezoo._fit.sampling import sample
-from gazezoo._fit.tables import build_tables
+from gazezoo._fit import diagnostics, schedule
+from gazezoo._fit.mixing import Mixing
+from gazezoo._fit.sampling import Run, sample
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
 from gazezoo.models import Labels
-from support.saved_runs import with_shuffled_slots
+from support.saved_runs import refitted, with_shuffled_slots
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)
@@ -49,7 +48,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
         *("--chains", 2, "--sweeps", 120, "--warmup", 80, "--topics", 5),
     )
     assert result.exit_code == 0, result.output
-    assert "3 phases" in result.stdout
+    assert "They are set by the gaze and the words, each by itself." in " ".join(result.stdout.split())
     assert "a Gaussian mixture with a unigram model" in result.stdout
 
     steps, words, trials, topics = (
@@ -173,7 +172,12 @@ def test_a_run_goes_on_under_a_former_setting_whatever_the_default(tmp_path, mon
 
 @shares_a_fit
 def test_a_fit_converts_pickles_and_never_overwrites_a_run(fit, tmp_path):
-    assert fit.to_arviz().posterior["log_density"].shape == (2, 20)
+    found = fit.to_arviz()
+    assert (found.posterior["log_density"].shape, found.log_likelihood["data"].shape) == (
+        (2, 20),
+        (2, 20, 20),
+    )
+    assert found.posterior["phase_transition"].shape == (2, 20, 3, 3)
     copy = pickle.loads(pickle.dumps(fit))
     np.testing.assert_array_equal(
         copy.log_likelihood(align(words=WORDS, like=copy.data)), fit.log_likelihood(fit.data)
@@ -200,23 +204,47 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
 
 def test_the_tables_do_not_depend_on_which_slot_holds_what(saved_runs):
     fit = gazezoo.load(saved_runs / "phases")
-    # End anchors name the phases' slots, so only a model without them can swap those.
-    free = replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
-    ours, theirs = (replace(one._labeller, model=free) for one in (fit, with_shuffled_slots(fit, 0)))
-    recurrence = {"topic": np.ones(fit.summary["n_topics"])}
-    none = np.zeros(fit.data.num_sequences, bool)
-    for one, other in zip(
-        *(build_tables(x, fit.data._tables, none, None, recurrence) for x in (ours, theirs)), strict=True
-    ):
-        assert_frame_equal(one, other, abs_tol=2e-4)
+    ours, theirs = map(refitted, (fit, with_shuffled_slots(fit, 0)))
+    for name in ("steps", "words", "trials", "topics", "components"):
+        assert_frame_equal(getattr(ours, name), getattr(theirs, name), abs_tol=2e-4)
+
+
+@shares_a_fit
+def test_a_resumed_run_may_discard_more_and_keep_more(tmp_path):
+    fit_words(checkpoint=tmp_path, num_draws=5)
+    more = fit_words(checkpoint=tmp_path, num_sweeps=90, num_warmup=70, num_draws=20)
+    assert list(more._run.kept) == list(range(71, 91))
+    assert [more.settings[name] for name in ("num_warmup", "num_draws")] == [70, 20]
+    # Unless it is told otherwise, it goes on under its own settings.
+    again = fit_words(checkpoint=tmp_path, num_sweeps=90, num_warmup=None)
+    assert_frame_equal(again.words, more.words)
+    with pytest.raises(gazezoo.InputError, match="cannot have a shorter one"):
+        fit_words(checkpoint=tmp_path, num_sweeps=100)
+
+
+@shares_a_fit
+@pytest.mark.parametrize(
+    ("troubles", "sweeps"), [([0], 20), ([0.5, 0], 40), ([0.5, 0.45], 40), ([0.5, 0.3, 0.1], 80)]
+)
+def test_a_fit_goes_on_while_that_helps_up_to_its_bound(troubles, sweeps, tmp_path, monkeypatch):
+    for name, value in ("_WARMUP", 12), ("_FEWEST_KEPT", 8), ("_MOST_SWEEPS", 80):
+        monkeypatch.setattr(schedule, name, value)
+    by_length = dict(zip((20, 40, 80), troubles, strict=False))
+    monkeypatch.setattr(Mixing, "mendable_trouble", lambda _, fit: by_length[fit.settings["num_sweeps"]])
+    options = {"num_sweeps": None, "num_warmup": None, "num_draws": 4, "checkpoint": tmp_path}
+    fit, again = fit_words(**options), fit_words(**options)
+    assert (fit.settings["num_sweeps"], fit.settings["num_warmup"]) == (sweeps, max(12, sweeps // 2))
+    assert min(fit._run.kept) > fit.settings["num_warmup"]
+    assert (again.settings, again.words.equals(fit.words)) == (fit.settings, True)
 
 
 @shares_a_fit
 def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
     def peak(sweeps):
-        schedule = {"seed": 0, "num_chains": 1, "num_sweeps": sweeps, "num_warmup": 10, "num_draws": 5}
-        runs = sample(SMS(fit.model, start=START), fit.data, **schedule)
-        held = [sum(array.nbytes for array in jax.live_arrays()) for _ in runs]
+        kernel = SMS(fit.model, start=START)
+        none = Run(10, 5, {}, {}, (), kernel.capacity)
+        runs = sample(none, fit.model, kernel, fit.data, seed=0, num_chains=1, num_sweeps=sweeps)
+        held = [sum(x.nbytes for x in [*jax.live_arrays(), *jax.tree.leaves(run.kept)]) for run in runs]
         return max(held) - held[0]
 
     assert 0 < peak(300) <= 1.1 * peak(30)
@@ -239,6 +267,9 @@ def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, 
     assert table["starting_topics"].to_list() == [2, 5]
     assert table["n_topics"][0] <= table["n_topics"][1] == fit.summary["n_topics"]
     assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
+    loaded = gazezoo.load("run")
+    assert_frame_equal(loaded.sensitivity, table)
+    assert repr(loaded.prediction) in result.stdout
 
 
 @pytest.mark.long
@@ -260,7 +291,7 @@ def test_a_collapsed_component_is_noticed():
 
 def test_r_hat_sees_chains_that_are_stuck_apart():
     noise = np.random.default_rng(0).normal(size=(4, 200))
-    assert diagnostics._r_hat(noise) < 1.02
-    assert diagnostics._r_hat(noise + np.arange(4)[:, None]) > 1.3
-    assert diagnostics._r_hat(np.ones((4, 200))) is None
-    assert diagnostics._r_hat(np.repeat([[3], [4], [9], [12]], 200, 1)) == diagnostics.STUCK
+    assert diagnostics.split_r_hat(noise) < 1.02
+    assert diagnostics.split_r_hat(noise + np.arange(4)[:, None]) > 1.3
+    assert np.isnan(diagnostics.split_r_hat(np.ones((4, 200))))
+    assert diagnostics.split_r_hat(np.repeat([[3], [4], [9], [12]], 200, 1)) == diagnostics.STUCK

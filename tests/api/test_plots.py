@@ -18,9 +18,8 @@ from scipy.special import softmax
 from sklearn.metrics import adjusted_rand_score
 
 from gazezoo import GazezooWarning, InputError, plots
+from gazezoo._analyses.checks import checks, replicates
 from gazezoo._fit import mixing, summaries
-from gazezoo._fit.alignment import aligned_draws, relabel
-from gazezoo._phases import checks, replicates
 from gazezoo._phases.state_names import describe_states
 from gazezoo._report import check_stimuli
 from gazezoo.features._study import with_fields
@@ -48,58 +47,14 @@ def texts(ax):
     return [text.get_text() for text in ax.texts]
 
 
-def only_representative(fit):
-    return with_draws(fit, lambda _: fit._labeller.draw)
-
-
-def training(fit, table):
-    return table.join(
-        fit.trials.filter(~pl.col("held_out")), on=["participant", "trial"], how="semi", maintain_order="left"
-    )
-
-
-def test_the_representative_draw_keeps_the_labels_of_the_tables(fit):
-    steps, draw = training(fit, fit.steps), aligned_draws(fit)[fit.summary["best_chain"] - 1][fit._chosen]
-    assert draw["phase"].tolist() == steps["phase"].to_list()
-    assert draw["state"].tolist() == steps["state"].drop_nulls().to_list()
-    assert draw["topic"].tolist() == training(fit, fit.words)["topic"].to_list()
-
-
-def test_a_label_without_a_counterpart_is_zero():
-    assert relabel(np.array([7, 7, 7, 2, 4, 4]), np.array([1, 1, 1, 1, 2, 2])).tolist() == [1, 1, 1, 0, 2, 2]
-    # The spare number 2 shares no step with the spare slot.
-    assert relabel(np.array([5, 5, 5, 5, 0]), np.array([1, 1, 1, 2, 1])).tolist() == [1, 1, 1, 1, 0]
-
-
-def test_summaries_of_one_draw_are_counts_of_the_tables(fit):
-    one, trial = only_representative(fit), ("participant", "trial")
-    steps, words = training(fit, fit.steps), training(fit, fit.words)
-
-    def count(table, shape, *columns):
-        counts = np.zeros(shape)
-        for *place, size in table.group_by(*columns).len().drop_nulls().iter_rows():
-            counts[tuple(place)] = size
-        return counts
-
-    phases = count(
-        steps.with_columns(before=pl.col("phase").shift(fill_value=0).over(trial)), (4, 4), "before", "phase"
-    )
-    assert summaries.phase_transitions(one) == pytest.approx(phases[:, 1:] / phases.sum(1, keepdims=True))
-    states = count(
-        steps.with_columns(before=pl.col("state").shift().over(trial)), (4, 4, 4), "phase", "before", "state"
-    )
-    assert summaries.state_transitions(one) == pytest.approx(states[1:])
-    assert summaries.phase_topics(one) == pytest.approx(count(words, (4, 5), "phase", "topic")[1:])
-    assert summaries.state_topics(one) == pytest.approx(
-        count(words.join(steps, on=[*trial, "step"]), (4, 5), "state", "topic")
-    )
-    assert summaries.recurrence(one, "state") == pytest.approx(1)
+def only_the_last_draw(fit):
+    return with_draws(fit, lambda _: saved_runs.last_draw(fit))
 
 
 def test_chains_are_pooled_on_request(fit):
-    first, second = (summaries.phase_topics(fit, [chain]) for chain in (1, 2))
+    first, second = (summaries.together(fit, "phase", "topic", [chain]) for chain in (1, 2))
     assert not np.allclose(first, second)
-    assert summaries.phase_topics(fit, [1, 2]) == pytest.approx((first + second) / 2)
+    assert summaries.together(fit, "phase", "topic", [1, 2]) == pytest.approx((first + second) / 2)
     with pytest.raises(InputError, match="from 1 to 2"):
         plots.phase_transitions(fit, chains=[0], ax=blank())
 
@@ -109,14 +64,6 @@ def test_agreement_is_the_adjusted_rand_index(fit):
     between = np.mean([adjusted_rand_score(*pair) for pair in itertools.product(first, second)])
     within = np.mean([adjusted_rand_score(*pair) for pair in itertools.combinations(first, 2)])
     assert mixing.agreement_matrix(fit, "topic")[0] == pytest.approx([within, between])
-
-
-def test_effective_size_is_about_the_number_of_independent_draws_and_absent_for_a_constant(fit):
-    noise = np.random.default_rng(0).normal(size=(2, fit._run.num_warmup + 500))
-    run = replace(fit._run, traces=fit._run.traces | {"log_density": noise})
-    sizes = dict(mixing.convergence_table(replace(fit, _run=run)).select("quantity", "effective_size").rows())
-    assert 700 < sizes["log_density"] < 1300
-    assert sizes["num_states"] is None
 
 
 def test_the_simulated_states_get_the_names_of_their_kinds(fit):
@@ -142,7 +89,7 @@ def test_simulated_phases_follow_the_enumerated_paths(anchored):
 
 
 def test_simulated_gaze_and_words_have_the_draws_exact_moments(fit):
-    found, data, draw = replicates.replicate(only_representative(fit)), fit.data, fit._labeller.draw
+    found, data, draw = replicates.replicate(only_the_last_draw(fit)), fit.data, saved_runs.last_draw(fit)
     phase, gaze, words = np.asarray(draw.labels.phase), draw.parameters.gaze, draw.parameters.words
 
     context = np.asarray(data.context)[
@@ -262,7 +209,7 @@ def test_the_gallery_has_a_cell_for_each_component_or_says_so(fit):
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda fit, study: plots.traces(study), "shows a PhaseFit"),
+        (lambda fit, study: plots.traces(study), "shows a Fit"),
         (lambda fit, study: plots.roc_curves(fit), "shows an ExpertiseStudy"),
         (lambda fit, study: plots.topic_sensitivity(fit), "the table that"),
         (lambda fit, study: plots.topic_words(saved_runs.without_words(fit)), "had no words"),

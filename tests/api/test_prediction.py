@@ -231,7 +231,7 @@ def test_given_data_the_transformer_fits_each_fold_to_its_training_trials_alone(
         ({"modality": "gaze"}, TRIALS, "has only words, and the shares need gaze"),
         ({"modality": "word"}, TRIALS, "Did you mean 'words'"),
         ({"fit_settings": SETTINGS}, TRIALS, "no effect on a finished fit"),
-        ({"study": "run"}, TRIALS, "must be a PhaseFit or data"),
+        ({"study": "run"}, TRIALS, "must be a Fit or data"),
         ({}, np.zeros((3, 2)), "columns participant and trial"),
         ({}, TRIALS.with_columns(pl.col("trial").cast(int)), "no participant p0 trial 0,"),
     ],

@@ -4,8 +4,7 @@ import html
 import re
 import shutil
 from dataclasses import replace
-from importlib import resources
-from types import SimpleNamespace
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -13,23 +12,27 @@ import polars as pl
 import pytest
 from matplotlib import pyplot
 
-from gazezoo import plots
+from gazezoo import LabelPrediction, plots
 from gazezoo._expertise.result import Findings
-from gazezoo._fit.diagnostics import STUCK
-from gazezoo._phases.trust import judge
-from gazezoo._report import expertise_report, phases_report, trials
+from gazezoo._report import expertise_report, trials
 from gazezoo._report.figures import Drawer
 from support import saved_runs
+from support.pages import fit_page
 from support.saved_runs import AWKWARD, saved
 
 pytestmark = pytest.mark.xdist_group("reports")
 
+Predicted = type(
+    "Predicted",
+    (LabelPrediction,),
+    {"verdict": "The shares predict <b>.", "__module__": LabelPrediction.__module__},
+)
 _PICTURE = np.indices((1080, 1920), np.uint8)[0]
 _EXTRAS = {
     "stimuli": {"image1</details>": _PICTURE},
-    "prediction": SimpleNamespace(
+    "prediction": Predicted(
         summary={"column": "label", "n_folds": 5, "split": "stimulus", "classifier": "rvm"},
-        verdict="The shares predict <b>.",
+        predictions=pl.DataFrame(),
         scores=pl.DataFrame({"features": ["both"], "accuracy": [0.8125]}),
     ),
     "sensitivity": pl.DataFrame(
@@ -59,7 +62,7 @@ def study():
 @pytest.fixture(scope="module")
 def pages(fit, study):
     return {
-        "phases": phases_report(fit, **_EXTRAS),
+        "phases": fit_page(fit, **_EXTRAS),
         "expertise": expertise_report(study, stimuli={"match": _PICTURE}),
         "trials": trials.trials_report(fit),
     }
@@ -88,7 +91,7 @@ def test_the_figures_of_the_reports_are_the_public_ones(pages):
 def test_phases_with_neither_anchors_nor_an_order_are_reported(fit):
     """As with gaze alone."""
     free = replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False))
-    page = phases_report(saved_runs.without_words(replace(fit, model=free)))
+    page = fit_page(saved_runs.without_words(replace(fit, model=free)))
     assert "phase_course" in figures(page)
     assert "The model was told" not in page
 
@@ -100,25 +103,24 @@ def test_each_report_ends_with_its_own_methods_and_their_papers(pages, fit):
     assert "19 shuffles" in expertise
     assert "Zheng, Yu" in phases
     assert "Psorakis, Damoulas" in expertise
-    # These runs have no consensus, no comparison and no weighted sources.
-    assert not any(word in phases + expertise for word in ("Wade", "We tested the effect", "MacKay"))
+    # These runs have no test of the phases, no comparison and no weighted sources.
+    assert not any(
+        word in phases + expertise for word in ("against one phase", "We tested the effect", "MacKay")
+    )
 
 
 def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit, pages):
     shuffled = saved_runs.with_shuffled_slots(fit, seed=0)
-    assert (shuffled._labeller.draw.labels.state != fit._labeller.draw.labels.state).any()
-    is_same = phases_report(shuffled, **_EXTRAS) == pages["phases"]  # A diff of the two would take minutes.
+    assert (saved_runs.last_draw(shuffled).labels.state != saved_runs.last_draw(fit).labels.state).any()
+    is_same = fit_page(shuffled, **_EXTRAS) == pages["phases"]  # A diff of the two would take minutes.
     assert is_same
 
 
 def test_the_reports_open_with_the_finding(pages):
     phases = opening(pages["phases"])
-    assert "Given 3 phases and a start of 5 topics, the fit finds 3 eye states in 20 trials." in phases
+    assert "The 3 phases take 49%, 33% and 18% of the steps. 3 eye states take" in phases
     assert "The shares predict <b>." in phases
-    assert "order" not in phases.replace("--ordered", "").replace(
-        "in order", ""
-    )  # This run did not measure it.
-    assert "What to try Run for longer" in phases
+    assert phases.count("What to try") == 1
     assert "The scanpaths tell the groups apart. None of 19 shuffles" in opening(pages["expertise"])
 
 
@@ -126,7 +128,7 @@ def test_no_template_joins_the_words_of_two_lines():
     """Jinja drops the line break after a block's tag, unless the tag ends in a plus."""
     joined = re.compile(r"[\w.,;:]\{% endif %\}\n(?:\w|\{\{).*")
     assert joined.search("and{% endif %}\n{{ direction }}")
-    for template in resources.files("gazezoo._report").joinpath("templates").iterdir():
+    for template in (Path(__file__).parents[2] / "api").rglob("*.html"):
         assert not joined.findall(template.read_text("utf-8")), template.name
 
 
@@ -140,46 +142,9 @@ def test_the_reports_hold_what_they_were_given(pages):
     assert all("data:image/webp" in pages[kind] for kind in ("phases", "expertise"))
 
 
-def judged(fit, r_hat=1.01, **summary):
-    """The verdict on chains whose draws are all alike, but for what the summary says."""
-    alike = saved_runs.with_draws(fit, lambda _: fit._labeller.draw)
-    summary |= {"max_r_hat": r_hat, "r_hat": {"num_states": r_hat}}
-    traces = fit._run.traces | {"num_states": fit._run.traces["num_states"] + np.array([[0], [1]])}
-    return judge(replace(alike, _run=replace(alike._run, traces=traces), summary=fit.summary | summary))
-
-
-@pytest.mark.parametrize(
-    ("summary", "level", "said", "advised"),
-    [
-        ({}, "good", "The chains agree.", None),
-        ({"state_agreement": 0.2}, "bad", "disagree about the eye states", "fewer `--features`"),
-        ({"phase_agreement": 0.7}, "caution", "disagree in part about the phases", "`--phases 2`"),
-        ({"r_hat": 1.5}, "caution", "1.50 for the number of states", "--sweeps 560 --warmup 360"),
-        ({"r_hat": STUCK}, "caution", "unbounded for the number of states", "do not quote their number"),
-        ({"r_hat": None}, "caution", "too few draws", "Run for longer"),
-    ],
-)
-def test_the_verdict_says_where_chains_disagree_and_what_to_try(fit, summary, level, said, advised):
-    trust = judged(fit, **summary)
-    assert trust.level == level
-    assert said in " ".join([trust.heading, *trust.reasons])
-    assert advised in " ".join(trust.advice) if advised else not trust.advice
-
-
-def test_chains_that_agree_as_well_as_one_chains_draws_do_not_disagree(fit):
-    rng = np.random.default_rng(0)
-
-    def blur(draw):
-        phase = np.asarray(draw.labels.phase)
-        return draw._replace(labels=draw.labels._replace(phase=(phase + (rng.random(len(phase)) < 0.06)) % 3))
-
-    blurred = saved_runs.with_draws(fit, blur, summary=fit.summary | {"phase_agreement": 0.7})
-    assert judge(blurred).heading.startswith("The chains agree on the phases")
-
-
 def test_a_report_of_words_alone_from_one_chain(fit):
-    page = phases_report(fit := saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
-    assert "a start of 5 topics, the fit labels 20 trials. One chain cannot show" in opening(page)
+    page = fit_page(fit := saved_runs.with_one_chain(saved_runs.without_gaze(fit)))
+    assert "of the words. One chain cannot show" in opening(page)
     assert "--chains 4" in opening(page)
     assert {"phase_topics", "trial_timeline"} <= figures(page + trials.trials_report(fit))
     assert not {name for name in figures(page) if name.startswith(("state_", "chain_"))}
@@ -187,8 +152,8 @@ def test_a_report_of_words_alone_from_one_chain(fit):
 
 def test_a_report_of_bare_gaze_in_one_phase(fit):
     bare = saved_runs.without_places(saved_runs.with_one_phase(saved_runs.without_words(fit)))
-    page = phases_report(bare, stimuli=_EXTRAS["stimuli"])
-    assert "finds 3 eye states in 20 trials." in opening(page)
+    page = fit_page(bare, stimuli=_EXTRAS["stimuli"])
+    assert "3 eye states take 45%, 32% and 24% of the steps" in opening(page)
     assert "the states have no names" in prose(page)
     assert "the images of the stimuli are not used" in prose(page)
     assert {"state_profiles", "state_transitions", "timelines"} <= figures(page)

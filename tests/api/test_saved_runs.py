@@ -85,7 +85,7 @@ def resume(folder, more, **options):
             fixations, labels, permutations=length, checkpoint=folder, **named | options
         )
     names = "num_phases", "sampler", "num_chains", "num_warmup", "holdout", "holdout_by"
-    named = {name: settings[name] for name in names} | {"num_draws": old._identity["num_draws"]}
+    named = {name: settings[name] for name in names} | {"num_draws": old._run.num_draws}
     named |= {"start": Start(**settings["start"]), "capacity": Capacity(**settings["capacity"])}
     length = settings["num_sweeps"] + more
     return old, gazezoo.fit_phases(
@@ -277,7 +277,7 @@ def test_a_report_that_fails_costs_no_model_and_no_table_is_dropped_in_silence(
     with pytest.raises(InputError, match="no images"):
         fit.save(tmp_path, stimuli=tmp_path / "no images")
     assert_frame_equal(gazezoo.load(tmp_path).steps, fit.steps)
-    monkeypatch.setattr("gazezoo._report.phases_report", lambda *_, **__: "")
+    monkeypatch.setattr("gazezoo._report.fit_report", lambda *_, **__: "")
     fit.save(tmp_path, sensitivity=pl.DataFrame({"starting_topics": [5]}))
     with pytest.warns(gazezoo.GazezooWarning, match="sensitivity_earlier"):
         fit.save(tmp_path, overwrite=True)

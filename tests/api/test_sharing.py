@@ -19,7 +19,7 @@ import gazezoo
 from gazezoo import plots
 from gazezoo._expertise.result import Findings
 from gazezoo._prediction import text as prediction_text
-from gazezoo._report import expertise_report, fit_report, phases_report
+from gazezoo._report import expertise_report, fit_report
 from gazezoo._report.numbering import Numbering
 from gazezoo._report.trials import list_trials, trials_report
 from gazezoo.plots._text import NUMBERS
@@ -100,7 +100,7 @@ def test_those_whom_a_comparison_or_the_strategies_leave_out_are_numbered(monkey
     first = fit.trials["participant"][0]
     fit = replace(fit, trials=fit.trials.with_columns(pl.col("participant").replace(first, "Qz")))
     left = [replace(one, summary=one.summary | {"left_out": ["Qz"]}) for one in (comparison, fit.strategies)]
-    page = phases_report(fit, comparison=left[0], strategies=left[1])
+    page = fit_report(fit, sections=left)
     assert ("Qz" in page, len(re.findall(r"(?:unlabelled\)|without gaze): #0*1\.", page))) == (False, 3)
 
 
@@ -129,7 +129,8 @@ def test_the_report_of_any_fit_numbers_the_people_who_have_estimates_of_their_ow
     fit = replace(
         fit, trials=fit.trials.with_columns(short), _tables=replace(fit._tables, group_by="participant")
     )
-    report = fit_report(fit, fit.estimates.with_columns(group=pl.lit("Qz")))
+    vars(fit)["estimates"] = fit.estimates.with_columns(group=pl.lit("Qz"))
+    report = fit_report(fit)
     assert (">Qz<" in report, f"<td>#{len(short)}</td>" in report) == (False, True)
     require_key(trials_report(fit), short)
 

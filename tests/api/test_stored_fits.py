@@ -15,6 +15,7 @@ from gazezoo import InputError
 from gazezoo._archive import read_archive
 from gazezoo._checkpoints import BUILT_IN_MOVES, _require_same
 from support import stored_fits
+from support.saved_runs import scores_of_whole_draws
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RUNS = sorted(FIXTURES.glob("fit-format-*/*/"))
@@ -30,8 +31,7 @@ def test_a_stored_fit_opens_whole_and_predicts_as_it_did(run):
     old, expected = gazezoo.load(run), pl.read_csv(run / "expected.csv", infer_schema_length=None)
     found = old.estimates.select(expected.columns)
     assert_frame_equal(found, expected.cast(found.schema), abs_tol=1e-4)
-    stored = old.summary["training_log_likelihood"][old.summary["best_chain"] - 1]
-    assert old.log_likelihood(old.data).sum() == pytest.approx(stored, 1e-4)
+    assert scores_of_whole_draws(old) == pytest.approx(old.summary["training_log_likelihood"], 1e-4)
     assert len(old.decode(old.data).steps) == len(old.steps)
 
 

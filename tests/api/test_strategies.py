@@ -15,7 +15,7 @@ import gazezoo
 from gazezoo._cli.analyses import Analyses
 from gazezoo._cli.main import app
 from gazezoo._people import choice, population
-from gazezoo._phases.regions import ellipse, likeliest_sequences
+from gazezoo._phases.regions import ellipse, moves_and_scanpaths
 from gazezoo.features import align
 from support.areas import simulate
 from support.saved_runs import saved_areas
@@ -89,15 +89,20 @@ def test_people_are_sorted_and_placed_and_a_saved_run_places_newcomers(tmp_path)
     assert ((placed["strategy"] == expert) == (truth["label"] == "expert")).sum() >= 5
 
 
-def test_an_ellipse_reaches_two_deviations_and_visits_skip_repeats():
+def test_an_ellipse_reaches_two_deviations():
     points = np.random.default_rng(0).multivariate_normal([3, 5], [[4, -3], [-3, 9]], 500)
     edge = ellipse(points) - points.mean(0)
     np.testing.assert_allclose((edge @ np.linalg.inv(np.cov(points.T)) * edge).sum(1), 4)
-    counts = np.array([[8, 2, 0], [100, 3, 1], [0, 100, 5], [5, 0, 100]], float)
-    assert likeliest_sequences(counts, 2) == [
-        ((1, 2, 3), pytest.approx(0.6)),
-        ((1, 3, 1), pytest.approx(0.2)),
-    ]
+
+
+def test_scanpaths_are_shares_of_the_trials_and_may_stay_in_one_region():
+    """A chain of the visits would give 1, 2, 1 at two thirds, and never the commonest."""
+    trials = [[1, 1, 1]] * 6 + [[1, 2, 2, 1, 3], [1, 1, 2], [2, 1, 3], [1, 2, 1]]
+    trial = np.repeat(np.arange(10), list(map(len, trials)))
+    first, second = np.concatenate(trials), np.concatenate([[1, 1, 3], *trials[1:]])
+    moves, paths = moves_and_scanpaths([first, second], trial, 3)
+    assert paths == [((1,), 0.55), ((1, 2, 1), 0.2), ((1, 2), 0.1), ((2, 1, 3), 0.1), ((1, 3), 0.05)]
+    assert moves.tolist() == [[0, 3, 2.5], [3, 0, 0], [0, 0, 0]]
 
 
 @pytest.mark.slow

@@ -1,12 +1,15 @@
 """The stored tiny runs, and other kinds of fit cut from them, so that no test of a figure has to sample."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import gazezoo
+from gazezoo._fit import scores
+from gazezoo._fit.fitting import summarise
 from gazezoo.features._study import encode, encoding_of
 from gazezoo.inference import Draw
 from gazezoo.models import Labels
@@ -25,8 +28,34 @@ def saved_areas():
 
 
 def with_draws(fit, change, **fields):
+    """The same tables, with every draw changed and matched with them anew."""
     kept = {sweep: [change(draw) for draw in draws] for sweep, draws in fit._run.kept.items()}
-    return replace(fit, _run=replace(fit._run, kept=kept), **fields)
+    return replace(fit, _run=replace(fit._run, kept=kept), _maps=None, **fields)
+
+
+def refitted(fit, change=lambda draw, chain, number: draw, copies=1):
+    """The fit that these draws would give, if there were so many `copies` of each and they were changed."""
+    every = [draws for draws in fit._run.kept.values() for _ in range(copies)]
+    kept = {
+        fit._run.num_warmup + number + 1: [change(draw, chain, number) for chain, draw in enumerate(draws)]
+        for number, draws in enumerate(every)
+    }
+    run, held = replace(fit._run, kept=kept, num_draws=len(kept)), fit.trials["held_out"].to_numpy()
+    data = encode(fit._tables, encoding_of(fit.data)) if held.any() else fit.data
+    make = partial(gazezoo.Fit, seed=fit.seed, _identity=fit._identity)
+    found = summarise(
+        make, fit.model, data, (fit.data, fit._held_out, held), run, fit.settings | {"consensus": True}
+    )
+    found.summary["warnings"] = []
+    return found
+
+
+def with_labels(draw, **labels):
+    return draw._replace(labels=draw.labels._replace(**labels))
+
+
+def last_draw(fit):
+    return fit._run.draws[fit.summary["best_chain"] - 1][-1]
 
 
 def _with_tables(fit, tables, dropped=(), **encoding):
@@ -188,3 +217,8 @@ def with_shuffled_slots(fit, seed):
         return Draw(replace(draw.parameters, parts=parts), labels)
 
     return with_draws(fit, shuffle)
+
+
+def scores_of_whole_draws(fit):
+    """Each chain's training score as the stored runs have it: of all its draws, with the words as drawn."""
+    return [scores.pool(scores.of_draws(fit.model, draws, fit.data)).sum() for draws in fit._run.draws]

@@ -61,7 +61,7 @@ class Checks(Section):
     def verdict(self) -> str:
         size, missed = len(self.statistics), sum(one.is_missed for one in self.statistics)
         if 2 * missed > size:
-            return f"The model leaves much unexplained: its simulations miss the data in {missed} of {size} checks."
+            return f"The model leaves much unexplained: its simulations fail {missed} of {size} checks."
         return f"The model's simulations match the data in {size - missed} of {size} checks." if size else ""
 
     def tables(self) -> dict[str, pl.DataFrame]:
@@ -74,7 +74,8 @@ class Checks(Section):
     @classmethod
     def unpack(cls, plain: dict[str, Any], fit: FitResult) -> Self:
         kinds = {"statistics": Statistic, "histograms": Histogram}
-        return cls(**plain | {name: [kind(*one) for one in plain[name]] for name, kind in kinds.items()})
+        rows: dict[str, Any] = {name: [kind(*one) for one in plain[name]] for name, kind in kinds.items()}
+        return cls(**plain | rows)
 
 
 _KNOWN: WeakKeyDictionary[FitResult, Checks] = WeakKeyDictionary()

@@ -64,8 +64,8 @@ class GroupComparison(Section):
         adjusted = f", adjusted for {listed(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
         return (
             f"We tested the effect of {summary['column']}{adjusted} on each participant's "
-            f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. The "
-            "p-values of single effects were adjusted by the largest statistic over all measures."
+            f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. "
+            "The p-values of single effects were adjusted by the largest statistic over all measures."
         )
 
     def belongs_to(self, fit: FitResult) -> bool:

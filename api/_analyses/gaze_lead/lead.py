@@ -60,9 +60,9 @@ class GazeLead(Section):
 
     def methods(self) -> str:
         return (
-            f"We chose among {counted(len(self.gains), 'gaze lead')} by the likelihood of words under smoothed "
-            f"count tables, leaving out each {self.summary['holdout_by']} in turn, and tested the best against "
-            f"{self.summary['n_swaps']} swaps of gaze between trials, and as many rotations in time."
+            f"We chose among {counted(len(self.gains), 'gaze lead')} by the likelihood of words under "
+            f"smoothed count tables, leaving out each {self.summary['holdout_by']} in turn, and tested the "
+            f"best against {self.summary['n_swaps']} swaps of gaze between trials, and as many rotations."
         )
 
     def __repr__(self) -> str:

@@ -136,7 +136,7 @@ class Strategies(Section):
     def methods(self) -> str:
         return (
             "We modelled each participant's transition counts as Dirichlet-multinomial, and compared one "
-            "population, a continuum and mixtures of strategies by five-fold cross-validation over participants."
+            "population, a continuum and mixtures of strategies by five-fold cross-validation over people."
         )
 
     def belongs_to(self, fit: FitResult) -> bool:
