@@ -12,9 +12,8 @@ import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
+from gazezoo._fit.alignment import Alignment, Chains
 from gazezoo._fit.diagnostics import _collapsed_components
-from gazezoo._fit.kinds import topic_kinds
-from gazezoo._fit.labelling import Labeller
 from gazezoo._fit.tables import build_tables
 
 KEYWORDS = {
@@ -26,12 +25,11 @@ TRIPLES = [{"bullous", "pemphigoid", "pemphigus"}, {"basal", "cell", "carcinoma"
 
 
 def each_chain(fit):
-    """The tables of the training trials at each chain's last draw."""
+    """The tables of the training trials by each chain alone, and its last draw."""
     none = np.zeros(fit.data.num_sequences, bool)
-    for *_, last in fit._run.draws:
-        labeller = Labeller(fit.model, fit.data, [last], 0)
-        recurrence = {kind: np.ones(labeller.reference[kind].max()) for kind in topic_kinds(fit.model)}
-        yield build_tables(labeller, fit.data._tables, none, None, recurrence), last
+    for draws in fit._run.draws:
+        alone = Alignment.of(Chains(fit.model, fit.data, [draws], 0, [0]))
+        yield build_tables(alone, fit.data._tables, none, None), draws[-1]
 
 
 def show(**figures):

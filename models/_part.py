@@ -80,6 +80,9 @@ class Part(eqx.Module):
     if TYPE_CHECKING:
         name: str = eqx.field(kw_only=True, default="")
         num_phases: int
+    else:
+        # Equinox builds a module at each use of a method, which takes twenty times as long as most calls.
+        __getattribute__ = object.__getattribute__
 
     def __init_subclass__(cls, **options: Any) -> None:
         """A subclass may sum in its own way, so it takes padding only if it says so itself."""

@@ -124,13 +124,15 @@ class Chains:
         allowed = np.ones((size, size), bool) if self._fixed_size(kind) == size else None
         if kind == "phase":
             typical = match(self.draws[self.best][-1].labels.phase[None], labels, size, allowed)
-            allowed = self._classes[:, None] == self._classes[typical.slot[0]]
+            classes: Any = self._classes
+            allowed = classes[:, None] == classes[typical.slot[0]]
         return match(self.slots(kind) if slots is None else slots, labels, size, allowed)
 
     def _order(self, kind: str, chances: Float[np.ndarray, "n labels"]) -> Int[np.ndarray, " labels"]:
         """Return the labels by size, or the phases by when they occur unless their numbers have a meaning."""
         if kind != "phase":
-            return np.lexsort((chances.argmax(0), -chances.sum(0).round(6)))
+            keys: Any = chances.argmax(0), -chances.sum(0).round(6)
+            return np.asarray(np.lexsort(keys))
         order, line = np.arange(chances.shape[1]), self.train.timeline
         if self.model.phases.keyword_phase is None and not unaligned_parts(self.model):
             position = (np.asarray(line.position) + 0.5) / np.asarray(self.train.lengths)[
@@ -149,9 +151,8 @@ class Chains:
             labels = labels if kind in topic_kinds(self.model) else consensus(pool) + 1
         every = self.slots(kind)
         is_used = np.repeat(np.isin(range(len(self.draws)), self.used), len(self.draws[0]))
-        for slots, counts in itertools.chain(
-            [(pool, slice(None))] * _ROUNDS, itertools.repeat((every, is_used))
-        ):
+        rounds: Any = [(pool, slice(None))] * _ROUNDS
+        for slots, counts in itertools.chain(rounds, itertools.repeat((every, is_used))):
             labels = labels if size else np.unique(labels, return_inverse=True)[1] + 1
             found = self.map_to(kind, labels, number := size or labels.max(), slots)
             chances = frequencies(np.take_along_axis(narrow(found.number), slots, 1)[counts], number)

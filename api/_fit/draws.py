@@ -47,15 +47,16 @@ def lean(model: SequenceModel, draw: Draw) -> Draw:
     return Draw(jax.tree.map(np.array, parameters), labels)
 
 
-def _log_dirichlet(shapes: Float[np.ndarray, "..."], rng: np.random.Generator | None) -> np.ndarray:
-    weights = shapes if rng is None else rng.gamma(shapes).clip(min=1e-300)
+def _log_dirichlet(shapes: Float[np.ndarray, "..."], rng: np.random.Generator | None) -> Any:
+    weights: Any = shapes if rng is None else rng.gamma(shapes).clip(min=1e-300)
     with np.errstate(divide="ignore"):
-        return np.asarray(np.log(weights / weights.sum(-1, keepdims=True)))
+        return np.log(weights / weights.sum(-1, keepdims=True))
 
 
 def _with_words(topics: Topics, kept: Any, labels: Labels, train: Sequences, rng: Any) -> TopicParameters:
     channel, shared = topics.channel(train), getattr(kept, "shared", kept)
-    size, table = shared.max_topics, np.asarray(shared.log_phase_weights)[None]
+    table: Any = np.asarray(shared.log_phase_weights)[None]
+    size = shared.max_topics
     said = labels.topic[np.asarray(channel.word_item)], np.asarray(channel.words)
     log_words = _log_dirichlet(tally((size, topics.vocabulary_size), *said) + topics.word_concentration, rng)
     if topics.contexts:

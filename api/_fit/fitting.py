@@ -151,7 +151,7 @@ def fit_kernel(
         doing = f"Resuming after sweep {run.num_sweeps}" if saved else "Compiling, then sampling"
         if saved is None and schedule.num_starts > 1:
             with bar("Compiling, then choosing among starts") as update:
-                own = shared | {"num_starts": schedule.num_starts, "num_warmup": run.num_warmup}
+                own: Any = shared | {"num_starts": schedule.num_starts, "num_warmup": run.num_warmup}
                 run = replace(run, states=best_starts(model, kernel, train, update=update, **own))
         while True:
             with bar(doing) as update:

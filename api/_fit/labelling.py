@@ -1,7 +1,7 @@
 """The reported labels of some trials: the training trials' from the draws, and new ones' by decoding."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -44,7 +44,7 @@ def _in_use(model: SequenceModel, draw: Draw) -> Parameters:
     return replace(draw.parameters, parts=parts)
 
 
-def _components(alignment: Alignment, kind: str, slots: ByKind, within: np.ndarray) -> np.ndarray:
+def _components(alignment: Alignment, kind: str, slots: ByKind, within: np.ndarray) -> Any:
     """Return each item's label within these of the level above, by the rule of the consensus."""
     model, reference = alignment.chains.model, alignment.reference
     if is_mixture(model.streams[model.levels()[kind].stream]):
@@ -52,7 +52,9 @@ def _components(alignment: Alignment, kind: str, slots: ByKind, within: np.ndarr
     both = np.column_stack([reference[nested_levels(model)[kind]], reference[kind]])
     pairs, known = np.unique(both, axis=0, return_inverse=True)
     scores = Overlap(alignment.pooled_pairs(kind), known).scores(alignment.pooled_pairs(kind, slots))
-    return np.asarray(pairs[np.where(pairs[:, 0] == within[:, None], scores, -np.inf).argmax(1), 1])
+    is_within: Any = pairs[:, 0] == within[:, None]
+    best = np.where(is_within, scores, -np.inf).argmax(1)
+    return pairs[best, 1]
 
 
 def label_new(alignment: Alignment, data: Sequences) -> Labelled:

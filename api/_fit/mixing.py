@@ -98,14 +98,16 @@ def _per_step(steps: np.ndarray, sums: np.ndarray) -> np.ndarray:
     return np.asarray(np.where(steps.mean(0) >= _FEWEST_ROWS, ratio(sums, steps), np.nan))
 
 
-def _reported(fit: FitResult, kinds: list[str]) -> Iterator[tuple[str, str, np.ndarray, float]]:
+def _reported(
+    fit: FitResult, kinds: list[str], by_phase: bool
+) -> Iterator[tuple[str, str, np.ndarray, float]]:
     """Yield a name and a kind, its values as (draws, ...), and the deviation that does not matter."""
     chains = summaries.every_chain(fit)
     for kind in kinds:
         yield f"{kind}_shares", kind, summaries.shares_by_draw(fit, kind, chains), _OF_A_SHARE
         if kind not in topic_kinds(fit.model):
             counts = np.array([own[0] for own in summaries.transitions_by_draw(fit, kind, chains=chains)])
-            counts = counts if kind != "phase" and "phase" in kinds else counts.sum(1)
+            counts = counts if kind != "phase" and by_phase else counts.sum(1)
             yield f"{kind}_transitions", kind, _per_step(counts.sum(-1, keepdims=True), counts), _OF_A_SHARE
         if kind in pooled_kinds(fit.model):
             yield f"{kind}_means", kind, _means(fit, kind), _OF_A_MEAN
@@ -135,9 +137,11 @@ def assess(fit: FitResult) -> Mixing:
         matrix = agreement_matrix(fit, kind)
         within = np.nan_to_num(matrix.diagonal(), nan=1).mean()
         agreement[kind] = float(matrix[np.triu_indices(size, 1)].mean()), float(within)
+    # Chains that dispute the phases differ within them for that reason alone.
+    by_phase = "phase" in kinds and "phase" not in Mixing(agreement, {}, False).apart
     measures = {
         name: _measure(kind, values.reshape(size, len(values) // size, -1), tolerance)
-        for name, kind, values, tolerance in _reported(fit, kinds)
+        for name, kind, values, tolerance in _reported(fit, kinds, by_phase)
     }
     for name, part in fit.model.parts.items():
         if (

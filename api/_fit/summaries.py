@@ -1,6 +1,7 @@
 """Counts and shares, as expectations over the aligned draws. Every table, figure and sentence reads these."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -84,12 +85,13 @@ def transitions(
     fit: FitResult, kind: str, chains: Chains = None
 ) -> Float[np.ndarray, "phases labels+1 labels"]:
     """Return the counts of everybody's transitions."""
-    return np.asarray(np.mean([own[0] for own in transitions_by_draw(fit, kind, chains=chains)], 0))
+    counts: Any = list(transitions_by_draw(fit, kind, chains=chains))
+    return np.asarray(np.mean(counts, 0)[0])
 
 
 def recurrence(fit: FitResult, kind: str) -> Float[np.ndarray, " labels"]:
     """Return the mean Jaccard index between each label's rows in the tables and those in a draw."""
     ours, size = fit._column(kind)[0].fill_null(0).to_numpy(), how_many(fit, kind) + 1
-    tables = np.array([tally((size, size), ours, own) for own in drawn(fit, kind, every_chain(fit))])
+    tables: Any = np.array([tally((size, size), ours, own) for own in drawn(fit, kind, every_chain(fit))])
     common = np.diagonal(tables, axis1=1, axis2=2)
     return np.asarray((common / np.maximum(tables.sum(1) + tables.sum(2) - common, 1)).mean(0)[1:])

@@ -25,7 +25,9 @@ def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..
 
 def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
     """Return `flags.any()`. XLA makes a tree of kernels of a plain reduction, and one kernel of a pair's."""
-    pair = lax.reduce((flags, ~flags), (False, False), lambda a, b: (a[0] | b[0], a[1] | b[1]), range(flags.ndim))
+    pair = lax.reduce(
+        (flags, ~flags), (False, False), lambda a, b: (a[0] | b[0], a[1] | b[1]), range(flags.ndim)
+    )
     return jnp.asarray(pair[0])
 
 

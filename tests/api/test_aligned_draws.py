@@ -233,10 +233,14 @@ def test_chains_in_two_modes_get_a_warning_and_no_longer_run(stored, kind, share
 
 def test_chains_that_differ_in_a_share_have_not_settled(stored):
     def change(labels, chain):
-        return np.where(np.arange(len(labels)) < 100 * chain, np.bincount(labels).argmax(), labels)
+        largest = np.bincount(labels).argmax()
+        return np.where(np.cumsum(labels != largest) < 55 * chain, largest, labels)
 
     trust = judge(planted(stored, state=change))
-    assert (trust.level, "have not settled on the eye states' shares" in trust.heading) == ("caution", True), trust
+    assert (trust.level, "have not settled on the eye states' shares" in trust.heading) == (
+        "caution",
+        True,
+    ), trust
     assert "--resume --sweeps 900 --warmup 300" in trust.advice
     assert "One chain cannot show" in judge(saved_runs.with_one_chain(stored)).heading
 
@@ -276,7 +280,8 @@ def test_scores_use_the_topics_posterior_means_which_starve_no_word(stored):
     values = np.where(np.asarray(words.values) == rare, rare + 1, words.values)
     train = replace(stored.data, channels=stored.data.channels | {"words": replace(words, values=values)})
     kept = lean(stored.model, last_draw(stored))
-    prior, sizes = kept.parameters.concentrations["word_concentration"], np.bincount(kept.labels.topic)
+    prior, sizes = 1 / 40, np.bincount(kept.labels.topic)
+    kept.parameters.concentrations["word_concentration"] = np.float32(prior)
     mean = whole(stored.model, kept, train)
     expected = prior / (sizes + prior * stored.data.vocabulary_size)
     np.testing.assert_allclose(np.exp(mean.parameters.words.log_words[: len(sizes), rare]), expected, 1e-5)

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from gazezoo import InputError, compare_groups
+from gazezoo._analyses.compare import permutation
 from gazezoo._analyses.compare.design import Design, plan
 from gazezoo._analyses.compare.effects import effect_table
-from gazezoo._people import permutation
 from gazezoo._people.measures import Measure
 from gazezoo._phases.timing import step_timing
 from gazezoo.features._row_sources import means_by

@@ -15,9 +15,10 @@ from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo import InputError
+from gazezoo._analyses.checks import checks
 from gazezoo._cli.main import app
 from gazezoo._fit import diagnostics
-from gazezoo._phases import checks, defaults, scores
+from gazezoo._phases import defaults, scores
 from gazezoo.features import align
 from gazezoo.inference import SMS, Beam
 from gazezoo.inference._kernels.samplers import default_kernel

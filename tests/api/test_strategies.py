@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import gazezoo
+from gazezoo._analyses.strategies import choice, population
 from gazezoo._cli.analyses import Analyses
 from gazezoo._cli.main import app
-from gazezoo._people import choice, population
 from gazezoo._phases.regions import ellipse, moves_and_scanpaths
 from gazezoo.features import align
 from support.areas import simulate
