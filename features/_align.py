@@ -1,5 +1,6 @@
 """Fixations and words, put on one line of steps."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,10 +15,11 @@ from gazezoo.features._groups import group_trials, require_groups
 from gazezoo.features._looks import require_lead, require_looks
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
+from gazezoo.features._read.speakers import several_speakers
 from gazezoo.features._study import Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
 from gazezoo.features._trials import match_trials
-from gazezoo.models import InputError, Sequences
+from gazezoo.models import GazezooWarning, InputError, Sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
 
 _WORDS: dict[str, Any] = {"word": pl.String, "word_row": pl.UInt32, "at": pl.UInt32, "onset_ms": pl.Float64}
@@ -175,6 +177,9 @@ def align(
     }
     given = {kind: _table(read, source) for kind, (read, source) in readers.items() if source is not None}
     trials, given = match_trials(given, keep_unmatched)
+    if "words" in given and (mixed := several_speakers(given["words"])):
+        advice = "The study takes them all for the participant's. Give --speaker (speaker= to read_words)."
+        warnings.warn(f"{mixed} {advice}", GazezooWarning, stacklevel=2)
     steps, spoken = _line_up(given.get("fixations"), given.get("words"), step)
 
     if group_by is not None:

@@ -81,6 +81,9 @@ class _Reading:
         str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1250.")
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    frame_rate: Annotated[
+        float | None, Option(metavar="FPS", help="Frames a second, for timecodes such as 00:01:02:12.")
+    ] = None
     insist: Annotated[bool, Option("--insist", help="Only warn of a table that cannot be true.")] = False
 
     @property
@@ -163,7 +166,11 @@ class SpeechReading(_Reading):
         Option(metavar="ROLE=NAME,...", help="Name the word columns, as in word=Label,onset_ms=T."),
     ] = None
     tier: Annotated[
-        str | None, Option(metavar="NAME", help="The Praat or ELAN tier that holds the words.")
+        str | None, Option(metavar="NAME", help="The tier that holds the words, in a file or a table's rows.")
+    ] = None
+    speaker: Annotated[
+        str | None,
+        Option(metavar="NAME,...", help="Keep only these speakers' words. p01=A means p01's speaker A."),
     ] = None
     offset: Annotated[
         str | None,

@@ -28,6 +28,8 @@ class Account:
     excluded: Counter[tuple[str, str]] = field(default_factory=Counter)
     # Positions that may mark lost samples, and how many each file has of them.
     likely_marks: dict[float, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # Warnings that matter only if the reading succeeds, since a refusal says the same or more.
+    suspicions: list[str] = field(default_factory=list)
     methods: set[str] = field(default_factory=set)
     eyes: set[str] = field(default_factory=set)
     rates_hz: set[int] = field(default_factory=set)
@@ -106,6 +108,7 @@ def accounting(report: Report | None, insists: bool = False) -> Iterator[Account
     account = Account(report, insists)
     try:
         yield account
+        account.warnings |= dict.fromkeys(account.suspicions)
     finally:
         for message in [*account.warnings, *account.doubts(), *([] if report else account.exclusions())]:
             warnings.warn(message, GazezooWarning, stacklevel=4)

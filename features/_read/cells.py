@@ -13,6 +13,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 _DECIMAL = r"^[+-]?\d*{0}\d+([eE][+-]?\d+)?$"
+_TIMECODE = r"^([0-9]+)[:;]([0-9]{2})[:;]([0-9]{2})[:;]([0-9]{2})$"
 
 
 class CellError(Exception):
@@ -87,12 +88,7 @@ def as_numbers(
             bare = bare.str.replace_all(group, "").zip_with(grouped, bare)
         bare = bare.str.replace(",", ".", literal=True) if mark == "," else bare
     numbers = bare.cast(pl.Float64, strict=False)
-    wrong = numbers.is_null() & text.is_not_null()
-    if wrong.any():
-        index = wrong.arg_true()[0]
-        raise CellError(
-            index, f"holds {text[index][:60]!r}, which is not a number. Correct the cell or remove the row."
-        )
+    _require(numbers.is_not_null(), text, "is not a number. Correct the cell or remove the row.")
     return numbers.fill_nan(None)
 
 
@@ -104,8 +100,11 @@ def with_decimal_commas(cells: pl.Series) -> pl.Series | None:
     return numbers.fill_nan(None) if numbers.null_count() == cells.null_count() else None
 
 
-def clock_ms(cells: pl.Series) -> pl.Series | None:
-    """Milliseconds from a column that carries its own unit: dates, durations or h:mm:ss.sss. Else None."""
+def clock_ms(cells: pl.Series, frame_rate: Callable[[], float | None]) -> pl.Series | None:
+    """Milliseconds from a column that carries its own unit: dates, durations, h:mm:ss.sss or timecodes.
+
+    None for any other. `frame_rate` is asked only for timecodes.
+    """
     if cells.dtype == pl.Datetime:
         return cells.dt.epoch("us") / 1000
     if cells.dtype == pl.Duration:
@@ -114,11 +113,39 @@ def clock_ms(cells: pl.Series) -> pl.Series | None:
         return None
     if cells.head(100).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ]").any():
         return _dates_ms(as_text(cells, from_file=True))
-    parts = cells.str.extract_groups(r"^\s*(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)\s*$").struct.unnest()
+    text = as_text(cells, from_file=True)
+    if text.head(100).str.contains(_TIMECODE).any():
+        return _timecodes_ms(text, frame_rate())
+    parts = text.str.extract_groups(r"^(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)$").struct.unnest()
     hours, minutes, seconds = (part.str.replace(",", ".").cast(pl.Float64, strict=False) for part in parts)
-    if seconds.null_count() > as_text(cells, from_file=True).null_count():
+    if not seconds.count():
         return None
+    _require(seconds.is_not_null(), text, "is no time such as 0:01:02.5. Correct the cell.")
     return (((hours.fill_null(0) * 60 + minutes) * 60 + seconds) * 1000).round(6)
+
+
+def _timecodes_ms(text: pl.Series, rate: float | None) -> pl.Series:
+    """Timecodes count whole frames a second, even at 29.97. After a semicolon, some numbers are skipped."""
+    parts = text.str.extract_groups(_TIMECODE).struct.unnest().cast(pl.Float64, strict=False)
+    hours, minutes, seconds, frames = parts
+    _require(frames.is_not_null(), text, "is no timecode, as the other cells are. Correct the cell.")
+    _require(
+        frames < round(rate or 0),
+        text,
+        "counts frames. Give the video's frames a second, as in --frame-rate "
+        f"{next((usual for usual in (25, 30, 50, 60) if (frames < usual).all()), 120)}.",
+    )
+    assert rate
+    minutes = 60 * hours + minutes
+    skipped = (minutes - minutes // 10) * text.str.contains(";").cast(pl.Int8) * round(rate / 15)
+    count = (60 * minutes + seconds) * round(rate) + frames - skipped * (rate != round(rate))
+    return (1000 * count / rate).round(6)
+
+
+def _require(is_read: pl.Series, text: pl.Series, problem: str) -> None:
+    """Raise an error at the first filled cell that was not read."""
+    if len(wrong := (~is_read & text.is_not_null()).arg_true()):
+        raise CellError(wrong[0], f"holds {text[wrong[0]][:60]!r}, which {problem}")
 
 
 def _dates_ms(text: pl.Series) -> pl.Series:
@@ -128,9 +155,7 @@ def _dates_ms(text: pl.Series) -> pl.Series:
     dates = text.zip_with(zoned, text + "Z").str.to_datetime(
         "%Y-%m-%dT%H:%M:%S%.f%#z", time_unit="us", strict=False
     )
-    if (wrong := dates.is_null() & text.is_not_null()).any():
-        index = wrong.arg_true()[0]
-        raise CellError(index, f"holds {text[index][:60]!r}, which is no date and time. Correct the cell.")
+    _require(dates.is_not_null(), text, "is no date and time. Correct the cell.")
     return dates.dt.epoch("us") / 1000
 
 

@@ -1,47 +1,36 @@
-"""Delimited text to cells. Polars splits regular blocks; irregular quoting takes a slower, forgiving path."""
+"""Delimited text to cells. Polars splits regular blocks, and the slower `csv` module all the others."""
 
+import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import chain, islice
 
 import polars as pl
 
+from gazezoo.features._read import limits
 from gazezoo.features._read.file import File
 from gazezoo.models import InputError
 
 LINE = "__line"
 _ROWS_AT_ONCE = 50_000
 _LINES_IN_A_CELL = 100
-
-
-@cache
-def _cell_pattern(separator: str) -> re.Pattern[str]:
-    end = r"[ \t]" if separator == " " else re.escape(separator)
-    padding = "" if separator == " " else " *+"
-    plain = r"[^ \t]*+" if separator == " " else f"[^{end}]*+"
-    repeat = "++" if separator == " " else ""
-    return re.compile(rf'(?:{padding}"((?:[^"]++|"")*+)"{padding}(?={end}|\Z)|({plain}))({end}{repeat}|\Z)')
+# A cell may hold a whole trial's gaze, which is more than the module allows by default.
+csv.field_size_limit(max(csv.field_size_limit(), _LINES_IN_A_CELL * limits.LINE_BYTES))
 
 
 def split_line(line: str, separator: str) -> list[str]:
     """Cells, unquoted. A space as the separator means any run of blanks. A stray quote is a character."""
-    return _split(line, separator)[0]
+    return _unquoted(line, separator) or line.split(None if separator == " " else separator)
 
 
-def _split(line: str, separator: str) -> tuple[list[str], bool]:
-    """Cells, and whether one of them opens a quote that it does not close."""
-    if '"' not in line:
-        return line.split(None if separator == " " else separator), False
-    cells, is_open = [], False
-    for match in _cell_pattern(separator).finditer(line.strip() if separator == " " else line):
-        quoted, plain, more = match.groups()
-        cells.append(plain if quoted is None else quoted.replace('""', '"'))
-        is_open |= quoted is None and plain.lstrip().startswith('"') and plain.count('"') % 2 == 1
-        if not more:
-            break
-    return cells, is_open
+def _unquoted(text: str, separator: str) -> list[str] | None:
+    """The cells of one row, or None if it leaves a quote open."""
+    text = text.replace("\t", " ").strip() if separator == " " else text
+    cells, *after = csv.reader(
+        [*(f"{line}\n" for line in text.split("\n")), ""], delimiter=separator, skipinitialspace=True
+    )
+    return cells if after else None
 
 
 def read_cells(
@@ -120,12 +109,13 @@ def _records(lines: Iterator[tuple[int, str]], separator: str, width: int) -> It
         if not ahead:
             return
         line, text = ahead.popleft()
-        cells, is_open = _split(text, separator)
+        cells = split_line(text, separator)
+        is_open = '"' in text and _unquoted(text, separator) is None
         if is_open and ahead and min(len(cells), len(split_line(ahead[0][1], separator))) < width:
             for used, (_, more) in enumerate(ahead, 1):
                 text += "\n" + more
-                if '"' in more and not (joined := _split(text, separator))[1]:
-                    cells = joined[0]
+                if '"' in more and (joined := _unquoted(text, separator)):
+                    cells = joined
                     for _ in range(used):
                         ahead.popleft()
                     break

@@ -104,7 +104,7 @@ def _from_rows(
 def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
     """Whether two eyes are ever described at once, rather than one after the other."""
     if "onset_ms" not in rows.columns:
-        return True
+        return bool(rows.select((pl.col("__rank").n_unique().over(keys or pl.lit(0)) > 1).any()).item())
     rows = rows.sort(*keys, "onset_ms")
     length = pl.col("duration_ms").shift() if "duration_ms" in rows.columns else pl.lit(100)
     overlaps = pl.col("onset_ms").diff() < length / 2

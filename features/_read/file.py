@@ -5,16 +5,17 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 
 from gazezoo.features._read import limits
 from gazezoo.features._read.account import Account
-from gazezoo.features._read.encoding import detect_encoding, telling_words
 from gazezoo.models import InputError
 
 BLOCK_BYTES = 4 << 20
@@ -38,17 +39,17 @@ class File:
         return next(self._chunks(_HEAD_BYTES), b"")
 
     @cached_property
-    def _wide(self) -> str | None:
-        """UTF-16 or UTF-32, whose line ends and digits have zeros in them."""
-        found = detect_encoding(self.start) if b"\0" in self.start else ""
-        return found if found.startswith(("utf-16", "utf-32")) else None
-
-    @cached_property
     def head(self) -> str:
         """Enough of the text to recognise a format by. Empty for a binary file."""
-        text = self.start.decode(self._wide or "utf-8", "replace").lstrip("\ufeff")
-        controls = len(re.findall(r"[\x00-\x08\x0e-\x1a]", text.rstrip("\0")))
-        return "" if controls > 4 + len(text) / 100 else text.replace("\r\n", "\n").replace("\r", "\n")
+        text = _tidied(b"".join(self._as_utf8([self.start], Account()))).decode()
+        # CHAT encloses its time marks in \x15.
+        controls = len(re.findall(r"[\x00-\x08\x0e-\x14\x16-\x1a]", text))
+        return "" if controls > 4 + len(text) / 100 else text
+
+    @property
+    def is_json(self) -> bool:
+        """Whether it begins as JSON does. After a comment it is damaged JSON, and the message should say so."""
+        return bool(re.match(r'(?:\s*(?://|#|/\*).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
 
     def content(self, limit: int) -> bytes:
         parts, size = [], 0
@@ -61,11 +62,9 @@ class File:
 
     def text(self) -> str:
         """All of a document, whose lines may be of any length."""
-        data = self.content(limits.DOCUMENT_BYTES)
-        if wide := self._wide:
-            data = data.decode(wide, "replace").encode()
-        return self._tidied(data, is_utf8=bool(wide)).decode()
+        return _tidied(b"".join(self._as_utf8([self.content(limits.DOCUMENT_BYTES)], self.account))).decode()
 
+    @cached_property
     def json(self) -> Any:
         text = self.text()
         brackets = re.sub(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text, flags=re.DOTALL)
@@ -81,15 +80,12 @@ class File:
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines of UTF-8, a few megabytes at a time, with the number of the first. Each ends in \\n."""
-        chunks = self._chunks(BLOCK_BYTES)
-        if wide := self._wide:
-            chunks = (text.encode() for text in codecs.iterdecode(chunks, wide, "replace"))
         line, rest = 1, b""
-        for chunk in chunks:
+        for chunk in self._as_utf8(self._chunks(BLOCK_BYTES), self.account):
             data = rest + chunk
             # A last \r may be half of a Windows line end.
             end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            block, rest = self._tidied(data[:end], is_utf8=bool(wide)), data[end:]
+            block, rest = _tidied(data[:end]), data[end:]
             ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             lengths = np.append(np.diff(ends, prepend=-1), [len(rest)])
             if lengths.max() > limits.LINE_BYTES:
@@ -101,7 +97,7 @@ class File:
                 yield line, block
             line += len(ends)
         if rest:
-            yield line, self._tidied(rest, is_utf8=bool(wide)).removesuffix(b"\n") + b"\n"
+            yield line, _tidied(rest).removesuffix(b"\n") + b"\n"
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         try:
@@ -120,31 +116,34 @@ class File:
                 f"{self} cannot be opened ({error.strerror}). Check the path and its rights."
             ) from None
 
-    def _tidied(self, data: bytes, *, is_utf8: bool) -> bytes:
-        if not data.isascii():
-            data = (data if is_utf8 else self._as_utf8(data)).replace(codecs.BOM_UTF8, b"")
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return data.replace(b"\0", b"")
+    def _as_utf8(self, chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
+        """Yield the chunks as UTF-8. The first that is more than plain ASCII shows the encoding."""
+        chunks = iter(chunks)
+        for chunk in chunks:
+            if chunk.isascii() and b"\0" not in chunk:
+                yield chunk
+                continue
+            guess = chardet.detect(
+                chunk, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(chunk), prefer_superset=True
+            )["encoding"]
+            name = codecs.lookup(guess or "utf-8").name
+            if self.encoding and not (guess and name.startswith("utf")):
+                name = self.encoding
+            elif not name.startswith("utf") and chunk.decode(name, "replace") == chunk.decode(
+                "cp1252", "replace"
+            ):
+                account.note(
+                    "Text that is not Unicode was read as cp1252. If it looks wrong, set --encoding."
+                )
+            elif not name.startswith("utf"):
+                account.warn(f"{self} was read as {name}. If its letters look wrong, set --encoding.")
+            for text in codecs.iterdecode(chain([chunk], chunks), name, "replace"):
+                if "\ufffd" in text:
+                    account.warn(f"{self} has bytes that are not {name}. If it is intact, set --encoding.")
+                yield text.replace("\ufeff", "").encode(errors="replace")
 
-    def _as_utf8(self, data: bytes) -> bytes:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            pass
-        else:
-            return data
-        if self.encoding is None:
-            self.encoding = detect_encoding(telling_words(data))
-            message = f"was read as {self.encoding}. If its letters look wrong, set --encoding."
-            if self.encoding == "cp1252":
-                self.account.note(f"Text that is not Unicode {message}")
-            elif self.encoding != "utf-8":
-                self.account.warn(f"{self} {message}")
-        text = data.decode(self.encoding, "replace")
-        if "\ufffd" in text:
-            self.account.warn(
-                f"{self} has bytes that are not {self.encoding}. If it is intact, set --encoding."
-            )
-        return text.encode(errors="replace")
+
+def _tidied(data: bytes) -> bytes:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\0", b"")

@@ -15,7 +15,14 @@ from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.plausibility import check, is_checked, vouched
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at, with_means
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
-from gazezoo.features._read.samples import count_losses, detect, rate_hz, usable_samples, warn_if_sparse
+from gazezoo.features._read.samples import (
+    check_units,
+    count_losses,
+    detect,
+    rate_hz,
+    usable_samples,
+    warn_if_sparse,
+)
 from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.study import StudyFiles, in_one_frame
 from gazezoo.features._read.trials import Trials
@@ -34,7 +41,7 @@ def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.Dat
         raise InputError(
             f"--area-column {area} names no column. The fixations have {listed(table.columns, 20)}."
         )
-    return vouched(table if is_checked(given) else check(table, "fixation", account))
+    return vouched(table if is_checked(given) else check(table, "fixation", account, options))
 
 
 def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
@@ -151,6 +158,7 @@ def _fixations(
     else:
         assert samples is not None
         scale = recording.geometry.scale(options, str(source))
+        check_units(samples, source, recording.geometry.unit, scale[0])
         account.methods.add(str(options.detector))
         account.used.add("max_gap_ms")
         if recording.geometry.unit == "px":

@@ -67,6 +67,7 @@ def _coordinate(axis: str, eye: str = "-") -> frozenset[str]:
 
 _NUMBERED = "- id name number num nr no code index idx label"
 _EVENT = "- fix fixation word event trial"
+_CLOCK = "- time timestamp timecode"
 
 # A column whose name is the role's own is taken outright; these are tried when there is none.
 SPELLINGS = {
@@ -75,9 +76,10 @@ SPELLINGS = {
     "trial": _spellings("trial", _NUMBERED),
     "stimulus": _spellings("stimulus stimuli stim image img picture media", "- id name file filename"),
     "eye": _spellings("eye", "- used tracked lr"),
-    "time_ms": _spellings("- gaze sample recording", "time timestamp") | {"t", "ts", "times", "timestamps"},
-    "onset_ms": _spellings(_EVENT, "onset start begin", "- time timestamp") | {"tstart", "tmin", "timestart"},
-    "offset_ms": _spellings(_EVENT, "offset end stop", "- time timestamp") | {"tend", "tmax", "timeend"},
+    "time_ms": _spellings("- gaze sample recording", "time timestamp timecode")
+    | {"t", "ts", "times", "timestamps"},
+    "onset_ms": _spellings(_EVENT, "onset start begin", _CLOCK) | {"tstart", "tmin", "timestart"},
+    "offset_ms": _spellings(_EVENT, "offset end stop", _CLOCK) | {"tend", "tmax", "timeend"},
     "duration_ms": _spellings(_EVENT, "duration dur"),
     "x": _coordinate("x"),
     "y": _coordinate("y"),
@@ -87,5 +89,8 @@ SPELLINGS = {
     "y_right": _coordinate("y", "r right"),
     "word": _spellings("word words token"),
     "text": _spellings("text transcript transcription utterance phrase sentence"),
+    "speaker": _spellings("speaker spk spkr talker", f"{_NUMBERED} tag") | {"who"},
 }
+POSITION_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role[0] in "xy"))
+TIME_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role.endswith("_ms")))
 KNOWN_KEYS = frozenset().union(*SPELLINGS.values())

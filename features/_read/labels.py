@@ -42,10 +42,7 @@ def _read(source: InputFile) -> pl.DataFrame:
     if rows.is_empty():
         raise InputError(f"{source} has no rows. Add one for each participant.")
     rows = rows.drop(key for key in keys_of(rows, ("trial", "stimulus")) if not rows[key].count())
-    for key in keys_of(rows):
-        table.refuse(
-            rows, pl.col(key).is_null(), fields[key].column, "is blank. Fill it in, or remove the row."
-        )
+    table.require_names(rows, fields)
     rows = rows.drop(LINE)
     if is_tidy:
         return rows[[column for column in table.columns if column in rows.columns]]

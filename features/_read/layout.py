@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
         return Table.of_frame(str(file), containers.read_parquet(file))
     if containers.is_workbook(file):
         return _open_workbook(file, known, sheet)
+    if file.is_json:
+        return _open_json(file)
     if not file.head.strip():
         what = "is not a text file or a format that gazezoo reads" if file.start.strip() else "is empty"
         raise WrongKindError(f"{file} {what}. Export the data again, as CSV or another text format.")
@@ -56,6 +59,20 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
     columns, units, first = _read_header(grids[separator], row)
     blocks = partial(read_cells, file, separator, first + 1, len(columns))
     return Table(str(file), columns, blocks, separator, "line", lines[:row], units)
+
+
+def _open_json(file: File) -> Table:
+    """A list of objects, or an object with one such list, as a row each. A list in a cell stays JSON."""
+    lists = [
+        items
+        for items in (file.json.values() if isinstance(file.json, dict) else [file.json])
+        if items and isinstance(items, list) and all(isinstance(item, dict) for item in items)
+    ]
+    if len(lists) != 1:
+        raise WrongKindError(
+            f"{file} is JSON, but not one list of rows, samples or words. Save it as a CSV table."
+        )
+    return replace(Table.of_rows(str(file), list(enumerate(lists[0], 1))), place="row")
 
 
 def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Table:

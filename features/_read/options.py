@@ -17,7 +17,9 @@ IDENTIFIERS = ("participant", "trial", "stimulus")
 _WHEN_UNUSED = {
     "time_unit": "every time in these files has a unit already, and it is another",
     "sheet": "no file is a workbook",
-    "tier": "no file is from Praat or ELAN",
+    "tier": "no file has tiers. If a column of the table names them, add --columns tier=NAME",
+    "speaker": "no transcript says who speaks. If a column of the table does, add --columns speaker=NAME",
+    "frame_rate": "no time is a timecode with frames",
     "names": "a table in memory has no path",
     "eye": (
         "nothing in these fixations tells one eye from the other. If the files have each eye's samples, "
@@ -39,6 +41,7 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    frame_rate: float | None = None
     missing: float | str | None = None
     insist: bool = False
 
@@ -58,10 +61,11 @@ class Options:
 
     def for_side_table(self) -> "Options":
         """How to read a table of trials or offsets that goes with the data."""
-        return Options(time_unit=self.time_unit, decimal=self.decimal)
+        return Options(time_unit=self.time_unit, decimal=self.decimal, frame_rate=self.frame_rate)
 
     def __post_init__(self) -> None:
         self.columns = self._parse_columns(self.columns)
+        _check_number("--frame-rate", self.frame_rate)
         if self.time_unit is not None:
             require_choice("--time-unit", self.time_unit, MS_PER_UNIT)
         if self.decimal is not None:
@@ -89,6 +93,7 @@ class Options:
 @dataclass
 class GazeOptions(Options):
     ROLES = (*IDENTIFIERS, "eye", "time_ms", "onset_ms", "offset_ms", "duration_ms", "x", "y")
+    ROLES += ("valid", "lost", "gaze")
 
     detect: str | None = None
     eye: str | None = None
@@ -156,9 +161,10 @@ class GazeOptions(Options):
 
 @dataclass
 class SpeechOptions(Options):
-    ROLES = (*IDENTIFIERS, "onset_ms", "offset_ms", "duration_ms", "word", "text")
+    ROLES = (*IDENTIFIERS, "onset_ms", "offset_ms", "duration_ms", "word", "text", "tier", "speaker")
 
     tier: str | None = None
+    speaker: Any = None
     keep_case: bool | None = None
     keep_punctuation: bool | None = None
     stop_words: Any = None

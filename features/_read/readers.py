@@ -42,6 +42,7 @@ def read_fixations(
     decimal: Decimal | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    frame_rate: float | None = None,
     area_column: str | None = None,
     insist: bool = False,
     report: Report | None = None,
@@ -76,6 +77,7 @@ def read_fixations(
         decimal: The decimal mark, for numbers such as "1,234" that do not show it.
         encoding: The encoding of text that is not Unicode, such as "cp1250".
         sheet: Which sheet of a workbook.
+        frame_rate: Frames a second, for timecodes such as 00:01:02:12.
         area_column: The column that names each fixation's area. With it, positions may be missing.
         insist: Only warn of a table that cannot be true, such as one whose fixations overlap. `align` and
             the studies then take the result as it is.
@@ -113,6 +115,7 @@ def read_samples(
     decimal: Decimal | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    frame_rate: float | None = None,
     report: Report | None = None,
 ) -> pl.DataFrame:
     """Read one eye's raw gaze samples. The arguments are those of `read_fixations`, which accepts the result.
@@ -131,6 +134,7 @@ def read_words(
     source: Any,
     *,
     tier: str | None = None,
+    speaker: Iterable[str] | str | None = None,
     keep_case: bool | None = None,
     keep_punctuation: bool | None = None,
     stop_words: Iterable[str] | str | os.PathLike[str] | None = None,
@@ -143,14 +147,17 @@ def read_words(
     decimal: Decimal | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    frame_rate: float | None = None,
     insist: bool = False,
     report: Report | None = None,
 ) -> pl.DataFrame:
-    """Read timed words from Praat, ELAN, Whisper or subtitle files, or from any table.
+    """Read timed words from Praat, ELAN, CHAT, Whisper or subtitle files, or from any table.
 
     Args:
         source: A file, a folder, a pattern, a polars or pandas frame, or a list of these.
-        tier: The Praat or ELAN tier. By default the one that holds words.
+        tier: The tier of a Praat, ELAN or MFA file, or of a table's rows. By default the one of words.
+        speaker: Whose words to keep: a name, or several in a list or with commas. "p01=A" stands for the
+            speaker A in the transcripts of participant p01. By default all are kept.
         keep_case: By default letter case is folded, except in a frame that is already tidy.
         keep_punctuation: By default it is stripped from the ends of words, with the same exception.
         stop_words: Words to leave out, or a file of them. Function words mark phases, so there are none
@@ -163,7 +170,8 @@ def read_words(
     The other arguments are those of `read_fixations`.
 
     Returns:
-        The columns participant, [trial], [stimulus], onset_ms, [offset_ms] and word, then any others.
+        The columns participant, [trial], [stimulus], onset_ms, [offset_ms] and word, then any others,
+        among them `speaker` if the transcript says who speaks.
 
     Examples:
         >>> import polars as pl

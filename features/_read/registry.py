@@ -134,14 +134,7 @@ def _main_file(source: InputFile) -> object:
 
 
 def _format_of(source: InputFile, fallback: F, noun: str) -> F:
-    try:
-        found = next((f for f in all_formats() if f is not fallback and _is_sniffed(f, source)), None)
-    except WrongKindError:
-        if isinstance(fallback, GazeFormat) and source.head.lstrip().startswith(("[", "{")):
-            raise WrongKindError(
-                f"{source} is JSON, from which no gaze is read. Save it as a CSV table."
-            ) from None
-        raise
+    found = next((f for f in all_formats() if _is_sniffed(f, source)), None)
     # A table that is tidy, or whose measures the user has named, is no longer as its vendor wrote it.
     if found is None and not {"duration_ms", "x", "y"} <= set(source.table.columns):
         able = (f for f in all_formats() if set(source.options.columns) <= set(f.roles or ()))

@@ -21,6 +21,9 @@ _LATEST_MS = 100.0
 # EyeLink writes 1e8 for a missing position.
 _FARTHEST = 1e7
 _BATCH = 500_000
+_POSSIBLE_HZ = 3, 10_000
+# How far from the origin gaze can lie, in degrees.
+_POSSIBLE_DEG = 1, 1000
 # People fixate for about three quarters of the time. A short recording proves nothing.
 _LEAST_SHARE = 1 / 3
 _JUDGED_MS = 5000.0
@@ -58,6 +61,31 @@ def rate_hz(samples: pl.DataFrame) -> float | None:
     first = next(_batches(samples.head(100_000)), None)
     period = first and sampling_period(np.sort(first[0]["time_ms"].to_numpy()[: first[1][1]]))
     return 1000 / period if period else None
+
+
+def check_units(samples: pl.DataFrame, source: InputFile, unit: str, per_degree: float) -> None:
+    """Refuse samples whose times or positions cannot be in the units that they are taken to have."""
+    if (rate := rate_hz(samples)) and not _POSSIBLE_HZ[0] <= rate <= _POSSIBLE_HZ[1]:
+        source.account.refuse(
+            f"{source} would have {rate:,.6g} samples a second, so its clock is in another unit. Correct the unit "
+            "in the column's name, as in time_s or time_us, or if it names none give --time-unit."
+        )
+    # A mark of a lost sample has the same x and y.
+    far = pl.max_horizontal(pl.col("x", "y").abs()).filter(pl.col("x") != pl.col("y")).quantile(0.9)
+    reach = samples.gather_every(1 + samples.height // _BATCH).select(far).item()
+    if reach and unit == "px" and reach / per_degree < _POSSIBLE_DEG[0] < 2 * per_degree:
+        guess, own = (
+            ("heights of a screen of 1080 pixels", per_degree / 1080) if reach < 2 else ("degrees", 1)
+        )
+        source.account.refuse(
+            f"{source}: its positions lie within about {reach:.2g} of 0, so they are no pixels. Give the size of "
+            f"a degree in their own unit as the only geometry: for {guess}, --px-per-deg {own:.3g}."
+        )
+    elif reach and reach / per_degree > _POSSIBLE_DEG[1]:
+        source.account.refuse(
+            f"{source}: its positions reach {reach:,.0f}, which would be {reach / per_degree:,.0f} degrees. Check "
+            "the geometry, and name the columns for their unit, as in x_px and y_px."
+        )
 
 
 def detect(samples: pl.DataFrame, source: InputFile, detector: Detector, per_degree: Pair) -> pl.DataFrame:

@@ -16,9 +16,11 @@ import polars as pl
 from gazezoo.features._read.account import Account
 from gazezoo.features._read.containers import from_pandas
 from gazezoo.features._read.file import File
+from gazezoo.features._read.geometry import parse_sizes
 from gazezoo.features._read.headers import KNOWN_KEYS, parse_header
 from gazezoo.features._read.layout import open_table
-from gazezoo.features._read.options import Options
+from gazezoo.features._read.nested import with_nested_gaze
+from gazezoo.features._read.options import IDENTIFIERS, Options
 from gazezoo.features._read.table import Table
 from gazezoo.models import InputError
 
@@ -64,11 +66,28 @@ class InputFile:
             table = Table.of_frame(str(self), self.item)
         else:
             raise InputError(f"A {type(self.item).__name__} object is not a table. Give its frame.")
+        table = (
+            with_nested_gaze(table, self.options.columns, self.account)
+            if "gaze" in self.options.ROLES
+            else table
+        )
+        for name in filter(None, map(self.options.columns.get, IDENTIFIERS)):
+            if "+" in name and name not in table.columns:
+                parts = (table.find_named(part) or table.role(part, {}) for part in name.split("+"))
+                found = list(filter(None, parts))
+                table = table.with_joined(name, found) if len(found) > name.count("+") else table
         return self.configured(table)
 
     def configured(self, table: Table) -> Table:
-        account, name = self.account, table.name
+        account, options, name = self.account, self.options, table.name
         table.warn = lambda message: account.warn(f"{name}: {message}")
+
+        def frame_rate() -> float | None:
+            account.used.add("frame_rate")
+            stated = parse_sizes(table.stated("frame[ _]?rate|fps"), 1)
+            return options.frame_rate or (stated[0] if stated else None)
+
+        table.frame_rate = frame_rate
         if self.options.decimal:
             table.decimal = "," if self.options.decimal == "comma" else "."
         if isinstance(self.options.missing, str) and self.missing_number is None:

@@ -15,6 +15,7 @@ from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.plausibility import check, is_checked, vouched
 from gazezoo.features._read.registry import Entry, SpeechFormat, recognise
 from gazezoo.features._read.source import find_sources
+from gazezoo.features._read.speakers import of_speakers
 from gazezoo.features._read.study import StudyFiles
 from gazezoo.features._read.tokens import normalise, normalise_words, split_phrases
 from gazezoo.features._read.trials import Trials
@@ -45,7 +46,8 @@ def load_words(given: Any, options: SpeechOptions, account: Account) -> pl.DataF
         words = words[
             [*(c for c in _COLUMNS if c in words.columns), *(c for c in words.columns if c not in _COLUMNS)]
         ]
-    words = words if is_checked(given) else check(words, "word", account)
+    words = of_speakers(words, options.speaker, account)
+    words = words if is_checked(given) else check(words, "word", account, options)
     if options.stop_words is not None:
         stop = {_plain(word) for word in _stop_words(options.stop_words, account)}
         unwanted = [word for word in words["word"].unique() if _plain(word) in stop]

@@ -1,8 +1,10 @@
-"""What spreadsheets, scripts and `cat` leave in a table: headers among the rows, totals, and "1.0" for 1."""
+"""What spreadsheets, scripts and `cat` leave in a table: headers, messages, totals, and "1.0" for 1."""
 
 from collections.abc import Mapping
 
 import polars as pl
+
+from gazezoo.features._read.cells import MISSING_MARKS
 
 _TOTALS = {"total", "totals", "grand total"}
 # A trial may well be called one of these.
@@ -20,6 +22,14 @@ def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series 
         if not found.any():
             return None
     return found
+
+
+def is_message(first: pl.Series, x: pl.Series, y: pl.Series) -> pl.Series:
+    """Which rows of gaze are a log's messages: they begin with a tag, or have words for x and nothing for y."""
+    found = first.str.contains(r"^\s*(?:(?i:msg|message)\b|#+ )")
+    if (is_short := y.fill_null("") == "").any():
+        found |= is_short & x.str.contains(r"\p{L}{2}") & ~x.str.to_lowercase().is_in(MISSING_MARKS)
+    return found.fill_null(False)
 
 
 def ends_in_total(identifiers: pl.Series) -> bool:

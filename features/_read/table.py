@@ -1,15 +1,16 @@
 """One view of any table: columns found by name and read as typed values, with errors that name the cell."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
 from gazezoo.features._read import cells, stray_rows
-from gazezoo.features._read.account import listed
+from gazezoo.features._read.account import counted, listed
 from gazezoo.features._read.cells import CellError, DecimalMark
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.headers import MS_PER_UNIT, SPELLINGS, parse_header
@@ -42,6 +43,7 @@ class Table:
     decimal: DecimalMark | None = None
     missing: list[str] = field(default_factory=lambda: list(cells.MISSING_MARKS))
     warn: Callable[[str], object] = lambda message: None
+    frame_rate: Callable[[], float | None] = lambda: None
     _marks: dict[str, DecimalMark] = field(default_factory=dict)
 
     @classmethod
@@ -53,16 +55,38 @@ class Table:
         return cls(name, frame.columns, blocks)
 
     @classmethod
-    def of_lines(cls, name: str, columns: list[str], rows: Mapping[int, list[str]]) -> "Table":
-        """A table of text that a reader has gathered from a file, by line number."""
+    def of_rows(cls, name: str, rows: Sequence[tuple[int, Mapping[str, Any]]]) -> "Table":
+        """A table of the rows that a reader has gathered, each after its line. Cells become text or JSON."""
+        columns = list(dict.fromkeys(column for _, row in rows for column in row))
 
         def blocks(wanted: list[int]) -> Iterator[pl.DataFrame]:
-            text = [
-                pl.Series(str(index), [row[index] for row in rows.values()], pl.String) for index in wanted
-            ]
-            yield pl.DataFrame([pl.Series(LINE, list(rows), pl.UInt32), *text])
+            text = {str(at): [as_cell(row.get(columns[at])) for _, row in rows] for at in wanted}
+            lines = pl.Series(LINE, [line for line, _ in rows], pl.UInt32)
+            yield pl.DataFrame([lines, *(pl.Series(at, cells, pl.String) for at, cells in text.items())])
 
-        return cls(name, columns, blocks, "\t", "line")
+        return cls(name, [str(as_cell(column)) for column in columns], blocks, "\t", "line")
+
+    def with_joined(self, name: str, parts: list[str]) -> "Table":
+        """The table with one more column, which holds the cells of `parts` with a slash between them."""
+        at, places = len(self.columns), [self.columns.index(part) for part in parts]
+
+        def blocks(wanted: list[int]) -> Iterator[pl.DataFrame]:
+            joined = pl.concat_str(
+                [pl.col(str(p)).cast(pl.String).str.strip_chars() for p in places], separator="/"
+            )
+            for block in self.blocks(sorted({*wanted, *places} - {at})):
+                yield block.with_columns(joined.alias(str(at))).select(LINE, *map(str, wanted))
+
+        return replace(self, columns=[*self.columns, name], blocks=blocks)
+
+    def first_block(self, *columns: str) -> pl.DataFrame:
+        """The first rows of these columns as text, to judge a table by before it is read."""
+        places = {column: self.columns.index(column) for column in columns}
+        block = next(self.blocks(sorted({0, *places.values()})), None)
+        return pl.DataFrame(
+            pl.Series(column, [] if block is None else block[str(at)]).cast(pl.String)
+            for column, at in places.items()
+        )
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -99,7 +123,7 @@ class Table:
         tiers: list[Callable[[str], bool]] = [
             lambda column: column == role,
             lambda column: parse_header(column)[:2] == own[:2] and not column.startswith("_"),
-            lambda column: parse_header(column).key in SPELLINGS[role],
+            lambda column: parse_header(column).key in SPELLINGS.get(role, ()),
             lambda column: parse_header(column).key in also,
         ]
         for matches in tiers:
@@ -151,14 +175,17 @@ class Table:
         *,
         keep_others: bool = False,
         only: tuple[str | None, tuple[str, ...]] = (None, ()),
+        has_messages: bool = False,
     ) -> pl.DataFrame:
         """A column for each field that has one, LINE, and on request every other column under its own name.
+        A field whose name begins with two underscores is a copy to work with, and its column is still kept.
 
-        `only` is a column and its values, in lower case, that mark the rows to read.
+        `only` is a column and its values, in lower case, that mark the rows to read. With `has_messages`,
+        the rows of a log's messages are left out and counted.
         """
         wanted = {name: field for name, field in fields.items() if field.column is not None}
         if keep_others:
-            used = {field.column for field in wanted.values()}
+            used = {field.column for name, field in wanted.items() if not name.startswith("__")}
             for column in self.columns:
                 if column not in used and column not in ("", LINE):
                     wanted[f"source_{column}" if column in fields else column] = Field(column, "any")
@@ -170,7 +197,9 @@ class Table:
             )
         places = {name: self.columns.index(field.column or "") for name, field in wanted.items()}
         marker = [] if only[0] is None else [self.columns.index(only[0])]
-        positions = sorted({*places.values(), *marker})
+        has_messages &= self.separator is not None and {"x", "y"} <= set(places)
+        telling, messages = [0, places["x"], places["y"]] if has_messages else [], list[int]()
+        positions = sorted({*places.values(), *marker, *telling})
         header = {} if self.separator is None else {str(at): self.columns[at] for at in positions}
 
         def convert(block: pl.DataFrame) -> pl.DataFrame:
@@ -179,6 +208,9 @@ class Table:
                     "its header is repeated among the rows, as where files were joined, and is read once."
                 )
                 block = block.filter(~again)
+            if telling and (found := stray_rows.is_message(*(block[str(at)] for at in telling))).any():
+                messages.extend(block[LINE].filter(found))
+                block = block.filter(~found)
             for position in marker:
                 kind = block[str(position)].cast(pl.String).str.strip_chars().str.to_lowercase()
                 block = block.filter(kind.is_in(only[1]))
@@ -189,6 +221,10 @@ class Table:
         if not parts:
             schema = {LINE: pl.UInt32, **{str(position): pl.String for position in positions}}
             parts = [convert(pl.DataFrame(schema=schema))]
+        if messages:
+            self.warn(
+                f"left out {counted(len(messages), 'row')} of messages, from {self.place} {messages[0]} on."
+            )
         result = _joined(parts)
         if self.separator is None:
             return result
@@ -213,18 +249,9 @@ class Table:
 
     def peek(self, *columns: str | None) -> list[pl.Series]:
         """Numbers from the first block of rows, to judge units and geometry by. Unusable cells are null."""
-        positions = [self.columns.index(column) if column else None for column in columns]
-        block = next(self.blocks(sorted({0, *(p for p in positions if p is not None)})), pl.DataFrame())
-        return [
-            block[str(position)]
-            .cast(pl.String)
-            .str.replace(",", ".")
-            .cast(pl.Float64, strict=False)
-            .fill_nan(None)
-            if str(position) in block.columns
-            else pl.Series([None] * block.height, dtype=pl.Float64)
-            for position in positions
-        ]
+        text = self.first_block(*filter(None, columns))
+        numbers = text.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None))
+        return [numbers[c] if c else pl.Series([None] * text.height, dtype=pl.Float64) for c in columns]
 
     def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, column: str | None, problem: str) -> None:
         """Raise an error at the first row, if any, for which `wrong` holds."""
@@ -232,6 +259,17 @@ class Table:
         if len(lines):
             more = f" {len(lines) - 1:,} more rows have the same fault." if len(lines) > 1 else ""
             raise InputError(f"{self.name}, {self.place} {lines[0]}: column {column!r} {problem}{more}")
+
+    def require_names(self, rows: pl.DataFrame, fields: Mapping[str, Field]) -> None:
+        """Raise an error at the first row that lacks its participant or its trial."""
+        for role in ("participant", "trial"):
+            if role in rows.columns:
+                self.refuse(
+                    rows,
+                    pl.col(role).is_null(),
+                    fields[role].column,
+                    "is blank. Fill it in, or remove the row.",
+                )
 
     def _convert(self, block: pl.DataFrame, position: str, field: Field) -> pl.Series:
         values, column, from_file = block[position], field.column or "", self.separator is not None
@@ -244,7 +282,7 @@ class Table:
                 )
             if field.kind == "integer":
                 return values.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
-            if field.kind == "time" and (clock := cells.clock_ms(values)) is not None:
+            if field.kind == "time" and (clock := cells.clock_ms(values, self.frame_rate)) is not None:
                 self.units[column] = "ms"
                 return clock
             numbers = self._numbers(values, column)
@@ -296,6 +334,13 @@ class Table:
             )
         self._marks[column] = mark
         return mark
+
+
+def as_cell(value: Any) -> str | None:
+    """A JSON value as text, without halves of surrogate pairs, which JSON can spell but are no characters."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return None if value is None else json.dumps(value)
 
 
 def _joined(parts: list[pl.DataFrame]) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Which tier of an annotation file holds the words."""
+"""Which tier of an annotation file, or of a table's rows, holds the words."""
 
 import math
 import re
@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from gazezoo.features._read.account import listed
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.times import WORD_MS
-from gazezoo.features._read.tokens import is_spoken, joined_pieces, without_silence
+from gazezoo.features._read.tokens import is_spoken, joined_pieces
 from gazezoo.models import InputError
 
 # Start and end in milliseconds, and a label.
@@ -55,6 +57,37 @@ def choose_tier(
     return found[0]
 
 
+def of_one_tier(rows: pl.DataFrame, said: str, source: InputFile, wanted: str | None) -> pl.DataFrame:
+    """A table's rows of one tier, or all of them if no column names tiers.
+
+    A column does if it is called so, or holds the wanted tier, or if it has a tier of words whose rows begin
+    together with other rows, as words do with their first phones.
+    """
+    texts = [c.fill_null("") for c in rows if c.dtype == pl.String and c.name not in (*IDENTIFIERS, said)]
+    together = rows.select(pl.struct(*keys_of(rows), "onset_ms").is_duplicated()).to_series()
+
+    def names_tiers(names: pl.Series) -> bool:
+        if names.name == "tier" or "tier" in source.options.columns or names.n_unique() > len(names) / 2 + 1:
+            return names.name == "tier"
+        is_word_tier = names.is_in(list(filter(_WORD_TIER.search, names.unique())))
+        is_layered = 0 < is_word_tier.sum() < len(names) and together.filter(is_word_tier).sum() > 0
+        return is_layered or (wanted is not None and bool((names.str.to_lowercase() == wanted.lower()).any()))
+
+    if (names := next(filter(names_tiers, texts), None)) is None:
+        return rows
+    end = pl.coalesce(*keys_of(rows, ("offset_ms", "onset_ms")), 0)
+    tiers = {
+        name: rows.filter(names == name)
+        .select(pl.col("onset_ms").fill_null(0), end.alias("end"), said)
+        .rows()
+        for name in names.unique(maintain_order=True)
+    }
+    kept = rows.filter(names == choose_tier(source, tiers, wanted))
+    if kept.height < rows.height:
+        source.account.note(f"{source}: left out {counted(rows.height - kept.height, 'row')} of other tiers.")
+    return kept
+
+
 def as_phrases(source: InputFile, intervals: list[Interval], *, may_be_pieces: bool = False) -> pl.DataFrame:
     for start, end, label in intervals:
         if label.strip() and not (math.isfinite(start) and start <= end < math.inf):
@@ -65,7 +98,7 @@ def as_phrases(source: InputFile, intervals: list[Interval], *, may_be_pieces: b
         intervals, schema={"onset_ms": pl.Float64, "offset_ms": pl.Float64, "text": pl.String}, orient="row"
     )
     rows = joined_pieces(rows, source) if may_be_pieces else rows
-    return without_silence(rows.with_columns(pl.col("onset_ms", "offset_ms").round(6)), source, "text")
+    return rows.with_columns(pl.col("onset_ms", "offset_ms").round(6))
 
 
 def _looks_like_words(intervals: list[Interval]) -> bool:

@@ -57,9 +57,17 @@ def unit_error(source: InputFile, field: Field) -> InputError:
 
 
 def settle_event_times(
-    source: InputFile, rows: pl.DataFrame, fields: dict[str, Field], plausible: tuple[float, float]
+    source: InputFile,
+    rows: pl.DataFrame,
+    fields: dict[str, Field],
+    plausible: tuple[float, float],
+    *,
+    is_gapless: bool = False,
 ) -> pl.DataFrame:
-    """Bring onset_ms, offset_ms and duration_ms to milliseconds, where their columns named no unit."""
+    """Bring onset_ms, offset_ms and duration_ms to milliseconds, where their columns named no unit.
+
+    `is_gapless` says that the events follow one another without pauses, as fixations do and words do not.
+    """
     roles = [
         role for role in ("duration_ms", "offset_ms", "onset_ms") if role in rows.columns and role in fields
     ]
@@ -76,7 +84,7 @@ def settle_event_times(
     for role in unknown:
         if role not in units:
             # Events follow one another at about their own length. With no length, pauses could mislead.
-            typical = median(rows[role].diff()) if len(roles) > 1 else None
+            typical = median(rows[role].diff()) if len(roles) > 1 or is_gapless else None
             if typical is None and units and role not in source.options.columns:
                 raise unit_error(source, fields[role])
             units[role] = deduce_unit(source, role, fields[role], typical, (plausible[0], 4 * plausible[1]))

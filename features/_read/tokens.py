@@ -1,4 +1,4 @@
-"""Text to words, in any script: splitting phrases, folding case and stripping punctuation."""
+"""Text to words, in any script: leaving out sounds, splitting phrases, folding case and punctuation."""
 
 import re
 import unicodedata
@@ -6,18 +6,25 @@ import unicodedata
 import polars as pl
 
 from gazezoo.features._read.account import listed
+from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile
+from gazezoo.features._read.speakers import SOUND, turns
+from gazezoo.models import InputError
 
-# What aligners and transcribers write for silence and noise. Brackets must enclose the whole label.
-# Several words in single round ones are speech of which the transcriber was unsure.
-_SILENCE = re.compile(r"(?i)sil|sp|spn|[#_*]+|<[^<>]*>|\{[^{}]*\}|\[[^\[\]]*\]|\([^()\s]*\)|\(\(.*\)\)")
-# In a table, only those of them that cannot be anything else.
-_PLAIN_SILENCE = re.compile(r"(?i)sil|sp|spn|<(?:sil|sp|unk|eps|noise|p:?)>|\{[^{}]*\}|\[[^\[\]]*\]")
-# Remarks inside a phrase, such as [music].
-_REMARK = re.compile(r"\[[^\[\]]{0,80}\]|\{[^{}]{0,80}\}|<[^<>]{0,80}>|[\u266a\u266b]|>>")
-_SPEAKER = r"(?i:speaker|spk|sprecher)[ _]?\w{1,3}"
-_SPEAKER_LABEL = re.compile(rf"\({_SPEAKER}\):?|\b{_SPEAKER}:")
-_NAME_LABEL = re.compile(r"^(?:- ?)?[^\W\d_][\w.'-]*(?: [\w.'-]+){0,2}:(?= )")
+# What is not speech, in labels that \0 parts. A recogniser may spread one mark over a few of its words.
+_MARKS = rf"""(?ix)
+    (?<![^\0]) \s* (?: sil | spn? | [#_*]+ | <(?:sil|sp|unk|eps|p:?)> ) \s* (?![^\0])
+  | \[ (?: [^\[\]\0]* | [^\[\]]{{,60}} ) \] | \{{ [^{{}}\0]* \}} | \(\( [^()\0]* \)\) | [\u266a\u266b] | >>
+  | (?<![\w*]) \*+ [ ]? [^\W\d_] [^*]{{,60}} (?<!\0) \*+ (?![\w*])
+  | [(<] [^()<>]{{,30}} {SOUND} [^()<>]{{,30}} [)>]
+"""
+# A column of words holds what it says, unless that is one of the marks above. In phrases, whatever stands in
+# angle brackets is a mark too, as is a label of one word in round ones. Several are unsure speech.
+_NOT_SPEECH = {
+    "word": re.compile(_MARKS),
+    "text": re.compile(_MARKS + r"| <[^<>\0]*> | (?<![^\0]) \s* \( [^()\s\0]* \) \s* (?![^\0])"),
+}
 # Marks that part words even with no space beside them: dashes, ellipses and East Asian stops.
 _BREAK = re.compile(
     r"\s+|(?<=[\u2013\u2014\u2026\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f])|(?<=\.\.\.)|(?<=--)"
@@ -27,29 +34,17 @@ _AS_TYPED = str.maketrans({"\u2019": "'", "\u02bc": "'", "\u2010": "-", "\u2011"
 
 
 def is_spoken(label: str) -> bool:
-    return bool(label.strip()) and not _SILENCE.fullmatch(label.strip())
+    return bool(_NOT_SPEECH["text"].sub("", label).strip())
 
 
-def without_silence(
-    rows: pl.DataFrame, source: InputFile, column: str, *, is_table: bool = False
-) -> pl.DataFrame:
-    """Drop empty labels, and with a count the marks of silence."""
-    rows = rows.with_columns(pl.col(column).str.strip_chars()).filter(pl.col(column) != "")
-    marks = list(filter((_PLAIN_SILENCE if is_table else _SILENCE).fullmatch, rows[column].unique()))
-    kept = rows.filter(~pl.col(column).is_in(marks))
-    source.account.silences += rows.height - kept.height
-    return kept
-
-
-def _without_speakers(phrases: list[str], source: InputFile) -> list[str]:
-    """A name before a colon is a speaker's if most phrases have one, and names recur."""
-    names = [found[0] for found in map(_NAME_LABEL.match, phrases) if found]
-    label = _NAME_LABEL if len(phrases) / 2 < len(names) > len(set(names)) else _SPEAKER_LABEL
-    if speakers := dict.fromkeys(one.strip("(): ") for text in phrases for one in label.findall(text)):
-        source.account.note(
-            f"Left out the speakers' labels {listed(speakers)}. All speakers' words are kept."
-        )
-    return [label.sub(" ", text) for text in phrases]
+def without_marks(labels: list[str], kind: str, source: InputFile) -> list[str]:
+    """The labels without their marks of silence and noise, which are counted. `kind` is "word" or "text"."""
+    joined = "\0".join(label.replace("\0", "") for label in labels)
+    said, count = _NOT_SPEECH[kind].subn(lambda mark: " " + "\0" * mark[0].count("\0"), joined)
+    source.account.silences += count
+    if unsure := dict.fromkeys(re.findall(r"\([^()\0]+\)", said)):
+        source.account.note(f"Words in round brackets were taken for speech: {listed(unsure, 3)}.")
+    return [label.strip() for label in said.split("\0")][: len(labels)]
 
 
 def joined_pieces(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
@@ -77,24 +72,26 @@ def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
         source.warn(
             "its text has no spaces between words, so whole phrases count as words. Use word-level times."
         )
-    phrases = [
-        _REMARK.subn(" ", text) for text in _without_speakers(rows["text"].fill_null("").to_list(), source)
-    ]
-    source.account.silences += sum(remarks for _, remarks in phrases)
-    words = [[word for word in _BREAK.split(text) if strip_punctuation(word)] for text, _ in phrases]
+    phrases = turns(rows["text"].fill_null("").to_list(), source)
+    texts = without_marks([text for *_, text in phrases], "text", source)
+    words = [[word for word in _BREAK.split(text) if strip_punctuation(word)] for text in texts]
     source.account.punctuation += sum(
-        not found and not n for found, (_, n) in zip(words, phrases, strict=True)
+        bool(text) and not found for text, found in zip(texts, words, strict=True)
     )
-    rows = rows.drop("text").with_columns(word=pl.Series(words, dtype=pl.List(pl.String)))
-    rows = rows.filter(pl.col("word").list.len() > 0)
-    shared = rows.select((pl.col("word").list.len() > 1).sum()).item()
+    said = pl.DataFrame(
+        [(at, who, word) for (at, who, _), found in zip(phrases, words, strict=True) for word in found],
+        {"__phrase": pl.UInt32, "speaker": pl.String, "word": pl.String},
+        orient="row",
+    )
+    shared = said["__phrase"].is_duplicated().any()
+    rows = _with_ends(rows, source) if shared else rows
+    said = said.drop("speaker") if "speaker" in rows.columns or not said["speaker"].count() else said
+    rows = rows.drop("text")[said["__phrase"]].hstack(said)
     if shared:
         source.account.warn(
             "Word times are approximate where a transcript times only phrases: each phrase's time was shared "
             "among its words. For exact times, use word-level timestamps or a forced aligner."
         )
-    rows = rows.with_row_index("__phrase").explode("word")
-    if shared and "offset_ms" in rows.columns:
         length = pl.col("word").str.len_chars()
         done, total = length.cum_sum().over("__phrase"), length.sum().over("__phrase")
         start, span = pl.col("onset_ms"), pl.col("offset_ms") - pl.col("onset_ms")
@@ -105,6 +102,28 @@ def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
             .otherwise(start + (span * done / total).round(3)),
         )
     return rows.drop("__phrase")
+
+
+def _with_ends(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
+    """A phrase with no end lasts until the next starts. The last of a trial is spoken at the others' pace."""
+    start, end = (
+        pl.col("onset_ms"),
+        pl.col("offset_ms") if "offset_ms" in rows.columns else pl.lit(None, pl.Float64),
+    )
+    if not rows.select(end.is_null().any()).item():
+        return rows
+    following = start.shift(-1).over(keys_of(rows, IDENTIFIERS) or pl.lit(0))
+    end, letters = end.fill_null(pl.when(following > start).then(following)), pl.col("text").str.len_chars()
+    ended = rows.with_columns(offset_ms=end.fill_null(start + letters * ((end - start) / letters).median()))
+    if ended["offset_ms"].has_nulls():
+        raise InputError(
+            f"{source} has phrases whose ends are missing, and no later phrase shows where they end. Add the "
+            "ends, as a column offset_ms if it is a table."
+        )
+    source.account.note(
+        "A phrase with no end lasts until the next starts, and the last goes at the others' pace."
+    )
+    return ended
 
 
 def strip_punctuation(word: str) -> str:

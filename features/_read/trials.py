@@ -43,10 +43,7 @@ class Trials:
         self._windows = table.read(self._fields, keep_others=True)
         if self._windows.is_empty():
             raise InputError(f"{source} lists no trials. Add a row for each.")
-        for role in keys_of(self._windows):
-            table.refuse(
-                self._windows, pl.col(role).is_null(), self._fields[role].column, "is blank. Fill it in."
-            )
+        table.require_names(self._windows, self._fields)
         self._times = ["onset_ms", length]
         for role in self._times:
             is_blank = ~pl.col(role).is_finite().fill_null(False)

@@ -16,7 +16,8 @@ def command(
 ) -> None:
     """Turn eye-tracker exports or raw samples into one table of fixations.
 
-    Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint and BIDS files, and any CSV, workbook or Parquet table.
+    Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint, jsPsych and BIDS files, and any CSV, JSON, workbook or
+    Parquet table.
     """
     from gazezoo._run_folder import check_named_output
     from gazezoo.features._write import write_table

@@ -27,7 +27,7 @@ def command(
 ) -> None:
     """Turn transcripts into one table of timed words.
 
-    Reads Praat, ELAN, Whisper, SRT and VTT files, and any CSV, workbook or Parquet table.
+    Reads Praat, ELAN, CHAT, MFA, Whisper, SRT and VTT files, and any CSV, workbook or Parquet table.
     """
     from gazezoo._run_folder import check_named_output
     from gazezoo.features._write import write_table

@@ -41,7 +41,7 @@ def _metadata(source: InputFile, suffix: str) -> dict[str, Any]:
         for path in sorted(folder.glob(f"*{suffix}.json"), key=lambda path: len(path.name)):
             *own, ending = path.stem.split("_")
             if ending == suffix and set(own) <= entities:
-                content = File(path, source.account).json()
+                content = File(path, source.account).json
                 merged |= content if isinstance(content, dict) else {}
     return merged
 
@@ -134,9 +134,11 @@ def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tupl
     sizes = {name: tuple(100 * factor * side for side in extent) for name, factor in PER_CM.items()}
     whole = (sizes | {"px": pixels, "norm": (1.0, 1.0)}).get(unit, ())
     scale = per_degree(whole, extent, distance[0]) if len(whole) == len(extent) == 2 and distance else None
-    origin = screen.get("ScreenOrigin")
-    vertical, horizontal = map(
-        str, origin if isinstance(origin, list) and len(origin) == 2 else ("top", "left")
+    # The specification puts the vertical side first, and data sets have both orders.
+    origin = str(screen.get("ScreenOrigin")).lower()
+    vertical, horizontal = (
+        next((side for side in (*sides, "center") if side in origin), sides[0])
+        for sides in (("top", "bottom"), ("left", "right"))
     )
     width, height = whole if len(whole) == 2 else (0, 0)
     top = -height / 2 if vertical == "center" else 0

@@ -15,6 +15,7 @@ from gazezoo.features._read.account import counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.geometry import Geometry, Pair, pair
+from gazezoo.features._read.headers import POSITION_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import BLOCK, EYES, Recording
 from gazezoo.features._read.registry import GazeFormat
@@ -22,11 +23,9 @@ from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Table
 from gazezoo.models import InputError
 
-_SIGNS = re.compile(
-    r"^\*\* (?:CONVERTED FROM|TYPE: EDF)|^START\s+\d+\S*\s+(?:LEFT|RIGHT)"
-    r"|^MSG\s+\d+\S*\s.*\n(?:MSG|START)\s|^EFIX [LR]\s",
-    re.M,
-)
+_SIGNS = re.compile(r"^\*\* (?:CONVERTED FROM|TYPE: EDF)|^START\s+\d+\S*\s+(?:LEFT|RIGHT)|^EFIX [LR]\s", re.M)
+# Other trackers' logs have such messages too.
+_WEAK_SIGN = re.compile(r"^MSG\s+[\d.,]+\s.*\n(?:MSG|START)\s", re.M)
 _USED_LINES = r"^(?:MSG|START|END|SAMPLES|EVENTS|PRESCALER|SFIX|EFIX)\s"
 # Time, then x, y and pupil of each eye. Remote mode, velocity and input add columns after these.
 _SAMPLE = (
@@ -36,6 +35,7 @@ _SAMPLE = (
 # A message may start with its delay in milliseconds.
 _MESSAGE = re.compile(r"MSG\s+\S+\s+(?:-?\d+\s+)?(.*)")
 _IMAGE = re.compile(r"!V\s+IMGLOAD\s+\w+\s+(.*?)(?:\s[-\d.]+){0,4}$")
+_FILLER = re.compile(r"(?i)(?<![a-z])(?:fix(?:ation)?(?:cross|dot)?|cross|mask|blank|dot|isi|iti)(?![a-z])")
 _STIMULUS_VARIABLES = ("stimulus", "stim", "image", "img", "picture", "imagename", "imagefile")
 
 
@@ -44,7 +44,7 @@ class _Trial:
     name: str | None = None
     # Whether this is only the time between two trials of one recording block.
     is_interval: bool = False
-    image: str | None = None
+    images: dict[str, None] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
 
 
@@ -98,17 +98,8 @@ class _Log:
                     self._fixation_starts[eye, start] = line
                 case ["EFIX", "L" | "R" as eye, start, _, duration, x, y, pupil, *_]:
                     first = self._fixation_starts.pop((eye, start), line)
-                    self.fixations.append(
-                        (
-                            first,
-                            EYES[eye == "R"],
-                            float(start),
-                            float(duration),
-                            _number(x),
-                            _number(y),
-                            _number(pupil),
-                        )
-                    )
+                    measures = float(start), float(duration), _number(x), _number(y), _number(pupil)
+                    self.fixations.append((first, EYES[eye == "R"], *measures))
                 case ["EFIX", *_]:
                     self.unreadable.append(line)
         except (ValueError, IndexError):
@@ -133,7 +124,7 @@ class _Log:
             case ["!V", "TRIAL_VAR", name, *value] | ["var", name, *value]:
                 self.trial.variables[name] = " ".join(value)
             case ["!V", "IMGLOAD", *_] if image := _IMAGE.match(text):
-                self.trial.image = re.split(r"[\\/]", image[1].strip('"'))[-1]
+                self.trial.images[re.split(r"[\\/]", image[1].strip('"'))[-1]] = None
             case ["GAZE_COORDS" | "DISPLAY_COORDS" as kind, *_] if kind == "GAZE_COORDS" or not self.corners:
                 corners = [float(value) for value in re.findall(r"-?[0-9]+(?:\.[0-9]+)?", text)]
                 self.corners = corners if len(corners) == 4 else self.corners
@@ -246,13 +237,13 @@ def _describe_trials(log: _Log, source: InputFile, options: GazeOptions) -> tupl
             )
     usual = next((name for name in known if name.lower().replace("_", "") in _STIMULUS_VARIABLES), "")
 
-    rows, seen = {}, Counter[str]()
+    rows, seen, showings = {}, Counter[str](), Counter(image for trial in trials for image in trial.images)
     for trial in sorted(trials, key=lambda trial: trial not in recorded):
         values = {role: trial.variables.get(name) or None for role, name in chosen.items()}
         name = values.get("trial") or trial.name or str(recorded.get(trial, 0))
         name = f"before {name}" if trial.is_interval else name
         seen[name] += 1
-        stimulus = trial.image or trial.variables.get(usual) or None
+        stimulus = trial.variables.get(chosen.get("stimulus", usual)) or _picture(trial, showings, source)
         # A trial that was run again is a trial of its own.
         rows[trial] = {
             "stimulus": stimulus,
@@ -274,11 +265,21 @@ def _describe_trials(log: _Log, source: InputFile, options: GazeOptions) -> tupl
         if name not in chosen.values()
     }
     variables = [
-        Table.of_lines(str(source), [], {}).infer_type(pl.Series(k, v, pl.String)) for k, v in text.items()
+        Table.of_rows(str(source), []).infer_type(pl.Series(k, v, pl.String)) for k, v in text.items()
     ]
     return stretches, pl.DataFrame(
         [pl.Series("trial", [rows[trial]["trial"] for trial in trials]), *variables]
     )
+
+
+def _picture(trial: _Trial, showings: Counter[str], source: InputFile) -> str | None:
+    """Of a trial's pictures, the one that tells it from other trials: no cross or mask, and the least shown."""
+    if len(trial.images) > 1:
+        source.account.note(
+            "Some trials load several pictures. The stimulus is the first that is no cross or mask and that "
+            "the fewest trials show. To take a trial variable, give --columns stimulus=NAME."
+        )
+    return min(trial.images, key=lambda name: (bool(_FILLER.search(name)), showings[name]), default=None)
 
 
 def _geometry(log: _Log) -> Geometry:
@@ -298,7 +299,14 @@ def _is_asc(source: InputFile) -> bool:
             f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR "
             "Research's free EyeLink Developers Kit, and give gazezoo the .asc file."
         )
-    return bool(_SIGNS.search(source.head))
+    if _SIGNS.search(source.head):
+        return True
+    is_overruled = set(source.options.columns) - set(IDENTIFIERS)
+    return (
+        bool(_WEAK_SIGN.search(source.head))
+        and not is_overruled
+        and len(source.table.keys & POSITION_KEYS) < 2
+    )
 
 
 EYELINK_ASC = GazeFormat(name="EyeLink ASC", sniff=_is_asc, read=_read)

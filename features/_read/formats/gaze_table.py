@@ -1,6 +1,7 @@
 """Any table of fixations or samples, by the usual spellings of its columns."""
 
 import re
+import shlex
 
 import polars as pl
 
@@ -9,20 +10,20 @@ from gazezoo.features._read.event_rows import each_once, fixation_rows
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.formats import ANY_TABLE
 from gazezoo.features._read.geometry import Geometry
-from gazezoo.features._read.headers import SPELLINGS
+from gazezoo.features._read.headers import POSITION_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
+from gazezoo.features._read.recording import EYES, Recording, keys_of
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
+from gazezoo.features._read.unused import suspect_fields, without_suspects
+from gazezoo.features._read.validity import flag_fields, flagged
 from gazezoo.models import InputError
 
 _TIDY = ("duration_ms", "x", "y")
-_INVALID = ("0", "0.0", "false", "no")
 _USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
-_POSITION_KEYS = frozenset().union(
-    *(SPELLINGS[f"{axis}{eye}"] for axis in "xy" for eye in ("", "_left", "_right"))
-)
+# How far apart fixations begin, at the median.
+_FIXATION_STEP_MS = (100, 2500)
 
 
 def _of_areas(table: Table) -> str:
@@ -34,7 +35,7 @@ def _has_positions(source: InputFile) -> None:
     table, chosen = source.table, source.options.columns
     if getattr(source.options, "area_column", None) in table.columns:
         return
-    if not table.keys & _POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
+    if not table.keys & POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
         if "x" in chosen and source.is_named:
             table.chosen("x", chosen)
         raise WrongKindError(table.lacks("x") + _of_areas(table))
@@ -65,23 +66,33 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             raise InputError(table.lacks(axis))
 
     length = None
-    if "time_ms" not in chosen or {"duration_ms", "offset_ms"} & set(chosen):
+    if "time_ms" not in chosen or chosen.get("duration_ms") or chosen.get("offset_ms"):
         has_end = not column("duration_ms") and column("offset_ms") and column("onset_ms")
         length = "offset_ms" if has_end else "duration_ms" if column("duration_ms") else None
-    if length:
-        fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
-        fields[length] = times.time_field(source, column(length))
-        rows = _read_fixations(source, fields, is_sampled=not column("onset_ms"))
-        rows = rows if is_tidy else each_once(rows, source)
-    elif column("time_ms"):
-        rows = _read_samples(source, fields | {"time_ms": times.time_field(source, column("time_ms"))})
+    is_fixations = length or "duration_ms" in chosen or chosen.get("onset_ms") or not column("time_ms")
+    if is_fixations:
+        onset = column("onset_ms") or (None if "onset_ms" in chosen else column("time_ms"))
+        fields["onset_ms"] = times.time_field(source, onset)
+        for role in filter(
+            None, (length, length and not (onset or is_tidy) and column("offset_ms") and "offset_ms")
+        ):
+            fields[role] = times.time_field(source, column(role))
     else:
-        fields["onset_ms"], length = times.time_field(source, column("onset_ms")), "none"
-        rows = _read_without_durations(source, fields)
+        fields["time_ms"] = times.time_field(source, column("time_ms"))
+    suspects = {} if is_tidy else suspect_fields(source, fields)
+    flags = {} if is_tidy or not fields["x"].column else flag_fields(source, fields, eye)
+    if length:
+        rows = _read_fixations(source, fields | suspects | flags, is_sampled=not column("onset_ms"))
+        rows = rows if is_tidy else each_once(rows, source)
+    else:
+        rows = (_read_without_durations if is_fixations else _read_samples)(source, fields | suspects | flags)
+    rows = flagged(without_suspects(rows, source, suspects), source, flags)
+    if not is_fixations and options.missing is None:
+        _note_likely_marks(rows, source)
     unit = table.unit(fields["x"].column)
     if unit not in ("px", "norm", "deg", "mm", "cm"):
         unit = "norm" if "x" in rows.columns and _looks_like_shares(rows) else "px"
-    return Recording(rows if length else None, None if length else rows, Geometry(unit), eye=eye)
+    return Recording(rows if is_fixations else None, None if is_fixations else rows, Geometry(unit), eye=eye)
 
 
 def _eye_with_columns(source: InputFile, options: GazeOptions) -> str | None:
@@ -96,7 +107,7 @@ def _eye_with_columns(source: InputFile, options: GazeOptions) -> str | None:
 
 def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table = source.table
-    rows = table.read(fields, keep_others=True, only=fixation_rows(source))
+    rows = table.read(fields, keep_others=True, only=fixation_rows(source), has_messages=True)
     if "gazex" in table.keys and table.find("gazex") != fields["x"].column and "duration_ms" in rows.columns:
         rows = rows.filter(pl.col("duration_ms").is_not_null())  # The samples between fixations.
     may_lack_place = source.options.missing is not None or getattr(source.options, "area_column", None)
@@ -105,10 +116,7 @@ def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     rows = rows.drop(
         role for role in keys_of(rows, ("trial", "stimulus", "eye", "onset_ms")) if not rows[role].count()
     )
-    for role in keys_of(rows):
-        table.refuse(
-            rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."
-        )
+    table.require_names(rows, fields)
     for role in keys_of(rows, ("onset_ms", "offset_ms", *_TIDY)):
         if role in fields and not (role in ("x", "y") and may_lack_place):
             fix = "Correct it, or remove the row."
@@ -129,7 +137,7 @@ def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
 def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     """Only if no column may hold times that were not recognised, and the rows are no samples."""
     table, is_sure = source.table, "duration_ms" in source.options.columns
-    used = {field.column for field in fields.values()}
+    used = {field.column for role, field in fields.items() if not role.startswith("__")}
     has_times = any(
         re.search(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$", c) for c in set(table.columns) - used
     )
@@ -140,7 +148,7 @@ def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.D
             "fixations have no durations, give --columns duration_ms= with no name."
         )
     source.account.note("The fixations have no durations.")
-    return times.settle_event_times(source, rows, fields, times.FIXATION_MS)
+    return times.settle_event_times(source, rows, fields, times.FIXATION_MS, is_gapless=True)
 
 
 def _creeps(rows: pl.DataFrame) -> bool:
@@ -160,6 +168,8 @@ def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: 
         rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6)).drop(
             "offset_ms"
         )
+    elif "offset_ms" in fields:
+        rows = rows.with_columns(onset_ms=pl.col("offset_ms") - pl.col("duration_ms")).drop("offset_ms")
     if "onset_ms" in rows.columns and fields["onset_ms"].unit == "ns" and "onset_ns" not in rows.columns:
         rows = _with_exact_times(source, rows, fields)
     table.refuse(rows, pl.col("duration_ms") < 0, length.column, "makes the duration negative. Correct it.")
@@ -187,21 +197,24 @@ def _with_exact_times(source: InputFile, rows: pl.DataFrame, fields: dict[str, F
 def _read_samples(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table, time = source.table, fields["time_ms"]
     exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
-    valid = Field(table.find("valid", "isvalid", "gazevalid"), "name")
-    rows = table.read(fields | {"time_ns": exact, "valid": valid})
-    if times.lacks_unit(table, time) and rows.height > 1:
-        step = times.median(rows["time_ms"].head(100_000).diff())
+    rows = table.read(fields | {"time_ns": exact}, has_messages=True)
+    step, has_unit = times.median(rows["time_ms"].head(100_000).diff()), not times.lacks_unit(table, time)
+    per_step = (1,) if has_unit else (1e3, 1, 1e-3)
+    may_be_fixations = any(
+        _FIXATION_STEP_MS[0] <= (step or 0) * ms <= _FIXATION_STEP_MS[1] for ms in per_step
+    )
+    if may_be_fixations and "time_ms" not in source.options.columns and not _creeps(rows):
+        raise InputError(
+            f"{source} has only a time, as samples do, but its rows look like fixations: they jump about, and "
+            "may be as far apart in time. For fixations, give --columns duration_ms= with no name. For "
+            f"samples, give --columns {shlex.quote(f'time_ms={time.column}')}."
+        )
+    if not has_unit and rows.height > 1:
         # Steps of exactly 1 may as well count samples.
         unit = times.deduce_unit(source, "time_ms", time, None if step == 1 else step, times.SAMPLE_STEP_MS)
         if unit == "ns":
             return _read_samples(source, fields | {"time_ms": time._replace(unit=unit)})
         rows = rows.with_columns(to_ms(rows["time_ms"], unit))
-    if valid.column:
-        marks = [mark for mark in rows["valid"].unique().drop_nulls() if mark.lower() in _INVALID]
-        rows = lose(rows, pl.col("valid").is_in(marks)).drop("valid")
-        source.account.note(f"Samples whose {valid.column!r} is 0, false or no count as lost.")
-    if source.options.missing is None:
-        _note_likely_marks(rows, source)
     return rows
 
 

@@ -14,6 +14,7 @@ from gazezoo.features._read.recording import Recording, identifiers, keys_of, lo
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
+from gazezoo.features._read.validity import on_surface
 
 # Pupil Player's own default for usable data.
 _LEAST_CONFIDENCE = 0.6
@@ -26,12 +27,11 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
         positions(table, {"": "normpos{}"}) or positions(table, {"": "{}"})
     )
     fields["confidence"] = Field(table.find("confidence"))
+    fields["on_surface"] = Field(table.find("onsurf", "onsrf"), "name")
     downward = (1 - pl.col("y")).alias("y")
     if "duration" not in table.keys:
-        rows = table.read(
-            fields
-            | {"time_ms": Field(table.find("gazetimestamp", "worldtimestamp", "timestamp"), "time", "s")}
-        )
+        time = Field(table.find("gazetimestamp", "worldtimestamp", "timestamp"), "time", "s")
+        rows = on_surface(table.read(fields | {"time_ms": time}), source)
         if "confidence" in rows.columns:
             rows = lose(rows, pl.col("confidence") < _LEAST_CONFIDENCE).drop("confidence")
         return Recording(samples=rows.with_columns(downward), geometry=_geometry(table), eye="both")
@@ -44,7 +44,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     rows = rows.group_by(identity, maintain_order=True).agg(
         pl.exclude("x", "y").first(), pl.col("x", "y").mean()
     )
-    return Recording(fixations=rows.sort(LINE), geometry=_geometry(table), eye="both")
+    return Recording(fixations=on_surface(rows.sort(LINE), source), geometry=_geometry(table), eye="both")
 
 
 def _geometry(table: Table) -> Geometry:

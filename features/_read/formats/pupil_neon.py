@@ -3,6 +3,8 @@
 Timestamps are UTC nanoseconds. Positions are pixels, or shares of a surface, with y down.
 """
 
+import re
+
 import polars as pl
 
 from gazezoo.features._read.geometry import Geometry, pair, ratio_of_spreads
@@ -11,6 +13,7 @@ from gazezoo.features._read.recording import Recording, fixations_of_runs, ident
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
+from gazezoo.features._read.validity import on_surface
 
 _GAZE = ("gazepositiononsurface{}", "gazepositioninreferenceimage{}", "gaze{}")
 
@@ -32,7 +35,10 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     else:
         fields |= {"time_ms": Field(time, "time", "ns"), "time_ns": Field(time, "integer")}
         fields |= {key: Field(table.find(key)) for key in ("worn", "blinkid", "fixationid")}
-    rows = table.read(fields)
+    flags = (
+        column for column in table.columns if re.search(r"(?i)detected.(on.surface|in.reference)", column)
+    )
+    rows = on_surface(table.read(fields | {"on_surface": Field(next(flags, None), "name")}), source)
     # The file of a single recording goes by its folder's name, which a person can read.
     people = rows["participant"].n_unique() if "participant" in rows.columns else 1
     if "trial" in rows.columns and "trial" not in options.columns and rows["trial"].n_unique() <= people:

@@ -24,12 +24,13 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     assert header
     separator = header[2]
     columns = [name.strip() for name in header[1].rstrip(separator).split(separator)]
-    rows, messages, cut_short = {}, [], []
+    rows, messages, cut_short = [], [], []
     for first, block in source.file.blocks():
         for line, text in enumerate(block.decode().split("\n"), first):
             cells = text.split(separator)
             if cells[0].startswith("Fixation ") and len(cells) >= len(columns):
-                rows[line] = [cells[0].removeprefix("Fixation "), *cells[1:]]
+                cells[0] = cells[0].removeprefix("Fixation ")
+                rows.append((line, dict(zip(columns, cells, strict=False))))
             elif cells[0].startswith("Fixation "):
                 cut_short.append(line)
             elif cells[0] == "UserEvent" and len(cells) > 4:
@@ -39,7 +40,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     if not rows:
         raise InputError(f"{source} has no fixation rows. Export it again with fixations included.")
 
-    table = source.configured(Table.of_lines(str(source), columns, rows))
+    table = source.configured(Table.of_rows(str(source), rows))
     fields = identifiers(table, options, trial=table.find("trial")) | {
         "eye": Field(columns[0], "text"),
         "onset_ms": Field(table.need("start", "Start"), "time", "us"),

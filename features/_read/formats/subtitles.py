@@ -5,6 +5,8 @@ pysubs2 is not used, because it takes WebVTT's notes, cue names and inner times 
 
 import html
 import re
+from collections.abc import Iterator
+from itertools import groupby
 
 import polars as pl
 
@@ -14,11 +16,14 @@ from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.tiers import Interval, as_phrases
 from gazezoo.models import InputError
 
+_Cue = tuple[float, float, list[str]]
 _TIME = r"(?:[0-9]{1,5}:)?[0-9]{1,2}:[0-9]{1,2}(?:[.,][0-9]{1,6})?"
 _TIMING = re.compile(rf"[ \t]*+({_TIME})[ \t]*+-->[ \t]*+({_TIME})(?!\S)")
 _INNER_TIME = re.compile(rf"<({_TIME})>")
-# Ruby text only shows how the word before it is said.
-_MARKUP = re.compile(r"<rt>[^<>]*+|<[^<>]*+>|\{\\[^{}]*+\}")
+# Ruby text only shows how the word before it is said. A voice stays, as its speaker's label.
+_MARKUP = re.compile(r"<rt>[^<>]*+|<(?!v[ .])[^<>]*+>|\{\\[^{}]*+\}")
+# Text that a tag sets off, be it by a line, a colour, a weight or a class.
+_SET_OFF = re.compile(r"(<(?!v[ .])[a-zA-Z][^<>]*+>|\{\\[^{}]*+\})(?=\s*[^\s<{])[^<{]*+(?=</|\{\\)")
 
 
 def _ms(time: str) -> float:
@@ -26,10 +31,10 @@ def _ms(time: str) -> float:
     return 1000 * sum(float(part) * 60.0**place for place, part in enumerate(parts))
 
 
-def _cues(source: InputFile) -> list[tuple[float, float, list[str]]]:
+def _cues(source: InputFile) -> list[_Cue]:
     lines = [*source.file.text().split("\n"), ""]
     is_vtt = lines[0].startswith("WEBVTT")
-    cues: list[tuple[float, float, list[str]]] = []
+    cues: list[_Cue] = []
     is_inside = False
     for at, line in enumerate(lines[:-1]):
         if timing := _TIMING.match(line):
@@ -49,24 +54,43 @@ def _cues(source: InputFile) -> list[tuple[float, float, list[str]]]:
     return cues
 
 
+def _plain(text: str) -> str:
+    return " ".join(_MARKUP.sub("", text).split())
+
+
+def _highlight_end(text: str) -> int:
+    """How far into a cue's plain text its highlight reaches, or 0. Of several tags, the rarest makes it."""
+    spans = list(_SET_OFF.finditer(text))
+    span = min(reversed(spans), key=lambda span: text.count(span[1]), default=None)
+    return len(_plain(text[: span.end()])) if span else 0
+
+
+def _once_each(cues: list[_Cue]) -> Iterator[_Cue]:
+    """Yield the cues, but where a highlight moves through a repeated phrase, only the words it reaches."""
+    for phrase, group in groupby(cues, lambda cue: _plain(" ".join(cue[2]))):
+        run = list(group)
+        marked = [(cue, reach) for cue in run if (reach := _highlight_end(" ".join(cue[2])))]
+        reaches = [0, *(reach for _, reach in marked), 0]
+        if len(set(reaches)) < 3:
+            yield from run
+            continue
+        for ((start, end, _), reach), before, after in zip(marked, reaches, reaches[2:], strict=False):
+            # A highlight that steps back begins the phrase again.
+            said = phrase[before if before <= reach else 0 : reach if after >= reach else None]
+            yield start, end, [said.strip()]
+
+
 def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
-    cues = _cues(source)
-    plain = [" ".join(_MARKUP.sub("", " ".join(lines)).split()) for *_, lines in cues]
+    cues = list(_once_each(_cues(source)))
     # Automatic captions scroll: each cue shows the line before it again.
     scrolls = any("<c>" in line and _INNER_TIME.search(line) for *_, lines in cues for line in lines)
-    # Whisper's --highlight_words shows a phrase once for each word, with that word underlined.
-    underlined = [re.findall(r"<u>([^<]*+)</u>", " ".join(lines)) for *_, lines in cues]
-    highlights = any(
-        plain[at] == plain[at - 1] and (underlined[at] or underlined[at - 1]) for at in range(1, len(cues))
-    )
-
     intervals: list[Interval] = []
     shown = None
-    for (start, end, lines), words in zip(cues, underlined, strict=True):
+    for start, end, lines in cues:
         lines = [line for line in lines if line.strip()]
         if scrolls and lines:
             lines, shown = lines[lines[0].strip() == shown :], _MARKUP.sub("", lines[-1]).strip()
-        pieces = _INNER_TIME.split(" ".join(words if highlights else lines))
+        pieces = _INNER_TIME.split("\n".join(lines))
         edges = [start, *(min(max(_ms(time), start), end) for time in pieces[1::2]), end]
         for at, piece in enumerate(pieces[::2]):
             # In subtitles, a cue in round brackets describes a sound.

@@ -4,6 +4,7 @@ Positions are pixels with y down. Times are milliseconds, or in Pro Lab microsec
 """
 
 import math
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -16,7 +17,6 @@ from gazezoo.features._read.recording import (
     Recording,
     identifiers,
     keys_of,
-    lose,
     positions,
     with_defaults,
     with_means,
@@ -24,6 +24,7 @@ from gazezoo.features._read.recording import (
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
+from gazezoo.features._read.validity import lose_invalid
 from gazezoo.models import InputError
 
 _PIXELS = "^$|px"
@@ -68,7 +69,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             fields |= positions(table, {"": "gazepoint{}"}, "mcspx")
     fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
     fields |= {
-        "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time)),
+        "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time, bool(gaze))),
         "event": Field(table.find("event"), "name"),
         "recording": Field(table.find("recordingname"), "name"),
     }
@@ -104,12 +105,10 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     samples = None
     if gaze:
         for suffix in {name[1:] for name in gaze}:
-            flags = [
-                _is_one_of(rows[name], _INVALID)
-                for name in validities
-                if suffix in ("", name.removeprefix("validity"))
-            ]
-            rows = lose(rows, pl.all_horizontal(flags), suffix) if flags else rows
+            flags = {
+                n: str(fields[n].column) for n in validities if suffix in ("", n.removeprefix("validity"))
+            }
+            rows = lose_invalid(rows, source, flags, _is_invalid(rows, flags), suffix) if flags else rows
         if "x_medium" in rows.columns:
             rows = rows.with_columns(pl.col(name) - pl.col(f"{name[0]}_medium").fill_null(0) for name in gaze)
         samples = rows.select(*keys, "time_ms", *gaze, *keys_of(rows, ("pupil",)))
@@ -124,6 +123,13 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
 def _is_one_of(names: pl.Series, wanted: list[str]) -> pl.Expr:
     """In any letter case."""
     return pl.col(names.name).is_in([name for name in names.unique().drop_nulls() if name.lower() in wanted])
+
+
+def _is_invalid(rows: pl.DataFrame, flags: Iterable[str]) -> pl.Expr | None:
+    """Where no eye is valid. None if the only codes are 0 and 1, which Tobii's SDK uses the other way round."""
+    if all(set(rows[name].unique().drop_nulls()) <= {"0", "1"} for name in flags):
+        return None
+    return pl.all_horizontal(_is_one_of(rows[name], _INVALID) for name in flags)
 
 
 def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
@@ -141,13 +147,13 @@ def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
     return apart
 
 
-def _clock_unit(table: Table, time: str | None) -> str:
-    """Pro Lab's headers may omit the unit. A sample takes under 40 ms, and over 800 microseconds."""
-    is_pro_lab = (
-        "eyemovementtype" in table.keys or "sensor" in table.keys or "Recording timestamp" in table.columns
+def _clock_unit(table: Table, time: str | None, has_samples: bool) -> str:
+    """The unit that the steps of the clock show. A sample takes under 40 ms, and over 800 microseconds."""
+    is_sampled = (
+        has_samples or {"eyemovementtype", "sensor"} & table.keys or "Recording timestamp" in table.columns
     )
-    step = times.median(table.peek(time)[0].diff()) if is_pro_lab else None
-    return "us" if step and step > 200 else "ms"
+    step = (is_sampled and times.median(table.peek(time)[0].diff())) or 1
+    return "us" if step > 200 else "s" if step < 0.1 else "ms"
 
 
 def _with_trials(rows: pl.DataFrame) -> pl.DataFrame:
@@ -205,20 +211,13 @@ def _geometry(table: Table) -> Geometry:
         table.find("eyepositionleftz", "eyeposleftz", "distanceleft"),
     )
     screen = pair(times.median(width), times.median(height))
-    if sizes := parse_sizes(
-        table.stated("Screen resolution|Recording resolution") or _first(table, "recordingresolution")
-    ):
+    column = table.find("recordingresolution")
+    stated = table.stated("Screen resolution|Recording resolution")
+    if sizes := parse_sizes(stated or (column and str(table.first_block(column)[column].first()))):
         screen = pair(*sizes)
     per_mm, distance_mm = ratio_of_spreads(pixels, millimetres), times.median(distance)
     scale = per_mm and distance_mm and per_mm * distance_mm * math.radians(1)
     return Geometry("px", screen, pair(scale, scale))
-
-
-def _first(table: Table, key: str) -> str | None:
-    if (column := table.find(key)) is None:
-        return None
-    cells = next(table.blocks([table.columns.index(column)]))
-    return str(cells[0, -1]) if cells.height else None
 
 
 TOBII = GazeFormat(

@@ -1,7 +1,8 @@
 """The JSON of Whisper, WhisperX, whisper-timestamped, faster-whisper, whisper.cpp and Transformers, and of
-AssemblyAI, Amazon Transcribe, Deepgram and Google Speech-to-Text.
+AssemblyAI, Amazon Transcribe, Deepgram, Google Speech-to-Text and the Montreal Forced Aligner.
 
 Times are seconds, except in whisper.cpp and AssemblyAI. A segment with no timed words is read as a phrase.
+Keys are compared in lower case and without underscores, since each service's clients spell them differently.
 """
 
 import math
@@ -13,33 +14,41 @@ from typing import Any
 import polars as pl
 
 from gazezoo.features._read.account import counted
-from gazezoo.features._read.file import WrongKindError
+from gazezoo.features._read.formats.word_table import read_rows
 from gazezoo.features._read.headers import MS_PER_UNIT
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import InputFile
-from gazezoo.features._read.tokens import joined_pieces, without_silence
+from gazezoo.features._read.table import as_cell
+from gazezoo.features._read.tokens import joined_pieces
 from gazezoo.models import InputError
 
 # Where a document may keep its words or segments. "*" is every item of a list.
 _PATHS = (
-    *(("words",), ("segments",), ("word_segments",), ("chunks",), ("transcription",), ()),
+    *(("words",), ("segments",), ("wordsegments",), ("chunks",), ("transcription",), ()),
+    ("results", "channellabels", "channels", "*", "items"),
     ("results", "items"),
     ("results", "channels", "*", "alternatives", 0, "words"),
     ("results", "*", "alternatives", 0, "words"),
     ("response", "results", "*", "alternatives", 0, "words"),
 )
 _TEXTS = ("word",), ("text",), ("alternatives", 0, "content")
-_STARTS, _ENDS = ((side, f"{side}_time", f"{side}Time", f"{side}Offset") for side in ("start", "end"))
+_STARTS, _ENDS = ((side, f"{side}time", f"{side}offset") for side in ("start", "end"))
+_SPEAKERS, _CHANNELS = ((who, f"{who}label", f"{who}tag", f"{who}id") for who in ("speaker", "channel"))
 # No word or segment lasts this many seconds.
 _SURELY_MS = 60
-_SCHEMA = {
-    "onset_ms": pl.Float64,
-    "offset_ms": pl.Float64,
-    "text": pl.String,
-    "speaker": pl.String,
-    "confidence": pl.Float64,
-}
+_NUMBERS, _NAMES = ("onset_ms", "offset_ms", "confidence"), ("text", "speaker", "channel")
+
+
+def _respelled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key.lower().replace("_", ""): _respelled(item) for key, item in value.items()}
+    return [_respelled(item) for item in value] if isinstance(value, list) else value
+
+
+def _first(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """The value of the first of these keys that has one. Google writes a tag of 0 for none."""
+    return next((item[k] for k in keys if item.get(k) not in (None, "", 0 if "tag" in k else None)), None)
 
 
 def _at(value: Any, path: tuple[str | int, ...]) -> Any:
@@ -47,8 +56,9 @@ def _at(value: Any, path: tuple[str | int, ...]) -> Any:
         case (), _:
             return value
         case ("*", *rest), list():
-            found = [part for item in value if isinstance(part := _at(item, tuple(rest)), list)]
-            return [item for part in found for item in part] if found else None
+            # Words are given the channel of the result that they are listed in.
+            parts = [(_first(one, _CHANNELS), _objects(one, *rest)) for one in _objects(value)]
+            return [{"channel": channel} | item for channel, items in parts for item in items] or None
         case (int(key), *rest), [_, *_]:
             return _at(value[key], tuple(rest))
         case (str(key), *rest), dict():
@@ -56,34 +66,42 @@ def _at(value: Any, path: tuple[str | int, ...]) -> Any:
     return None
 
 
+def _objects(value: Any, *path: str | int) -> list[dict[str, Any]]:
+    found = _at(value, path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
 def _text(item: dict[str, Any]) -> Any:
     return next((text for path in _TEXTS if (text := _at(item, path)) is not None), None)
 
 
-def _items(document: Any) -> list[dict[str, Any]] | None:
-    lists = [_at(document, path) for path in _PATHS]
-    lists = [
-        items for items in lists if isinstance(items, list) and all(isinstance(item, dict) for item in items)
-    ]
-    items = next(
-        (items for items in lists if items), lists[0] if lists and isinstance(document, dict) else None
-    )
-    if items and _text(items[0]) is None and "words" not in items[0]:
-        return None
+def _items(document: Any) -> list[dict[str, Any]]:
+    """A transcript's words or segments, each once. There are none if the document is something else."""
+    document = _respelled(document)
+    # Deepgram numbers its channels only by their order.
+    for number, channel in enumerate(_objects(document, "results", "channels")):
+        channel["channel"] = number
+    items = next(filter(None, (_objects(document, *path) for path in _PATHS)), [])
+    # Amazon may list the speakers apart, by the starts of their words.
+    apart = _objects(document, "results", "speakerlabels", "segments", "*", "items")
+    speakers = {str(_first(item, _STARTS)): _first(item, _SPEAKERS) for item in apart}
+    items = [{"speakerid": speakers.get(str(_first(item, _STARTS)))} | item for item in items]
     # Google lists every word again, with its speaker, in its last result.
-    tagged = [item for item in items or () if item.get("speakerTag")]
-    return items and [item for item in tagged or items if item.get("type") != "punctuation"]
+    said = [((str(_text(item)), *_span(item, 1)), _first(item, _SPEAKERS) is not None) for item in items]
+    tagged = {word for word, is_tagged in said if is_tagged}
+    kept = (
+        item for item, (word, is_tagged) in zip(items, said, strict=True) if is_tagged or word not in tagged
+    )
+    return [item for item in kept if item.get("type") != "punctuation"]
 
 
 def _is_transcript(source: InputFile) -> bool:
-    # A comment makes it no JSON, and the message should say so.
-    if not re.match(r'(?:\s*(?://|#|/\*).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', source.head):
+    """A list of objects may also be any table, such as a jsPsych experiment's. A silent recording has none."""
+    if not (source.head and source.file.is_json):
         return False
-    if _items(source.file.json()) is None:
-        raise WrongKindError(
-            f"{source} is JSON, but has no list of segments or words. Give a transcript or a table."
-        )
-    return True
+    first = next(iter(_items(source.file.json)), {})
+    is_said = (_text(first) is not None or "words" in first) and not {"x", "trialtype"} & set(first)
+    return is_said or (not first and any(_at(source.file.json, path) == [] for path in _PATHS if path))
 
 
 def _number(value: Any, scale: float = 1) -> float | None:
@@ -98,9 +116,9 @@ def _number(value: Any, scale: float = 1) -> float | None:
 def _span(item: dict[str, Any], scale: float) -> list[float | None]:
     if isinstance(offsets := item.get("offsets"), dict):
         return [_number(offsets.get("from")), _number(offsets.get("to"))]
-    start, end = (next((item[key] for key in keys if key in item), None) for keys in (_STARTS, _ENDS))
+    start, end = _first(item, _STARTS), _first(item, _ENDS)
     # Google leaves out a time of 0.
-    start = 0 if start is None and {"endTime", "endOffset"} & set(item) else start
+    start = 0 if start is None and isinstance(end, dict | str) and "end" not in item else start
     pair = item.get("timestamp")
     return [
         _number(time, scale) for time in (pair if isinstance(pair, list) and len(pair) == 2 else (start, end))
@@ -119,7 +137,7 @@ def _scale(source: InputFile, items: list[dict[str, Any]]) -> float:
 
 
 def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
-    segments = _items(source.file.json()) or []
+    segments = _items(source.file.json)
     scale = _scale(source, segments)
     # A bare list of words is one segment, so that a word with no time lies between its neighbours.
     segments = [{"words": segments}] if segments and "word" in segments[0] else segments
@@ -140,33 +158,37 @@ def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
                     f"{source}, segment {number}: {str(text)[:60]!r} has no usable text, start and end. "
                     "Correct it."
                 )
-            speaker = next(
-                (word[key] for key in ("speaker", "speaker_label", "speakerTag") if key in word),
-                segment.get("speaker"),
-            )
-            confidence = _number(
-                next((word[key] for key in ("probability", "score", "confidence") if key in word), None)
-            )
-            rows.append(
-                (
-                    start,
-                    end,
-                    _encodable(text),
-                    None if speaker is None else _encodable(str(speaker)),
-                    confidence,
-                )
-            )
+            who = (_first(segment | word, keys) for keys in (_SPEAKERS, _CHANNELS))
+            confidence = _number(_first(word, ("probability", "score", "confidence")))
+            rows.append((start, end, confidence, *map(as_cell, (text, *who))))
     if untimed:
         source.warn(f"placed {counted(untimed, 'word')} with no time between the neighbouring words.")
-    table = joined_pieces(pl.DataFrame(rows, schema=_SCHEMA, orient="row"), source)
-    return without_silence(
-        table.drop(c for c in ("speaker", "confidence") if not table[c].count()), source, "text"
+    schema = dict.fromkeys(_NUMBERS, pl.Float64) | dict.fromkeys(_NAMES, pl.String)
+    table = joined_pieces(pl.DataFrame(rows, schema, orient="row"), source)
+    if table["channel"].drop_nulls().n_unique() > 1:
+        # A channel is a speaker, unless several speak on one.
+        is_shared = table.select("channel", "speaker").n_unique() > table["channel"].n_unique()
+        name = pl.concat_str("channel", *["speaker"] * is_shared, separator="/", ignore_nulls=True)
+        table = table.with_columns(speaker=name).sort("onset_ms", maintain_order=True)
+    return table.select(
+        "onset_ms", "offset_ms", "text", *(c for c in ("speaker", "confidence") if table[c].count())
     )
 
 
-def _encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which is no character."""
-    return text.encode(errors="replace").decode()
+def _tiers(source: InputFile) -> list[tuple[str, Any]]:
+    """The name and the entries of each tier in MFA's JSON, or in praatio's, which lists them."""
+    tiers = _at(source.file.json, ("tiers",)) if source.head and source.file.is_json else None
+    named = tiers.items() if isinstance(tiers, dict) else [(one.get("name"), one) for one in _objects(tiers)]
+    return [(name, entries) for name, tier in named if isinstance(entries := _at(tier, ("entries",)), list)]
+
+
+def _read_tiers(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
+    """An entry is a start, an end unless it is a point, and a label."""
+    entries = [(name, entry) for name, entries in _tiers(source) for entry in entries]
+    if not all(isinstance(entry, list) and len(entry) in (2, 3) for _, entry in entries):
+        raise InputError(f"{source} has an entry that is not a start, an end and a label. Align it again.")
+    rows = [{"tier": name, "start_s": one[0], "end_s": one[-2], "text": one[-1]} for name, one in entries]
+    return read_rows(source, options, list(enumerate(rows, 1))).drop("tier", strict=False)
 
 
 def _fill_in(spans: list[list[float | None]], first: float | None, last: float | None) -> None:
@@ -181,4 +203,5 @@ def _fill_in(spans: list[list[float | None]], first: float | None, last: float |
                 spans[at] = [min(known) + step * place, min(known) + step * (place + 1)]
 
 
+MFA = SpeechFormat(name="MFA's JSON", sniff=_tiers, read=_read_tiers)
 WHISPER = SpeechFormat(name="a JSON transcript", sniff=_is_transcript, read=_read, rank=1)

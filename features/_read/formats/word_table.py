@@ -1,5 +1,7 @@
 """Any table of timed words or phrases, by the usual spellings of its columns."""
 
+from typing import Any
+
 import polars as pl
 
 from gazezoo.features._read import times
@@ -12,11 +14,21 @@ from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import InputFile
-from gazezoo.features._read.table import Field
-from gazezoo.features._read.tokens import without_silence
+from gazezoo.features._read.table import Field, Table
+from gazezoo.features._read.tiers import of_one_tier
+from gazezoo.features._read.tokens import without_marks
+from gazezoo.features._read.unused import suspect_fields, without_suspects
 from gazezoo.models import InputError
 
 TIDY_WORDS = ("participant", "onset_ms", "word")
+_TIER_KEYS = "tier", "tiername", "tierid", "layer"
+# What aligners and annotation tools call the text of a tier.
+_LABEL_KEYS = "label", "annotation"
+
+
+def _labels(table: Table) -> tuple[str, ...]:
+    """The further names that the column of words may have in a table of tiers."""
+    return _LABEL_KEYS if table.find(*_TIER_KEYS) or {"begin", "type", "speaker"} <= table.keys else ()
 
 
 def _has_words(source: InputFile) -> None:
@@ -24,9 +36,8 @@ def _has_words(source: InputFile) -> None:
     named = [role for role in ("word", "text") if role in chosen]
     if named and source.is_named:
         table.chosen(named[0], chosen)
-    if not table.keys & (SPELLINGS["word"] | SPELLINGS["text"]) and not any(
-        table.find_named(chosen[r]) for r in named
-    ):
+    spellings = SPELLINGS["word"].union(SPELLINGS["text"], _labels(table))
+    if not table.keys & spellings and not any(table.find_named(chosen[role]) for role in named):
         raise WrongKindError(table.lacks("word"))
     # Fixations on the words of a text, or a sentence for each trial, may lie in the same folder.
     is_timed = table.keys & (SPELLINGS["onset_ms"] | SPELLINGS["time_ms"]) or "onset_ms" in chosen
@@ -36,14 +47,18 @@ def _has_words(source: InputFile) -> None:
         )
 
 
-def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
+def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     table, chosen, is_tidy = source.table, options.columns, source.is_tidy(*TIDY_WORDS)
 
-    def column(role: str) -> str | None:
-        return (role if role in table.columns else None) if is_tidy else table.role(role, chosen)
+    def column(role: str, *also: str) -> str | None:
+        return (role if role in table.columns else None) if is_tidy else table.role(role, chosen, also)
 
     said = "word" if "text" not in chosen and column("word") else "text"
-    fields = {role: Field(column(role), "text") for role in (*IDENTIFIERS, said)}
+    fields = {role: Field(column(role), "text") for role in IDENTIFIERS}
+    fields[said] = Field(column(said, *_labels(table)), "text")
+    if not is_tidy:
+        fields["speaker"] = Field(column("speaker", "channel", "channeltag", "channellabel"), "text")
+        fields["tier"] = Field(column("tier", *_TIER_KEYS), "text")
     fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
     fields["offset_ms"] = times.time_field(source, column("offset_ms"))
     if not fields["offset_ms"].column and not is_tidy:
@@ -51,22 +66,29 @@ def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     for role in (said, "onset_ms"):
         if fields[role].column is None:
             raise InputError(table.lacks(role))
-    rows = table.read(fields, keep_others=True)
+    suspects = {} if is_tidy else suspect_fields(source, fields)
+    rows = table.read(fields | suspects, keep_others=True)
     if rows.is_empty():
         raise InputError(f"{source} has no rows. Export it again.")
     rows = rows.drop(
-        role for role in keys_of(rows, ("trial", "stimulus", "offset_ms")) if not rows[role].count()
+        role
+        for role in keys_of(rows, ("trial", "stimulus", "offset_ms", "speaker"))
+        if not rows[role].count()
     )
 
     if len(blank := rows.filter(pl.col(said).is_null())[LINE]):
         source.warn(f"left out {counted(len(blank), 'row')} with no word, from {table.place} {blank[0]} on.")
         rows = rows.filter(pl.col(said).is_not_null())
-    if not is_tidy:
-        rows = without_silence(rows, source, said, is_table=True)
-    for role in keys_of(rows):
-        table.refuse(
-            rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."
-        )
+    if not is_tidy or options.tier:
+        rows = of_one_tier(rows, said, source, options.tier)
+    if said == "word" and not is_tidy:
+        if rows["word"].str.contains(r"^[^\[({<*]*\w\s+\w").sum() > rows.height / 2:
+            rows, said = rows.rename({"text": "source_text", "word": "text"}, strict=False), "text"
+        else:
+            words = pl.Series(without_marks(rows["word"].to_list(), "word", source), dtype=pl.String)
+            rows = rows.with_columns(word=words).filter(words != "")
+    table.require_names(rows, fields)
+    rows = without_suspects(rows, source, suspects)
     for role in keys_of(rows, tuple(role for role, field in fields.items() if field.kind == "time")):
         is_wrong = ~pl.col(role).is_finite().fill_null(role != "onset_ms")
         table.refuse(
@@ -86,4 +108,12 @@ def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     return rows.rename({"word": "source_word"}) if said == "text" and "word" in rows.columns else rows
 
 
-WORD_TABLE = SpeechFormat(name=ANY_TABLE, sniff=_has_words, read=_read, rank=2, roles=None)
+def read_rows(
+    source: InputFile, options: SpeechOptions, rows: list[tuple[int, dict[str, Any]]]
+) -> pl.DataFrame:
+    """The rows that a format has gathered, each after its line, read as if they were the file's table."""
+    source.table = source.configured(Table.of_rows(str(source), rows))
+    return read_table(source, options)
+
+
+WORD_TABLE = SpeechFormat(name=ANY_TABLE, sniff=_has_words, read=read_table, rank=2, roles=None)

@@ -1,0 +1,57 @@
+"""Gaze that is nested in a table's cells, as jsPsych saves it: a row a trial, with a JSON list of samples."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gazezoo.features._read.account import Account, counted, listed
+from gazezoo.features._read.headers import POSITION_KEYS, TIME_KEYS, parse_header
+from gazezoo.features._read.table import Field, Table
+from gazezoo.models import InputError
+
+
+def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) -> Table:
+    """The table with a row for each nested sample, or as it is if no column holds lists of gaze.
+
+    A sample gets the other cells of its row, except for times and positions, which are the trial's.
+    """
+    if (column := _nesting_column(table, chosen)) is None:
+        return table
+    outer = [c for c in table.columns if c != column and parse_header(c).key not in TIME_KEYS | POSITION_KEYS]
+    trials = table.read({f"column {c}": Field(c, "text") for c in (column, *outer)})
+    is_numbered, rows, empty = table.role("trial", chosen) is not None, [], 0
+    for number, (line, cell, *others) in enumerate(trials.iter_rows(), 1):
+        shared = dict(zip(outer, others, strict=True)) | ({} if is_numbered else {"trial": number})
+        try:
+            # pandas writes a list as Python prints it, with single quotes.
+            samples = [] if (cell or "").lower() in table.missing else json.loads(cell.replace("'", '"'))
+            rows += [(line, shared | sample) for sample in samples]
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(
+                f"{table.name}, {table.place} {line}: column {column!r} holds no whole list of samples. A "
+                "spreadsheet cuts long cells short, so use the file as the experiment saved it."
+            ) from None
+        empty += not samples
+    account.note(f"{table.name}: gaze is from the lists in {column!r}, which {counted(empty, 'row')} lacked.")
+    return replace(Table.of_rows(table.name, rows), place=table.place)
+
+
+def _nesting_column(table: Table, chosen: Mapping[str, str]) -> str | None:
+    if "gaze" in chosen:
+        return table.chosen("gaze", chosen)
+    if table.separator is None or table.keys & POSITION_KEYS:
+        return None
+    found = []
+    for cells in table.first_block(*table.columns):
+        first = cells.str.extract(r"^\s*\[\s*\{([^{}]*)").drop_nulls().first()
+        if POSITION_KEYS & {parse_header(key).key for key in re.findall(r"(\w+)[\"']\s*:", str(first))}:
+            found.append(cells.name)
+    # jsPsych saves the mouse's track in the same way.
+    named = [name for name in found if re.search("(?i)gaze|eye", name)] or found
+    if len(named) > 1 or (named and re.search("(?i)mouse|cursor|touch", named[0])):
+        raise InputError(
+            f"{table.name} has lists of positions in {listed(map(repr, named))}. Say which are gaze, as in "
+            f"--columns gaze={named[0]}."
+        )
+    return named[0] if named else None

@@ -1,0 +1,106 @@
+"""Who speaks: the labels in a transcript's text, and keeping only some speakers' words."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from gazezoo.features._read.account import Account, listed
+from gazezoo.features._read.source import InputFile
+from gazezoo.models import InputError
+
+# In brackets these words describe a sound, and are neither speech nor anybody's name.
+SOUND = (
+    r"(?i:(?<![a-z])(?:laugh|chuckl|giggl|cough|sigh(?!t)|sneez|sniff|breath|[ei][xn]hal|clears|gasp|groan|mumbl|"
+    r"whisper|noise|music|applau|silence|pause|beep|[iu]n(?:audible|intelligible|distinct|clear)|crosstalk))"
+)
+_NUMBERED = r"(?i:speaker|spk|sprecher)[ _]?\w{1,3}"
+_ROLE = r"(?i:interview(?:er|ee)|experimenter|researcher|moderator|participant|subject)[ _]?\d*"
+_NAME = r"[^\W\d_][\w.'\u2019-]*,?(?: [\w.'\u2019-]+){0,3}(?: ?\([^()\n]{1,30}\))?"
+_LINE_START = r"^[ \t]*+(?:(?:-|>>) ?)?"
+# A match has one group: a WebVTT voice, a numbered speaker, a role, a name in brackets, or a doubtful name.
+_LABEL = re.compile(
+    rf"<v(?:\.[^\s<>]*)?\s+([^<>]+)>|[(\[]({_NUMBERED})[)\]]:?|\b({_NUMBERED}):"
+    rf"|{_LINE_START}(?:({_ROLE}):|[(\[]({_NAME})[)\]]:|\[(?![^\]]*{SOUND})({_NAME})\](?= +\w)|({_NAME}) ?:(?=\s+\S))",
+    re.MULTILINE,
+)
+_FIRST_DOUBTFUL_GROUP = 6
+
+
+def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, str]]:
+    """Each phrase's number, speaker and text, in several parts if the speaker changes within it.
+
+    A label holds until the next. Any other words before a colon are a label only if the transcript shows that
+    it has labels, by beginning with one and having more, or by having one on most phrases.
+    """
+    found = [list(_LABEL.finditer(text)) for text in phrases]
+    names = Counter(_name(label) for labels in found for label in labels)
+    first = next((labels for labels, text in zip(found, phrases, strict=True) if text.strip()), [])
+    has_labels = (first and names.total() > 1) or len(phrases) / 2 < names.total() > len(names)
+    parts, speaker = [], None
+    for at, (text, labels) in enumerate(zip(phrases, found, strict=True)):
+        start = 0
+        for label in labels:
+            name, is_sure = _name(label), (label.lastindex or 0) < _FIRST_DOUBTFUL_GROUP
+            is_capitalised = not any(word[0].islower() for word in name.split("(")[0].split()[-1:])
+            if is_sure or (has_labels and (names[name] > 1 or (is_capitalised and label[0].endswith(":")))):
+                parts.append((at, speaker, text[start : label.start()]))
+                speaker, start = name, label.end()
+            elif label[0].endswith(":"):
+                source.account.note(
+                    "Some words before a colon were taken for speech, and not for a speaker's name."
+                )
+        parts.append((at, speaker, text[start:]))
+    return parts
+
+
+def _name(label: re.Match[str]) -> str:
+    return label[label.lastindex or 0].strip()
+
+
+def of_speakers(words: pl.DataFrame, wanted: Any, account: Account) -> pl.DataFrame:
+    """The words of the wanted speakers, or all with a note if none are named.
+
+    A participant whose transcripts name no speaker keeps all words.
+    """
+    if "speaker" not in words.columns:
+        return words
+    account.used.add("speaker")
+    who = pl.col("speaker").cast(pl.String)
+    if wanted is None:
+        if mixed := several_speakers(words):
+            account.note(f"{mixed} All are kept. To keep only the participant's, give --speaker.")
+        return words
+    names = (
+        [wanted, *wanted.split(",")]
+        if isinstance(wanted, str)
+        else wanted
+        if isinstance(wanted, Iterable)
+        else [wanted]
+    )
+    names = [str(name).strip().lower() for name in names]
+    is_wanted = pl.any_horizontal(
+        name.str.to_lowercase().is_in(names).fill_null(False)
+        for name in (who, pl.col("participant") + "=" + who)
+    )
+    is_labelled = who.count().over("participant") > 0
+    if (unheard := words.filter(is_labelled & ~is_wanted.any().over("participant"))).height:
+        person = unheard["participant"][0]
+        heard = unheard.filter(participant=person)["speaker"].drop_nulls().unique(maintain_order=True)
+        raise InputError(
+            f"--speaker names no speaker of participant {person!r}. Add one of {listed(map(repr, heard), 20)} "
+            f'to it, after a comma. For this participant alone, write it as "{person}={heard[0]}".'
+        )
+    return account.exclude(words, is_labelled & ~is_wanted, "word", "of other speakers")
+
+
+def several_speakers(words: pl.DataFrame) -> str | None:
+    """A sentence that names the speakers of the trials that have more than one, or None if none has."""
+    if "speaker" not in words.columns:
+        return None
+    keys = [key for key in ("participant", "trial") if key in words.columns]
+    mixed = words.drop_nulls("speaker").filter(pl.col("speaker").n_unique().over(keys) > 1)["speaker"]
+    names = mixed.unique(maintain_order=True)
+    return f"The words are by {len(names)} speakers: {listed(map(repr, names))}." if len(names) else None
