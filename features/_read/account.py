@@ -54,6 +54,13 @@ class Account:
             )
         self.warn(message)
 
+    def doubt(self, message: str, *, is_grave: bool) -> None:
+        """Refuse what is grave. Anything else is warned of, unless the reading fails for another reason."""
+        if is_grave:
+            self.refuse(message)
+        else:
+            self.suspicions.append(message)
+
     def exclude(self, table: pl.DataFrame, unwanted: pl.Expr, noun: str, reason: str) -> pl.DataFrame:
         """Remove rows that an option asks to be rid of, and count them."""
         kept = table.filter(~unwanted.fill_null(False))
@@ -94,9 +101,7 @@ class Account:
         if self.px_per_deg:
             facts.append(f"Scale: {_spanned(self.px_per_deg)} pixels a degree.")
         if self.samples:
-            facts.append(
-                f"Lost: {self.lost_samples / self.samples:.1%} of {counted(self.samples, 'sample')}."
-            )
+            facts.append(f"Lost: {self.lost_samples / self.samples:.1%} of {self.samples:,} samples.")
         if self.silences:
             facts.append(f"Dropped {counted(self.silences, 'mark')} of silence or noise.")
         return "\n".join([*lines, *([" ".join(facts)] if facts else []), *self.notes, *self.exclusions()])
@@ -126,6 +131,12 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     """A few items for a message, and how many more there are."""
     shown = [str(item) if len(str(item)) <= 200 else f"{str(item)[:200]}..." for item in items]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def named(keys: pl.DataFrame, most: int = 6) -> str:
+    """A few of the distinct rows, as in "participant 'a' trial '1'"."""
+    rows = keys.unique(maintain_order=True).iter_rows(named=True)
+    return listed((" ".join(f"{key} {value!r}" for key, value in row.items()) for row in rows), most)
 
 
 def no_such_column(option: str, name: str, where: str, columns: Sequence[str]) -> InputError:

@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-import zlib
 from typing import Any
 
 import fastexcel
@@ -37,20 +36,9 @@ def read_sheets(file: File) -> dict[str, pl.DataFrame]:
             for name in workbook.sheet_names
         }
         return {name: sheet.to_polars() for name, sheet in sheets.items() if sheet.width}
-    except (InputError, KeyboardInterrupt, SystemExit):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except BaseException as error:
-        # A panic in the Rust reader is no Exception, and its class cannot be imported.
-        expected = (
-            fastexcel.FastExcelError,
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            RuntimeError,
-            ValueError,
-        )
-        if not isinstance(error, expected) and type(error).__name__ != "PanicException":
-            raise
+    except BaseException:  # A panic in the Rust reader is no Exception, and its class cannot be imported.
         raise InputError(f"{file} is a damaged or protected workbook. Save it again, or as CSV.") from None
 
 

@@ -5,9 +5,8 @@ import re
 import polars as pl
 
 from gazezoo.features._read.account import counted, listed
-from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import IDENTIFIERS
-from gazezoo.features._read.recording import keys_of
+from gazezoo.features._read.recording import keys_of, starts_run
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
 
@@ -39,10 +38,4 @@ def each_once(fixations: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     if "onset_ms" not in fixations.columns:
         return fixations
     identity = keys_of(fixations, (*IDENTIFIERS, "eye", "onset_ms", "duration_ms", "x", "y"))
-    repeats = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in identity)
-    if len(lines := fixations.filter(repeats)[LINE]):
-        source.warn(
-            f"left out {counted(len(lines), 'row')} with the same fixation as the row above, "
-            f"from {source.table.place} {lines[0]} on."
-        )
-    return fixations.filter(~repeats)
+    return source.leave_out(fixations, ~starts_run(*identity), "with the same fixation as the row above")

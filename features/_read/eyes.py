@@ -1,9 +1,11 @@
 """One eye from a recording of two, so that no fixation counts twice."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from gazezoo.features._read.account import counted
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of
@@ -116,20 +118,13 @@ def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
 
 def _require_one_person(rows: pl.DataFrame, keys: list[str], source: InputFile) -> None:
     """A left and a right eye at the same time may be two people's, if a column of names tells them apart."""
-    for column in rows.drop(*keys, "eye", "__rank"):
-        size = (
-            column.n_unique()
-            if column.dtype in (pl.String, pl.Categorical) or column.dtype.is_integer()
-            else 0
-        )
-        is_names = (
-            1 + column.dtype.is_integer() < size <= rows.height / 3 and "eye" not in column.name.lower()
-        )
-        if is_names and rows.select((pl.col("eye").n_unique().over(*keys, column.name) == 1).all()).item():
+    for column in rows.drop(*keys, "eye", "__rank").select(cs.string(include_categorical=True), cs.integer()):
+        is_names = 1 + column.dtype.is_integer() < column.n_unique() <= rows.height / 3
+        has_one_eye = (pl.col("eye").n_unique().over(*keys, column.name) == 1).all()
+        if is_names and "eye" not in column.name.lower() and rows.select(has_one_eye).item():
             source.account.refuse(
-                f"{source} seems to hold several people, since each value of {column.name!r} has "
-                "only one eye. "
-                f"Give --columns participant={column.name}."
+                f"{source} seems to hold several people, since each value of {column.name!r} has only one "
+                f"eye. Give --columns {shlex.quote(f'participant={column.name}')}."
             )
             return
 

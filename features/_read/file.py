@@ -20,6 +20,19 @@ from gazezoo.models import InputError
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 14
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    *(f"cp125{n}" for n in range(8)),
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5hkscs",
+]
 
 
 class WrongKindError(InputError):
@@ -48,7 +61,7 @@ class File:
 
     @property
     def is_json(self) -> bool:
-        """Whether it begins as JSON does. After a comment it is damaged JSON, and the message should say so."""
+        """Whether it begins as JSON does, even after a comment, which the message then calls damage."""
         return bool(re.match(r'(?:\s*(?://|#|/\*).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
 
     def content(self, limit: int) -> bytes:
@@ -123,24 +136,22 @@ class File:
             if chunk.isascii() and b"\0" not in chunk:
                 yield chunk
                 continue
-            guess = chardet.detect(
-                chunk, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(chunk), prefer_superset=True
-            )["encoding"]
+            guess = chardet.detect(chunk, include_encodings=_ENCODINGS, max_bytes=len(chunk))["encoding"]
             name = codecs.lookup(guess or "utf-8").name
-            if self.encoding and not (guess and name.startswith("utf")):
-                name = self.encoding
-            elif not name.startswith("utf") and chunk.decode(name, "replace") == chunk.decode(
-                "cp1252", "replace"
-            ):
-                account.note(
-                    "Text that is not Unicode was read as cp1252. If it looks wrong, set --encoding."
-                )
-            elif not name.startswith("utf"):
-                account.warn(f"{self} was read as {name}. If its letters look wrong, set --encoding.")
+            if not (guess and name.startswith("utf")):
+                name = self.encoding or self._announced(name, chunk, account)
             for text in codecs.iterdecode(chain([chunk], chunks), name, "replace"):
                 if "\ufffd" in text:
                     account.warn(f"{self} has bytes that are not {name}. If it is intact, set --encoding.")
                 yield text.replace("\ufeff", "").encode(errors="replace")
+
+    def _announced(self, guess: str, chunk: bytes, account: Account) -> str:
+        """The guess, after a note if the text is the same in the Western code page, or else a warning."""
+        if chunk.decode(guess, "replace") == chunk.decode("cp1252", "replace"):
+            account.note("Text that is not Unicode was read as cp1252. If it looks wrong, set --encoding.")
+        elif guess != "utf-8":
+            account.warn(f"{self} was read as {guess}. If its letters look wrong, set --encoding.")
+        return guess
 
 
 def _tidied(data: bytes) -> bytes:

@@ -1,19 +1,27 @@
 """From sources to fixations: read, choose an eye, cut into trials, detect, clean and join."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from gazezoo.features._read.account import Account, counted, listed
+from gazezoo.features._read.account import Account, counted, listed, named
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.eyes import better_eye, eye_names, keep_one_eye
 from gazezoo.features._read.formats.gaze_table import GAZE_TABLE
+from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.plausibility import check, is_checked, vouched
-from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of, lose_at, with_means
+from gazezoo.features._read.recording import (
+    BLOCK,
+    EYES,
+    Recording,
+    keys_of,
+    lose_at,
+    with_means,
+    without_empty,
+)
 from gazezoo.features._read.registry import Entry, GazeFormat, recognise
 from gazezoo.features._read.samples import (
     check_units,
@@ -30,10 +38,8 @@ from gazezoo.models import InputError
 
 
 def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
-    entries = in_one_frame(recognise(find_sources(given, options, account), GAZE_TABLE, "gaze"))
-    study = StudyFiles(entries, options.names)
-    trials = None if options.trials is None else Trials(options.trials, options, account)
-    for entry, recording in _recordings(entries, study, options):
+    study, trials = _study_and_trials(given, options, account)
+    for entry, recording in _recordings(study, options):
         study.add(entry, _fixations(recording, entry.source, options, trials))
     table = study.table((*IDENTIFIERS, "onset_ms", "duration_ms", "x", "y"))
     table = trials.describe(table, "gaze") if trials else table
@@ -41,33 +47,33 @@ def load_fixations(given: Any, options: GazeOptions, account: Account) -> pl.Dat
         raise InputError(
             f"--area-column {area} names no column. The fixations have {listed(table.columns, 20)}."
         )
-    return vouched(table if is_checked(given) else check(table, "fixation", account, options))
+    return vouched(table if is_checked(given) else check(table, "fixation", account))
 
 
 def load_samples(given: Any, options: GazeOptions, account: Account) -> pl.DataFrame:
-    entries = in_one_frame(recognise(find_sources(given, options, account), GAZE_TABLE, "gaze"))
-    study = StudyFiles(entries, options.names)
-    trials = None if options.trials is None else Trials(options.trials, options, account)
-    for entry, recording in _recordings(entries, study, options):
+    study, trials = _study_and_trials(given, options, account)
+    for entry, recording in _recordings(study, options):
         if (samples := recording.samples) is None:
             raise InputError(f"{entry.source} holds fixations and no samples. Export the raw gaze data.")
         samples = trials.cut(samples, "time_ms", entry.source, "sample") if trials else samples
         count_losses(samples, entry.source)
         _note_eyes(samples, recording, entry.source, options)
-        study.add(
-            entry,
-            samples.drop(LINE, BLOCK, strict=False).cast({pl.Enum: pl.String, pl.Categorical: pl.String}),
-        )
+        samples = samples.drop(LINE, BLOCK, strict=False)
+        study.add(entry, samples.cast({pl.Enum: pl.String, pl.Categorical: pl.String}))
     table = study.table((*IDENTIFIERS, "time_ms", "x", "y"))
     return trials.describe(table, "gaze") if trials else table
 
 
-def _recordings(
-    entries: list[Entry[GazeFormat]], study: StudyFiles, options: GazeOptions
-) -> Iterator[tuple[Entry[GazeFormat], Recording]]:
+def _study_and_trials(given: Any, options: GazeOptions, account: Account) -> tuple[StudyFiles, Trials | None]:
+    entries = in_one_frame(recognise(find_sources(given, options, account), GAZE_TABLE, "gaze"))
+    study = StudyFiles(entries, options.names)
+    return study, None if options.trials is None else Trials(options.trials, options, account)
+
+
+def _recordings(study: StudyFiles, options: GazeOptions) -> Iterator[tuple[Entry[GazeFormat], Recording]]:
     """Each recording with one eye, its participant, and null for every lost sample."""
     units: dict[str, InputFile] = {}
-    for entry in entries:
+    for entry in study.entries:
         source, recording = entry.source, _read_parts(entry, options)
         if recording.samples is not None:
             recording.samples = usable_samples(_identified(recording.samples, entry, study), source)
@@ -82,7 +88,7 @@ def _recordings(
         recording.samples = None  # The caller still holds the recording while the next is read.
     if len(units) > 1:
         mixed = ", ".join(f"{unit} in {source}" for unit, source in units.items())
-        entries[0].source.account.warn(f"Positions are in different units: {mixed}. They are not comparable.")
+        source.account.warn(f"Positions are in different units: {mixed}. They are not comparable.")
 
 
 def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
@@ -98,13 +104,8 @@ def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
         part.eye: part.samples["x"].count() for part in parts if part.eye in EYES and part.samples is not None
     }
     order = [options.eye, "both", better_eye(tracked), *EYES]
-    parts.sort(
-        key=lambda part: (
-            order.index(part.eye) if part.eye in EYES else 1,
-            part.samples is None,
-            part.fixations is None,
-        )
-    )
+    parts.sort(key=lambda part: (part.samples is None, part.fixations is None))
+    parts.sort(key=lambda part: order.index(part.eye) if part.eye in EYES else 1)
     parts = [part for part in parts if part.eye == parts[0].eye or part.eye not in EYES]
     if len(entry.parts) > 1:
         entry.source.account.note("Files that belong to one recording were read as one.")
@@ -116,13 +117,9 @@ def _read_parts(entry: Entry[GazeFormat], options: GazeOptions) -> Recording:
 
 def _identified(rows: pl.DataFrame, entry: Entry[GazeFormat], study: StudyFiles) -> pl.DataFrame:
     source = entry.source
-    rows = rows.drop(key for key in keys_of(rows) if not rows[key].count())
-    rows = study.identify(entry, rows)
+    rows = study.identify(entry, without_empty(rows, "participant", "trial"))
     for key in keys_of(rows):
-        if rows[key].has_nulls():
-            unnamed = rows.filter(pl.col(key).is_null())[LINE]
-            source.warn(f"left out {counted(len(unnamed), 'row')} with no {key}, from line {unnamed[0]} on.")
-            rows = rows.filter(pl.col(key).is_not_null())
+        rows = source.leave_out(rows, pl.col(key).is_null(), f"with no {key}")
     return rows if source.missing_number is None else lose_at(rows, source.missing_number)
 
 
@@ -149,12 +146,8 @@ def _fixations(
         fixations = _with_trial_variables(_complete(fixations, source, options), recording, trials)
         fixations = trials.cut(fixations, "onset_ms", source, "fixation") if trials else fixations
         if (least := options.min_duration_ms) is not None:
-            fixations = account.exclude(
-                fixations,
-                _needed(fixations, "duration_ms", "--min-duration") < least,
-                "fixation",
-                f"under {least:g} ms",
-            )
+            is_short = _needed(fixations, "duration_ms", "--min-duration") < least
+            fixations = account.exclude(fixations, is_short, "fixation", f"under {least:g} ms")
     else:
         assert samples is not None
         scale = recording.geometry.scale(options, str(source))
@@ -173,7 +166,9 @@ def _fixations(
         fixations = with_means(fixations, samples, "pupil")
     if not trials:  # Those report their own empty trials.
         _warn_of_empty_trials(fixations, before, losses, source)
-    return _cleaned(fixations, losses, recording, source, options).drop(LINE, BLOCK, strict=False)
+    if options.max_lost is not None:
+        fixations = _of_tracked_trials(fixations, losses, source, options.max_lost)
+    return _cleaned(fixations, recording.geometry, source, options).drop(LINE, BLOCK, strict=False)
 
 
 def _warn_of_empty_trials(
@@ -184,11 +179,10 @@ def _warn_of_empty_trials(
     if had is None or fixations.is_empty():
         return
     keys = [key for key in keys_of(had) if key in fixations.columns]
-    found = set(fixations.select(keys).unique().rows())
-    every = had.select(keys).cast(pl.String).unique(maintain_order=True).rows()
-    if empty := [row for row in every if row not in found and not re.search(r"(^|/)before ", row[-1])]:
-        names = (" ".join(f"{key} {value!r}" for key, value in zip(keys, row, strict=True)) for row in empty)
-        source.warn(f"there is no fixation for {listed(names)}.")
+    found = fixations.select(keys).unique().cast(pl.String)
+    empty = had.select(keys).cast(pl.String).join(found, keys, "anti", maintain_order="left")
+    if (empty := empty.filter(~pl.col(keys[-1]).str.contains(r"(^|/)before "))).height:
+        source.warn(f"there is no fixation for {named(empty)}.")
 
 
 def _needed(fixations: pl.DataFrame, column: str, option: str) -> pl.Expr:
@@ -203,20 +197,15 @@ def _complete(fixations: pl.DataFrame, source: InputFile, options: GazeOptions) 
     is_whole = pl.lit(True) if "duration_ms" not in fixations.columns else pl.col("duration_ms") >= 0
     for name in keys_of(fixations, ("onset_ms", "duration_ms", *places)):
         is_whole = is_whole & pl.col(name).is_finite().fill_null(False)
-    lines = fixations.filter(~is_whole)[LINE]
-    if len(lines) > fixations.height / 2 and options.missing is None:
+    if (lacking := fixations.filter(~is_whole).height) > fixations.height / 2 and options.missing is None:
         source.account.refuse(
-            f"{source}: {len(lines):,} of its {counted(fixations.height, 'fixation')} have no "
-            "position or time. "
-            "If it has samples, give --detect ivt."
+            f"{source}: {lacking:,} of its {counted(fixations.height, 'fixation')} have no position or "
+            "time. If it has samples, give --detect ivt."
         )
-    elif len(lines):
-        source.warn(
-            f"left out {counted(len(lines), 'fixation')} with no position or time, from line {lines[0]} on."
-        )
-    elif fixations.is_empty():
+        return fixations.filter(is_whole)
+    if fixations.is_empty():
         source.warn("there is no fixation in it.")
-    return fixations.filter(is_whole)
+    return source.leave_out(fixations, ~is_whole, "with no position or time", "fixation")
 
 
 def _with_trial_variables(
@@ -239,45 +228,33 @@ def _note_eyes(rows: pl.DataFrame, recording: Recording, source: InputFile, opti
         source.warn("--eye is not used: nothing in it tells one eye from the other.")
 
 
-def _cleaned(
-    fixations: pl.DataFrame,
-    losses: pl.DataFrame | None,
-    recording: Recording,
-    source: InputFile,
-    options: GazeOptions,
+def _of_tracked_trials(
+    rows: pl.DataFrame, losses: pl.DataFrame | None, source: InputFile, most: float
 ) -> pl.DataFrame:
-    account = source.account
-    if (most := options.max_lost) is not None:
-        if losses is None:
-            raise InputError(
-                f"{source} holds no samples, so --max-lost cannot judge its trials. Leave it out."
-            )
-        reason = f"with over {most:.0%} of samples lost"
-        account.exclude(losses, pl.col("lost") > most, "trial", reason)
-        keys = [key for key in keys_of(losses) if key in fixations.columns]
-        poor = losses.filter(pl.col("lost") > most).select(keys).unique().with_columns(__poor=True)
-        fixations = fixations.cast(dict.fromkeys(keys, pl.String)).join(
-            poor, keys, "left", maintain_order="left"
-        )
-        fixations = account.exclude(fixations, pl.col("__poor"), "fixation", f"in trials {reason}").drop(
-            "__poor"
-        )
+    if losses is None:
+        raise InputError(f"{source} holds no samples, so --max-lost cannot judge its trials. Leave it out.")
+    reason, keys = f"with over {most:.0%} of samples lost", [key for key in keys_of(losses) if key in rows]
+    source.account.exclude(losses, pl.col("lost") > most, "trial", reason)
+    poor = losses.filter(pl.col("lost") > most).select(pl.struct(keys)).to_series()
+    return source.account.exclude(
+        rows, pl.struct(keys).is_in(poor.implode()), "fixation", f"in trials {reason}"
+    )
+
+
+def _cleaned(rows: pl.DataFrame, screen: Geometry, source: InputFile, options: GazeOptions) -> pl.DataFrame:
     if (most := options.max_duration_ms) is not None:
-        fixations = account.exclude(
-            fixations,
-            _needed(fixations, "duration_ms", "--max-duration") > most,
-            "fixation",
-            f"over {most:g} ms",
-        )
+        is_long = _needed(rows, "duration_ms", "--max-duration") > most
+        rows = source.account.exclude(rows, is_long, "fixation", f"over {most:g} ms")
     if options.drop_offscreen:
-        _needed(fixations, "x", "--drop-offscreen")
-        is_offscreen = recording.geometry.is_offscreen(options, str(source))
-        fixations = account.exclude(fixations, is_offscreen, "fixation", "off the screen")
-    elif "x" in fixations.columns and recording.geometry.unit == "px" and recording.geometry.size(options):
-        outside = fixations.select(recording.geometry.is_offscreen(options, str(source)).sum()).item()
-        if outside > fixations.height / 2:
+        _needed(rows, "x", "--drop-offscreen")
+        rows = source.account.exclude(
+            rows, screen.is_offscreen(options, str(source)), "fixation", "off the screen"
+        )
+    elif "x" in rows.columns and screen.unit == "px" and screen.size(options):
+        outside = rows.select(screen.is_offscreen(options, str(source)).sum()).item()
+        if outside > rows.height / 2:
             source.warn(
-                f"{outside:,} of its {counted(fixations.height, 'fixation')} lie off the screen. Check "
+                f"{outside:,} of its {counted(rows.height, 'fixation')} lie off the screen. Check "
                 "their unit and --screen-px."
             )
-    return fixations
+    return rows

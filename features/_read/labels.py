@@ -9,7 +9,7 @@ import polars as pl
 from gazezoo.features._read.account import Account, counted, listed
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.options import Options
-from gazezoo.features._read.recording import keys_of
+from gazezoo.features._read.recording import without_empty
 from gazezoo.features._read.source import InputFile, find_sources
 from gazezoo.features._read.table import Field
 from gazezoo.models import InputError
@@ -24,13 +24,9 @@ def load_labels(given: Any, options: Options, account: Account) -> pl.DataFrame:
 
 def _read(source: InputFile) -> pl.DataFrame:
     table, chosen, is_tidy = source.table, source.options.columns, source.is_tidy("participant")
-    fields = {
-        "participant": Field(table.role("participant", chosen, also=["id"]), "text"),
-        "trial": Field(
-            table.role("trial", chosen) if not is_tidy or "trial" in table.columns else None, "text"
-        ),
-        "stimulus": Field(table.find("stimulus"), "text"),
-    }
+    trial = table.role("trial", chosen) if not is_tidy or "trial" in table.columns else None
+    fields = {"participant": Field(table.role("participant", chosen, also=["id"]), "text")}
+    fields |= {"trial": Field(trial, "text"), "stimulus": Field(table.find("stimulus"), "text")}
     if fields["participant"].column is None:
         raise InputError(
             f"{source} has no column for participant; its columns are "
@@ -41,8 +37,8 @@ def _read(source: InputFile) -> pl.DataFrame:
     rows = table.read(fields, keep_others=True)
     if rows.is_empty():
         raise InputError(f"{source} has no rows. Add one for each participant.")
-    rows = rows.drop(key for key in keys_of(rows, ("trial", "stimulus")) if not rows[key].count())
-    table.require_names(rows, fields)
+    rows = without_empty(rows, "trial", "stimulus")
+    table.require(rows, fields, "participant", "trial")
     rows = rows.drop(LINE)
     if is_tidy:
         return rows[[column for column in table.columns if column in rows.columns]]

@@ -51,9 +51,7 @@ def _offset_of_each(words: pl.DataFrame, given: Any, options: Options, account: 
     if lacks_unit(table, fields["__offset"]):
         raise unit_error(source, fields["__offset"])
     offsets = offsets.filter(pl.struct(*keys, "__offset").is_first_distinct())
-    table.refuse(
-        offsets, ~pl.col("__offset").is_finite().fill_null(False), column, "has no time. Fill it in."
-    )
+    table.require(offsets, fields, "__offset")
     table.refuse(
         offsets, ~pl.struct(keys).is_first_distinct(), column, "is a second offset for one trial. Keep one."
     )

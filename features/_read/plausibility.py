@@ -2,18 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import polars as pl
 
-from gazezoo.features._read.account import Account, counted, listed
-from gazezoo.features._read.formats import ANY_TABLE
-from gazezoo.features._read.options import IDENTIFIERS, Options
+from gazezoo.features._read.account import Account, counted, listed, named
+from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.own_tables import naming_advice
 from gazezoo.features._read.recording import keys_of
-from gazezoo.features._read.unused import naming_advice
 
 _MEASURES = "onset_ms", "onset_ns", "offset_ms", "duration_ms", "x", "y", "word"
 _LENGTH, _ROW = "__length", "__row"
@@ -26,7 +23,6 @@ _MOST_CLASHES, _FEWEST_CLASHES = 0.25, 2
 _LATEST_MS = 1000
 _FAR = 20
 """Times the range of the middle 90% of the positions."""
-_END = re.compile(r"(?i)(?<![a-z])end|stop|offset")
 _COUNTER = re.compile(r"(?i)(?:current_)?fix(?:ation)?[ _.]?(?:index|idx|id|n[or]?|num(?:ber)?|seq|order)")
 _CHECKED: WeakValueDictionary[int, pl.DataFrame] = WeakValueDictionary()
 
@@ -41,14 +37,13 @@ def is_checked(given: Any) -> bool:
     return given is not None and _CHECKED.get(id(given)) is given
 
 
-def check(table: pl.DataFrame, noun: str, account: Account, options: Options) -> pl.DataFrame:
+def check(table: pl.DataFrame, noun: str, account: Account) -> pl.DataFrame:
     """The table without rows that it holds twice. What would corrupt a result is refused."""
     table = _without_copies(table, noun, account)
-    if "onset_ms" in table.columns:
-        _check_clock(_with_lengths(table), noun, account)
-    else:
-        _check_order(_with_lengths(table), account, seeks_clock="onset_ms" not in options.columns)
-    _check_lengths(_with_lengths(table), noun, account)
+    rows = _with_lengths(table)
+    if "onset_ms" not in table.columns or _has_digits(rows, noun, account):
+        _check_order(rows, noun, account)
+    _check_lengths(rows, noun, account)
     if {"x", "y"} <= set(table.columns):
         _check_positions(table, account)
     return table
@@ -64,10 +59,7 @@ def _with_lengths(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _trials(rows: pl.DataFrame) -> str:
-    keys = keys_of(rows)
-    return listed(
-        ("/".join(map(str, key)) for key in rows.select(keys).unique(maintain_order=True).rows()), 3
-    )
+    return named(rows.select(keys_of(rows)), 3)
 
 
 def _without_copies(table: pl.DataFrame, noun: str, account: Account) -> pl.DataFrame:
@@ -95,88 +87,40 @@ def _without_copies(table: pl.DataFrame, noun: str, account: Account) -> pl.Data
 
 
 def _clashes(rows: pl.DataFrame, keys: list[str], onset: str = "onset_ms") -> pl.DataFrame:
-    """The rows that begin during an earlier one. Without lengths, those at which the clock steps back."""
+    """The rows that begin during an earlier one. Without lengths, those at which the clock steps back.
+
+    Without onsets, those at which a trial comes back after another, or its count of fixations starts again.
+    """
     start, length = pl.col(onset), pl.col(_LENGTH)
+    if onset not in rows.columns:
+        counts = (
+            pl.col(c.name).diff() < 0 for c in rows if c.dtype.is_numeric() and _COUNTER.fullmatch(c.name)
+        )
+        return rows.filter(pl.any_horizontal(pl.col(_ROW).diff() > 1, *counts).over(keys))
     if not rows[_LENGTH].count():
         return rows.filter((start.diff() < 0).over(keys))
     slack = pl.max_horizontal(_SLACK_SHARE * length, pl.min_horizontal(_SLACK_MS, length / 2))
     return rows.sort(onset, _ROW).filter((start < (start + length - slack).cum_max().shift()).over(keys))
 
 
-def _others(rows: pl.DataFrame) -> list[pl.Series]:
-    """The columns that the reader passed over and that vary, from the coarsest to the finest."""
-    known = (*IDENTIFIERS, *_MEASURES, "speaker", _LENGTH, _ROW)
-    others = [c for c in rows if c.name not in known and not c.dtype.is_nested() and c.dtype != pl.Object]
-    return sorted((column for column in others if column.n_unique() > 1), key=pl.Series.n_unique)
-
-
-def _grouping(rows: pl.DataFrame, keys: list[str], faults: Callable[[list[str]], pl.DataFrame]) -> str | None:
-    """A column that the reader passed over, and under which there are no more faults."""
-    coarse = (c.name for c in _others(rows) if rows.select(*keys, c.name).n_unique() <= rows.height / 2)
-    return next((name for name in coarse if faults([*keys, name]).is_empty()), None)
-
-
 def _cause(rows: pl.DataFrame, keys: list[str], option: str) -> str | None:
-    """Advice on a column under which nothing clashes, be it as a grouping or as the clock."""
-    if column := _grouping(rows, keys, partial(_clashes, rows)):
-        return naming_advice(column, rows, option)
-    for clock in _clocks(rows):
-        if _clashes(rows, keys, clock).is_empty():
-            return f"The column {clock!r} seems to hold the onsets. Give {option} {shlex.quote(f'onset_ms={clock}')}."
+    """Advice on a column that the reader passed over, and under which nothing clashes."""
+    others = [c for c in rows if c.name not in (*keys, *_MEASURES, _LENGTH, _ROW) and not c.dtype.is_nested()]
+    others = [column for column in others if column.dtype != pl.Object and column.n_unique() > 1]
+    for column in sorted(others, key=lambda column: column.n_unique()):
+        is_grouping = rows.select(*keys, column.name).n_unique() <= rows.height / 2
+        if is_grouping and _clashes(rows, [*keys, column.name]).is_empty():
+            return naming_advice(column.name, rows, option)
+    for column in others if "onset_ms" in rows.columns else ():
+        is_onset = column.dtype.is_numeric() and re.search("(?i)start|onset|begin", column.name)
+        if is_onset and not column.has_nulls() and _clashes(rows, keys, column.name).is_empty():
+            role = shlex.quote(f"onset_ms={column.name}")
+            return f"The column {column.name!r} seems to hold the onsets. Give {option} {role}."
     return None
 
 
-def _clocks(rows: pl.DataFrame) -> list[str]:
-    """The columns that may be a clock: they advance by the rows' lengths, or are named as one and advance."""
-    found = []
-    for column in (c for c in _others(rows) if c.dtype.is_numeric() and not c.has_nulls()):
-        steps = column.cast(pl.Float64).diff()
-        paces = steps / rows[_LENGTH].shift()
-        is_paced = paces.count() >= 5 and any(
-            _mostly((paces * unit).is_between(0.95, 3)) for unit in (1, 1e3)
-        )
-        is_named = re.search("(?i)start|onset|begin|time|clock|stamp|(?<![a-z])ends?(?![a-z])", column.name)
-        if is_paced or (is_named and _mostly(steps > 0) and not _mostly(steps == 1)):
-            found.append(column.name)
-    return sorted(found, key=lambda name: bool(_END.search(name)))
-
-
-def _mostly(holds: pl.Series) -> bool:
-    return holds.sum() >= 0.75 * holds.count()
-
-
-def _check_order(rows: pl.DataFrame, account: Account, *, seeks_clock: bool) -> None:
-    """Without onsets, only the order of the rows and their other columns can show pooled people or trials."""
-    keys = keys_of(rows, IDENTIFIERS)
-    counters = [c.name for c in _others(rows) if c.dtype.is_numeric() and _COUNTER.fullmatch(c.name)]
-
-    def restarts(keys: list[str], order: list[str] = counters) -> pl.DataFrame:
-        """The rows at which a trial comes back after another, or at which its count starts again."""
-        steps_back = (pl.col(name).cast(pl.Float64).diff() < 0 for name in order[:1])
-        return rows.filter(pl.any_horizontal(pl.col(_ROW).diff() > 1, *steps_back).over(keys))
-
-    if seeks_clock and (clocks := _clocks(rows)):
-        roles = f"{'offset' if _END.search(clocks[0]) else 'onset'}_ms={clocks[0]}"
-        if restarts(keys, clocks).height and (
-            column := _grouping(rows, keys, partial(restarts, order=clocks))
-        ):
-            roles += f",trial={column}{'+trial' * ('trial' in keys)}"
-        (account.refuse if ANY_TABLE in account.formats else account.warn)(
-            f"The fixations have no onsets, but the column {clocks[0]!r} seems to be a clock. If it is, give "
-            f"--columns {shlex.quote(roles)}. If it is not, give --columns onset_ms= with no name."
-        )
-    elif (again := restarts(keys)).height:
-        said = f"The rows of {_trials(again)} start again further down the table."
-        if column := _grouping(rows, keys, restarts):
-            account.refuse(f"{said} {naming_advice(column, rows, '--columns')}")
-        else:
-            account.warn(
-                f"{said} They are kept as one trial. Check for people or trials that no column marks."
-            )
-
-
-def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
-    keys, onset = keys_of(rows, (*IDENTIFIERS, "speaker")), pl.col("onset_ms")
+def _has_digits(rows: pl.DataFrame, noun: str, account: Account) -> bool:
+    keys, onset = keys_of(rows, IDENTIFIERS), pl.col("onset_ms")
     repeated = rows.filter(pl.struct(*keys, onset).is_duplicated() & (onset > 1e6) & (onset % 1000 == 0))
     if repeated.height > rows.height / 2:
         account.refuse(
@@ -184,34 +128,32 @@ def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
             f"round onset, such as {repeated['onset_ms'][0]:g} ms. A spreadsheet does that to long numbers. "
             "Use the file as it was exported."
         )
-        return
-    unsorted = f"Some {noun}s are not in the order of their onsets. A study sorts them."
+    return repeated.height <= rows.height / 2
+
+
+def _check_order(rows: pl.DataFrame, noun: str, account: Account) -> None:
+    keys, is_timed = keys_of(rows, (*IDENTIFIERS, "speaker")), "onset_ms" in rows.columns
+    step = rows.select(pl.col("onset_ms").diff().over(keys).min()).item() or 0 if is_timed else -_LATEST_MS
+    if is_timed and step < 0:
+        account.note(f"Some {noun}s are not in the order of their onsets. A study sorts them.")
     if (clashes := _clashes(rows, keys)).is_empty():
-        if rows.select((onset.diff() < 0).over(keys).any()).item():
-            account.note(unsorted)
         return
-    fault = (
-        "begin before the one before them has ended" if rows[_LENGTH].count() else "make the clock step back"
-    )
+    has_spans = is_timed and rows[_LENGTH].count()
+    fault = "make the clock step back" if is_timed else "begin their trial again"
+    fault = "begin before the one before them has ended" if has_spans else fault
     said = f"{clashes.height:,} of {counted(rows.height, noun)} {fault}, in {_trials(clashes.sort(_ROW))}."
     sizes = clashes.group_by(keys).len("__clashes").join(rows.group_by(keys).len(), keys, nulls_equal=True)
     is_common = (sizes["__clashes"] >= (_MOST_CLASHES * sizes["len"]).clip(_FEWEST_CLASHES)).any()
-    is_doubtful = is_common or not rows[_LENGTH].count()
-    cause = (
-        _cause(rows, keys, "--columns" if noun == "fixation" else "--word-columns") if is_doubtful else None
-    )
-    if cause:
+    option = "--columns" if noun == "fixation" else "--word-columns"
+    if (is_common or not has_spans) and (cause := _cause(rows, keys, option)):
         account.refuse(f"{said} {cause}")
-    elif is_common and noun == "fixation":
+    elif is_common and is_timed and noun == "fixation":
         account.refuse(
-            f"{said} The table may hold both eyes, or trials or people that no column marks. Or "
-            "its onsets and "
-            "durations are in different units. Check --columns and --time-unit."
+            f"{said} The table may hold both eyes, or trials or people that no column marks. Or its onsets "
+            "and durations are in different units. Check --columns and --time-unit."
         )
-    elif rows[_LENGTH].count() or rows.select((onset.diff() < -_LATEST_MS).over(keys).any()).item():
+    elif has_spans or step <= -_LATEST_MS:
         account.warn(f"{said} They are kept. Check for repeated rows, or a missing trial column.")
-    else:
-        account.note(unsorted)
 
 
 def _check_lengths(rows: pl.DataFrame, noun: str, account: Account) -> None:
@@ -222,10 +164,9 @@ def _check_lengths(rows: pl.DataFrame, noun: str, account: Account) -> None:
     )
     if wrong.height:
         account.refuse(
-            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at "
-            "the median, "
-            f"which no {'eye' if noun == 'fixation' else 'voice'} does. Their times are probably in another "
-            "unit: correct it in the column's name, or if that names none give --time-unit."
+            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at the "
+            f"median, which no {'eye' if noun == 'fixation' else 'voice'} does. Their times are probably in "
+            "another unit: correct it in the column's name, or if that names none give --time-unit."
         )
     elif noun == "fixation" and (long := lengths.filter(pl.col(_LENGTH) > _LONGEST_FIXATION_MS)).height:
         account.warn(

@@ -134,7 +134,7 @@ def read_words(
     source: Any,
     *,
     tier: str | None = None,
-    speaker: Iterable[str] | str | None = None,
+    speaker: list[str] | str | None = None,
     keep_case: bool | None = None,
     keep_punctuation: bool | None = None,
     stop_words: Iterable[str] | str | os.PathLike[str] | None = None,

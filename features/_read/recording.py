@@ -1,6 +1,5 @@
 """What a gaze format hands over, and the steps that several formats share in making it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +8,7 @@ import polars as pl
 from gazezoo.features._detect import sampling_period
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Geometry
-from gazezoo.features._read.options import IDENTIFIERS, Options
-from gazezoo.features._read.table import Field, Table
+from gazezoo.features._read.options import IDENTIFIERS
 
 # Rows of one stretch of recording, during which the same eyes were tracked.
 BLOCK = "__block"
@@ -36,18 +34,19 @@ class Recording:
     trials: pl.DataFrame | None = None
 
 
-def identifiers(table: Table, options: Options, **columns: str | None) -> dict[str, Field]:
-    """Fields for a format's own identifier columns, or for those that the user names instead."""
-    return {
-        role: Field(
-            table.chosen(role, options.columns) if role in options.columns else columns.get(role), "name"
-        )
-        for role in IDENTIFIERS
-    }
-
-
 def keys_of(rows: pl.DataFrame, roles: tuple[str, ...] = ("participant", "trial")) -> list[str]:
     return [role for role in roles if role in rows.columns]
+
+
+def without_empty(rows: pl.DataFrame, *roles: str) -> pl.DataFrame:
+    """The rows without those of these columns that are blank throughout."""
+    return rows.drop(role for role in keys_of(rows, roles) if not rows[role].count())
+
+
+def starts_run(*columns: str) -> pl.Expr:
+    """Whether a row is the first, or differs from the one above it in any of these columns."""
+    changes = (pl.col(column).ne_missing(pl.col(column).shift()) for column in columns)
+    return pl.any_horizontal(pl.int_range(pl.len()) == 0, *changes)
 
 
 def with_defaults(rows: pl.DataFrame, **values: str | None) -> pl.DataFrame:
@@ -73,16 +72,6 @@ def lose_at(rows: pl.DataFrame, value: float) -> pl.DataFrame:
         if {f"x{suffix}", f"y{suffix}"} <= set(rows.columns):
             rows = lose(rows, (pl.col(f"x{suffix}") == value) & (pl.col(f"y{suffix}") == value), suffix)
     return rows
-
-
-def positions(table: Table, patterns: Mapping[str, str], brackets: str = "") -> dict[str, Field]:
-    """Fields for each x and y that are there. `patterns` maps a suffix to a key with {} for the axis."""
-    fields: dict[str, Field] = {}
-    for suffix, pattern in patterns.items():
-        found = {axis: table.find(pattern.format(axis), brackets=brackets) for axis in "xy"}
-        if all(found.values()):
-            fields |= {f"{axis}{suffix}": Field(column) for axis, column in found.items()}
-    return fields
 
 
 def fixations_of_runs(samples: pl.DataFrame, label: str) -> pl.DataFrame | None:

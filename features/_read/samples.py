@@ -8,11 +8,11 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo.features._detect import Detector, DispersionDetector, sampling_period
-from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.account import named
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Pair
 from gazezoo.features._read.options import IDENTIFIERS
-from gazezoo.features._read.recording import keys_of, lose
+from gazezoo.features._read.recording import keys_of, lose, starts_run
 from gazezoo.features._read.source import InputFile
 from gazezoo.models import InputError
 
@@ -22,8 +22,6 @@ _LATEST_MS = 100.0
 _FARTHEST = 1e7
 _BATCH = 500_000
 _POSSIBLE_HZ = 3, 10_000
-# How far from the origin gaze can lie, in degrees.
-_POSSIBLE_DEG = 1, 1000
 # People fixate for about three quarters of the time. A short recording proves nothing.
 _LEAST_SHARE = 1 / 3
 _JUDGED_MS = 5000.0
@@ -31,10 +29,7 @@ _JUDGED_MS = 5000.0
 
 def usable_samples(samples: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """Only samples that have a time, and whole positions or none."""
-    timeless = samples.select(pl.col(LINE).filter(~pl.col("time_ms").is_finite().fill_null(False)))[LINE]
-    if len(timeless):
-        source.warn(f"left out {counted(len(timeless), 'row')} with no time, from line {timeless[0]} on.")
-        samples = samples.filter(pl.col("time_ms").is_finite())
+    samples = source.leave_out(samples, ~pl.col("time_ms").is_finite().fill_null(False), "with no time")
     for suffix in ("", "_left", "_right"):
         if f"x{suffix}" in samples.columns:
             is_lost = ~((pl.col(f"x{suffix}").abs() < _FARTHEST) & (pl.col(f"y{suffix}").abs() < _FARTHEST))
@@ -51,9 +46,8 @@ def count_losses(samples: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     account.lost_samples += samples["x"].null_count()
     shares = samples.group_by(keys, maintain_order=True).agg(lost=pl.col("x").null_count() / pl.len())
     shares = shares.with_columns(pl.col(keys).cast(pl.String))
-    if blind := shares.filter(pl.col("lost") == 1).select(keys).rows():
-        names = [" ".join(f"{key} {value!r}" for key, value in zip(keys, row, strict=True)) for row in blind]
-        source.warn(f"there is no valid sample for {listed(names)}.")
+    if (blind := shares.filter(pl.col("lost") == 1)).height:
+        source.warn(f"there is no valid sample for {named(blind.select(keys))}.")
     return shares
 
 
@@ -64,27 +58,27 @@ def rate_hz(samples: pl.DataFrame) -> float | None:
 
 
 def check_units(samples: pl.DataFrame, source: InputFile, unit: str, per_degree: float) -> None:
-    """Refuse samples whose times or positions cannot be in the units that they are taken to have."""
+    """Refuse samples whose times or positions cannot be in the units that they are taken to have.
+
+    Gaze in pixels does not stay within a degree of the origin.
+    """
     if (rate := rate_hz(samples)) and not _POSSIBLE_HZ[0] <= rate <= _POSSIBLE_HZ[1]:
         source.account.refuse(
-            f"{source} would have {rate:,.6g} samples a second, so its clock is in another unit. Correct the unit "
-            "in the column's name, as in time_s or time_us, or if it names none give --time-unit."
+            f"{source} would have {rate:,.6g} samples a second, so its clock is in another unit. Correct "
+            "the unit in the column's name, as in time_s, or if it names none give --time-unit."
         )
     # A mark of a lost sample has the same x and y.
     far = pl.max_horizontal(pl.col("x", "y").abs()).filter(pl.col("x") != pl.col("y")).quantile(0.9)
-    reach = samples.gather_every(1 + samples.height // _BATCH).select(far).item()
-    if reach and unit == "px" and reach / per_degree < _POSSIBLE_DEG[0] < 2 * per_degree:
-        guess, own = (
-            ("heights of a screen of 1080 pixels", per_degree / 1080) if reach < 2 else ("degrees", 1)
-        )
+    reach = samples.gather_every(1 + samples.height // _BATCH).select(far).item() or np.nan
+    if unit == "px" and reach < per_degree > 0.5:
+        guess, own = ("heights of a 1080-pixel screen", per_degree / 1080) if reach < 2 else ("degrees", 1)
         source.account.refuse(
-            f"{source}: its positions lie within about {reach:.2g} of 0, so they are no pixels. Give the size of "
-            f"a degree in their own unit as the only geometry: for {guess}, --px-per-deg {own:.3g}."
+            f"{source}: its positions lie within about {reach:.2g} of 0, so they are no pixels. Give the "
+            f"size of a degree in their own unit as the only geometry: for {guess}, --px-per-deg {own:.3g}."
         )
-    elif reach and reach / per_degree > _POSSIBLE_DEG[1]:
+    if unit == "norm" and reach > 10:
         source.account.refuse(
-            f"{source}: its positions reach {reach:,.0f}, which would be {reach / per_degree:,.0f} degrees. Check "
-            "the geometry, and name the columns for their unit, as in x_px and y_px."
+            f"{source}: its positions are no shares of the screen. Name them x_px and y_px."
         )
 
 
@@ -114,7 +108,7 @@ def warn_if_sparse(
 def _batches(samples: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, list[int]]]:
     """Stretches of one participant, trial and stimulus, several at a time, with their edges."""
     keys = keys_of(samples, IDENTIFIERS)
-    changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys).arg_true()
+    changes = starts_run(*keys).arg_true()
     starts = samples.select(changes).to_series()
     if samples.select(keys)[starts].is_duplicated().any():
         samples = samples.sort(pl.col(LINE).min().over(keys), maintain_order=True)

@@ -13,15 +13,15 @@ from typing import Any
 
 import polars as pl
 
-from gazezoo.features._read.account import Account
+from gazezoo.features._read.account import Account, counted
 from gazezoo.features._read.containers import from_pandas
+from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.file import File
-from gazezoo.features._read.geometry import parse_sizes
 from gazezoo.features._read.headers import KNOWN_KEYS, parse_header
 from gazezoo.features._read.layout import open_table
 from gazezoo.features._read.nested import with_nested_gaze
 from gazezoo.features._read.options import IDENTIFIERS, Options
-from gazezoo.features._read.table import Table
+from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
 
 
@@ -66,33 +66,25 @@ class InputFile:
             table = Table.of_frame(str(self), self.item)
         else:
             raise InputError(f"A {type(self.item).__name__} object is not a table. Give its frame.")
-        table = (
-            with_nested_gaze(table, self.options.columns, self.account)
-            if "gaze" in self.options.ROLES
-            else table
-        )
+        if "gaze" in self.options.ROLES:
+            table = with_nested_gaze(table, self.options.columns, self.account)
         for name in filter(None, map(self.options.columns.get, IDENTIFIERS)):
-            if "+" in name and name not in table.columns:
-                parts = (table.find_named(part) or table.role(part, {}) for part in name.split("+"))
-                found = list(filter(None, parts))
-                table = table.with_joined(name, found) if len(found) > name.count("+") else table
+            table = table.with_joined(name) if "+" in name and name not in table.columns else table
         return self.configured(table)
 
     def configured(self, table: Table) -> Table:
-        account, options, name = self.account, self.options, table.name
-        table.warn = lambda message: account.warn(f"{name}: {message}")
-
-        def frame_rate() -> float | None:
-            account.used.add("frame_rate")
-            stated = parse_sizes(table.stated("frame[ _]?rate|fps"), 1)
-            return options.frame_rate or (stated[0] if stated else None)
-
-        table.frame_rate = frame_rate
+        table.account, table.frame_rate = self.account, self.options.frame_rate
         if self.options.decimal:
             table.decimal = "," if self.options.decimal == "comma" else "."
         if isinstance(self.options.missing, str) and self.missing_number is None:
             table.missing.append(self.options.missing.strip().lower())
         return table
+
+    def identifiers(self, **own: str | None) -> dict[str, Field]:
+        """Fields for a format's own identifier columns, or for those that the user names instead."""
+        chosen = self.options.columns
+        own |= {role: self.table.chosen(role, chosen) for role in IDENTIFIERS if role in chosen}
+        return {role: Field(own.get(role), "name") for role in IDENTIFIERS}
 
     @property
     def missing_number(self) -> float | None:
@@ -103,12 +95,8 @@ class InputFile:
 
     def is_tidy(self, *columns: str) -> bool:
         """Whether this is a frame that already has gazezoo's columns, and so is to be left as it is."""
-        frame = self.item
-        return (
-            isinstance(frame, pl.DataFrame)
-            and not self.options.columns
-            and set(columns) <= set(frame.columns)
-        )
+        has_them = isinstance(self.item, pl.DataFrame) and set(columns) <= set(self.item.columns)
+        return has_them and not self.options.columns
 
     def release(self) -> None:
         """Let go of what was loaded, so that a study of many files holds one at a time."""
@@ -117,6 +105,12 @@ class InputFile:
 
     def warn(self, message: str) -> None:
         self.account.warn(f"{self}: {message}")
+
+    def leave_out(self, rows: pl.DataFrame, unusable: pl.Expr, why: str, noun: str = "row") -> pl.DataFrame:
+        """The other rows, after a warning that counts the unusable ones and gives the line of the first."""
+        if len(lines := rows.select(pl.col(LINE).filter(unusable))[LINE]):
+            self.warn(f"left out {counted(len(lines), noun)} {why}, from line {lines[0]} on.")
+        return rows.filter(~unusable) if len(lines) else rows
 
 
 def find_sources(given: Any, options: Options, account: Account) -> list[InputFile]:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
 from gazezoo.features._read.account import Account, listed
+from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile
 from gazezoo.models import InputError
 
@@ -23,7 +23,8 @@ _LINE_START = r"^[ \t]*+(?:(?:-|>>) ?)?"
 # A match has one group: a WebVTT voice, a numbered speaker, a role, a name in brackets, or a doubtful name.
 _LABEL = re.compile(
     rf"<v(?:\.[^\s<>]*)?\s+([^<>]+)>|[(\[]({_NUMBERED})[)\]]:?|\b({_NUMBERED}):"
-    rf"|{_LINE_START}(?:({_ROLE}):|[(\[]({_NAME})[)\]]:|\[(?![^\]]*{SOUND})({_NAME})\](?= +\w)|({_NAME}) ?:(?=\s+\S))",
+    rf"|{_LINE_START}(?:({_ROLE}):|[(\[]({_NAME})[)\]]:"
+    rf"|\[(?![^\]]*{SOUND})({_NAME})\](?= +\w)|({_NAME}) ?:(?=\s+\S))",
     re.MULTILINE,
 )
 _FIRST_DOUBTFUL_GROUP = 6
@@ -49,9 +50,7 @@ def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, 
                 parts.append((at, speaker, text[start : label.start()]))
                 speaker, start = name, label.end()
             elif label[0].endswith(":"):
-                source.account.note(
-                    "Some words before a colon were taken for speech, and not for a speaker's name."
-                )
+                source.account.note("Some words before a colon were taken for speech, and not for a name.")
         parts.append((at, speaker, text[start:]))
     return parts
 
@@ -65,33 +64,23 @@ def of_speakers(words: pl.DataFrame, wanted: Any, account: Account) -> pl.DataFr
 
     A participant whose transcripts name no speaker keeps all words.
     """
-    if "speaker" not in words.columns:
+    if wanted is None and (mixed := several_speakers(words)):
+        account.note(f"{mixed} All are kept. To keep only the participant's, give --speaker.")
+    if wanted is None or "speaker" not in words.columns:
         return words
     account.used.add("speaker")
-    who = pl.col("speaker").cast(pl.String)
-    if wanted is None:
-        if mixed := several_speakers(words):
-            account.note(f"{mixed} All are kept. To keep only the participant's, give --speaker.")
-        return words
-    names = (
-        [wanted, *wanted.split(",")]
-        if isinstance(wanted, str)
-        else wanted
-        if isinstance(wanted, Iterable)
-        else [wanted]
-    )
-    names = [str(name).strip().lower() for name in names]
-    is_wanted = pl.any_horizontal(
-        name.str.to_lowercase().is_in(names).fill_null(False)
-        for name in (who, pl.col("participant") + "=" + who)
-    )
+    # A name may itself have a comma in it.
+    given = wanted if isinstance(wanted, list | tuple | set) else [wanted, *str(wanted).split(",")]
+    names, who = [str(name).strip().lower() for name in given], pl.col("speaker").cast(pl.String)
+    own = (pl.col("participant") + "=" + who).str.to_lowercase()
+    is_wanted = (who.str.to_lowercase().is_in(names) | own.is_in(names)).fill_null(False)
     is_labelled = who.count().over("participant") > 0
     if (unheard := words.filter(is_labelled & ~is_wanted.any().over("participant"))).height:
         person = unheard["participant"][0]
         heard = unheard.filter(participant=person)["speaker"].drop_nulls().unique(maintain_order=True)
         raise InputError(
-            f"--speaker names no speaker of participant {person!r}. Add one of {listed(map(repr, heard), 20)} "
-            f'to it, after a comma. For this participant alone, write it as "{person}={heard[0]}".'
+            f"--speaker names no speaker of participant {person!r}, who has {listed(map(repr, heard), 20)}. "
+            f'Add one to it, after a comma. For this participant alone, write it as "{person}={heard[0]}".'
         )
     return account.exclude(words, is_labelled & ~is_wanted, "word", "of other speakers")
 
@@ -100,7 +89,6 @@ def several_speakers(words: pl.DataFrame) -> str | None:
     """A sentence that names the speakers of the trials that have more than one, or None if none has."""
     if "speaker" not in words.columns:
         return None
-    keys = [key for key in ("participant", "trial") if key in words.columns]
-    mixed = words.drop_nulls("speaker").filter(pl.col("speaker").n_unique().over(keys) > 1)["speaker"]
-    names = mixed.unique(maintain_order=True)
+    mixed = words.drop_nulls("speaker").filter(pl.col("speaker").n_unique().over(keys_of(words)) > 1)
+    names = mixed["speaker"].unique(maintain_order=True)
     return f"The words are by {len(names)} speakers: {listed(map(repr, names))}." if len(names) else None

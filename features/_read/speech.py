@@ -13,6 +13,7 @@ from gazezoo.features._read.formats.word_table import TIDY_WORDS, WORD_TABLE
 from gazezoo.features._read.offsets import shift
 from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.plausibility import check, is_checked, vouched
+from gazezoo.features._read.recording import keys_of, without_empty
 from gazezoo.features._read.registry import Entry, SpeechFormat, recognise
 from gazezoo.features._read.source import find_sources
 from gazezoo.features._read.speakers import of_speakers
@@ -43,11 +44,9 @@ def load_words(given: Any, options: SpeechOptions, account: Account) -> pl.DataF
         trials = Trials(options.trials, options, account)
         words = trials.cut(words, "onset_ms", entries[0].source, "word").cast({pl.Categorical: pl.String})
         words = trials.describe(words, "word")
-        words = words[
-            [*(c for c in _COLUMNS if c in words.columns), *(c for c in words.columns if c not in _COLUMNS)]
-        ]
+        words = words.select(*keys_of(words, _COLUMNS), pl.exclude(_COLUMNS))
     words = of_speakers(words, options.speaker, account)
-    words = words if is_checked(given) else check(words, "word", account, options)
+    words = words if is_checked(given) else check(words, "word", account)
     if options.stop_words is not None:
         stop = {_plain(word) for word in _stop_words(options.stop_words, account)}
         unwanted = [word for word in words["word"].unique() if _plain(word) in stop]
@@ -76,8 +75,7 @@ def _read(entry: Entry[SpeechFormat], options: SpeechOptions) -> pl.DataFrame:
     source.release()
     if "word" not in rows.columns:
         rows = split_phrases(rows, source)
-    if "offset_ms" in rows.columns and not rows["offset_ms"].count():
-        rows = rows.drop("offset_ms")
+    rows = without_empty(rows, "offset_ms")
     keep_case = is_tidy if options.keep_case is None else options.keep_case
     keep_punctuation = is_tidy if options.keep_punctuation is None else options.keep_punctuation
     if not (is_tidy and keep_case and keep_punctuation):

@@ -11,21 +11,13 @@ _TOTALS = {"total", "totals", "grand total"}
 _STATISTICS = {"sum", "mean", "average"}
 
 
-def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series | None:
-    """Which rows hold every column's own name, or None if none does. `names` has the name of each column."""
-    if len(names) < 2:
-        return None
-    found = None
-    for position, name in names.items():
-        same = block[position].eq_missing(name)
-        found = same if found is None else found & same
-        if not found.any():
-            return None
-    return found
+def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series:
+    """Which rows hold every column's own name. `names` has the name of each column."""
+    return block.select(pl.all_horizontal(pl.col(at).eq_missing(name) for at, name in names.items()))[:, 0]
 
 
 def is_message(first: pl.Series, x: pl.Series, y: pl.Series) -> pl.Series:
-    """Which rows of gaze are a log's messages: they begin with a tag, or have words for x and nothing for y."""
+    """Which rows of gaze are a log's messages: they begin with a tag, or have words for x and no y."""
     found = first.str.contains(r"^\s*(?:(?i:msg|message)\b|#+ )")
     if (is_short := y.fill_null("") == "").any():
         found |= is_short & x.str.contains(r"\p{L}{2}") & ~x.str.to_lowercase().is_in(MISSING_MARKS)

@@ -12,7 +12,7 @@ import polars as pl
 
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.options import IDENTIFIERS
-from gazezoo.features._read.recording import keys_of, with_defaults
+from gazezoo.features._read.recording import keys_of, with_defaults, without_empty
 from gazezoo.features._read.registry import Entry
 from gazezoo.models import InputError
 
@@ -22,7 +22,7 @@ _EXPORT_FOLDERS = re.compile(r"(?:(?:/neon_player)?/exports/[^/]+|/[-_\d]+_expor
 
 class StudyFiles:
     def __init__(self, entries: Sequence[Entry[Any]], pattern: str | None) -> None:
-        self._pattern = pattern
+        self.entries, self._pattern = entries, pattern
         self._matcher = None if pattern is None else _compile(pattern)
         self._places = {entry: _place(entry) for entry in entries}
         self._folders: dict[str, set[Path]] = defaultdict(set)
@@ -68,8 +68,7 @@ class StudyFiles:
             raise InputError(
                 f"The files' columns do not agree in type ({error}). Read them one by one."
             ) from None
-        if "stimulus" in table.columns and not table["stimulus"].count():
-            table = table.drop("stimulus")
+        table = without_empty(table, "stimulus")
         self._warn_of_near_namesakes(table["participant"])
         order = [column for column in first_columns if column in table.columns]
         given = filled[0][0].source.item
@@ -92,13 +91,7 @@ class StudyFiles:
             return [tables[0][1]]
         people = Counter(person for _, rows in tables for person in rows["participant"].unique())
         if max(people.values()) > 1 or any("trial" in rows.columns for _, rows in tables):
-            tables = [
-                (
-                    entry,
-                    rows if "trial" in rows.columns else rows.with_columns(trial=pl.lit(self._label(entry))),
-                )
-                for entry, rows in tables
-            ]
+            tables = [(entry, self._with_trial(entry, rows)) for entry, rows in tables]
         trials = Counter(key for _, rows in tables for key in rows.select(keys_of(rows)).unique().rows())
         clashing = sorted({key[0] for key, count in trials.items() if count > 1})
         if not clashing:
@@ -114,6 +107,9 @@ class StudyFiles:
             )
             for entry, rows in tables
         ]
+
+    def _with_trial(self, entry: Entry[Any], rows: pl.DataFrame) -> pl.DataFrame:
+        return rows if "trial" in rows.columns else rows.with_columns(trial=pl.lit(self._label(entry)))
 
     def _label(self, entry: Entry[Any]) -> str:
         """The shortest name that tells a file from the others."""

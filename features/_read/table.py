@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
@@ -10,11 +10,13 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from gazezoo.features._read import cells, stray_rows
-from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.account import Account, counted, listed
 from gazezoo.features._read.cells import CellError, DecimalMark
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.headers import MS_PER_UNIT, SPELLINGS, parse_header
 from gazezoo.models import InputError
+
+Rows = list[tuple[int, dict[str, Any]]]
 
 
 class Field(NamedTuple):
@@ -42,8 +44,8 @@ class Table:
     units: dict[str, str] = field(default_factory=dict)
     decimal: DecimalMark | None = None
     missing: list[str] = field(default_factory=lambda: list(cells.MISSING_MARKS))
-    warn: Callable[[str], object] = lambda message: None
-    frame_rate: Callable[[], float | None] = lambda: None
+    frame_rate: float | None = None
+    account: Account = field(default_factory=Account)
     _marks: dict[str, DecimalMark] = field(default_factory=dict)
 
     @classmethod
@@ -55,7 +57,7 @@ class Table:
         return cls(name, frame.columns, blocks)
 
     @classmethod
-    def of_rows(cls, name: str, rows: Sequence[tuple[int, Mapping[str, Any]]]) -> "Table":
+    def of_rows(cls, name: str, rows: Rows) -> "Table":
         """A table of the rows that a reader has gathered, each after its line. Cells become text or JSON."""
         columns = list(dict.fromkeys(column for _, row in rows for column in row))
 
@@ -66,27 +68,32 @@ class Table:
 
         return cls(name, [str(as_cell(column)) for column in columns], blocks, "\t", "line")
 
-    def with_joined(self, name: str, parts: list[str]) -> "Table":
-        """The table with one more column, which holds the cells of `parts` with a slash between them."""
-        at, places = len(self.columns), [self.columns.index(part) for part in parts]
+    def with_joined(self, name: str) -> "Table":
+        """The table with a column such as "block+trial", which holds those columns' cells with a slash."""
+        parts = [self.find_named(part) or self.role(part, {}) for part in name.split("+")]
+        at, places = len(self.columns), [self.columns.index(part) for part in parts if part]
 
         def blocks(wanted: list[int]) -> Iterator[pl.DataFrame]:
-            joined = pl.concat_str(
-                [pl.col(str(p)).cast(pl.String).str.strip_chars() for p in places], separator="/"
-            )
-            for block in self.blocks(sorted({*wanted, *places} - {at})):
-                yield block.with_columns(joined.alias(str(at))).select(LINE, *map(str, wanted))
+            texts = (pl.col(str(place)).cast(pl.String).str.strip_chars() for place in places)
+            joined = pl.concat_str(texts, separator="/").alias(str(at))
+            return (block.with_columns(joined) for block in self.blocks(sorted({*wanted, *places} - {at})))
 
-        return replace(self, columns=[*self.columns, name], blocks=blocks)
+        return replace(self, columns=[*self.columns, name], blocks=blocks) if all(parts) else self
+
+    def warn(self, message: str) -> None:
+        self.account.warn(f"{self.name}: {message}")
 
     def first_block(self, *columns: str) -> pl.DataFrame:
         """The first rows of these columns as text, to judge a table by before it is read."""
-        places = {column: self.columns.index(column) for column in columns}
-        block = next(self.blocks(sorted({0, *places.values()})), None)
-        return pl.DataFrame(
-            pl.Series(column, [] if block is None else block[str(at)]).cast(pl.String)
-            for column, at in places.items()
-        )
+        places = {column: str(self.columns.index(column)) for column in columns}
+        block = next(self._blocks(sorted({0, *map(int, places.values())})))
+        return pl.DataFrame({column: block[at].cast(pl.String) for column, at in places.items()})
+
+    def _blocks(self, positions: list[int]) -> Iterator[pl.DataFrame]:
+        """Yield at least one block, so that a table with no rows still has its columns."""
+        blocks, schema = self.blocks(positions), {LINE: pl.UInt32, **{str(at): pl.String for at in positions}}
+        yield next(blocks, pl.DataFrame(schema=schema))
+        yield from blocks
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -107,6 +114,15 @@ class Table:
             if len(found := [column for column in self.columns if same(column) == same(name)]) == 1:
                 return found[0]
         return None
+
+    def positions(self, patterns: Mapping[str, str], brackets: str = "") -> dict[str, Field]:
+        """Fields for each x and y that are there. `patterns` maps a suffix to a key with {} for the axis."""
+        fields: dict[str, Field] = {}
+        for suffix, pattern in patterns.items():
+            found = {axis: self.find(pattern.format(axis), brackets=brackets) for axis in "xy"}
+            if all(found.values()):
+                fields |= {f"{axis}{suffix}": Field(column) for axis, column in found.items()}
+        return fields
 
     def need(self, key: str, shown: str) -> str:
         if column := self.find(key):
@@ -150,9 +166,8 @@ class Table:
         )
 
     def lacks(self, role: str) -> str:
-        if 2 * sum(bool(re.fullmatch(r"[+-]?[\d.,:]+(?: \(2\))?", c)) for c in self.columns) > len(
-            self.columns
-        ):
+        numbers = [column for column in self.columns if re.fullmatch(r"[+-]?[\d.,:]+(?: \(2\))?", column)]
+        if len(numbers) > len(self.columns) / 2:
             return (
                 f"{self.name} has no header: its first row is {listed(map(repr, self.columns))}. "
                 f"Add a row of column names above it, with {role} among them."
@@ -178,14 +193,13 @@ class Table:
         has_messages: bool = False,
     ) -> pl.DataFrame:
         """A column for each field that has one, LINE, and on request every other column under its own name.
-        A field whose name begins with two underscores is a copy to work with, and its column is still kept.
 
         `only` is a column and its values, in lower case, that mark the rows to read. With `has_messages`,
         the rows of a log's messages are left out and counted.
         """
         wanted = {name: field for name, field in fields.items() if field.column is not None}
         if keep_others:
-            used = {field.column for name, field in wanted.items() if not name.startswith("__")}
+            used = {field.column for field in wanted.values()}
             for column in self.columns:
                 if column not in used and column not in ("", LINE):
                     wanted[f"source_{column}" if column in fields else column] = Field(column, "any")
@@ -203,10 +217,8 @@ class Table:
         header = {} if self.separator is None else {str(at): self.columns[at] for at in positions}
 
         def convert(block: pl.DataFrame) -> pl.DataFrame:
-            if (again := stray_rows.is_header_again(block, header)) is not None:
-                self.warn(
-                    "its header is repeated among the rows, as where files were joined, and is read once."
-                )
+            if len(header) > 1 and (again := stray_rows.is_header_again(block, header)).any():
+                self.warn("its header is repeated among the rows, as in joined files, and is read once.")
                 block = block.filter(~again)
             if telling and (found := stray_rows.is_message(*(block[str(at)] for at in telling))).any():
                 messages.extend(block[LINE].filter(found))
@@ -217,15 +229,9 @@ class Table:
             values = [self._convert(block, str(places[name]), wanted[name]).alias(name) for name in wanted]
             return pl.DataFrame([block[LINE], *values])
 
-        parts = [convert(block) for block in self.blocks(positions)]
-        if not parts:
-            schema = {LINE: pl.UInt32, **{str(position): pl.String for position in positions}}
-            parts = [convert(pl.DataFrame(schema=schema))]
+        result = _joined([convert(block) for block in self._blocks(positions)])
         if messages:
-            self.warn(
-                f"left out {counted(len(messages), 'row')} of messages, from {self.place} {messages[0]} on."
-            )
-        result = _joined(parts)
+            self.warn(f"left out {counted(len(messages), 'row')} of messages, from line {messages[0]} on.")
         if self.separator is None:
             return result
         result = self._tidied(result)
@@ -238,11 +244,7 @@ class Table:
             if key in rows.columns and stray_rows.ends_in_total(rows[key]):
                 self.warn(f"left out {self.place} {rows[LINE][-1]}, {rows[key][-1]!r}, as a row of totals.")
                 rows = rows.head(-1)
-        return (
-            rows.with_columns(stray_rows.without_point_zero(rows["trial"]))
-            if "trial" in rows.columns
-            else rows
-        )
+        return rows.with_columns(stray_rows.without_point_zero(one) for one in rows if one.name == "trial")
 
     def infer_type(self, text: pl.Series) -> pl.Series:
         return cells.infer_type(text, partial(self._numbers, column=text.name)).alias(text.name)
@@ -260,16 +262,18 @@ class Table:
             more = f" {len(lines) - 1:,} more rows have the same fault." if len(lines) > 1 else ""
             raise InputError(f"{self.name}, {self.place} {lines[0]}: column {column!r} {problem}{more}")
 
-    def require_names(self, rows: pl.DataFrame, fields: Mapping[str, Field]) -> None:
-        """Raise an error at the first row that lacks its participant or its trial."""
-        for role in ("participant", "trial"):
-            if role in rows.columns:
-                self.refuse(
-                    rows,
-                    pl.col(role).is_null(),
-                    fields[role].column,
-                    "is blank. Fill it in, or remove the row.",
-                )
+    def require(self, rows: pl.DataFrame, fields: Mapping[str, Field], *roles: str, fix: str = "") -> None:
+        """Raise an error at the first row that is blank in one of these roles, or has no finite number."""
+        for role in (role for role in roles if role in rows.columns):
+            is_number = rows[role].dtype.is_float()
+            is_wrong = ~pl.col(role).is_finite().fill_null(False) if is_number else pl.col(role).is_null()
+            fault = "has no finite number" if is_number else "is blank"
+            self.refuse(rows, is_wrong, fields[role].column, f"{fault}. Correct it, or remove the row.{fix}")
+
+    def _frame_rate(self) -> float | None:
+        self.account.used.add("frame_rate")
+        stated = re.search(r"[0-9]+(?:\.[0-9]+)?", self.stated("frame[ _]?rate|fps") or "")
+        return self.frame_rate or (float(stated[0]) if stated else None)
 
     def _convert(self, block: pl.DataFrame, position: str, field: Field) -> pl.Series:
         values, column, from_file = block[position], field.column or "", self.separator is not None
@@ -277,12 +281,11 @@ class Table:
             if field.kind == "any" and not from_file:
                 return values
             if field.kind in ("name", "text", "any"):
-                return (cells.as_names if field.kind == "name" else cells.as_text)(
-                    values, from_file=from_file
-                )
+                as_kind = cells.as_names if field.kind == "name" else cells.as_text
+                return as_kind(values, from_file=from_file)
             if field.kind == "integer":
                 return values.cast(pl.String).str.strip_chars().cast(pl.Int64, strict=False)
-            if field.kind == "time" and (clock := cells.clock_ms(values, self.frame_rate)) is not None:
+            if field.kind == "time" and (clock := cells.clock_ms(values, self._frame_rate)) is not None:
                 self.units[column] = "ms"
                 return clock
             numbers = self._numbers(values, column)
@@ -303,9 +306,7 @@ class Table:
             values = values.str.replace(rf"(\d)\s*{unit}\s*$", "$1")
         if self._marks.get(column) == "," and (numbers := cells.with_decimal_commas(values)) is not None:
             return numbers
-        plain = self.decimal == "." or (
-            self.decimal is None and self.separator != ";" and self._usual_mark != ","
-        )
+        plain = self.decimal == "." if self.decimal else self.separator != ";" and self._usual_mark != ","
         return cells.as_numbers(values, partial(self._choose_mark, column), self.missing, plain=plain)
 
     @cached_property
@@ -313,8 +314,7 @@ class Table:
         """The decimal mark that the first rows prove, over all columns."""
         if self.separator is None:
             return None
-        block = next(self.blocks(list(range(len(self.columns)))), pl.DataFrame({LINE: []})).drop(LINE)
-        text = [column.head(2000).unique() for column in block]
+        text = [column.head(2000).unique() for column in self.first_block(*self.columns)]
         return cells.decimal_mark(pl.concat(text).str.strip_chars()) if text else None
 
     def _choose_mark(self, column: str, values: pl.Series) -> DecimalMark:

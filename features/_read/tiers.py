@@ -18,6 +18,7 @@ from gazezoo.models import InputError
 # Start and end in milliseconds, and a label.
 Interval = tuple[float, float, str]
 
+_MOST_TIERS = 8
 _WORD_TIER = re.compile(
     r"(?i)(?<![a-z])(?:words?|wrd|w[oö]rter|wort|mots?|palabras?|woorden|tokens?|ort(?:ho)?)(?![a-z])"
 )
@@ -64,24 +65,20 @@ def of_one_tier(rows: pl.DataFrame, said: str, source: InputFile, wanted: str | 
     together with other rows, as words do with their first phones.
     """
     texts = [c.fill_null("") for c in rows if c.dtype == pl.String and c.name not in (*IDENTIFIERS, said)]
+    texts = [c for c in texts if c.name == "tier" or c.n_unique() <= _MOST_TIERS]
     together = rows.select(pl.struct(*keys_of(rows), "onset_ms").is_duplicated()).to_series()
 
     def names_tiers(names: pl.Series) -> bool:
-        if names.name == "tier" or "tier" in source.options.columns or names.n_unique() > len(names) / 2 + 1:
+        if names.name == "tier" or "tier" in source.options.columns:
             return names.name == "tier"
-        is_word_tier = names.is_in(list(filter(_WORD_TIER.search, names.unique())))
-        is_layered = 0 < is_word_tier.sum() < len(names) and together.filter(is_word_tier).sum() > 0
-        return is_layered or (wanted is not None and bool((names.str.to_lowercase() == wanted.lower()).any()))
+        is_layered = (together & names.is_in(list(filter(_WORD_TIER.search, names.unique())))).any()
+        is_wanted = wanted is not None and wanted.lower() in names.str.to_lowercase()
+        return is_wanted or (is_layered and names.n_unique() > 1)
 
     if (names := next(filter(names_tiers, texts), None)) is None:
         return rows
-    end = pl.coalesce(*keys_of(rows, ("offset_ms", "onset_ms")), 0)
-    tiers = {
-        name: rows.filter(names == name)
-        .select(pl.col("onset_ms").fill_null(0), end.alias("end"), said)
-        .rows()
-        for name in names.unique(maintain_order=True)
-    }
+    intervals = rows.select("onset_ms", end=pl.coalesce(keys_of(rows, ("offset_ms", "onset_ms"))), said=said)
+    tiers = {name: intervals.filter(names == name).fill_null(0).rows() for name in names.unique().sort()}
     kept = rows.filter(names == choose_tier(source, tiers, wanted))
     if kept.height < rows.height:
         source.account.note(f"{source}: left out {counted(rows.height - kept.height, 'row')} of other tiers.")

@@ -3,6 +3,7 @@
 import polars as pl
 
 from gazezoo.features._read.headers import MS_PER_UNIT
+from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
 from gazezoo.models import InputError
@@ -57,20 +58,10 @@ def unit_error(source: InputFile, field: Field) -> InputError:
 
 
 def settle_event_times(
-    source: InputFile,
-    rows: pl.DataFrame,
-    fields: dict[str, Field],
-    plausible: tuple[float, float],
-    *,
-    is_gapless: bool = False,
+    source: InputFile, rows: pl.DataFrame, fields: dict[str, Field], plausible: tuple[float, float]
 ) -> pl.DataFrame:
-    """Bring onset_ms, offset_ms and duration_ms to milliseconds, where their columns named no unit.
-
-    `is_gapless` says that the events follow one another without pauses, as fixations do and words do not.
-    """
-    roles = [
-        role for role in ("duration_ms", "offset_ms", "onset_ms") if role in rows.columns and role in fields
-    ]
+    """Bring onset_ms, offset_ms and duration_ms to milliseconds, where their columns named no unit."""
+    roles = [role for role in keys_of(rows, ("duration_ms", "offset_ms", "onset_ms")) if role in fields]
     unknown = [role for role in roles if lacks_unit(source.table, fields[role])]
     units: dict[str, str] = {}
     if "duration_ms" in unknown:
@@ -83,8 +74,8 @@ def settle_event_times(
         )
     for role in unknown:
         if role not in units:
-            # Events follow one another at about their own length. With no length, pauses could mislead.
-            typical = median(rows[role].diff()) if len(roles) > 1 or is_gapless else None
+            # Events follow one another at about their own length. Among words, pauses could mislead.
+            typical = median(rows[role].diff()) if len(roles) > 1 or plausible == FIXATION_MS else None
             if typical is None and units and role not in source.options.columns:
                 raise unit_error(source, fields[role])
             units[role] = deduce_unit(source, role, fields[role], typical, (plausible[0], 4 * plausible[1]))

@@ -72,17 +72,13 @@ def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
         source.warn(
             "its text has no spaces between words, so whole phrases count as words. Use word-level times."
         )
-    phrases = turns(rows["text"].fill_null("").to_list(), source)
-    texts = without_marks([text for *_, text in phrases], "text", source)
+    numbers, speakers, texts = map(list, zip(*turns(rows["text"].to_list() or [""], source), strict=True))
+    texts = without_marks(texts, "text", source)
     words = [[word for word in _BREAK.split(text) if strip_punctuation(word)] for text in texts]
-    source.account.punctuation += sum(
-        bool(text) and not found for text, found in zip(texts, words, strict=True)
-    )
-    said = pl.DataFrame(
-        [(at, who, word) for (at, who, _), found in zip(phrases, words, strict=True) for word in found],
-        {"__phrase": pl.UInt32, "speaker": pl.String, "word": pl.String},
-        orient="row",
-    )
+    source.account.punctuation += words.count([]) - texts.count("")
+    schema = {"__phrase": pl.UInt32, "speaker": pl.String, "word": pl.List(pl.String)}
+    said = pl.DataFrame([numbers, speakers, words], schema, orient="col")
+    said = said.filter(pl.col("word").list.len() > 0).explode("word")
     shared = said["__phrase"].is_duplicated().any()
     rows = _with_ends(rows, source) if shared else rows
     said = said.drop("speaker") if "speaker" in rows.columns or not said["speaker"].count() else said
@@ -95,23 +91,18 @@ def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
         length = pl.col("word").str.len_chars()
         done, total = length.cum_sum().over("__phrase"), length.sum().over("__phrase")
         start, span = pl.col("onset_ms"), pl.col("offset_ms") - pl.col("onset_ms")
-        rows = rows.with_columns(
-            onset_ms=start + (span * (done - length) / total).round(3).fill_null(0),
-            offset_ms=pl.when(done == total)
-            .then("offset_ms")
-            .otherwise(start + (span * done / total).round(3)),
-        )
+        begins, ends = (start + (span * letters / total).round(3) for letters in (done - length, done))
+        ends = pl.when(done < total).then(ends).otherwise("offset_ms")
+        rows = rows.with_columns(onset_ms=begins, offset_ms=ends)
     return rows.drop("__phrase")
 
 
 def _with_ends(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     """A phrase with no end lasts until the next starts. The last of a trial is spoken at the others' pace."""
-    start, end = (
-        pl.col("onset_ms"),
-        pl.col("offset_ms") if "offset_ms" in rows.columns else pl.lit(None, pl.Float64),
-    )
-    if not rows.select(end.is_null().any()).item():
+    rows = rows if "offset_ms" in rows.columns else rows.with_columns(offset_ms=pl.lit(None, pl.Float64))
+    if not rows["offset_ms"].has_nulls():
         return rows
+    start, end = pl.col("onset_ms"), pl.col("offset_ms")
     following = start.shift(-1).over(keys_of(rows, IDENTIFIERS) or pl.lit(0))
     end, letters = end.fill_null(pl.when(following > start).then(following)), pl.col("text").str.len_chars()
     ended = rows.with_columns(offset_ms=end.fill_null(start + letters * ((end - start) / letters).median()))
@@ -120,9 +111,7 @@ def _with_ends(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
             f"{source} has phrases whose ends are missing, and no later phrase shows where they end. Add the "
             "ends, as a column offset_ms if it is a table."
         )
-    source.account.note(
-        "A phrase with no end lasts until the next starts, and the last goes at the others' pace."
-    )
+    source.account.note("A phrase with no end lasts until the next starts, or goes at the others' pace.")
     return ended
 
 

@@ -7,7 +7,6 @@ import polars as pl
 
 from gazezoo.features._read.account import Account, listed
 from gazezoo.features._read.delimited import LINE
-from gazezoo.features._read.headers import MS_PER_UNIT
 from gazezoo.features._read.options import IDENTIFIERS, Options
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile, find_sources
@@ -43,7 +42,7 @@ class Trials:
         self._windows = table.read(self._fields, keep_others=True)
         if self._windows.is_empty():
             raise InputError(f"{source} lists no trials. Add a row for each.")
-        table.require_names(self._windows, self._fields)
+        table.require(self._windows, self._fields, "participant", "trial")
         self._times = ["onset_ms", length]
         for role in self._times:
             is_blank = ~pl.col(role).is_finite().fill_null(False)
@@ -62,13 +61,8 @@ class Trials:
             return rows
         self._settle(rows[time])
         times, index = rows[time].to_numpy(), np.full(rows.height, -1, dtype=np.int32)
-        places = (
-            rows.select("participant")
-            .with_row_index()
-            .group_by("participant", maintain_order=True)
-            .agg("index")
-        )
-        for person, at in zip(places["participant"], places["index"], strict=True):
+        people = rows.select("participant").with_row_index().group_by("participant", maintain_order=True)
+        for person, at in zip(*people.agg("index"), strict=True):
             own = self._windows.with_row_index("__row").sort("onset_ms")
             own = own.filter(pl.col("participant") == person) if "participant" in own.columns else own
             if own.is_empty():
@@ -90,13 +84,10 @@ class Trials:
                 )
             index[at.to_numpy()] = np.where(inside, own["__row"].to_numpy().astype(np.int32)[last], -1)
 
-        rows = source.account.exclude(
-            rows.with_columns(__row=index), pl.col("__row") < 0, noun, "outside the trials"
-        )
-        names = keys_of(self._windows, ("trial", "stimulus"))
-        rows = rows.with_columns(
-            self._windows[name].cast(pl.Categorical).gather(rows["__row"]) for name in names
-        )
+        rows = rows.with_columns(__row=index)
+        rows = source.account.exclude(rows, pl.col("__row") < 0, noun, "outside the trials")
+        names = self._windows.select(keys_of(self._windows, ("trial", "stimulus"))).cast(pl.Categorical)
+        rows = rows.with_columns(names[rows["__row"]])
         self._found.update(rows.select("participant", "trial").unique().rows())
         return rows.drop("__row")
 
@@ -109,19 +100,15 @@ class Trials:
             )
         keys = keys_of(self._windows)
         people = {person for person, _ in self._found}
-        listed_trials = self._windows.select(keys).rows()
-        expected = (
-            listed_trials if len(keys) == 2 else [(p, t) for p in sorted(people) for (t,) in listed_trials]
-        )
+        expected = self._windows.select(keys).rows()
+        if "participant" not in keys:
+            expected = [(person, trial) for person in sorted(people) for (trial,) in expected]
         if empty := [f"{p}/{t}" for p, t in expected if p in people and (p, t) not in self._found]:
             self.source.warn(f"no {noun} lies in these trials: {listed(empty)}.")
         if strangers := [p for p in dict.fromkeys(p for p, _ in expected) if p not in people]:
             self.source.warn(f"no {noun} belongs to its participants {listed(map(repr, strangers))}.")
-        others = [
-            c
-            for c in self._windows.columns
-            if c not in (*IDENTIFIERS, LINE, "onset_ms", "offset_ms", "duration_ms")
-        ]
+        own = *self._fields, LINE, "offset_ms", "duration_ms"
+        others = [c for c in self._windows.columns if c not in own]
         measures = {"x", "y", "word", "eye"} & set(others)
         variables = self._windows[[*keys, *others]].rename({name: f"trial_{name}" for name in measures})
         rows = rows.drop(set(others) - measures, strict=False)
@@ -144,11 +131,8 @@ class Trials:
         if len(unknown) != 1:
             is_backward = pl.col("offset_ms") <= pl.col("onset_ms")
             table.refuse(in_unit("ms"), is_backward, length, "ends the trial before it starts. Correct it.")
-        fitting = (
-            [unit for unit in MS_PER_UNIT if unit != "min" and _fits(in_unit(unit), times)]
-            if unknown
-            else ["ms"]
-        )
+        units = ("s", "ms", "us", "ns")
+        fitting = [unit for unit in units if _fits(in_unit(unit), times)] if unknown else ["ms"]
         if len(fitting) != 1:
             error = unit_error(self.source, self._fields[unknown[0]])
             span = f" The recording runs from {times.min():,.0f} to {times.max():,.0f} ms."  # type: ignore[str-bytes-safe]
@@ -176,9 +160,6 @@ def _fits(windows: pl.DataFrame, times: pl.Series) -> bool:
 
 
 def _restarts(trials: pl.Series, times: np.ndarray) -> bool:
-    spans = (
-        pl.DataFrame({"trial": trials, "time": times})
-        .group_by("trial")
-        .agg(first=pl.col("time").min(), last=pl.col("time").max())
-    )
+    by_trial = pl.DataFrame({"trial": trials, "time": times}).group_by("trial")
+    spans = by_trial.agg(first=pl.col("time").min(), last=pl.col("time").max())
     return bool(spans.sort("first").select((pl.col("first") < pl.col("last").shift()).any()).item())

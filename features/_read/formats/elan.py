@@ -4,6 +4,7 @@ As in ELAN, boundaries without a time and symbolic subdivisions share their pare
 pympi-ling is not used, because it fails on files that lack attributes which do not matter here.
 """
 
+import io
 import re
 from collections import defaultdict
 from xml.etree import ElementTree
@@ -20,34 +21,19 @@ from gazezoo.models import InputError
 _Spans = dict[str, tuple[float, float]]
 
 
-class _BoundedTree(ElementTree.TreeBuilder):
-    def __init__(self, source: InputFile) -> None:
-        super().__init__()
-        self.source, self.depth = source, 0
-
-    def start(self, tag: str, attrs: dict[str, str], /) -> ElementTree.Element:
-        self.depth += 1
-        if self.depth > limits.NESTING:
-            raise InputError(
-                f"{self.source} nests deeper than the limit of {limits.NESTING} levels. Save it again in "
-                "ELAN."
-            )
-        return super().start(tag, attrs)
-
-    def end(self, tag: str, /) -> ElementTree.Element:
-        self.depth -= 1
-        return super().end(tag)
-
-
 def _parse(source: InputFile) -> ElementTree.Element:
     text = source.file.text().lstrip()
     if "<!ENTITY" in text:
         raise InputError(f"{source} defines XML entities, which ELAN never does. Save it again in ELAN.")
-    parser = ElementTree.XMLParser(target=_BoundedTree(source))
+    parser, depth = ElementTree.iterparse(io.StringIO(text), ("start", "end")), 0
+    root: ElementTree.Element
     try:
-        for start in range(0, len(text), 1 << 20):
-            parser.feed(text[start : start + (1 << 20)])
-        root: ElementTree.Element = parser.close()
+        for event, element in parser:
+            depth, root = depth + (1 if event == "start" else -1), element  # The root ends last.
+            if depth > limits.NESTING:
+                raise InputError(
+                    f"{source} nests deeper than the limit of {limits.NESTING} levels. Save it again."
+                )
     except ElementTree.ParseError as error:
         raise InputError(f"{source} is damaged XML ({error}). Save it again in ELAN.") from None
     return root
@@ -136,9 +122,8 @@ def _time_referring(items: list[ElementTree.Element], spans: _Spans) -> bool:
     """Share each parent's time among its children, in their order. True if any parent has several."""
     children: dict[str, dict[str | None, str]] = defaultdict(dict)
     for item in items:
-        children[item.get("ANNOTATION_REF", "")][item.get("PREVIOUS_ANNOTATION")] = item.get(
-            "ANNOTATION_ID", ""
-        )
+        siblings = children[item.get("ANNOTATION_REF", "")]
+        siblings[item.get("PREVIOUS_ANNOTATION")] = item.get("ANNOTATION_ID", "")
     for parent, after in children.items():
         if parent in spans:
             (start, end), count, child = spans[parent], len(after), None

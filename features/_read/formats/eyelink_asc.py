@@ -105,6 +105,11 @@ class _Log:
         except (ValueError, IndexError):
             self.unreadable.append(line)
 
+    def stretch_of(self, rows: pl.DataFrame) -> np.ndarray:
+        """The number of the stretch that each row's line lies in."""
+        starts = np.array([stretch.line for stretch in self.stretches], dtype=np.uint32)
+        return starts.searchsorted(rows[LINE].to_numpy(), side="right") - 1
+
     def _start(self, line: int, eyes: tuple[str, ...]) -> None:
         if not self._is_open and self.stretches[-1].block:
             self.trial = _Trial()
@@ -186,25 +191,14 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
         )
 
     stretches, variables = _describe_trials(log, source, options)
-    starts = np.array([stretch.line for stretch in log.stretches], dtype=np.uint32)
-    for index, rows in enumerate(found):
-        if rows is not None:
-            found[index] = rows.hstack(
-                stretches[starts.searchsorted(rows[LINE].to_numpy(), side="right") - 1]
-            )
+    found = [None if rows is None else rows.hstack(stretches[log.stretch_of(rows)]) for rows in found]
     return Recording(found[0], found[1], _geometry(log), log.rate, trials=variables)
 
 
 def _samples(lines: pl.DataFrame, log: _Log) -> pl.DataFrame:
     """Sample lines as numbers, under the eyes that their blocks tracked."""
-    first = lines[LINE][0] if lines.height else 0
-    recent = max(index for index in range(len(log.stretches)) if log.stretches[index].line <= first)
-    stretches = log.stretches[recent:]
-    at = (
-        np.array([stretch.line for stretch in stretches]).searchsorted(lines[LINE].to_numpy(), side="right")
-        - 1
-    )
-    tracked = {eye: np.array([eye in stretch.eyes for stretch in stretches])[at] for eye in EYES}
+    at = log.stretch_of(lines)
+    tracked = {eye: np.array([eye in stretch.eyes for stretch in log.stretches])[at] for eye in EYES}
     text = lines["text"].str.replace_all(",", ".", literal=True).str.extract_groups(_SAMPLE).struct.unnest()
     numbers = text.cast(pl.Float64, strict=False)
     is_read = [(numbers[name].is_not_null() | (text[name] == ".")).fill_null(False) for name in text.columns]
@@ -245,18 +239,11 @@ def _describe_trials(log: _Log, source: InputFile, options: GazeOptions) -> tupl
         seen[name] += 1
         stimulus = trial.variables.get(chosen.get("stimulus", usual)) or _picture(trial, showings, source)
         # A trial that was run again is a trial of its own.
-        rows[trial] = {
-            "stimulus": stimulus,
-            **values,
-            "trial": name if seen[name] == 1 else f"{name} ({seen[name]})",
-        }
-    schema = dict.fromkeys(
-        [role for role in IDENTIFIERS if role != "participant" or role in chosen], pl.Categorical
-    )
-    stretches = pl.DataFrame([rows[stretch.trial] for stretch in log.stretches], schema=schema)
-    stretches = stretches.with_columns(
-        pl.Series(BLOCK, [stretch.block for stretch in log.stretches], pl.UInt32)
-    )
+        name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        rows[trial] = {"stimulus": stimulus, **values, "trial": name}
+    roles = [role for role in IDENTIFIERS if role != "participant" or role in chosen]
+    schema = {**dict.fromkeys(roles, pl.Categorical), BLOCK: pl.UInt32}
+    stretches = pl.DataFrame([rows[one.trial] | {BLOCK: one.block} for one in log.stretches], schema)
 
     reserved = (*IDENTIFIERS, "eye", "onset_ms", "duration_ms", "x", "y", "pupil", LINE, BLOCK)
     text = {
@@ -264,16 +251,13 @@ def _describe_trials(log: _Log, source: InputFile, options: GazeOptions) -> tupl
         for name in known
         if name not in chosen.values()
     }
-    variables = [
-        Table.of_rows(str(source), []).infer_type(pl.Series(k, v, pl.String)) for k, v in text.items()
-    ]
-    return stretches, pl.DataFrame(
-        [pl.Series("trial", [rows[trial]["trial"] for trial in trials]), *variables]
-    )
+    infer_type = Table.of_rows(str(source), []).infer_type
+    variables = [infer_type(pl.Series(name, values, pl.String)) for name, values in text.items()]
+    return stretches, pl.DataFrame([pl.Series("trial", [rows[one]["trial"] for one in trials]), *variables])
 
 
 def _picture(trial: _Trial, showings: Counter[str], source: InputFile) -> str | None:
-    """Of a trial's pictures, the one that tells it from other trials: no cross or mask, and the least shown."""
+    """The picture that tells a trial from the others: no cross or mask, and the least shown."""
     if len(trial.images) > 1:
         source.account.note(
             "Some trials load several pictures. The stimulus is the first that is no cross or mask and that "
@@ -299,14 +283,8 @@ def _is_asc(source: InputFile) -> bool:
             f"{source} is a binary EyeLink EDF file. Convert it with `edf2asc {source.path.name}`, from SR "
             "Research's free EyeLink Developers Kit, and give gazezoo the .asc file."
         )
-    if _SIGNS.search(source.head):
-        return True
-    is_overruled = set(source.options.columns) - set(IDENTIFIERS)
-    return (
-        bool(_WEAK_SIGN.search(source.head))
-        and not is_overruled
-        and len(source.table.keys & POSITION_KEYS) < 2
-    )
+    is_hinted = _WEAK_SIGN.search(source.head) and set(source.options.columns) <= set(IDENTIFIERS)
+    return bool(_SIGNS.search(source.head) or (is_hinted and len(source.table.keys & POSITION_KEYS) < 2))
 
 
 EYELINK_ASC = GazeFormat(name="EyeLink ASC", sniff=_is_asc, read=_read)

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.features._read.recording import Recording, identifiers, keys_of, positions
+from gazezoo.features._read.recording import Recording, keys_of
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
@@ -11,9 +11,7 @@ from gazezoo.features._read.table import Field
 
 def _identifiers(source: InputFile, options: GazeOptions) -> dict[str, Field]:
     table = source.table
-    return identifiers(
-        table,
-        options,
+    return source.identifiers(
         participant=table.find("recordingsessionlabel", "datafile"),
         # Experiment Builder adds a Trial_Index_ of its own.
         trial="TRIAL_INDEX" if "TRIAL_INDEX" in table.columns else table.find("trialindex", "triallabel"),
@@ -23,7 +21,7 @@ def _identifiers(source: InputFile, options: GazeOptions) -> dict[str, Field]:
 
 def _read_fixations(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
-    fields = _identifiers(source, options) | positions(table, {"": "currentfix{}"})
+    fields = _identifiers(source, options) | table.positions({"": "currentfix{}"})
     fields |= {
         "eye": Field(table.find("eyeused"), "name"),
         "onset_ms": Field(table.find("currentfixstart")),
@@ -43,9 +41,7 @@ def _read_fixations(source: InputFile, options: GazeOptions) -> Recording:
 
 def _read_samples(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
-    fields = _identifiers(source, options) | positions(
-        table, {"_left": "leftgaze{}", "_right": "rightgaze{}"}
-    )
+    fields = _identifiers(source, options) | table.positions({"_left": "leftgaze{}", "_right": "rightgaze{}"})
     return Recording(samples=table.read(fields | {"time_ms": Field(table.find("timestamp"))}))
 
 

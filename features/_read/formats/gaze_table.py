@@ -5,22 +5,24 @@ import shlex
 
 import polars as pl
 
-from gazezoo.features._read import times
+from gazezoo.features._read import own_tables, times
+from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.event_rows import each_once, fixation_rows
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.formats import ANY_TABLE
 from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.headers import POSITION_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import EYES, Recording, keys_of
+from gazezoo.features._read.recording import EYES, Recording
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
-from gazezoo.features._read.unused import suspect_fields, without_suspects
-from gazezoo.features._read.validity import flag_fields, flagged
+from gazezoo.features._read.validity import flags_among, without_flagged
 from gazezoo.models import InputError
 
 _TIDY = ("duration_ms", "x", "y")
+_GAZE_AND_FIXATIONS = {"gazex", "fixationx", "fixationy", "fixationduration"}
+_MAY_BE_TIME = re.compile(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$")
 _USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
 # How far apart fixations begin, at the median.
 _FIXATION_STEP_MS = (100, 2500)
@@ -52,12 +54,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             return own
         return table.role(role, chosen)
 
-    has_both = {
-        "gazex",
-        "fixationx",
-        "fixationy",
-        "fixationduration",
-    } <= table.keys and "time_ms" not in chosen
+    has_both = table.keys >= _GAZE_AND_FIXATIONS and "time_ms" not in chosen
     fields = {role: Field(column(role), "name") for role in (*IDENTIFIERS, "eye")}
     eye = None if column("x") or column("y") else _eye_with_columns(source, options)
     for axis in "xy":
@@ -73,20 +70,23 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     if is_fixations:
         onset = column("onset_ms") or (None if "onset_ms" in chosen else column("time_ms"))
         fields["onset_ms"] = times.time_field(source, onset)
-        for role in filter(
-            None, (length, length and not (onset or is_tidy) and column("offset_ms") and "offset_ms")
-        ):
-            fields[role] = times.time_field(source, column(role))
+        fields |= {length: times.time_field(source, column(length))} if length else {}
+        if length and not (onset or is_tidy or chosen.get("onset_ms") == "") and column("offset_ms"):
+            fields["offset_ms"] = times.time_field(source, column("offset_ms"))
     else:
         fields["time_ms"] = times.time_field(source, column("time_ms"))
-    suspects = {} if is_tidy else suspect_fields(source, fields)
-    flags = {} if is_tidy or not fields["x"].column else flag_fields(source, fields, eye)
+    flags = flags_among(own_tables.unused(source, fields), source, eye) if fields["x"].column else []
+    telling = [] if is_fixations else [*flags, *own_tables.suspects(source, fields)]
     if length:
-        rows = _read_fixations(source, fields | suspects | flags, is_sampled=not column("onset_ms"))
+        rows = _read_fixations(source, fields, is_sampled=not column("onset_ms"))
         rows = rows if is_tidy else each_once(rows, source)
+    elif is_fixations:
+        rows = _read_without_durations(source, fields)
     else:
-        rows = (_read_without_durations if is_fixations else _read_samples)(source, fields | suspects | flags)
-    rows = flagged(without_suspects(rows, source, suspects), source, flags)
+        rows = _read_samples(source, fields | {name: Field(name, "name") for name in telling})
+    if not is_tidy:
+        own_tables.check_unused(rows, source, fields, "--columns")
+        rows = without_flagged(rows, source, flags).drop(set(telling))
     if not is_fixations and options.missing is None:
         _note_likely_marks(rows, source)
     unit = table.unit(fields["x"].column)
@@ -110,37 +110,18 @@ def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     rows = table.read(fields, keep_others=True, only=fixation_rows(source), has_messages=True)
     if "gazex" in table.keys and table.find("gazex") != fields["x"].column and "duration_ms" in rows.columns:
         rows = rows.filter(pl.col("duration_ms").is_not_null())  # The samples between fixations.
-    may_lack_place = source.options.missing is not None or getattr(source.options, "area_column", None)
-    if rows.is_empty():
-        raise InputError(f"{source} has no rows. Export it again.")
-    rows = rows.drop(
-        role for role in keys_of(rows, ("trial", "stimulus", "eye", "onset_ms")) if not rows[role].count()
-    )
-    table.require_names(rows, fields)
-    for role in keys_of(rows, ("onset_ms", "offset_ms", *_TIDY)):
-        if role in fields and not (role in ("x", "y") and may_lack_place):
-            fix = "Correct it, or remove the row."
-            fix += (
-                " To leave out all fixations with no position, give --missing NaN." + _of_areas(table)
-                if role in ("x", "y")
-                else ""
-            )
-            table.refuse(
-                rows,
-                ~pl.col(role).is_finite().fill_null(False),
-                fields[role].column,
-                f"has no finite number. {fix}",
-            )
+    rows = own_tables.filled(rows, source)
+    table.require(rows, fields, "participant", "trial", *(role for role in fields if role.endswith("_ms")))
+    if source.options.missing is None and not getattr(source.options, "area_column", None):
+        fix = " To leave out all fixations with no position, give --missing NaN." + _of_areas(table)
+        table.require(rows, fields, "x", "y", fix=fix)
     return rows
 
 
 def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     """Only if no column may hold times that were not recognised, and the rows are no samples."""
     table, is_sure = source.table, "duration_ms" in source.options.columns
-    used = {field.column for role, field in fields.items() if not role.startswith("__")}
-    has_times = any(
-        re.search(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$", c) for c in set(table.columns) - used
-    )
+    has_times = any(map(_MAY_BE_TIME.search, own_tables.unused(source, fields)))
     rows = None if has_times and not is_sure else _read_rows(source, fields)
     if rows is None or (not is_sure and "x" in rows.columns and _creeps(rows)):
         raise InputError(
@@ -148,7 +129,7 @@ def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.D
             "fixations have no durations, give --columns duration_ms= with no name."
         )
     source.account.note("The fixations have no durations.")
-    return times.settle_event_times(source, rows, fields, times.FIXATION_MS, is_gapless=True)
+    return times.settle_event_times(source, rows, fields, times.FIXATION_MS)
 
 
 def _creeps(rows: pl.DataFrame) -> bool:
@@ -165,11 +146,10 @@ def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: 
     rows = times.settle_event_times(source, rows, fields, times.FIXATION_MS)
     length = fields["duration_ms" if "duration_ms" in fields else "offset_ms"]
     if "duration_ms" not in fields:
-        rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6)).drop(
-            "offset_ms"
-        )
-    elif "offset_ms" in fields:
-        rows = rows.with_columns(onset_ms=pl.col("offset_ms") - pl.col("duration_ms")).drop("offset_ms")
+        rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6))
+    elif "offset_ms" in fields and "offset_ms" in rows.columns:
+        rows = rows.with_columns(onset_ms=pl.col("offset_ms") - pl.col("duration_ms"))
+    rows = rows.drop("offset_ms", strict=False) if "offset_ms" in fields else rows
     if "onset_ms" in rows.columns and fields["onset_ms"].unit == "ns" and "onset_ns" not in rows.columns:
         rows = _with_exact_times(source, rows, fields)
     table.refuse(rows, pl.col("duration_ms") < 0, length.column, "makes the duration negative. Correct it.")
@@ -186,7 +166,7 @@ def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: 
 
 def _with_exact_times(source: InputFile, rows: pl.DataFrame, fields: dict[str, Field]) -> pl.DataFrame:
     in_ns = {role: Field(field.column, "integer") for role, field in fields.items() if field.unit == "ns"}
-    exact = source.table.read(in_ns)
+    exact = rows.select(LINE).join(source.table.read(in_ns), LINE, "left", maintain_order="left")
     if any(exact[role].has_nulls() for role in in_ns):
         return rows
     if "offset_ms" in in_ns:
@@ -199,14 +179,12 @@ def _read_samples(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
     rows = table.read(fields | {"time_ns": exact}, has_messages=True)
     step, has_unit = times.median(rows["time_ms"].head(100_000).diff()), not times.lacks_unit(table, time)
-    per_step = (1,) if has_unit else (1e3, 1, 1e-3)
-    may_be_fixations = any(
-        _FIXATION_STEP_MS[0] <= (step or 0) * ms <= _FIXATION_STEP_MS[1] for ms in per_step
-    )
+    steps_ms = [(step or 0) * ms for ms in ((1,) if has_unit else (1e3, 1, 1e-3))]
+    may_be_fixations = any(_FIXATION_STEP_MS[0] <= one <= _FIXATION_STEP_MS[1] for one in steps_ms)
     if may_be_fixations and "time_ms" not in source.options.columns and not _creeps(rows):
         raise InputError(
-            f"{source} has only a time, as samples do, but its rows look like fixations: they jump about, and "
-            "may be as far apart in time. For fixations, give --columns duration_ms= with no name. For "
+            f"{source} has only a time, as samples do, but its rows look like fixations: they jump about, "
+            "and may be as far apart in time. For fixations, give --columns duration_ms= with no name. For "
             f"samples, give --columns {shlex.quote(f'time_ms={time.column}')}."
         )
     if not has_unit and rows.height > 1:

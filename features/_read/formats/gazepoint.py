@@ -5,7 +5,7 @@ import polars as pl
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import Recording, identifiers, keys_of, lose, positions
+from gazezoo.features._read.recording import Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
@@ -16,8 +16,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     # BPOG is the mean of the eyes, or the one that is valid.
     own = f"{options.eye[0]}pog" if options.eye else "bpog"
     point = own if f"{own}x" in table.keys else "bpog"
-    fields = identifiers(table, options, stimulus=table.find("medianame"))
-    fields |= positions(table, {"": point + "{}", "_fixation": "fpog{}"})
+    fields = source.identifiers(stimulus=table.find("medianame"))
+    fields |= table.positions({"": point + "{}", "_fixation": "fpog{}"})
     fields |= {
         "time_ms": Field(table.find("time"), "time", "s"),
         "onset_ms": Field(table.find("fpogs"), "time", "s"),

@@ -10,7 +10,7 @@ import polars as pl
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Geometry, pair, ratio_of_spreads
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.features._read.recording import Recording, identifiers, keys_of, lose, positions
+from gazezoo.features._read.recording import Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
@@ -23,9 +23,7 @@ _LEAST_CONFIDENCE = 0.6
 def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     # On a surface, gaze is under x_norm and y_norm.
-    fields = identifiers(table, options) | (
-        positions(table, {"": "normpos{}"}) or positions(table, {"": "{}"})
-    )
+    fields = source.identifiers() | (table.positions({"": "normpos{}"}) or table.positions({"": "{}"}))
     fields["confidence"] = Field(table.find("confidence"))
     fields["on_surface"] = Field(table.find("onsurf", "onsrf"), "name")
     downward = (1 - pl.col("y")).alias("y")

@@ -9,7 +9,7 @@ import polars as pl
 
 from gazezoo.features._read.geometry import Geometry, pair, ratio_of_spreads
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.features._read.recording import Recording, fixations_of_runs, identifiers, lose, positions
+from gazezoo.features._read.recording import Recording, fixations_of_runs, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
@@ -27,8 +27,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
         else next(key for key in _GAZE if {key.format("x"), key.format("y")} <= table.keys)
     )
     time = table.find("starttimestamp" if is_fixations else "timestamp")
-    fields = identifiers(table, options, participant=table.find("recordingid"), trial=table.find("sectionid"))
-    fields |= positions(table, {"": pattern})
+    fields = source.identifiers(participant=table.find("recordingid"), trial=table.find("sectionid"))
+    fields |= table.positions({"": pattern})
     if is_fixations:
         fields |= {"onset_ms": Field(time, "time", "ns"), "onset_ns": Field(time, "integer")}
         fields["duration_ms"] = Field(table.need("duration", "duration [ms]"))

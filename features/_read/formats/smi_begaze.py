@@ -2,15 +2,13 @@
 
 import polars as pl
 
-from gazezoo.features._read.options import GazeOptions
+from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import (
     EYES,
     Recording,
     fixations_of_runs,
-    identifiers,
     lose,
     lose_at,
-    positions,
 )
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
@@ -21,18 +19,15 @@ _FIXATIONS = ("fixation", "visual intake")
 _FIXATION_KEYS = ("fixationposition{}", "visualintakeposition{}")
 
 
-def _identifiers(source: InputFile, options: GazeOptions) -> dict[str, Field]:
-    table = source.table
-    return identifiers(
-        table, options, **{role: table.find(role) for role in ("participant", "trial", "stimulus")}
-    )
+def _identifiers(source: InputFile) -> dict[str, Field]:
+    return source.identifiers(**{role: source.table.find(role) for role in IDENTIFIERS})
 
 
 def _read_events(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
-    fields = _identifiers(source, options)
+    fields = _identifiers(source)
     for pattern in _FIXATION_KEYS:
-        fields |= positions(table, {"": pattern})
+        fields |= table.positions({"": pattern})
     fields |= {
         "eye": Field(table.find("eyelr"), "name"),
         "onset_ms": Field(table.find("eventstarttrialtime", "eventstartrawtime")),
@@ -45,10 +40,10 @@ def _read_events(source: InputFile, options: GazeOptions) -> Recording:
 def _read_raw(source: InputFile, options: GazeOptions) -> Recording:
     """Glasses calibrate only the binocular point, so that comes before either eye's."""
     table = source.table
-    apart = positions(table, {f"_{eye}": f"pointofregard{eye}{{}}" for eye in EYES})
-    merged = positions(table, {"": "pointofregardbinocular{}"})
+    apart = table.positions({f"_{eye}": f"pointofregard{eye}{{}}" for eye in EYES})
+    merged = table.positions({"": "pointofregardbinocular{}"})
     gaze = (apart or merged) if options.eye else (merged or apart)
-    fields = _identifiers(source, options) | gaze | {"time_ms": Field(table.find("recordingtime"))}
+    fields = _identifiers(source) | gaze | {"time_ms": Field(table.find("recordingtime"))}
     if "x" in gaze:
         fields |= {key: Field(table.find(f"{key}binocular"), "text") for key in ("category", "index")}
     samples, fixations = lose_at(table.read(fields, only=(table.find("categorygroup"), ("eye",))), 0), None

@@ -10,7 +10,7 @@ from gazezoo.features._read.eyes import eye_names
 from gazezoo.features._read.formats.smi_samples import PARTS, shown_media, with_media
 from gazezoo.features._read.geometry import parse_sizes
 from gazezoo.features._read.options import GazeOptions
-from gazezoo.features._read.recording import Recording, identifiers, with_defaults
+from gazezoo.features._read.recording import Recording, with_defaults
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, stated
@@ -40,8 +40,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     if not rows:
         raise InputError(f"{source} has no fixation rows. Export it again with fixations included.")
 
-    table = source.configured(Table.of_rows(str(source), rows))
-    fields = identifiers(table, options, trial=table.find("trial")) | {
+    source.table = table = source.configured(Table.of_rows(str(source), rows))
+    fields = source.identifiers(trial=table.find("trial")) | {
         "eye": Field(columns[0], "text"),
         "onset_ms": Field(table.need("start", "Start"), "time", "us"),
         "duration_ms": Field(table.need("duration", "Duration"), "time", "us"),

@@ -12,9 +12,7 @@ from gazezoo.features._read.recording import (
     EYES,
     Recording,
     fixations_of_runs,
-    identifiers,
     lose_at,
-    positions,
     with_defaults,
 )
 from gazezoo.features._read.registry import GazeFormat
@@ -37,8 +35,8 @@ def with_media(rows: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
 
 def _read(source: InputFile, options: GazeOptions) -> Recording:
     table, kind = source.table, source.table.find("type")
-    gaze = positions(table, {"_left": "lpor{}", "_right": "rpor{}"}) or positions(table, {"": "bpor{}"})
-    fields = identifiers(table, options, trial=table.find("trial"), stimulus=table.find("stimulus")) | gaze
+    gaze = table.positions({"_left": "lpor{}", "_right": "rpor{}"}) or table.positions({"": "bpor{}"})
+    fields = source.identifiers(trial=table.find("trial"), stimulus=table.find("stimulus")) | gaze
     events = {eye: table.find(f"{eye[0]}eventinfo") for eye in EYES if f"x_{eye}" in gaze}
     fields |= {eye: Field(column, "name") for eye, column in events.items()}
     rows = table.read(fields | {"time_ms": Field(table.find("time"), "time", "us")}, only=(kind, ("smp",)))

@@ -1,7 +1,6 @@
 """Transcripts with times on each line: in brackets, as Whisper prints them, or in CHAT's time marks."""
 
 import re
-from typing import Any
 
 import polars as pl
 
@@ -10,6 +9,7 @@ from gazezoo.features._read.formats.word_table import read_rows
 from gazezoo.features._read.options import SpeechOptions
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import InputFile
+from gazezoo.features._read.table import Rows
 from gazezoo.models import InputError
 
 _TIME = r"[0-9][0-9:;.,]*+"
@@ -20,10 +20,14 @@ _BRACKETED = re.compile(
 _TIME_MARK = re.compile(r'[\x15\u2022\u00b7]?(?:%\w+:"[^"]*"_|(?<!\w))([0-9]+)_([0-9]+)-?[\x15\u2022\u00b7]?')
 # CHAT's codes, and what stands for each in any other transcript.
 _CHAT_CODES = {
-    r"\[[^\[\]]*\]|(?<!\S)(?:\+\S+|0\S*)|@\S+|[<>\u2308-\u230b\u2191\u2193]": "",  # Notes, ends, omitted words.
+    # Notes, ends of utterances, omitted words and the brackets of retracings.
+    r"\[[^\[\]]*\]|(?<!\S)(?:\+\S+|0\S*)|@\S+|[<>\u2308-\u230b\u2191\u2193]": "",
     r"&[=+*{}]\S+|\b(?:xxx|yyy|www)\b|\([\d:.]+\)": "[noise]",  # Sounds, fragments, unclear speech, pauses.
     r"&[-~]?|[():^]": "",  # A filler is a word, and "(be)cause" and "no:" are spelled out.
 }
+# An utterance, with its further lines and its dependent tiers, which begin with a blank or with %.
+_UTTERANCE = re.compile(r"(?m)^\*([^\s:]+):((?:.|\n[ \t])*+)((?:\n[% \t].*)*+)")
+_CHAT_SIGN = re.compile(r"(?m)^(?:@Begin\s*$|@Participants:|\*[A-Z0-9]{3}:\t)")
 
 
 def _is_bracketed(source: InputFile) -> bool:
@@ -35,7 +39,7 @@ def _is_bracketed(source: InputFile) -> bool:
 
 def _read_bracketed(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     """A line with no time goes on from the one before."""
-    rows: list[tuple[int, dict[str, Any]]] = []
+    rows: Rows = []
     for line, text in enumerate(source.file.text().split("\n"), 1):
         if found := _BRACKETED.match(text):
             times = {f"{side} {found['unit'] or ''}": found[side] for side in ("start", "end") if found[side]}
@@ -51,37 +55,20 @@ def _read_bracketed(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
 
 def _read_chat(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     """An utterance's own words, or its %wor tier if that times them one by one."""
-    utterances: list[tuple[int, str, str]] = []
-    line = 1
-    # A line that begins with a blank goes on from the one before.
-    for text in re.split(r"\n(?![ \t])", source.file.text()):
-        if found := re.match(r"\*([^\s:]+):(.*)", text, re.DOTALL):
-            utterances.append((line, found[1], found[2]))
-        elif utterances and text.startswith("%wor:") and _TIME_MARK.search(text):
-            utterances[-1] = (*utterances[-1][:2], text.removeprefix("%wor:"))
-        line += 1 + text.count("\n")
-    rows, untimed = [], []
-    for line, speaker, text in utterances:
-        *pieces, rest = _TIME_MARK.split(text)
-        untimed += [line] if re.search(r"\w", _spoken(rest)) else []
-        for said, start, end in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-            rows.append(
-                (
-                    line,
-                    {
-                        "start_ms": start,
-                        "end_ms": end,
-                        "text": _spoken(said) or "[noise]",
-                        "speaker": speaker,
-                    },
-                )
-            )
+    text, rows, untimed, line, at = source.file.text(), Rows(), 0, 1, 0
+    for found in _UTTERANCE.finditer(text):
+        line, at = line + text.count("\n", at, found.start()), found.start()
+        by_word = re.search(r"%wor:((?:.|\n[ \t])*+)", found[3])
+        *pieces, rest = _TIME_MARK.split(
+            by_word[1] if by_word and _TIME_MARK.search(by_word[1]) else found[2]
+        )
+        untimed += len(re.findall(r"\w\S*", _spoken(rest).replace("[noise]", "")))
+        for said, start, end in zip(map(_spoken, pieces[::3]), pieces[1::3], pieces[2::3], strict=True):
+            rows.append((line, {"start_ms": start, "end_ms": end, "text": said or ".", "speaker": found[1]}))
     if not rows:
         raise InputError(f"{source} is CHAT with no time marks. Link it to its audio in CLAN, or align it.")
     if untimed:
-        source.warn(
-            f"left out words with no time mark in {counted(len(untimed), 'utterance')}, from line {untimed[0]} on."
-        )
+        source.warn(f"left out {counted(untimed, 'word')} that no time mark follows.")
     return read_rows(source, options, rows)
 
 
@@ -92,9 +79,4 @@ def _spoken(text: str) -> str:
 
 
 BRACKETED = SpeechFormat(name="lines with bracketed times", sniff=_is_bracketed, read=_read_bracketed, rank=4)
-CHAT = SpeechFormat(
-    name="CHAT",
-    sniff=lambda source: re.search(r"(?m)^(?:@Begin\s*$|@Participants:|\*[A-Z0-9]{3}:\t)", source.head),
-    read=_read_chat,
-    rank=2,
-)
+CHAT = SpeechFormat(name="CHAT", sniff=lambda source: _CHAT_SIGN.search(source.head), read=_read_chat, rank=2)

@@ -4,7 +4,6 @@ Positions are pixels with y down. Times are milliseconds, or in Pro Lab microsec
 """
 
 import math
-from collections.abc import Iterable
 
 import polars as pl
 
@@ -15,16 +14,16 @@ from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
 from gazezoo.features._read.recording import (
     EYES,
     Recording,
-    identifiers,
     keys_of,
-    positions,
+    lose,
+    starts_run,
     with_defaults,
     with_means,
 )
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
-from gazezoo.features._read.validity import lose_invalid
+from gazezoo.features._read.validity import is_lost
 from gazezoo.models import InputError
 
 _PIXELS = "^$|px"
@@ -35,8 +34,8 @@ _INVALID = ["invalid", "2", "3", "4"]
 def _read(source: InputFile, options: GazeOptions) -> Recording:
     table = source.table
     gaze = _gaze_fields(table, options)
-    fixation = positions(table, {"_fixation": "fixationpoint{}"}, _PIXELS) or positions(
-        table, {"_fixation": "mappedfixationpoint{}"}
+    fixation = table.positions({"_fixation": "fixationpoint{}"}, _PIXELS) or table.positions(
+        {"_fixation": "mappedfixationpoint{}"}
     )
     if {"x", "y"} & set(options.columns):
         fixation = {f"{axis}_fixation": Field(table.role(axis, options.columns)) for axis in "xy"}
@@ -54,9 +53,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             f"{source} has no gaze points, or fixation points with durations, in pixels. Export it with them."
         )
     time = table.find("recordingtimestamp", "timestamp")
-    fields = identifiers(
-        table,
-        options,
+    fields = source.identifiers(
         participant=table.find("participantname"),
         stimulus=table.find("presentedstimulusname", "presentedmedianame", "medianame", "stimuliname"),
     )
@@ -64,9 +61,9 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     # Studio gives its fixations from the corner of the medium, and its gaze from that of the screen.
     if fixation and "mcs" in str(fixation["x_fixation"].column).lower():
         source.account.note("Positions are measured from the top left corner of the medium.")
-        fields |= positions(table, {"_medium": "mediapos{}"})
+        fields |= table.positions({"_medium": "mediapos{}"})
         if "x_medium" not in fields and "x" in gaze:
-            fields |= positions(table, {"": "gazepoint{}"}, "mcspx")
+            fields |= table.positions({"": "gazepoint{}"}, "mcspx")
     fields |= {f"validity_{eye}": Field(table.find(f"validity{eye}"), "name") for eye in EYES}
     fields |= {
         "time_ms": Field(time, "time", table.unit(time) or _clock_unit(table, time, bool(gaze))),
@@ -91,24 +88,17 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
         raise InputError(f"{source} has no rows of eye-tracker data. Export it again.")
     rows = _with_trials(with_defaults(rows, participant=table.stated("Subject|Participant")))
 
-    pupils = [
-        name
-        for name in keys_of(rows, (f"pupil_{options.eye}",) if options.eye else ("pupil_left", "pupil_right"))
-        if rows[name].count()
-    ]
-    if pupils:
-        rows = rows.with_columns(
-            pupil=pl.mean_horizontal(pl.when(pl.col(name) > 0).then(name) for name in pupils)
-        )
+    eyes = tuple(f"pupil_{eye}" for eye in EYES if options.eye in (None, eye))
+    if sizes := [pl.when(pl.col(name) > 0).then(name) for name in keys_of(rows, eyes) if rows[name].count()]:
+        rows = rows.with_columns(pupil=pl.mean_horizontal(sizes))
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
     fixations = _fixations(rows, keys) if uses_vendor else None
     samples = None
     if gaze:
         for suffix in {name[1:] for name in gaze}:
-            flags = {
-                n: str(fields[n].column) for n in validities if suffix in ("", n.removeprefix("validity"))
-            }
-            rows = lose_invalid(rows, source, flags, _is_invalid(rows, flags), suffix) if flags else rows
+            names = [name for name in validities if name.endswith(suffix)]
+            if flags := {name: str(fields[name].column) for name in names}:
+                rows = lose(rows, is_lost(rows, source, flags, _is_invalid(rows, names), suffix), suffix)
         if "x_medium" in rows.columns:
             rows = rows.with_columns(pl.col(name) - pl.col(f"{name[0]}_medium").fill_null(0) for name in gaze)
         samples = rows.select(*keys, "time_ms", *gaze, *keys_of(rows, ("pupil",)))
@@ -125,21 +115,21 @@ def _is_one_of(names: pl.Series, wanted: list[str]) -> pl.Expr:
     return pl.col(names.name).is_in([name for name in names.unique().drop_nulls() if name.lower() in wanted])
 
 
-def _is_invalid(rows: pl.DataFrame, flags: Iterable[str]) -> pl.Expr | None:
-    """Where no eye is valid. None if the only codes are 0 and 1, which Tobii's SDK uses the other way round."""
+def _is_invalid(rows: pl.DataFrame, flags: list[str]) -> pl.Expr | None:
+    """Where no eye is valid. None if the only codes are 0 and 1, for in Tobii's SDK 0 is lost."""
     if all(set(rows[name].unique().drop_nulls()) <= {"0", "1"} for name in flags):
         return None
     return pl.all_horizontal(_is_one_of(rows[name], _INVALID) for name in flags)
 
 
 def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
-    merged = positions(table, {"": "gazepoint{}"}, "^$|dacs ?px|adcspx") or positions(
-        table, {"": "gazepoint{}"}, _PIXELS
+    merged = table.positions({"": "gazepoint{}"}, "^$|dacs ?px|adcspx") or table.positions(
+        {"": "gazepoint{}"}, _PIXELS
     )
     if merged and not options.eye:
         return merged
-    apart = positions(table, {f"_{eye}": f"gazepoint{eye}{{}}" for eye in EYES}, _PIXELS)
-    apart = apart or positions(table, {f"_{eye}": f"gazepoint{{}}{eye}" for eye in EYES}, _PIXELS)
+    apart = table.positions({f"_{eye}": f"gazepoint{eye}{{}}" for eye in EYES}, _PIXELS)
+    apart = apart or table.positions({f"_{eye}": f"gazepoint{{}}{eye}" for eye in EYES}, _PIXELS)
     if merged and not apart:
         raise InputError(
             f"{table.name} has no columns for each eye. Export it with them, or leave out --eye."
@@ -149,10 +139,8 @@ def _gaze_fields(table: Table, options: GazeOptions) -> dict[str, Field]:
 
 def _clock_unit(table: Table, time: str | None, has_samples: bool) -> str:
     """The unit that the steps of the clock show. A sample takes under 40 ms, and over 800 microseconds."""
-    is_sampled = (
-        has_samples or {"eyemovementtype", "sensor"} & table.keys or "Recording timestamp" in table.columns
-    )
-    step = (is_sampled and times.median(table.peek(time)[0].diff())) or 1
+    is_pro_lab = {"eyemovementtype", "sensor"} & table.keys or "Recording timestamp" in table.columns
+    step = ((has_samples or is_pro_lab) and times.median(table.peek(time)[0].diff())) or 1
     return "us" if step > 200 else "s" if step < 0.1 else "ms"
 
 
@@ -166,10 +154,7 @@ def _with_trials(rows: pl.DataFrame) -> pl.DataFrame:
     keys = [*sitting, *keys_of(rows, ("stimulus",))]
     if not keys:
         return rows
-    run = rows.select(
-        pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
-    ).to_series()
-    run = run.scatter(0, True)
+    run = rows.select(starts_run(*keys)).to_series()
     runs, parts = rows.select(keys).filter(run), []
     if "recording" in sitting and runs.select(sitting).n_unique() > (
         runs["participant"].n_unique() if len(sitting) == 2 else 1
@@ -195,8 +180,7 @@ def _fixations(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame | None:
         is_fixation = pl.col("index" if "index" in rows.columns else "x_fixation").is_not_null()
     identity = keys_of(rows, ("participant", "recording", "index", "duration_ms"))
     identity += [] if "index" in rows.columns else ["x_fixation", "y_fixation"]
-    is_new = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in identity)
-    firsts = rows.lazy().filter(is_fixation).filter(is_new)
+    firsts = rows.lazy().filter(is_fixation).filter(starts_run(*identity))
     found = firsts.select(*keys, "duration_ms", onset_ms="time_ms", x="x_fixation", y="y_fixation").collect()
     return found if found.height else None
 

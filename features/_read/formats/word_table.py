@@ -1,12 +1,8 @@
 """Any table of timed words or phrases, by the usual spellings of its columns."""
 
-from typing import Any
-
 import polars as pl
 
-from gazezoo.features._read import times
-from gazezoo.features._read.account import counted
-from gazezoo.features._read.delimited import LINE
+from gazezoo.features._read import own_tables, times
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.formats import ANY_TABLE
 from gazezoo.features._read.headers import SPELLINGS
@@ -14,10 +10,9 @@ from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import InputFile
-from gazezoo.features._read.table import Field, Table
+from gazezoo.features._read.table import Field, Rows, Table
 from gazezoo.features._read.tiers import of_one_tier
 from gazezoo.features._read.tokens import without_marks
-from gazezoo.features._read.unused import suspect_fields, without_suspects
 from gazezoo.models import InputError
 
 TIDY_WORDS = ("participant", "onset_ms", "word")
@@ -63,41 +58,23 @@ def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     fields["offset_ms"] = times.time_field(source, column("offset_ms"))
     if not fields["offset_ms"].column and not is_tidy:
         fields["duration_ms"] = times.time_field(source, column("duration_ms"))
+    rows = own_tables.filled(table.read(fields, keep_others=True), source)
     for role in (said, "onset_ms"):
-        if fields[role].column is None:
+        if role not in rows.columns:
             raise InputError(table.lacks(role))
-    suspects = {} if is_tidy else suspect_fields(source, fields)
-    rows = table.read(fields | suspects, keep_others=True)
-    if rows.is_empty():
-        raise InputError(f"{source} has no rows. Export it again.")
-    rows = rows.drop(
-        role
-        for role in keys_of(rows, ("trial", "stimulus", "offset_ms", "speaker"))
-        if not rows[role].count()
-    )
-
-    if len(blank := rows.filter(pl.col(said).is_null())[LINE]):
-        source.warn(f"left out {counted(len(blank), 'row')} with no word, from {table.place} {blank[0]} on.")
-        rows = rows.filter(pl.col(said).is_not_null())
+    rows = source.leave_out(rows, pl.col(said).is_null(), "with no word")
     if not is_tidy or options.tier:
         rows = of_one_tier(rows, said, source, options.tier)
     if said == "word" and not is_tidy:
-        if rows["word"].str.contains(r"^[^\[({<*]*\w\s+\w").sum() > rows.height / 2:
-            rows, said = rows.rename({"text": "source_text", "word": "text"}, strict=False), "text"
-        else:
-            words = pl.Series(without_marks(rows["word"].to_list(), "word", source), dtype=pl.String)
-            rows = rows.with_columns(word=words).filter(words != "")
-    table.require_names(rows, fields)
-    rows = without_suspects(rows, source, suspects)
+        words = pl.Series(without_marks(rows["word"].to_list(), "word", source), dtype=pl.String)
+        rows = rows.with_columns(word=words).filter(words != "")
+    table.require(rows, fields, "participant", "trial", "onset_ms")
     for role in keys_of(rows, tuple(role for role, field in fields.items() if field.kind == "time")):
-        is_wrong = ~pl.col(role).is_finite().fill_null(role != "onset_ms")
-        table.refuse(
-            rows, is_wrong, fields[role].column, "has no finite number. Correct it, or remove the row."
-        )
-
-    rows = times.settle_event_times(
-        source, rows, fields, times.WORD_MS if said == "word" else times.PHRASE_MS
-    )
+        table.require(rows.drop_nulls(role), fields, role)
+    if not is_tidy:
+        own_tables.check_unused(rows, source, fields, "--word-columns")
+    plausible = times.WORD_MS if said == "word" else times.PHRASE_MS
+    rows = times.settle_event_times(source, rows, fields, plausible)
     if "duration_ms" in fields and "duration_ms" in rows.columns:
         rows = rows.with_columns(offset_ms=pl.col("onset_ms") + pl.col("duration_ms")).drop("duration_ms")
     if "offset_ms" in rows.columns:
@@ -108,9 +85,7 @@ def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     return rows.rename({"word": "source_word"}) if said == "text" and "word" in rows.columns else rows
 
 
-def read_rows(
-    source: InputFile, options: SpeechOptions, rows: list[tuple[int, dict[str, Any]]]
-) -> pl.DataFrame:
+def read_rows(source: InputFile, options: SpeechOptions, rows: Rows) -> pl.DataFrame:
     """The rows that a format has gathered, each after its line, read as if they were the file's table."""
     source.table = source.configured(Table.of_rows(str(source), rows))
     return read_table(source, options)

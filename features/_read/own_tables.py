@@ -1,0 +1,97 @@
+"""What is asked of any lab's own table, of gaze or of words: whole rows, and no telling column passed over."""
+
+import re
+import shlex
+
+import polars as pl
+
+from gazezoo.features._read.headers import parse_header
+from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.recording import keys_of, starts_run, without_empty
+from gazezoo.features._read.source import InputFile
+from gazezoo.features._read.table import Field
+from gazezoo.models import InputError
+
+_NUMBERED = r"(?:p?id|name|num(?:ber)?|n[or]|code|index|idx)?"
+_PEOPLE = "person|user|viewer|reader|child|infant|patient|student|respondent|worker|proband|prolific|vpn?"
+_TRIALS = "block|run|item|session|page|task|scene|slide|video|round|recording|file|epoch|question|.*trial"
+_PERSON = re.compile(f"(?:{_PEOPLE}|.*participant|.*subject){_NUMBERED}")
+_PERSON_OR_TRIAL = re.compile(f"(?:{_TRIALS}){_NUMBERED}|id|name")
+_CLOCK = re.compile(r"(?i)start|onset|begin|time|clock|stamp")
+_END = re.compile(r"(?i)(?<![a-z])end|stop|offset")
+
+
+def unused(source: InputFile, fields: dict[str, Field]) -> list[str]:
+    """The table's columns that play no role."""
+    taken = {*fields, *(field.column for field in fields.values())}
+    return [column for column in source.table.columns if column not in taken]
+
+
+def filled(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
+    """The rows, of which there must be some, without the optional columns that are blank throughout."""
+    if rows.is_empty():
+        raise InputError(f"{source} has no rows. Export it again.")
+    return without_empty(rows, "trial", "stimulus", "eye", "speaker", "onset_ms", "offset_ms")
+
+
+def suspects(source: InputFile, fields: dict[str, Field]) -> list[str]:
+    """The unused columns that are named as people or trials are, unless that role is settled."""
+    options = source.options
+    settled = {role for role in IDENTIFIERS if role in options.columns or role in (options.names or "")}
+    patterns = [] if "participant" in settled or fields["participant"].column else [_PERSON]
+    if "trial" not in settled and getattr(options, "trials", None) is None:
+        patterns.append(_PERSON_OR_TRIAL)
+    return [c for c in unused(source, fields) if any(p.fullmatch(parse_header(c).key) for p in patterns)]
+
+
+def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field], option: str) -> None:
+    """Refuse a table with an unused column that holds its clock, or that parts its trials into stretches.
+
+    A clock that runs on through the stretches may well be one trial's, and then that is only warned of.
+    """
+    keys, clock, said = keys_of(rows, IDENTIFIERS), keys_of(rows, ("onset_ms", "time_ms")), []
+    if not clock and "onset_ms" not in source.options.columns:
+        said = _advice_on_clocks(rows.select(keys_of(rows, ("duration_ms", *unused(source, fields)))))[:1]
+    is_grave = bool(said)
+    for column in keys_of(rows, tuple(suspects(source, fields))):
+        stretches = rows.select(*keys, column).filter(starts_run(*keys, column)).drop_nulls(column)
+        is_person = bool(_PERSON.fullmatch(parse_header(column).key))
+        parts = (
+            stretches[column].n_unique() > 1
+            if is_person or not keys
+            else stretches[keys].is_duplicated().any()
+        )
+        if parts and stretches.height <= rows.height / 2 and not stretches.is_duplicated().any():
+            steps_back = (starts_run(column) & (pl.col(clock).diff() < 0)).any()
+            is_grave |= is_person or not clock or rows.select(steps_back).item()
+            said.append(naming_advice(column, rows, option, is_person=is_person))
+    if said:
+        source.account.doubt(f"{source}: {' '.join(said[:2])}", is_grave=is_grave)
+
+
+def _advice_on_clocks(others: pl.DataFrame) -> list[str]:
+    """Advice on each column that advances by the durations, or advances and is named as a clock. Ends last."""
+    said, lengths = [], others.get_column("duration_ms", default=pl.Series([None], dtype=pl.Float64))
+    for column in sorted(others, key=lambda column: bool(_END.search(column.name))):
+        steps = column.cast(pl.Float64).diff() if column.dtype.is_numeric() else lengths.clear(others.height)
+        is_end, paces = _END.search(column.name), steps / lengths.shift()
+        is_paced = paces.count() >= 5 and any(_mostly((paces * ms).is_between(0.95, 3)) for ms in (1, 1e3))
+        if is_paced or ((is_end or _CLOCK.search(column.name)) and _mostly((steps > 0) & (steps != 1))):
+            role = shlex.quote(f"{'offset' if is_end else 'onset'}_ms={column.name}")
+            said.append(
+                f"It has no onsets, but the column {column.name!r} seems to be a clock. If it is, give "
+                f"--columns {role}. If it is not, give --columns onset_ms= with no name."
+            )
+    return said
+
+
+def _mostly(holds: pl.Series) -> bool:
+    return holds.sum() > 0.7 * holds.count()
+
+
+def naming_advice(column: str, rows: pl.DataFrame, option: str, *, is_person: bool = False) -> str:
+    """What to say of a column that parts trials. If there are trials already, it is added to their names."""
+    trial = f"{column}+trial" if "trial" in rows.columns else column
+    readings = [("trials", shlex.quote(f"trial={trial}")), ("people", shlex.quote(f"participant={column}"))]
+    said = (f"If it marks {what}, give {option} {how}." for what, how in readings[:: -1 if is_person else 1])
+    return f"The column {column!r} parts rows that would be taken as one. {' '.join(said)}"
