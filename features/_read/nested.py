@@ -14,7 +14,7 @@ from gazezoo.models import InputError
 def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) -> Table:
     """The table with a row for each nested sample, or as it is if no column holds lists of gaze.
 
-    A sample gets the other cells of its row, except for times and positions, which are the trial's.
+    A sample gets the other cells of its row, except for other lists, and for times and positions.
     """
     if (column := _nesting_column(table, chosen)) is None:
         return table
@@ -22,7 +22,8 @@ def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) 
     trials = table.read({f"column {c}": Field(c, "text") for c in (column, *outer)})
     is_numbered, rows, empty = table.role("trial", chosen) is not None, [], 0
     for number, (line, cell, *others) in enumerate(trials.iter_rows(), 1):
-        shared = dict(zip(outer, others, strict=True)) | ({} if is_numbered else {"trial": number})
+        shared = {c: text for c, text in zip(outer, others, strict=True) if not str(text).startswith("[{")}
+        shared |= {column: None} if is_numbered else {column: None, "trial": number}
         try:
             # pandas writes a list as Python prints it, with single quotes.
             samples = [] if (cell or "").lower() in table.missing else json.loads(cell.replace("'", '"'))

@@ -14,6 +14,7 @@ from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice
 
 IDENTIFIERS = ("participant", "trial", "stimulus")
+_TIMES = ("onset_ms", "offset_ms", "duration_ms")
 _WHEN_UNUSED = {
     "time_unit": "every time in these files has a unit already, and it is another",
     "sheet": "no file is a workbook",
@@ -92,8 +93,7 @@ class Options:
 
 @dataclass
 class GazeOptions(Options):
-    ROLES = (*IDENTIFIERS, "eye", "time_ms", "onset_ms", "offset_ms", "duration_ms", "x", "y")
-    ROLES += ("valid", "lost", "gaze")
+    ROLES = (*IDENTIFIERS, "eye", "time_ms", *_TIMES, "x", "y", "valid", "lost", "gaze")
 
     detect: str | None = None
     eye: str | None = None
@@ -161,7 +161,7 @@ class GazeOptions(Options):
 
 @dataclass
 class SpeechOptions(Options):
-    ROLES = (*IDENTIFIERS, "onset_ms", "offset_ms", "duration_ms", "word", "text", "tier", "speaker")
+    ROLES = (*IDENTIFIERS, *_TIMES, "word", "text", "tier", "speaker")
 
     tier: str | None = None
     speaker: Any = None

@@ -1,4 +1,4 @@
-"""What is asked of any lab's own table, of gaze or of words: whole rows, and no telling column passed over."""
+"""What is asked of a lab's own table of gaze or words: whole rows, and no telling column passed over."""
 
 import re
 import shlex
@@ -70,7 +70,7 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
 
 
 def _advice_on_clocks(others: pl.DataFrame) -> list[str]:
-    """Advice on each column that advances by the durations, or advances and is named as a clock. Ends last."""
+    """Advice on each column that advances by the durations, or has a clock's name. Ends come last."""
     said, lengths = [], others.get_column("duration_ms", default=pl.Series([None], dtype=pl.Float64))
     for column in sorted(others, key=lambda column: bool(_END.search(column.name))):
         steps = column.cast(pl.Float64).diff() if column.dtype.is_numeric() else lengths.clear(others.height)

@@ -40,13 +40,14 @@ def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, 
     names = Counter(_name(label) for labels in found for label in labels)
     first = next((labels for labels, text in zip(found, phrases, strict=True) if text.strip()), [])
     has_labels = (first and names.total() > 1) or len(phrases) / 2 < names.total() > len(names)
-    parts, speaker = [], None
+    parts, speaker = list[tuple[int, str | None, str]](), None
     for at, (text, labels) in enumerate(zip(phrases, found, strict=True)):
         start = 0
         for label in labels:
             name, is_sure = _name(label), (label.lastindex or 0) < _FIRST_DOUBTFUL_GROUP
             is_capitalised = not any(word[0].islower() for word in name.split("(")[0].split()[-1:])
-            if is_sure or (has_labels and (names[name] > 1 or (is_capitalised and label[0].endswith(":")))):
+            is_usual = label[0].endswith(":") or any(label.lastindex == one.lastindex for one in first)
+            if is_sure or (has_labels and is_usual and (names[name] > 1 or is_capitalised)):
                 parts.append((at, speaker, text[start : label.start()]))
                 speaker, start = name, label.end()
             elif label[0].endswith(":"):

@@ -76,7 +76,7 @@ def split_phrases(rows: pl.DataFrame, source: InputFile) -> pl.DataFrame:
     texts = without_marks(texts, "text", source)
     words = [[word for word in _BREAK.split(text) if strip_punctuation(word)] for text in texts]
     source.account.punctuation += words.count([]) - texts.count("")
-    schema = {"__phrase": pl.UInt32, "speaker": pl.String, "word": pl.List(pl.String)}
+    schema = {"__phrase": pl.UInt32(), "speaker": pl.String(), "word": pl.List(pl.String)}
     said = pl.DataFrame([numbers, speakers, words], schema, orient="col")
     said = said.filter(pl.col("word").list.len() > 0).explode("word")
     shared = said["__phrase"].is_duplicated().any()

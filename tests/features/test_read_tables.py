@@ -114,7 +114,11 @@ def test_words_in_any_dialect_read_back_equal(tmp_path, rows, dialect):
 @given(st.lists(st.tuples(names, st.sampled_from(["none", "expert", "très bon", ""])), min_size=1), dialects)
 def test_labels_in_any_dialect_read_back_equal(tmp_path, rows, dialect):
     rows = [("first", "expert"), *rows]
-    labels = read_labels(written(tmp_path, ["participant", "label"], rows, dialect))
+    path = written(tmp_path, ["participant", "label"], rows, dialect)
+    labels, said = exports.with_warnings(read_labels, path)
+    if said:  # A few accented letters may fit another code page.
+        assert (dialect["encoding"], "set --encoding" in said) == ("cp1252", True)
+        labels = read_labels(path, encoding="cp1252")
     assert labels.rows() == [(person, label or None) for person, label in rows]
     assert labels.columns == ["participant", "label"]
 

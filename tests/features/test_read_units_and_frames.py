@@ -194,9 +194,11 @@ def test_gazepoint_with_few_columns(tmp_path):
     assert_allclose(measures(found) * [1, 1, WIDTH, HEIGHT], SCANPATH, atol=4.01)
 
 
-def test_json_is_refused_as_gaze_in_words_about_gaze(tmp_path):
-    with pytest.raises(InputError, match=r"no gaze is read. Save it as a CSV"):
-        read_fixations(put(tmp_path / "p1.json", exports.sample_frame().write_json()))
+def test_json_is_read_as_gaze_only_if_it_is_a_list_of_rows(tmp_path):
+    path = put(tmp_path / "p1.json", exports.sample_frame().write_json())
+    assert_allclose(measures(read_fixations(path, px_per_deg=20)), SCANPATH)
+    with pytest.raises(InputError, match=r"not one list of rows.*Save it as a CSV"):
+        read_fixations(put(path, '{"gaze": {"x": 1}}'))
 
 
 def test_a_small_scale_is_printed():

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import warnings
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,20 @@ def measures(fixations):
 
 def timed(words):
     return words.select("onset_ms", "offset_ms", "word").rows()
+
+
+def with_warnings(read, *arguments, **options):
+    """What a reader returns, and all that it warned of as one text."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        return read(*arguments, **options), "\n".join(str(one.message) for one in caught)
+
+
+def with_account(read, path, **options):
+    """What a reader returns, and its report and its warnings as one text."""
+    said = []
+    found, warned = with_warnings(read, path, report=said.append, **options)
+    return found, f"{said[0]}\n{warned}"
 
 
 def put(path, text, encoding="utf-8"):
@@ -239,6 +254,33 @@ def gazepoint(all_gaze=True):
     return table(header, rows, ",")
 
 
+def jspsych_trials():
+    gaze = [{"x": x, "y": y, "t": time} for time, x, y, _ in samples()]
+    return [
+        {
+            "trial_type": "instructions",
+            "trial_index": 0,
+            "time_elapsed": 800,
+            "stimulus": '<p id="a">\nGo, now</p>',
+        },
+        {
+            "trial_type": "image",
+            "trial_index": 1,
+            "time_elapsed": 2000,
+            "stimulus": "arm.png",
+            "webgazer_data": gaze,
+        },
+    ]
+
+
+def jspsych_csv(trials=None, as_text=json.dumps):
+    rows = [
+        {k: as_text(v) if isinstance(v, list) else v for k, v in row.items()}
+        for row in trials or jspsych_trials()
+    ]
+    return pl.DataFrame(rows).write_csv()
+
+
 def bids(root, eye="left", label="eye1", origin=("top", "left"), events=True):
     """A data set whose screen is described at its root."""
     screen = {
@@ -348,6 +390,30 @@ def vtt():
     return f"WEBVTT\n\nSTYLE\n::cue {{ color: red }}\n\n{cues}"
 
 
+def mfa_json():
+    words = [[start / 1000, end / 1000, text] for start, end, text in SENTENCE]
+    tiers = {"words": words, "phones": [[0.5, 0.6, "R"], [0.6, 0.75, "EH1"]]}
+    return json.dumps(
+        {"start": 0, "end": 2, "tiers": {k: {"type": "interval", "entries": v} for k, v in tiers.items()}}
+    )
+
+
+def chat():
+    lines = "".join(
+        f"*PAR:\t{text} . \x15{start}_{end}\x15\n%com:\tchecked\n" for start, end, text in SENTENCE
+    )
+    return f"@UTF8\n@Begin\n@Participants:\tPAR Participant\n{lines}@End\n"
+
+
+def bracketed():
+    return "".join(f"[00:{a / 1000:06.3f} --> 00:{b / 1000:06.3f}]  {text}\n" for a, b, text in SENTENCE)
+
+
+def tier_rows():
+    rows = [(*one, "words") for one in SENTENCE] + [(500, 600, "R", "phones"), (600, 750, "EH1", "phones")]
+    return table("Begin|End|Label|Type|Speaker", [(a / 1000, b / 1000, *rest, "s1") for a, b, *rest in rows])
+
+
 # Each format: its text, and what multiplies its positions into pixels.
 WITH_FIXATIONS = {
     "asc": (asc, 1),
@@ -382,6 +448,8 @@ WITH_SAMPLES = {
     "data-viewer-samples": (data_viewer_samples, 1),
     "begaze-raw": (begaze_raw, 1),
     "pupil-core-gaze": (pupil_core_gaze, (WIDTH, HEIGHT)),
+    "jspsych-csv": (jspsych_csv, 1),
+    "jspsych-json": (lambda: json.dumps(jspsych_trials()), 1),
     "table": (lambda: sample_frame().write_csv(), 1),
 }
 TRANSCRIPTS = {
@@ -393,5 +461,9 @@ TRANSCRIPTS = {
     "elan": elan,
     "srt": srt,
     "vtt": vtt,
+    "mfa-json": mfa_json,
+    "mfa-csv": tier_rows,
+    "chat": chat,
+    "bracketed": bracketed,
     "table": lambda: table("start_ms|end_ms|word", SENTENCE),
 }

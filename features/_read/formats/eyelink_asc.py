@@ -108,7 +108,7 @@ class _Log:
     def stretch_of(self, rows: pl.DataFrame) -> np.ndarray:
         """The number of the stretch that each row's line lies in."""
         starts = np.array([stretch.line for stretch in self.stretches], dtype=np.uint32)
-        return starts.searchsorted(rows[LINE].to_numpy(), side="right") - 1
+        return np.asarray(starts.searchsorted(rows[LINE].to_numpy(), side="right") - 1)
 
     def _start(self, line: int, eyes: tuple[str, ...]) -> None:
         if not self._is_open and self.stretches[-1].block:

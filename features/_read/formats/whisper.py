@@ -96,7 +96,7 @@ def _items(document: Any) -> list[dict[str, Any]]:
 
 
 def _is_transcript(source: InputFile) -> bool:
-    """A list of objects may also be any table, such as a jsPsych experiment's. A silent recording has none."""
+    """A list of objects may also be a table, such as jsPsych's. A silent recording's list is empty."""
     if not (source.head and source.file.is_json):
         return False
     first = next(iter(_items(source.file.json)), {})
@@ -175,7 +175,7 @@ def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     )
 
 
-def _tiers(source: InputFile) -> list[tuple[str, Any]]:
+def _tiers(source: InputFile) -> list[tuple[Any, Any]]:
     """The name and the entries of each tier in MFA's JSON, or in praatio's, which lists them."""
     tiers = _at(source.file.json, ("tiers",)) if source.head and source.file.is_json else None
     named = tiers.items() if isinstance(tiers, dict) else [(one.get("name"), one) for one in _objects(tiers)]

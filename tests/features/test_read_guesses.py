@@ -1,0 +1,218 @@
+"""A guess about a table of gaze must agree with its values, and no telling column is passed over."""
+
+import json
+
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+from gazezoo import InputError
+from gazezoo.features import align, read_fixations, read_samples, read_words
+from support import exports
+from support.exports import SCANPATH, measures, put, table, with_account
+
+SAMPLES = exports.sample_frame()
+IS_LATE = pl.col("time_ms") >= 1560
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(given, **options):
+        text = given if isinstance(given, str) else given.write_csv()
+        return with_account(read_fixations, put(tmp_path / "p1.txt", text), **options)
+
+    return read
+
+
+def flagged(good, lost, mark=-1.0):
+    """The third fixation is lost."""
+    places = (pl.when(IS_LATE).then(mark).otherwise(axis).alias(axis) for axis in "xy")
+    return SAMPLES.with_columns(*places, flag=pl.when(IS_LATE).then(lost).otherwise(good))
+
+
+@pytest.mark.parametrize(("good", "lost", "per_ms"), [(1, 0, 1), (0, 4, 1), (1, 0, 1e3), (1, 0, 1e-3)])
+def test_the_codes_and_the_clock_of_a_file_like_tobiis_go_by_the_values(read, good, lost, per_ms):
+    rows = flagged(good, lost).select(
+        TimeStamp=pl.col("time_ms") * per_ms,
+        **{f"GazePoint{axis.upper()}{eye}": axis for axis in "xy" for eye in ("", "Left")},
+        ValidityLeft="flag",
+        ValidityRight="flag",
+    )
+    found, said = read(rows, px_per_deg=20)
+    assert_allclose(measures(found), SCANPATH[:2])
+    assert "Lost: 24.3%" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "lost", "mark"),
+    [
+        ("valid", 0, 4, -1.0),
+        ("Validity", 1, 0, 0.0),
+        ("track_loss", False, True, 9999.0),
+        ("status", 2, 7, -5.0),
+    ],
+)
+def test_a_flag_under_which_all_gaze_lies_at_one_mark_means_lost(read, name, good, lost, mark):
+    found, said = read(flagged(good, lost, mark).rename({"flag": name}), px_per_deg=20)
+    assert_allclose(measures(found), SCANPATH[:2])
+    assert f"{name!r} was judged by the positions" in said
+
+
+def test_a_flag_that_the_positions_do_not_explain_is_named_and_can_be_used(read):
+    found, said = read(SAMPLES.with_columns(blink=IS_LATE), px_per_deg=20)
+    assert (len(found), "--columns lost=blink" in said) == (3, True)
+    fixations = table("onset_ms|duration_ms|x|y|valid", [(*row, int(row[1] > 160)) for row in SCANPATH])
+    found, said = read(fixations)
+    assert (len(found), "--columns valid=valid" in said) == (3, True)
+    found, said = read(fixations, columns="valid=valid")
+    assert_allclose(measures(found), SCANPATH[:2])
+    assert "Left out 1 fixation flagged by 'valid'" in said
+
+
+@pytest.mark.parametrize(
+    ("write", "flag"),
+    [(exports.neon_fixations, "fixation detected on surface"), (exports.pupil_core_fixations, "on_surf")],
+)
+def test_fixations_off_the_surface_are_left_out_and_counted(read, write, flag):
+    rows = pl.read_csv(write().encode())
+    found, said = read(rows.with_columns((pl.col("^duration.*$") != 300).alias(flag)))
+    assert found["duration_ms"].to_list() == [200, 160]
+    assert "Left out 1 fixation flagged as off the surface" in said
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (SAMPLES.with_columns(pl.col("time_ms") / 1000), "250,000 samples a second"),
+        (SAMPLES.rename({"x": "x_norm", "y": "y_norm"}), "no shares of the screen"),
+    ],
+)
+def test_a_unit_in_a_header_must_agree_with_the_values(read, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(rows, px_per_deg=20, screen_px=(1000, 800))
+
+
+@pytest.mark.parametrize(
+    "message", ["MSG\t2031-01-02 10:00:00\t990\tgo", "MSG\t990\tgo", "990\ttrial begins"]
+)
+@pytest.mark.parametrize(("header", "columns"), [("time|x|y|size", None), ("a|b|c|d", "time_ms=a,x=b,y=c")])
+def test_messages_among_samples_are_left_out_and_make_no_eyelink_file(read, message, header, columns):
+    first, rest = table(header, [(t, x, y, 17) for t, x, y, _ in exports.samples()]).split("\n", 1)
+    found, said = read(f"{first}\n{message}\n{message}\n{rest}{message}\n", columns=columns, px_per_deg=20)
+    assert_allclose(measures(found), SCANPATH)
+    assert "left out 3 rows of messages, from line 2" in said
+
+
+def test_a_clock_and_trials_that_were_both_passed_over_are_both_named(read):
+    text = table("item_id|fixation_begins_at|duration_ms|x|y", [(n, *row) for n in "ab" for row in SCANPATH])
+    with pytest.raises(InputError, match=r"onset_ms=fixation_begins_at.*trial=item_id"):
+        read(text)
+    found, _ = read(text, columns="onset_ms=fixation_begins_at,trial=item_id")
+    assert found.drop("participant").rows() == [(n, *row) for n in "ab" for row in SCANPATH]
+
+
+def test_a_clock_of_any_name_shows_by_its_pace(read):
+    rows = [(0.33 * n, 300, 90 * n, 700 - 50 * n) for n in range(7)]
+    with pytest.raises(InputError, match="onset_ms=zeit"):
+        read(table("zeit|duration_ms|x|y", rows))
+    assert read(table("zeit|duration_ms|x|y", rows), columns="onset_ms=")[0]["zeit"][1] == 0.33
+
+
+def test_a_count_of_fixations_that_starts_again_shows_pooled_trials(read):
+    rows = [(shown, n, 200, 90 * n + shown, 50) for shown in (7, 8) for n in (1, 2, 3)]
+    with pytest.raises(InputError, match=r"begin their trial again.*trial=bild"):
+        read(table("bild|fix_index|duration_ms|x|y", rows))
+
+
+def test_samples_that_a_column_parts_are_refused_if_the_clock_restarts_and_else_warned_of(read):
+    both = pl.concat([SAMPLES.with_columns(block=n) for n in (1, 2)])
+    with pytest.raises(InputError, match="--columns trial=block"):
+        read(both, px_per_deg=20)
+    found, said = read(both.with_columns(pl.col("time_ms") + 1000 * pl.col("block")), px_per_deg=20)
+    assert (len(found), "--columns trial=block" in said) == (6, True)
+
+
+def test_columns_that_part_nothing_pass_without_a_word(tmp_path):
+    rows = [(t, "u1", f"item{t}", at % 2, *row) for t in (1, 2) for at, row in enumerate(SCANPATH)]
+    path = put(tmp_path / "p1.csv", table("trial|user|item|page|onset_ms|duration_ms|x|y", rows))
+    assert len(read_fixations(path)) == 6
+
+
+def test_one_eye_with_no_onsets_is_not_several_people(read):
+    rows = [(p, t, f"{t}.png", "L", d, x, y) for p in "ab" for t in (1, 2) for _, d, x, y in SCANPATH]
+    found, said = read(table("participant|trial|filename|eye|duration|x|y", rows))
+    assert (found["x"].to_list(), "2 participants in 4 trials" in said) == ([row[5] for row in rows], True)
+
+
+@pytest.mark.parametrize("name", ["block", "teil"])
+def test_words_whose_clock_starts_again_are_refused(tmp_path, name):
+    rows = [("a", n, 300 * at + 7 * n, word) for n in (0, 1) for at, word in enumerate(["red", "dry", "arm"])]
+    path = put(tmp_path / "a.csv", table(f"participant|{name}|onset_ms|word", rows, ","))
+    for given in (path, pl.read_csv(path)):
+        with pytest.raises(InputError, match=f"trial={name}"):
+            align(None, given)
+    assert read_words(path, columns={"trial": name})["trial"].to_list() == [*"000111"]
+
+
+def pictures(*trials):
+    return "".join(
+        f"MSG\t{5000 * n} TRIALID {n}\n"
+        + "".join(f"MSG\t{5000 * n + 1} !V IMGLOAD FILL img/{name}\n" for name in names)
+        + exports.asc_block(shift=5000 * n)
+        for n, names in enumerate(trials)
+    )
+
+
+@pytest.mark.parametrize(
+    "trials",
+    [
+        [["a.png", "cross.png"]],
+        [["fixation.png", "a.png"]],
+        [["go.png", f"{n}.png", "end.png"] for n in "ab"],
+    ],
+)
+def test_the_stimulus_is_the_picture_that_tells_trials_apart(read, trials):
+    found, said = read(pictures(*trials))
+    assert found["stimulus"][::3].to_list() == ["a.png", "b.png"][: len(trials)]
+    assert "several pictures" in said
+
+
+def test_a_trial_variable_wins_over_a_picture(read):
+    assert read(pictures(["a.png"]) + "MSG\t1800 !V TRIAL_VAR image arm\n")[0]["stimulus"][0] == "arm"
+
+
+def test_a_bids_origin_may_name_its_sides_in_either_order(tmp_path):
+    path, screen = exports.bids(tmp_path), tmp_path / "task-look_events.json"
+    put(screen, screen.read_text().replace('["top", "left"]', '["left", "top"]'))
+    assert_allclose(measures(read_fixations(path)), SCANPATH)
+
+
+class TestNestedGaze:
+    trials = exports.jspsych_trials()
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            exports.jspsych_csv(),
+            exports.jspsych_csv(as_text=repr),
+            json.dumps({"trials": trials}, indent=1),
+            exports.jspsych_csv(
+                [trials[1] | {"mouse_tracking_data": [{"x": 1, "y": 1, "t": 0}], "trial_duration": 9}]
+            ),
+        ],
+        ids=["csv", "pandas", "json", "with a mouse"],
+    )
+    def test_each_list_is_a_trial(self, read, text):
+        found, said = read(text, px_per_deg=20)
+        assert found.rows() == [("p1", "1", "arm.png", *row) for row in SCANPATH]
+        assert "lists in 'webgazer_data'" in said
+
+    def test_a_cell_may_be_long(self, tmp_path):
+        gaze = [{"x": 5, "y": 6, "t": 30 * n} for n in range(6000)]
+        assert (
+            len(read_samples(put(tmp_path / "a.csv", exports.jspsych_csv([{"rt": 1, "gaze": gaze}])))) == 6000
+        )
+
+    def test_a_list_that_was_cut_short_names_its_line(self, read):
+        with pytest.raises(InputError, match="line 4: column 'webgazer_data' holds no whole list"):
+            read(exports.jspsych_csv(as_text=lambda gaze: json.dumps(gaze)[:500]))

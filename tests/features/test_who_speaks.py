@@ -1,0 +1,253 @@
+"""What in a transcript is speech and whose it is, and transcripts timed in rows, lines or frames."""
+
+import json
+
+import polars as pl
+import pytest
+
+from gazezoo import GazezooWarning, InputError
+from gazezoo.features import align, read_words
+from support import exports
+from support.exports import SENTENCE, WORDS, put, table, timed, with_account
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda text, **options: with_account(read_words, put(tmp_path / "p1.txt", text), **options)
+
+
+def vtt(texts):
+    return "WEBVTT\n\n" + "".join(f"00:0{n}.000 --> 00:0{n + 1}.000\n{t}\n\n" for n, t in enumerate(texts, 1))
+
+
+def phrases_as_json(texts):
+    return json.dumps({"segments": [{"start": n, "end": n + 1, "text": t} for n, t in enumerate(texts, 1)]})
+
+
+# The same phrases, a second each from 1 s on, in each kind of transcript.
+KINDS = {
+    "vtt": vtt,
+    "json": phrases_as_json,
+    "table": lambda texts: table("start_s|end_s|text", [(n, n + 1, t) for n, t in enumerate(texts, 1)]),
+    "lines": lambda texts: "".join(f"[{n}.00s -> {n + 1}.00s] {t}\n" for n, t in enumerate(texts, 1)),
+    "textgrid": lambda texts: exports.textgrid(
+        {"a": [(1000 * n, 1000 * n + 1000, t) for n, t in enumerate(texts, 1)]}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sounds_are_no_words_in_any_transcript(read, kind):
+    found, said = read(
+        KINDS[kind](["*coughs* the edge", "is (laughs) [door slams] dry *sighs softly*", "2 * 3"])
+    )
+    assert " ".join(found["word"]) == "the edge is dry 2 3"
+    assert "Dropped 4 marks" in said
+
+
+def test_a_sound_may_be_spread_over_timed_words(read):
+    found, said = read(table("onset_ms|word", enumerate(["red", "*laughs", "softly*", "(cough)", "arm"])))
+    assert (found["onset_ms", "word"].rows(), "Dropped 2 marks" in said) == ([(0, "red"), (4, "arm")], True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_labels_name_the_speakers_in_any_transcript(read, kind):
+    found, _ = read(
+        KINDS[kind](["Host A (she/her): what now", "Guest: a patch", "look here: dry", "Guest: yes"])
+    )
+    assert found.group_by("speaker", maintain_order=True).agg(pl.col("word").str.join(" ")).rows() == [
+        ("Host A (she/her)", "what now"),
+        ("Guest", "a patch look here dry yes"),
+    ]
+    assert found["onset_ms"][0] == 1000
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["<v A>so", "<v.loud B>red</v>", "<v A>yes"],
+        ["- A: so\n- B: red", ">> A: yes"],
+        ["[A]: so", "(B): red", "[A]: yes"],
+        ["[A] so", "[B] red", "[A] yes"],
+    ],
+)
+def test_other_ways_to_label_a_cue(read, texts):
+    assert read(vtt(texts))[0]["speaker", "word"].rows() == [("A", "so"), ("B", "red"), ("A", "yes")]
+
+
+def spoken(part, keys, as_time, **more):
+    return [{"word": w, keys[0]: as_time(a / 1000), keys[1]: as_time(b / 1000), **more} for a, b, w in part]
+
+
+def google(*results):
+    return {"results": [{"alternatives": [{"words": words}], **more} for words, more in results]}
+
+
+PARTS, SNAKE, IN_SECONDS = {1: SENTENCE[::2], 2: SENTENCE[1:2]}, ("start_time", "end_time"), "{}s".format
+
+
+def tagged(keys, key):
+    words = (spoken([one], keys, IN_SECONDS, **{key: str(1 + at % 2)}) for at, one in enumerate(SENTENCE))
+    return [word for (word,) in words]
+
+
+TWO_SPEAKERS = {
+    **{
+        f"google repeats with {key}": google(
+            (spoken(SENTENCE, SNAKE, IN_SECONDS, speaker_tag=0, speaker_label=""), {"channel_tag": 0}),
+            (tagged(SNAKE, key), {"channel_tag": 0}),
+        )
+        for key in ("speaker_tag", "speakerLabel")
+    },
+    "google 2": google((tagged(("start_offset", "end_offset"), "speaker_label"), {})),
+    "google channels": google(*((spoken(p, SNAKE, IN_SECONDS), {"channelTag": n}) for n, p in PARTS.items())),
+    "deepgram channels": {
+        "results": {
+            "channels": [
+                {"alternatives": [{"words": spoken(p, ("start", "end"), float, speaker=0)}]}
+                for p in PARTS.values()
+            ]
+        }
+    },
+    "amazon channels": {"results": {"items": tagged(SNAKE, "channel_label")}},
+    "amazon channels apart": {
+        "results": {
+            "items": spoken(SENTENCE, SNAKE, str),
+            "channel_labels": {
+                "channels": [
+                    {"channel_label": f"ch_{n}", "items": spoken(p, SNAKE, str)} for n, p in PARTS.items()
+                ]
+            },
+        }
+    },
+    "amazon speakers apart": {
+        "results": {
+            "items": spoken(SENTENCE, SNAKE, IN_SECONDS),
+            "speaker_labels": {"segments": [{"items": tagged(SNAKE, "speaker_label")}]},
+        }
+    },
+}
+
+
+@pytest.mark.parametrize("service", TWO_SPEAKERS)
+def test_tags_and_channels_are_speakers_of_whom_one_can_be_kept(read, service):
+    found, said = read(text := json.dumps(TWO_SPEAKERS[service]))
+    assert (timed(found), "by 2 speakers" in said) == (WORDS, True)
+    kept, said = read(text, speaker=found["speaker"][0])
+    assert (timed(kept), "Left out 1 word of other speakers" in said) == (WORDS[::2], True)
+
+
+def test_each_participant_may_be_another_speaker_and_a_study_warns_of_a_mix(tmp_path):
+    for name in ("p1", "p2"):
+        put(
+            tmp_path / f"{name}.csv",
+            table("Speaker ID|start_ms|end_ms|word", [(at % 2, *w) for at, w in enumerate(SENTENCE)]),
+        )
+    with pytest.warns(GazezooWarning, match="by 2 speakers.*--speaker"):
+        align(None, tmp_path)
+    with pytest.raises(InputError, match=r"participant 'p2'.*\"p2=0\""):
+        read_words(tmp_path, speaker="p1=1")
+    kept, _ = with_account(read_words, tmp_path, speaker="p1=1,p2=0")
+    assert kept["participant", "word"].rows() == [("p1", "scaly"), ("p2", "red"), ("p2", "plaques")]
+    assert align(None, kept).num_steps == 3
+
+
+@pytest.mark.parametrize("option", [{"speaker": "A"}, {"frame_rate": 25}])
+def test_an_option_that_the_transcript_cannot_use_is_an_error(read, option):
+    with pytest.raises(InputError, match="cannot be used"):
+        read(exports.srt(), **option)
+
+
+@pytest.mark.parametrize(
+    "tag", ['<font color="#0f0">{}</font>', "<b>{}</b>", "<c.lit>{}</c>", r"{{\u1}}{}{{\u0}}"]
+)
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_moving_highlight_of_any_kind_gives_each_word_once(read, tag, grows):
+    words, cues = ["one", "red", "spot"], []
+    for at in range(3):
+        first = 0 if grows else at
+        cues.append(
+            " ".join(["[A]:", *words[:first], tag.format(" ".join(words[first : at + 1])), *words[at + 1 :]])
+        )
+    found, _ = read(vtt([*cues, "it is dry"]))
+    assert found["onset_ms", "word"].rows()[:4] == [
+        (1000, "one"),
+        (2000, "red"),
+        (3000, "spot"),
+        (4000, "it"),
+    ]
+
+
+def test_emphasis_in_a_repeated_cue_is_no_highlight(read):
+    texts = ["it is red", "no", "<u>no</u>", "very <i>dry</i>", "very <i>dry</i>"]
+    assert " ".join(read(vtt(texts))[0]["word"]) == "it is red no no very dry very dry"
+
+
+def test_a_phrase_with_only_a_start_lasts_until_the_next(read):
+    found, said = read("start,text\n1,pale blue\n2,[pause]\n4,dark ring\n", time_unit="s")
+    assert timed(found)[:2] == [(1000, 1500, "pale"), (1500, 2000, "blue")]
+    assert 4000 == found["onset_ms"][2] < found["onset_ms"][3] < 5000
+    assert "until the next starts" in said
+    with pytest.raises(InputError, match="ends are missing"):
+        read("start_s,text\n1,pale blue\n")
+
+
+def test_tiers_in_rows(read):
+    found, said = read(exports.tier_rows(), columns="word=Label")
+    assert (timed(found), "left out 2 rows of other tiers" in said) == (WORDS, True)
+    assert read(exports.tier_rows(), tier="Phones", time_unit="s")[0]["word"].to_list() == ["r", "eh1"]
+    assert read(exports.mfa_json(), tier="phones")[0]["word"].to_list() == ["r", "eh1"]
+    with pytest.raises(InputError, match="--tier one of: 'phones', 'words'"):
+        read(exports.tier_rows(), tier="syllables")
+    kinds = [(*one, kind) for one, kind in zip(SENTENCE, ["word", "filler", "word"], strict=True)]
+    assert timed(read(table("start_ms|end_ms|word|type", kinds))[0]) == WORDS
+
+
+def test_chats_codes_are_no_words(read):
+    lines = [
+        "@Begin",
+        "*INV:\twhat now ? \x150_900\x15",
+        "*PAR:\t&-um <a red> [//] (.) &=laughs a pa:le \x151000_2800\x15",
+        "\tpatch (be)cause xxx 0is café@s +... \x153000_4000\x15",
+        "%mor:\tdet|a adj|pale",
+        "*PAR:\tnot timed .",
+        "*PAR:\tdry skin . \x155000_6000\x15",
+        "%wor:\tdry \x155000_5100\x15 skin \x155700_6000\x15 .",
+    ]
+    found, said = read("\n".join(lines), speaker="par")
+    assert " ".join(found["word"]) == "um a red a pale patch because café dry skin"
+    assert found["onset_ms"].gather([0, 5, 8, 9]).to_list() == [1000, 3000, 5000, 5700]
+    assert "2 words that no time mark follows" in said
+    with pytest.raises(InputError, match="CHAT with no time marks"):
+        read("@Begin\n*PAR:\tred .\n@End\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[00:00:01.000 --> 00:00:02.000]   a pale\n[00:00:03,000 --> 00:00:04,000]   patch\n",
+        "Session 2\n\n(0:01 - 0:02) a\npale\n(0:03 - 0:04) patch",
+        "A [00:01]: a pale\nA [00:02]: [pause]\nB [00:03]: patch\n",
+    ],
+)
+def test_lines_with_bracketed_times(read, text):
+    assert read(text)[0]["onset_ms", "word"].rows() == [(1000, "a"), (1200, "pale"), (3000, "patch")]
+
+
+@pytest.mark.parametrize(
+    ("title", "timecode", "rate", "expected"),
+    [
+        ("", "00:00:02:12", 24, 2500),
+        ("Frame rate: 50\n", "01:00:00:25", None, 3_600_500),
+        ("", "00:10:00;00", 30_000 / 1001, 599_999.4),
+        ("", "00:10:00:00", 30_000 / 1001, 600_600),
+    ],
+)
+def test_timecodes_count_frames(read, title, timecode, rate, expected):
+    found, _ = read(f"{title}time,word\n{timecode},red\n", frame_rate=rate)
+    assert found["onset_ms"][0] == pytest.approx(expected)
+
+
+def test_a_frame_beyond_the_rate_is_refused(read):
+    with pytest.raises(InputError, match=r"line 3.*--frame-rate 30"):
+        read("time,word\n00:00:01:02,red\n00:00:01:27,arm\n", frame_rate=25)
