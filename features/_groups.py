@@ -6,14 +6,13 @@ from typing import Any
 import polars as pl
 
 from gazezoo.features._read import read_labels
-from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.account import counted, listed, named
 from gazezoo.features._trials import KEYS
 from gazezoo.models import InputError
 
 
 def name_trials(keys: pl.DataFrame, most: int = 6) -> str:
-    rows = keys.unique(maintain_order=True).iter_rows(named=True)
-    return listed((" ".join(f"{key} {value}" for key, value in row.items()) for row in rows), most)
+    return named(keys, most, str)
 
 
 def one_label_each(table: pl.DataFrame, keys: list[str], column: str, refusal: str) -> pl.DataFrame:

@@ -133,10 +133,10 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
-def named(keys: pl.DataFrame, most: int = 6) -> str:
+def named(keys: pl.DataFrame, most: int = 6, shown: Callable[[object], str] = repr) -> str:
     """A few of the distinct rows, as in "participant 'a' trial '1'"."""
     rows = keys.unique(maintain_order=True).iter_rows(named=True)
-    return listed((" ".join(f"{key} {value!r}" for key, value in row.items()) for row in rows), most)
+    return listed((" ".join(f"{key} {shown(value)}" for key, value in row.items()) for row in rows), most)
 
 
 def no_such_column(option: str, name: str, where: str, columns: Sequence[str]) -> InputError:

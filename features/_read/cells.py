@@ -109,7 +109,7 @@ def clock_ms(cells: pl.Series, frame_rate: Callable[[], float | None]) -> pl.Ser
         return cells.dt.epoch("us") / 1000
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1000
-    if cells.dtype != pl.String or not cells.head(100).str.contains(":", literal=True).any():
+    if cells.dtype != pl.String or not cells.head(100).str.contains("[:;]").any():
         return None
     if cells.head(100).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ]").any():
         return _dates_ms(as_text(cells, from_file=True))

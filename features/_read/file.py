@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -54,7 +55,7 @@ class File:
     @cached_property
     def head(self) -> str:
         """Enough of the text to recognise a format by. Empty for a binary file."""
-        text = _tidied(b"".join(self._as_utf8([self.start], Account()))).decode()
+        text = _tidied(b"".join(self._as_utf8([self.start], Account()))).decode().replace("\xa0", " ")
         # CHAT encloses its time marks in \x15.
         controls = len(re.findall(r"[\x00-\x08\x0e-\x14\x16-\x1a]", text))
         return "" if controls > 4 + len(text) / 100 else text
@@ -62,7 +63,7 @@ class File:
     @property
     def is_json(self) -> bool:
         """Whether it begins as JSON does, even after a comment, which the message then calls damage."""
-        return bool(re.match(r'(?:\s*(?://|#|/\*).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
+        return bool(re.match(r'(?:\s*(?://|#|/\*|```).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
 
     def content(self, limit: int) -> bytes:
         parts, size = [], 0
@@ -75,7 +76,8 @@ class File:
 
     def text(self) -> str:
         """All of a document, whose lines may be of any length."""
-        return _tidied(b"".join(self._as_utf8([self.content(limits.DOCUMENT_BYTES)], self.account))).decode()
+        data = _tidied(b"".join(self._as_utf8([self.content(limits.DOCUMENT_BYTES)], self.account)))
+        return unicodedata.normalize("NFC", data.decode()).replace("\xa0", " ")
 
     @cached_property
     def json(self) -> Any:

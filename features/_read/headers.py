@@ -89,7 +89,7 @@ SPELLINGS = {
     "y_right": _coordinate("y", "r right"),
     "word": _spellings("word words token"),
     "text": _spellings("text transcript transcription utterance phrase sentence"),
-    "speaker": _spellings("speaker spk spkr talker", f"{_NUMBERED} tag") | {"who"},
+    "speaker": _spellings("speaker spk spkr talker sprecher", f"{_NUMBERED} tag") | {"who"},
 }
 POSITION_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role[0] in "xy"))
 TIME_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role.endswith("_ms")))

@@ -63,11 +63,8 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
 
 def _open_json(file: File) -> Table:
     """A list of objects, or an object with one such list, as a row each. A list in a cell stays JSON."""
-    lists = [
-        items
-        for items in (file.json.values() if isinstance(file.json, dict) else [file.json])
-        if items and isinstance(items, list) and all(isinstance(item, dict) for item in items)
-    ]
+    values = file.json.values() if isinstance(file.json, dict) else [file.json]
+    lists = [one for one in values if isinstance(one, list) and {type(item) for item in one} == {dict}]
     if len(lists) != 1:
         raise WrongKindError(
             f"{file} is JSON, but not one list of rows, samples or words. Save it as a CSV table."

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gazezoo.features._read.account import Account, counted, listed
+import polars as pl
+
+from gazezoo.features._read.account import Account, listed
 from gazezoo.features._read.headers import POSITION_KEYS, TIME_KEYS, parse_header
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
@@ -34,17 +36,17 @@ def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) 
                 "spreadsheet cuts long cells short, so use the file as the experiment saved it."
             ) from None
         empty += not samples
-    account.note(f"{table.name}: gaze is from the lists in {column!r}, which {counted(empty, 'row')} lacked.")
+    account.note(f"{table.name}: gaze is from the lists in {column!r}. Rows with none: {empty}.")
     return replace(Table.of_rows(table.name, rows), place=table.place)
 
 
 def _nesting_column(table: Table, chosen: Mapping[str, str]) -> str | None:
     if "gaze" in chosen:
         return table.chosen("gaze", chosen)
-    if table.separator is None or table.keys & POSITION_KEYS:
+    if table.keys & POSITION_KEYS and "webgazerdata" not in table.keys:
         return None
     found = []
-    for cells in table.first_block(*table.columns):
+    for cells in (c for c in table.first_block(*table.columns) if c.dtype == pl.String):
         first = cells.str.extract(r"^\s*\[\s*\{([^{}]*)").drop_nulls().first()
         if POSITION_KEYS & {parse_header(key).key for key in re.findall(r"(\w+)[\"']\s*:", str(first))}:
             found.append(cells.name)

@@ -50,10 +50,14 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
     A clock that runs on through the stretches may well be one trial's, and then that is only warned of.
     """
     keys, clock, said = keys_of(rows, IDENTIFIERS), keys_of(rows, ("onset_ms", "time_ms")), []
+    plain = rows.select(c for c in rows if not c.dtype.is_nested() and c.dtype != pl.Object)
     if not clock and "onset_ms" not in source.options.columns:
-        said = _advice_on_clocks(rows.select(keys_of(rows, ("duration_ms", *unused(source, fields)))))[:1]
+        said = _advice_on_clocks(rows.select(keys_of(plain, ("duration_ms", *unused(source, fields)))))[:1]
     is_grave = bool(said)
-    for column in keys_of(rows, tuple(suspects(source, fields))):
+    named = suspects(source, fields)
+    # With no clock and no names, nothing else would show that any column marks people.
+    is_blind = not clock and "participant" not in (*keys, *source.options.columns)
+    for column in keys_of(plain, tuple(unused(source, fields) if is_blind else named)):
         stretches = rows.select(*keys, column).filter(starts_run(*keys, column)).drop_nulls(column)
         is_person = bool(_PERSON.fullmatch(parse_header(column).key))
         parts = (
@@ -63,7 +67,7 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
         )
         if parts and stretches.height <= rows.height / 2 and not stretches.is_duplicated().any():
             steps_back = (starts_run(column) & (pl.col(clock).diff() < 0)).any()
-            is_grave |= is_person or not clock or rows.select(steps_back).item()
+            is_grave |= column in named and (is_person or not clock or rows.select(steps_back).item())
             said.append(naming_advice(column, rows, option, is_person=is_person))
     if said:
         source.account.doubt(f"{source}: {' '.join(said[:2])}", is_grave=is_grave)
@@ -73,7 +77,9 @@ def _advice_on_clocks(others: pl.DataFrame) -> list[str]:
     """Advice on each column that advances by the durations, or has a clock's name. Ends come last."""
     said, lengths = [], others.get_column("duration_ms", default=pl.Series([None], dtype=pl.Float64))
     for column in sorted(others, key=lambda column: bool(_END.search(column.name))):
-        steps = column.cast(pl.Float64).diff() if column.dtype.is_numeric() else lengths.clear(others.height)
+        # Times such as 0:01.5 show only their order. Steps of 1 are a counter's.
+        order = column.cast(pl.String).str.extract(r"([0-9].*:.*)").rank() / 1e9
+        steps = (column.cast(pl.Float64) if column.dtype.is_numeric() else order).diff()
         is_end, paces = _END.search(column.name), steps / lengths.shift()
         is_paced = paces.count() >= 5 and any(_mostly((paces * ms).is_between(0.95, 3)) for ms in (1, 1e3))
         if is_paced or ((is_end or _CLOCK.search(column.name)) and _mostly((steps > 0) & (steps != 1))):

@@ -18,7 +18,8 @@ SOUND = (
 )
 _NUMBERED = r"(?i:speaker|spk|sprecher)[ _]?\w{1,3}"
 _ROLE = r"(?i:interview(?:er|ee)|experimenter|researcher|moderator|participant|subject)[ _]?\d*"
-_NAME = r"[^\W\d_][\w.'\u2019-]*,?(?: [\w.'\u2019-]+){0,3}(?: ?\([^()\n]{1,30}\))?"
+_ASKER = r"(?i)^(?:interviewer|experimenter|researcher|moderator)$"
+_NAME = r"\w[\w.@'\u2019-]*+,?(?: [\w.@'\u2019-]++,?){0,5}(?: ?[(\[][^()\[\]\n]{1,30}[)\]])?"
 _LINE_START = r"^[ \t]*+(?:(?:-|>>) ?)?"
 # A match has one group: a WebVTT voice, a numbered speaker, a role, a name in brackets, or a doubtful name.
 _LABEL = re.compile(
@@ -34,20 +35,23 @@ def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, 
     """Each phrase's number, speaker and text, in several parts if the speaker changes within it.
 
     A label holds until the next. Any other words before a colon are a label only if the transcript shows that
-    it has labels, by beginning with one and having more, or by having one on most phrases.
+    it has labels: it begins with one and has more, or with a name and a role, or names recur often.
     """
     found = [list(_LABEL.finditer(text)) for text in phrases]
     names = Counter(_name(label) for labels in found for label in labels)
     first = next((labels for labels, text in zip(found, phrases, strict=True) if text.strip()), [])
-    has_labels = (first and names.total() > 1) or len(phrases) / 2 < names.total() > len(names)
+    recurs, has_role = names.total() > len(names), any(_name(label).endswith((")", "]")) for label in first)
+    is_common = recurs and (len(names) > 1 or names.total() > len(phrases) / 2)
+    has_labels = is_common or has_role or (first and names.total() > 1)
     parts, speaker = list[tuple[int, str | None, str]](), None
     for at, (text, labels) in enumerate(zip(phrases, found, strict=True)):
         start = 0
         for label in labels:
             name, is_sure = _name(label), (label.lastindex or 0) < _FIRST_DOUBTFUL_GROUP
-            is_capitalised = not any(word[0].islower() for word in name.split("(")[0].split()[-1:])
-            is_usual = label[0].endswith(":") or any(label.lastindex == one.lastindex for one in first)
-            if is_sure or (has_labels and is_usual and (names[name] > 1 or is_capitalised)):
+            # "Look at this: ..." ends in a small letter, as names do not.
+            is_name = not re.search(r" [a-z][^ ]*$", re.split(r" ?[(\[]", name)[0])
+            is_usual = label[0].endswith(":") or (recurs and any(one[0].endswith("]") for one in first))
+            if is_sure or (has_labels and is_usual and (names[name] > 1 or is_name)):
                 parts.append((at, speaker, text[start : label.start()]))
                 speaker, start = name, label.end()
             elif label[0].endswith(":"):
@@ -58,6 +62,12 @@ def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, 
 
 def _name(label: re.Match[str]) -> str:
     return label[label.lastindex or 0].strip()
+
+
+def with_speakers(rows: pl.DataFrame, unused: list[str]) -> pl.DataFrame:
+    """The rows with `speaker`, if one of these columns holds roles such as "interviewer"."""
+    roles = [c for c in rows if c.name in unused and c.dtype == pl.String and c.str.contains(_ASKER).any()]
+    return rows.with_columns(speaker=roles[0]) if roles else rows
 
 
 def of_speakers(words: pl.DataFrame, wanted: Any, account: Account) -> pl.DataFrame:

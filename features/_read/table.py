@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
@@ -84,10 +85,11 @@ class Table:
         self.account.warn(f"{self.name}: {message}")
 
     def first_block(self, *columns: str) -> pl.DataFrame:
-        """The first rows of these columns as text, to judge a table by before it is read."""
+        """The first rows of these columns, to judge a table by before it is read."""
         places = {column: str(self.columns.index(column)) for column in columns}
-        block = next(self._blocks(sorted({0, *map(int, places.values())})))
-        return pl.DataFrame({column: block[at].cast(pl.String) for column, at in places.items()})
+        # A last line with no line end comes as a block of its own.
+        block = pl.concat(islice(self._blocks(sorted({0, *map(int, places.values())})), 2))
+        return pl.DataFrame({column: block[at] for column, at in places.items()})
 
     def _blocks(self, positions: list[int]) -> Iterator[pl.DataFrame]:
         """Yield at least one block, so that a table with no rows still has its columns."""
@@ -252,8 +254,9 @@ class Table:
     def peek(self, *columns: str | None) -> list[pl.Series]:
         """Numbers from the first block of rows, to judge units and geometry by. Unusable cells are null."""
         text = self.first_block(*filter(None, columns))
-        numbers = text.select(pl.all().str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None))
-        return [numbers[c] if c else pl.Series([None] * text.height, dtype=pl.Float64) for c in columns]
+        numbers = text.select(pl.all().cast(pl.String).str.replace(",", ".").cast(pl.Float64, strict=False))
+        absent = pl.Series([None] * text.height, dtype=pl.Float64)
+        return [(numbers[c] if c else absent).fill_nan(None) for c in columns]
 
     def refuse(self, rows: pl.DataFrame, wrong: pl.Expr, column: str | None, problem: str) -> None:
         """Raise an error at the first row, if any, for which `wrong` holds."""

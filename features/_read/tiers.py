@@ -34,9 +34,8 @@ def choose_tier(
     names = list(tiers)
     source.account.used.add("tier")
     if wanted is not None:
-        found = (
-            [wanted] if wanted in tiers else [name for name in names if name.casefold() == wanted.casefold()]
-        )
+        alike = [name for name in names if name.casefold() == wanted.casefold()]
+        found = [wanted] if wanted in tiers else alike
         if len(found) != 1:
             raise InputError(
                 f"{source} has no tier {wanted!r}. Give --tier one of: {listed(map(repr, names), 20)}."

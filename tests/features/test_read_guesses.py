@@ -132,6 +132,11 @@ def test_samples_that_a_column_parts_are_refused_if_the_clock_restarts_and_else_
     assert (len(found), "--columns trial=block" in said) == (6, True)
 
 
+def test_with_no_clock_and_no_names_any_column_that_parts_trials_is_named(read):
+    rows = [(t, kid, x + t + kid, y) for t in (1, 2) for kid in (10, 20) for *_, x, y in SCANPATH]
+    assert "--columns participant=kid" in read(table("trial|kid|x|y", rows))[1]
+
+
 def test_columns_that_part_nothing_pass_without_a_word(tmp_path):
     rows = [(t, "u1", f"item{t}", at % 2, *row) for t in (1, 2) for at, row in enumerate(SCANPATH)]
     path = put(tmp_path / "p1.csv", table("trial|user|item|page|onset_ms|duration_ms|x|y", rows))
@@ -193,7 +198,7 @@ class TestNestedGaze:
     @pytest.mark.parametrize(
         "text",
         [
-            exports.jspsych_csv(),
+            exports.jspsych_csv().rstrip(),
             exports.jspsych_csv(as_text=repr),
             json.dumps({"trials": trials}, indent=1),
             exports.jspsych_csv(
@@ -206,6 +211,10 @@ class TestNestedGaze:
         found, said = read(text, px_per_deg=20)
         assert found.rows() == [("p1", "1", "arm.png", *row) for row in SCANPATH]
         assert "lists in 'webgazer_data'" in said
+
+    def test_a_frame_may_have_such_cells(self):
+        frame = pl.read_csv(exports.jspsych_csv().encode())
+        assert_allclose(measures(read_fixations(frame, px_per_deg=20)), SCANPATH)
 
     def test_a_cell_may_be_long(self, tmp_path):
         gaze = [{"x": 5, "y": 6, "t": 30 * n} for n in range(6000)]

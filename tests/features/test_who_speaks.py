@@ -75,6 +75,19 @@ def test_other_ways_to_label_a_cue(read, texts):
     assert read(vtt(texts))[0]["speaker", "word"].rows() == [("A", "so"), ("B", "red"), ("A", "yes")]
 
 
+@pytest.mark.parametrize(
+    ("texts", "speakers"),
+    [(["A [host]: so"], ["A [host]"]), (["(door slams) so", "A: red", "B: dry", "A: yes"], [None, *"ABA"])],
+)
+def test_a_role_or_names_that_recur_show_that_there_are_labels(read, texts, speakers):
+    assert read(vtt(texts))[0]["speaker"].to_list() == speakers
+
+
+def test_a_column_of_roles_names_the_speakers(read):
+    rows = [(role, *one) for role, one in zip(["Interviewer", "child", "child"], SENTENCE, strict=True)]
+    assert timed(read(table("part|start_ms|end_ms|word", rows), speaker="child")[0]) == WORDS[1:]
+
+
 def spoken(part, keys, as_time, **more):
     return [{"word": w, keys[0]: as_time(a / 1000), keys[1]: as_time(b / 1000), **more} for a, b, w in part]
 
@@ -227,6 +240,7 @@ def test_chats_codes_are_no_words(read):
     [
         "[00:00:01.000 --> 00:00:02.000]   a pale\n[00:00:03,000 --> 00:00:04,000]   patch\n",
         "Session 2\n\n(0:01 - 0:02) a\npale\n(0:03 - 0:04) patch",
+        "[1.0,\xa02.0] a pale\n[3.0, 4.0] patch\n",
         "A [00:01]: a pale\nA [00:02]: [pause]\nB [00:03]: patch\n",
     ],
 )
@@ -240,6 +254,7 @@ def test_lines_with_bracketed_times(read, text):
         ("", "00:00:02:12", 24, 2500),
         ("Frame rate: 50\n", "01:00:00:25", None, 3_600_500),
         ("", "00:10:00;00", 30_000 / 1001, 599_999.4),
+        ("", "00;10;00;00", 30_000 / 1001, 599_999.4),
         ("", "00:10:00:00", 30_000 / 1001, 600_600),
     ],
 )

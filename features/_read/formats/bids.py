@@ -111,9 +111,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     assert unit
     samples = samples.with_columns(to_ms(samples["time_ms"], unit))
 
-    screen = _section(metadata, "StimulusPresentation") | _section(
-        _metadata(source, "events"), "StimulusPresentation"
-    )
+    screen = _section(metadata, "StimulusPresentation")
+    screen |= _section(_metadata(source, "events"), "StimulusPresentation")
     samples, geometry = _on_screen(samples, screen, _unit(metadata, "x_coordinate") or "px")
     entities = [entity for entity in source.stem.split("_")[:-1] if not entity.startswith("recording-")]
     samples = with_defaults(
@@ -141,17 +140,12 @@ def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tupl
         for sides in (("top", "bottom"), ("left", "right"))
     )
     width, height = whole if len(whole) == 2 else (0, 0)
-    top = -height / 2 if vertical == "center" else 0
     if vertical != "top":
         samples = samples.with_columns(y=(height if vertical == "bottom" else 0) - pl.col("y"))
     if horizontal == "right":
         samples = samples.with_columns(x=width - pl.col("x"))
-    return samples, Geometry(
-        unit,
-        pair(*pixels) if len(pixels) == 2 else None,
-        scale,
-        (-width / 2 if horizontal == "center" else 0, top),
-    )
+    corner = -width / 2 if horizontal == "center" else 0, -height / 2 if vertical == "center" else 0
+    return samples, Geometry(unit, pair(*pixels) if len(pixels) == 2 else None, scale, corner)
 
 
 def _fixations(

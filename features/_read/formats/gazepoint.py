@@ -33,9 +33,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     if {"time_ms", "duration_ms"} <= set(rows.columns) and "onset_ms" not in rows.columns:
         # A fixation's duration so far starts again with the next one.
         number = (pl.col("duration_ms").diff().fill_null(-1) < 0).cum_sum()
-        rows = rows.with_columns(
-            id=number, onset_ms=(pl.col("time_ms") - pl.col("duration_ms")).first().over(number).round(6)
-        )
+        onset = (pl.col("time_ms") - pl.col("duration_ms")).first().over(number).round(6)
+        rows = rows.with_columns(id=number, onset_ms=onset)
     elif "id" not in rows.columns and "onset_ms" in rows.columns:
         rows = rows.with_columns(id=pl.col("onset_ms"))
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]

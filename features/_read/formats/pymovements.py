@@ -1,5 +1,6 @@
 """The Gaze, Events and Dataset objects of pymovements, read by their attributes without importing it."""
 
+import re
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,8 @@ from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
+
+_BOOKKEEPING = re.compile("filepath$|load_")
 
 
 def _read(source: InputFile, options: GazeOptions) -> Recording:
@@ -78,11 +81,7 @@ def _identified(
     frame: pl.DataFrame, fields: dict[str, Field], given: Any, options: GazeOptions, file_info: dict[str, Any]
 ) -> pl.DataFrame:
     """Participant and stimulus go by their usual names. The other trial columns name the trial."""
-    added = [
-        name
-        for name in file_info
-        if name not in (*frame.columns, "filepath") and not name.startswith("load_")
-    ]
+    added = [name for name in file_info if name not in frame.columns and not _BOOKKEEPING.match(name)]
     frame = frame.with_columns(pl.lit(str(file_info[name])).alias(name) for name in added)
     table = Table.of_frame("The pymovements object", frame)
     columns = {role: table.role(role, options.columns) for role in IDENTIFIERS}

@@ -24,6 +24,8 @@ _INNER_TIME = re.compile(rf"<({_TIME})>")
 _MARKUP = re.compile(r"<rt>[^<>]*+|<(?!v[ .])[^<>]*+>|\{\\[^{}]*+\}")
 # Text that a tag sets off, be it by a line, a colour, a weight or a class.
 _SET_OFF = re.compile(r"(<(?!v[ .])[a-zA-Z][^<>]*+>|\{\\[^{}]*+\})(?=\s*[^\s<{])[^<{]*+(?=</|\{\\)")
+# In subtitles, round brackets at either end of a line describe a sound.
+_DESCRIBED = re.compile(r"(?m)^[ -]*+\(([^()]*)\)|\(([^()]*)\) *$")
 
 
 def _ms(time: str) -> float:
@@ -93,8 +95,7 @@ def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
         pieces = _INNER_TIME.split("\n".join(lines))
         edges = [start, *(min(max(_ms(time), start), end) for time in pieces[1::2]), end]
         for at, piece in enumerate(pieces[::2]):
-            # In subtitles, a cue in round brackets describes a sound.
-            text = re.sub(r"^\s*\(([^()]*)\)\s*$", r"[\1]", html.unescape(_MARKUP.sub("", piece)))
+            text = _DESCRIBED.sub(r"[\1\2]", html.unescape(_MARKUP.sub("", piece)))
             intervals.append((edges[at], edges[at + 1], text))
     return as_phrases(source, intervals, may_be_pieces=len(intervals) == len(cues))
 

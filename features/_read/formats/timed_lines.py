@@ -12,10 +12,11 @@ from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Rows
 from gazezoo.models import InputError
 
-_TIME = r"[0-9][0-9:;.,]*+"
+_TIME = r"[0-9](?:[:;.,]?[0-9])*+"
+_SPEAKER = r"[^\W\d][\w.'-]*+(?: [\w.'-]++){,2}"
 _BRACKETED = re.compile(
-    rf"\s*+(?:(?P<speaker>[^\W\d][\w .'-]{{,40}}?):? +)?[\[(] *(?P<start>{_TIME}) ?(?P<unit>m?s)? *"
-    rf"(?:(?:-*>|[-\u2013\u2014\u2192]+>?|to) *(?P<end>{_TIME}) ?m?s? *)?[\])]:?(?P<text>.*)"
+    rf"\s*+(?:(?P<speaker>{_SPEAKER}):? +)?[\[(] *(?P<start>{_TIME}) ?(?P<unit>m?s)? *"
+    rf"(?:(?:-*>|[-\u2013\u2014\u2192]+>?|to|,|\][ -]*\[) *(?P<end>{_TIME}) ?m?s? *)?[\])]:?(?P<text>.*)"
 )
 _TIME_MARK = re.compile(r'[\x15\u2022\u00b7]?(?:%\w+:"[^"]*"_|(?<!\w))([0-9]+)_([0-9]+)-?[\x15\u2022\u00b7]?')
 # CHAT's codes, and what stands for each in any other transcript.
@@ -34,7 +35,7 @@ def _is_bracketed(source: InputFile) -> bool:
     """Whether a good part of the first lines has a clock or a span in brackets. "[1]" may number a line."""
     lines = [_BRACKETED.match(line) for line in source.head.split("\n")[:60] if line.strip()]
     timed = [found for found in lines if found and (found["end"] or not found["start"].isdigit())]
-    return len(timed) > len(lines) / 5
+    return len(timed) > len(lines) / 5 and not source.file.is_json
 
 
 def _read_bracketed(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
@@ -42,7 +43,8 @@ def _read_bracketed(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     rows: Rows = []
     for line, text in enumerate(source.file.text().split("\n"), 1):
         if found := _BRACKETED.match(text):
-            times = {f"{side} {found['unit'] or ''}": found[side] for side in ("start", "end") if found[side]}
+            unit = f"_{found['unit']}" if found["unit"] else ""
+            times = {side + unit: found[side] for side in ("start", "end") if found[side]}
             rows.append((line, times | {"text": found["text"], "speaker": found["speaker"]}))
         elif re.match(r"\W*[0-9]+:[0-9]", text):
             raise InputError(f"{source}, line {line}: {text[:60]!r} has no time in brackets. Correct it.")

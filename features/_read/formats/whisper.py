@@ -35,6 +35,7 @@ _PATHS = (
 _TEXTS = ("word",), ("text",), ("alternatives", 0, "content")
 _STARTS, _ENDS = ((side, f"{side}time", f"{side}offset") for side in ("start", "end"))
 _SPEAKERS, _CHANNELS = ((who, f"{who}label", f"{who}tag", f"{who}id") for who in ("speaker", "channel"))
+_TABLE_KEYS = {"x", "trialtype", "participant", "onset", "onsetms", "startms"}
 # No word or segment lasts this many seconds.
 _SURELY_MS = 60
 _NUMBERS, _NAMES = ("onset_ms", "offset_ms", "confidence"), ("text", "speaker", "channel")
@@ -100,7 +101,7 @@ def _is_transcript(source: InputFile) -> bool:
     if not (source.head and source.file.is_json):
         return False
     first = next(iter(_items(source.file.json)), {})
-    is_said = (_text(first) is not None or "words" in first) and not {"x", "trialtype"} & set(first)
+    is_said = (_text(first) is not None or "words" in first) and not _TABLE_KEYS & set(first)
     return is_said or (not first and any(_at(source.file.json, path) == [] for path in _PATHS if path))
 
 
@@ -188,7 +189,8 @@ def _read_tiers(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     if not all(isinstance(entry, list) and len(entry) in (2, 3) for _, entry in entries):
         raise InputError(f"{source} has an entry that is not a start, an end and a label. Align it again.")
     rows = [{"tier": name, "start_s": one[0], "end_s": one[-2], "text": one[-1]} for name, one in entries]
-    return read_rows(source, options, list(enumerate(rows, 1))).drop("tier", strict=False)
+    said = [(number, row) for number, row in enumerate(rows, 1) if row["text"]]
+    return read_rows(source, options, said).drop("tier", strict=False)
 
 
 def _fill_in(spans: list[list[float | None]], first: float | None, last: float | None) -> None:

@@ -10,6 +10,7 @@ from gazezoo.features._read.options import IDENTIFIERS, SpeechOptions
 from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.registry import SpeechFormat
 from gazezoo.features._read.source import InputFile
+from gazezoo.features._read.speakers import with_speakers
 from gazezoo.features._read.table import Field, Rows, Table
 from gazezoo.features._read.tiers import of_one_tier
 from gazezoo.features._read.tokens import without_marks
@@ -63,6 +64,8 @@ def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
         if role not in rows.columns:
             raise InputError(table.lacks(role))
     rows = source.leave_out(rows, pl.col(said).is_null(), "with no word")
+    if not (is_tidy or "speaker" in chosen or "speaker" in rows.columns):
+        rows = with_speakers(rows, own_tables.unused(source, fields))
     if not is_tidy or options.tier:
         rows = of_one_tier(rows, said, source, options.tier)
     if said == "word" and not is_tidy:
