@@ -6,11 +6,11 @@ from typer.core import TyperCommand
 
 _OF_READING = {
     "Reading the files": "trials names columns word_columns time_unit decimal encoding sheet missing eye "
-    "insist",
+    "frame_rate insist",
     "Detecting fixations": "detect px_per_deg screen_px screen_cm distance_cm velocity_deg_s merge_deg "
     "dispersion_deg sum_ranges max_gap_ms",
     "Leaving fixations out": "min_duration_ms max_duration_ms drop_offscreen max_lost",
-    "Words": "tier offset keep_case keep_punctuation stop_words min_count",
+    "Words": "tier speaker offset keep_case keep_punctuation stop_words min_count",
 }
 _OWN = {
     "phases": {

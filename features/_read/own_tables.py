@@ -60,17 +60,15 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
     for column in keys_of(plain, tuple(unused(source, fields) if is_blind else named)):
         stretches = rows.select(*keys, column).filter(starts_run(*keys, column)).drop_nulls(column)
         is_person = bool(_PERSON.fullmatch(parse_header(column).key))
-        parts = (
-            stretches[column].n_unique() > 1
-            if is_person or not keys
-            else stretches[keys].is_duplicated().any()
-        )
+        is_within = is_person or not keys or stretches[keys].is_duplicated().any()
+        parts = is_within and stretches[column].n_unique() > 1
         if parts and stretches.height <= rows.height / 2 and not stretches.is_duplicated().any():
             steps_back = (starts_run(column) & (pl.col(clock).diff() < 0)).any()
             is_grave |= column in named and (is_person or not clock or rows.select(steps_back).item())
             said.append(naming_advice(column, rows, option, is_person=is_person))
     if said:
-        source.account.doubt(f"{source}: {' '.join(said[:2])}", is_grave=is_grave)
+        how = f" Join all roles by commas in one {option}." if said[1:] or source.options.columns else ""
+        source.account.doubt(f"{source}: {' '.join(said[:2])}{how}", is_grave=is_grave)
 
 
 def _advice_on_clocks(others: pl.DataFrame) -> list[str]:
