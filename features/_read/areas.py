@@ -64,13 +64,8 @@ def _read(source: InputFile) -> pl.DataFrame:
     return pl.concat(shapes).sort(LINE).drop(LINE)
 
 
-def _require_numbers(table: Table, rows: pl.DataFrame, names: tuple[str, ...]) -> None:
-    for name in names:
-        table.refuse(rows, ~pl.col(name).is_finite().fill_null(False), name, "needs a finite number.")
-
-
 def _rectangles(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    _require_numbers(table, rows, _SIDES)
+    table.require(rows, {side: Field(side) for side in _SIDES}, *_SIDES)
     table.refuse(rows, pl.col("right") <= pl.col("left"), "right", "must be greater than left.")
     downwards = "must be greater than top, since y points down."
     table.refuse(rows, pl.col("bottom") <= pl.col("top"), "bottom", downwards)
@@ -79,7 +74,7 @@ def _rectangles(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _polygons(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    _require_numbers(table, rows, ("x", "y"))
+    table.require(rows, {axis: Field(axis) for axis in "xy"}, "x", "y")
     polygons = rows.group_by(_NAMES, maintain_order=True).agg(pl.col(LINE).first(), "x", "y")
     for line, name, x, y in polygons.select(LINE, "area", "x", "y").iter_rows():
         if not surface(np.column_stack([x, y])):

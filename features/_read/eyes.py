@@ -40,28 +40,28 @@ def keep_one_eye(recording: Recording, source: InputFile, wanted: str | None) ->
     if samples is not None and "x" not in samples.columns:
         valid = {eye: samples[f"x_{eye}"].count() if f"x_{eye}" in samples.columns else 0 for eye in EYES}
         preferred = wanted or better_eye(valid)
-        recording.samples = _from_columns(samples, source, preferred, strictly=bool(wanted))
+        recording.samples = _from_columns(samples, source, preferred)
     elif samples is not None:
-        recording.samples = _from_rows(samples, source, preferred, "sample", strictly=bool(wanted))
+        recording.samples = _from_rows(samples, source, preferred, "sample")
     if recording.fixations is not None:
         if samples is None and not wanted and {"eye", "duration_ms"} <= set(recording.fixations.columns):
             by_eye = recording.fixations.group_by(eye_names(recording.fixations["eye"]))
             preferred = better_eye(dict(by_eye.agg(pl.sum("duration_ms")).rows()))
-        recording.fixations = _from_rows(
-            recording.fixations, source, preferred, "fixation", strictly=bool(wanted)
-        )
+        recording.fixations = _from_rows(recording.fixations, source, preferred, "fixation")
 
 
-def _from_columns(
-    samples: pl.DataFrame, source: InputFile, preferred: str, *, strictly: bool
-) -> pl.DataFrame:
+def _is_chosen(source: InputFile) -> bool:
+    return getattr(source.options, "eye", None) is not None
+
+
+def _from_columns(samples: pl.DataFrame, source: InputFile, preferred: str) -> pl.DataFrame:
     other = "right" if preferred == "left" else "left"
     present = [eye for eye in (preferred, other) if f"x_{eye}" in samples.columns]
-    if strictly and (preferred not in present or not samples[f"x_{preferred}"].count()):
+    if _is_chosen(source) and (preferred not in present or not samples[f"x_{preferred}"].count()):
         raise _absent(source, preferred)
     first, eye = present[0], pl.Enum(EYES)
     measures = ["x", "y", *(["pupil"] if all(f"pupil_{one}" in samples.columns for one in present) else [])]
-    if strictly or len(present) == 1:
+    if _is_chosen(source) or len(present) == 1:
         chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in measures] + [
             pl.lit(first, eye).alias("eye")
         ]
@@ -74,9 +74,7 @@ def _from_columns(
     return samples.select(pl.exclude("^(x|y|pupil)_(left|right)$"), *chosen)
 
 
-def _from_rows(
-    rows: pl.DataFrame, source: InputFile, preferred: str, noun: str, *, strictly: bool
-) -> pl.DataFrame:
+def _from_rows(rows: pl.DataFrame, source: InputFile, preferred: str, noun: str) -> pl.DataFrame:
     if "eye" not in rows.columns or rows.is_empty():
         return rows
     eyes = eye_names(rows["eye"])
@@ -86,7 +84,7 @@ def _from_rows(
     rank = pl.when(pl.col("eye") == preferred).then(0).when(pl.col("eye") == "both").then(1).otherwise(2)
     ranked = rows.with_columns(eye=eyes).with_columns(__rank=rank)
     best = pl.col("__rank").min().over(keys) if keys else pl.col("__rank").min()
-    if strictly:
+    if _is_chosen(source):
         if not (eyes == preferred).any():
             raise _absent(source, preferred)
         if alone := ranked.select((best > 0).sum()).item():

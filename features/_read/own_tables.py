@@ -97,5 +97,7 @@ def naming_advice(column: str, rows: pl.DataFrame, option: str, *, is_person: bo
     """What to say of a column that parts trials. If there are trials already, it is added to their names."""
     trial = f"{column}+trial" if "trial" in rows.columns else column
     readings = [("trials", shlex.quote(f"trial={trial}")), ("people", shlex.quote(f"participant={column}"))]
+    if option == "--word-columns":
+        readings += [(f"{role}s", shlex.quote(f"{role}={column}")) for role in ("tier", "speaker")]
     said = (f"If it marks {what}, give {option} {how}." for what, how in readings[:: -1 if is_person else 1])
     return f"The column {column!r} parts rows that would be taken as one. {' '.join(said)}"

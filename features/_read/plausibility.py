@@ -110,11 +110,7 @@ def _cause(rows: pl.DataFrame, keys: list[str], option: str) -> str | None:
     for column in sorted(others, key=lambda column: column.n_unique()):
         is_grouping = rows.select(*keys, column.name).n_unique() <= rows.height / 2
         if is_grouping and _clashes(rows, [*keys, column.name]).is_empty():
-            roles = f" or {option} ".join(
-                shlex.quote(f"{role}={column.name}") for role in ("tier", "speaker")
-            )
-            more = f" If it names tiers or speakers, give {option} {roles}." if "word" in rows.columns else ""
-            return naming_advice(column.name, rows, option) + more
+            return naming_advice(column.name, rows, option)
     for column in others if "onset_ms" in rows.columns else ():
         is_onset = column.dtype.is_numeric() and re.search("(?i)start|onset|begin", column.name)
         if is_onset and not column.has_nulls() and _clashes(rows, keys, column.name).is_empty():

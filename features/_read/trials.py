@@ -42,11 +42,8 @@ class Trials:
         self._windows = table.read(self._fields, keep_others=True)
         if self._windows.is_empty():
             raise InputError(f"{source} lists no trials. Add a row for each.")
-        table.require(self._windows, self._fields, "participant", "trial")
         self._times = ["onset_ms", length]
-        for role in self._times:
-            is_blank = ~pl.col(role).is_finite().fill_null(False)
-            table.refuse(self._windows, is_blank, self._fields[role].column, "has no time. Fill it in.")
+        table.require(self._windows, self._fields, "participant", "trial", *self._times)
         if "trial" not in self._windows.columns:
             number = pl.int_range(1, pl.len() + 1).over(keys_of(self._windows) or pl.lit(0))
             self._windows = self._windows.with_columns(trial=number.cast(pl.String))

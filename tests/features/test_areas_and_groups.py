@@ -73,7 +73,7 @@ def test_new_data_keep_the_numbers_of_the_areas_wherever_those_now_lie():
         ("left,top,right,bottom\n0,0,5,5", "needs the column area"),
         ("area,left,top,right,bottom\n", "lists no areas"),
         ("area,left,top,right,bottom\na,0,0,5,5\nb,0,9,5,5", "line 3.*y points down"),
-        ("area,left,top,right,bottom\na,0,0,,5", "line 2.*'right' needs a finite number"),
+        ("area,left,top,right,bottom\na,0,0,,5", "line 2.*'right' has no finite number"),
         ("area,left,top,right,bottom\na,0,0,5,5\nb,0,0,wide,5", "wide"),
         ("area,left,top,right,bottom\n,0,0,5,5", "is blank"),
         ("area,left,top,right,bottom\nOutside,0,0,5,5", "another name"),

@@ -144,7 +144,7 @@ class TestCutting:
         [
             ("start_ms,end_ms\n1000,1500\n1400,1800\n", "line 3.*starts inside another trial"),
             ("start_ms,end_ms\n1500,1000\n", "line 2.*ends the trial before it starts"),
-            ("start_ms,end_ms\n1000,\n", "line 2.*has no time"),
+            ("start_ms,end_ms\n1000,\n", "line 2.*'end_ms' has no finite number"),
             ("trial,start_ms,end_ms\na,1000,1200\na,1200,1800\n", "line 3.*repeats a trial"),
             ("start_ms,end_ms\n9000,9500\n", "No gaze lies in any trial"),
             ("participant,start_ms,end_ms\nsomeone,0,9500\n", "participants must be named as theirs are"),
