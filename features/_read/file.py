@@ -21,6 +21,8 @@ from gazezoo.models import InputError
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 14
+_JSON_FIX = "Export it again. If it has several documents, give each a file."
+_ASCII = bytes(range(1, 128))
 _ENCODINGS = [
     "utf-8",
     "utf-8-sig",
@@ -66,13 +68,12 @@ class File:
         return bool(re.match(r'(?:\s*(?://|#|/\*|```).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
 
     def content(self, limit: int) -> bytes:
-        parts, size = [], 0
+        content = bytearray()
         for part in self._chunks(BLOCK_BYTES):
-            parts.append(part)
-            size += len(part)
-            if size > limit:
+            content += part
+            if len(content) > limit:
                 raise InputError(f"{self} is larger than the limit of {limit >> 20} MiB. Split it.")
-        return b"".join(parts)
+        return bytes(content)
 
     def text(self) -> str:
         """All of a document, whose lines may be of any length."""
@@ -85,13 +86,11 @@ class File:
         brackets = re.sub(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text, flags=re.DOTALL)
         opens = np.isin(np.frombuffer(brackets.encode(), np.uint8), list(b"[{")).astype(np.int8)
         if np.cumsum(2 * opens - 1, dtype=np.int32).max(initial=0) > limits.NESTING:
-            raise InputError(
-                f"{self} nests deeper than the limit of {limits.NESTING} levels. Export it again."
-            )
+            raise InputError(f"{self} {limits.NESTED_MESSAGE}")
         try:
             return json.loads(text)
         except ValueError as error:
-            raise InputError(f"{self} is damaged JSON ({error}). Export it again.") from None
+            raise InputError(f"{self} is damaged JSON ({error}). {_JSON_FIX}") from None
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines of UTF-8, a few megabytes at a time, with the number of the first. Each ends in \\n."""
@@ -132,13 +131,15 @@ class File:
             ) from None
 
     def _as_utf8(self, chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
-        """Yield the chunks as UTF-8. The first that is more than plain ASCII shows the encoding."""
+        """Yield the chunks as UTF-8. The encoding is guessed from where plain ASCII first ends."""
         chunks = iter(chunks)
         for chunk in chunks:
             if chunk.isascii() and b"\0" not in chunk:
                 yield chunk
                 continue
-            guess = chardet.detect(chunk, include_encodings=_ENCODINGS, max_bytes=len(chunk))["encoding"]
+            # chardet weighs only the start of what it is given. Steps of 4 bytes keep UTF-16 and -32 whole.
+            shown = chunk[max(len(chunk) - len(chunk.lstrip(_ASCII)) - 64, 0) // 4 * 4 :]
+            guess = chardet.detect(shown, include_encodings=_ENCODINGS, max_bytes=len(shown))["encoding"]
             name = codecs.lookup(guess or "utf-8").name
             if not (guess and name.startswith("utf")):
                 name = self.encoding or self._announced(name, chunk, account)

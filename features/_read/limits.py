@@ -18,6 +18,7 @@ def unpacks_too_far(packed: int, unpacked: int) -> bool:
     return unpacked > min(UNPACKED_BYTES, max(UNPACKED_FREELY_BYTES, UNPACKED_RATIO * packed))
 
 
+NESTED_MESSAGE = f"nests deeper than the limit of {NESTING} levels. Export it again."
 UNPACKED_MESSAGE = (
     f"unpacks to more than the limit of {UNPACKED_RATIO} times its size or {UNPACKED_BYTES >> 30} GiB. "
     "If it is real data, save it as plain text first."

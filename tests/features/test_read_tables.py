@@ -415,3 +415,18 @@ def test_labels_typed_with_a_full_stop_or_wide_letters_are_one(tmp_path):
     path = put(tmp_path / "a.csv", "participant,label\n1,ok\n2,ok\n3,ok.\n4,\uff4f\uff4b\n")
     with pytest.warns(GazezooWarning, match="read 'ok.' as 'ok'"):
         assert read_labels(path)["label"].to_list() == ["ok"] * 4
+
+
+@pytest.mark.parametrize(
+    ("encoding", "said"),
+    [
+        ("cp1250", "na lewej ręce widać czerwoną plamę"),
+        ("cp1251", "на левой руке видно красное пятно"),
+        ("cp1253", "μια κόκκινη κηλίδα στο χέρι"),
+    ],
+)
+def test_letters_near_the_end_of_a_large_file_show_its_encoding(tmp_path, encoding, said):
+    words = ["the", "red", "arm"] * 3000 + said.split()
+    path = put(tmp_path / "a.csv", exports.table("onset_ms|word", enumerate(words), ","), encoding)
+    with pytest.warns(GazezooWarning, match=f"read as {encoding}"):
+        assert read_words(path)["word"].to_list() == words

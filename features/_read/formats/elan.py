@@ -31,9 +31,7 @@ def _parse(source: InputFile) -> ElementTree.Element:
         for event, element in parser:
             depth, root = depth + (1 if event == "start" else -1), element  # The root ends last.
             if depth > limits.NESTING:
-                raise InputError(
-                    f"{source} nests deeper than the limit of {limits.NESTING} levels. Save it again."
-                )
+                raise InputError(f"{source} {limits.NESTED_MESSAGE}")
     except ElementTree.ParseError as error:
         raise InputError(f"{source} is damaged XML ({error}). Save it again in ELAN.") from None
     return root
