@@ -229,6 +229,12 @@ def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.p
     return list(tables.values())
 
 
+def _repeatable(annotation: Any) -> Any:
+    """An option that lists things with commas may be given again, and its lists are then joined."""
+    (option,) = annotation.__metadata__
+    return Annotated[list[str] | None, option] if str(option.metavar).endswith(",...") else annotation
+
+
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Put the options of a command's readings in place of them. An option that two share is given once."""
     own = inspect.signature(command, eval_str=True).parameters
@@ -239,7 +245,10 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     }
     options = {
         field.name: inspect.Parameter(
-            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=_repeatable(field.type),
         )
         for reading in readings.values()
         for field in fields(reading)
@@ -247,6 +256,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        given |= {name: ",".join(given[name]) or None for name in options if isinstance(given[name], list)}
         built = {
             name: kind(**{f.name: given[f.name] for f in fields(kind)}) for name, kind in readings.items()
         }

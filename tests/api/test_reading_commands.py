@@ -155,3 +155,15 @@ def test_the_options_load_nothing_heavy():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"numpy", "polars", "jax"} & set(loaded)
+
+
+def test_an_option_that_lists_things_may_be_given_again(tmp_path):
+    out = tmp_path / "out.csv"
+    gaze = put(tmp_path / "gaze.csv", exports.table("onset_ms|duration_ms|a|b", SCANPATH))
+    assert run("fixations", gaze, "--out", out, "--columns", "x=a", "--columns", "y=b").exit_code == 0
+    assert_allclose(measures(read_fixations(out)), SCANPATH)
+    rows = [(*word, who) for word, who in zip(exports.SENTENCE, "ABC", strict=True)]
+    words = put(tmp_path / "words.csv", exports.table("start_ms|end_ms|a|b", rows))
+    options = "--columns word=a --word-columns speaker=b --speaker A --speaker B"
+    assert run("words", words, "--out", out, *options.split()).exit_code == 0
+    assert timed(read_words(out)) == WORDS[:2]
