@@ -109,7 +109,8 @@ def clock_ms(cells: pl.Series, frame_rate: Callable[[], float | None]) -> pl.Ser
         return cells.dt.epoch("us") / 1000
     if cells.dtype == pl.Duration:
         return cells.dt.total_microseconds() / 1000
-    if cells.dtype != pl.String or not cells.head(100).str.contains("[:;]").any():
+    # The first cells decide by their majority, so that an error names the odd one.
+    if cells.dtype != pl.String or not cells.head(100).replace("", None).str.contains("[:;]").median():
         return None
     if cells.head(100).str.contains(r"^\s*\d{4}-\d\d-\d\d[T ]").any():
         return _dates_ms(as_text(cells, from_file=True))

@@ -91,7 +91,8 @@ def _split_irregular(
     records = _records(lines, separator, width)
     while batch := list(islice(records, _ROWS_AT_ONCE)):
         for line, cells in batch:
-            if "".join(cells[width:]).strip():
+            # A log's message may be of any length.
+            if "".join(cells[width:]).strip() and cells[0] != "MSG":
                 raise InputError(
                     f"{file}, line {line}: the row has {len(cells)} cells and the header has {width}. "
                     f"Put quotes around any cell that holds {separator!r}, or name every column."

@@ -28,10 +28,6 @@ class _Candidate(NamedTuple):
     earliness: int
     width: int
 
-    @property
-    def row(self) -> int:
-        return -self.earliness
-
 
 def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
     """`known` holds the keys of the column names by which a header is recognised."""
@@ -55,7 +51,7 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
     separator = max("\t;,|", key=best.__getitem__)
     if not best[separator].several_names and best[" "].known_names > best[separator].known_names:
         separator = " "
-    row = best[separator].row
+    row = -best[separator].earliness
     columns, units, first = _read_header(grids[separator], row)
     blocks = partial(read_cells, file, separator, first + 1, len(columns))
     return Table(str(file), columns, blocks, separator, "line", lines[:row], units)
@@ -90,7 +86,7 @@ def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Tab
     (name,) = names
     if len(sheets) > 1:
         file.account.note(f"{file}: read the sheet {name!r}.")
-    columns, units, first = _read_header(grids[name], best[name].row)
+    columns, units, first = _read_header(grids[name], -best[name].earliness)
     body = sheets[name].slice(first)
     filled = body.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
 
@@ -98,7 +94,7 @@ def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Tab
         cells = body.select(pl.nth(index).alias(str(index)) for index in wanted)
         yield cells.with_row_index(LINE, first + 1).filter(filled)
 
-    preamble = ["\t".join(row) for row in grids[name][: best[name].row]]
+    preamble = ["\t".join(row) for row in grids[name][: -best[name].earliness]]
     return Table(str(file), columns, blocks, "\t", "row", preamble, units)
 
 
@@ -113,7 +109,7 @@ def _best_header(rows: list[list[str]], known: frozenset[str]) -> _Candidate:
         # "Subject,12" is a note above the table.
         count = len(keys & known) if len(words) == len(names) or len(words) > 2 else 0
         best = max(best, _Candidate(count, len(names) > 1, -index, len(row)))
-        if best.known_names >= 2 and len(words) < len(names) > 2 and index > best.row + 3:
+        if best.known_names >= 2 and len(words) < len(names) > 2 and index > 3 - best.earliness:
             break
     return best
 

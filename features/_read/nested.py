@@ -12,6 +12,8 @@ from gazezoo.features._read.headers import POSITION_KEYS, TIME_KEYS, parse_heade
 from gazezoo.features._read.table import Field, Table
 from gazezoo.models import InputError
 
+_KEY = re.compile(r"(\w+)[\"']\s*:")
+
 
 def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) -> Table:
     """The table with a row for each nested sample, or as it is if no column holds lists of gaze.
@@ -27,13 +29,14 @@ def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) 
         shared = {c: text for c, text in zip(outer, others, strict=True) if not str(text).startswith("[{")}
         shared |= {column: None} if is_numbered else {column: None, "trial": number}
         try:
-            # pandas writes a list as Python prints it, with single quotes.
-            samples = [] if (cell or "").lower() in table.missing else json.loads(cell.replace("'", '"'))
+            # pandas writes a list as Python prints it.
+            text = re.sub(r"\b(?:None|nan)\b", "null", (cell or "").replace("'", '"'))
+            samples = [] if text.lower() in table.missing else json.loads(text)
             rows += [(line, shared | sample) for sample in samples]
         except (ValueError, TypeError, RecursionError):
             raise InputError(
-                f"{table.name}, {table.place} {line}: column {column!r} holds no whole list of samples. A "
-                "spreadsheet cuts long cells short, so use the file as the experiment saved it."
+                f"{table.name}, {table.place} {line}: column {column!r} holds no whole list of samples such "
+                'as [{"x": 1, "y": 2, "t": 0}]. If a spreadsheet cut it short, use the file as it was saved.'
             ) from None
         empty += not samples
     account.note(f"{table.name}: gaze is from the lists in {column!r}. Rows with none: {empty}.")
@@ -43,12 +46,14 @@ def with_nested_gaze(table: Table, chosen: Mapping[str, str], account: Account) 
 def _nesting_column(table: Table, chosen: Mapping[str, str]) -> str | None:
     if "gaze" in chosen:
         return table.chosen("gaze", chosen)
-    if table.keys & POSITION_KEYS and "webgazerdata" not in table.keys:
+    if table.keys & POSITION_KEYS and not table.keys & {"webgazerdata", "gazedata", "eyedata"}:
         return None
     found = []
     for cells in (c for c in table.first_block(*table.columns) if c.dtype == pl.String):
         first = cells.str.extract(r"^\s*\[\s*\{([^{}]*)").drop_nulls().first()
-        if POSITION_KEYS & {parse_header(key).key for key in re.findall(r"(\w+)[\"']\s*:", str(first))}:
+        # Bare numbers do not say which is which. They are found so that the error can say so.
+        is_bare = re.search("(?i)gaze", cells.name) and cells.str.contains(r"^\W[^\[]{0,9}\[-?[0-9]").any()
+        if is_bare or POSITION_KEYS & {parse_header(key).key for key in _KEY.findall(str(first))}:
             found.append(cells.name)
     # jsPsych saves the mouse's track in the same way.
     named = [name for name in found if re.search("(?i)gaze|eye", name)] or found

@@ -13,11 +13,12 @@ from gazezoo.features._read.table import Field
 from gazezoo.models import InputError
 
 _NUMBERED = r"(?:p?id|name|num(?:ber)?|n[or]|code|index|idx)?"
-_PEOPLE = "person|user|viewer|reader|child|infant|patient|student|respondent|worker|proband|prolific|vpn?"
+_PEOPLE = "person|user|viewer|reader|rater|listener|child|infant|patient|student|respondent|worker|prolific"
+_PEOPLE_ABROAD = "proband|vpn?|teilnehmer|versuchsperson|sujet|sujeto|soggetto|proefpersoon|deelnemer"
 _TRIALS = "block|run|item|session|page|task|scene|slide|video|round|recording|file|epoch|question|.*trial"
-_PERSON = re.compile(f"(?:{_PEOPLE}|.*participant|.*subject){_NUMBERED}")
-_PERSON_OR_TRIAL = re.compile(f"(?:{_TRIALS}){_NUMBERED}|id|name")
-_CLOCK = re.compile(r"(?i)start|onset|begin|time|clock|stamp")
+_PERSON = re.compile(f"(?:{_PEOPLE}|{_PEOPLE_ABROAD}|.*participante?|.*subject){_NUMBERED}")
+_PERSON_OR_TRIAL = re.compile(f"(?:{_TRIALS}|durchgang|essai|ensayo){_NUMBERED}|id|name")
+_CLOCK = re.compile(r"(?i)start|onset|begin|time|clock|stamp|zeit|temps|tiempo|tijd")
 _END = re.compile(r"(?i)(?<![a-z])end|stop|offset")
 
 
@@ -52,7 +53,8 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
     keys, clock, said = keys_of(rows, IDENTIFIERS), keys_of(rows, ("onset_ms", "time_ms")), []
     plain = rows.select(c for c in rows if not c.dtype.is_nested() and c.dtype != pl.Object)
     if not clock and "onset_ms" not in source.options.columns:
-        said = _advice_on_clocks(rows.select(keys_of(plain, ("duration_ms", *unused(source, fields)))))[:1]
+        others = rows.select(keys_of(plain, ("duration_ms", *unused(source, fields))))
+        said = _advice_on_clocks(others, rows.select(starts_run(*keys)).to_series())[:1]
     is_grave = bool(said)
     named = suspects(source, fields)
     # With no clock and no names, nothing else would show that any column marks people.
@@ -62,7 +64,8 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
         is_person = bool(_PERSON.fullmatch(parse_header(column).key))
         is_within = is_person or not keys or stretches[keys].is_duplicated().any()
         parts = is_within and stretches[column].n_unique() > 1
-        if parts and stretches.height <= rows.height / 2 and not stretches.is_duplicated().any():
+        # People may take turns, as those in a conversation do.
+        if parts and stretches.height <= rows.height / 2 and (is_person or stretches.is_unique().all()):
             steps_back = (starts_run(column) & (pl.col(clock).diff() < 0)).any()
             is_grave |= column in named and (is_person or not clock or rows.select(steps_back).item())
             said.append(naming_advice(column, rows, option, is_person=is_person))
@@ -71,13 +74,16 @@ def check_unused(rows: pl.DataFrame, source: InputFile, fields: dict[str, Field]
         source.account.doubt(f"{source}: {' '.join(said[:2])}{how}", is_grave=is_grave)
 
 
-def _advice_on_clocks(others: pl.DataFrame) -> list[str]:
-    """Advice on each column that advances by the durations, or has a clock's name. Ends come last."""
+def _advice_on_clocks(others: pl.DataFrame, firsts: pl.Series) -> list[str]:
+    """Advice on each column that advances by the durations, or has a clock's name. Ends come last.
+
+    `firsts` marks each trial's first row, at which a clock may start again.
+    """
     said, lengths = [], others.get_column("duration_ms", default=pl.Series([None], dtype=pl.Float64))
     for column in sorted(others, key=lambda column: bool(_END.search(column.name))):
         # Times such as 0:01.5 show only their order. Steps of 1 are a counter's.
         order = column.cast(pl.String).str.extract(r"([0-9].*:.*)").rank() / 1e9
-        steps = (column.cast(pl.Float64) if column.dtype.is_numeric() else order).diff()
+        steps = (column.cast(pl.Float64) if column.dtype.is_numeric() else order).diff().set(firsts, None)
         is_end, paces = _END.search(column.name), steps / lengths.shift()
         is_paced = paces.count() >= 5 and any(_mostly((paces * ms).is_between(0.95, 3)) for ms in (1, 1e3))
         if is_paced or ((is_end or _CLOCK.search(column.name)) and _mostly((steps > 0) & (steps != 1))):

@@ -88,10 +88,12 @@ class Entry(Generic[F]):
 
 @cache
 def all_formats() -> list[Format]:
+    """Those that are recognised. Any other table is read by a fallback."""
     modules = [
         import_module(f"{formats.__name__}.{found.name}") for found in pkgutil.iter_modules(formats.__path__)
     ]
-    return [value for module in modules for value in vars(module).values() if isinstance(value, Format)]
+    found = (value for module in modules for value in vars(module).values() if isinstance(value, Format))
+    return [known for known in found if known.name != formats.ANY_TABLE]
 
 
 def recognise(sources: list[InputFile], fallback: F, noun: str) -> list[Entry[F]]:
@@ -127,14 +129,12 @@ def recognise(sources: list[InputFile], fallback: F, noun: str) -> list[Entry[F]
 
 
 def _main_file(source: InputFile) -> object:
-    for known in all_formats():
-        if source.path and known.main_file and (main := known.main_file(source.path)):
-            return main
-    return source.item
+    mains = (known.main_file(source.path) for known in all_formats() if source.path and known.main_file)
+    return next(filter(None, mains), source.item)
 
 
 def _format_of(source: InputFile, fallback: F, noun: str) -> F:
-    found = next((f for f in all_formats() if _is_sniffed(f, source)), None)
+    found = next((f for f in all_formats() if f.sniff and f.sniff(source)), None)
     # A table that is tidy, or whose measures the user has named, is no longer as its vendor wrote it.
     if found is None and not {"duration_ms", "x", "y"} <= set(source.table.columns):
         able = (f for f in all_formats() if set(source.options.columns) <= set(f.roles or ()))
@@ -147,7 +147,3 @@ def _format_of(source: InputFile, fallback: F, noun: str) -> F:
         command = "fixations" if isinstance(found, GazeFormat) else "words"
         raise WrongKindError(f"{source} is {found.name}, and holds no {noun}. Read it as {command}.")
     return found
-
-
-def _is_sniffed(known: Format, source: InputFile) -> bool:
-    return bool(known.sniff and known.name != formats.ANY_TABLE and known.sniff(source))

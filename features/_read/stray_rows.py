@@ -4,8 +4,6 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from gazezoo.features._read.cells import MISSING_MARKS
-
 _TOTALS = {"total", "totals", "grand total"}
 # A trial may well be called one of these.
 _STATISTICS = {"sum", "mean", "average"}
@@ -16,12 +14,20 @@ def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series:
     return block.select(pl.all_horizontal(pl.col(at).eq_missing(name) for at, name in names.items()))[:, 0]
 
 
-def is_message(first: pl.Series, x: pl.Series, y: pl.Series) -> pl.Series:
-    """Which rows of gaze are a log's messages: they begin with a tag, or have words for x and no y."""
-    found = first.str.contains(r"^\s*(?:(?i:msg|message)\b|#+ )")
-    if (is_short := y.fill_null("") == "").any():
-        found |= is_short & x.str.contains(r"\p{L}{2}") & ~x.str.to_lowercase().is_in(MISSING_MARKS)
-    return found.fill_null(False)
+def is_message(block: pl.DataFrame, places: list[int], missing: list[str]) -> pl.Series:
+    """Which rows of gaze are a log's messages: they have a tag, or have words in place of measures.
+
+    `places` are of the first and the last column, x, y and any time. One word among numbers is damage, as is
+    the same word for x and y.
+    """
+    (_, last, x, y, *_), measures = map(str, places), pl.col(*map(str, set(places[2:])))
+    is_tagged = block["0"].str.contains(r"^\s*(?:(?i:msg|message)\b|#+ )") | (block[last] == "MSG")
+    # Numbers sort between these two signs, which spares most rows the slower tests.
+    odd = block.with_row_index().filter(pl.any_horizontal((measures < "+") | (measures > ":")))
+    is_word = measures.str.contains(r"^[#\s]*\pL{2}") & ~measures.str.to_lowercase().is_in([*missing, "inf"])
+    others = pl.sum_horizontal(~measures.str.contains(r"^\s*[-+]?[0-9][^\s-]*$").fill_null(False))
+    said = odd.filter(pl.any_horizontal(is_word), others > 1, (pl.col(x) != pl.col(y)).fill_null(True))
+    return is_tagged.fill_null(False).scatter(said["index"], True)
 
 
 def ends_in_total(identifiers: pl.Series) -> bool:

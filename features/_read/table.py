@@ -169,7 +169,7 @@ class Table:
 
     def lacks(self, role: str) -> str:
         numbers = [column for column in self.columns if re.fullmatch(r"[+-]?[\d.,:]+(?: \(2\))?", column)]
-        if len(numbers) > len(self.columns) / 2:
+        if len(numbers) > len(self.columns) / 3:
             return (
                 f"{self.name} has no header: its first row is {listed(map(repr, self.columns))}. "
                 f"Add a row of column names above it, with {role} among them."
@@ -214,15 +214,16 @@ class Table:
         places = {name: self.columns.index(field.column or "") for name, field in wanted.items()}
         marker = [] if only[0] is None else [self.columns.index(only[0])]
         has_messages &= self.separator is not None and {"x", "y"} <= set(places)
-        telling, messages = [0, places["x"], places["y"]] if has_messages else [], list[int]()
-        positions = sorted({*places.values(), *marker, *telling})
+        telling = [0, len(self.columns) - 1, *(places[r] for r in ("x", "y", "time_ms") if r in places)]
+        messages = list[int]()
+        positions = sorted({*places.values(), *marker, *(telling if has_messages else ())})
         header = {} if self.separator is None else {str(at): self.columns[at] for at in positions}
 
         def convert(block: pl.DataFrame) -> pl.DataFrame:
             if len(header) > 1 and (again := stray_rows.is_header_again(block, header)).any():
                 self.warn("its header is repeated among the rows, as in joined files, and is read once.")
                 block = block.filter(~again)
-            if telling and (found := stray_rows.is_message(*(block[str(at)] for at in telling))).any():
+            if has_messages and (found := stray_rows.is_message(block, telling, self.missing)).any():
                 messages.extend(block[LINE].filter(found))
                 block = block.filter(~found)
             for position in marker:

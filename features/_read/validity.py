@@ -7,27 +7,25 @@ import polars as pl
 
 from gazezoo.features._read.account import listed
 from gazezoo.features._read.headers import parse_header
-from gazezoo.features._read.recording import lose
+from gazezoo.features._read.recording import keys_of, lose
 from gazezoo.features._read.source import InputFile
 
 _PLAINLY_VALID = "valid", "isvalid", "gazevalid"
-_FLAG = re.compile(
-    "valid|lost|loss|missing|blink|track(ed|ing)|found|detected|status|quality|flag|(state|good|bad|^ok)$"
-)
+_SURELY = "(?<!cue)valid|los[st]|missing|track(ed|ing)"
+_FLAG = re.compile(f"{_SURELY}|blink|found|detected|status|quality|flag|(state|good|bad|(?<!o)ok|^val)$")
+_NO = r"(?i)^(?:0(?:[.,]0+)?|false|f|no|n|invalid|bad|lost|blink)$"
 _MOST_CODES = 8
 
 
 def is_no(column: str) -> pl.Expr:
-    return (
-        pl.col(column).cast(pl.String).str.contains(r"(?i)^(?:0(?:[.,]0+)?|false|f|no|n|invalid|bad|lost)$")
-    )
+    return pl.col(column).cast(pl.String).str.contains(_NO)
 
 
 def flags_among(columns: list[str], source: InputFile, eye: str | None) -> list[str]:
     """The columns that may say whether a row's gaze is valid: the user's choice, or else by their names."""
     if roles := {"valid", "lost"} & set(chosen := source.options.columns):
         return [column for role in roles if (column := source.table.chosen(role, chosen))]
-    unwanted = {"left": "pupil|right|^r_", "right": "pupil|left|^l_"}.get(eye or "", "pupil")
+    unwanted = "pupil|before|after" + {"left": "|right|^r_", "right": "|left|^l_"}.get(eye or "", "")
     flags = [c for c in columns if _FLAG.search(parse_header(c).key) and not re.search(unwanted, c.lower())]
     return [flag for flag in flags if "valid" in flag.lower()] or flags
 
@@ -63,7 +61,7 @@ def is_lost(
             f"The meaning of {listed(map(repr, flags.values()))} was judged by the positions."
         )
         return is_dead.over(*flags) | (is_usual & (not live.all()))
-    if usual is None and len(live) > 1:
+    if usual is None and len(live) > 1 and any(_may_be_flag(rows, *flag) for flag in flags.items()):
         source.account.doubt(
             f"{source}: {first!r} may flag lost gaze, but the positions do not show how. If 0 or false "
             f"means lost, give --columns {shlex.quote(f'valid={first}')}. If it means good, give --columns "
@@ -71,6 +69,12 @@ def is_lost(
             is_grave="valid" in first.lower() and "time_ms" in rows.columns,
         )
     return is_usual
+
+
+def _may_be_flag(rows: pl.DataFrame, column: str, name: str) -> bool:
+    """By its name, or because it says "no" in part of a trial, as neither a condition nor a phase does."""
+    is_flaglike = (is_no(column).drop_nulls().n_unique().over(keys_of(rows) or pl.lit(0)) > 1).any()
+    return bool(re.search(_SURELY, parse_header(name).key) or rows.select(is_flaglike).item())
 
 
 def less(rows: pl.DataFrame, lost: pl.Expr, source: InputFile, why: str) -> pl.DataFrame:

@@ -225,3 +225,93 @@ class TestNestedGaze:
     def test_a_list_that_was_cut_short_names_its_line(self, read):
         with pytest.raises(InputError, match="line 4: column 'webgazer_data' holds no whole list"):
             read(exports.jspsych_csv(as_text=lambda gaze: json.dumps(gaze)[:500]))
+
+    def test_a_lost_sample_may_be_as_python_prints_it(self, tmp_path):
+        gaze = [{"x": 5, "y": 6, "t": 0}, {"x": None, "y": float("nan"), "t": 30}]
+        path = put(tmp_path / "a.csv", exports.jspsych_csv([{"rt": 1, "gaze": gaze}], as_text=repr))
+        assert read_samples(path)["x"].to_list() == [5, None]
+
+    def test_a_click_beside_the_list_is_not_the_gaze(self, read):
+        text = exports.jspsych_csv([{"x": 4, "y": 5, "gaze_data": self.trials[1]["webgazer_data"]}])
+        assert_allclose(measures(read(text, px_per_deg=20)[0]), SCANPATH)
+
+    @pytest.mark.parametrize("gaze", [[[5, 6, 0], [5, 6, 30]], {"x": [5, 5], "y": [6, 6], "t": [0, 30]}])
+    def test_other_nestings_are_told_the_one_that_is_read(self, read, gaze):
+        with pytest.raises(InputError, match="column 'gaze' holds no whole list of samples such as"):
+            read(pl.DataFrame({"rt": 1, "gaze": json.dumps(gaze)}))
+
+    def test_a_result_on_each_line_is_named_as_the_cause(self, read):
+        with pytest.raises(InputError, match="several documents"):
+            read(f"{json.dumps(self.trials)}\n" * 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("time|x|y", "EVENT|990|picture on"),
+        ("time|x|y", "990|MSG|picture on"),
+        ("time|x|y", "#trial 1"),
+        ("time|x|y", "TRIAL_START"),
+        ("time|x|y", "MSG|990|var|image|arm"),
+        ("y|x|time", "go|990|2031-01-02 10:00:00"),
+        ("y|x|time", "||MSG"),
+    ],
+)
+def test_a_message_may_lie_in_any_cells(read, header, message):
+    first, rest = SAMPLES.rename({"time_ms": "time"})[header.split("|")].write_csv().split("\n", 1)
+    found, said = read(f"{first}\n{message.replace('|', ',')}\n{rest}", px_per_deg=20)
+    assert_allclose(measures(found), SCANPATH)
+    assert "left out 1 row of messages" in said
+
+
+@pytest.mark.parametrize("row", ["990,oops,5", "990,lost,lost"])
+def test_a_word_for_a_position_is_no_message(read, row):
+    with pytest.raises(InputError, match="is not a number"):
+        read(f"{SAMPLES['time_ms', 'x', 'y'].write_csv()}{row}\n", px_per_deg=20)
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [
+        ("cue_validity", ["valid"] * 3 + ["invalid"] * 3),
+        ("target_found", [0, 0, 0, 1, 1, 1]),
+        ("trial_state", ["cue", "search", "search"] * 2),
+        ("blink_before", [0, 1, 0] * 2),
+    ],
+)
+def test_a_condition_that_is_named_like_a_flag_passes_without_a_word(tmp_path, name, codes):
+    rows = [(1 + at // 3, code, *SCANPATH[at % 3]) for at, code in enumerate(codes)]
+    path = put(tmp_path / "p1.csv", table(f"trial|{name}|onset_ms|duration_ms|x|y", rows))
+    assert read_fixations(path)[name].to_list() == codes
+
+
+@pytest.mark.parametrize(("name", "good", "lost"), [("gaze_ok", 1, 0), ("status", "OK", "BLINK")])
+def test_other_flags_are_named_and_can_be_used(read, name, good, lost):
+    rows = SAMPLES.with_columns(pl.when(IS_LATE).then(pl.lit(lost)).otherwise(pl.lit(good)).alias(name))
+    assert f"--columns valid={name}" in read(rows, px_per_deg=20)[1]
+    assert_allclose(measures(read(rows, px_per_deg=20, columns={"valid": name})[0]), SCANPATH[:2])
+
+
+@pytest.mark.parametrize("name", ["rater", "Teilnehmer", "sujet_id"])
+def test_people_are_seen_though_each_has_trials_of_other_numbers(read, name):
+    text = table(
+        f"{name}|trial|onset_ms|duration_ms|x|y", [(f"p{n}", n, *r) for n in (1, 2) for r in SCANPATH]
+    )
+    with pytest.raises(InputError, match=f"participant={name}"):
+        read(text)
+    assert "2 participants" in read(text, columns={"participant": name})[1]
+
+
+def test_a_clock_shows_by_its_pace_in_short_trials(read):
+    text = table("trial|from|duration_ms|x|y", [(n, *row) for n in range(4) for row in SCANPATH])
+    with pytest.raises(InputError, match="onset_ms=from"):
+        read(text)
+    assert_allclose(measures(read(text, columns="onset_ms=from")[0]), [*SCANPATH] * 4)
+
+
+def test_a_message_may_end_in_its_tag_and_one_without_is_named_by_its_line(read):
+    first, rest = SAMPLES["y", "x", "time_ms"].with_columns(clock=1).write_csv().split("\n", 1)
+    found, _ = read(f"{first}\n,,2031-01-02 10:00:00,MSG\n{rest}", px_per_deg=20)
+    assert_allclose(measures(found), SCANPATH)
+    with pytest.raises(InputError, match=r"line 2: column 'time_ms' holds '2031.*remove the row"):
+        read(f"{first}\n,,2031-01-02 10:00:00,note\n{rest}", px_per_deg=20)
