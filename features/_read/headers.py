@@ -34,6 +34,7 @@ class Header(NamedTuple):
 @lru_cache(maxsize=1 << 14)
 def parse_header(name: str) -> Header:
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name[:200])).lower()
+    text = re.sub(r"(?:hh:mm:)?ss\.ms(?:ec)?", "s", text)  # As ELAN writes seconds.
     brackets = " ".join(re.findall(r"[\[(]([^\[\]()]*)[\])]", text))
     words = re.findall(r"[^\W_]+", re.sub(r"[\[(][^\[\]()]*[\])]", " ", text))
     units = [UNITS[word] for word in re.findall(r"[^\W_]+|°", brackets) if word in UNITS]
@@ -89,7 +90,7 @@ SPELLINGS = {
     "y_right": _coordinate("y", "r right"),
     "word": _spellings("word words token"),
     "text": _spellings("text transcript transcription utterance phrase sentence"),
-    "speaker": _spellings("speaker spk spkr talker sprecher", f"{_NUMBERED} tag") | {"who"},
+    "speaker": _spellings("speaker spk spkr talker sprecher locuteur hablante", f"{_NUMBERED} tag") | {"who"},
 }
 POSITION_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role[0] in "xy"))
 TIME_KEYS = frozenset().union(*(keys for role, keys in SPELLINGS.items() if role.endswith("_ms")))

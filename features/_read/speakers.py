@@ -18,14 +18,17 @@ SOUND = (
 )
 _NUMBERED = r"(?i:speaker|spk|sprecher)[ _]?\w{1,3}"
 _ROLE = r"(?i:interview(?:er|ee)|experimenter|researcher|moderator|participant|subject)[ _]?\d*"
-_ASKER = r"(?i)^(?:interviewer|experimenter|researcher|moderator)$"
-_NAME = r"\w[\w.@'\u2019-]*+,?(?: [\w.@'\u2019-]++,?){0,5}(?: ?[(\[][^()\[\]\n]{1,30}[)\]])?"
+_ASKER = r"(?i)^(?:interviewer|experimenter|researcher|moderator|examiner|investigator|therapist)$"
+_NAME = r"\w[\w.@'\u2019-]*+,?(?: [\w.@'\u2019|/#&-]++,?){0,5}(?: ?[(\[][^()\[\]\n]{1,30}[)\]]){0,2}"
+# A colon has speech after it, or ends a line of one name. With no space after it, the name begins with no
+# small letter, as "no:o" does, and is no time or address.
+_BEFORE_COLON = r"(?=[^:\n]{1,99}:\s+\S|(?<=\n)\w+:\s*$|[^\W\da-z][^:\n]{,99}(?:\uff1a\s*\S|:[^\W\d]))"
 _LINE_START = r"^[ \t]*+(?:(?:-|>>) ?)?"
 # A match has one group: a WebVTT voice, a numbered speaker, a role, a name in brackets, or a doubtful name.
 _LABEL = re.compile(
     rf"<v(?:\.[^\s<>]*)?\s+([^<>]+)>|[(\[]({_NUMBERED})[)\]]:?|\b({_NUMBERED}):"
     rf"|{_LINE_START}(?:({_ROLE}):|[(\[]({_NAME})[)\]]:"
-    rf"|\[(?![^\]]*{SOUND})({_NAME})\](?= +\w)|({_NAME}) ?:(?=\s+\S))",
+    rf"|\[(?![^\]]*{SOUND})({_NAME})\](?= +\w)|{_BEFORE_COLON}({_NAME}) ?[:\uff1a])",
     re.MULTILINE,
 )
 _FIRST_DOUBTFUL_GROUP = 6
@@ -50,11 +53,11 @@ def turns(phrases: list[str], source: InputFile) -> list[tuple[int, str | None, 
             name, is_sure = _name(label), (label.lastindex or 0) < _FIRST_DOUBTFUL_GROUP
             # "Look at this: ..." ends in a small letter, as names do not.
             is_name = not re.search(r" [a-z][^ ]*$", re.split(r" ?[(\[]", name)[0])
-            is_usual = label[0].endswith(":") or (recurs and any(one[0].endswith("]") for one in first))
+            is_usual = label[0][-1] != "]" or (recurs and any(one[0].endswith("]") for one in first))
             if is_sure or (has_labels and is_usual and (names[name] > 1 or is_name)):
                 parts.append((at, speaker, text[start : label.start()]))
                 speaker, start = name, label.end()
-            elif label[0].endswith(":"):
+            elif label[0][-1] != "]":
                 source.account.note("Some words before a colon were taken for speech, and not for a name.")
         parts.append((at, speaker, text[start:]))
     return parts

@@ -266,3 +266,87 @@ def test_timecodes_count_frames(read, title, timecode, rate, expected):
 def test_a_frame_beyond_the_rate_is_refused(read):
     with pytest.raises(InputError, match=r"line 3.*--frame-rate 30"):
         read("time,word\n00:00:01:02,red\n00:00:01:27,arm\n", frame_rate=25)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("one", "other", "colon"),
+    [("Ann", "P1", ":"), ("张三", "李四", "\uff1a"), ("Ann | Lab #2", "Bo (host) (he/him)", ": ")],
+)
+def test_labels_as_people_type_them(read, kind, one, other, colon):
+    found, _ = read(KINDS[kind]([f"{one}{colon}so", f"{other}{colon}red", f"{one}{colon}yes"]))
+    assert found["speaker", "word"].rows() == [(one, "so"), (other, "red"), (one, "yes")]
+
+
+@pytest.mark.parametrize(
+    "texts", [["10:30", "http://a.org", "10:30"], ["no:o", "ye:s", "no:o"], ["This:", "That:", "This:"]]
+)
+def test_other_colons_make_no_label(read, texts):
+    assert read(vtt(texts))[0]["word"].to_list() == [text.lower().rstrip(":") for text in texts]
+
+
+def test_timed_pauses_and_east_asian_brackets_are_no_words(read):
+    found, said = read(vtt(["the (2.5) edge (.) \u3010音楽\u3011"]))
+    assert (found["word"].to_list(), "Dropped 3 marks" in said) == (["the", "edge"], True)
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ["RED arm", "red ARM"],
+        ["*red* arm", "red *arm*"],
+        ["[red] arm", "red [arm]"],
+        ["<c.on>red</c> <c.off>arm</c>", "<c.off>red</c> <c.on>arm</c>"],
+    ],
+)
+def test_a_highlight_may_be_typed_or_one_of_two_colours(read, cues):
+    assert timed(read(vtt(cues))[0]) == [(1000, 2000, "red"), (2000, 3000, "arm")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[00:01] red [00:03] arm\n",
+        "1. [00:01] red\n2. [00:03] arm\n",
+        "**Ann** [00:01]: red\n**Ann** [00:03]: arm\n",
+    ],
+)
+def test_a_bracketed_time_may_stand_further_into_its_line(read, text):
+    assert read(text)[0]["onset_ms", "word"].rows() == [(1000, "red"), (3000, "arm")]
+
+
+def test_lines_in_another_layout_are_told_the_one_that_is_read(read):
+    with pytest.raises(InputError, match=r"write each line as \[0:01 --> 0:03\] words"):
+        read("red #00:00:03-2#\n")
+    assert timed(read("[0:01 --> 0:03] red\n")[0]) == [(1000, 3000, "red")]
+
+
+def test_chats_signs_of_voice_and_its_empty_turns_are_no_words(read):
+    lines = "*PAR:\t°soft° \u21abb-b\u21abboy\u21d7 \u2248 . \x150_900\x15\n*PAR:\t0 . \x15900_990\x15\n"
+    found, said = read(f"@Begin\n{lines}@End\n")
+    assert (found["word"].to_list(), "punctuation" in said) == (["soft", "boy"], False)
+
+
+@pytest.mark.parametrize("times", ["Begin Time - ss.msec|End Time - ss.msec", "xmin|xmax", "In|Out"])
+def test_times_as_annotation_tools_name_them(read, times):
+    rows = [("words", start / 1000, end / 1000, word) for start, end, word in SENTENCE]
+    assert timed(read(table(f"Tier|{times}|Annotation", rows))[0]) == WORDS
+
+
+def test_a_place_in_the_text_is_no_time(read):
+    words = [{"word": "red", "start": 1, "end": 2}, {"word": "um"}, {"word": "arm", "start": 3, "end": 4}]
+    words = [word | {"startOffset": 40 + 4 * n, "endOffset": 43 + 4 * n} for n, word in enumerate(words)]
+    assert read(json.dumps({"words": words}))[0]["onset_ms"].to_list() == [1000, 2000, 3000]
+
+
+def test_people_who_take_turns_are_not_taken_for_one(read):
+    text = table("person|onset_ms|word", [(who, 300 * n, "so") for n, who in enumerate("AABBAA")])
+    with pytest.raises(InputError, match="speaker=person"):
+        read(text)
+    assert read(text, columns="speaker=person", speaker="B")[0]["onset_ms"].to_list() == [600, 900]
+
+
+def test_phrases_in_a_column_of_words_are_pointed_out(read):
+    text = table("start_s|end_s|said", [(1, 2, "red arm"), (2, 3, "dry leg")])
+    assert "text=NAME" in read(text, columns="word=said")[1]
+    assert read(text, columns="text=said")[0]["onset_ms"].to_list() == [1000, 1500, 2000, 2500]

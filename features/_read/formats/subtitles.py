@@ -24,6 +24,8 @@ _INNER_TIME = re.compile(rf"<({_TIME})>")
 _MARKUP = re.compile(r"<rt>[^<>]*+|<(?!v[ .])[^<>]*+>|\{\\[^{}]*+\}")
 # Text that a tag sets off, be it by a line, a colour, a weight or a class.
 _SET_OFF = re.compile(r"(<(?!v[ .])[a-zA-Z][^<>]*+>|\{\\[^{}]*+\})(?=\s*[^\s<{])[^<{]*+(?=</|\{\\)")
+# Where there are no tags: text between asterisks, one word in square brackets, or one in capitals.
+_TYPED = re.compile(r"\*++([^*]++)\*++|\[(\w[^\s\[\]]*+)\](?!:)|\b([A-Z]++)\b(?![:_])")
 # In subtitles, round brackets at either end of a line describe a sound.
 _DESCRIBED = re.compile(r"(?m)^[ -]*+\(([^()]*)\)|\(([^()]*)\) *$")
 
@@ -60,26 +62,35 @@ def _plain(text: str) -> str:
     return " ".join(_MARKUP.sub("", text).split())
 
 
-def _highlight_end(text: str) -> int:
-    """How far into a cue's plain text its highlight reaches, or 0. Of several tags, the rarest makes it."""
-    spans = list(_SET_OFF.finditer(text))
-    span = min(reversed(spans), key=lambda span: text.count(span[1]), default=None)
+def _highlight_end(text: str, opening: str) -> int:
+    """How far into a cue's plain text its highlight reaches, or 0.
+
+    Of several tags the rarest makes it, and of equals the one with which the phrase's `opening` cue begins.
+    """
+    spans = reversed(list(_SET_OFF.finditer(text)))
+    span = min(spans, key=lambda span: (text.count(span[1]), not opening.startswith(span[1])), default=None)
     return len(_plain(text[: span.end()])) if span else 0
+
+
+def _tagged(cue: _Cue) -> str:
+    """A cue's text. If it has no tags, they are put around whatever may be a typed highlight."""
+    text = " ".join(cue[2])
+    return text if _SET_OFF.search(text) else _TYPED.sub(r"<b>\1\2\3</b>", text)
 
 
 def _once_each(cues: list[_Cue]) -> Iterator[_Cue]:
     """Yield the cues, but where a highlight moves through a repeated phrase, only the words it reaches."""
-    for phrase, group in groupby(cues, lambda cue: _plain(" ".join(cue[2]))):
+    for _, group in groupby(cues, lambda cue: _plain(_tagged(cue)).lower()):
         run = list(group)
-        marked = [(cue, reach) for cue in run if (reach := _highlight_end(" ".join(cue[2])))]
+        marked = [(cue, reach) for cue in run if (reach := _highlight_end(_tagged(cue), _tagged(run[0])))]
         reaches = [0, *(reach for _, reach in marked), 0]
         if len(set(reaches)) < 3:
             yield from run
             continue
-        for ((start, end, _), reach), before, after in zip(marked, reaches, reaches[2:], strict=False):
+        for (cue, reach), before, after in zip(marked, reaches, reaches[2:], strict=False):
             # A highlight that steps back begins the phrase again.
-            said = phrase[before if before <= reach else 0 : reach if after >= reach else None]
-            yield start, end, [said.strip()]
+            said = _plain(_tagged(cue))[before if before <= reach else 0 : reach if after >= reach else None]
+            yield cue[0], cue[1], [said.strip()]
 
 
 def _read(source: InputFile, options: SpeechOptions) -> pl.DataFrame:

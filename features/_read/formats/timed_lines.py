@@ -13,16 +13,20 @@ from gazezoo.features._read.table import Rows
 from gazezoo.models import InputError
 
 _TIME = r"[0-9](?:[:;.,]?[0-9])*+"
-_SPEAKER = r"[^\W\d][\w.'-]*+(?: [\w.'-]++){,2}"
+_SPEAKER = r"[^\W\d][\w.'-]*+(?: (?![a-z]+ [\[(])[\w.'-]++){,2}"
 _BRACKETED = re.compile(
-    rf"\s*+(?:(?P<speaker>{_SPEAKER}):? +)?[\[(] *(?P<start>{_TIME}) ?(?P<unit>m?s)? *"
+    rf"[\s*]*+(?:\d+[.)] +)?(?:(?P<speaker>{_SPEAKER})[:*]* +)?[\[(] *(?P<start>{_TIME}) ?(?P<unit>m?s)? *"
     rf"(?:(?:-*>|[-\u2013\u2014\u2192]+>?|to|,|\][ -]*\[) *(?P<end>{_TIME}) ?m?s? *)?[\])]:?(?P<text>.*)"
 )
+# A line's part up to a second time in square brackets, or else to its end.
+_STRETCH = re.compile(r"[^\]]*+\][^\w\[]*+\w.*?(?=\[[0-9]+:[0-9][0-9:.,]*+\])|.+")
 _TIME_MARK = re.compile(r'[\x15\u2022\u00b7]?(?:%\w+:"[^"]*"_|(?<!\w))([0-9]+)_([0-9]+)-?[\x15\u2022\u00b7]?')
 # CHAT's codes, and what stands for each in any other transcript.
 _CHAT_CODES = {
     # Notes, ends of utterances, omitted words and the brackets of retracings.
-    r"\[[^\[\]]*\]|(?<!\S)(?:\+\S+|0\S*)|@\S+|[<>\u2308-\u230b\u2191\u2193]": "",
+    r"\[[^\[\]]*\]|(?<!\S)(?:\+\S+|0\S*)|@\S+|[<>\u2308-\u230b]": "",
+    # Stuttered sounds, and the signs of pitch, pace and voice.
+    r"\u21ab[^\u21ab]*\u21ab|[\xb0\u2190-\u22ff\u2581\u2594\u25c9\u263a]": "",
     r"&[=+*{}]\S+|\b(?:xxx|yyy|www)\b|\([\d:.]+\)": "[noise]",  # Sounds, fragments, unclear speech, pauses.
     r"&[-~]?|[():^]": "",  # A filler is a word, and "(be)cause" and "no:" are spelled out.
 }
@@ -41,7 +45,8 @@ def _is_bracketed(source: InputFile) -> bool:
 def _read_bracketed(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     """A line with no time goes on from the one before."""
     rows: Rows = []
-    for line, text in enumerate(source.file.text().split("\n"), 1):
+    lines = enumerate(source.file.text().split("\n"), 1)
+    for line, text in ((line, part) for line, whole in lines for part in _STRETCH.findall(whole)):
         if found := _BRACKETED.match(text):
             unit = f"_{found['unit']}" if found["unit"] else ""
             times = {side + unit: found[side] for side in ("start", "end") if found[side]}
@@ -66,7 +71,7 @@ def _read_chat(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
         )
         untimed += len(re.findall(r"\w\S*", _spoken(rest).replace("[noise]", "")))
         for said, start, end in zip(map(_spoken, pieces[::3]), pieces[1::3], pieces[2::3], strict=True):
-            rows.append((line, {"start_ms": start, "end_ms": end, "text": said or ".", "speaker": found[1]}))
+            rows.append((line, {"start_ms": start, "end_ms": end, "text": said, "speaker": found[1]}))
     if not rows:
         raise InputError(f"{source} is CHAT with no time marks. Link it to its audio in CLAN, or align it.")
     if untimed:
@@ -77,7 +82,8 @@ def _read_chat(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
 def _spoken(text: str) -> str:
     for code, plain in _CHAT_CODES.items():
         text = re.sub(code, plain, text)
-    return " ".join(text.split())
+    # What has no word left, as in "0 .", is a mark of silence.
+    return " ".join(text.split()) if re.search(r"\w", text) else "[]"
 
 
 BRACKETED = SpeechFormat(name="lines with bracketed times", sniff=_is_bracketed, read=_read_bracketed, rank=4)

@@ -20,6 +20,7 @@ TIDY_WORDS = ("participant", "onset_ms", "word")
 _TIER_KEYS = "tier", "tiername", "tierid", "layer"
 # What aligners and annotation tools call the text of a tier.
 _LABEL_KEYS = "label", "annotation"
+_OTHER_LAYOUTS = "For phrases, the role is text. If it is no table, write each line as [0:01 --> 0:03] words."
 
 
 def _labels(table: Table) -> tuple[str, ...]:
@@ -34,7 +35,7 @@ def _has_words(source: InputFile) -> None:
         table.chosen(named[0], chosen)
     spellings = SPELLINGS["word"].union(SPELLINGS["text"], _labels(table))
     if not table.keys & spellings and not any(table.find_named(chosen[role]) for role in named):
-        raise WrongKindError(table.lacks("word"))
+        raise WrongKindError(f"{table.lacks('word')} {_OTHER_LAYOUTS}")
     # Fixations on the words of a text, or a sentence for each trial, may lie in the same folder.
     is_timed = table.keys & (SPELLINGS["onset_ms"] | SPELLINGS["time_ms"]) or "onset_ms" in chosen
     if not source.is_named and (not is_timed or {"x", "y"} <= table.keys):
@@ -55,8 +56,8 @@ def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     if not is_tidy:
         fields["speaker"] = Field(column("speaker", "channel", "channeltag", "channellabel"), "text")
         fields["tier"] = Field(column("tier", *_TIER_KEYS), "text")
-    fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
-    fields["offset_ms"] = times.time_field(source, column("offset_ms"))
+    fields["onset_ms"] = times.time_field(source, column("onset_ms", "xmin", "in") or column("time_ms"))
+    fields["offset_ms"] = times.time_field(source, column("offset_ms", "xmax", "out"))
     if not fields["offset_ms"].column and not is_tidy:
         fields["duration_ms"] = times.time_field(source, column("duration_ms"))
     rows = own_tables.filled(table.read(fields, keep_others=True), source)
@@ -71,6 +72,8 @@ def read_table(source: InputFile, options: SpeechOptions) -> pl.DataFrame:
     if said == "word" and not is_tidy:
         words = pl.Series(without_marks(rows["word"].to_list(), "word", source), dtype=pl.String)
         rows = rows.with_columns(word=words).filter(words != "")
+        if words.str.contains(r"\w\s+\w").sum() > rows.height / 2:
+            source.warn("most of its words are phrases. To split them, name their column as text=NAME.")
     table.require(rows, fields, "participant", "trial", "onset_ms")
     for role in keys_of(rows, tuple(role for role, field in fields.items() if field.kind == "time")):
         table.require(rows.drop_nulls(role), fields, role)
