@@ -13,7 +13,8 @@ from gazezoo.features._read.source import InputFile
 _PLAINLY_VALID = "valid", "isvalid", "gazevalid"
 _SURELY = "(?<!cue)valid|los[st]|missing|track(ed|ing)"
 _FLAG = re.compile(f"{_SURELY}|blink|found|detected|status|quality|flag|(state|good|bad|(?<!o)ok|^val)$")
-_NO = r"(?i)^(?:0(?:[.,]0+)?|false|f|no|n|invalid|bad|lost|blink)$"
+# Excel translates false when it saves a table.
+_NO = r"(?i)^(?:0(?:[.,]0+)?|false|falsch|faux|falso|onwaar|f|no|n|invalid|bad|lost|blink)$"
 _MOST_CODES = 8
 
 

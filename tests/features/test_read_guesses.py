@@ -315,3 +315,10 @@ def test_a_message_may_end_in_its_tag_and_one_without_is_named_by_its_line(read)
     assert_allclose(measures(found), SCANPATH)
     with pytest.raises(InputError, match=r"line 2: column 'time_ms' holds '2031.*remove the row"):
         read(f"{first}\n,,2031-01-02 10:00:00,note\n{rest}", px_per_deg=20)
+
+
+@pytest.mark.parametrize(("yes", "no"), [("WAHR", "FALSCH"), ("VRAI", "FAUX")])
+def test_a_flag_may_be_in_excels_language(read, yes, no):
+    flag = pl.Series("fixation detected on surface", [yes, no, yes])
+    found, _ = read(pl.read_csv(exports.neon_fixations().encode()).with_columns(flag))
+    assert found["duration_ms"].to_list() == [200, 160]

@@ -335,7 +335,7 @@ def test_times_as_annotation_tools_name_them(read, times):
 
 def test_a_place_in_the_text_is_no_time(read):
     words = [{"word": "red", "start": 1, "end": 2}, {"word": "um"}, {"word": "arm", "start": 3, "end": 4}]
-    words = [word | {"startOffset": 40 + 4 * n, "endOffset": 43 + 4 * n} for n, word in enumerate(words)]
+    words = [word | {"case": "", "startOffset": 40 + n, "endOffset": 41 + n} for n, word in enumerate(words)]
     assert read(json.dumps({"words": words}))[0]["onset_ms"].to_list() == [1000, 2000, 3000]
 
 

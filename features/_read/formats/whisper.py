@@ -117,8 +117,8 @@ def _number(value: Any, scale: float = 1) -> float | None:
 def _span(item: dict[str, Any], scale: float) -> list[float | None]:
     if isinstance(offsets := item.get("offsets"), dict):
         return [_number(offsets.get("from")), _number(offsets.get("to"))]
-    # An offset that is a whole number counts the letters of a text, as in Gentle's JSON.
-    timed = {key: value for key, value in item.items() if not ("offset" in key and isinstance(value, int))}
+    # In Gentle's JSON, whose words have a "case", an offset counts the letters of the text.
+    timed = {key: value for key, value in item.items() if not ("offset" in key and "case" in item)}
     start, end = _first(timed, _STARTS), _first(timed, _ENDS)
     # Google leaves out a time of 0.
     start = 0 if start is None and isinstance(end, dict | str) and "end" not in item else start
