@@ -81,6 +81,9 @@ class _Reading:
         str | None, Option(metavar="NAME", help="Of text that is not Unicode, such as cp1250.")
     ] = None
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    frame_rate: Annotated[
+        float | None, Option(metavar="FPS", help="Frames a second, for timecodes such as 00:01:02:12.")
+    ] = None
     insist: Annotated[bool, Option("--insist", help="Only warn of a table that cannot be true.")] = False
 
     @property
@@ -163,7 +166,11 @@ class SpeechReading(_Reading):
         Option(metavar="ROLE=NAME,...", help="Name the word columns, as in word=Label,onset_ms=T."),
     ] = None
     tier: Annotated[
-        str | None, Option(metavar="NAME", help="The Praat or ELAN tier that holds the words.")
+        str | None, Option(metavar="NAME", help="The tier that holds the words, in a file or a table's rows.")
+    ] = None
+    speaker: Annotated[
+        str | None,
+        Option(metavar="NAME,...", help="Keep only these speakers' words. p01=A means p01's speaker A."),
     ] = None
     offset: Annotated[
         str | None,
@@ -222,6 +229,12 @@ def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.p
     return list(tables.values())
 
 
+def _repeatable(annotation: Any) -> Any:
+    """An option that lists things with commas may be given again, and its lists are then joined."""
+    (option,) = annotation.__metadata__
+    return Annotated[list[str] | None, option] if str(option.metavar).endswith(",...") else annotation
+
+
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Put the options of a command's readings in place of them. An option that two share is given once."""
     own = inspect.signature(command, eval_str=True).parameters
@@ -232,7 +245,10 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     }
     options = {
         field.name: inspect.Parameter(
-            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=_repeatable(field.type),
         )
         for reading in readings.values()
         for field in fields(reading)
@@ -240,6 +256,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        given |= {name: ",".join(given[name]) or None for name in options if isinstance(given[name], list)}
         built = {
             name: kind(**{f.name: given[f.name] for f in fields(kind)}) for name, kind in readings.items()
         }

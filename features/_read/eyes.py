@@ -1,9 +1,11 @@
 """One eye from a recording of two, so that no fixation counts twice."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from gazezoo.features._read.account import counted
 from gazezoo.features._read.recording import BLOCK, EYES, Recording, keys_of
@@ -38,28 +40,28 @@ def keep_one_eye(recording: Recording, source: InputFile, wanted: str | None) ->
     if samples is not None and "x" not in samples.columns:
         valid = {eye: samples[f"x_{eye}"].count() if f"x_{eye}" in samples.columns else 0 for eye in EYES}
         preferred = wanted or better_eye(valid)
-        recording.samples = _from_columns(samples, source, preferred, strictly=bool(wanted))
+        recording.samples = _from_columns(samples, source, preferred)
     elif samples is not None:
-        recording.samples = _from_rows(samples, source, preferred, "sample", strictly=bool(wanted))
+        recording.samples = _from_rows(samples, source, preferred, "sample")
     if recording.fixations is not None:
         if samples is None and not wanted and {"eye", "duration_ms"} <= set(recording.fixations.columns):
             by_eye = recording.fixations.group_by(eye_names(recording.fixations["eye"]))
             preferred = better_eye(dict(by_eye.agg(pl.sum("duration_ms")).rows()))
-        recording.fixations = _from_rows(
-            recording.fixations, source, preferred, "fixation", strictly=bool(wanted)
-        )
+        recording.fixations = _from_rows(recording.fixations, source, preferred, "fixation")
 
 
-def _from_columns(
-    samples: pl.DataFrame, source: InputFile, preferred: str, *, strictly: bool
-) -> pl.DataFrame:
+def _is_chosen(source: InputFile) -> bool:
+    return getattr(source.options, "eye", None) is not None
+
+
+def _from_columns(samples: pl.DataFrame, source: InputFile, preferred: str) -> pl.DataFrame:
     other = "right" if preferred == "left" else "left"
     present = [eye for eye in (preferred, other) if f"x_{eye}" in samples.columns]
-    if strictly and (preferred not in present or not samples[f"x_{preferred}"].count()):
+    if _is_chosen(source) and (preferred not in present or not samples[f"x_{preferred}"].count()):
         raise _absent(source, preferred)
     first, eye = present[0], pl.Enum(EYES)
     measures = ["x", "y", *(["pupil"] if all(f"pupil_{one}" in samples.columns for one in present) else [])]
-    if strictly or len(present) == 1:
+    if _is_chosen(source) or len(present) == 1:
         chosen = [pl.col(f"{axis}_{first}").alias(axis) for axis in measures] + [
             pl.lit(first, eye).alias("eye")
         ]
@@ -72,9 +74,7 @@ def _from_columns(
     return samples.select(pl.exclude("^(x|y|pupil)_(left|right)$"), *chosen)
 
 
-def _from_rows(
-    rows: pl.DataFrame, source: InputFile, preferred: str, noun: str, *, strictly: bool
-) -> pl.DataFrame:
+def _from_rows(rows: pl.DataFrame, source: InputFile, preferred: str, noun: str) -> pl.DataFrame:
     if "eye" not in rows.columns or rows.is_empty():
         return rows
     eyes = eye_names(rows["eye"])
@@ -84,7 +84,7 @@ def _from_rows(
     rank = pl.when(pl.col("eye") == preferred).then(0).when(pl.col("eye") == "both").then(1).otherwise(2)
     ranked = rows.with_columns(eye=eyes).with_columns(__rank=rank)
     best = pl.col("__rank").min().over(keys) if keys else pl.col("__rank").min()
-    if strictly:
+    if _is_chosen(source):
         if not (eyes == preferred).any():
             raise _absent(source, preferred)
         if alone := ranked.select((best > 0).sum()).item():
@@ -104,7 +104,7 @@ def _from_rows(
 def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
     """Whether two eyes are ever described at once, rather than one after the other."""
     if "onset_ms" not in rows.columns:
-        return True
+        return bool(rows.select((pl.col("__rank").n_unique().over(keys or pl.lit(0)) > 1).any()).item())
     rows = rows.sort(*keys, "onset_ms")
     length = pl.col("duration_ms").shift() if "duration_ms" in rows.columns else pl.lit(100)
     overlaps = pl.col("onset_ms").diff() < length / 2
@@ -116,20 +116,13 @@ def _is_doubled(rows: pl.DataFrame, keys: list[str]) -> bool:
 
 def _require_one_person(rows: pl.DataFrame, keys: list[str], source: InputFile) -> None:
     """A left and a right eye at the same time may be two people's, if a column of names tells them apart."""
-    for column in rows.drop(*keys, "eye", "__rank"):
-        size = (
-            column.n_unique()
-            if column.dtype in (pl.String, pl.Categorical) or column.dtype.is_integer()
-            else 0
-        )
-        is_names = (
-            1 + column.dtype.is_integer() < size <= rows.height / 3 and "eye" not in column.name.lower()
-        )
-        if is_names and rows.select((pl.col("eye").n_unique().over(*keys, column.name) == 1).all()).item():
+    for column in rows.drop(*keys, "eye", "__rank").select(cs.string(include_categorical=True), cs.integer()):
+        is_names = 1 + column.dtype.is_integer() < column.n_unique() <= rows.height / 3
+        has_one_eye = (pl.col("eye").n_unique().over(*keys, column.name) == 1).all()
+        if is_names and "eye" not in column.name.lower() and rows.select(has_one_eye).item():
             source.account.refuse(
-                f"{source} seems to hold several people, since each value of {column.name!r} has "
-                "only one eye. "
-                f"Give --columns participant={column.name}."
+                f"{source} seems to hold several people, since each value of {column.name!r} has only one "
+                f"eye. Give --columns {shlex.quote(f'participant={column.name}')}."
             )
             return
 

@@ -4,21 +4,38 @@ import codecs
 import gzip
 import json
 import re
+import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 
 from gazezoo.features._read import limits
 from gazezoo.features._read.account import Account
-from gazezoo.features._read.encoding import detect_encoding, telling_words
 from gazezoo.models import InputError
 
 BLOCK_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 14
+_JSON_FIX = "Export it again. If it has several documents, give each a file."
+_ASCII = bytes(range(1, 128))
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    *(f"cp125{n}" for n in range(8)),
+    "cp932",
+    "gb18030",
+    "cp949",
+    "big5hkscs",
+]
 
 
 class WrongKindError(InputError):
@@ -38,58 +55,51 @@ class File:
         return next(self._chunks(_HEAD_BYTES), b"")
 
     @cached_property
-    def _wide(self) -> str | None:
-        """UTF-16 or UTF-32, whose line ends and digits have zeros in them."""
-        found = detect_encoding(self.start) if b"\0" in self.start else ""
-        return found if found.startswith(("utf-16", "utf-32")) else None
-
-    @cached_property
     def head(self) -> str:
         """Enough of the text to recognise a format by. Empty for a binary file."""
-        text = self.start.decode(self._wide or "utf-8", "replace").lstrip("\ufeff")
-        controls = len(re.findall(r"[\x00-\x08\x0e-\x1a]", text.rstrip("\0")))
-        return "" if controls > 4 + len(text) / 100 else text.replace("\r\n", "\n").replace("\r", "\n")
+        text = _tidied(b"".join(self._as_utf8([self.start], Account()))).decode().replace("\xa0", " ")
+        # CHAT encloses its time marks in \x15.
+        controls = len(re.findall(r"[\x00-\x08\x0e-\x14\x16-\x1a]", text))
+        return "" if controls > 4 + len(text) / 100 else text
+
+    @property
+    def is_json(self) -> bool:
+        """Whether it begins as JSON does, even after a comment, which the message then calls damage."""
+        return bool(re.match(r'(?:\s*(?://|#|/\*|```).*\n)*+\s*(?:\{\s*["}]|\[\s*[\[{\]])', self.head))
 
     def content(self, limit: int) -> bytes:
-        parts, size = [], 0
+        content = bytearray()
         for part in self._chunks(BLOCK_BYTES):
-            parts.append(part)
-            size += len(part)
-            if size > limit:
+            content += part
+            if len(content) > limit:
                 raise InputError(f"{self} is larger than the limit of {limit >> 20} MiB. Split it.")
-        return b"".join(parts)
+        return bytes(content)
 
     def text(self) -> str:
         """All of a document, whose lines may be of any length."""
-        data = self.content(limits.DOCUMENT_BYTES)
-        if wide := self._wide:
-            data = data.decode(wide, "replace").encode()
-        return self._tidied(data, is_utf8=bool(wide)).decode()
+        data = _tidied(b"".join(self._as_utf8([self.content(limits.DOCUMENT_BYTES)], self.account)))
+        return unicodedata.normalize("NFC", data.decode()).replace("\xa0", " ")
 
+    @cached_property
     def json(self) -> Any:
         text = self.text()
         brackets = re.sub(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text, flags=re.DOTALL)
         opens = np.isin(np.frombuffer(brackets.encode(), np.uint8), list(b"[{")).astype(np.int8)
         if np.cumsum(2 * opens - 1, dtype=np.int32).max(initial=0) > limits.NESTING:
-            raise InputError(
-                f"{self} nests deeper than the limit of {limits.NESTING} levels. Export it again."
-            )
+            raise InputError(f"{self} {limits.NESTED_MESSAGE}")
         try:
             return json.loads(text)
         except ValueError as error:
-            raise InputError(f"{self} is damaged JSON ({error}). Export it again.") from None
+            raise InputError(f"{self} is damaged JSON ({error}). {_JSON_FIX}") from None
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Whole lines of UTF-8, a few megabytes at a time, with the number of the first. Each ends in \\n."""
-        chunks = self._chunks(BLOCK_BYTES)
-        if wide := self._wide:
-            chunks = (text.encode() for text in codecs.iterdecode(chunks, wide, "replace"))
         line, rest = 1, b""
-        for chunk in chunks:
+        for chunk in self._as_utf8(self._chunks(BLOCK_BYTES), self.account):
             data = rest + chunk
             # A last \r may be half of a Windows line end.
             end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            block, rest = self._tidied(data[:end], is_utf8=bool(wide)), data[end:]
+            block, rest = _tidied(data[:end]), data[end:]
             ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
             lengths = np.append(np.diff(ends, prepend=-1), [len(rest)])
             if lengths.max() > limits.LINE_BYTES:
@@ -101,7 +111,7 @@ class File:
                 yield line, block
             line += len(ends)
         if rest:
-            yield line, self._tidied(rest, is_utf8=bool(wide)).removesuffix(b"\n") + b"\n"
+            yield line, _tidied(rest).removesuffix(b"\n") + b"\n"
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         try:
@@ -120,31 +130,34 @@ class File:
                 f"{self} cannot be opened ({error.strerror}). Check the path and its rights."
             ) from None
 
-    def _tidied(self, data: bytes, *, is_utf8: bool) -> bytes:
-        if not data.isascii():
-            data = (data if is_utf8 else self._as_utf8(data)).replace(codecs.BOM_UTF8, b"")
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return data.replace(b"\0", b"")
+    def _as_utf8(self, chunks: Iterable[bytes], account: Account) -> Iterator[bytes]:
+        """Yield the chunks as UTF-8. The encoding is guessed from where plain ASCII first ends."""
+        chunks = iter(chunks)
+        for chunk in chunks:
+            if chunk.isascii() and b"\0" not in chunk:
+                yield chunk
+                continue
+            # chardet weighs only the start of what it is given. Steps of 4 bytes keep UTF-16 and -32 whole.
+            shown = chunk[max(len(chunk) - len(chunk.lstrip(_ASCII)) - 64, 0) // 4 * 4 :]
+            guess = chardet.detect(shown, include_encodings=_ENCODINGS, max_bytes=len(shown))["encoding"]
+            name = codecs.lookup(guess or "utf-8").name
+            if not (guess and name.startswith("utf")):
+                name = self.encoding or self._announced(name, chunk, account)
+            for text in codecs.iterdecode(chain([chunk], chunks), name, "replace"):
+                if "\ufffd" in text:
+                    account.warn(f"{self} has bytes that are not {name}. If it is intact, set --encoding.")
+                yield text.replace("\ufeff", "").encode(errors="replace")
 
-    def _as_utf8(self, data: bytes) -> bytes:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            data.decode()
-        except UnicodeDecodeError:
-            pass
-        else:
-            return data
-        if self.encoding is None:
-            self.encoding = detect_encoding(telling_words(data))
-            message = f"was read as {self.encoding}. If its letters look wrong, set --encoding."
-            if self.encoding == "cp1252":
-                self.account.note(f"Text that is not Unicode {message}")
-            elif self.encoding != "utf-8":
-                self.account.warn(f"{self} {message}")
-        text = data.decode(self.encoding, "replace")
-        if "\ufffd" in text:
-            self.account.warn(
-                f"{self} has bytes that are not {self.encoding}. If it is intact, set --encoding."
-            )
-        return text.encode(errors="replace")
+    def _announced(self, guess: str, chunk: bytes, account: Account) -> str:
+        """The guess, after a note if the text is the same in the Western code page, or else a warning."""
+        if chunk.decode(guess, "replace") == chunk.decode("cp1252", "replace"):
+            account.note("Text that is not Unicode was read as cp1252. If it looks wrong, set --encoding.")
+        elif guess != "utf-8":
+            account.warn(f"{self} was read as {guess}. If its letters look wrong, set --encoding.")
+        return guess
+
+
+def _tidied(data: bytes) -> bytes:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\0", b"")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,10 +28,6 @@ class _Candidate(NamedTuple):
     earliness: int
     width: int
 
-    @property
-    def row(self) -> int:
-        return -self.earliness
-
 
 def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
     """`known` holds the keys of the column names by which a header is recognised."""
@@ -38,6 +35,8 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
         return Table.of_frame(str(file), containers.read_parquet(file))
     if containers.is_workbook(file):
         return _open_workbook(file, known, sheet)
+    if file.is_json:
+        return _open_json(file)
     if not file.head.strip():
         what = "is not a text file or a format that gazezoo reads" if file.start.strip() else "is empty"
         raise WrongKindError(f"{file} {what}. Export the data again, as CSV or another text format.")
@@ -52,10 +51,21 @@ def open_table(file: File, known: frozenset[str], sheet: str | None) -> Table:
     separator = max("\t;,|", key=best.__getitem__)
     if not best[separator].several_names and best[" "].known_names > best[separator].known_names:
         separator = " "
-    row = best[separator].row
+    row = -best[separator].earliness
     columns, units, first = _read_header(grids[separator], row)
     blocks = partial(read_cells, file, separator, first + 1, len(columns))
     return Table(str(file), columns, blocks, separator, "line", lines[:row], units)
+
+
+def _open_json(file: File) -> Table:
+    """A list of objects, or an object with one such list, as a row each. A list in a cell stays JSON."""
+    values = file.json.values() if isinstance(file.json, dict) else [file.json]
+    lists = [one for one in values if isinstance(one, list) and {type(item) for item in one} == {dict}]
+    if len(lists) != 1:
+        raise WrongKindError(
+            f"{file} is JSON, but not one list of rows, samples or words. Save it as a CSV table."
+        )
+    return replace(Table.of_rows(str(file), list(enumerate(lists[0], 1))), place="row")
 
 
 def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Table:
@@ -76,7 +86,7 @@ def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Tab
     (name,) = names
     if len(sheets) > 1:
         file.account.note(f"{file}: read the sheet {name!r}.")
-    columns, units, first = _read_header(grids[name], best[name].row)
+    columns, units, first = _read_header(grids[name], -best[name].earliness)
     body = sheets[name].slice(first)
     filled = body.select(pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")).to_series()
 
@@ -84,7 +94,7 @@ def _open_workbook(file: File, known: frozenset[str], wanted: str | None) -> Tab
         cells = body.select(pl.nth(index).alias(str(index)) for index in wanted)
         yield cells.with_row_index(LINE, first + 1).filter(filled)
 
-    preamble = ["\t".join(row) for row in grids[name][: best[name].row]]
+    preamble = ["\t".join(row) for row in grids[name][: -best[name].earliness]]
     return Table(str(file), columns, blocks, "\t", "row", preamble, units)
 
 
@@ -99,7 +109,7 @@ def _best_header(rows: list[list[str]], known: frozenset[str]) -> _Candidate:
         # "Subject,12" is a note above the table.
         count = len(keys & known) if len(words) == len(names) or len(words) > 2 else 0
         best = max(best, _Candidate(count, len(names) > 1, -index, len(row)))
-        if best.known_names >= 2 and len(words) < len(names) > 2 and index > best.row + 3:
+        if best.known_names >= 2 and len(words) < len(names) > 2 and index > 3 - best.earliness:
             break
     return best
 

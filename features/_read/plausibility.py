@@ -1,13 +1,15 @@
 """One check of every table of fixations or words, whatever its format: can it be true?"""
 
 import re
+import shlex
 from typing import Any
 from weakref import WeakValueDictionary
 
 import polars as pl
 
-from gazezoo.features._read.account import Account, counted, listed
+from gazezoo.features._read.account import Account, counted, listed, named
 from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.own_tables import naming_advice
 from gazezoo.features._read.recording import keys_of
 
 _MEASURES = "onset_ms", "onset_ns", "offset_ms", "duration_ms", "x", "y", "word"
@@ -17,8 +19,11 @@ _POSSIBLE_MS, _LONGEST_FIXATION_MS = (5, 20_000), 60_000
 # Trackers round both ends of a fixation to a sample, so a small overlap is no fault.
 _SLACK_MS, _SLACK_SHARE = 35, 0.2
 _MOST_CLASHES, _FEWEST_CLASHES = 0.25, 2
+# Rows with no lengths may be this far out of order without a warning.
+_LATEST_MS = 1000
 _FAR = 20
 """Times the range of the middle 90% of the positions."""
+_COUNTER = re.compile(r"(?i)(?:current_)?fix(?:ation)?[ _.]?(?:index|idx|id|n[or]?|num(?:ber)?|seq|order)")
 _CHECKED: WeakValueDictionary[int, pl.DataFrame] = WeakValueDictionary()
 
 
@@ -35,9 +40,10 @@ def is_checked(given: Any) -> bool:
 def check(table: pl.DataFrame, noun: str, account: Account) -> pl.DataFrame:
     """The table without rows that it holds twice. What would corrupt a result is refused."""
     table = _without_copies(table, noun, account)
-    if "onset_ms" in table.columns:
-        _check_clock(_with_lengths(table), noun, account)
-    _check_lengths(_with_lengths(table), noun, account)
+    rows = _with_lengths(table)
+    if "onset_ms" not in table.columns or _has_digits(rows, noun, account):
+        _check_order(rows, noun, account)
+    _check_lengths(rows, noun, account)
     if {"x", "y"} <= set(table.columns):
         _check_positions(table, account)
     return table
@@ -53,10 +59,7 @@ def _with_lengths(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def _trials(rows: pl.DataFrame) -> str:
-    keys = keys_of(rows)
-    return listed(
-        ("/".join(map(str, key)) for key in rows.select(keys).unique(maintain_order=True).rows()), 3
-    )
+    return named(rows.select(keys_of(rows)), 3)
 
 
 def _without_copies(table: pl.DataFrame, noun: str, account: Account) -> pl.DataFrame:
@@ -84,39 +87,39 @@ def _without_copies(table: pl.DataFrame, noun: str, account: Account) -> pl.Data
 
 
 def _clashes(rows: pl.DataFrame, keys: list[str], onset: str = "onset_ms") -> pl.DataFrame:
-    """The rows that begin during an earlier one. Without lengths, those at which the clock steps back."""
+    """The rows that begin during an earlier one. Without lengths, those at which the clock steps back.
+
+    Without onsets, those at which a trial comes back after another, or its count of fixations starts again.
+    """
     start, length = pl.col(onset), pl.col(_LENGTH)
+    if onset not in rows.columns:
+        counts = (
+            pl.col(c.name).diff() < 0 for c in rows if c.dtype.is_numeric() and _COUNTER.fullmatch(c.name)
+        )
+        return rows.filter(pl.any_horizontal(pl.col(_ROW).diff() > 1, *counts).over(keys))
     if not rows[_LENGTH].count():
-        return rows.filter((start.diff() < -1000).over(keys))
+        return rows.filter((start.diff() < 0).over(keys))
     slack = pl.max_horizontal(_SLACK_SHARE * length, pl.min_horizontal(_SLACK_MS, length / 2))
     return rows.sort(onset, _ROW).filter((start < (start + length - slack).cum_max().shift()).over(keys))
 
 
 def _cause(rows: pl.DataFrame, keys: list[str], option: str) -> str | None:
-    """A column that the reader passed over, and under which nothing clashes."""
-    others = [
-        c for c in rows if c.name not in (*IDENTIFIERS, *_MEASURES, _LENGTH, _ROW) and not c.dtype.is_nested()
-    ]
+    """Advice on a column that the reader passed over, and under which nothing clashes."""
+    others = [c for c in rows if c.name not in (*keys, *_MEASURES, _LENGTH, _ROW) and not c.dtype.is_nested()]
     others = [column for column in others if column.dtype != pl.Object and column.n_unique() > 1]
     for column in sorted(others, key=lambda column: column.n_unique()):
         is_grouping = rows.select(*keys, column.name).n_unique() <= rows.height / 2
         if is_grouping and _clashes(rows, [*keys, column.name]).is_empty():
-            if "speaker" in column.name.lower():
-                return ""
-            return (
-                f"The column {column.name!r} seems to mark trials or people. Name it, as in {option} "
-                f"trial={column.name} or {option} participant={column.name}."
-            )
-    for column in others:
+            return naming_advice(column.name, rows, option)
+    for column in others if "onset_ms" in rows.columns else ():
         is_onset = column.dtype.is_numeric() and re.search("(?i)start|onset|begin", column.name)
         if is_onset and not column.has_nulls() and _clashes(rows, keys, column.name).is_empty():
-            return (
-                f"The column {column.name!r} seems to hold the onsets. Give {option} onset_ms={column.name}."
-            )
+            role = shlex.quote(f"onset_ms={column.name}")
+            return f"The column {column.name!r} seems to hold the onsets. Give {option} {role}."
     return None
 
 
-def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
+def _has_digits(rows: pl.DataFrame, noun: str, account: Account) -> bool:
     keys, onset = keys_of(rows, IDENTIFIERS), pl.col("onset_ms")
     repeated = rows.filter(pl.struct(*keys, onset).is_duplicated() & (onset > 1e6) & (onset % 1000 == 0))
     if repeated.height > rows.height / 2:
@@ -125,30 +128,31 @@ def _check_clock(rows: pl.DataFrame, noun: str, account: Account) -> None:
             f"round onset, such as {repeated['onset_ms'][0]:g} ms. A spreadsheet does that to long numbers. "
             "Use the file as it was exported."
         )
-        return
+    return repeated.height <= rows.height / 2
+
+
+def _check_order(rows: pl.DataFrame, noun: str, account: Account) -> None:
+    keys, is_timed = keys_of(rows, (*IDENTIFIERS, "speaker")), "onset_ms" in rows.columns
+    step = rows.select(pl.col("onset_ms").diff().over(keys).min()).item() or 0 if is_timed else -_LATEST_MS
+    if is_timed and step < 0:
+        account.note(f"Some {noun}s are not in the order of their onsets. A study sorts them.")
     if (clashes := _clashes(rows, keys)).is_empty():
-        if rows.select((onset.diff() < 0).over(keys).any()).item():
-            account.note(f"Some {noun}s are not in the order of their onsets. A study sorts them.")
         return
-    fault = (
-        "begin before the one before them has ended" if rows[_LENGTH].count() else "make the clock step back"
-    )
+    has_spans = is_timed and rows[_LENGTH].count()
+    fault = "make the clock step back" if is_timed else "begin their trial again"
+    fault = "begin before the one before them has ended" if has_spans else fault
     said = f"{clashes.height:,} of {counted(rows.height, noun)} {fault}, in {_trials(clashes.sort(_ROW))}."
     sizes = clashes.group_by(keys).len("__clashes").join(rows.group_by(keys).len(), keys, nulls_equal=True)
     is_common = (sizes["__clashes"] >= (_MOST_CLASHES * sizes["len"]).clip(_FEWEST_CLASHES)).any()
-    is_doubtful = is_common or not rows[_LENGTH].count()
-    cause = (
-        _cause(rows, keys, "--columns" if noun == "fixation" else "--word-columns") if is_doubtful else None
-    )
-    if cause:
+    option = "--columns" if noun == "fixation" else "--word-columns"
+    if (is_common or not has_spans) and (cause := _cause(rows, keys, option)):
         account.refuse(f"{said} {cause}")
-    elif is_common and noun == "fixation":
+    elif is_common and is_timed and noun == "fixation":
         account.refuse(
-            f"{said} The table may hold both eyes, or trials or people that no column marks. Or "
-            "its onsets and "
-            "durations are in different units. Check --columns and --time-unit."
+            f"{said} The table may hold both eyes, or trials or people that no column marks. Or its onsets "
+            "and durations are in different units. Check --columns and --time-unit."
         )
-    elif cause is None:
+    elif has_spans or step <= -_LATEST_MS:
         account.warn(f"{said} They are kept. Check for repeated rows, or a missing trial column.")
 
 
@@ -160,10 +164,9 @@ def _check_lengths(rows: pl.DataFrame, noun: str, account: Account) -> None:
     )
     if wrong.height:
         account.refuse(
-            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at "
-            "the median, "
-            f"which no {'eye' if noun == 'fixation' else 'voice'} does. Their times are probably in another "
-            "unit: give --time-unit, or correct the unit in the column's name."
+            f"The {noun}s of {listed(wrong['participant'], 3)} last {wrong[_LENGTH][0]:,.6g} ms at the "
+            f"median, which no {'eye' if noun == 'fixation' else 'voice'} does. Their times are probably in "
+            "another unit: correct it in the column's name, or if that names none give --time-unit."
         )
     elif noun == "fixation" and (long := lengths.filter(pl.col(_LENGTH) > _LONGEST_FIXATION_MS)).height:
         account.warn(

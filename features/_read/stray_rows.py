@@ -1,4 +1,4 @@
-"""What spreadsheets, scripts and `cat` leave in a table: headers among the rows, totals, and "1.0" for 1."""
+"""What spreadsheets, scripts and `cat` leave in a table: headers, messages, totals, and "1.0" for 1."""
 
 from collections.abc import Mapping
 
@@ -9,17 +9,25 @@ _TOTALS = {"total", "totals", "grand total"}
 _STATISTICS = {"sum", "mean", "average"}
 
 
-def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series | None:
-    """Which rows hold every column's own name, or None if none does. `names` has the name of each column."""
-    if len(names) < 2:
-        return None
-    found = None
-    for position, name in names.items():
-        same = block[position].eq_missing(name)
-        found = same if found is None else found & same
-        if not found.any():
-            return None
-    return found
+def is_header_again(block: pl.DataFrame, names: Mapping[str, str]) -> pl.Series:
+    """Which rows hold every column's own name. `names` has the name of each column."""
+    return block.select(pl.all_horizontal(pl.col(at).eq_missing(name) for at, name in names.items()))[:, 0]
+
+
+def is_message(block: pl.DataFrame, places: list[int], missing: list[str]) -> pl.Series:
+    """Which rows of gaze are a log's messages: they have a tag, or have words in place of measures.
+
+    `places` are of the first and the last column, x, y and any time. One word among numbers is damage, as is
+    the same word for x and y.
+    """
+    (_, last, x, y, *_), measures = map(str, places), pl.col(*map(str, set(places[2:])))
+    is_tagged = block["0"].str.contains(r"^\s*(?:(?i:msg|message)\b|#+ )") | (block[last] == "MSG")
+    # Numbers sort between these two signs, which spares most rows the slower tests.
+    odd = block.with_row_index().filter(pl.any_horizontal((measures < "+") | (measures > ":")))
+    is_word = measures.str.contains(r"^[#\s]*\pL{2}") & ~measures.str.to_lowercase().is_in([*missing, "inf"])
+    others = pl.sum_horizontal(~measures.str.contains(r"^\s*[-+]?[0-9][^\s-]*$").fill_null(False))
+    said = odd.filter(pl.any_horizontal(is_word), others > 1, (pl.col(x) != pl.col(y)).fill_null(True))
+    return is_tagged.fill_null(False).scatter(said["index"], True)
 
 
 def ends_in_total(identifiers: pl.Series) -> bool:

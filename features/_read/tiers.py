@@ -1,4 +1,4 @@
-"""Which tier of an annotation file holds the words."""
+"""Which tier of an annotation file, or of a table's rows, holds the words."""
 
 import math
 import re
@@ -7,15 +7,18 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from gazezoo.features._read.account import listed
+from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.options import IDENTIFIERS
+from gazezoo.features._read.recording import keys_of
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.times import WORD_MS
-from gazezoo.features._read.tokens import is_spoken, joined_pieces, without_silence
+from gazezoo.features._read.tokens import is_spoken, joined_pieces
 from gazezoo.models import InputError
 
 # Start and end in milliseconds, and a label.
 Interval = tuple[float, float, str]
 
+_MOST_TIERS = 8
 _WORD_TIER = re.compile(
     r"(?i)(?<![a-z])(?:words?|wrd|w[oö]rter|wort|mots?|palabras?|woorden|tokens?|ort(?:ho)?)(?![a-z])"
 )
@@ -31,9 +34,8 @@ def choose_tier(
     names = list(tiers)
     source.account.used.add("tier")
     if wanted is not None:
-        found = (
-            [wanted] if wanted in tiers else [name for name in names if name.casefold() == wanted.casefold()]
-        )
+        alike = [name for name in names if name.casefold() == wanted.casefold()]
+        found = [wanted] if wanted in tiers else alike
         if len(found) != 1:
             raise InputError(
                 f"{source} has no tier {wanted!r}. Give --tier one of: {listed(map(repr, names), 20)}."
@@ -55,6 +57,33 @@ def choose_tier(
     return found[0]
 
 
+def of_one_tier(rows: pl.DataFrame, said: str, source: InputFile, wanted: str | None) -> pl.DataFrame:
+    """A table's rows of one tier, or all of them if no column names tiers.
+
+    A column does if it is called so, or holds the wanted tier, or if it has a tier of words whose rows begin
+    together with other rows, as words do with their first phones.
+    """
+    texts = [c.fill_null("") for c in rows if c.dtype == pl.String and c.name not in (*IDENTIFIERS, said)]
+    texts = [c for c in texts if c.name == "tier" or c.n_unique() <= _MOST_TIERS]
+    together = rows.select(pl.struct(*keys_of(rows), "onset_ms").is_duplicated()).to_series()
+
+    def names_tiers(names: pl.Series) -> bool:
+        if names.name == "tier" or "tier" in source.options.columns:
+            return names.name == "tier"
+        is_layered = (together & names.is_in(list(filter(_WORD_TIER.search, names.unique())))).any()
+        is_wanted = wanted is not None and wanted.lower() in names.str.to_lowercase()
+        return is_wanted or (is_layered and names.n_unique() > 1)
+
+    if (names := next(filter(names_tiers, texts), None)) is None:
+        return rows
+    intervals = rows.select("onset_ms", end=pl.coalesce(keys_of(rows, ("offset_ms", "onset_ms"))), said=said)
+    tiers = {name: intervals.filter(names == name).fill_null(0).rows() for name in names.unique().sort()}
+    kept = rows.filter(names == choose_tier(source, tiers, wanted))
+    if kept.height < rows.height:
+        source.account.note(f"{source}: left out {counted(rows.height - kept.height, 'row')} of other tiers.")
+    return kept
+
+
 def as_phrases(source: InputFile, intervals: list[Interval], *, may_be_pieces: bool = False) -> pl.DataFrame:
     for start, end, label in intervals:
         if label.strip() and not (math.isfinite(start) and start <= end < math.inf):
@@ -65,7 +94,7 @@ def as_phrases(source: InputFile, intervals: list[Interval], *, may_be_pieces: b
         intervals, schema={"onset_ms": pl.Float64, "offset_ms": pl.Float64, "text": pl.String}, orient="row"
     )
     rows = joined_pieces(rows, source) if may_be_pieces else rows
-    return without_silence(rows.with_columns(pl.col("onset_ms", "offset_ms").round(6)), source, "text")
+    return rows.with_columns(pl.col("onset_ms", "offset_ms").round(6))
 
 
 def _looks_like_words(intervals: list[Interval]) -> bool:

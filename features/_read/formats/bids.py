@@ -41,7 +41,7 @@ def _metadata(source: InputFile, suffix: str) -> dict[str, Any]:
         for path in sorted(folder.glob(f"*{suffix}.json"), key=lambda path: len(path.name)):
             *own, ending = path.stem.split("_")
             if ending == suffix and set(own) <= entities:
-                content = File(path, source.account).json()
+                content = File(path, source.account).json
                 merged |= content if isinstance(content, dict) else {}
     return merged
 
@@ -111,9 +111,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     assert unit
     samples = samples.with_columns(to_ms(samples["time_ms"], unit))
 
-    screen = _section(metadata, "StimulusPresentation") | _section(
-        _metadata(source, "events"), "StimulusPresentation"
-    )
+    screen = _section(metadata, "StimulusPresentation")
+    screen |= _section(_metadata(source, "events"), "StimulusPresentation")
     samples, geometry = _on_screen(samples, screen, _unit(metadata, "x_coordinate") or "px")
     entities = [entity for entity in source.stem.split("_")[:-1] if not entity.startswith("recording-")]
     samples = with_defaults(
@@ -134,22 +133,19 @@ def _on_screen(samples: pl.DataFrame, screen: dict[str, Any], unit: str) -> tupl
     sizes = {name: tuple(100 * factor * side for side in extent) for name, factor in PER_CM.items()}
     whole = (sizes | {"px": pixels, "norm": (1.0, 1.0)}).get(unit, ())
     scale = per_degree(whole, extent, distance[0]) if len(whole) == len(extent) == 2 and distance else None
-    origin = screen.get("ScreenOrigin")
-    vertical, horizontal = map(
-        str, origin if isinstance(origin, list) and len(origin) == 2 else ("top", "left")
+    # The specification puts the vertical side first, and data sets have both orders.
+    origin = str(screen.get("ScreenOrigin")).lower()
+    vertical, horizontal = (
+        next((side for side in (*sides, "center") if side in origin), sides[0])
+        for sides in (("top", "bottom"), ("left", "right"))
     )
     width, height = whole if len(whole) == 2 else (0, 0)
-    top = -height / 2 if vertical == "center" else 0
     if vertical != "top":
         samples = samples.with_columns(y=(height if vertical == "bottom" else 0) - pl.col("y"))
     if horizontal == "right":
         samples = samples.with_columns(x=width - pl.col("x"))
-    return samples, Geometry(
-        unit,
-        pair(*pixels) if len(pixels) == 2 else None,
-        scale,
-        (-width / 2 if horizontal == "center" else 0, top),
-    )
+    corner = -width / 2 if horizontal == "center" else 0, -height / 2 if vertical == "center" else 0
+    return samples, Geometry(unit, pair(*pixels) if len(pixels) == 2 else None, scale, corner)
 
 
 def _fixations(

@@ -1,28 +1,31 @@
 """Any table of fixations or samples, by the usual spellings of its columns."""
 
 import re
+import shlex
 
 import polars as pl
 
-from gazezoo.features._read import times
+from gazezoo.features._read import own_tables, times
+from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.event_rows import each_once, fixation_rows
 from gazezoo.features._read.file import WrongKindError
 from gazezoo.features._read.formats import ANY_TABLE
 from gazezoo.features._read.geometry import Geometry
-from gazezoo.features._read.headers import SPELLINGS
+from gazezoo.features._read.headers import POSITION_KEYS
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import EYES, Recording, keys_of, lose
+from gazezoo.features._read.recording import EYES, Recording
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field, Table, to_ms
+from gazezoo.features._read.validity import flags_among, without_flagged
 from gazezoo.models import InputError
 
 _TIDY = ("duration_ms", "x", "y")
-_INVALID = ("0", "0.0", "false", "no")
+_GAZE_AND_FIXATIONS = {"gazex", "fixationx", "fixationy", "fixationduration"}
+_MAY_BE_TIME = re.compile(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$")
 _USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
-_POSITION_KEYS = frozenset().union(
-    *(SPELLINGS[f"{axis}{eye}"] for axis in "xy" for eye in ("", "_left", "_right"))
-)
+# How far apart fixations begin, at the median.
+_FIXATION_STEP_MS = (100, 2500)
 
 
 def _of_areas(table: Table) -> str:
@@ -34,7 +37,7 @@ def _has_positions(source: InputFile) -> None:
     table, chosen = source.table, source.options.columns
     if getattr(source.options, "area_column", None) in table.columns:
         return
-    if not table.keys & _POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
+    if not table.keys & POSITION_KEYS and not ("x" in chosen and table.find_named(chosen["x"])):
         if "x" in chosen and source.is_named:
             table.chosen("x", chosen)
         raise WrongKindError(table.lacks("x") + _of_areas(table))
@@ -51,12 +54,7 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             return own
         return table.role(role, chosen)
 
-    has_both = {
-        "gazex",
-        "fixationx",
-        "fixationy",
-        "fixationduration",
-    } <= table.keys and "time_ms" not in chosen
+    has_both = table.keys >= _GAZE_AND_FIXATIONS and "time_ms" not in chosen
     fields = {role: Field(column(role), "name") for role in (*IDENTIFIERS, "eye")}
     eye = None if column("x") or column("y") else _eye_with_columns(source, options)
     for axis in "xy":
@@ -65,23 +63,36 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
             raise InputError(table.lacks(axis))
 
     length = None
-    if "time_ms" not in chosen or {"duration_ms", "offset_ms"} & set(chosen):
+    if "time_ms" not in chosen or chosen.get("duration_ms") or chosen.get("offset_ms"):
         has_end = not column("duration_ms") and column("offset_ms") and column("onset_ms")
         length = "offset_ms" if has_end else "duration_ms" if column("duration_ms") else None
+    is_fixations = length or "duration_ms" in chosen or chosen.get("onset_ms") or not column("time_ms")
+    if is_fixations:
+        onset = column("onset_ms") or (None if "onset_ms" in chosen else column("time_ms"))
+        fields["onset_ms"] = times.time_field(source, onset)
+        fields |= {length: times.time_field(source, column(length))} if length else {}
+        if length and not (onset or is_tidy or chosen.get("onset_ms") == "") and column("offset_ms"):
+            fields["offset_ms"] = times.time_field(source, column("offset_ms"))
+    else:
+        fields["time_ms"] = times.time_field(source, column("time_ms"))
+    flags = flags_among(own_tables.unused(source, fields), source, eye) if fields["x"].column else []
+    telling = [] if is_fixations else [*flags, *own_tables.suspects(source, fields)]
     if length:
-        fields["onset_ms"] = times.time_field(source, column("onset_ms") or column("time_ms"))
-        fields[length] = times.time_field(source, column(length))
         rows = _read_fixations(source, fields, is_sampled=not column("onset_ms"))
         rows = rows if is_tidy else each_once(rows, source)
-    elif column("time_ms"):
-        rows = _read_samples(source, fields | {"time_ms": times.time_field(source, column("time_ms"))})
-    else:
-        fields["onset_ms"], length = times.time_field(source, column("onset_ms")), "none"
+    elif is_fixations:
         rows = _read_without_durations(source, fields)
+    else:
+        rows = _read_samples(source, fields | {name: Field(name, "name") for name in telling})
+    if not is_tidy:
+        own_tables.check_unused(rows, source, fields, "--columns")
+        rows = without_flagged(rows, source, flags).drop(set(telling))
+    if not is_fixations and options.missing is None:
+        _note_likely_marks(rows, source)
     unit = table.unit(fields["x"].column)
     if unit not in ("px", "norm", "deg", "mm", "cm"):
         unit = "norm" if "x" in rows.columns and _looks_like_shares(rows) else "px"
-    return Recording(rows if length else None, None if length else rows, Geometry(unit), eye=eye)
+    return Recording(rows if is_fixations else None, None if is_fixations else rows, Geometry(unit), eye=eye)
 
 
 def _eye_with_columns(source: InputFile, options: GazeOptions) -> str | None:
@@ -96,43 +107,21 @@ def _eye_with_columns(source: InputFile, options: GazeOptions) -> str | None:
 
 def _read_rows(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table = source.table
-    rows = table.read(fields, keep_others=True, only=fixation_rows(source))
+    rows = table.read(fields, keep_others=True, only=fixation_rows(source), has_messages=True)
     if "gazex" in table.keys and table.find("gazex") != fields["x"].column and "duration_ms" in rows.columns:
         rows = rows.filter(pl.col("duration_ms").is_not_null())  # The samples between fixations.
-    may_lack_place = source.options.missing is not None or getattr(source.options, "area_column", None)
-    if rows.is_empty():
-        raise InputError(f"{source} has no rows. Export it again.")
-    rows = rows.drop(
-        role for role in keys_of(rows, ("trial", "stimulus", "eye", "onset_ms")) if not rows[role].count()
-    )
-    for role in keys_of(rows):
-        table.refuse(
-            rows, pl.col(role).is_null(), fields[role].column, "is blank. Fill it in, or remove the row."
-        )
-    for role in keys_of(rows, ("onset_ms", "offset_ms", *_TIDY)):
-        if role in fields and not (role in ("x", "y") and may_lack_place):
-            fix = "Correct it, or remove the row."
-            fix += (
-                " To leave out all fixations with no position, give --missing NaN." + _of_areas(table)
-                if role in ("x", "y")
-                else ""
-            )
-            table.refuse(
-                rows,
-                ~pl.col(role).is_finite().fill_null(False),
-                fields[role].column,
-                f"has no finite number. {fix}",
-            )
+    rows = own_tables.filled(rows, source)
+    table.require(rows, fields, "participant", "trial", *(role for role in fields if role.endswith("_ms")))
+    if source.options.missing is None and not getattr(source.options, "area_column", None):
+        fix = " To leave out all fixations with no position, give --missing NaN." + _of_areas(table)
+        table.require(rows, fields, "x", "y", fix=fix)
     return rows
 
 
 def _read_without_durations(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     """Only if no column may hold times that were not recognised, and the rows are no samples."""
     table, is_sure = source.table, "duration_ms" in source.options.columns
-    used = {field.column for field in fields.values()}
-    has_times = any(
-        re.search(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$", c) for c in set(table.columns) - used
-    )
+    has_times = any(map(_MAY_BE_TIME.search, own_tables.unused(source, fields)))
     rows = None if has_times and not is_sure else _read_rows(source, fields)
     if rows is None or (not is_sure and "x" in rows.columns and _creeps(rows)):
         raise InputError(
@@ -157,9 +146,10 @@ def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: 
     rows = times.settle_event_times(source, rows, fields, times.FIXATION_MS)
     length = fields["duration_ms" if "duration_ms" in fields else "offset_ms"]
     if "duration_ms" not in fields:
-        rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6)).drop(
-            "offset_ms"
-        )
+        rows = rows.with_columns(duration_ms=(pl.col("offset_ms") - pl.col("onset_ms")).round(6))
+    elif "offset_ms" in fields and "offset_ms" in rows.columns:
+        rows = rows.with_columns(onset_ms=pl.col("offset_ms") - pl.col("duration_ms"))
+    rows = rows.drop("offset_ms", strict=False) if "offset_ms" in fields else rows
     if "onset_ms" in rows.columns and fields["onset_ms"].unit == "ns" and "onset_ns" not in rows.columns:
         rows = _with_exact_times(source, rows, fields)
     table.refuse(rows, pl.col("duration_ms") < 0, length.column, "makes the duration negative. Correct it.")
@@ -176,7 +166,7 @@ def _read_fixations(source: InputFile, fields: dict[str, Field], *, is_sampled: 
 
 def _with_exact_times(source: InputFile, rows: pl.DataFrame, fields: dict[str, Field]) -> pl.DataFrame:
     in_ns = {role: Field(field.column, "integer") for role, field in fields.items() if field.unit == "ns"}
-    exact = source.table.read(in_ns)
+    exact = rows.select(LINE).join(source.table.read(in_ns), LINE, "left", maintain_order="left")
     if any(exact[role].has_nulls() for role in in_ns):
         return rows
     if "offset_ms" in in_ns:
@@ -187,21 +177,22 @@ def _with_exact_times(source: InputFile, rows: pl.DataFrame, fields: dict[str, F
 def _read_samples(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
     table, time = source.table, fields["time_ms"]
     exact = Field(time.column if time.unit == "ns" else table.find_named("time_ns"), "integer")
-    valid = Field(table.find("valid", "isvalid", "gazevalid"), "name")
-    rows = table.read(fields | {"time_ns": exact, "valid": valid})
-    if times.lacks_unit(table, time) and rows.height > 1:
-        step = times.median(rows["time_ms"].head(100_000).diff())
+    rows = table.read(fields | {"time_ns": exact}, has_messages=True)
+    step, has_unit = times.median(rows["time_ms"].head(100_000).diff()), not times.lacks_unit(table, time)
+    steps_ms = [(step or 0) * ms for ms in ((1,) if has_unit else (1e3, 1, 1e-3))]
+    may_be_fixations = any(_FIXATION_STEP_MS[0] <= one <= _FIXATION_STEP_MS[1] for one in steps_ms)
+    if may_be_fixations and "time_ms" not in source.options.columns and not _creeps(rows):
+        raise InputError(
+            f"{source} has only a time, as samples do, but its rows look like fixations: they jump about, "
+            "and may be as far apart in time. For fixations, give --columns duration_ms= with no name. For "
+            f"samples, give --columns {shlex.quote(f'time_ms={time.column}')}."
+        )
+    if not has_unit and rows.height > 1:
         # Steps of exactly 1 may as well count samples.
         unit = times.deduce_unit(source, "time_ms", time, None if step == 1 else step, times.SAMPLE_STEP_MS)
         if unit == "ns":
             return _read_samples(source, fields | {"time_ms": time._replace(unit=unit)})
         rows = rows.with_columns(to_ms(rows["time_ms"], unit))
-    if valid.column:
-        marks = [mark for mark in rows["valid"].unique().drop_nulls() if mark.lower() in _INVALID]
-        rows = lose(rows, pl.col("valid").is_in(marks)).drop("valid")
-        source.account.note(f"Samples whose {valid.column!r} is 0, false or no count as lost.")
-    if source.options.missing is None:
-        _note_likely_marks(rows, source)
     return rows
 
 

@@ -5,7 +5,7 @@ import polars as pl
 from gazezoo.features._read.delimited import LINE
 from gazezoo.features._read.geometry import Geometry
 from gazezoo.features._read.options import IDENTIFIERS, GazeOptions
-from gazezoo.features._read.recording import Recording, identifiers, keys_of, lose, positions
+from gazezoo.features._read.recording import Recording, keys_of, lose
 from gazezoo.features._read.registry import GazeFormat
 from gazezoo.features._read.source import InputFile
 from gazezoo.features._read.table import Field
@@ -16,8 +16,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     # BPOG is the mean of the eyes, or the one that is valid.
     own = f"{options.eye[0]}pog" if options.eye else "bpog"
     point = own if f"{own}x" in table.keys else "bpog"
-    fields = identifiers(table, options, stimulus=table.find("medianame"))
-    fields |= positions(table, {"": point + "{}", "_fixation": "fpog{}"})
+    fields = source.identifiers(stimulus=table.find("medianame"))
+    fields |= table.positions({"": point + "{}", "_fixation": "fpog{}"})
     fields |= {
         "time_ms": Field(table.find("time"), "time", "s"),
         "onset_ms": Field(table.find("fpogs"), "time", "s"),
@@ -33,9 +33,8 @@ def _read(source: InputFile, options: GazeOptions) -> Recording:
     if {"time_ms", "duration_ms"} <= set(rows.columns) and "onset_ms" not in rows.columns:
         # A fixation's duration so far starts again with the next one.
         number = (pl.col("duration_ms").diff().fill_null(-1) < 0).cum_sum()
-        rows = rows.with_columns(
-            id=number, onset_ms=(pl.col("time_ms") - pl.col("duration_ms")).first().over(number).round(6)
-        )
+        onset = (pl.col("time_ms") - pl.col("duration_ms")).first().over(number).round(6)
+        rows = rows.with_columns(id=number, onset_ms=onset)
     elif "id" not in rows.columns and "onset_ms" in rows.columns:
         rows = rows.with_columns(id=pl.col("onset_ms"))
     keys = [LINE, *keys_of(rows, IDENTIFIERS)]
