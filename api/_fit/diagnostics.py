@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 from numpyro.diagnostics import split_gelman_rubin
 
 from gazezoo.features._read.account import counted
@@ -28,7 +28,7 @@ STUCK = 100.0
 """R-hat is capped at this. For chains that each stay at a value of their own, it is infinite."""
 
 
-def split_r_hat(values: Float[np.ndarray, "chains draws ..."]) -> Float[np.ndarray, "..."]:
+def split_r_hat(values: Real[np.ndarray, "chains draws ..."]) -> Float[np.ndarray, "..."]:
     """Return the split R-hat of each entry. It is NaN for a constant, and for what some draws lack."""
     if values.shape[1] < _FEWEST_DRAWS:
         return np.full(values.shape[2:], np.nan)

@@ -59,6 +59,8 @@ class Mixing(NamedTuple):
 
     def mendable_trouble(self, fit: FitResult) -> float:
         """Return how far the chains are from agreeing on what a longer run may mend, or 0 if on nothing."""
+        if fit.summary.get("phases_found") is False and not self.is_rising:
+            return 0.0  # The cure is another model.
         gaps = {kind: self.agreement[kind][1] - self.agreement[kind][0] for kind in self.apart}
         stuck = {k for k, gap in gaps.items() if gap > _SETTLED_GAP or k in topic_kinds(fit.model)}
         each = [*gaps.items(), *((x.kind, (x.r_hat or 1) - 1) for x in self.unsettled.values())]

@@ -234,14 +234,16 @@ def test_chains_in_two_modes_get_a_warning_and_no_longer_run(stored, kind, share
 def test_chains_that_differ_in_a_share_have_not_settled(stored):
     def change(labels, chain):
         largest = np.bincount(labels).argmax()
-        return np.where(np.cumsum(labels != largest) < 55 * chain, largest, labels)
+        return np.where(np.cumsum(labels != largest) < 48 * chain, largest, labels)
 
-    trust = judge(planted(stored, state=change))
+    trust = judge(fit := planted(stored, state=change))
     assert (trust.level, "have not settled on the eye states' shares" in trust.heading) == (
         "caution",
         True,
     ), trust
     assert "--resume --sweeps 900 --warmup 300" in trust.advice
+    without_phases = replace(fit, summary=fit.summary | {"phases_found": False})
+    assert assess(fit).mendable_trouble(fit) > assess(without_phases).mendable_trouble(without_phases) == 0
     assert "One chain cannot show" in judge(saved_runs.with_one_chain(stored)).heading
 
 

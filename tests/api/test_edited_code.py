@@ -11,7 +11,7 @@ import pytest
 import gazezoo
 from gazezoo import InputError
 from gazezoo._archive import read_archive, write_archive
-from gazezoo._checkpoints import DENSITIES
+from gazezoo._checkpoints import DENSITIES, Checkpoints
 from gazezoo._fit.description import describe_object
 from gazezoo._fit.own_code import own_densities
 from gazezoo.models import (
@@ -79,8 +79,8 @@ class Reached(Exception):
 def fit(monkeypatch, tmp_path):
     """A call of `gazezoo.fit` that writes a checkpoint, and stops where the sampling would start."""
 
-    def stop(checkpoints, *_):
-        earlier = checkpoints.earlier()
+    def stop(checkpoints, find=Checkpoints.earlier):
+        earlier = find(checkpoints)
         checkpoints.offer(lambda: {"done": 1})
         raise Reached("afresh" if earlier is None else "resumed")
 
@@ -92,7 +92,7 @@ def fit(monkeypatch, tmp_path):
             gazezoo.fit(model, DATA, checkpoint=tmp_path)
         return str(caught.value)
 
-    monkeypatch.setattr("gazezoo._fit.fitting._sample_or_resume", stop)
+    monkeypatch.setattr(Checkpoints, "earlier", stop)
     return call
 
 

@@ -72,7 +72,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     steps, areas, trials = (pl.read_csv(f"run/{name}.csv") for name in ("steps", "state_areas", "trials"))
     assert steps["area"].to_list() == FIXATIONS["true_area"].to_list()
     assert adjusted_rand_score(steps["state"], FIXATIONS["true_state"]) > 0.8
-    assert areas["n_steps"].sum() == len(FIXATIONS)
+    assert areas["n_steps"].sum() == pytest.approx(len(FIXATIONS))
     np.testing.assert_allclose(trials.select("^area_.*$").sum_horizontal(), 1)
     assert pl.read_csv("run/group_effects.csv").filter(measure="stay")["low"].item() > 0.1
     with open("run/summary.json") as file:

@@ -44,7 +44,7 @@ def test_a_transitions_interval_allows_for_people_who_differ():
     truth = np.mean(stay_probabilities(rng, (0.8,), 100_000, 0.7))
     for _ in range(300):
         counts = counts_of(two_state_paths(rng, *stay_probabilities(rng, (0.8,), 10, 0.7), 150))
-        draws = (_shares(rng, one[None])[:, 1, 0] for one in (counts, counts.sum(0, keepdims=True)))
+        draws = (_shares(rng, one, 2000)[:, 1, 0] for one in (counts, counts.sum(0, keepdims=True)))
         covered.append([0.025 < (stay > truth).mean() < 0.975 for stay in draws])
     by_people, pooled = np.mean(covered, 0)
     assert 0.91 < by_people < 0.995

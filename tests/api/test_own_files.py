@@ -275,7 +275,7 @@ def test_a_stop_at_any_write_is_mended_by_the_same_command(monkeypatch):
     """The tables differ from save to save, so that old and new ones lie side by side."""
     study, move, sizes = stored("expertise"), Path.replace, count(1)
     monkeypatch.setattr(
-        "gazezoo._public.expertise_study.tables_of_study",
+        "gazezoo.ExpertiseStudy._tables",
         lambda _: dict.fromkeys(("a", "b"), pl.DataFrame({"size": next(sizes)})),
     )
     study.save("run")
@@ -343,7 +343,7 @@ def test_the_table_beside_several_fits_follows_the_same_rule(study, monkeypatch,
     table = pl.DataFrame({"area": ["nose"]})
     monkeypatch.setattr("gazezoo._cli.analyses.regions_by_stimulus", lambda _: table)
     monkeypatch.setattr(gazezoo, "compare_phase_counts", lambda _: table)
-    monkeypatch.setattr("gazezoo._phases.text.describe_phase_counts", str)
+    monkeypatch.setattr("gazezoo._public.phase_counts.describe_phase_counts", str)
     line = f"{STUDIES['phases']} {options} --resume"
     put(f"run/{name}")
     assert f"run/{name} is now" in command(line).stderr

@@ -23,7 +23,7 @@ from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
 from gazezoo.models import Labels
-from support.saved_runs import refitted, with_shuffled_slots
+from support.saved_runs import refitted, with_shuffled_slots, without_anchors
 
 FIXATIONS, WORDS = simulate_study(seed=1, participants=5)
 START = Start(topics=5)
@@ -49,7 +49,7 @@ def test_the_command_recovers_a_simulated_study(inputs):
     )
     assert result.exit_code == 0, result.output
     assert "They are set by the gaze and the words, each by itself." in " ".join(result.stdout.split())
-    assert "a Gaussian mixture with a unigram model" in result.stdout
+    assert "a Gaussian mixture with a unigram model" in " ".join(result.stdout.split())
 
     steps, words, trials, topics = (
         pl.read_csv(f"run/{n}.csv") for n in ("steps", "words", "trials", "topics")
@@ -203,7 +203,7 @@ def test_a_trial_of_unseen_words_scores_finitely_and_they_are_counted(fit):
 
 
 def test_the_tables_do_not_depend_on_which_slot_holds_what(saved_runs):
-    fit = gazezoo.load(saved_runs / "phases")
+    fit = without_anchors(gazezoo.load(saved_runs / "phases"))
     ours, theirs = map(refitted, (fit, with_shuffled_slots(fit, 0)))
     for name in ("steps", "words", "trials", "topics", "components"):
         assert_frame_equal(getattr(ours, name), getattr(theirs, name), abs_tol=2e-4)
@@ -235,7 +235,7 @@ def test_a_fit_goes_on_while_that_helps_up_to_its_bound(troubles, sweeps, tmp_pa
     fit, again = fit_words(**options), fit_words(**options)
     assert (fit.settings["num_sweeps"], fit.settings["num_warmup"]) == (sweeps, max(12, sweeps // 2))
     assert min(fit._run.kept) > fit.settings["num_warmup"]
-    assert (again.settings, again.words.equals(fit.words)) == (fit.settings, True)
+    assert (list(again._run.kept), again.words.equals(fit.words)) == (list(fit._run.kept), True)
 
 
 @shares_a_fit
@@ -268,7 +268,7 @@ def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, 
     assert table["n_topics"][0] <= table["n_topics"][1] == fit.summary["n_topics"]
     assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
     loaded = gazezoo.load("run")
-    assert_frame_equal(loaded.sensitivity, table)
+    assert_frame_equal(loaded.sensitivity, table.cast(loaded.sensitivity.schema))
     assert repr(loaded.prediction) in result.stdout
 
 

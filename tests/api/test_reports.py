@@ -13,6 +13,7 @@ import pytest
 from matplotlib import pyplot
 
 from gazezoo import LabelPrediction, plots
+from gazezoo._analyses.checks.checks import predictive_checks
 from gazezoo._expertise.result import Findings
 from gazezoo._report import expertise_report, trials
 from gazezoo._report.figures import Drawer
@@ -112,7 +113,13 @@ def test_each_report_ends_with_its_own_methods_and_their_papers(pages, fit):
 def test_labels_permuted_between_draws_and_chains_change_no_summary_or_plot(fit, pages):
     shuffled = saved_runs.with_shuffled_slots(fit, seed=0)
     assert (saved_runs.last_draw(shuffled).labels.state != saved_runs.last_draw(fit).labels.state).any()
-    is_same = fit_page(shuffled, **_EXTRAS) == pages["phases"]  # A diff of the two would take minutes.
+    # Simulations draw other random numbers. With 39 of each, their means differ by 0.23 of a deviation.
+    both = (predictive_checks(saved_runs.without_anchors(one)).statistics for one in (fit, shuffled))
+    for ours, theirs in zip(*both, strict=True):
+        assert ours.observed == theirs.observed
+        assert abs(ours.simulated.mean() - theirs.simulated.mean()) < 0.9 * ours.simulated.std(), ours.name
+    page = fit_page(replace(shuffled, _sections={"checks": predictive_checks(fit).pack()}), **_EXTRAS)
+    is_same = page == pages["phases"]  # A diff of the two would take minutes.
     assert is_same
 
 

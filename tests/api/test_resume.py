@@ -124,7 +124,7 @@ def test_other_data_or_settings_cannot_resume():
     for changes, message in (
         ({"words": WORDS.head(-1)}, "had other data"),
         ({"seed": 1}, "seed = 0, and this one has 1"),
-        ({"num_warmup": 30}, "num_warmup = 40"),
+        ({"num_warmup": 30}, "warm-up of 40 sweeps"),
         ({"num_chains": 3}, "num_chains = 2"),
         ({"holdout": 0.2}, "holdout = None"),
         ({"sampler": "blocked"}, "sampler = beam"),

@@ -33,7 +33,7 @@ def test_the_narrations_have_phases(real_data):
 
 
 def study_without_phases(seed):
-    """Overlapping sticky states, and words that tell the stimulus. First and last steps are special."""
+    """Overlapping sticky states, and for odd seeds words that tell the stimulus. The ends are special."""
     rng, shape = np.random.default_rng(seed), (30, 30)
     state = (rng.integers(1, 3, shape) * (rng.random(shape) < 0.3)).cumsum(1) % 3
     gaze, stimulus = rng.normal(2.5 * np.eye(3, 2)[state]), np.arange(30) % 5
@@ -43,7 +43,7 @@ def study_without_phases(seed):
         20 + rng.geometric(0.1, shape).clip(max=40),
     )
     gaze[:, 0], words[:, 0], words[:, -1] = rng.normal(-3, 0.3, (30, 2)), 61, 62
-    return Sequences.from_arrays(gaze, words, context=stimulus)
+    return Sequences.from_arrays(gaze, words if seed % 2 else None, context=stimulus)
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -143,8 +143,13 @@ def with_awkward_text(fit):
         zip(fit.topics.sort("rank", "topic")["word"].unique(maintain_order=True), AWKWARD, strict=False)
     )
     names = [pl.col("participant") + "<script>", pl.col("trial") + "$x$"]
+    encoding = encoding_of(fit.data)
+    encoding = replace(encoding, vocabulary=tuple(words.get(word, word) for word in encoding.vocabulary))
+    tables = replace(fit._tables, words=fit._tables.words.with_columns(pl.col("word").replace(words)))
     return replace(
         fit,
+        _tables=tables,
+        data=encode(tables.select(~fit.trials["held_out"].to_numpy()), encoding),
         topics=fit.topics.with_columns(pl.col("word").replace(words)),
         words=fit.words.with_columns(pl.col("word").replace(words), *names),
         steps=fit.steps.with_columns(names),
@@ -162,6 +167,11 @@ def with_classes(study, names):
         summary=study.summary | {"classes": {new[name]: n for name, n in study.summary["classes"].items()}},
         predictions=study.predictions.with_columns(pl.col("label", "predicted").replace(new)).rename(columns),
     )
+
+
+def without_anchors(fit):
+    """End anchors name the phases' slots, so only a model without them can swap those."""
+    return replace(fit, model=replace(fit.model, phases=replace(fit.model.phases, anchor_ends=False)))
 
 
 def with_shuffled_slots(fit, seed):
