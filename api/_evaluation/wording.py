@@ -34,3 +34,8 @@ def plain_table(heads: Sequence[str], rows: Sequence[Sequence[Any]], layout: str
     lines = [list(heads), *(list(map(cell, row)) for row in rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
+
+
+def number(value: float) -> str:
+    """Return three significant figures, or all of the whole part."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

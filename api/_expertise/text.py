@@ -9,7 +9,7 @@ from gazezoo._console import wrap
 from gazezoo._evaluation.labels import describe_left_out
 from gazezoo._evaluation.shortcuts import describe_shortcuts
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._evaluation.wording import against_the_majority, plain_table, with_interval
+from gazezoo._evaluation.wording import against_the_majority, number, plain_table, with_interval
 from gazezoo._expertise.cohort import FLAGS
 from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
@@ -173,15 +173,11 @@ def _source_table(sources: pl.DataFrame) -> str:
     return plain_table(["Source", "weight", "AUC alone", "AUC lost without", "95% interval"], rows)
 
 
-def _size(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
 def _difference_table(differences: pl.DataFrame) -> str:
     rows = []
     for row in differences.head(_MOST_DIFFERENCES).iter_rows(named=True):
         name = row["measure"] + (f" ({row['unit']})" if row["unit"] else "")
-        gap, low, high = (_size(row[key]) for key in ("difference", "low", "high"))
+        gap, low, high = (number(row[key]) for key in ("difference", "low", "high"))
         rows.append([name, f"{row['first']} - {row['second']}", gap, f"{low} to {high}", row["p_holm"]])
     heads = [f"Largest of {len(differences)} differences", "", "", "95% interval", "p, Holm"]
     return plain_table(heads, rows, ".2g")

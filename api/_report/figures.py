@@ -6,10 +6,12 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple
 
-import matplotlib
 from markupsafe import Markup
+from matplotlib import style
 from PIL import Image
 
 from gazezoo._run_folder import FIGURE_FORMATS, FIGURES
@@ -19,6 +21,8 @@ from gazezoo.plots._canvas import IN_PAGE
 
 # Text stays text, so that the browser draws it in fonts that cover the user's script.
 _SETTINGS = {"svg.fonttype": "none", "font.sans-serif": ["DejaVu Sans"]}
+# Journals ask for embedded TrueType.
+_FOR_PAPERS = {"pdf.fonttype": 42, "svg.fonttype": "path"}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _RASTER = re.compile(r'(<image [^>]*?)"data:image/png;base64,([^"]*)"')
 _UNUSED_ID = re.compile(r'(<g|<image [^>]*?) id="[^"]*"')
@@ -41,18 +45,16 @@ class FigureFiles:
         require_choice("format of the figures", kind, FIGURE_FORMATS)
         self._kind, self._seen, self.content = kind, Counter[str](), dict[str, bytes]()
 
-    def write(self, name: str, draw: Callable[[], Any]) -> None:
+    def write(self, name: str, draw: Callable[[], Any], styles: list[Any]) -> None:
         from matplotlib import pyplot
 
         self._seen[name] += 1
         number = f"_{self._seen[name]}" if self._seen[name] > 1 else ""
-        path = f"{FIGURES}/{name}{number}.{self._kind}"
-        # Journals ask for embedded TrueType. The page's drawing has given any warning already.
-        settings: Any = {"pdf.fonttype": 42, "svg.fonttype": "path"}
-        with matplotlib.rc_context(settings), warnings.catch_warnings(action="ignore"):
+        # The page's drawing has given any warning already.
+        with style.context([*styles, _FOR_PAPERS]), warnings.catch_warnings(action="ignore"):
             (figure := _figure_of(draw())).savefig(file := io.BytesIO(), format=self._kind, dpi=300)
             pyplot.close(figure)
-        self.content[path] = file.getvalue()
+        self.content[f"{FIGURES}/{name}{number}.{self._kind}"] = file.getvalue()
 
 
 def _figure_of(drawn: Any) -> Any:
@@ -73,26 +75,18 @@ class Drawer:
 
     def __call__(self, plot: Callable[..., Any], *arguments: Any, file: str = "", **options: Any) -> Drawing:
         self._count += 1
-        defaults = {
-            key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"
-        }
-        settings: Any = defaults | _SETTINGS | {"svg.hashsalt": str(self._count)}
-        text, token = io.StringIO(), IN_PAGE.set(True)
-        try:
-            with matplotlib.rc_context(settings), warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", GazezooWarning)
-                # Matplotlib only measures the text here.
-                warnings.filterwarnings(
-                    "ignore", "Glyph .* missing from|Matplotlib currently does not support"
-                )
-                figure = _figure_of(plot(*arguments, **options))
-                figure.savefig(text, format="svg", dpi=130, metadata=_NO_METADATA)
-        finally:
-            IN_PAGE.reset(token)
+        styles: list[Any] = ["default", _SETTINGS, {"svg.hashsalt": str(self._count)}]
+        text, page, draw = io.StringIO(), copy_context(), partial(plot, *arguments, **options)
+        page.run(IN_PAGE.set, True)
+        with style.context(styles), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", GazezooWarning)
+            # Matplotlib only measures the text here.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            figure = _figure_of(page.run(draw))
+            figure.savefig(text, format="svg", dpi=130, metadata=_NO_METADATA)
         if self._files is not None:
-            with matplotlib.rc_context(settings):
-                self._files.write(file or plot.__name__, lambda: plot(*arguments, **options))
-        notes = [str(one.message) for one in caught if one.category is GazezooWarning]
+            self._files.write(file or plot.__name__, draw, styles)
+        notes = list(dict.fromkeys(str(one.message) for one in caught if one.category is GazezooWarning))
         for one in caught:
             if one.category is not GazezooWarning:
                 warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
@@ -103,6 +97,4 @@ class Drawer:
         svg = re.sub(r"(?<=>)\s*\n\s*(?=<)", "", svg)
         if options.get("stimuli") is not None:  # Photographs are ten times as large as PNG.
             svg = _RASTER.sub(_as_webp, svg)
-        return Drawing(
-            Markup(svg), plot.__name__, list(dict.fromkeys(notes)), round(96 * figure.get_figwidth())
-        )
+        return Drawing(Markup(svg), plot.__name__, notes, round(96 * figure.get_figwidth()))

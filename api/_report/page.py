@@ -10,12 +10,12 @@ import jinja2
 from markupsafe import Markup
 
 from gazezoo import plots
+from gazezoo._evaluation.wording import number
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.wording import listed
 from gazezoo._report.figures import Drawer, FigureFiles
 from gazezoo._report.numbering import Numbering
-from gazezoo.plots._canvas import number
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._text import CONCEAL, NUMBERS
 

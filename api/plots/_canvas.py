@@ -6,15 +6,13 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from gazezoo.models import InputError
-from gazezoo.plots._text import show_as_typed, width
+from gazezoo.plots._colours import readable
+from gazezoo.plots._text import show_as_typed
 
 Panels = Axes | Sequence[Axes] | np.ndarray | None
 """As many axes as a figure has panels, or one whose place they share."""
@@ -81,60 +79,11 @@ def panels(
     return [_plain(figure.add_subplot(grid[at], polar=at in polar)) for at in range(count)]
 
 
-def label(ax: Axes, x: str = "", y: str = "", title: str = "", colour: str | None = None) -> None:
+def label(ax: Axes, x: str = "", y: str = "", title: str = "", colour: str = "black") -> None:
     ax.set_xlabel(x, fontsize=FONT_SIZE)
     ax.set_ylabel(y, fontsize=FONT_SIZE)
     if title:
-        ax.set_title(title, loc="left", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour or "black")
-
-
-def beside(ax: Axes, y: float, text: str, points: float = 8, colour: str = "black") -> None:
-    """Write to the right of the axes, at a distance that does not change with their width."""
-    place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "textcoords": "offset points"}
-    ax.annotate(text, (1, y), (points, 0), va="center", fontsize=FONT_SIZE, color=colour, **place)
-
-
-def legend(ax: Axes, entries: Sequence[tuple[str, Artist]], above: bool = False, **options: Any) -> None:
-    """Above the axes, it has as many columns as fit their width, unless `ncols` is given."""
-    if above:
-        column = 0.4 + LETTER_INCHES * max(width(name) for name, _ in entries)
-        columns = max(1, int(1.15 * ax.bbox.width / ax.figure.dpi / column))
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-        options = place | {"ncols": columns} | options
-    handles = [handle for _, handle in entries]
-    options = {
-        "frameon": False,
-        "fontsize": FONT_SIZE - 0.5,
-        "handlelength": 1.3,
-        "columnspacing": 1.2,
-    } | options
-    made = ax.legend(handles, ["-"] * len(handles), **options)
-    # Given to `legend` itself, a name that begins with an underscore may be dropped.
-    for text, (name, _) in zip(made.get_texts(), entries, strict=True):
-        text.set_text(name)
-
-
-def number(value: float) -> str:
-    """Three significant figures, or all of the whole part."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def plain_numbers(axis: Axis) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    axis.set_minor_formatter(NullFormatter())
-
-
-def log_ticks(axis: Axis) -> None:
-    """Round numbers along a logarithmic axis whose limits are set."""
-    low, high = axis.get_view_interval()
-    decades = math.log10(high / low)
-    axis.set_major_locator(LogLocator(subs=(1,) if decades > 2.6 else (1, 3) if decades > 1.8 else (1, 2, 5)))
-    axis.set_minor_locator(LogLocator(subs=()))
-    plain_numbers(axis)
-
-
-def percent(axis: Axis) -> None:
-    axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        ax.set_title(title, loc="left", fontsize=FONT_SIZE + 1, fontweight="bold", color=readable(colour))
 
 
 def finish(drawn: _Drawn) -> _Drawn:

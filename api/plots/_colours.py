@@ -3,6 +3,7 @@
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex, to_rgb
 
 INK, GREY, PALE, ALERT = "#222222", "#767676", "#dddddd", "#b3400b"
+SLATE, STEEL = "#3d4852", "#aab4be"
 
 _OKABE_ITO = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000"
 # Paul Tol's muted and bright schemes.
@@ -42,6 +43,16 @@ def group_colour(place: int) -> str:
     return _nth(_OKABE_ITO, place + 1)
 
 
+def marker_of(place: int) -> str:
+    """Return the marker of a class or a chain, by its place from 0."""
+    return "os^Dv<>p"[place % 8]
+
+
+def dashes_of(place: int) -> str:
+    """Return the style of a class's line, by its place from 0."""
+    return ("-", "--", "-.", ":")[place % 4]
+
+
 def lightness(colour: str) -> float:
     red, green, blue = to_rgb(colour)
     return 0.299 * red + 0.587 * green + 0.114 * blue
@@ -56,5 +67,5 @@ def ink_on(colour: str) -> str:
     return INK if lightness(colour) > 0.55 else "white"
 
 
-def shades(colour: str) -> Colormap:
+def shades(colour: str = SLATE) -> Colormap:
     return LinearSegmentedColormap.from_list(colour, ["#f7f7f7", colour])

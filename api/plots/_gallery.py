@@ -9,13 +9,15 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 
+from gazezoo._evaluation.wording import number
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, gaze_steps
 from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models.toolkit.checks import require_count
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, number, panel
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, panel
 from gazezoo.plots._colours import GREY, INK, PALE, readable, state_colour
 from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._marks import Style, write
 from gazezoo.plots._stimuli import Backdrop, Stimuli, backdrop, find_images
 
 _BEFORE, _AFTER = 2, 1
@@ -62,19 +64,15 @@ def _draw_excerpt(
         ax.imshow(pixels, extent=(left, right, bottom, top), zorder=0.5)
     places, colour = corner + (points - origin) * scale, state_colour(path["state"][focus])
     marks: list[Any] = [*ax.plot(*places.T, color=GREY, linewidth=0.7, zorder=1)]
-    radii = (
-        0.055 * np.sqrt(path["duration_ms"].to_numpy() / 250 if "duration_ms" in path else np.ones(len(path)))
-    ).clip(0.015, 0.2)
+    durations = path["duration_ms"].to_numpy() if "duration_ms" in path else np.full(len(path), 250)
+    radii = (0.055 * np.sqrt(durations / 250)).clip(0.015, 0.2)
     for at, (place, radius) in enumerate(zip(places, radii, strict=True)):
         face, edge = (colour, INK) if at == focus else ("white", GREY)
         marks.append(ax.add_artist(Circle(place, radius, fc=face, ec=edge, lw=0.7, zorder=2 + (at == focus))))
     if focus and np.hypot(*(places[focus] - places[focus - 1])) > radii[focus] + 0.08:
-        style: dict[str, Any] = {"arrowstyle": "-|>", "mutation_scale": 8}
-        style |= {"shrinkA": 0, "shrinkB": 72 * radii[focus]}
-        arrow = FancyArrowPatch(
-            places[focus - 1], places[focus], color=readable(colour), lw=1.6, zorder=4, **style
-        )
-        marks.append(ax.add_artist(arrow))
+        style: Style = {"arrowstyle": "-|>", "mutation_scale": 8, "shrinkA": 0, "shrinkB": 72 * radii[focus]}
+        style |= {"color": readable(colour), "linewidth": 1.6, "zorder": 4}
+        marks.append(ax.add_artist(FancyArrowPatch(places[focus - 1], places[focus], **style)))
     bar, (left, bottom) = _round_below(0.4 / scale), corner + np.array([0.06, _CELL[1] - 0.07])
     marks += ax.plot([left, left + bar * scale], [bottom] * 2, color=INK, linewidth=1, solid_capstyle="butt")
     ax.text(left + bar * scale + 0.03, bottom, number(bar), va="center", fontsize=FONT_SIZE - 2.5, color=INK)
@@ -103,16 +101,12 @@ def state_gallery(
     require_count("max_states", max_states)
     require_count("max_components", max_components)
     if "x" not in fit._tables.steps:
-        raise InputError(
-            "The gallery needs the fixations' x and y, which a fit to bare arrays does not have."
-        )
+        raise InputError("The gallery needs the fixations' x and y, which a fit to bare arrays lacks.")
     images, states = find_images(stimuli, fit.trials["stimulus"]), describe_states(fit)
     every = _exemplars(fit, images)
     cells = every.filter(pl.col("state") <= max_states, pl.col("component") <= max_components)
-    if len(cells) < len(every):
-        message = (
-            f"{len(every) - len(cells)} small components are left out. Raise max_states or max_components."
-        )
+    if hidden := len(every) - len(cells):
+        message = f"{hidden} small components are left out. Raise max_states or max_components."
         warnings.warn(message, GazezooWarning, stacklevel=2)
 
     # States follow one another along a row while they have room, so that small ones waste none.
@@ -129,12 +123,10 @@ def state_gallery(
     fixations = fit._tables.steps.with_columns(fit.steps["state"]).with_row_index("row").drop_nulls("x")
     least = 2 * (gaze_steps(fit).select(pl.col("amplitude").median()).item() or 1)
     for corner, (state, share, name) in zip(corners, states["state", "share", "name"].rows(), strict=False):
-        where: dict[str, Any] = {"ha": "right", "va": "top", "in_layout": False}
+        where: Style = {"ha": "right", "va": "top", "in_layout": False}
         colour, (x, y) = readable(state_colour(state)), corner - [0.08, 0]
-        ax.text(
-            x, y + 0.1, f"State {state}", fontsize=FONT_SIZE + 1, fontweight="bold", color=colour, **where
-        )
-        ax.text(x, y + 0.32, f"{name or ''}\n{share:.0%} of steps".strip(), fontsize=FONT_SIZE - 0.5, **where)
+        write(ax, x, y + 0.1, f"State {state}", colour, size=FONT_SIZE + 1, weight="bold", **where)
+        write(ax, x, y + 0.32, f"{name or ''}\n{share:.0%} of steps".strip(), size=FONT_SIZE - 0.5, **where)
     for state, component, row, stimulus, size in cells.iter_rows():
         trial = fixations.filter(pl.col("sequence") == fit._tables.steps["sequence"][row])
         at, corner = trial["row"].search_sorted(row), corners[state - 1] + [(component - 1) * _PITCH[0], 0]

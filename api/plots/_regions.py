@@ -13,11 +13,13 @@ from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import drawn, how_many
 from gazezoo._phases.regions import ellipse, has_regions, moves_and_scanpaths, parts, places
-from gazezoo.features._read.account import counted, listed
+from gazezoo.features._read.account import listed
 from gazezoo.models import InputError
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
-from gazezoo.plots._colours import INK, PALE, ink_on, state_colour
-from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._colours import INK, ink_on, state_colour
+from gazezoo.plots._inputs import only, require_fit
+from gazezoo.plots._marks import Style, write
+from gazezoo.plots._scene import Scene
 from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
 from gazezoo.plots._text import name_person, shorten
 
@@ -32,18 +34,10 @@ def _sets(fit: FitResult, fixations: pl.DataFrame, by: Any) -> dict[str, pl.Data
     if isinstance(by, GroupComparison) and by.belongs_to(fit):
         name = pl.Series(by._of_trials).gather(fixations["sequence"])
     elif isinstance(by, Strategies):
-        kind = pl.format("Strategy {}", "strategy")
-        if by.summary["n_strategies"] == 1:
-            kind = (
-                pl.when(pl.col("position") < 0)
-                .then(pl.lit("Low positions"))
-                .otherwise(pl.lit("High positions"))
-            )
-        name = (
-            fixations.join(by.people, on="participant", how="left", maintain_order="left")
-            .select(kind)
-            .to_series()
-        )
+        half = (pl.col("position") < 0).replace_strict([True], ["Low positions"], default="High positions")
+        kind = half if by.summary["n_strategies"] == 1 else pl.format("Strategy {}", "strategy")
+        people = fixations.join(by.people, on="participant", how="left", maintain_order="left")
+        name = people.select(kind).to_series()
     elif by == "participant" if isinstance(by, str) else isinstance(by, Iterable):
         known = fixations["participant"].unique(maintain_order=True).to_list()
         wanted = known[:MOST_PEOPLE] if isinstance(by, str) else list(map(str, by))
@@ -62,13 +56,13 @@ def _arrows(ax: Axes, moves: np.ndarray, centres: dict[int, np.ndarray], size: f
     for at in np.argsort(-shares, None, kind="stable")[:_MOST_ARROWS]:
         source, target = (number + 1 for number in divmod(int(at), len(moves)))
         if (share := shares.flat[at]) >= _LEAST_SHARE and {source, target} <= centres.keys():
-            style: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "color": INK}
+            style: Style = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "color": INK}
             style |= {"shrinkA": 6 * size, "shrinkB": 7 * size, "mutation_scale": 9 * size, "zorder": 4}
             ends = tuple(centres[source]), tuple(centres[target])
             ax.add_patch(FancyArrowPatch(*ends, linewidth=size * (0.3 + 10 * min(share, 0.35)), **style))
 
 
-def _draw(ax: Axes, fit: FitResult, fixations: pl.DataFrame, is_small: bool) -> None:
+def _draw(ax: Axes, fit: FitResult, fixations: pl.DataFrame, title: str, is_small: bool) -> None:
     num_states, rows = how_many(fit, "state"), fixations["row"].to_numpy()
     dots, size = fixations.gather_every(len(fixations) // _MOST_DOTS + 1), 0.7 if is_small else 1.0
     centres: dict[int, np.ndarray] = {}
@@ -76,27 +70,18 @@ def _draw(ax: Axes, fit: FitResult, fixations: pl.DataFrame, is_small: bool) -> 
     ax.scatter(dots["x"], dots["y"], 4 * size, colours, alpha=0.4, linewidths=0, rasterized=True)
     for (state, _), points in parts(fixations).items():
         colour = state_colour(state)
-        ax.add_patch(
-            Polygon(ellipse(points, 48), facecolor=(colour, 0.1), edgecolor=colour, linewidth=1.4 * size)
-        )
-        centres.setdefault(state, points.mean(0))
+        ax.add_patch(Polygon(ellipse(points, 48), fc=(colour, 0.1), ec=colour, linewidth=1.4 * size))
+        centres.setdefault(state, centre := points.mean(0))
         mark = {"boxstyle": "circle,pad=0.2", "facecolor": colour, "edgecolor": "white", "linewidth": 0.6}
-        where: dict[str, Any] = {"ha": "center", "va": "center", "zorder": 5, "clip_on": True, "bbox": mark}
-        ax.text(
-            points[:, 0].mean(),
-            points[:, 1].mean(),
-            str(state),
-            color=ink_on(colour),
-            fontsize=FONT_SIZE * size,
-            **where,
-        )
+        style: Style = {"size": FONT_SIZE * size, "bbox": mark, "zorder": 5, "clip_on": True}
+        write(ax, centre[0], centre[1], state, ink_on(colour), **style)
     states = [own[rows] for own in drawn(fit, "state")]
     moves, paths = moves_and_scanpaths(states, fixations["sequence"].to_numpy().astype(int), num_states)
     _arrows(ax, moves, centres, size)
-    lines = [
-        f"{' → '.join(map(str, path))}{'' if path[1:] else ' only'}: {share:.0%}" for path, share in paths[:3]
-    ]
-    label(ax, "".join(lines[:1]) if is_small else ",   ".join(lines))
+    lines = [f"{' → '.join(map(str, way))}{'' if way[1:] else ' only'}: {share:.0%}" for way, share in paths]
+    if (people := fixations["participant"].n_unique()) > 1:
+        title += f" ({people:,} participants)"
+    label(ax, ",   ".join(lines[: 1 if is_small else 3]), title=title)
 
 
 def regions(
@@ -121,45 +106,21 @@ def regions(
     require_fit(fit, gaze=True)
     if not has_regions(fit):
         raise InputError('This figure shows regions, which need a fit with features=["x", "y"].')
-    fixations = places(fit)
-    shown = (
-        fixations["stimulus"]
-        .drop_nulls()
-        .value_counts()
-        .sort("count", "stimulus", descending=[True, False])["stimulus"]
-    )
-    if stimulus is not None:
-        if (stimulus := str(stimulus)) not in shown:
-            raise InputError(f"There is no stimulus {stimulus!r}. The fit has {listed(shown, 10) or 'none'}.")
-        fixations = fixations.filter(stimulus=stimulus)
+    fixations = only(places(fit), "stimulus", stimulus)
+    shown = fixations.group_by("stimulus").len().sort("len", "stimulus", descending=[True, False])["stimulus"]
     images, points = find_images(stimuli, shown), fixations.select("x", "y").to_numpy()
-    image = backdrop(images, stimulus or next((name for name in shown if name in images), None), points)
-    low, high = np.quantile(points, [0.002, 0.998], axis=0)
-    margin = 0.08 * (max(high - low) or 1)
-    (left, top), (right, bottom) = ((0, 0), image[1:]) if image else (low - margin, high + margin)
+    image = backdrop(images, next((name for name in shown if name in images), None), points)
+    scene = Scene.around(points, image, margin=0.08)
 
     if not (sets := _sets(fit, fixations, by)):
         raise InputError("Nobody in these groups saw that stimulus.")
     entitle = name_person if isinstance(by, Iterable) else shorten
     columns = len(sets) if len(sets) <= 3 else 2 if len(sets) == 4 else 3 if len(sets) <= 6 else 5
-    width, is_small = FULL_WIDTH / max(columns, 2), columns > 3
-    height = 0.6 + (width - 0.3) * float(np.clip((bottom - top) / (right - left), 0.25, 1.3))
-    pixels = image.pixels(0, 0, image.width, image.height, most=int(110 * width)) if image else None
-    for one, (title, own) in zip(
-        axes := panels(ax, len(sets), (width, height), columns), sets.items(), strict=True
-    ):
-        if pixels is not None:
-            one.imshow(pixels, extent=(left, right, bottom, top), zorder=0)
-        _draw(one, fit, own, is_small)
-        people = own["participant"].n_unique()
-        label(
-            one,
-            one.get_xlabel(),
-            title=entitle(title, 20) + (f" ({counted(people, 'participant')})" if people > 1 else ""),
-        )
-        one.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
-        one.spines[:].set(visible=True, color=PALE)
-        one.locator_params(nbins=4)
+    width = FULL_WIDTH / max(columns, 2)
+    axes = panels(ax, len(sets), scene.panel_size(width, frame=(0.3, 0.6)), columns)
+    scene.set_up(axes, int(110 * width))
+    for one, (title, own) in zip(axes, sets.items(), strict=True):
+        _draw(one, fit, own, entitle(title, 20), is_small=columns > 3)
         if len(sets) > 1:
             one.set(xticks=[], yticks=[])
     return finish(axes)

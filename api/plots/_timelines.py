@@ -1,4 +1,4 @@
-"""Phases and eye states along time."""
+"""Phases and eye states along time, and the transitions between them."""
 
 import warnings
 
@@ -6,25 +6,27 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
+from gazezoo._fit import summaries
 from gazezoo._fit.kinds import noun_of, pooled_kinds
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import how_many
-from gazezoo._fit.tables import rows_of
+from gazezoo._fit.summaries import Chains, how_many, trial_of_steps
+from gazezoo._fit.tables import row_shares, rows_of
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.features._read.account import listed
 from gazezoo.models import GazezooWarning, InputError
 from gazezoo.models.toolkit.checks import require_choice
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, finish, label, legend, panel, percent
-from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable
-from gazezoo.plots._inputs import require_fit
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, Panels, finish, label, panel, panels
+from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable, shades
+from gazezoo.plots._inputs import only, require_fit
+from gazezoo.plots._marks import draw_matrix, legend, write
 from gazezoo.plots._text import name_person, shorten, width
+from gazezoo.plots._ticks import numbered, percent, round_ticks
 
 _COLUMNS = 900
 _MOST_LINES = 24
 _LINE_INCHES = 0.2
+_FEWEST_TRANSITIONS = 5
 
 
 def _time_label(timing: Timing) -> str:
@@ -32,11 +34,7 @@ def _time_label(timing: Timing) -> str:
 
 
 def _key(ax: Axes, fit: FitResult, kind: str) -> None:
-    numbers = range(1, how_many(fit, kind) + 1)
-    entries = [
-        (f"{noun_of(fit.model, kind).capitalize()} {n}", Patch(color=label_colour(kind, n))) for n in numbers
-    ]
-    legend(ax, entries, above=True)
+    legend(ax, numbered(kind, how_many(fit, kind), noun_of(fit.model, kind)))
 
 
 def _steps_at(timing: Timing, trial: int, times: np.ndarray) -> np.ndarray:
@@ -76,7 +74,7 @@ def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> A
     ax = panel(ax, (FULL_WIDTH, min(4.2, 1.3 + 0.05 * len(rows))))
     extent = 0, lengths.max(), len(rows) + 0.5, 0.5
     ax.imshow(palette.astype(np.uint8)[np.array(rows)], extent=extent, aspect="auto", interpolation="nearest")
-    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    round_ticks(ax.yaxis, integer=True, min_n_ticks=1)
     label(ax, _time_label(timing), "Trials, by length")
     _key(ax, fit, of)
     return finish(ax)
@@ -85,9 +83,7 @@ def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> A
 def typical_trial(fit: FitResult) -> int:
     """Of the trials that show the most phases and have words, the one of middling length."""
     timing, phase = step_timing(fit), fit.steps["phase"].to_numpy()
-    speaks = np.isin(
-        np.arange(len(fit.trials)), fit._tables.steps["sequence"].gather(fit._tables.words["at"])
-    )
+    speaks = np.isin(np.arange(len(fit.trials)), trial_of_steps(fit)[fit._tables.words["at"].to_numpy()])
     merit = np.array([len(set(phase[timing.rows(n)])) for n in range(len(speaks))]) + speaks * len(phase)
     best = np.flatnonzero(merit == merit.max())
     return int(best[np.argsort(timing.lengths[best], kind="stable")[len(best) // 2]])
@@ -96,17 +92,11 @@ def typical_trial(fit: FitResult) -> int:
 def _find_trial(fit: FitResult, participant: str | None, trial: str | None) -> int:
     if participant is None and trial is None:
         return typical_trial(fit)
-    trials = fit.trials.select("participant", "trial").with_row_index()
-    for name, value in (("participant", participant), ("trial", trial)):
-        if value is not None:
-            if str(value) not in (known := trials[name].unique(maintain_order=True).to_list()):
-                raise InputError(f"There is no {name} {value!r} here. Choose from {listed(known, 10)}.")
-            trials = trials.filter(pl.col(name) == str(value))
+    trials = only(only(fit.trials.with_row_index(), "participant", participant), "trial", trial)
     if len(trials) > 1:
         other = "trial" if trial is None else "participant"
-        raise InputError(
-            f"That leaves {len(trials)} trials. Name the {other} too: {listed(trials[other], 10)}."
-        )
+        choices = listed(trials[other], 10)
+        raise InputError(f"That leaves {len(trials)} trials. Name the {other} too: {choices}.")
     return int(trials["index"][0])
 
 
@@ -139,13 +129,10 @@ def trial_timeline(
     """
     require_fit(fit)
     timing, index = step_timing(fit), _find_trial(fit, participant, trial)
-    if window is not None and not (
-        np.shape(window) == (2,) and 0 <= window[0] < min(window[1], timing.lengths[index])
-    ):
-        raise InputError(
-            f"window must be (from, to) in a trial that ends at {timing.lengths[index]:g}, not {window}."
-        )
-    rows, (left, right) = timing.rows(index), window or (0, timing.lengths[index])
+    rows, length = timing.rows(index), timing.lengths[index]
+    if window is not None and not (np.shape(window) == (2,) and 0 <= window[0] < min(window[1], length)):
+        raise InputError(f"window must be (from, to) in a trial that ends at {length:g}, not {window}.")
+    left, right = window or (0, length)
     start, end, at = timing.start[rows], timing.end[rows], fit._tables.words["at"].to_numpy()
     said = (at >= rows.start) & (at < rows.stop) & (timing.start[at] >= left) & (timing.start[at] < right)
     words, times = rows_of(fit.words, "words").filter(said), timing.start[at[said]]
@@ -155,9 +142,7 @@ def trial_timeline(
     widths = np.array([width(word) + 1 for word in words["word"]]) * letter
     lines = _lines_of(times, widths)
     if hidden := sum(line >= _MOST_LINES for line in lines):
-        message = (
-            f"{hidden:,} of this trial's {len(lines):,} words do not fit in the figure. Choose a window."
-        )
+        message = f"{hidden:,} of this trial's {len(lines):,} words do not fit. Choose a window."
         warnings.warn(message, GazezooWarning, stacklevel=2)
 
     kinds = ["phase", "state"][: 1 + bool(fit.summary["n_states"])]
@@ -174,22 +159,10 @@ def trial_timeline(
         for (number, *_), (begin, size), colour in zip(runs, spans, colours, strict=True):
             low, high = max(begin, left), min(begin + size, right)
             if high - low > (len(str(number)) + 0.5) * letter:
-                centre = (low + high) / 2, 1.5 * row + 0.8
-                ax.text(
-                    *centre, str(number), ha="center", va="center", color=ink_on(colour), fontsize=FONT_SIZE
-                )
-    for (word, phase), time, line in zip(
-        words.select("word", "phase").iter_rows(), times, lines, strict=True
-    ):
+                write(ax, (low + high) / 2, 1.5 * row + 0.8, number, ink_on(colour))
+    for word, phase, time, line in zip(words["word"], words["phase"], times, lines, strict=True):
         if line < _MOST_LINES:
-            ax.text(
-                time,
-                top + line + 0.7,
-                word,
-                va="center",
-                fontsize=FONT_SIZE,
-                color=readable(phase_colour(phase)),
-            )
+            write(ax, time, top + line + 0.7, word, readable(phase_colour(phase)), ha="left")
     names = {1.5 * row + 0.75: kind.title() for row, kind in enumerate(kinds)}
     names |= {top + 0.7: "Words"} if lines else {}
     ax.set_yticks(list(names), list(names.values()))
@@ -199,3 +172,48 @@ def trial_timeline(
     who, which = name_person(fit.trials["participant"][index], 40), shorten(fit.trials["trial"][index], 40)
     label(ax, _time_label(timing), title=f"Participant {who}, trial {which}")
     return finish(ax)
+
+
+def _share(value: float) -> str:
+    if 0 < value < 0.0005 or 0.9995 <= value < 1:
+        return "<0.1%" if value < 0.5 else ">99.9%"
+    return f"{value:.0%}" if value in (0, 1) else f"{value:.1%}"
+
+
+def phase_transitions(fit: FitResult, *, chains: Chains = None, ax: Axes | None = None) -> Axes:
+    """Which phase a trial starts in, and which follows each phase from one step to the next.
+
+    Args:
+        chains: The chains, from 1, whose aligned draws are averaged. By default, those of the tables.
+    """
+    require_fit(fit)
+    shares = row_shares(summaries.transitions(fit, "phase", chains).sum(0))
+    names = numbered("phase", shares.shape[1])
+    ax = panel(ax, (max(3.6, 1 + 0.6 * len(names)), max(3.0, 1 + 0.35 * len(names))))
+    draw_matrix(ax, shares, map(_share, shares.flat), ([("start", "black"), *names], names))
+    label(ax, "To phase", "From phase")
+    return finish(ax)
+
+
+def state_transitions(
+    fit: FitResult, *, of: str = "state", chains: Chains = None, ax: Panels = None
+) -> list[Axes]:
+    """A panel for each phase: the percentage of steps that go from each eye state to each other.
+
+    They are those of `fit.transitions`, but a row with fewer than five transitions is blank. `chains` is as
+    in `phase_transitions`, and `of` may name another stream's states, such as "left_state".
+    """
+    require_fit(fit, gaze=of == "state")
+    require_choice("label to show", of, pooled_kinds(fit.model))
+    counts, size = summaries.transitions(fit, of, chains)[:, 1:], how_many(fit, of)
+    counts = counts.sum(0, keepdims=True) if fit.summary.get("phases_found") is False else counts
+    shares = row_shares(np.where(counts.sum(-1, keepdims=True) >= _FEWEST_TRANSITIONS, counts, 0))
+    names, side = numbered("state", size), min(FULL_WIDTH, max(3.1, 1 + 0.27 * size))
+    axes = panels(ax, len(counts), (side, side - 0.1), int(FULL_WIDTH // side))
+    for phase, (one, matrix) in enumerate(zip(axes, shares, strict=True), 1):
+        texts = (f"{100 * share:.0f}" if size <= 6 or share >= 0.005 else "" for share in matrix.flat)
+        colours = shades(phase_colour(phase))
+        draw_matrix(one, matrix, texts, (names, names), colours, size=FONT_SIZE - (size > 6) * 1.5)
+        title = f"Phase {phase}" if len(axes) > 1 else ""
+        label(one, "To state (% of the row)", "From state", title, phase_colour(phase))
+    return finish(axes)
