@@ -6,6 +6,8 @@ from ._analyses.compare.comparison import GroupComparison as GroupComparison
 from ._analyses.compare.comparison import compare_groups as compare_groups
 from ._analyses.gaze_lead.lead import GazeLead as GazeLead
 from ._analyses.gaze_lead.lead import find_gaze_lead as find_gaze_lead
+from ._analyses.predict.evaluate import predict_labels as predict_labels
+from ._analyses.predict.result import LabelPrediction as LabelPrediction
 from ._analyses.strategies.strategies import Strategies as Strategies
 from ._analyses.strategies.strategies import find_strategies as find_strategies
 from ._cache import keep_compilations as keep_compilations
@@ -13,8 +15,6 @@ from ._expertise.classifier import RVMClassifier as RVMClassifier
 from ._expertise.simulate import simulate_expertise as simulate_expertise
 from ._fit.tables import Decoding as Decoding
 from ._load import load as load
-from ._prediction.evaluate import predict_labels as predict_labels
-from ._prediction.result import LabelPrediction as LabelPrediction
 from ._public.expertise_study import ExpertiseStudy as ExpertiseStudy
 from ._public.fit import fit as fit
 from ._public.fit_phases import fit_phases as fit_phases

@@ -9,11 +9,11 @@ import polars as pl
 
 from gazezoo._analyses.compare.comparison import check_comparison, compare_groups
 from gazezoo._analyses.gaze_lead.lead import GazeLead, find_gaze_lead
+from gazezoo._analyses.predict.evaluate import predict_labels
+from gazezoo._analyses.predict.request import check_request
 from gazezoo._analyses.strategies.strategies import check_strategies, find_strategies
 from gazezoo._archive import read_archive
 from gazezoo._outputs import refuse_inputs
-from gazezoo._prediction.evaluate import predict_labels
-from gazezoo._prediction.request import check_request
 from gazezoo._public.result import Fit
 from gazezoo._run_folder import MODEL, files_of_run
 from gazezoo.features._groups import group_trials, name_trials

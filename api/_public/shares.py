@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gazezoo._prediction.features import expected_shares, modalities
+from gazezoo._analyses.predict.features import expected_shares, modalities
 from gazezoo._public.fit_phases import fit_phases
 from gazezoo._public.result import Fit
 from gazezoo.features._groups import name_trials

@@ -12,9 +12,9 @@ from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import InputError, compare_groups
+from gazezoo._analyses.predict.features import expected_shares
 from gazezoo._people import measures
 from gazezoo._people.paper_tables import _shares
-from gazezoo._prediction.features import expected_shares
 from gazezoo.features import align
 from gazezoo.inference import Start
 from support.areas import AREAS, simulate, stay_probabilities, two_state_paths

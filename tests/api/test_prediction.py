@@ -18,12 +18,12 @@ from sklearn.pipeline import make_pipeline
 
 import gazezoo
 from gazezoo import GazezooWarning, InputError, PhaseShares
+from gazezoo._analyses.predict.features import expected_shares, word_counts
+from gazezoo._analyses.predict.learners.logistic import _lasso
+from gazezoo._analyses.predict.request import CLASSIFIERS, check_request
+from gazezoo._analyses.predict.text import verdict
 from gazezoo._evaluation.folds import Fold, deal
 from gazezoo._evaluation.uncertainty import interval, p_better
-from gazezoo._prediction.features import expected_shares, word_counts
-from gazezoo._prediction.learners.logistic import _lasso
-from gazezoo._prediction.request import CLASSIFIERS, check_request
-from gazezoo._prediction.text import verdict
 from gazezoo.features import align
 from gazezoo.inference import Start
 

@@ -17,8 +17,8 @@ from matplotlib.text import Text
 
 import gazezoo
 from gazezoo import plots
+from gazezoo._analyses.predict import text as prediction_text
 from gazezoo._expertise.result import Findings
-from gazezoo._prediction import text as prediction_text
 from gazezoo._report import expertise_report, fit_report
 from gazezoo._report.numbering import Numbering
 from gazezoo._report.trials import list_trials, trials_report

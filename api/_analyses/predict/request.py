@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._analyses.predict.learners.base import BlockLearner
+from gazezoo._analyses.predict.learners.logistic import Logistic
+from gazezoo._analyses.predict.learners.mrvm2 import SparseRVM
+from gazezoo._analyses.predict.learners.rvm import WeightedBlocks
 from gazezoo._evaluation.folds import SPLITS
 from gazezoo._evaluation.labels import Flags, LabelledRows, describe_unlabelled, label_rows
-from gazezoo._prediction.learners.base import BlockLearner
-from gazezoo._prediction.learners.logistic import Logistic
-from gazezoo._prediction.learners.mrvm2 import SparseRVM
-from gazezoo._prediction.learners.rvm import WeightedBlocks
 from gazezoo.features import read_labels
 from gazezoo.models import GazezooWarning
 from gazezoo.models.toolkit.checks import require_choice

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from gazezoo._analyses.predict.learners.base import Block, BlockLearner, Frequencies
 from gazezoo._evaluation.folds import Fold
 from gazezoo._expertise.classifier import RVMClassifier
-from gazezoo._prediction.learners.base import Block, BlockLearner, Frequencies
 
 
 class _QuietClassifier(RVMClassifier):

@@ -6,6 +6,12 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
+from gazezoo._analyses.predict.features import expected_shares, modalities, word_counts
+from gazezoo._analyses.predict.learners.logistic import Logistic
+from gazezoo._analyses.predict.request import CLASSIFIERS, check_request
+from gazezoo._analyses.predict.result import LabelPrediction
+from gazezoo._analyses.predict.scores import WORD_COUNTS, score
+from gazezoo._analyses.predict.text import verdict
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.driver import cross_validate
 from gazezoo._evaluation.folds import Fold, deal, splits_of, units_of
@@ -15,12 +21,6 @@ from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.streams import uses_stimulus
-from gazezoo._prediction.features import expected_shares, modalities, word_counts
-from gazezoo._prediction.learners.logistic import Logistic
-from gazezoo._prediction.request import CLASSIFIERS, check_request
-from gazezoo._prediction.result import LabelPrediction
-from gazezoo._prediction.scores import WORD_COUNTS, score
-from gazezoo._prediction.text import verdict
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._analyses.predict.request import FLAGS
+from gazezoo._analyses.predict.scores import MAJORITY, WORD_COUNTS
 from gazezoo._console import wrap
 from gazezoo._evaluation.folds import SPLITS
 from gazezoo._evaluation.labels import describe_unlabelled
 from gazezoo._evaluation.shortcuts import describe_shortcuts
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._evaluation.wording import against_the_majority, plain_table
-from gazezoo._prediction.request import FLAGS
-from gazezoo._prediction.scores import MAJORITY, WORD_COUNTS
 from gazezoo.features._read.account import counted
 
 Summary = dict[str, Any]

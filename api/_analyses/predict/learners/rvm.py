@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from gazezoo._analyses.predict.learners.base import Block, BlockLearner, Frequencies
 from gazezoo._evaluation.folds import Fold
 from gazezoo._evaluation.kernels import choose_basis, kernels
 from gazezoo._evaluation.machine import Machine, fit_machine
-from gazezoo._prediction.learners.base import Block, BlockLearner, Frequencies
 from gazezoo.features._row_sources import Source
 
 Scales = dict[int, tuple[Float[np.ndarray, " _labels"], float]]

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from gazezoo._analyses.predict import text
 from gazezoo._analyses.section import Section
-from gazezoo._prediction import text
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
