@@ -9,8 +9,7 @@ import polars as pl
 
 from gazezoo._analyses.compare.comparison import check_comparison, compare_groups
 from gazezoo._analyses.gaze_lead.lead import GazeLead, find_gaze_lead
-from gazezoo._analyses.predict.evaluate import predict_labels
-from gazezoo._analyses.predict.request import check_request
+from gazezoo._analyses.predict.evaluate import check_request, predict_labels
 from gazezoo._analyses.strategies.strategies import check_strategies, find_strategies
 from gazezoo._archive import read_archive
 from gazezoo._outputs import refuse_inputs

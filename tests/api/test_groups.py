@@ -140,7 +140,7 @@ def test_a_comparison_that_cannot_be_made_is_refused(fit, labels, message):
 def test_observer_states_see_only_the_training_people(fit, monkeypatch):
     given = []
     monkeypatch.setattr(
-        "gazezoo._public.observer_states.fit_phases", lambda data, **_: given.append(data) or fit
+        "gazezoo._public.transformers.fit_phases", lambda data, **_: given.append(data) or fit
     )
     study = align(FIXATIONS, aois=AREAS, group_by="label", labels=LABELS)
     states = gazezoo.ObserverStates(study, num_states=3).fit(LABELS[::2])

@@ -63,7 +63,7 @@ def test_a_phase_study_keeps_names_and_transcripts_out_of_its_report_and_figures
     notes = {"unlabelled_trials": fit.trials["participant", "trial"][:1].to_dicts(), "column": "label"}
     prediction = SimpleNamespace(
         summary=notes | {"n_folds": 5, "split": "stimulus", "classifier": "rvm"},
-        verdict=prediction_text._notes(notes | {"n_unused_labels": 0, "n_unconverged_fits": 0})[0],
+        verdict=next(prediction_text._notes(notes)),
         scores=pl.DataFrame({"accuracy": [0.5]}),
         predictions=pl.DataFrame({"label": [1]}),
     )

@@ -1,5 +1,6 @@
 """`predict_labels`: cross-validate the prediction of a label from a phase fit."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,24 +8,40 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from gazezoo._analyses.predict.features import expected_shares, modalities, word_counts
+from gazezoo._analyses.predict.learners.base import BlockLearner
 from gazezoo._analyses.predict.learners.logistic import Logistic
-from gazezoo._analyses.predict.request import CLASSIFIERS, check_request
+from gazezoo._analyses.predict.learners.mrvm2 import SparseRVM
+from gazezoo._analyses.predict.learners.rvm import WeightedBlocks
 from gazezoo._analyses.predict.result import LabelPrediction
 from gazezoo._analyses.predict.scores import WORD_COUNTS, score
-from gazezoo._analyses.predict.text import verdict
+from gazezoo._analyses.predict.text import FLAGS, verdict
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.driver import cross_validate
-from gazezoo._evaluation.folds import Fold, deal, splits_of, units_of
-from gazezoo._evaluation.labels import LabelledRows
+from gazezoo._evaluation.folds import SPLITS, Fold, deal, splits_of, units_of
+from gazezoo._evaluation.labels import LabelledRows, describe_unlabelled, label_rows
 from gazezoo._evaluation.plan import FoldPlan, by_repeat
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.streams import uses_stimulus
-from gazezoo.models import InputError
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.features import read_labels
+from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models.toolkit.checks import require_choice, require_count
 
+CLASSIFIERS: dict[str, type[BlockLearner]] = {"rvm": WeightedBlocks, "mrvm2": SparseRVM, "logistic": Logistic}
 _ROWS = {"words": "words alone", "gaze": "gaze alone", "both": "both"}
+
+
+def check_request(
+    trials: pl.DataFrame, labels: Any, column: str, split: str = "stimulus", classifier: str = "rvm"
+) -> LabelledRows:
+    """Raise whatever `predict_labels` would for these trials, and warn of those without a label."""
+    require_choice("split", split, SPLITS)
+    require_choice("classifier", classifier, CLASSIFIERS)
+    target = label_rows(trials, read_labels(labels), column, split, FLAGS)
+    if len(target.unlabelled):
+        warnings.warn(describe_unlabelled(target.unlabelled, column), GazezooWarning, stacklevel=3)
+    return target
 
 
 def predict_labels(

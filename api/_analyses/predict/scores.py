@@ -32,15 +32,9 @@ def score(
     majority, counts = against(MAJORITY, shares), against(WORD_COUNTS, shares)
     if WORD_COUNTS in correct:
         majority |= against(MAJORITY, [WORD_COUNTS])
+    balanced = {name: (np.bincount(labels, x) / np.bincount(labels)).mean() for name, x in correct.items()}
     rows = [
-        (
-            name,
-            right.mean(),
-            *interval(right, units),
-            (np.bincount(labels, right) / np.bincount(labels)).mean(),
-            majority.get(name),
-            counts.get(name),
-        )
+        (name, right.mean(), *interval(right, units), balanced[name], majority.get(name), counts.get(name))
         for name, right in correct.items()
     ]
     numbers = "accuracy", "accuracy_low", "accuracy_high", "balanced_accuracy", "p_majority", "p_word_counts"

@@ -1,7 +1,7 @@
 """mRVM2, with a Gaussian kernel for each kind of share. On their roots, its distance is Hellinger's."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -22,8 +22,9 @@ class _Fitted(NamedTuple):
     num_classes: int
 
     def probabilities(self, blocks: Sequence[Block]) -> Float[np.ndarray, "trials classes"]:
-        found = self.model.predict_proba(np.hstack([blocks[at] for at in self.used]))
-        return np.asarray(found @ np.eye(self.num_classes)[self.model.classes_])
+        found: Any = self.model.predict_proba(np.hstack([blocks[at] for at in self.used]))
+        places: np.ndarray = np.eye(self.num_classes).take(self.model.classes_, 0)
+        return np.asarray(found @ places)
 
 
 class SparseRVM(BlockLearner):
