@@ -10,10 +10,10 @@ import numpy as np
 from scipy import stats
 
 from gazezoo._evaluation import measures
-from gazezoo._evaluation.auc import auc_gain, auc_interval
 from gazezoo._evaluation.folds import Fold, splits_of, stratify
 from gazezoo._evaluation.kernels import kernels
 from gazezoo._evaluation.machine import fit_machine
+from gazezoo._evaluation.uncertainty import auc_gain, auc_interval
 from gazezoo.features._row_sources import Source
 
 STUDIES = 2000

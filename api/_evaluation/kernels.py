@@ -11,6 +11,7 @@ from gazezoo.models._rvm.kernels import squared_distances
 MOST_BASIS_ROWS = 1200
 _SCALE = 0.25
 _NEGLIGIBLE = 1e-3
+_PENALTY, _RUNS_AT_ONCE = 1.0, 100
 
 
 def choose_basis(rng: np.random.Generator, num_rows: int) -> Int[np.ndarray, " basis"]:
@@ -58,6 +59,18 @@ class Spectrum:
 
     def of(self, gram: Float[np.ndarray, "rows basis"]) -> Float[np.ndarray, "rows columns"]:
         return np.asarray((gram - self.mean) @ self.projection)
+
+    def regress(
+        self, gram: Float[np.ndarray, "test basis"], labels: Int[np.ndarray, "runs train"], num_classes: int
+    ) -> Float[np.ndarray, "runs classes test"]:
+        """Return the scores of kernel regression on the class indicators, under every run's labels."""
+        rows, onward = (x.astype(np.float32) for x in (self.rows, self.of(gram) / (self.power + _PENALTY)))
+        found = np.zeros((len(labels), num_classes, len(gram)), np.float32)
+        for start in range(0, len(labels), _RUNS_AT_ONCE):
+            some = labels[start : start + _RUNS_AT_ONCE, None] == np.arange(num_classes)[:, None]
+            flat = some.reshape(-1, len(rows)).astype(np.float32)
+            found[start : start + len(some)] = (flat @ rows @ onward.T).reshape(len(some), num_classes, -1)
+        return found
 
 
 def _whitening(

@@ -1,5 +1,7 @@
 """What can be predicted without looking at a trial: by the largest class, or by knowing whose trial it is."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
@@ -24,17 +26,19 @@ def shortcuts(trials: pl.DataFrame, plan: FoldPlan) -> Shortcuts:
     split holds out is no shortcut.
     """
     labels, splits = plan.labels, [(fold.train, fold.test) for fold in plan.folds.values()]
-    found, tests = {}, np.bincount(np.concatenate([test for _, test in splits]), minlength=len(labels))
+    tested, place = np.unique(np.concatenate([test for _, test in splits]), return_inverse=True)
+    found, largest = {}, always_largest(labels[tested])
     for name, owner in owners_of(trials, "stimulus").items():
-        correct = np.zeros(len(labels))
         if not any(np.isin(owner[test], owner[train]).any() for train, test in splits):
             continue
+        right: list[bool] = []
         for train, test in splits:
             counts = np.tile(np.bincount(labels) / (len(labels) + 1), (owner.max() + 1, 1))  # Breaks ties.
             np.add.at(counts, (owner[train], labels[train]), 1)
-            correct[test] += counts.argmax(1)[owner[test]] == labels[test]
-        correct = correct[tests > 0] / tests[tests > 0]
-        p = p_better(correct - always_largest(labels[tests > 0]), np.arange(len(correct)), plan.seed)
+            guesses: Any = counts.argmax(1).take(owner[test])
+            right.extend(guesses == labels[test])
+        correct: Any = np.bincount(place, right) / np.bincount(place)
+        p = p_better(correct - largest, np.arange(len(correct)), plan.seed)
         found[name] = {"accuracy": float(correct.mean()), "p_majority": p}
     return found
 

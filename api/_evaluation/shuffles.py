@@ -1,16 +1,12 @@
-"""Shuffles of a label that respect whose label it is, and a test statistic for which they cost little."""
+"""Shuffles of a label that respect whose label it is."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from gazezoo._evaluation.folds import SPLITS, belongs_to
-from gazezoo._evaluation.kernels import Spectrum
-
-_PENALTY = 1.0
-_SHUFFLES_AT_ONCE = 100
 
 
 class Shuffler(NamedTuple):
@@ -51,21 +47,3 @@ class Shuffler(NamedTuple):
         own[self.blocks] = labels
         new[np.argsort(self.strata, kind="stable")] = own[np.lexsort((rng.random(len(own)), self.strata))]
         return np.asarray(new[self.blocks])
-
-
-def regression_scores(
-    spectrum: Spectrum,
-    gram: Float[np.ndarray, "test basis"],
-    labels: Int[np.ndarray, "runs train"],
-    num_classes: int,
-) -> Float[np.ndarray, "runs classes test"]:
-    """Kernel regression on the class indicators, under every run's labels at once."""
-    rows, onward = (
-        x.astype(np.float32) for x in (spectrum.rows, spectrum.of(gram) / (spectrum.power + _PENALTY))
-    )
-    found = np.zeros((len(labels), num_classes, len(gram)), np.float32)
-    for start in range(0, len(labels), _SHUFFLES_AT_ONCE):
-        some = labels[start : start + _SHUFFLES_AT_ONCE, None] == np.arange(num_classes)[:, None]
-        flat = some.reshape(-1, len(rows)).astype(np.float32)
-        found[start : start + len(some)] = (flat @ rows @ onward.T).reshape(len(some), num_classes, -1)
-    return found

@@ -39,9 +39,8 @@ def plain_measures(paths: Scanpaths) -> pl.DataFrame:
     shifts = np.where(sector >= 0, 100.0 * (sector == np.arange(4)), np.nan)
     events = np.column_stack([paths.duration, paths.amplitude, turn, shifts, paths.position])
     values = np.hstack([means_by(paths.row, events, size), means_by(paths.viewer, paths.totals(), size)])
-    return pl.DataFrame(
-        values, list(UNITS) if paths.duration.size else list(UNITS)[1:-1], orient="row"
-    ).fill_nan(None)
+    names = list(UNITS) if paths.duration.size else list(UNITS)[1:-1]
+    return pl.DataFrame(values, names, orient="row").fill_nan(None)
 
 
 def measures_of(cohort: Cohort) -> pl.DataFrame:
@@ -59,13 +58,10 @@ def measures_of(cohort: Cohort) -> pl.DataFrame:
 
 def feature_table(cohort: Cohort) -> pl.DataFrame:
     """With each histogram's shares too, in bins that divide all the rows' events evenly."""
-    shares = [
-        pl.Series(f"{events.source.name} bin {number}", column).fill_nan(None)
-        for events in cohort.events
-        for number, column in enumerate(
-            events.histograms(events.quantile_edges(np.arange(len(events.counts)))).T, 1
-        )
-    ]
+    shares, everyone = [], np.arange(len(cohort.rows))
+    for events in cohort.events:
+        bins = enumerate(events.histograms(events.quantile_edges(everyone)).T, 1)
+        shares += [pl.Series(f"{events.source.name} bin {n}", column).fill_nan(None) for n, column in bins]
     label = pl.Series("label", cohort.classes).gather(cohort.labels)
     table = cohort.rows.with_columns(label, *measures_of(cohort), *shares)
     return table.rename(lambda name: f"{name} ms" if UNITS.get(name) == "ms" else name).rename(
@@ -105,9 +101,7 @@ def differences(cohort: Cohort, unit: str) -> pl.DataFrame:
         for a, b in itertools.combinations(range(count), 2)
         if (found := _contrast(column[a::count], column[b::count]))
     ]
-    schema = dict.fromkeys(("measure", "unit", "first", "second"), pl.String) | dict.fromkeys(
-        _NUMBERS, pl.Float64
-    )
-    result = pl.DataFrame(rows, schema, orient="row")
+    names = dict.fromkeys(("measure", "unit", "first", "second"), pl.String)
+    result = pl.DataFrame(rows, names | dict.fromkeys(_NUMBERS, pl.Float64), orient="row")
     result = result.with_columns(p_holm=pl.Series(holm(result["p"].to_numpy()), dtype=pl.Float64))
     return result.sort(pl.col("effect_size").abs(), descending=True, maintain_order=True)

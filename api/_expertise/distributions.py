@@ -40,10 +40,8 @@ def compare(
 
     `p_permutation` compares the runs, at 1,000 of the events' quantiles, and so allows for people differing.
     """
-    circular, edges = (
-        events.source.circular,
-        np.unique(events.values[np.arange(_GRID) * len(events.values) // _GRID]),
-    )
+    circular = events.source.circular
+    edges = np.unique(events.values[np.arange(_GRID) * len(events.values) // _GRID])
     below = (np.nan_to_num(events.histograms(edges)) * events.counts[:, None]).cumsum(1).astype(np.float32)
     first, second = ((labels == code).astype(np.float32) @ below for code in pair)
     runs = distance(first, second, circular).round(5)

@@ -1,7 +1,7 @@
 """`ExpertiseResult`: a finished study, as the figures and the report read it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -12,16 +12,15 @@ import polars as pl
 from gazezoo._arviz import inference_data
 from gazezoo._evaluation.folds import NEWCOMERS, Fold, Split, units_of
 from gazezoo._evaluation.threads import in_a_thread
+from gazezoo._evaluation.uncertainty import LEVEL, auc_interval
 from gazezoo._expertise import storage, text
 from gazezoo._expertise.cautions import cautions
 from gazezoo._expertise.cohort import Cohort, RowData, rows_in
 from gazezoo._expertise.differences import DATA_UNIT, differences, feature_table
-from gazezoo._expertise.ensemble import Ensemble
-from gazezoo._expertise.evidence import require_evidence
-from gazezoo._expertise.learners.search import HistogramSearch
+from gazezoo._expertise.learners.search import Ensemble, HistogramSearch
 from gazezoo._expertise.learners.weighted import Weighted, WeightedSources
 from gazezoo._expertise.own_tables import features_of, like_the_studys, read_features
-from gazezoo._expertise.result import Findings, prediction_table
+from gazezoo._expertise.result import Findings, held_out, prediction_table
 from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._read import read_fixations
@@ -128,3 +127,27 @@ class ExpertiseResult(Findings):
         if self._settings.method != "gibbs":
             raise InputError(f"{self._settings.method} finds one best fit, so it has no draws. Gibbs has.")
         return inference_data(self._trained.draws())
+
+
+def require_evidence(findings: Findings, settings: Mapping[str, Any]) -> None:
+    """Raise unless the permutation test found a difference.
+
+    Where it had too few shuffles to find one, or none, the held-out AUC's interval must lie above chance.
+    """
+    summary = findings.summary
+    if 1 / (len(findings.null_scores) + 1) <= LEVEL:
+        if summary["p_permutation"] <= LEVEL:
+            return
+        reason = f"found no evidence that the classes can be told apart (p = {summary['p_permutation']:.2g})"
+    else:
+        low, high = auc_interval(*held_out(findings), units_of(findings.predictions, settings["holdout_by"]))
+        if low > 0.5:
+            return
+        reason = (
+            f"had too few permutations for a verdict, and its held-out AUC of {summary['auc']:.2f} (95% "
+            f"interval {low:.2f} to {high:.2f}) is not shown to be above chance"
+        )
+    raise InputError(
+        f"The study {reason}, so its classes for new data may be no better than guesses. To get them all the "
+        "same, give --without-evidence, or without_evidence=True in Python."
+    )

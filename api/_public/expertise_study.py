@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from gazezoo._expertise import storage
-from gazezoo._expertise.ensemble import Ensemble
+from gazezoo._expertise.learners.search import Ensemble
 from gazezoo._expertise.learners.weighted import Weighted
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.result import Findings

@@ -23,11 +23,11 @@ from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Fold, Split
 from gazezoo._evaluation.learner import Task
 from gazezoo._evaluation.measures import ordered_pairs
-from gazezoo._evaluation.shuffles import Shuffler, regression_scores
+from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._expertise import own_tables
 from gazezoo._expertise.design import plan_folds
-from gazezoo._expertise.evidence import require_evidence
 from gazezoo._expertise.learners.weighted import WeightedSources
+from gazezoo._expertise.outcome import require_evidence
 from gazezoo._expertise.settings import resolve_settings
 from gazezoo.features._row_sources import Source
 from support.cohorts import cohort_of
@@ -452,7 +452,7 @@ def test_the_shortcuts_of_ridge_regression_equal_plain_solutions(monkeypatch):
     spectrum, targets = kernels.Spectrum(gram[:24], np.arange(24)), np.eye(3)[labels[:24]]
     centring = np.eye(24) - 1 / 24
     solved = np.linalg.solve(centring @ gram[:24] @ centring + np.eye(24), centring @ targets)
-    scores = regression_scores(spectrum, gram[24:], labels[None, :24], 3)
+    scores = spectrum.regress(gram[24:], labels[None, :24], 3)
     np.testing.assert_allclose(scores[0].T, (gram[24:] - gram[:24].mean(0)) @ centring @ solved, atol=1e-4)
     right, every = ordered_pairs(scores, labels[None, 24:])
     assert (right / every).mean() == pytest.approx(roc_auc_score(np.eye(3)[labels[24:]], scores[0].T))

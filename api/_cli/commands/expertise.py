@@ -1,9 +1,9 @@
-from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from gazezoo._cli.reading import Figures, Files, GazeReading, reading_options
 from gazezoo._console import progress_bar, stdout
@@ -11,6 +11,7 @@ from gazezoo._console import progress_bar, stdout
 
 @reading_options
 def command(
+    context: Context,
     files: Files,
     labels: Annotated[str, Option(metavar="CSV", help="A table with a row for each participant or trial.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write the run into.")],
@@ -107,24 +108,12 @@ def command(
     Classifies each held-out person or trial from nine descriptions of the scanpath, learns which of them
     matter, and tests the result against shuffled labels.
     """
-    from gazezoo._expertise.settings import resolve_settings
+    from gazezoo._expertise.settings import Settings, resolve_settings
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import WHAT_TO_SHARE, claim_for_a_run
     from gazezoo.features._read import read_labels
 
-    choices: dict[str, Any] = {
-        "protocol": protocol,
-        "method": method,
-        "search": search,
-        "combine": combine,
-        "permutations": permutations,
-        "folds": folds,
-        "repeats": repeats,
-        "batch_size": batch_size,
-        "test": test,
-        "rows": rows,
-        "holdout_by": holdout_by,
-    }
+    choices = {name: value for name, value in context.params.items() if name in Settings.__annotations__}
     # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
     resolve_settings(**choices)
     groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
@@ -165,14 +154,9 @@ def run_study(
     from gazezoo._public.study_expertise import study_expertise
 
     with ExitStack() as stack:
-        bars: list[Callable[[int, int], None]] = []
-
-        def progress(done: int, total: int) -> None:
-            if not bars:  # Only now, so that an error in the input is not shown under an idle bar.
-                bars.append(stack.enter_context(progress_bar("Cross-validating")))
-            bars[0](done, total)
-
-        study = study_expertise(fixations, labels, checkpoint=out, progress=progress, **options)
+        # It opens with the first progress, so that an error in the input is not shown under an idle bar.
+        bar = cache(lambda: stack.enter_context(progress_bar("Cross-validating")))
+        study = study_expertise(fixations, labels, checkpoint=out, progress=lambda *n: bar()(*n), **options)
     study.settings.update(notes)
     study.save(out, stimuli=stimuli, figures=figures, overwrite=True)
     stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")

@@ -85,7 +85,7 @@ def command(
     normalised, as they were for the run.
     """
     from gazezoo import Fit, InputError, load
-    from gazezoo._expertise.evidence import require_evidence
+    from gazezoo._expertise.outcome import require_evidence
     from gazezoo._fit.arrays import of_table
     from gazezoo._outputs import Outputs, refuse_inputs
     from gazezoo._run_folder import check_named_output

@@ -13,12 +13,10 @@ from gazezoo._evaluation.learner import Learner, Outcome, Task, Tick
 from gazezoo._evaluation.machine import Machine, fit_machine, fit_ridge
 from gazezoo._evaluation.measures import ordered_pairs
 from gazezoo._evaluation.plan import FoldPlan
-from gazezoo._evaluation.shuffles import regression_scores
 from gazezoo._expertise.baselines import kernel_baselines
 from gazezoo._expertise.cohort import Cohort, RowData
-from gazezoo._expertise.result import Findings
+from gazezoo._expertise.result import Findings, collect_weighted
 from gazezoo._expertise.settings import RIDGE, Settings
-from gazezoo._expertise.weighted_result import collect_weighted
 from gazezoo.features._row_sources import WHOLE_SCANPATH, Describer, Source
 from gazezoo.inference._rvm.methods import Method
 from gazezoo.models._rvm.model import ProbitRVM
@@ -187,8 +185,7 @@ class _Kernels:
             return
         for source in self._learner.variants:
             self._tick(1)
-            gram = _kernel(self.test, source)
-            yield regression_scores(self._spectrum(source), gram, labels, self._fold.num_classes)
+            yield self._spectrum(source).regress(_kernel(self.test, source), labels, self._fold.num_classes)
 
 
 def _kernel(grams: Grams, source: int | None) -> Float[np.ndarray, "rows basis"]:
