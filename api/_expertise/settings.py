@@ -40,6 +40,11 @@ class Settings:
     def paper(self) -> bool:
         return self.protocol == "paper"
 
+    @property
+    def classifier(self) -> str:
+        """What a report calls it. Ridge learns the relevance of sources and not of rows, so it is no RVM."""
+        return "probit classifier" if self.method == RIDGE else "RVM"
+
 
 def resolve_settings(
     *, resumes_histograms: bool = False, needs_weights: str | None = None, **asked: Any

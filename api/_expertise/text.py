@@ -70,7 +70,7 @@ def judge(findings: Findings, settings: Settings) -> Verdict:
     if summary["n_undecided"]:
         certainty.append(f"For {summary['n_undecided']} of them the model was empty, and did not choose.")
     sources = _needed_sources(findings) if p is not None and p <= LEVEL else []
-    details = [*advice[1:], *_adjusted(summary), *sources, *_baselines_that_win(findings)]
+    details = [*advice[1:], *_adjusted(summary), *sources, *_baselines_that_win(findings, settings)]
     return Verdict(finding, " ".join(certainty), "".join(advice[:1]), " ".join(details))
 
 
@@ -113,14 +113,14 @@ def notes_on_sources(summary: Mapping[str, Any]) -> list[str]:
     return [f"The source {name} is left out, since {why}." for name, why in reasons.items()]
 
 
-def _baselines_that_win(findings: Findings) -> list[str]:
+def _baselines_that_win(findings: Findings, settings: Settings) -> list[str]:
     winners: dict[str, list[str]] = {}
     for row in findings.baselines.filter(pl.col("model") != "majority class").iter_rows(named=True):
         ahead = [name for name in _COMPARED if round(row[name], 3) > round(findings.summary[name], 3)]
         if ahead:
             winners.setdefault(" and ".join(_COMPARED[name] for name in ahead), []).append(row["model"])
     return [
-        f"The {' and the '.join(models)} did better than the RVM in {what}."
+        f"The {' and the '.join(models)} did better than the {settings.classifier} in {what}."
         for what, models in winners.items()
     ]
 
@@ -133,12 +133,15 @@ def describe(
     differences: pl.DataFrame,
 ) -> str:
     summary, verdict = findings.summary, judge(findings, settings)
-    models = [{"model": f"RVM ({settings.method})", **summary}, *findings.baselines.iter_rows(named=True)]
-    scores = [[model["model"], *(model[name] for name in _MEASURES)] for model in models]
+    name = f"{settings.classifier} ({settings.method})"
+    models = [{"model": name, **summary}, *findings.baselines.iter_rows(named=True)]
+    scores = [[model["model"], *(model[key] for key in _MEASURES)] for model in models]
     heads = ["", "accuracy", "balanced", "AUC", "log loss", "d'"]
     notes = [describe_statistic(summary, settings)] if summary["p_permutation"] is not None else []
     if summary["p_binomial"] is not None:
-        notes.append(f"Binomial test of the RVM's accuracy (approximate): p = {summary['p_binomial']:.2g}")
+        notes.append(
+            f"Binomial test of the first row's accuracy (approximate): p = {summary['p_binomial']:.2g}"
+        )
     parts = [
         wrap(str(verdict._replace(details=""))),
         wrap(verdict.details),

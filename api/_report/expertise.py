@@ -30,6 +30,7 @@ def expertise_report(
         summary=study.summary,
         finding=verdict.finding,
         verdict=verdict,
+        classifier=settings.classifier,
         statistic=describe_statistic(study.summary, settings),
         left_out="; ".join(f"{size} with {reason}" for reason, size in Counter(left_out.values()).items()),
         # A reason may end in a list of names.
