@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
 
+from gazezoo._evaluation.shapes import Codes
+
 SPLITS = {"stimulus": "stimuli", "participant": "participants", "random": "trials"}
 """What each split holds out."""
 NUM_FOLDS = 5
@@ -24,9 +26,7 @@ class Split(NamedTuple):
     test: Int[np.ndarray, " test"]
 
 
-def stratify(
-    rng: np.random.Generator, labels: Int[np.ndarray, " rows"], num_folds: int
-) -> Int[np.ndarray, " rows"]:
+def stratify(rng: np.random.Generator, labels: Codes, num_folds: int) -> Codes:
     """Return each row's fold, from 0.
 
     Each class is dealt from the first fold on, so that equal classes are equal in every training set.
@@ -47,25 +47,20 @@ def largest_training_counts(
     return np.asarray(counts - counts // num_folds)
 
 
-def units_of(trials: pl.DataFrame, split: str) -> Int[np.ndarray, " trials"]:
+def units_of(trials: pl.DataFrame, split: str) -> Codes:
     """Trials with the same number are held out together."""
     if split == "random":
         return np.arange(len(trials))
     return np.asarray(np.unique(trials[split].to_numpy(), return_inverse=True)[1])
 
 
-def owners_of(trials: pl.DataFrame, first: str = "participant") -> dict[str, Int[np.ndarray, " trials"]]:
+def owners_of(trials: pl.DataFrame, first: str = "participant") -> dict[str, Codes]:
     """Return the number of each trial's participant, and of its stimulus if every trial has one."""
     kinds = first, "participant", "stimulus"
     return {kind: units_of(trials, kind) for kind in kinds if kind in trials and not trials[kind].has_nulls()}
 
 
-def deal(
-    rng: np.random.Generator,
-    units: Int[np.ndarray, " trials"],
-    labels: Int[np.ndarray, " trials"],
-    num_folds: int = NUM_FOLDS,
-) -> Int[np.ndarray, " trials"]:
+def deal(rng: np.random.Generator, units: Codes, labels: Codes, num_folds: int = NUM_FOLDS) -> Codes:
     """Each trial's fold, from 0. No fold is empty, so few units make fewer than `num_folds`.
 
     Units go in random order, each to the fold that has least of its classes, rare classes counting
@@ -83,18 +78,16 @@ def deal(
     return np.asarray(fold[unit])
 
 
-def splits_of(fold: Int[np.ndarray, " trials"]) -> list[Split]:
+def splits_of(fold: Codes) -> list[Split]:
     return [Split(np.flatnonzero(fold != one), np.flatnonzero(fold == one)) for one in np.unique(fold)]
 
 
-def belongs_to(owner: Int[np.ndarray, " trials"], labels: Int[np.ndarray, " trials"]) -> bool:
+def belongs_to(owner: Codes, labels: Codes) -> bool:
     """Whether all the trials of each owner have one label."""
     return len(np.unique(owner * (int(labels.max()) + 1) + labels)) == len(np.unique(owner))
 
 
-def units_by_class(
-    labels: Int[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]
-) -> Int[np.ndarray, " classes"]:
+def units_by_class(labels: Codes, units: Codes) -> Int[np.ndarray, " classes"]:
     """Return how many units have some trial of each class."""
     size = int(units.max()) + 1
     return np.bincount(np.unique(labels * size + units) // size)
@@ -113,9 +106,7 @@ class Fold(NamedTuple):
     """With the seed, it keys the fold's random numbers."""
 
     @classmethod
-    def of(
-        cls, split: Split, labels: Int[np.ndarray, " rows"], units: Int[np.ndarray, " rows"], *key: int
-    ) -> Self:
+    def of(cls, split: Split, labels: Codes, units: Codes, *key: int) -> Self:
         """Return the fold of a split. `key` is a seed, and then any identity."""
         return cls(*split, labels[split.train], units[split.train], int(labels.max()) + 1, key[0], key[1:])
 

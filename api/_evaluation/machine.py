@@ -15,11 +15,10 @@ from scipy import optimize, special
 from gazezoo._evaluation.folds import Fold, belongs_to
 from gazezoo._evaluation.kernels import Spectrum, mixed
 from gazezoo._evaluation.padding import by_blocks, fit_padded
+from gazezoo._evaluation.shapes import Codes, Scores
 from gazezoo.inference._rvm.methods import Method
 from gazezoo.models._rvm.probit import class_log_probabilities, label_moments
 
-Scores = Float[np.ndarray, "rows classes"]
-Labels = Int[np.ndarray, " rows"]
 _ROUNDS, _ROUNDS_FROM_A_START = 10, 3
 # The prior is worth so many well-determined parameters a source, and pulls its weight towards the mean.
 _PRIOR_COUNT = 1.0
@@ -30,7 +29,7 @@ _by_quadrature = partial(by_blocks, _ROWS_PER_CALL, jax.jit(label_moments))
 _log_probabilities = partial(by_blocks, _ROWS_PER_CALL, jax.jit(class_log_probabilities))
 
 
-def _moments(scores: Scores, labels: Labels) -> tuple[Float[np.ndarray, " rows"], Scores]:
+def _moments(scores: Scores, labels: Codes) -> tuple[Float[np.ndarray, " rows"], Scores]:
     """Return `label_moments`. Two classes have a closed form, which costs less than a call of JAX does."""
     if scores.shape[1] > 2:
         return tuple(_by_quadrature(scores, labels))
@@ -59,8 +58,8 @@ class Machine(NamedTuple):
 
 def weigh_sources(
     grams: Float[np.ndarray, "sources rows rows"],
-    labels: Labels,
-    units: Labels,
+    labels: Codes,
+    units: Codes,
     start: Float[np.ndarray, " sources"] | None = None,
 ) -> Float[np.ndarray, " sources"]:
     """Raise the evidence of kernel regression on the class indicators, by MacKay's (1992) fixed point.
@@ -98,7 +97,7 @@ def held_out_errors(
     columns: Float[np.ndarray, "rows columns"],
     diagonal: Float[np.ndarray, " columns"],
     targets: Scores,
-    units: Labels,
+    units: Codes,
 ) -> Scores:
     """Of ridge regression on orthogonal columns, with each unit left out in turn. No fit is repeated.
 

@@ -4,17 +4,17 @@ import numpy as np
 from jaxtyping import Float, Int, Real
 from scipy import stats
 
+from gazezoo._evaluation.shapes import Codes, Scores
+
 _DIGITS = 10
 
 
-def votes(scores: Float[np.ndarray, "*observers classes"]) -> Float[np.ndarray, "*observers classes"]:
+def votes(scores: Float[np.ndarray, "*rows classes"]) -> Float[np.ndarray, "*rows classes"]:
     top = scores >= scores.max(-1, keepdims=True) - 10.0**-_DIGITS
     return np.asarray(top / top.sum(-1, keepdims=True))
 
 
-def confusion_matrix(
-    labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "observers classes"]
-) -> Float[np.ndarray, "true predicted"]:
+def confusion_matrix(labels: Codes, scores: Scores) -> Float[np.ndarray, "true predicted"]:
     return np.asarray(np.eye(scores.shape[1])[labels].T @ votes(scores))
 
 
@@ -45,15 +45,13 @@ def ordered_pairs(
     return np.stack([right, size * (scores.shape[-1] - size)])
 
 
-def auc(labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "observers classes"]) -> float:
+def auc(labels: Codes, scores: Scores) -> float:
     """The area under the ROC curve of each class against the rest, averaged over classes."""
     right, every = ordered_pairs(scores.T[None], labels[None], _DIGITS)
     return float((right / every).mean())
 
 
-def log_loss(
-    labels: Int[np.ndarray, " observers"], probabilities: Float[np.ndarray, "observers classes"]
-) -> float:
+def log_loss(labels: Codes, probabilities: Scores) -> float:
     return float(-np.log(probabilities[np.arange(len(labels)), labels].clip(min=1e-300)).mean())
 
 
@@ -85,9 +83,7 @@ def holm(p_values: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
     return np.asarray(adjusted[np.argsort(order)])
 
 
-def summarize(
-    labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "observers classes"], paper: bool = False
-) -> dict[str, float]:
+def summarize(labels: Codes, scores: Scores, paper: bool = False) -> dict[str, float]:
     """Return the measures of some predictions. Only the log loss needs the scores to be probabilities."""
     confusion = confusion_matrix(labels, scores)
     return {

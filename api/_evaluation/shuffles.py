@@ -7,21 +7,19 @@ import numpy as np
 from jaxtyping import Int
 
 from gazezoo._evaluation.folds import SPLITS, belongs_to
+from gazezoo._evaluation.shapes import Codes
 
 
 class Shuffler(NamedTuple):
     """The rows of a block share a label, and blocks trade labels within their stratum."""
 
-    blocks: Int[np.ndarray, " rows"]
+    blocks: Codes
     strata: Int[np.ndarray, " blocks"]
     how: str
 
     @classmethod
     def of(
-        cls,
-        labels: Int[np.ndarray, " rows"],
-        owners: Mapping[str, Int[np.ndarray, " rows"]],
-        tests: Sequence[Int[np.ndarray, " _test"]] = (),
+        cls, labels: Codes, owners: Mapping[str, Codes], tests: Sequence[Int[np.ndarray, " _test"]] = ()
     ) -> Self:
         """`owners` numbers each row's participant and stimulus, with the kind that is held out first.
 
@@ -40,9 +38,7 @@ class Shuffler(NamedTuple):
             strata = marks[:, 0]
         return cls(blocks, strata, f"between {SPLITS[name]}" if whose else f"within each {name}")
 
-    def shuffled(
-        self, rng: np.random.Generator, labels: Int[np.ndarray, " rows"]
-    ) -> Int[np.ndarray, " rows"]:
+    def shuffled(self, rng: np.random.Generator, labels: Codes) -> Codes:
         own, new = np.zeros((2, len(self.strata)), labels.dtype)
         own[self.blocks] = labels
         new[np.argsort(self.strata, kind="stable")] = own[np.lexsort((rng.random(len(own)), self.strata))]

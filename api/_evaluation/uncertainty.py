@@ -4,20 +4,19 @@ All measures take the fitted classifiers as given, and so ignore that folds shar
 """
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import stats
 
 from gazezoo._evaluation.folds import units_by_class
+from gazezoo._evaluation.shapes import Codes, Scores
 
 LEVEL = 0.05
 _MOST_EXACT_UNITS = 13
 _FLIPS = 9999
-Codes = Int[np.ndarray, " trials"]
-Scores = Float[np.ndarray, "trials classes"]
 _NORMAL_QUANTILE = stats.norm.isf(LEVEL / 2)
 
 
-def interval(correct: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]) -> tuple[float, float]:
+def interval(correct: Float[np.ndarray, " rows"], units: Codes) -> tuple[float, float]:
     """A 95% Clopper-Pearson interval, for as many independent trials as would give the same variance.
 
     The variance is that between units. Where they all score alike it says nothing, and each unit counts
@@ -40,12 +39,12 @@ def clopper_pearson(share: float, size: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _scatter(terms: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"]) -> float:
+def _scatter(terms: Float[np.ndarray, " rows"], units: Codes) -> float:
     """Return the variance of the terms' mean between units, before any correction for there being few."""
     return float((np.bincount(units, terms - terms.mean()) ** 2).sum() / len(terms) ** 2)
 
 
-def p_better(gain: Float[np.ndarray, " trials"], units: Int[np.ndarray, " trials"], seed: int) -> float:
+def p_better(gain: Float[np.ndarray, " rows"], units: Codes, seed: int) -> float:
     """The chance of as large a total gain, if each unit's gain were as likely to have been a loss."""
     gains = np.bincount(units, gain)
     gains = gains[np.abs(gains) > 1e-9]
@@ -90,7 +89,7 @@ def _share_below(
     return np.asarray((below + up_to) / (2 * len(among)))
 
 
-def _terms(labels: Codes, scores: Scores) -> Float[np.ndarray, " trials"]:
+def _terms(labels: Codes, scores: Scores) -> Float[np.ndarray, " rows"]:
     """Return terms whose mean is the AUC and whose spread is its uncertainty (DeLong et al. 1988)."""
     terms = np.zeros(scores.shape[::-1])
     for code, (term, column) in enumerate(zip(terms, scores.round(10).T, strict=True)):
@@ -102,7 +101,7 @@ def _terms(labels: Codes, scores: Scores) -> Float[np.ndarray, " trials"]:
     return np.asarray(terms.mean(0))
 
 
-def _widened_variance(labels: Codes, terms: Float[np.ndarray, " trials"], units: Codes) -> float:
+def _widened_variance(labels: Codes, terms: Float[np.ndarray, " rows"], units: Codes) -> float:
     """Return the variance of the mean between units, widened so that a normal quantile acts as Student's.
 
     Its degrees of freedom are those of the class that the fewest units have.

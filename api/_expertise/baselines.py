@@ -12,13 +12,13 @@ from sklearn.svm import SVC
 
 from gazezoo._evaluation.folds import Fold, InnerFolds
 from gazezoo._evaluation.measures import votes
+from gazezoo._evaluation.shapes import Scores
 
 _STRENGTHS, _COSTS = (0.1, 1.0, 10.0, 100.0), (1.0, 10.0, 100.0, 0.1)
 # The SVM's cost and its kernel's scale times the number of columns. Of equals the first wins.
 _SVM_GRID = list(itertools.product(_COSTS, [1.0, 1 / 4, 1 / 16, 4.0]))
 _MOST_SVM_ROWS = 5000
 Rows = Float[np.ndarray, "_rows _columns"]
-Scores = Float[np.ndarray, "_test classes"]
 
 
 def _logistic(rows: Rows, fold: Fold, strength: float) -> Scores:

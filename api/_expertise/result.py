@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from gazezoo._evaluation import measures
 from gazezoo._evaluation.plan import FoldPlan
+from gazezoo._evaluation.shapes import Codes, Scores
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import auc_gain, auc_interval, interval, p_better
 from gazezoo._expertise.cohort import Cohort
@@ -42,16 +43,14 @@ class Findings:
     """
 
 
-def held_out(findings: Findings) -> tuple[Int[np.ndarray, " rows"], Float[np.ndarray, "rows classes"]]:
+def held_out(findings: Findings) -> tuple[Codes, Scores]:
     """Return each tested row's class, by its place in the summary, and its probabilities."""
     classes, table = list(findings.summary["classes"]), findings.predictions
     labels = np.array([classes.index(name) for name in table["label"]])
     return labels, np.column_stack([table[f"p_{name}"] for name in classes])
 
 
-def prediction_table(
-    rows: pl.DataFrame, classes: list[str], probabilities: Float[np.ndarray, "observers classes"]
-) -> pl.DataFrame:
+def prediction_table(rows: pl.DataFrame, classes: list[str], probabilities: Scores) -> pl.DataFrame:
     predicted = [
         classes[vote.argmax()] if vote.max() == 1 else None for vote in measures.votes(probabilities)
     ]
@@ -117,9 +116,7 @@ def collect(
     )
 
 
-def _baseline_table(
-    labels: Int[np.ndarray, " observers"], scores: Float[np.ndarray, "2 observers classes"], paper: bool
-) -> pl.DataFrame:
+def _baseline_table(labels: Codes, scores: Float[np.ndarray, "2 rows classes"], paper: bool) -> pl.DataFrame:
     """The majority rule answers with the classes' shares. An SVM gives no probabilities, so no log loss."""
     shares = np.tile(np.bincount(labels) / len(labels), (len(labels), 1))
     majority, logistic, svm = (measures.summarize(labels, one, paper) for one in (shares, *scores))
@@ -132,10 +129,7 @@ def _baseline_table(
 
 
 def _mean_over_repeats(
-    labels: Int[np.ndarray, " observers"],
-    classes: list[str],
-    repeats: Float[np.ndarray, "repeats observers classes"],
-    paper: bool,
+    labels: Codes, classes: list[str], repeats: Float[np.ndarray, "repeats rows classes"], paper: bool
 ) -> dict[str, float]:
     each = [measures.summarize(labels, p, paper) for p in repeats]
     confusion = np.mean([measures.confusion_matrix(labels, p) for p in repeats], axis=0)
@@ -194,10 +188,7 @@ def collect_weighted(
 
 
 def _beyond_covariates(
-    labels: Int[np.ndarray, " rows"],
-    adjusted: Float[np.ndarray, "2 rows classes"],
-    units: Int[np.ndarray, " rows"],
-    seed: int,
+    labels: Codes, adjusted: Float[np.ndarray, "2 rows classes"], units: Codes, seed: int
 ) -> dict[str, Any]:
     """Return what the scanpaths add. `adjusted` has the predictions from the covariates, and from both."""
     plain, both = adjusted

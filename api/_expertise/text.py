@@ -139,9 +139,7 @@ def describe(
     heads = ["", "accuracy", "balanced", "AUC", "log loss", "d'"]
     notes = [describe_statistic(summary, settings)] if summary["p_permutation"] is not None else []
     if summary["p_binomial"] is not None:
-        notes.append(
-            f"Binomial test of the first row's accuracy (approximate): p = {summary['p_binomial']:.2g}"
-        )
+        notes.append(f"Binomial test of the accuracy (approximate): p = {summary['p_binomial']:.2g}")
     parts = [
         wrap(str(verdict._replace(details=""))),
         wrap(verdict.details),

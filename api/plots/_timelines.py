@@ -33,10 +33,6 @@ def _time_label(timing: Timing) -> str:
     return "Time from the first step (s)" if timing.in_seconds else "Step"
 
 
-def _key(ax: Axes, fit: FitResult, kind: str) -> None:
-    legend(ax, numbered(kind, how_many(fit, kind), noun_of(fit.model, kind)))
-
-
 def _steps_at(timing: Timing, trial: int, times: np.ndarray) -> np.ndarray:
     rows = timing.rows(trial)
     return np.asarray(rows.start + np.searchsorted(timing.start[rows], times, side="right") - 1)
@@ -55,7 +51,7 @@ def phase_course(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     percent(ax.xaxis)
     percent(ax.yaxis)
     label(ax, f"Share of the trial's {'time' if timing.in_seconds else 'steps'} gone by", "Share of trials")
-    _key(ax, fit, "phase")
+    legend(ax, numbered("phase", shares.shape[1], "phase"))
     return finish(ax)
 
 
@@ -76,7 +72,7 @@ def timelines(fit: FitResult, *, of: str = "phase", ax: Axes | None = None) -> A
     ax.imshow(palette.astype(np.uint8)[np.array(rows)], extent=extent, aspect="auto", interpolation="nearest")
     round_ticks(ax.yaxis, integer=True, min_n_ticks=1)
     label(ax, _time_label(timing), "Trials, by length")
-    _key(ax, fit, of)
+    legend(ax, numbered(of, len(numbers), noun_of(fit.model, of)))
     return finish(ax)
 
 

@@ -18,7 +18,9 @@ def intervals(labels, people, truth, spread, studies=500, units=None):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(2, studies, len(labels))) / np.sqrt(2)
     each = (scores(one, labels, truth, spread) for one in noise[0][:, people] + noise[1])
-    return np.transpose([uncertainty.auc_interval(labels, one, people if units is None else units) for one in each])
+    return np.transpose(
+        [uncertainty.auc_interval(labels, one, people if units is None else units) for one in each]
+    )
 
 
 def between(first, second, trials=1):

@@ -2,23 +2,19 @@
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from gazezoo._evaluation.measures import holm
+from gazezoo._evaluation.shapes import Codes
 from gazezoo._evaluation.shortcuts import always_largest
 from gazezoo._evaluation.uncertainty import interval, p_better
 
 WORD_COUNTS, MAJORITY = "word counts", "majority rate"
-Correct = Float[np.ndarray, " trials"]
+Correct = Float[np.ndarray, " rows"]
 """The share of the repeats in which each trial was predicted correctly."""
 
 
-def score(
-    correct: dict[str, Correct],
-    labels: Int[np.ndarray, " trials"],
-    units: Int[np.ndarray, " trials"],
-    seed: int,
-) -> pl.DataFrame:
+def score(correct: dict[str, Correct], labels: Codes, units: Codes, seed: int) -> pl.DataFrame:
     """The p-values of the rows of shares are adjusted, by Holm's method, for there being several."""
     shares = [name for name in correct if name != WORD_COUNTS]
     correct = correct | {MAJORITY: always_largest(labels)}

@@ -1,5 +1,6 @@
 from contextlib import ExitStack
 from functools import cache
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,12 +109,15 @@ def command(
     Classifies each held-out person or trial from nine descriptions of the scanpath, learns which of them
     matter, and tests the result against shuffled labels.
     """
-    from gazezoo._expertise.settings import Settings, resolve_settings
+    from gazezoo._expertise.settings import resolve_settings
+    from gazezoo._public.study_expertise import study_expertise
     from gazezoo._report import check_stimuli
     from gazezoo._run_folder import WHAT_TO_SHARE, claim_for_a_run
     from gazezoo.features._read import read_labels
 
-    choices = {name: value for name, value in context.params.items() if name in Settings.__annotations__}
+    # An option goes to the study under its own name, unless it has to be read first.
+    taken = signature(study_expertise).parameters.keys() - {"labels", "sources", "features"}
+    choices = {name: value for name, value in context.params.items() if name in taken}
     # Reading a tracker's files can take minutes, so whatever can fail without them fails first.
     resolve_settings(**choices)
     groups = read_labels(labels, decimal=gaze.settings().get("decimal"))
@@ -128,14 +132,9 @@ def command(
             notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
             stimuli=stimuli,
             figures=figures,
-            label=label,
             sources=None if sources is None else [name.strip() for name in sources.split(",")],
             features=own,
-            adjust=adjust,
-            unit=unit,
-            by=by,
             max_pause_ms=max_pause,
-            seed=seed,
             **choices,
         )
     stdout.print(WHAT_TO_SHARE)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -69,29 +69,6 @@ class Ensemble(NamedTuple):
     members: list[dict[str, Any]]
     """Each has its `share` of the average, its kernels' `scales`, and the fields of its `fit`."""
     weight_uncertainty: bool
-
-    @classmethod
-    def of(
-        cls,
-        events: Sequence[ObserverEvents],
-        fold: Fold,
-        shares: Mapping[Any, float],
-        method: Method,
-        paper: bool,
-    ) -> Self:
-        """Return the fits to a fold's training rows of the candidates that have shares."""
-        bins, members = learn_bins(events, fold.train, paper), []
-        features = standardised(events, bins)[:, fold.train]
-        # One model is kept, so it can afford longer chains than the thousands that were evaluated.
-        longer = replace(method, num_chains=_NUM_CHAINS, num_warmup=300, num_samples=100, thinning=10)
-        with in_float64():
-            for candidate, share in shares.items():
-                allowed, scales = map(np.array, candidate)
-                exponents = kernel_exponents(features, features, scales)
-                data = RVMData(exponents, *jax.device_put((fold.labels, np.ones(len(fold.labels), bool))))
-                fit, factors = fit_with_room(fold.seed, longer, data, scales > 0, allowed)
-                members.append({"share": float(share), "scales": scales * factors, "fit": fit._asdict()})
-        return cls(bins, features, members, not paper)
 
     def probabilities(self, new: RowData) -> Float[np.ndarray, "observers classes"]:
         """Return each new person's probability of each class."""
@@ -247,7 +224,19 @@ class HistogramSearch(Learner):
     def fit(self, fold: Fold) -> Ensemble:
         rng = fold.rng()
         ((shares,),) = self._shares([self._inner(fold, rng, rng)], [[self.headline]])
-        return Ensemble.of(self.cohort.events, fold.reseeded(rng), shares, self.method(), self.settings.paper)
+        bins = learn_bins(self.cohort.events, fold.train, self.settings.paper)
+        features, seed = standardised(self.cohort.events, bins)[:, fold.train], fold.reseeded(rng).seed
+        # One model is kept, so it can afford longer chains than the thousands that were evaluated.
+        longer = replace(self.method(), num_chains=_NUM_CHAINS, num_warmup=300, num_samples=100, thinning=10)
+        members = []
+        with in_float64():
+            for candidate, share in shares.items():
+                allowed, scales = map(np.array, candidate)
+                exponents = kernel_exponents(features, features, scales)
+                data = RVMData(exponents, *jax.device_put((fold.labels, np.ones(len(fold.labels), bool))))
+                fit, factors = fit_with_room(seed, longer, data, scales > 0, allowed)
+                members.append({"share": float(share), "scales": scales * factors, "fit": fit._asdict()})
+        return Ensemble(bins, features, members, not self.settings.paper)
 
     def evaluate(self, tasks: Sequence[Task], labels_of: Any, tick: Tick) -> list[Outcome]:
         """Return each task's outcome. The tasks' fits share batches, and nothing else."""
