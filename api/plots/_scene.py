@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     def sides(self) -> Float[np.ndarray, "2"]:
         """Its height and width."""
         left, right, bottom, top = self.extent
-        return np.array([bottom - top, right - left])
+        return np.array([bottom - top, right - left], float)
 
     def panel_size(self, width: float, frame: tuple[float, float] = (0.6, 0.85)) -> tuple[float, float]:
         """Return the size of a panel that shows it, and whose labels take the width and height in `frame`."""
