@@ -37,7 +37,7 @@ def legend(ax: Axes, entries: Sequence[tuple[str, str | Style]], **options: Any)
         options.setdefault("ncols", max(1, int(1.15 * ax.bbox.width / ax.figure.dpi / column)))
         options |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
     handles = [Patch(color=key) if isinstance(key, str) else Line2D([], [], **key) for _, key in entries]
-    usual = {"frameon": False, "fontsize": FONT_SIZE - 0.5, "handlelength": 1.3, "columnspacing": 1.2}
+    usual: Style = {"frameon": False, "fontsize": FONT_SIZE - 0.5, "handlelength": 1.3, "columnspacing": 1.2}
     made = ax.legend(handles, ["-"] * len(handles), **usual | options)
     # Given to `legend` itself, a name that begins with an underscore may be dropped.
     for text, (name, _) in zip(made.get_texts(), entries, strict=True):
