@@ -9,7 +9,7 @@ from gazezoo._console import wrap
 from gazezoo._evaluation.labels import describe_left_out
 from gazezoo._evaluation.shortcuts import describe_shortcuts
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._evaluation.wording import against_the_majority, plain_table, with_interval
+from gazezoo._evaluation.wording import against_the_majority, number, plain_table, with_interval
 from gazezoo._expertise.cohort import FLAGS
 from gazezoo._expertise.result import Findings
 from gazezoo._expertise.settings import Settings
@@ -70,7 +70,7 @@ def judge(findings: Findings, settings: Settings) -> Verdict:
     if summary["n_undecided"]:
         certainty.append(f"For {summary['n_undecided']} of them the model was empty, and did not choose.")
     sources = _needed_sources(findings) if p is not None and p <= LEVEL else []
-    details = [*advice[1:], *_adjusted(summary), *sources, *_baselines_that_win(findings)]
+    details = [*advice[1:], *_adjusted(summary), *sources, *_baselines_that_win(findings, settings)]
     return Verdict(finding, " ".join(certainty), "".join(advice[:1]), " ".join(details))
 
 
@@ -113,14 +113,14 @@ def notes_on_sources(summary: Mapping[str, Any]) -> list[str]:
     return [f"The source {name} is left out, since {why}." for name, why in reasons.items()]
 
 
-def _baselines_that_win(findings: Findings) -> list[str]:
+def _baselines_that_win(findings: Findings, settings: Settings) -> list[str]:
     winners: dict[str, list[str]] = {}
     for row in findings.baselines.filter(pl.col("model") != "majority class").iter_rows(named=True):
         ahead = [name for name in _COMPARED if round(row[name], 3) > round(findings.summary[name], 3)]
         if ahead:
             winners.setdefault(" and ".join(_COMPARED[name] for name in ahead), []).append(row["model"])
     return [
-        f"The {' and the '.join(models)} did better than the RVM in {what}."
+        f"The {' and the '.join(models)} did better than the {settings.classifier} in {what}."
         for what, models in winners.items()
     ]
 
@@ -133,12 +133,13 @@ def describe(
     differences: pl.DataFrame,
 ) -> str:
     summary, verdict = findings.summary, judge(findings, settings)
-    models = [{"model": f"RVM ({settings.method})", **summary}, *findings.baselines.iter_rows(named=True)]
-    scores = [[model["model"], *(model[name] for name in _MEASURES)] for model in models]
+    name = f"{settings.classifier} ({settings.method})"
+    models = [{"model": name, **summary}, *findings.baselines.iter_rows(named=True)]
+    scores = [[model["model"], *(model[key] for key in _MEASURES)] for model in models]
     heads = ["", "accuracy", "balanced", "AUC", "log loss", "d'"]
     notes = [describe_statistic(summary, settings)] if summary["p_permutation"] is not None else []
     if summary["p_binomial"] is not None:
-        notes.append(f"Binomial test of the RVM's accuracy (approximate): p = {summary['p_binomial']:.2g}")
+        notes.append(f"Binomial test of the accuracy (approximate): p = {summary['p_binomial']:.2g}")
     parts = [
         wrap(str(verdict._replace(details=""))),
         wrap(verdict.details),
@@ -173,15 +174,11 @@ def _source_table(sources: pl.DataFrame) -> str:
     return plain_table(["Source", "weight", "AUC alone", "AUC lost without", "95% interval"], rows)
 
 
-def _size(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
 def _difference_table(differences: pl.DataFrame) -> str:
     rows = []
     for row in differences.head(_MOST_DIFFERENCES).iter_rows(named=True):
         name = row["measure"] + (f" ({row['unit']})" if row["unit"] else "")
-        gap, low, high = (_size(row[key]) for key in ("difference", "low", "high"))
+        gap, low, high = (number(row[key]) for key in ("difference", "low", "high"))
         rows.append([name, f"{row['first']} - {row['second']}", gap, f"{low} to {high}", row["p_holm"]])
     heads = [f"Largest of {len(differences)} differences", "", "", "95% interval", "p, Holm"]
     return plain_table(heads, rows, ".2g")
