@@ -26,6 +26,7 @@ from gazezoo._evaluation.folds import Fold, deal
 from gazezoo._evaluation.uncertainty import interval, p_better
 from gazezoo.features import align
 from gazezoo.inference import Start
+from support.saved_runs import refitted
 
 pytestmark = pytest.mark.xdist_group("diagnosis")
 KEYS = ["participant", "trial"]
@@ -164,6 +165,7 @@ def test_one_modality_owes_nothing_to_the_other(fused):
 
 def test_expected_shares_are_numbered_like_the_fits_own(fused):
     """A trial has some 50 steps, so its sampled shares lie within a few hundredths of their mean."""
+    fused = refitted(fused)  # The stored tables are of one draw.
     shares = PhaseShares(fused, use_stimulus=True).set_output(transform="polars").fit_transform(fused.trials)
     assert shares.columns == fused.trials.select(r"^(phase|state|topic)_\d+$").columns
     for kind in ("phase", "state", "topic"):
