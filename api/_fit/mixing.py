@@ -57,6 +57,10 @@ class Mixing(NamedTuple):
     def unsettled(self) -> dict[str, Measure]:
         return {name: one for name, one in self.measures.items() if one.is_unsettled}
 
+    @property
+    def doubted(self) -> set[str]:
+        return {*self.apart, *(one.kind for one in self.unsettled.values())}
+
     def mendable_trouble(self, fit: FitResult) -> float:
         """Return how far the chains are from agreeing on what a longer run may mend, or 0 if on nothing."""
         if fit.summary.get("phases_found") is False and not self.is_rising:

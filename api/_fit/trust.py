@@ -33,7 +33,6 @@ def _advice(fit: FitResult, mixing: Mixing) -> str:
         return f"Fit one phase, with {option('--phases 1', 'phases=1')}."
     if settings["num_chains"] == 1:
         return f"Run several chains, with {option('--chains 4', 'num_chains=4')}."
-    doubted = [*mixing.apart, *(one.kind for one in mixing.unsettled.values())]
     # A fit that chose its own length has tried a longer run already, if that promised anything.
     may_help = mixing.mendable_trouble(fit) and (fit._run.planned is None or not mixing.apart)
     if may_help or settings["num_draws"] < _FEWEST_DRAWS:
@@ -43,17 +42,15 @@ def _advice(fit: FitResult, mixing: Mixing) -> str:
             f"num_sweeps={3 * warmup}, num_warmup={warmup}",
         )
         return f"Run for longer, with {option(*longer)}."
-    if "phase" in doubted:
+    if "phase" in mixing.doubted:
         fewer = summary["n_phases"] - 1
         return f"Ask for fewer phases, with {option(f'--phases {fewer}', f'phases={fewer}')}."
-    for kind in (kind for kind in pooled_kinds(fit.model) if kind in doubted):
+    for kind in (kind for kind in pooled_kinds(fit.model) if kind in mixing.doubted):
         number = max(2, min(4, summary[f"n_{kind}s"] - 1))
         if fit.model.streams[fit.model.levels()[kind].stream].levels()[0].slots != 1:
             fixed = option(f"--states {number}", f"num_states={number}")
             return f"Ask for a few {plural_of(fit, kind)}, as with {fixed}."
-    if set(doubted) & set(topic_kinds(fit.model)):
-        return "Rely on the topics with a high `recurrence` in `topics.csv`."
-    return "Rely on what the chains have in common." if doubted else ""
+    return ""
 
 
 def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
@@ -76,6 +73,8 @@ def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
             reasons.append(f"R-hat reaches {size}, but only where the chains differ too little to matter.")
         else:
             reasons.append(f"The largest R-hat is {size}.")
+    if mixing.doubted & set(topic_kinds(fit.model)):
+        reasons.append("Rely on the topics with a high `recurrence` in `topics.csv`.")
     if alignment.is_unaligned:
         reasons.append(
             f"The estimates come from one chain, number {alignment.chains.best + 1}, because the chains "
@@ -98,8 +97,7 @@ def judge(fit: FitResult) -> Trust:
     def the(kinds: list[str]) -> str:
         return "the " + listed(plural_of(fit, kind) for kind in kinds)
 
-    doubted = {*mixing.apart, *(one.kind for one in mixing.unsettled.values())}
-    agreed = [kind for kind in mixing.agreement if kind not in doubted]
+    agreed = [kind for kind in mixing.agreement if kind not in mixing.doubted]
     but = f" agree on {the(agreed)}, but" if agreed else ""
     # Many words suit several topics, so weak agreement on those is usual.
     is_weak = any(mixing.agreement[k][0] < RELIABLE for k in mixing.apart if k not in topic_kinds(fit.model))
