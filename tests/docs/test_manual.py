@@ -23,6 +23,8 @@ PAGES = {
 }
 # These run in empty folders, commands included.
 FROM_NOTHING = ["README", *(page for page in PAGES if page.startswith("tutorials"))]
+# Each is a whole phase study, as is the first of the next.
+SLOWEST = "tutorials/think-aloud", "tutorials/regions"
 # These go on from the run that the first of them saves.
 IN_ONE_FOLDER = tuple(f"how-to/{name}" for name in ("phases", "saved-runs", "predict-a-label", "compare"))
 COMMANDS = get_command(app).commands
@@ -57,8 +59,10 @@ def run_python(tmp_path):
     return run
 
 
-@pytest.mark.examples
-@pytest.mark.parametrize("page", FROM_NOTHING)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(x, marks=pytest.mark.long if x in SLOWEST else pytest.mark.examples) for x in FROM_NOTHING],
+)
 def test_the_tutorials_run_from_the_package_alone(page, run_python):
     run_python(ROOT / "docs" / "run_tutorial.py", PAGES[page])
 

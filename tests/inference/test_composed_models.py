@@ -123,8 +123,10 @@ def test_a_mesh_draws_what_one_device_draws():
             run_chains(KEY, Beam(compose(data, pupil=Level())), data, mesh=mesh)
 
 
-@pytest.mark.examples
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=pytest.mark.examples if x == "Prompted" else pytest.mark.long) for x in EXAMPLES],
+)
 def test_the_manuals_models_resume_after_a_kill(name, tmp_path):
     kit = next(line for line in EXAMPLES[name].splitlines() if line.startswith("invariance_test"))
     prelude = EXAMPLES[name].replace(kit, "").split("fit = gazezoo")[0]
