@@ -1,7 +1,7 @@
 """Where gazezoo writes: results to standard output, progress and notes to standard error."""
 
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -15,6 +15,14 @@ stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 def wrap(text: str) -> str:
     """A paragraph in lines of 100 columns. An option or a path is never broken."""
     return textwrap.fill(text, 100, break_on_hyphens=False, break_long_words=False)
+
+
+def as_table(rows: Iterable[Iterable[object]], left: Container[int] = ()) -> str:
+    """Return the rows in columns, which are flush right unless `left` has their place, from 0."""
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layouts = [f"{'<' if at in left else '>'}{width}" for at, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, layouts)).rstrip() for row in cells)
 
 
 @contextmanager

@@ -17,11 +17,13 @@ class Section:
         key: Its name in `Fit.save`, on a loaded `Fit`, in `summary.json` and in a stored run.
         title: That of its part of the report.
         leads: Whether its verdict belongs on the report's first screen.
+        headlines: The keys of its `summary`, if it has one, that also stand at the top of `summary.json`.
     """
 
     key: ClassVar[str]
     title: ClassVar[str]
     leads: ClassVar[bool] = True
+    headlines: ClassVar[tuple[str, ...]] = ()
 
     @property
     def verdict(self) -> str:
@@ -34,7 +36,9 @@ class Section:
 
     def results(self) -> dict[str, Any]:
         """Return its entries of `summary.json`."""
-        return {}
+        summary = getattr(self, "summary", {})
+        own = {self.key: summary | {"verdict": self.verdict}} if summary else {}
+        return own | {name: summary[name] for name in self.headlines}
 
     def methods(self) -> str:
         """Return its sentences of the report's methods."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import logsumexp
+from scipy.stats import t
 
 from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
@@ -29,3 +30,10 @@ def mean_and_error(
     mean, number = totals.sum() / max(steps.sum(), 1), np.count_nonzero(steps)
     variance = ((totals - mean * steps) ** 2).sum() * number / (number - 1) if number > 1 else np.nan
     return float(mean), float(np.sqrt(variance) / max(steps.sum(), 1))
+
+
+def mean_and_interval(totals: Float[np.ndarray, " trials"], steps: Int[np.ndarray, " trials"]) -> list[float]:
+    """Return that mean, and the ends of its 95% interval across the trials."""
+    mean, error = mean_and_error(totals, steps)
+    margin = error * float(t.ppf(0.975, max(np.count_nonzero(steps) - 1, 1)))
+    return [mean, mean - margin, mean + margin]

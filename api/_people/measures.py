@@ -10,10 +10,17 @@ from scipy.special import digamma
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances, how_many, transitions_by_draw, trial_of_steps
 from gazezoo._fit.tables import ratio, row_shares, sums_by
-from gazezoo._people.tallies import phase_times
+from gazezoo._phases.timing import phase_times
 from gazezoo.features._row_sources import means_by
 
 Table = Float[np.ndarray, "units _columns"]
+
+
+def numbered(keys: pl.DataFrame) -> tuple[pl.DataFrame, Int[np.ndarray, " rows"]]:
+    """The different rows in order, and each row's place among them, or -1 if it has a blank."""
+    distinct = keys.drop_nulls().unique().sort(pl.all())
+    found = keys.join(distinct.with_row_index("place"), on=keys.columns, how="left", maintain_order="left")
+    return distinct, found["place"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _n_log_n(n: np.ndarray) -> np.ndarray:

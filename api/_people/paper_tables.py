@@ -11,9 +11,9 @@ from gazezoo._fit.kinds import markov_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.tables import by_stream, ratio, row_shares
-from gazezoo._people import tallies
 from gazezoo._people.mean_transitions import draw_mean_transitions
-from gazezoo._people.measures import measure
+from gazezoo._people.measures import measure, numbered
+from gazezoo._phases import timing
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.state_names import describe_states
 
@@ -31,21 +31,16 @@ def _quantiles(draws: np.ndarray, at: tuple[float, ...]) -> np.ndarray:
 
 
 def phase_times(fit: FitResult) -> pl.DataFrame:
-    times, size = tallies.phase_times(fit), how_many(fit, "phase")
+    times, size = timing.phase_times(fit), how_many(fit, "phase")
     table = fit.trials.select("participant", "trial", "stimulus")[np.repeat(np.arange(len(fit.trials)), size)]
-    held, columns = np.repeat(fit.trials["held_out"].to_numpy(), size), dict[str, np.ndarray]()
+    columns: dict[str, np.ndarray] = {}
+    if_drawn = np.where(fit.trials["held_out"].to_numpy(), np.nan, 0).repeat(size)
     for name, draws in (("onset", times.onset), ("length", times.length)):
         middle, low, high = _quantiles(draws, (0.5, *_ENDS)).round(3)
-        columns |= {name: middle, f"{name}_low": low, f"{name}_high": high}
-    columns["p_occurs"] = np.isfinite(times.onset).mean(0).ravel().round(3)
-    return table.with_columns(
-        pl.Series("phase", np.tile(np.arange(size) + 1, len(fit.trials))),
-        *(
-            pl.Series(name, np.where(held & ("_" in name), np.nan, values), nan_to_null=True)
-            for name, values in columns.items()
-        ),
-        unit=pl.lit("s" if times.in_seconds else "steps"),
-    )
+        columns |= {name: middle, f"{name}_low": low + if_drawn, f"{name}_high": high + if_drawn}
+    columns["p_occurs"] = np.isfinite(times.onset).mean(0).ravel().round(3) + if_drawn
+    table = table.with_columns(phase=np.tile(np.arange(size) + 1, len(fit.trials)), **columns)
+    return table.fill_nan(None).with_columns(unit=pl.lit("s" if times.in_seconds else "steps"))
 
 
 def _shares(rng: np.random.Generator, counts: np.ndarray, size: int) -> np.ndarray:
@@ -57,7 +52,7 @@ def _shares(rng: np.random.Generator, counts: np.ndarray, size: int) -> np.ndarr
 
 def _transitions(fit: FitResult, kind: str) -> pl.DataFrame:
     """The first matrix is that of all phases together, and with only one phase it is the only one."""
-    rng, person = np.random.default_rng(fit.seed), tallies.numbered(fit.trials.select("participant"))[1]
+    rng, person = np.random.default_rng(fit.seed), numbered(fit.trials.select("participant"))[1]
     matrices = 1 if how_many(fit, "phase") == 1 else 1 + how_many(fit, "phase")
     size, samples, totals = math.ceil(_SAMPLES / len(summaries.drawn(fit, kind))), [], []
     for own in summaries.transitions_by_draw(fit, kind, person):
@@ -69,11 +64,8 @@ def _transitions(fit: FitResult, kind: str) -> pl.DataFrame:
     probability = row_shares(total).ravel()
     low, high = np.where(np.isnan(probability), np.nan, _quantiles(np.concatenate(samples), _ENDS))
     columns = pl.Series(phase).replace(0, None), source, target + 1, probability, low, high, total.ravel()
-    return (
-        pl.DataFrame(dict(zip(_TRANSITIONS, columns, strict=True)), _TRANSITIONS)
-        .fill_nan(None)
-        .with_columns(pl.col(pl.Float64).round(4))
-    )
+    table = pl.DataFrame(dict(zip(_TRANSITIONS, columns, strict=True)), _TRANSITIONS)
+    return table.fill_nan(None).with_columns(pl.col(pl.Float64).round(4))
 
 
 def transitions(fit: FitResult) -> pl.DataFrame:
@@ -99,12 +91,12 @@ def states(fit: FitResult) -> pl.DataFrame:
         if name in described and described[name].count() and not category_names(fit)
     ]
     return described.select(
-        "state", "name", "share", pl.Series("n_steps", sizes.round(4)), *medians, **columns
+        "state", "name", "share", pl.Series("n_steps", sizes).round(4), *medians, **columns
     )
 
 
 def participant_measures(fit: FitResult) -> pl.DataFrame:
-    people, person = tallies.numbered(fit.trials.select("participant"))
+    people, person = numbered(fit.trials.select("participant"))
     trial = summaries.trial_of_steps(fit)
     owners = {
         "n_trials": person,

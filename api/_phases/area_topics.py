@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from gazezoo._console import as_table
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances
 from gazezoo._fit.tables import ratio, row_shares, sums_by
@@ -18,16 +19,14 @@ def area_topics(fit: FitResult) -> pl.DataFrame:
         counts = sums_by(area, chances(fit, "topic"), len(names)) * (names != "")[:, None]
     pairs, shares = np.nonzero(counts), row_shares(counts)
     numbers = {"n_words": counts, "share": shares, "lift": ratio(shares, row_shares(counts.sum(0)))}
-    table = pl.DataFrame(
-        {"area": pl.Series(names[pairs[0]].tolist(), dtype=pl.String), "topic": pairs[1] + 1}
-    )
-    table = table.with_columns(**{name: values[pairs] for name, values in numbers.items()})
+    table = pl.DataFrame({"area": pl.Series(names[pairs[0]].tolist(), dtype=pl.String)})
+    table = table.with_columns(topic=pairs[1] + 1, **{name: x[pairs] for name, x in numbers.items()})
     top = fit.topics.group_by("topic").agg(top_words=pl.col("word").head(_TOP_WORDS).str.join(" "))
     return table.join(top, on="topic").sort(-pl.col("n_words") * pl.col("lift").log(), "area", "topic")
 
 
 def describe_area_topics(table: pl.DataFrame) -> str:
-    lines = ["Area looked at      Topic  Times as common  Top words"]
-    for row in table.filter(pl.col("lift") > 1).unique("area", keep="first", maintain_order=True).to_dicts():
-        lines.append(f"{row['area'][:18]:<18}  {row['topic']:>5}  {row['lift']:>15.1f}  {row['top_words']}")
-    return "\n".join(lines[: 1 + _SHOWN]) if len(lines) > 1 else ""
+    best = table.filter(pl.col("lift") > 1).unique("area", keep="first", maintain_order=True)[:_SHOWN]
+    rows = [(x["area"][:18], x["topic"], f"{x['lift']:.1f}", x["top_words"]) for x in best.to_dicts()]
+    heads = "Area looked at", "Topic", "Times as common", "Top words"
+    return as_table([heads, *rows], left=(0, 3)) if rows else ""

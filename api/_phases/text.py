@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gazezoo._console import wrap
+from gazezoo._console import as_table, wrap
 from gazezoo._fit import summaries
 from gazezoo._fit.archive import has_tables
 from gazezoo._fit.kinds import noun_of
@@ -74,10 +74,9 @@ def _of_eye_states(fit: FitResult) -> list[Gists]:
     for at, (name, is_saccade) in enumerate(zip(tables.features, tables.is_saccade, strict=True)):
         if has_regions(fit) or not (measures.get("duration") and (is_saccade or name == "log_duration")):
             measures[f"feature_{at}"] = name
-    medians: list[Gists] = [
-        (head, list(map(number, states[name]))) for name, head in measures.items() if states[name].count()
-    ]
-    return [*medians[:5], ("Name", names)] if any(names) else medians[:5]
+    shown = [name for name in measures if states[name].count()][:5]
+    medians: list[Gists] = [(measures[name], list(map(number, states[name]))) for name in shown]
+    return [*medians, ("Name", names)] if any(names) else medians
 
 
 def _places(fit: FitResult, stream: Part, noun: str, estimates: pl.DataFrame) -> list[Gists]:
@@ -107,19 +106,16 @@ def overview(fit: Any) -> list[Overview]:
         else:
             gists = _places(fit, streams[level.stream], level.noun, fit.estimates)
         noun = noun_of(fit.model, kind)
-        found.append(
-            Overview(kind, noun if " " in noun else noun.title(), summaries.shares(fit, kind).tolist(), gists)
-        )
+        heading = noun if " " in noun else noun.title()
+        found.append(Overview(kind, heading, summaries.shares(fit, kind).tolist(), gists))
     return found
 
 
 def _table(one: Overview) -> str:
-    numbers = [str(number) for number in range(1, len(one.shares) + 1)]
-    columns = [(one.noun, numbers), ("Share", [f"{share:.0%}" for share in one.shares]), *one.gists]
-    *aligned, last = ([head, *cells[:_SHOWN]] for head, cells in columns)
-    cells = ([cell.rjust(max(map(len, column))) for cell in column] for column in aligned)
-    lines = ["  ".join(row).rstrip() for row in zip(*cells, last, strict=True)]
-    return "\n".join(lines + ([f"  ... and {len(numbers) - _SHOWN} more"] if len(numbers) > _SHOWN else []))
+    heads = [one.noun, "Share", *(head for head, _ in one.gists)]
+    rows = [[at + 1, f"{x:.0%}", *(own[at] for _, own in one.gists)] for at, x in enumerate(one.shares)]
+    more = f"\n  ... and {len(rows) - _SHOWN} more" if len(rows) > _SHOWN else ""
+    return as_table([heads, *rows[:_SHOWN]], left=[len(heads) - 1]) + more
 
 
 def held_out_lines(fit: FitResult) -> list[str]:
@@ -129,17 +125,15 @@ def held_out_lines(fit: FitResult) -> list[str]:
         baselines["step"] = f"{gaze_baseline(gaze_family(fit.model))}"
         if summary.get("heldout_log_likelihood_per_word") is not None:
             baselines["step"] += f" with {baselines['word']}"
-
-    def against(unit: str) -> str:
-        plain = summary[f"baseline_log_likelihood_per_{unit}"]
-        return "" if plain is None else f", against {plain:.3f} for {baselines[unit]}"
-
-    gain = summary.get("heldout_gain_from_gaze_in_model")
-    return [
-        f"Held-out log-likelihood of a {unit}: {ours:.3f}{against(unit)} (higher is better)."
-        for unit in baselines
-        if (ours := summary.get(f"heldout_log_likelihood_per_{unit}")) is not None
-    ] + ([] if gain is None else [f"Under this model, knowing the area gains {gain:z.3f} a held-out word."])
+    lines = []
+    for unit, baseline in baselines.items():
+        ours, plain = (summary.get(f"{x}_log_likelihood_per_{unit}") for x in ("heldout", "baseline"))
+        against = "" if plain is None else f", against {plain:.3f} for {baseline}"
+        if ours is not None:
+            lines.append(f"Held-out log-likelihood of a {unit}: {ours:.3f}{against} (higher is better).")
+    if (gain := summary.get("heldout_gain_from_gaze_in_model")) is not None:
+        lines.append(f"Under this model, knowing the area gains {gain:z.3f} a held-out word.")
+    return lines
 
 
 def subject(fit: FitResult) -> str:

@@ -1,4 +1,4 @@
-"""When each step begins and ends within its trial."""
+"""When each step begins and ends within its trial, and when each phase does."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import drawn, how_many, trial_of_steps
 
 
 class Timing(NamedTuple):
@@ -40,6 +41,25 @@ def step_timing(fit: FitResult) -> Timing:
     end = np.roll(start, -1)
     end[last] = start[last] + np.where(own > 0, own, np.median(gaps) if len(gaps) else 1)
     return Timing(start, end, bounds, True)
+
+
+class PhaseTimes(NamedTuple):
+    onset: Float[np.ndarray, "draws trials phases"]
+    """Of the phase's first step. NaN where the draw lacks the phase."""
+    length: Float[np.ndarray, "draws trials phases"]
+    """The time in the phase, over all visits."""
+    in_seconds: bool
+
+
+def phase_times(fit: FitResult) -> PhaseTimes:
+    timing, trial, phases = step_timing(fit), trial_of_steps(fit), drawn(fit, "phase")
+    size = how_many(fit, "phase")
+    onset, length = np.full((2, len(phases), len(fit.trials) * size), np.nan)
+    for number, phase in enumerate(phases):
+        np.fmin.at(onset[number], cell := trial * size + phase - 1, timing.start)
+        length[number] = np.bincount(cell, timing.end - timing.start, length.shape[1])
+    shape = len(phases), len(fit.trials), size
+    return PhaseTimes(onset.reshape(shape), length.reshape(shape), timing.in_seconds)
 
 
 def runs_of(labels: Int[np.ndarray, " n"]) -> list[tuple[int, int, int]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from gazezoo._console import wrap
+from gazezoo._console import as_table, wrap
 from gazezoo._fit.scores import mean_and_error
 from gazezoo._fit.storage import fingerprint
 from gazezoo._fit.summaries import transitions
@@ -51,16 +51,13 @@ def describe_phase_counts(table: pl.DataFrame) -> str:
     def shown(value: float | None, error: float | None = None, digits: int = 3) -> str:
         return "-" if value is None else f"{value:z.{digits}f}" + ("" if error is None else f" ({error:.3f})")
 
-    lines = [
-        "Phases  Held-out score (SE)  Gain on the row above (SE)  Switches a trial  Agreement  Reliability"
-    ]
-    for count, score, error, gain, gain_error, switches, agreement, reliability in table.iter_rows():
-        cells = f"{shown(score, error):>19}  {shown(gain, gain_error):>26}  {switches:>16.1f}"
-        lines.append(
-            f"{count:>6}  {cells}  {shown(agreement, digits=2):>9}  {shown(reliability, digits=2):>11}"
-        )
+    heads = "Phases", "Held-out score (SE)", "Gain on the row above (SE)", "Switches a trial"
+    rows = [[*heads, "Agreement", "Reliability"]]
+    for count, score, error, gain, gain_error, switches, *of_chains in table.iter_rows():
+        scores = shown(score, error), shown(gain, gain_error)
+        rows.append([count, *scores, f"{switches:.1f}", *(shown(x, digits=2) for x in of_chains)])
     advice = (
         "The choice is yours. More phases nearly always score better, because they learn the order of "
         "neighbouring steps. Many switches and low agreement show that they have stopped being phases."
     )
-    return "\n".join([*lines, "", wrap(advice)])
+    return f"{as_table(rows)}\n\n{wrap(advice)}"

@@ -1,6 +1,6 @@
 """Posterior predictive checks: the data beside studies simulated from the fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -12,12 +12,15 @@ from jaxtyping import Float, Int
 from gazezoo._analyses.checks.replicates import Replicates, replicate
 from gazezoo._analyses.section import Section
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.tables import ratio, row_shares
 from gazezoo._phases.categories import category_names
 from gazezoo.features._study import encoding_of
 from gazezoo.models import OrderedPhases
 
 _BINS = 40
 _RANKS = 1000
+Values = dict[str, Any]
+"""For each statistic by name, what was observed and then what each simulation gave."""
 
 
 class Statistic(NamedTuple):
@@ -66,7 +69,7 @@ class Checks(Section):
 
     def tables(self) -> dict[str, pl.DataFrame]:
         rows = [
-            (x.name, x.observed, x.simulated.min(), x.simulated.max(), x.is_missed) for x in self.statistics
+            (x.name, x.observed, min(x.simulated), max(x.simulated), x.is_missed) for x in self.statistics
         ]
         schema = pl.Schema({"check": str, "observed": float, "low": float, "high": float, "missed": bool})
         return {"checks": pl.DataFrame(rows, schema, orient="row")}
@@ -93,62 +96,59 @@ def _correlation(first: Float[np.ndarray, " n"], second: Float[np.ndarray, " n"]
     return float(np.corrcoef(first, second)[0, 1]) if is_defined else np.nan
 
 
-def _of_areas(
-    area: Int[np.ndarray, "stacks gaze"], trial: Int[np.ndarray, " gaze"]
-) -> Iterator[tuple[str, list[float]]]:
+def _of_areas(area: Int[np.ndarray, "stacks gaze"], trial: Int[np.ndarray, " gaze"]) -> Values:
+    values: Values = {}
     if len(at := np.flatnonzero(trial[1:] == trial[:-1]) + 1):
-        yield (
-            "Share of steps in the area of the step before",
-            (area[:, at] == area[:, at - 1]).mean(1).tolist(),
-        )
+        values["Share of steps in the area of the step before"] = (area[:, at] == area[:, at - 1]).mean(1)
     if len(at := np.flatnonzero(trial[2:] == trial[:-2]) + 2):
         back = (area[:, at] == area[:, at - 2]) & (area[:, at] != area[:, at - 1])
-        yield "Share of steps that return to the area just left", back.mean(1).tolist()
-    visits = trial.astype(np.int64) * (area.max() + 1) + area
-    yield "Different areas in a trial", [_distinct(one) / _distinct(trial) for one in visits]
+        values["Share of steps that return to the area just left"] = back.mean(1)
+    return values | {"Different areas in a trial": _distinct_in_a_trial(area, trial)}
 
 
-def _of_lengths(found: Replicates) -> Iterator[tuple[str, list[float]]]:
+def _of_features(gaze: Float[np.ndarray, "stacks gaze d"], trial: np.ndarray, names: Iterable[str]) -> Values:
+    values: Values = {}
+    at = np.flatnonzero(np.diff(trial) == 0) + 1
+    for name, stack in zip(names, np.moveaxis(gaze, -1, 0), strict=True):
+        values[f"{name}: correlation with the step before"] = [_correlation(v[at], v[at - 1]) for v in stack]
+        if np.ptp(trial):
+            values[f"{name}: share of variance between trials"] = [_explained(v, trial) for v in stack]
+    return values
+
+
+def _of_lengths(found: Replicates) -> Values:
+    values: Values = {}
     trial = np.unique(found.step_trial, return_inverse=True)[1]
     for phase in range(found.phase.max() + 1) if found.phase.any() else ():
         inside = found.phase == phase
-        yield f"Share of steps in phase {phase + 1}", inside.mean(1).tolist()
-        places = inside @ found.step_position / np.where(inside.any(1), inside.sum(1), np.nan)
-        yield f"Mean place of phase {phase + 1} in a trial", places.tolist()
+        values[f"Share of steps in phase {phase + 1}"] = inside.mean(1)
+        values[f"Mean place of phase {phase + 1} in a trial"] = ratio(inside @ found.position, inside.sum(1))
         if trial.any():
             spreads = [(np.bincount(trial, one) / np.bincount(trial)).std() for one in inside]
-            yield f"Spread of phase {phase + 1}'s share between trials", spreads
+            values[f"Spread of phase {phase + 1}'s share between trials"] = spreads
+    return values
 
 
-def _statistics(
-    found: Replicates, features: tuple[str, ...], has_areas: bool = False
-) -> Iterator[tuple[str, list[float]]]:
+def _of_streams(found: Replicates, features: tuple[str, ...], has_areas: bool) -> Values:
     """What the model is not fitted to directly: order in time, and how trials differ."""
-    if len(trial := found.gaze_trial) and has_areas:
-        yield from _of_areas(found.gaze[..., 0].astype(int), trial)
-    elif len(trial):
-        later = np.flatnonzero(np.diff(trial) == 0) + 1
-        for name, stack in zip(features, np.moveaxis(found.gaze, -1, 0), strict=True):
-            yield (
-                f"{name}: correlation with the step before",
-                [_correlation(v[later], v[later - 1]) for v in stack],
-            )
-            if np.ptp(trial):
-                yield f"{name}: share of variance between trials", [_explained(v, trial) for v in stack]
-    if len(trial := found.word_trial):
-        later, size = np.flatnonzero(np.diff(trial) == 0) + 1, int(found.words.max()) + 1
-        trials, pair = len(np.unique(trial)), found.words[:, later].astype(np.int64) * size
-        yield (
-            "Different words in a trial",
-            [_distinct(trial.astype(np.int64) * size + w) / trials for w in found.words],
+    values: Values = {}
+    if len(trial := found.step_trial[found.gaze_step]):
+        gaze = found.gaze
+        values = (
+            _of_areas(gaze[..., 0].astype(int), trial) if has_areas else _of_features(gaze, trial, features)
         )
-        if len(later):
-            pairs = pair + found.words[:, later - 1]
-            yield "Share of word pairs said before", [1 - _distinct(one) / len(later) for one in pairs]
-        yield (
-            "How well a word tells its place in the trial",
-            [_explained(found.word_position, w) for w in found.words],
-        )
+    if len(trial := found.step_trial[found.word_step]):
+        words, place = found.words, found.position[found.word_step]
+        values["Different words in a trial"] = _distinct_in_a_trial(words, trial)
+        if len(at := np.flatnonzero(np.diff(trial) == 0) + 1):
+            pairs = words[:, at].astype(np.int64) * (words.max() + 1) + words[:, at - 1]
+            values["Share of word pairs said before"] = [1 - _distinct(one) / len(at) for one in pairs]
+        values["How well a word tells its place in the trial"] = [_explained(place, one) for one in words]
+    return values
+
+
+def _distinct_in_a_trial(stack: Int[np.ndarray, "stacks n"], trial: Int[np.ndarray, " n"]) -> list[float]:
+    return [_distinct(one) / _distinct(trial) for one in trial.astype(np.int64) * (stack.max() + 1) + stack]
 
 
 def _distinct(values: Int[np.ndarray, " n"]) -> int:
@@ -166,18 +166,17 @@ def is_log_duration(fit: FitResult, feature: int) -> bool:
 
 def _histograms(fit: FitResult, found: Replicates) -> Iterator[Histogram]:
     scaler = encoding_of(fit.data).scaler
-    if scaler is None or not len(found.gaze_trial):
+    if scaler is None or not len(found.gaze_step):
         return
     if names := category_names(fit):
         counts = np.array([np.bincount(v, minlength=len(names)) for v in found.gaze[..., 0].astype(int)])
-        yield Histogram("Area", np.arange(len(names) + 1) - 0.5, counts / counts[0].sum(), False, None, names)
+        yield Histogram("Area", np.arange(len(names) + 1) - 0.5, row_shares(counts), False, None, names)
         return
     for feature, stack in enumerate(np.moveaxis(found.gaze, -1, 0)):
         low, high = np.quantile(stack[:2], [0.001, 0.999])
         edges = np.linspace(low - 1e-6, high + 1e-6, _BINS + 1)
-        shares = np.array(
-            [np.bincount(np.searchsorted(edges[1:-1], v), minlength=_BINS) / len(v) for v in stack]
-        )
+        counts = np.array([np.bincount(np.searchsorted(edges[1:-1], v), minlength=_BINS) for v in stack])
+        shares = row_shares(counts)
         edges = edges * scaler.scale[feature] + scaler.mean[feature]
         name, duration = scaler.names[feature], is_log_duration(fit, feature)
         if scaler.is_saccade[feature]:
@@ -203,16 +202,15 @@ def predictive_checks(fit: FitResult) -> Checks:
         return Checks.unpack(fit._sections[Checks.key], fit)
     if fit not in _KNOWN:
         found = replicate(fit)
-        others = _statistics(found, fit._tables.features, bool(category_names(fit)))
+        others = _of_streams(found, fit._tables.features, bool(category_names(fit)))
         statistics = [
-            Statistic(name, values[0], np.array(values[1:]), is_of_lengths)
+            Statistic(name, float(values[0]), np.array(values[1:]), is_of_lengths)
             for is_of_lengths, kind in ((True, _of_lengths(found)), (False, others))
-            for name, values in kind
+            for name, values in kind.items()
             if np.isfinite(values).all()
         ]
         counts = [np.bincount(words, minlength=fit.data.vocabulary_size) for words in found.words]
         ranked = -np.sort(-np.array(counts))[:, : min(_RANKS, np.count_nonzero(counts[0]))]
-        _KNOWN[fit] = Checks(
-            statistics, list(_histograms(fit, found)), ranked, found.num_trials, _advice(fit, statistics)
-        )
+        histograms = list(_histograms(fit, found))
+        _KNOWN[fit] = Checks(statistics, histograms, ranked, found.num_trials, _advice(fit, statistics))
     return _KNOWN[fit]

@@ -32,13 +32,12 @@ class Replicates(NamedTuple):
     """From 0. The first row is that of the tables."""
     gaze: Float[np.ndarray, "1+replicates gaze features"]
     words: Int[np.ndarray, "1+replicates words"]
-    gaze_trial: Int[np.ndarray, " gaze"]
-    word_trial: Int[np.ndarray, " words"]
-    word_position: Float[np.ndarray, " words"]
+    gaze_step: Int[np.ndarray, " gaze"]
+    word_step: Int[np.ndarray, " words"]
+    step_trial: Int[np.ndarray, " steps"]
+    position: Float[np.ndarray, " steps"]
     """From 0 at the start of the trial to 1 at its end."""
     num_trials: int
-    step_trial: Int[np.ndarray, " steps"]
-    step_position: Float[np.ndarray, " steps"]
 
 
 @compiled()
@@ -63,9 +62,8 @@ def replicate(fit: FitResult) -> Replicates:
     alignment, draws = fit._alignment, fit._run.draws
     every = [(chain, at) for chain in alignment.chains.used for at in range(len(draws[chain]))]
     lengths, shuffled = np.asarray(data.lengths), rng.permutation(data.num_sequences)
-    is_chosen = np.isin(
-        np.arange(len(lengths)), shuffled[: np.searchsorted(lengths[shuffled].cumsum(), _MOST_STEPS) + 1]
-    )
+    chosen = shuffled[: np.searchsorted(lengths[shuffled].cumsum(), _MOST_STEPS) + 1]
+    is_chosen = np.isin(np.arange(len(lengths)), chosen)
     kept = is_chosen[np.asarray(data.timeline.sequence)]
     trial, position = np.asarray(data.timeline.sequence)[kept], np.asarray(data.timeline.position)[kept]
     if not is_chosen.all():
@@ -81,15 +79,13 @@ def replicate(fit: FitResult) -> Replicates:
         phases.append(alignment.map_of("phase", chain, place).number[np.asarray(free)] - 1)
         for name, own in drawn.items():
             values[name].append(own)
-    spoken, relative = word_steps(data.channel("words")), (position + 0.5) / lengths[trial]
     return Replicates(
         np.array(phases, int),
         np.array(values["gaze"], float),
-        np.array(values["words"], int).reshape(len(values["words"]), len(spoken)),
-        trial[np.asarray(data.channel("gaze").step)],
-        trial[spoken],
-        relative[spoken],
-        int(is_chosen.sum()),
+        np.array(values["words"], int).reshape(len(values["words"]), data.num_words),
+        np.asarray(data.channel("gaze").step),
+        word_steps(data.channel("words")),
         trial,
-        relative,
+        (position + 0.5) / lengths[trial],
+        len(chosen),
     )

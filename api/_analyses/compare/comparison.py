@@ -11,10 +11,13 @@ from gazezoo._analyses.compare import effects, text
 from gazezoo._analyses.compare.design import Design, plan
 from gazezoo._analyses.compare.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo._analyses.section import Section
+from gazezoo._console import as_table, wrap
+from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.wording import listed
+from gazezoo._fit.wording import listed as in_words
 from gazezoo._people.measures import Measured, measure
 from gazezoo.features._covariates import column_names
+from gazezoo.features._read.account import counted, listed
 from gazezoo.features._study import hold_out, tables_of
 from gazezoo.models import InputError, Sequences
 
@@ -31,7 +34,7 @@ class GroupComparison(Section):
         measures: The measures of each `participant` at each `value`.
     """
 
-    key, title = "comparison", "Groups"
+    key, title, headlines = "comparison", "Groups", ("p_groups_differ",)
 
     summary: dict[str, Any]
     effects: pl.DataFrame
@@ -41,18 +44,59 @@ class GroupComparison(Section):
 
     @property
     def verdict(self) -> str:
-        return text.verdict(self)
+        summary = self.summary
+        p, column, within = summary["p_groups_differ"], summary["column"], summary["within_people"]
+        claim = f"the {'conditions' if within else 'groups'} differ"
+        claim = claim if summary["people"] else f"the measures vary with {column}"
+        claim += " within people" if within else ""
+        if summary["adjusted_for"]:
+            claim += f", after adjusting for {in_words(summary['adjusted_for'])}"
+        test = f"p = {p:.2g}, in one permutation test over {in_words(list(summary['p_by_family']))}"
+        if summary["least_p"] > LEVEL:
+            return (
+                f"Too few people to tell whether {claim} ({test}): no result could have had a p-value below "
+                f"{summary['least_p']:.2g}."
+            )
+        if p > LEVEL:
+            return f"No evidence that {claim} ({test})."
+        clear = self.effects.filter(pl.col("p_adjusted") <= LEVEL).head(2).to_dicts()
+        found = f"{claim[0].upper()}{claim[1:]} ({test})."
+        if not clear:
+            return f"{found} No single measure stands out once their number is allowed for."
+        return f"{found} Most clearly, {'; '.join(text.effect_in_words(row, column) for row in clear)}."
 
-    who, rows, caveats = property(text.who), property(text.effect_rows), property(text.caveats)
+    @property
+    def who(self) -> str:
+        summary = self.summary
+        groups = [f"{name} ({counted(size, 'participant')})" for name, size in summary["people"].items()]
+        everyone = f"a number, in {counted(summary['n_people'], 'participant')}"
+        return f"By {summary['column']}: {', '.join(groups) or everyone}."
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return text.effect_rows(self.effects, self.summary["column"], not self.summary["people"])
+
+    @property
+    def caveats(self) -> str:
+        summary = self.summary
+        said = (
+            f"Each person counts once. The p-values allow for all {len(self.effects)} effects, and the "
+            "intervals do not."
+        )
+        if summary["adjusted_for"] and summary["people"]:
+            said += " The means are not adjusted for the covariates."
+        for name in summary["adjusted_for"]:
+            how = "a number" if name in summary["adjusted_as_numbers"] else "categories"
+            said += f" It takes {name} as {how}."
+        why = ", unlabelled or in only one condition" if summary["within_people"] else " or unlabelled"
+        if left := summary["left_out"]:
+            said += f" This leaves out {counted(len(left), 'participant')} (held out{why}): {listed(left)}."
+        if trials := summary["n_other_trials_left_out"]:
+            said += f" Of those who count, it leaves out {counted(trials, 'held-out or unlabelled trial')}."
+        return said
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {"group_effects": self.effects, "group_measures": self.measures}
-
-    def results(self) -> dict[str, Any]:
-        return {
-            self.key: self.summary | {"verdict": self.verdict},
-            "p_groups_differ": self.summary["p_groups_differ"],
-        }
 
     def methods(self) -> str:
         summary = self.summary
@@ -61,10 +105,10 @@ class GroupComparison(Section):
             if summary["within_people"]
             else "permuting participants"
         )
-        adjusted = f", adjusted for {listed(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
+        adjusted = f", adjusted for {in_words(summary['adjusted_for'])}," if summary["adjusted_for"] else ""
         return (
             f"We tested the effect of {summary['column']}{adjusted} on each participant's "
-            f"{listed(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. "
+            f"{in_words(summary['p_by_family'])} in one test, by {how} {summary['n_permutations']:,} times. "
             "The p-values of single effects were adjusted by the largest statistic over all measures."
         )
 
@@ -72,7 +116,8 @@ class GroupComparison(Section):
         return len(self._of_trials) == len(fit.trials)
 
     def __repr__(self) -> str:
-        return text.describe_comparison(self)
+        table = as_table(self.rows, left=range(len(self.rows[0])))
+        return "\n\n".join([wrap(f"{self.who} {self.verdict}"), table, wrap(self.caveats)])
 
 
 def check_comparison(
@@ -81,6 +126,15 @@ def check_comparison(
     """Raise before the sampling whatever `compare_groups` would after it."""
     held = np.zeros(data.num_sequences, bool) if holdout is None else hold_out(data, holdout, by, seed)[2]
     plan(tables_of(data).trials.with_columns(held_out=held), labels, column, **options)
+
+
+def _test(fit: FitResult, design: Design) -> tuple[Measured, Tested]:
+    measured = measure(fit, design.unit, len(design.units))
+    single = np.column_stack(list(measured.single.values()))
+    tested = permutation_test(design, measured.families, single, fit.seed)
+    if design.by_trial is not None:
+        tested = tested.together_with(_test(fit, design.by_trial)[1])
+    return measured, tested
 
 
 def compare_groups(
@@ -111,32 +165,17 @@ def compare_groups(
             f"This fit was told the groups of {told!r}, so it cannot test them. "
             'Fit align(..., group_by="participant"), and give the labels here.'
         )
-    return _across_people(fit, plan(fit.trials, labels, column, adjust, as_number), column_names(adjust))
-
-
-def _left_out(fit: FitResult, counted: pl.DataFrame) -> list[str]:
-    everyone = fit.trials["participant"].unique(maintain_order=True)
-    return everyone.filter(~everyone.is_in(counted["participant"].to_list())).to_list()
-
-
-def _test(fit: FitResult, design: Design) -> tuple[Measured, Tested]:
-    measured = measure(fit, design.unit, len(design.units))
-    single = np.column_stack(list(measured.single.values()))
-    tested = permutation_test(design, measured.families, single, fit.seed)
-    return measured, tested if design.by_trial is None else tested.together_with(
-        _test(fit, design.by_trial)[1]
-    )
-
-
-def _across_people(fit: FitResult, design: Design, adjust: list[str]) -> GroupComparison:
+    design, adjust = plan(fit.trials, labels, column, adjust, as_number), column_names(adjust)
     (measured, tested), units = _test(fit, design), design.units
+    everyone = fit.trials["participant"].unique(maintain_order=True)
+    left_out = everyone.filter(~everyone.is_in(units["participant"].to_list())).to_list()
     unused = fit.trials.filter(design.unit < 0)
     summary = {
         "column": design.column,
         "within_people": design.within,
         "people": {name: int((units["value"] == name).sum()) for name in design.groups},
         "n_people": units["participant"].n_unique(),
-        "left_out": (left_out := _left_out(fit, units)),
+        "left_out": left_out,
         "n_other_trials_left_out": int((~unused["participant"].is_in(left_out)).sum()),
         "adjusted_for": adjust,
         "adjusted_as_numbers": [name for name in adjust if name in design.covariates],

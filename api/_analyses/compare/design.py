@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float, Int
 
-from gazezoo._people.tallies import numbered
+from gazezoo._people.measures import numbered
 from gazezoo.features._covariates import as_numbers, column_names, covariates
 from gazezoo.features._groups import group_trials
 from gazezoo.features._read import read_labels
@@ -96,24 +96,19 @@ def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Seri
 
 def _covariates(rows: pl.DataFrame, names: list[str], labels: pl.DataFrame) -> pl.DataFrame:
     """Codes, and the names of participants and stimuli, are categories whatever they look like."""
-    codes = [
-        name
-        for name in names
-        if name in labels
-        and (
-            name in ("participant", "stimulus")
-            or not _is_measurement(labels.select("participant", value=pl.col(name)))
-        )
-    ]
-    return covariates(rows, names, [labels], codes)
+
+    def is_code(name: str) -> bool:
+        given = labels.select("participant", value=pl.col(name))
+        return name in ("participant", "stimulus") or not _is_measurement(given)
+
+    return covariates(rows, names, [labels], [name for name in names if name in labels and is_code(name)])
 
 
 def _varying(given: pl.DataFrame, column: str) -> pl.Series | None:
     """The values of those who have several, if any do."""
     varies = pl.col("value").drop_nulls().n_unique().over("participant") > 1
-    some, everyone = (
-        own["participant"].unique().sort() for own in (given.filter(varies), given.drop_nulls())
-    )
+    some = given.filter(varies)["participant"].unique().sort()
+    everyone = given.drop_nulls()["participant"].unique()
     if 0 < len(some) < max(2, len(everyone) / 2):
         raise InputError(
             f"Only participant {listed(some)} of {len(everyone)} has more than one {column!r}. To compare "
@@ -165,9 +160,8 @@ def plan(
         means = known.group_by(owner).mean().sort(" unit").drop(" unit") if names else known
         return Design(column, units, unit, groups, within, means, finer)
 
-    whole = design(
-        units, unit, design(*numbered(given.with_columns(rows["trial"])), None) if within else None
-    )
+    by_trial = design(*numbered(given.with_columns(rows["trial"])), None) if within else None
+    whole = design(units, unit, by_trial)
     _require_room(whole, names)
     return whole
 

@@ -53,18 +53,11 @@ def effect_table(
     design: Design, single: dict[Measure, Float[np.ndarray, " units"]], tested: Tested
 ) -> pl.DataFrame:
     """With the clearest first. An effect that too few people give evidence of has no row."""
-    rows: list[Any] = [
-        (
-            (tested.p_of_effects[at, column], -tested.strength[at, column].round(9)),
-            *one,
-            *pair,
-            *found[:-1],
-            tested.p_of_effects[at, column],
-            found[-1],
-        )
-        for column, (one, values) in enumerate(single.items())
-        if np.isfinite(values).any()
-        for at, (pair, found) in enumerate(zip(design.contrasts, _estimates(design, values), strict=True))
-        if found
-    ]
+    rows: list[Any] = []
+    for column, (one, values) in enumerate(single.items()):
+        each = zip(design.contrasts, _estimates(design, values), strict=True)
+        for at, (pair, found) in enumerate(each if np.isfinite(values).any() else ()):
+            p, strength = tested.p_of_effects[at, column], tested.strength[at, column].round(9)
+            if found:
+                rows.append(((p, -strength), *one, *pair, *found[:-1], p, found[-1]))
     return pl.DataFrame([row[1:] for row in sorted(rows, key=lambda row: row[0])], _SCHEMA, orient="row")

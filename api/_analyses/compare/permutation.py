@@ -76,11 +76,8 @@ def _scores(
     design: Design, rng: np.random.Generator, together: Table, single: Table, count: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For batches of runs, the first unpermuted: each column's explained squares, and the effects' t."""
-    known, together, single = (
-        np.isfinite(single) * 1.0,
-        _residuals(design, together),
-        _residuals(design, single),
-    )
+    known = np.isfinite(single) * 1.0
+    together, single = _residuals(design, together), _residuals(design, single)
     regressors = design.residuals(design.regressors)
     regressors /= np.linalg.norm(regressors)
     span = basis(regressors)

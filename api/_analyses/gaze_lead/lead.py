@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 from jaxtyping import Float, Int
-from scipy import special, stats
+from scipy import special
 
 from gazezoo._analyses.gaze_lead.count_tables import Codes, CountTables, joined
-from gazezoo._analyses.gaze_lead.text import describe_lead, verdict
 from gazezoo._analyses.section import Section
-from gazezoo._console import progress_bar
+from gazezoo._console import as_table, progress_bar, wrap
 from gazezoo._evaluation.folds import units_of
 from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._fit.scores import mean_and_error
+from gazezoo._fit.scores import mean_and_interval
 from gazezoo.features._looks import Looks, require_lead, require_looks
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
@@ -43,20 +42,44 @@ class GazeLead(Section):
     """
 
     key, title = "gaze_lead", "Gaze and words"
+    headlines = "gaze_lead_ms", "heldout_gain_from_gaze"
 
     gains: pl.DataFrame
     summary: dict[str, Any]
 
     @property
     def verdict(self) -> str:
-        return verdict(self.gains, self.summary)
+        summary, lead, leads = self.summary, self.summary["best_lead_ms"], self.gains["lead_ms"]
+        row = self.gains.row(by_predicate=pl.col("lead_ms") == lead, named=True)
+        others = "other trials" + (" of the same stimulus" if summary["swapped_within_stimuli"] else "")
+        figures = (
+            f"Knowing the area looked at {abs(lead):,.0f} ms {'after' if lead < 0 else 'before'} a word "
+            f"gains {row['gain']:z.3f} a word on a held-out {summary['holdout_by']} (95% interval "
+            f"{row['low']:z.3f} to {row['high']:z.3f}), against {row['gain_swapped']:z.3f} with the gaze of "
+            f"{others} (p = {summary['p_gaze_lead']:.2g}, from {summary['n_swaps']} swaps)."
+        )
+        if summary["too_few_trials"]:
+            return f"There are too few trials to tell whether words follow gaze. {figures}"
+        if summary["gaze_lead_ms"] is None and summary["p_gaze_lead"] <= LEVEL < summary["p_timing"]:
+            return (
+                f"Gaze predicts the words, but there is no evidence that its timing matters. {figures} The "
+                f"same gaze at other times does as well (p = {summary['p_timing']:.2g})."
+            )
+        if summary["gaze_lead_ms"] is None:
+            return f"No evidence that words follow gaze. {figures}"
+        figures += f" It also beats the same gaze at other times (p = {summary['p_timing']:.2g})."
+        if len(leads) == 1:
+            return f"Gaze predicts the words. {figures} To find the peak, give several leads."
+        if lead in (leads[0], leads[-1]):
+            side = "shorter or negative" if lead == leads[0] else "longer"
+            return f"Gaze predicts the words. {figures} The peak may lie beyond it, so try {side} leads too."
+        low, high = summary["best_lead_ms_low"], summary["best_lead_ms_high"]
+        said = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
+        peak = "95% of resamples peak " + (f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there")
+        return f"{said}. {figures} This lead is the best of {len(leads)} leads; {peak}."
 
     def tables(self) -> dict[str, pl.DataFrame]:
         return {"gaze_leads": self.gains}
-
-    def results(self) -> dict[str, Any]:
-        main = {name: self.summary[name] for name in ("gaze_lead_ms", "heldout_gain_from_gaze")}
-        return {self.key: self.summary | {"verdict": self.verdict}} | main
 
     def methods(self) -> str:
         return (
@@ -66,7 +89,10 @@ class GazeLead(Section):
         )
 
     def __repr__(self) -> str:
-        return describe_lead(self.gains, self.summary)
+        rows = [["Lead, ms", "Gain a word", "95% interval", "With swapped gaze"]]
+        for lead, gain, low, high, swapped, _ in self.gains.iter_rows():
+            rows.append([f"{lead:,.0f}", f"{gain:z.3f}", f"{low:z.3f} to {high:z.3f}", f"{swapped:z.3f}"])
+        return f"{wrap(self.verdict)}\n\n{as_table(rows)}"
 
 
 class _Scorer:
@@ -148,22 +174,19 @@ def find_gaze_lead(
             turned.append(scorer.gains(own, rng.random(len(own))).sum(1) / len(word))
         update(count, count)
 
-    (gain, error), units = np.array([mean_and_error(row, sizes) for row in totals]).T, len(sizes)
-    reach, best = stats.t.isf(LEVEL / 2, units - 1) * error, int(gain.argmax())
-    p, p_timing = (
-        float((1 + (np.max(x, 1) >= gain[best] - 1e-9).sum()) / (1 + count)) for x in (swapped, turned)
-    )
+    gain, low, high = np.array([mean_and_interval(row, sizes) for row in totals]).T
+    best, units = int(gain.argmax()), len(sizes)
+    p, p_timing = (((np.max(x, 1) >= gain[best] - 1e-9).sum() + 1) / (count + 1) for x in (swapped, turned))
+    log_orders = special.gammaln(np.bincount(strata[looks.has_gaze]) + 1).sum()
     peaks = [leads[totals[:, rng.integers(units, size=units)].sum(1).argmax()] for _ in range(_RESAMPLES)]
-    columns = {"lead_ms": leads, "gain": gain, "low": gain - reach, "high": gain + reach}
+    columns = {"lead_ms": leads, "gain": gain, "low": low, "high": high}
     columns |= {"gain_swapped": np.mean(swapped, 0), "share_with_fixation": np.mean(scorer.has_fixation, 1)}
     summary = {
         "gaze_lead_ms": leads[best] if max(p, p_timing) <= LEVEL and gain[best] > 0 else None,
         "heldout_gain_from_gaze": float(gain[best]),
-        "p_gaze_lead": p,
-        "p_timing": p_timing,
-        "too_few_trials": bool(
-            special.gammaln(np.bincount(strata[looks.has_gaze]) + 1).sum() < -np.log(LEVEL)
-        ),
+        "p_gaze_lead": float(p),
+        "p_timing": float(p_timing),
+        "too_few_trials": bool(log_orders < -np.log(LEVEL)),
         "best_lead_ms": leads[best],
         "best_lead_ms_low": float(np.quantile(peaks, LEVEL / 2, method="lower")),
         "best_lead_ms_high": float(np.quantile(peaks, 1 - LEVEL / 2, method="higher")),

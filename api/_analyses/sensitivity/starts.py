@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo._analyses.section import Section
+from gazezoo._console import as_table
 
 _NEAR = 0.1
 """Two numbers of topics meet if they differ by at most this share, rounded."""
@@ -29,8 +30,7 @@ class Sensitivity(Section):
         return {"sensitivity": self.table}
 
     def __repr__(self) -> str:
-        lines = ["Starting topics  Topics found  Agreement on phases  Held-out score of a step"]
+        rows = [["Starting topics", "Topics found", "Agreement on phases", "Held-out score of a step"]]
         for start, found, agreement, score in self.table.iter_rows():
-            shown = "no holdout" if score is None else f"{score:.3f}"
-            lines.append(f"{start:>15}  {found:>12}  {agreement:>19.2f}  {shown:>24}")
-        return "\n".join([*lines, "", self.verdict])
+            rows.append([start, found, f"{agreement:.2f}", "no holdout" if score is None else f"{score:.3f}"])
+        return f"{as_table(rows)}\n\n{self.verdict}"

@@ -85,9 +85,8 @@ class Posterior:
         places = self._grid if self._are_groups else self._skewed(extras)[0]
         rows = special.softmax((logits[0] + places @ logits[1:]).reshape(-1, *self._shape), -1)
         weights = special.log_softmax(extras if self._are_groups else -(self._grid**2).sum(1) / 2)
-        return Population(
-            places, weights, rows.clip(min=1e-30), float(_TYPICAL_CONCENTRATION * np.exp(vector[0]))
-        )
+        concentration = float(_TYPICAL_CONCENTRATION * np.exp(vector[0]))
+        return Population(places, weights, rows.clip(min=1e-30), concentration)
 
     def loss(
         self, vector: Float[np.ndarray, " parameters"]
@@ -106,12 +105,8 @@ class Posterior:
         else:
             directions = vector[-self._axes * len(alpha) :].reshape(self._axes, -1)
             extras = (self._skewed(vector[1 : 1 + self._axes])[1] * (by_logit @ directions.T)).sum(0)
-        parts = (
-            [by_log.sum() - concentration * fall.sum()],
-            extras,
-            by_logit.sum(0),
-            (places.T @ by_logit).ravel(),
-        )
+        by_concentration = by_log.sum() - concentration * fall.sum()
+        parts = [by_concentration], extras, by_logit.sum(0), (places.T @ by_logit).ravel()
         return self.precision @ vector**2 / 2 - each.sum(), self.precision * vector - np.concatenate(parts)
 
     def mode(self, counts: Counts, start: Float[np.ndarray, "people axes"]) -> tuple[float, Population]:
@@ -127,9 +122,8 @@ class Posterior:
             value, gradient = self.loss(scale * vector)
             return value, scale * gradient
 
-        most = np.where(
-            (np.arange(len(first)) - 1) // self._axes == 0, 20 if self._are_groups else _MOST_SKEW, 20
-        )
+        most = np.full(len(first), 20.0)
+        most[1 : 1 + self._axes] = 20 if self._are_groups else _MOST_SKEW
         limits = optimize.Bounds(-most / scale, most / scale)
         options = {"ftol": 1e-3 / max(counts.sum(), 1), "maxiter": 200}
         best = optimize.minimize(
@@ -169,6 +163,5 @@ def fit_groups(rng: np.random.Generator, counts: Counts, number: int) -> Populat
 
 def fit_continuum(counts: Counts, dimensions: int) -> Population:
     start = _components(counts, dimensions)
-    return Posterior(counts, (_LINE, _PLANE)[dimensions - 1], False).mode(
-        counts, start / (start.std(0) + 1e-9)
-    )[1]
+    posterior = Posterior(counts, (_LINE, _PLANE)[dimensions - 1], False)
+    return posterior.mode(counts, start / (start.std(0) + 1e-9))[1]

@@ -15,7 +15,7 @@ from gazezoo._console import wrap
 from gazezoo._fit.draws import tally
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed as in_words
-from gazezoo._people import tallies
+from gazezoo._people.measures import numbered
 from gazezoo.features._read.account import counted, listed
 from gazezoo.features._study import encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
@@ -28,11 +28,9 @@ _MOST_STATES = 15
 def _counts(fit: FitResult, tables: Tables) -> tuple[pl.DataFrame, Counts]:
     """Everyone is decoded as a newcomer, so that new people are placed exactly as the study's own were."""
     data, size = encode(tables.ungrouped(), encoding_of(fit.data)), min(fit.summary["n_states"], _MOST_STATES)
-    people, person = tallies.numbered(tables.trials.select("participant"))
-    state, line = (
-        fit.decode(data).steps["state"].drop_nulls().to_numpy().clip(max=size),
-        data.channels["gaze"].timeline,
-    )
+    people, person = numbered(tables.trials.select("participant"))
+    state = fit.decode(data).steps["state"].drop_nulls().to_numpy().clip(max=size)
+    line = data.channels["gaze"].timeline
     source = np.where(np.asarray(line.position) == 0, 0, np.roll(state, 1))
     return people, tally((len(people), size + 1, size), person[np.asarray(line.sequence)], source, state - 1)
 
@@ -62,7 +60,7 @@ class Strategies(Section):
         summary: The `finding`, and `n_strategies`, which is 1 for a continuum too.
     """
 
-    key, title = "strategies", "Strategies"
+    key, title, headlines = "strategies", "Strategies", ("n_strategies",)
 
     people: pl.DataFrame
     scores: pl.DataFrame
@@ -107,12 +105,9 @@ class Strategies(Section):
             said += " That margin is under two standard errors, so a continuum is not ruled out."
         if summary["n_strategies"] > 1:
             sizes = in_words(map(str, self.people["strategy"].drop_nulls().sort().unique_counts()))
-            asked = (
-                "As asked, they are split all the same. "
-                if summary["n_strategies"] != summary["n_found"]
-                else ""
-            )
-            said += f" {asked}The strategies have {sizes} people."
+            if summary["n_strategies"] != summary["n_found"]:
+                said += " As asked, they are split all the same."
+            said += f" The strategies have {sizes} people."
         if left := summary["left_out"]:
             said += f" This leaves out {counted(len(left), 'participant')} without gaze: {listed(left)}."
         return said
@@ -125,12 +120,6 @@ class Strategies(Section):
             "strategies": self.people,
             "strategy_scores": self.scores,
             "strategy_transitions": self.transitions,
-        }
-
-    def results(self) -> dict[str, Any]:
-        return {
-            self.key: self.summary | {"verdict": self.verdict},
-            "n_strategies": self.summary["n_strategies"],
         }
 
     def methods(self) -> str:
@@ -163,9 +152,8 @@ def check_strategies(tables: Tables, number: int | None) -> None:
         raise InputError(
             f"Strategies are found without labels, and this fit is grouped by {tables.group_by!r}."
         )
-    if number is not None and require_count("The number of strategies", number) > (
-        most := min(people // 2, 12)
-    ):
+    most = min(people // 2, 12)
+    if number is not None and require_count("The number of strategies", number) > most:
         raise InputError(f"These people can be split into at most {most} strategies, not {number}.")
 
 
@@ -198,24 +186,19 @@ def find_strategies(fit: FitResult, num_strategies: int | None = None) -> Strate
     with threadpool_limits(1):
         kind, best, continuum, scores = choice.choose(rng, counts)
         found = best if kind == choice.DISTINCT else 1
-        groups, line = _in_order(
-            counts, fit_groups(rng, counts, num_strategies or found), fit_continuum(counts, 1)
-        )
+        groups = fit_groups(rng, counts, num_strategies or found)
+        groups, line = _in_order(counts, groups, fit_continuum(counts, 1))
     summary = {
         "finding": kind,
         "n_strategies": num_strategies or found,
         "n_found": found,
         "n_best_groups": best,
-    }
-    for name, more, less in (
-        ("continuum", continuum, choice.ONE),
-        ("groups", choice.name_groups(best), continuum),
-    ):
-        summary[f"gain_of_{name}"], summary[f"gain_of_{name}_error"] = choice.gain(scores[more], scores[less])
-    summary |= {
         "concentration": groups.concentration,
         "left_out": people["participant"].filter(~has_gaze).to_list(),
     }
+    rivals = {"continuum": (continuum, choice.ONE), "groups": (choice.name_groups(best), continuum)}
+    for name, (more, less) in rivals.items():
+        summary[f"gain_of_{name}"], summary[f"gain_of_{name}_error"] = choice.gain(scores[more], scores[less])
     rows = [(name, *choice.gain(own, scores[choice.ONE])) for name, own in scores.items()]
     table = pl.DataFrame(rows, ["model", "gain", "standard_error"], orient="row")
     return Strategies(_placed(people, everyone, groups, line), table, summary, groups, line, fit)
