@@ -52,11 +52,8 @@ def match(slots: Int[np.ndarray, "draws n"], labels: np.ndarray, size: int, allo
     A fixed number of slots is matched one to one. Otherwise a slot takes the label whose items resemble its
     own the most, by their cosine, so that several may make up one label and none is left over.
     """
-    width, weights, found = (
-        int(slots.max()) + 1 if allowed is None else size,
-        unequal_weights(len(labels)),
-        [],
-    )
+    width = int(slots.max()) + 1 if allowed is None else size
+    weights, found = unequal_weights(len(labels)), []
     for own in slots:
         overlap = tally((width, size), own, labels - 1, weights=weights)
         if allowed is not None:
@@ -135,9 +132,8 @@ class Chains:
             return np.asarray(np.lexsort(keys))
         order, line = np.arange(chances.shape[1]), self.train.timeline
         if self.model.phases.keyword_phase is None and not unaligned_parts(self.model):
-            position = (np.asarray(line.position) + 0.5) / np.asarray(self.train.lengths)[
-                np.asarray(line.sequence)
-            ]
+            lengths = np.asarray(self.train.lengths)[np.asarray(line.sequence)]
+            position = (np.asarray(line.position) + 0.5) / lengths
             when = (position @ chances + 2e-9) / (chances.sum(0) + 1e-9)
             order[np.lexsort((order, self._classes))] = np.lexsort((when, self._classes))
         return order

@@ -1,7 +1,7 @@
 """A whole fit as the content of its archive, and back."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -23,18 +23,13 @@ def has_tables(fit: FitResult) -> bool:
 
 def pack_fit(fit: FitResult, model: Any) -> storage.Plain:
     """`model` is the model as plain values."""
-    data: storage.Plain = {
-        "sequences": {name: getattr(fit.data, name) for name in ("lengths", "context", "group")}
-    }
-    channels = fit.data.channels
+    channels, data = fit.data.channels, storage.Plain()
     if has_tables(fit):
-        encoding, gaze = storage.pack_encoding(encoding_of(fit.data)), fit.data.channel("gaze")
-        data = {
-            "data": storage.pack_tables(fit._tables),
-            "encoding": encoding,
-            "gaze": {"names": gaze.names, "origin": gaze.origin},
-        }
+        data["data"], data["encoding"] = asdict(fit._tables), asdict(encoding_of(fit.data))
+        data["gaze"] = {name: getattr(fit.data.channel("gaze"), name) for name in ("names", "origin")}
         channels = {name: one for name, one in channels.items() if name not in ("gaze", "words")}
+    else:
+        data["sequences"] = {name: getattr(fit.data, name) for name in ("lengths", "context", "group")}
     return {
         "identity": fit._identity,
         "progress": storage.pack_run(fit._run, fit.model),
@@ -55,10 +50,7 @@ def unpack_fit(plain: storage.Plain, model_for: Callable[[Sequences], SequenceMo
         whole, held = storage.unpack_tables(plain["data"]), plain["tables"]["trials"]["held_out"].to_numpy()
         train = encode(whole.select(~held), storage.unpack_encoding(plain["encoding"]))
         train = with_fields(train, "gaze", **{name: tuple(own) for name, own in plain["gaze"].items()})
-    channels = {
-        name: storage.unpack_channel(one, np.asarray(train.lengths))
-        for name, one in plain["channels"].items()
-    }
+    channels = {k: storage.unpack_channel(x, np.asarray(train.lengths)) for k, x in plain["channels"].items()}
     train = replace(train, channels=train.channels | channels)
     whole = tables_of(train) if "sequences" in plain else whole
     model = model_for(train)

@@ -192,15 +192,10 @@ def of_table(path: str, like: Sequences) -> Sequences:
         raise InputError("--data takes one table, for a fit to numbers. Give transcripts with --words.")
     for name, channel in numbers.items():
         size = channel.values.shape[1]
-        fields[name] = list(channel.names) or (
-            [name] if size == 1 else [f"{name}_{n + 1}" for n in range(size)]
-        )
-        if (
-            list(numbers) == ["gaze"]
-            and not channel.names
-            and len(given) == size
-            and fields[name] != sorted(given)
-        ):
+        numbered = [name] if size == 1 else [f"{name}_{n + 1}" for n in range(size)]
+        fields[name] = list(channel.names) or numbered
+        is_bare = list(numbers) == ["gaze"] and not channel.names
+        if is_bare and len(given) == size and numbered != sorted(given):
             fields[name] = given
         if missing := [column for column in fields[name] if column not in given]:
             raise InputError(
@@ -213,6 +208,5 @@ def of_table(path: str, like: Sequences) -> Sequences:
         raise InputError(f"{source} needs a row for each step, with the rows of each sequence together.")
     each = rows.partition_by("sequence", maintain_order=True)
     columns = {name: [own.select(names).to_numpy() for own in each] for name, names in fields.items()}
-    return _of_no_group(
-        Sequences.from_arrays(columns.pop("gaze", None), columns=columns, allow_missing=True), like
-    )
+    found = Sequences.from_arrays(columns.pop("gaze", None), columns=columns, allow_missing=True)
+    return _of_no_group(found, like)

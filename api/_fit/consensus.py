@@ -72,9 +72,8 @@ def consensus(draws: Draws, least_share: float = 0.01) -> Int[np.ndarray, " n"]:
     draws = np.array(list(map(_by_size, draws)))
     labels = max((_descend(draws, draws[at]) for at in (0, -1)), key=lambda found: found[0])[1]
     overlap, sizes = Overlap(draws, labels), np.bincount(labels)
-    is_sure = (np.bincount(labels, overlap.certainty(draws, labels)) >= SURE * sizes) & (
-        sizes >= _FEWEST_STEPS
-    )
+    certainty = np.bincount(labels, overlap.certainty(draws, labels))
+    is_sure = (certainty >= SURE * sizes) & (sizes >= _FEWEST_STEPS)
     is_kept = (sizes >= min(least_share * len(labels), float(sizes[0]))) | is_sure
     next_best = np.where(is_kept, overlap.scores(draws), -np.inf).argmax(1)
     return _by_size(np.where(is_kept[labels], labels, next_best))
@@ -91,7 +90,6 @@ def reliability(chains: Int[np.ndarray, "chains draws n"]) -> float | None:
     chains, values = chains[..., :: size // _MOST_COMPARED + 1], []
     for others in itertools.islice(itertools.combinations(range(1, number), number // 2), _MOST_HALVINGS):
         is_other = np.isin(np.arange(number), others)
-        values.append(
-            adjusted_rand(*(consensus(np.concatenate(chains[half])) for half in (is_other, ~is_other)))
-        )
+        halves = (consensus(np.concatenate(chains[half])) for half in (is_other, ~is_other))
+        values.append(adjusted_rand(*halves))
     return float(np.mean(values))

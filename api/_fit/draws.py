@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jaxtyping import Float, Int, Integer
+from scipy.sparse import csr_array
 
 from gazezoo.inference import Draw
 from gazezoo.models import Labels, SequenceModel, Sequences, Topics
@@ -28,6 +29,12 @@ def spaced(draws: Sequence[_Item], number: int) -> list[_Item]:
 def tally(shape: tuple[Any, ...], *labels: Integer[np.ndarray, " n"], weights: Any = None) -> np.ndarray:
     """Return how often the labels name each cell, or the sum of the `weights` that they give it."""
     return np.bincount(np.ravel_multi_index(labels, shape), weights, int(np.prod(shape))).reshape(shape)
+
+
+def sums_by(owner: Integer[np.ndarray, " n"], values: np.ndarray, size: int) -> Float[np.ndarray, "size ..."]:
+    """Return the sum of each owner's values."""
+    members = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), (size, len(owner)))
+    return np.asarray(members @ values)
 
 
 def narrow(labels: Int[np.ndarray, "..."]) -> Int[np.ndarray, "..."]:

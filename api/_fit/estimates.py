@@ -33,18 +33,13 @@ def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
     elif None in axes:
         entries = places[[axis is None for axis in axes]].T + 1
         columns["entry"] = [",".join(map(str, entry)) for entry in entries]
-        if named := [
-            np.array(own)[at] for axis, at in enumerate(places) if (own := quantity.entry_names(axis))
-        ]:
+        named = [np.array(own)[at] for axis, at in enumerate(places) if (own := quantity.entry_names(axis))]
+        if named:
             columns["feature"] = list(map(",".join, zip(*named, strict=True)))
     pooled = values.reshape(-1, len(kept))
     with np.errstate(invalid="ignore"):
-        numbers = (
-            np.nanmean(pooled, 0),
-            *np.nanquantile(pooled, [0.025, 0.975], 0),
-            split_r_hat(values),
-            found[kept],
-        )
+        low, high = np.nanquantile(pooled, [0.025, 0.975], 0)
+        numbers = np.nanmean(pooled, 0), low, high, split_r_hat(values), found[kept]
     table = pl.DataFrame(columns | dict(zip(_NUMBERS, numbers, strict=True)), nan_to_null=True)
     return table.with_columns(parameter=pl.lit(quantity.name))
 

@@ -59,6 +59,7 @@ def summarise(
     alignment = Alignment.of(Chains(model, train, clusters_as_states(model, kept), best, used))
     tables = build_tables(alignment, every, held, test)
     spoken = {kind: model.levels()[kind].stream for kind in topic_kinds(model)}
+    nested = (level for level in model.levels().values() if level.within)
     recurring = {
         f"n_recurring_{kind}s": int((rows_of(tables.topics, name).filter(rank=1)["recurrence"] >= 0.5).sum())
         for kind, name in spoken.items()
@@ -68,7 +69,8 @@ def summarise(
         "n_trials": data.num_sequences,
         "n_steps": data.num_steps,
         "n_words": sum(len(data.channels[name].values) for name in spoken.values()),
-        **tables.counts(alignment),
+        **{f"n_{kind}s": size for kind, size in alignment.sizes.items()},
+        **{"n_components": 0} | {f"n_{x.axis}": len(rows_of(tables.components, x.stream)) for x in nested},
         **{"n_recurring_topics": None} | recurring,
         "best_chain": best + 1,
         "chains_used": [chain + 1 for chain in used],
@@ -117,10 +119,8 @@ def fit_kernel(
     """
     if not isinstance(consensus, bool):
         raise InputError(f"consensus must be True or False, not {consensus!r}.")
-    of_kernel, split = (
-        kernel_settings(kernel, model),
-        split or (data, None, np.zeros(data.num_sequences, bool)),
-    )
+    of_kernel = kernel_settings(kernel, model)
+    split = split or (data, None, np.zeros(data.num_sequences, bool))
     _require_scorable(model, kernel.capacity)
     chains = {"num_chains": schedule.num_chains, "num_starts": schedule.num_starts, "consensus": consensus}
     # A refusal names the first difference, so causes come before their effects.
@@ -135,24 +135,19 @@ def fit_kernel(
     }
     settings = settings | chains | {name: of_kernel[name] for name in ("start", "capacity")}
     team, of_outliers = ProcessGroup.of(mesh), diagnostics.warn_of_outliers(model, data)
-    bar, make = (
-        partial(progress_bar, show=progress and team.is_first),
-        partial(kind, seed=schedule.seed, _identity=identity),
-    )
+    bar = partial(progress_bar, show=progress and team.is_first)
+    make = partial(kind, seed=schedule.seed, _identity=identity)
+    stored_as = "phases" if "preset" in settings else "fit"
     shared: dict[str, Any] = {"seed": schedule.seed, "num_chains": schedule.num_chains, "mesh": mesh}
-    with checkpointing(
-        checkpoint, "phases" if "preset" in settings else "fit", identity, team
-    ) as checkpoints:
+    with checkpointing(checkpoint, stored_as, identity, team) as checkpoints:
         team.require_same("their settings", repr((schedule, checkpoint is None)))
         saved = checkpoints.earlier()
-        run, stop = schedule.apply(
-            None if saved is None else storage.unpack_run(saved, model), kernel.capacity
-        )
+        run, stop = schedule.apply(storage.unpack_run(saved, model) if saved else None, kernel.capacity)
         doing = f"Resuming after sweep {run.num_sweeps}" if saved else "Compiling, then sampling"
         if saved is None and schedule.num_starts > 1:
             with bar("Compiling, then choosing among starts") as update:
-                own: Any = shared | {"num_starts": schedule.num_starts, "num_warmup": run.num_warmup}
-                run = replace(run, states=best_starts(model, kernel, train, update=update, **own))
+                states = best_starts(model, kernel, train, schedule, run.num_warmup, mesh, update)
+                run = replace(run, states=states)
         while True:
             with bar(doing) as update:
                 update(run.num_sweeps, stop)
@@ -165,7 +160,6 @@ def fit_kernel(
             if (further := longer(run, trouble)) is None:
                 break
             run, stop, doing = further, 2 * stop, "The chains have not settled, so sampling goes on"
-    fit.summary["warnings"] = of_outliers + diagnostics.warn_of_trouble(
-        model, fit._alignment.chains.draws[fit.summary["best_chain"] - 1], train
-    )
+    best = fit._alignment.chains.draws[fit.summary["best_chain"] - 1]
+    fit.summary["warnings"] = of_outliers + diagnostics.warn_of_trouble(model, best, train)
     return fit

@@ -29,9 +29,7 @@ def _last_step(
     """Return the log probability of the last node and this stream's state. The state's is a gradient."""
     nodes = model.phases.node_chain(parameters.parts["phases"], history, ends=False)
     of_phases, chains = evidence_of(model, parameters, history)
-    chains = {
-        name: x._replace(log_transitions=nodes.by_node(x.log_transitions, 1)) for name, x in chains.items()
-    }
+    chains = {k: x._replace(log_transitions=nodes.by_node(x.log_transitions, 1)) for k, x in chains.items()}
     of_nodes, nodes = nodes.by_node(of_phases), nodes._replace(phase_of_node=None)
 
     def ending_in(is_last: Array) -> Array:
@@ -41,9 +39,8 @@ def _last_step(
             steps = log_predictive(nodes, held, own, history, history.group)
             return steps.sum(), steps[-1]
 
-        marginals, log_weight = jax.grad(total, has_aux=True)(
-            {of: chains[of].log_evidence} if of in chains else {}
-        )
+        evidence = {of: chains[of].log_evidence} if of in chains else {}
+        marginals, log_weight = jax.grad(total, has_aux=True)(evidence)
         return jnp.asarray(log_weight + jnp.log(marginals[of][-1].clip(min=0) if marginals else jnp.ones(1)))
 
     joint: Array = lax.map(ending_in, jnp.eye(of_nodes.shape[1], dtype=bool))
@@ -76,9 +73,8 @@ def _paths(
         phase = chain.phases_of(lax.scan(advance, node, (jax.random.split(later, steps), regimes))[1])
         # Of the past, only the last state matters.
         known = {level.noun: jnp.where(is_past, state, -1).astype(jnp.int32) for level in stream.levels()[:1]}
-        labels = stream.simulate_labels(
-            of_labels, own, Labels(known, phase=jnp.pad(phase, (history.num_steps, 0))), whole
-        )
+        given = Labels(known, phase=jnp.pad(phase, (history.num_steps, 0)))
+        labels = stream.simulate_labels(of_labels, own, given, whole)
         return stream.simulate_channel(points, own, labels, whole, len(is_past) - steps).values[-steps:]
 
     return jax.vmap(path)(jax.random.split(key, num_paths))
@@ -105,12 +101,9 @@ def _future(
     for name, given in covariates.items():
         require_choice("column of the history:", name, history.channels)
         (values,), _ = matched_arrays([given], fit.data.channel(name).names or history.channels[name].names)
-        if values.shape[:1] != (steps,) or values.size != steps * (
-            width := history.channels[name].values.shape[1]
-        ):
-            raise InputError(
-                f"The covariate {name} needs an array of shape {steps, history.column(name).shape[1]}."
-            )
+        width = history.channels[name].values.shape[1]
+        if values.shape[:1] != (steps,) or values.size != steps * width:
+            raise InputError(f"The covariate {name} needs an array of shape {steps, width}.")
         future[name] = values.reshape(steps, width)
     for name in (*model.phases.covariates, *model.streams[of].covariates):
         if np.isnan(future.get(name, np.nan)).any():
@@ -147,16 +140,7 @@ def forecast(
     each, paths = -(-num_draws // len(fit._pool)), []
     for number, draw in enumerate(spaced(fit._pool, num_draws)):
         parameters, past = with_pooled_group(model, draw.parameters, history, draw, fit.data)
-        paths.append(
-            _paths(
-                jax.random.fold_in(key, number),
-                model,
-                parameters,
-                past,
-                _extended(past, future, steps),
-                of,
-                each,
-            )
-        )
+        whole = _extended(past, future, steps)
+        paths.append(_paths(jax.random.fold_in(key, number), model, parameters, past, whole, of, each))
     drawn = np.stack(paths, 1).reshape(-1, *paths[0].shape[1:])[:num_draws]
     return drawn + np.array(origin) if (origin := fit.data.channels[of].origin) else drawn

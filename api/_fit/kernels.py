@@ -44,16 +44,11 @@ def make_kernel(model: SequenceModel, given: Any) -> PhaseKernel:
 
 def kernel_settings(kernel: PhaseKernel, model: SequenceModel) -> dict[str, Any]:
     """Return what a kernel's draws depend on, as plain values. An absent move has 0 attempts."""
-    attempts = {
-        move.function.__name__: dict(move.options).get("attempts")
-        for move in default_sweep(model, kernel.options)
-    }
-    made = {
-        "state_moves": attempts.get("split_merge_states", 0),
-        "topic_moves": attempts.get("split_merge_topics", 0),
-    }
+    sweep = default_sweep(model, kernel.options)
+    attempts = {move.function.__name__: dict(move.options).get("attempts") for move in sweep}
     return {
-        **kernel.options._asdict() | made,
+        **kernel.options._asdict(),
+        **{f"{level}_moves": attempts.get(f"split_merge_{level}s", 0) for level in ("state", "topic")},
         **({"sweep": list(map(describe_move, kernel.sweep))} if kernel.is_edited else {}),
         "held_sweeps": kernel.held_sweeps,
         "start": asdict(kernel.start_for(model)),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gazezoo._fit.clusters import is_mixture
-from gazezoo.models import Level, SequenceModel
+from gazezoo.models import Family, Level, SequenceModel
 
 
 class ByKind(dict[str, Any]):
@@ -13,6 +13,11 @@ class ByKind(dict[str, Any]):
 
     def __missing__(self, kind: str) -> np.ndarray:
         return np.zeros(0, int)
+
+
+def gaze_family(model: SequenceModel) -> Family | None:
+    """Return the emissions of the stream `gaze`, if the model has one with states."""
+    return getattr(model.streams.get("gaze"), "emissions", None)
 
 
 def main_levels(model: SequenceModel) -> dict[str, Level]:
@@ -32,9 +37,8 @@ def pooled_kinds(model: SequenceModel) -> list[str]:
 
 def markov_kinds(model: SequenceModel) -> list[str]:
     """Return the states that follow one another in time, which a mixture's clusters do not."""
-    return [
-        kind for kind in pooled_kinds(model) if not is_mixture(model.streams[model.levels()[kind].stream])
-    ]
+    levels = model.levels()
+    return [kind for kind in pooled_kinds(model) if not is_mixture(model.streams[levels[kind].stream])]
 
 
 def topic_kinds(model: SequenceModel) -> list[str]:

@@ -37,9 +37,8 @@ def _in_use(model: SequenceModel, draw: Draw) -> Parameters:
         sizes, own, allowed = stream.sizes(stream.kept(parts[name])), stream.own_labels(draw.labels), {}
         for level in stream.levels():
             nouns = [*filter(None, [level.within]), level.noun]
-            allowed[level.noun] = (
-                tally(tuple(map(sizes.__getitem__, nouns)), *map(own.__getitem__, nouns)) > 0
-            )
+            shape = tuple(sizes[noun] for noun in nouns)
+            allowed[level.noun] = tally(shape, *(own[noun] for noun in nouns)) > 0
         parts[name] = stream.restricted(parts[name], allowed)
     return replace(draw.parameters, parts=parts)
 
@@ -62,9 +61,8 @@ def label_new(alignment: Alignment, data: Sequences) -> Labelled:
     chains, chances, each = alignment.chains, ByKind(), []
     for chain, at in chains.pooled:
         draw = whole(chains.model, chains.draws[chain][at], chains.train)
-        found = jax.device_get(
-            decode_anyone(chains.model, _in_use(chains.model, draw), data, draw, chains.train)
-        )
+        parameters = _in_use(chains.model, draw)
+        found = jax.device_get(decode_anyone(chains.model, parameters, data, draw, chains.train))
         for kind, own in found.probabilities.items():
             number = alignment.map_of(kind, chain, at).number[: own.shape[1]]
             mapped = own[:, : len(number)] @ np.eye(alignment.sizes[kind] + 1)[number, 1:]

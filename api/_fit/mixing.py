@@ -13,11 +13,11 @@ from gazezoo._fit import summaries
 from gazezoo._fit.alignment import pool_of
 from gazezoo._fit.consensus import adjusted_rand, reliability
 from gazezoo._fit.diagnostics import split_r_hat
-from gazezoo._fit.draws import spaced
-from gazezoo._fit.kinds import pooled_kinds, topic_kinds
+from gazezoo._fit.draws import spaced, sums_by
+from gazezoo._fit.kinds import markov_kinds, pooled_kinds, topic_kinds
 from gazezoo._fit.quantities import of_part
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.tables import ratio, sums_by
+from gazezoo._fit.tables import ratio
 from gazezoo.models import MarkovPhases
 
 LARGEST_R_HAT = 1.1
@@ -107,7 +107,7 @@ def _reported(
     chains = summaries.every_chain(fit)
     for kind in kinds:
         yield f"{kind}_shares", kind, summaries.shares_by_draw(fit, kind, chains), _OF_A_SHARE
-        if kind not in topic_kinds(fit.model):
+        if kind in ("phase", *markov_kinds(fit.model)):
             counts = np.array([own[0] for own in summaries.transitions_by_draw(fit, kind, chains=chains)])
             counts = counts if kind != "phase" and by_phase else counts.sum(1)
             yield f"{kind}_transitions", kind, _per_step(counts.sum(-1, keepdims=True), counts), _OF_A_SHARE

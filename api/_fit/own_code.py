@@ -58,9 +58,8 @@ def _of_family(
     centre = _fixed_point(jax.eval_shape(family.draw_centre, jax.random.key(0)).shape, scale)
 
     def of_point(row: Array) -> Array:
-        return family.log_marginal_around(family.statistics(row), centre) + family.log_unsummarised(
-            centre, row
-        )
+        marginal = family.log_marginal_around(family.statistics(row), centre)
+        return marginal + family.log_unsummarised(centre, row)
 
     points = jax.vmap(of_point)(_some(rows_of(family.inputs(), channel, data)))
     yield f"the prior or the density of {name}", jnp.append(points, family.log_centre_prior(centre))
@@ -74,15 +73,12 @@ def _terms(
             yield from _of_part(name, part, data, scale)
         elif isinstance(part, States | Observed):
             family = part.emissions if isinstance(part, States) else part.family
-            yield from _of_family(
-                "the emissions" if name == "gaze" else name, family, data.channels[name], data, scale
-            )
+            called = "the emissions" if name == "gaze" else name
+            yield from _of_family(called, family, data.channels[name], data, scale)
         else:  # A stream with labels of its own has only totals, with all its labels in the first slot.
             state = blank_state(model, data, model.capacity(), False).of(part)
-            yield from (
-                (f"the density of {site}", term())
-                for site, term in part.log_terms(state, data, False).items()
-            )
+            for site, term in part.log_terms(state, data, False).items():
+                yield f"the density of {site}", term()
 
 
 def own_densities(model: SequenceModel, data: Sequences) -> dict[str, np.ndarray]:

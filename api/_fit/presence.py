@@ -11,12 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.sparse import csr_array
-from scipy.stats import t
 
-from gazezoo._fit.draws import spaced, tally
+from gazezoo._fit.draws import spaced, sums_by, tally
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.scores import mean_and_error
-from gazezoo._fit.tables import row_shares, sums_by
+from gazezoo._fit.scores import mean_and_interval
+from gazezoo._fit.tables import row_shares
 from gazezoo.features._study import word_steps
 from gazezoo.inference import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences, States
@@ -90,24 +89,17 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
     """
     model, data = fit.model, fit.data
     streams = model.streams.values()
-    spoken, moving = (
-        [x for x in streams if x.observes_words],
-        [x for x in streams if isinstance(x, States) and x.dynamics],
-    )
+    spoken = [x for x in streams if x.observes_words]
+    moving = [x for x in streams if isinstance(x, States) and x.dynamics]
     trial = np.asarray(data.timeline.sequence)
     is_inner = np.ones(data.num_steps, bool)
-    for line, step in [
-        (data.timeline, np.arange(len(trial))),
-        *((x.timeline, x.step) for x in data.channels.values()),
-    ]:
+    lines = [(x.timeline, x.step) for x in data.channels.values()]
+    for line, step in [(data.timeline, np.arange(len(trial))), *lines]:
         position = np.asarray(line.position)
         is_inner[np.asarray(step)[(position == 0) | (np.roll(position, -1) == 0)]] = False
     steps = np.bincount(trial, is_inner).astype(int)
-    if (
-        model.num_phases == 1
-        or len(spoken + moving) < len(streams)
-        or np.count_nonzero(steps) < _FEWEST_TRIALS
-    ):
+    is_testable = model.num_phases > 1 and len(spoken + moving) == len(streams)
+    if not is_testable or np.count_nonzero(steps) < _FEWEST_TRIALS:
         return {"phases_found": None}
 
     fold = (np.random.default_rng(fit.seed).permutation(data.num_sequences) % _FOLDS).astype(np.int32)
@@ -126,9 +118,8 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
             subsets[names] = total + np.bincount(trial, np.where(is_inner, scores, 0)) / len(draws)
 
     def interval(names: tuple[str, ...]) -> tuple[float, float, float]:
-        gain, error = mean_and_error(subsets[names] - subsets[()], steps)
-        margin = float(error * t.ppf(0.975, np.count_nonzero(steps) - 1)) + 1e-4  # Rounding is no evidence.
-        return gain, gain - margin, gain + margin
+        gain, low, high = mean_and_interval(subsets[names] - subsets[()], steps)
+        return gain, low - 1e-4, high + 1e-4  # Rounding is no evidence.
 
     # A stream that ignores the phases loses by tables of their own, which must not hide another's gain.
     gain, low, high = max((interval(names) for names in subsets if names), key=lambda found: found[1])

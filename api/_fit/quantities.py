@@ -56,11 +56,8 @@ def _slots(alignment: Alignment, part: Part, chain: int, at: int) -> dict[str, S
         weights = unequal_weights(len(own)) * (above[reference[outer] - 1] == labels[outer])
         shape = len(above), wanted.max(), int(own.max()) + 1
         found[level.noun] = np.full(shape[:2], -1)
-        for slots, overlap in zip(
-            found[level.noun],
-            tally(shape, reference[outer] - 1, wanted - 1, own, weights=weights),
-            strict=True,
-        ):
+        overlaps = tally(shape, reference[outer] - 1, wanted - 1, own, weights=weights)
+        for slots, overlap in zip(found[level.noun], overlaps, strict=True):
             rows, columns = linear_sum_assignment(overlap, maximize=True)
             slots[rows] = np.where(overlap[rows, columns] > 0, columns, -1)
     return found
@@ -74,9 +71,7 @@ def _aligned(estimate: Estimate, slots: dict[str, Any]) -> np.ndarray:
     array = np.asarray(estimate.values)
     for axis, name in enumerate(estimate.axes):
         if (chosen := slots.get((name or "").removeprefix("to_"))) is not None:
-            chosen = chosen.reshape(
-                *[1] * (axis + 1 - chosen.ndim), *chosen.shape, *[1] * (array.ndim - axis - 1)
-            )
+            chosen = np.expand_dims(chosen, (*range(axis + 1 - chosen.ndim), *range(axis + 1, array.ndim)))
             array = np.where(chosen < 0, np.nan, np.take_along_axis(array, chosen, axis))
     return array
 
@@ -92,12 +87,10 @@ def _unwrapped(values: Float[np.ndarray, "draws ..."], prior: Any) -> Float[np.n
 def _top_words(fit: FitResult, stream: Any) -> tuple[Int[np.ndarray, "topics ranks"], np.ndarray]:
     """Return the numbers of each topic's likeliest words, with -1 for none, and their text."""
     table, channel = rows_of(fit.topics, stream.name), fit.data.channels[stream.name]
-    vocabulary = vocabulary_of(channel, int(np.max(channel.words)) + 1)
+    vocabulary = vocabulary_of(channel)
     number = {word: at for at, word in enumerate(vocabulary)}
     top = np.full((table["topic"].n_unique(), _TOP_WORDS), -1)
-    for topic, rank, word in (
-        table.filter(table["rank"] <= _TOP_WORDS).select("topic", "rank", "word").iter_rows()
-    ):
+    for topic, rank, word in table.filter(table["rank"] <= _TOP_WORDS)["topic", "rank", "word"].rows():
         top[topic - 1, rank - 1] = number[word]
     return top, np.array(vocabulary, object)[top]
 
@@ -111,37 +104,26 @@ def of_part(fit: FitResult, part: Part) -> Iterator[Quantity]:
     is_lost = ~alignment.keeps_phases & (part.name in unaligned_parts(fit.model))
     for chain in alignment.estimated:
         for at, stored in enumerate(alignment.chains.draws[chain]):
-            draw, slots = (
-                whole(alone, stored, fit.data, rng),
-                _slots(alignment, part, chain, at) | {"word": top},
-            )
+            draw = whole(alone, stored, fit.data, rng)
+            slots = _slots(alignment, part, chain, at) | {"word": top}
+            parameters, labels = draw.parameters.parts[part.name], part.own_labels(draw.labels)
             with np.errstate(all="ignore"):  # Free slots may hold anything.
-                own = list(
-                    part.estimates(draw.parameters.parts[part.name], part.own_labels(draw.labels), fit.data)
-                )
+                own = list(part.estimates(parameters, labels, fit.data))
             each.append([np.where(is_lost[chain, at], np.nan, _aligned(one, slots)) for one in own])
     for (name, axes, _, features, prior), draws in zip(own, zip(*each, strict=True), strict=True):
         values = _unwrapped(np.asarray(draws, float), prior)
         lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
         kept = tuple(axis for at, axis in enumerate(axes, 1) if at not in lone and axis != "word")
-        yield Quantity(
-            part.qualify(name),
-            kept,
-            np.stack(np.split(values.squeeze(tuple(lone)), len(alignment.estimated))),
-            words if "word" in axes else None,
-            features,
-            part,
-        )
+        by_chain = np.stack(np.split(values.squeeze(tuple(lone)), len(alignment.estimated)))
+        yield Quantity(part.qualify(name), kept, by_chain, words if "word" in axes else None, features, part)
 
 
 def quantities(fit: FitResult) -> list[Quantity]:
     """Return those of the streams with labels, of the other parts, and then the learned concentrations."""
     parts = sorted(fit.model.parts.values(), key=lambda part: not part.levels())
     chains = [fit._alignment.chains.draws[chain] for chain in fit._alignment.estimated]
-    learned = [
-        Quantity(
-            name, (), np.array([[x.parameters.concentrations[name] for x in own] for own in chains], float)
-        )
-        for name in chains[0][0].parameters.concentrations
-    ]
-    return [*(one for part in parts for one in of_part(fit, part)), *learned]
+    found = [one for part in parts for one in of_part(fit, part)]
+    for name in chains[0][0].parameters.concentrations:
+        values = [[draw.parameters.concentrations[name] for draw in own] for own in chains]
+        found.append(Quantity(name, (), np.array(values, float)))
+    return found

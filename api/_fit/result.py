@@ -34,9 +34,8 @@ def lacks_states(summary: dict[str, Any], kind: str = "state") -> bool:
 def withhold_certainty(steps: pl.DataFrame, summary: dict[str, Any]) -> None:
     """Empty that column for such states. A consensus merges what chains dispute, and so seems sure of it."""
     if lacks_states(summary):
-        steps.replace_column(
-            steps.columns.index("state_certainty"), steps["state_certainty"].clear(len(steps))
-        )
+        blank = steps["state_certainty"].clear(len(steps))
+        steps.replace_column(steps.columns.index(blank.name), blank)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -89,13 +88,10 @@ class FitResult:
         chains = Chains(self.model, self.data, draws, self.summary["best_chain"] - 1, used)
         for kind in ("phase", *self.model.levels()):
             rows, item = self._training_rows(kind)
-            stored[kind] = (
-                self._column(kind)[0].gather(rows).to_numpy()[np.unique(item, return_index=True)[1]]
-            )
+            first = rows[np.unique(item, return_index=True)[1]]
+            stored[kind] = self._column(kind)[0].gather(first).to_numpy()
         kinds = "phase", *main_levels(self.model)
-        maps = self._maps or {
-            kind: chains.map_to(kind, stored[kind], self.summary[f"n_{kind}s"]) for kind in kinds
-        }
+        maps = self._maps or {k: chains.map_to(k, stored[k], self.summary[f"n_{k}s"]) for k in kinds}
         return Alignment(chains, maps, stored)
 
     @cached_property
@@ -117,12 +113,9 @@ class FitResult:
 
     @property
     def _held_out(self) -> Sequences | None:
-        held = self.trials["held_out"].to_numpy()
-        return (
-            with_new_contexts(encode(self._tables.select(held), encoding_of(self.data)), self.data)
-            if held.any()
-            else None
-        )
+        if not (held := self.trials["held_out"].to_numpy()).any():
+            return None
+        return with_new_contexts(encode(self._tables.select(held), encoding_of(self.data)), self.data)
 
     def _prepared(self, data: Any) -> Sequences:
         if isinstance(data, Study) and not encoding_of(data).same_as(encoding_of(self.data)):

@@ -49,9 +49,8 @@ class Run:
 
     def discarding(self, num_warmup: int) -> "Run":
         """Return the run with a longer warm-up."""
-        return replace(
-            self, num_warmup=num_warmup, kept={k: x for k, x in self.kept.items() if k > num_warmup}
-        )
+        kept = {sweep: draws for sweep, draws in self.kept.items() if sweep > num_warmup}
+        return replace(self, num_warmup=num_warmup, kept=kept)
 
     @property
     def draws(self) -> list[list[Draw]]:

@@ -43,15 +43,11 @@ class Schedule:
                 f"This run has had a warm-up of {run.num_warmup} sweeps, so it cannot have a shorter one. "
                 "Ask for at least as long a one, or choose another folder."
             )
-        had, done = run.num_draws, run.num_sweeps
-        run = replace(
-            run.discarding(max(self.num_warmup or 0, run.num_warmup)), num_draws=self.num_draws or had
-        )
+        run = run.discarding(max(self.num_warmup or 0, run.num_warmup))
+        run, done = replace(run, num_draws=self.num_draws or run.num_draws), run.num_sweeps
         if self.num_sweeps is None:
-            missing = (run.num_draws - len(run.kept)) * run.gap if run.kept and run.num_draws > had else 0
-            stop = max(
-                run.planned or 0, done + max(missing, 0), run.num_warmup + max(_FEWEST_KEPT, run.num_draws)
-            )
+            missing = max(run.num_draws - len(run.kept), 0) * run.gap if run.kept else 0
+            stop = max(run.planned or 0, done + missing, run.num_warmup + max(_FEWEST_KEPT, run.num_draws))
             return replace(run, planned=None if run.planned is None else stop), stop
         if self.num_sweeps < done:
             raise InputError(f"This run already has {done} sweeps. Ask for at least as many.")

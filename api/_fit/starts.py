@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
+from gazezoo._fit.schedule import Schedule
 from gazezoo._fit.scores import of_draws
 from gazezoo.inference._drivers.chains import Progress, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
@@ -26,24 +28,19 @@ def best_starts(
     model: SequenceModel,
     kernel: PhaseKernel,
     data: Sequences,
-    *,
-    seed: int,
-    num_chains: int,
+    schedule: Schedule,
     num_warmup: int,
-    num_starts: int,
     mesh: Mesh | None,
     update: Callable[[int, int], None],
 ) -> list[Progress]:
     """By the training score of their last draws. The sweeps of a run are counted from here."""
-    key, sweeps = jax.random.key(seed, impl="threefry2x32"), max(1, min(_SWEEPS, num_warmup))
+    key, sweeps = jax.random.key(schedule.seed, impl="threefry2x32"), max(1, min(_SWEEPS, num_warmup))
     tries, scores, room = [], [], kernel.capacity
-    for number in range(num_starts):
-        update(number, num_starts)
-        own = jax.random.fold_in(key, num_chains + number)
-        run = run_chains(
-            own, kernel, data, num_chains=num_chains, num_sweeps=sweeps, num_warmup=num_warmup, mesh=mesh
-        )
-        last = deque(run, _SCORED)
+    run = partial(run_chains, num_chains=schedule.num_chains, num_sweeps=sweeps, num_warmup=num_warmup)
+    for number in range(schedule.num_starts):
+        update(number, schedule.num_starts)
+        own = jax.random.fold_in(key, schedule.num_chains + number)
+        last = deque(run(own, kernel, data, mesh=mesh), _SCORED)
         each = (of_draws(model, sweep.draws, data) for sweep in last)
         scores.append(sum(each, np.zeros(1)).sum(-1))
         tries.append(last[-1].progress)

@@ -1,6 +1,6 @@
 """A fit's data and draws as plain nested values, and back.
 
-The names written here are the stored format. They stay, whatever becomes of the classes.
+The names written here are the stored format, and so are the fields of a study's `Tables` and `Encoding`.
 Each part of a model names its own arrays, in `pack`.
 """
 
@@ -20,20 +20,6 @@ from gazezoo.inference._drivers.chains import Progress
 from gazezoo.models import Capacity, ChainState, Channel, Labels, Parameters, SequenceModel, Sequences
 
 Plain = dict[str, Any]
-_TABLES = (
-    "trials",
-    "steps",
-    "words",
-    "gaze",
-    "features",
-    "is_saccade",
-    "step",
-    "topic_per",
-    "duration_grid_ms",
-    "group_by",
-    "gaze_lead_ms",
-)
-_SCALER = "names", "is_saccade", "amplitude", "mean", "scale"
 _COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "lenient_sweeps", "key_data"
 
 
@@ -45,38 +31,22 @@ def _tuples(plain: Plain) -> Plain:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in plain.items()}
 
 
-def pack_tables(tables: Tables) -> Plain:
-    areas = None if tables.areas is None else _named(tables.areas, ("shapes", "names", "column"))
-    return _named(tables, _TABLES) | {"areas": areas}
-
-
 def unpack_tables(plain: Plain) -> Tables:
-    areas = Areas(**_tuples(plain["areas"])) if plain.get("areas") else None
+    areas = Areas(**_tuples(plain["areas"])) if plain["areas"] else None
     return Tables(**_tuples(plain | {"areas": areas}))
-
-
-def pack_encoding(encoding: Encoding) -> Plain:
-    scaler = None if encoding.scaler is None else _named(encoding.scaler, _SCALER)
-    return {"scaler": scaler, **_named(encoding, ("vocabulary", "contexts", "areas", "groups"))}
 
 
 def unpack_encoding(plain: Plain) -> Encoding:
     scaler = None if plain["scaler"] is None else GazeScaler(**_tuples(plain["scaler"]))
-    added = (tuple(plain.get(name, ())) for name in ("areas", "groups"))
-    return Encoding(scaler, tuple(plain["vocabulary"]), tuple(map(tuple, plain["contexts"])), *added)
+    return Encoding(**_tuples(plain | {"scaler": scaler, "contexts": list(map(tuple, plain["contexts"]))}))
 
 
 def pack_channel(channel: Channel) -> Plain:
     if channel.phrase is None:
         return _named(channel, ("values", "step", "names", "categories", "origin"))
     context = None if channel.context is None else channel.context[channel.phrase]
-    words = {
-        "words": channel.values,
-        "step": word_steps(channel),
-        "topic_per": topic_per(channel),
-        "context": context,
-    }
-    return words | _named(channel, ("vocabulary_size", "categories"))
+    words = {"words": channel.values, "step": word_steps(channel), "topic_per": topic_per(channel)}
+    return words | {"context": context} | _named(channel, ("vocabulary_size", "categories"))
 
 
 def unpack_channel(plain: Plain, lengths: np.ndarray) -> Channel:
@@ -87,20 +57,11 @@ def fingerprint(train: Sequences) -> str:
     """Return a digest of all that the chains see of the data. Stored runs fix its order."""
     gaze, words = train.channel("gaze"), train.channel("words")
     digest = hashlib.sha256(repr((words.categories, words.vocabulary_size, gaze.values.shape)).encode())
-    arrays: list[Any] = [
-        train.lengths,
-        train.context,
-        gaze.values,
-        gaze.step,
-        words.words,
-        words.word_item,
-        words.step,
-    ]
-    arrays += [train.group if train.num_groups > 1 else None, words.context]
+    arrays: list[Any] = [train.lengths, train.context, gaze.values, gaze.step, words.words, words.word_item]
+    arrays += [words.step, train.group if train.num_groups > 1 else None, words.context]
     others = {name: one for name, one in sorted(train.channels.items()) if name not in ("gaze", "words")}
-    arrays += [
-        x for one in others.values() if one.phrase is not None for x in (one.values, one.phrase, one.step)
-    ]
+    for one in others.values():
+        arrays += [] if one.phrase is None else [one.values, one.phrase, one.step]
     for array in (np.asarray(array) for array in arrays if array is not None):
         digest.update(array.astype("<f4" if array.dtype.kind == "f" else "<i4").tobytes() + b"|")
     for name in (name for name, one in others.items() if one.phrase is None):
@@ -142,9 +103,8 @@ def unpack_run(plain: Plain, model: SequenceModel) -> Run:
         return Draw(Parameters(parts, concentrations), labels)
 
     def progress(own: Plain) -> Progress:
-        return Progress(
-            ChainState(*_unpack_variables(model, own), own["finite"]), *map(own.__getitem__, _COUNTERS)
-        )
+        chain = ChainState(*_unpack_variables(model, own), own["finite"])
+        return Progress(chain, *(own[name] for name in _COUNTERS))
 
     kept = {plain["num_warmup"] + at: list(map(draw, draws)) for at, draws in sorted(plain["draws"].items())}
     states, capacity = jax.device_put(list(map(progress, plain["chains"]))), Capacity(**plain["capacity"])

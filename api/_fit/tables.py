@@ -1,20 +1,19 @@
 """The tables of a fit, and of new trials decoded by it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float, Int, Integer
-from scipy.sparse import csr_array
 
 from gazezoo._fit.alignment import Alignment
-from gazezoo._fit.draws import tally
-from gazezoo._fit.kinds import main_levels, pooled_kinds, topic_kinds
+from gazezoo._fit.draws import sums_by, tally
+from gazezoo._fit.kinds import gaze_family, main_levels, pooled_kinds, topic_kinds
 from gazezoo._fit.labelling import Labelled, label_new, label_training
 from gazezoo.features._looks import NO_FIXATION, word_contexts
-from gazezoo.features._study import tables_and_encoding, word_steps
+from gazezoo.features._study import encoding_of, tables_of, word_steps
 from gazezoo.features._tables import Tables
 from gazezoo.models import Categorical, Channel, SequenceModel, Sequences
 
@@ -24,8 +23,8 @@ _TWINS = 0.8
 _TOPICS = pl.Schema({"topic": int, "rank": int, "word": str, "probability": float, "recurrence": float})
 Part = tuple[Bool[np.ndarray, " sequences"], Labelled]
 """Which of all the trials these are, and their labels."""
-Place = Callable[[Part], tuple[Int[np.ndarray, " n"], Any]]
-"""The rows of a table that a part fills, and its item for each."""
+Place = Callable[[np.ndarray, Part], tuple[Int[np.ndarray, " n"], Any]]
+"""From the trial of each row of a table, the rows that a part fills, and its item for each."""
 
 
 class Decoding(NamedTuple):
@@ -43,12 +42,6 @@ class FitTables(NamedTuple):
     topics: pl.DataFrame
     components: pl.DataFrame
 
-    def counts(self, alignment: Alignment) -> dict[str, int]:
-        """Return how many labels of each level there are. A study's levels are always among them."""
-        found = {f"n_{kind}s": size for kind, size in alignment.sizes.items()} | {"n_components": 0}
-        nested = (level for level in alignment.chains.model.levels().values() if level.within)
-        return found | {f"n_{x.axis}": len(rows_of(self.components, x.stream)) for x in nested}
-
 
 def rows_of(table: pl.DataFrame, stream: str) -> pl.DataFrame:
     """Return one stream's rows of a table of words, topics or components."""
@@ -65,9 +58,11 @@ def by_stream(tables: dict[str, pl.DataFrame], usual: str) -> pl.DataFrame:
     )
 
 
-def vocabulary_of(channel: Channel, size: int) -> tuple[str, ...]:
+def vocabulary_of(channel: Channel) -> tuple[str, ...]:
     """Return the words' text, or else their numbers as text."""
-    return channel.categories or tuple(map(str, range(size)))
+    return channel.categories or tuple(
+        map(str, range(max(channel.vocabulary_size, np.max(channel.words) + 1)))
+    )
 
 
 def ratio(top: Any, bottom: Any) -> np.ndarray:
@@ -78,12 +73,6 @@ def ratio(top: Any, bottom: Any) -> np.ndarray:
 def row_shares(counts: np.ndarray) -> Float[np.ndarray, "*rows columns"]:
     """Return each row over its sum, or NaN for a row without counts."""
     return ratio(counts, counts.sum(-1, keepdims=True))
-
-
-def sums_by(owner: Integer[np.ndarray, " n"], values: np.ndarray, size: int) -> Float[np.ndarray, "size ..."]:
-    """Return the sum of each owner's values."""
-    members = csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))), (size, len(owner)))
-    return np.asarray(members @ values)
 
 
 class _Columns(NamedTuple):
@@ -97,44 +86,45 @@ def _rounded(name: str, values: np.ndarray) -> pl.Series:
     return pl.Series(name, values.round(4), nan_to_null=True)
 
 
+def _shares(kind: str, names: Iterable[object], shares: Float[np.ndarray, "trials n"]) -> list[pl.Series]:
+    return [pl.Series(f"{kind}_{k}", x, nan_to_null=True) for k, x in zip(names, shares.T, strict=True)]
+
+
 def _columns(
     kind: str, size: int, parts: list[Part], trial: Integer[np.ndarray, " rows"], place: Place
 ) -> _Columns:
     labels, chance = np.zeros(len(trial), int), np.full(len(trial), np.nan)
     counts = np.zeros((len(parts[0][0]), size))
     for part in (part for part in parts if kind in part[1].labels):
-        (rows, item), own = place(part), part[1]
+        (rows, item), own = place(trial, part), part[1]
         labels[rows] = own.labels[kind][item]
         if kind in own.chances:
             chance[rows] = own.chances[kind][item, labels[rows] - 1]
             counts += sums_by(trial[rows], own.weights[kind][item], len(counts))
-    shares = [pl.Series(f"{kind}_{n}", x, nan_to_null=True) for n, x in enumerate(row_shares(counts).T, 1)]
+    shares = _shares(kind, range(1, size + 1), row_shares(counts))
     return _Columns(pl.Series(kind, labels).replace(0, None), _rounded(f"{kind}_probability", chance), shares)
+
+
+def _at_steps(stream: str | None, trial: np.ndarray, part: Part) -> tuple[np.ndarray, Any]:
+    rows = np.flatnonzero(part[0][trial])
+    return rows if stream is None else rows[np.asarray(part[1].data.channels[stream].step)], slice(None)
+
+
+def _at_words(stream: str, trial: np.ndarray, part: Part) -> tuple[np.ndarray, Any]:
+    rows, data = np.flatnonzero(part[0][trial]), part[1].data
+    if stream == "words":  # A study's table also has the words that the fit never saw.
+        rows = rows[encoding_of(data).word_numbers(tables_of(data)) >= 0]
+    return rows, np.asarray(data.channels[stream].word_item)
 
 
 def tabulate(whole: Tables, parts: list[Part], model: SequenceModel, sizes: dict[str, int]) -> Decoding:
     """Return the tables of these parts, in the order of the `whole`. They always have a study's columns."""
-    sequence, at = whole.steps["sequence"].to_numpy(), whole.words["at"].to_numpy()
+    sequence = whole.steps["sequence"].to_numpy()
 
-    def at_steps(stream: str | None, part: Part) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero(part[0][sequence])
-        rows = rows if stream is None else rows[np.asarray(part[1].data.channels[stream].step)]
-        return rows, np.arange(len(rows))
+    def of_steps(kind: str, stream: str | None = "gaze") -> _Columns:
+        return _columns(kind, sizes.get(kind, 0), parts, sequence, partial(_at_steps, stream))
 
-    def at_known_words(part: Part) -> tuple[np.ndarray, np.ndarray]:
-        tables, encoding = tables_and_encoding(part[1].data)
-        rows = np.flatnonzero(part[0][sequence][at])[encoding.word_numbers(tables) >= 0]
-        return rows, np.asarray(part[1].data.channels["words"].word_item)
-
-    def of_steps(kind: str, stream: str | None) -> _Columns:
-        return _columns(kind, sizes.get(kind, 0), parts, sequence, partial(at_steps, stream))
-
-    phase, state, component = (
-        of_steps("phase", None),
-        of_steps("state", "gaze"),
-        of_steps("component", "gaze"),
-    )
-    topic = _columns("topic", sizes["topic"], parts, sequence[at], at_known_words)
+    phase, state, component = of_steps("phase", None), of_steps("state"), of_steps("component")
     chances = np.zeros((len(sequence), sizes["phase"]))
     for trials, part in parts:
         chances[trials[sequence]] = part.chances["phase"]
@@ -145,44 +135,41 @@ def tabulate(whole: Tables, parts: list[Part], model: SequenceModel, sizes: dict
         *(phase.label, phase.probability, state.label, component.label, state.probability),
         *(_rounded(f"p_phase_{number}", column) for number, column in enumerate(chances.T, 1)),
     )
-    words = steps.select("participant", "trial", "step")[at].with_columns(
-        *(whole.words["word"], phase.label[at], topic.label, topic.probability),
-        whole.words["word_row"].cast(pl.Int64).alias("source_row"),
-    )
-    shares = [*phase.shares, *state.shares, *topic.shares]
-    if (looked := word_contexts(whole)) is not None and whole.areas is not None:
-        places = pl.Series([None, *whole.areas.names, NO_FIXATION], dtype=pl.String)
-        words = words.with_columns(area=places.gather(looked + 1))
-    if whole.areas is not None and whole.features:
-        names, area = whole.areas.names, np.nan_to_num(whole.gaze[:, 0] + 1).astype(int)
-        steps = steps.with_columns(area=pl.Series([None, *names], dtype=pl.String).gather(area))
-        visits = row_shares(tally((len(whole.trials), len(names) + 1), sequence, area)[:, 1:])
-        shares += [pl.Series(f"area_{k}", x, nan_to_null=True) for k, x in zip(names, visits.T, strict=True)]
-    steps, spoken = steps.with_columns(state_certainty=state.probability), {"words": words}
+    shares, of_areas = [*phase.shares, *state.shares], []
+    said = {
+        ("topic", "words"): whole.words.select("at", "word", source_row=pl.col("word_row").cast(pl.Int64))
+    }
+    if whole.areas is not None:
+        names = whole.areas.names
+        places = pl.Series([None, *names, NO_FIXATION], dtype=pl.String)
+        if (looked := word_contexts(whole)) is not None:
+            said = {key: table.with_columns(area=places.gather(looked + 1)) for key, table in said.items()}
+        if whole.features:
+            area = np.nan_to_num(whole.gaze[:, 0] + 1).astype(int)
+            steps = steps.with_columns(area=places.gather(area))
+            visits = row_shares(tally((len(whole.trials), len(names) + 1), sequence, area)[:, 1:])
+            of_areas = _shares("area", names, visits)
+    steps = steps.with_columns(state_certainty=state.probability)
 
     # Only a study of gaze and words holds trials out, so the first part has all that other streams explain.
     for kind, level in ((k, x) for k, x in model.levels().items() if k != x.noun and k in parts[0][1].labels):
-        channel = parts[0][1].data.channels[level.stream]
+        channel, own = parts[0][1].data.channels[level.stream], of_steps(kind, level.stream)
         if np.diff(channel.step).all():
-            own = of_steps(kind, level.stream)
             steps = steps.with_columns(own.label, *([] if level.within else [own.probability]))
         if kind in topic_kinds(model):
-            said, item = word_steps(channel), np.asarray(channel.word_item)
-            own = _columns(kind, sizes[kind], parts, sequence[said], lambda _, x=item: (np.arange(len(x)), x))  # type: ignore[misc]
-            text = pl.Series("word", vocabulary_of(channel, np.max(channel.words) + 1))[
-                np.asarray(channel.words)
-            ]
-            spoken[level.stream] = steps[said].select(
-                "participant",
-                "trial",
-                "step",
-                text,
-                "phase",
-                topic=own.label,
-                topic_probability=own.probability,
-            )
+            text = pl.Series(vocabulary_of(channel))[np.asarray(channel.words)]
+            said[kind, level.stream] = pl.DataFrame({"at": word_steps(channel), "word": text})
+        else:
+            shares += own.shares
+    spoken = {}
+    for (kind, stream), table in said.items():
+        at = table["at"].to_numpy()
+        own = _columns(kind, sizes[kind], parts, sequence[at], partial(_at_words, stream))
+        words = steps[at].select("participant", "trial", "step", table["word"], "phase")
+        words = words.with_columns(topic=own.label, topic_probability=own.probability)
+        spoken[stream] = words.with_columns(*table.drop("at", "word"))
         shares += own.shares
-    return Decoding(steps, by_stream(spoken, "words"), whole.trials.with_columns(shares))
+    return Decoding(steps, by_stream(spoken, "words"), whole.trials.with_columns(*shares, *of_areas))
 
 
 def _topics(alignment: Alignment, kind: str) -> pl.DataFrame:
@@ -191,7 +178,7 @@ def _topics(alignment: Alignment, kind: str) -> pl.DataFrame:
     stream = chains.model.streams[chains.model.levels()[kind].stream]
     channel = chains.train.channels[stream.name]
     item, word = np.asarray(channel.word_item), np.asarray(channel.words)
-    vocabulary = vocabulary_of(channel, max(channel.vocabulary_size, word.max() + 1))
+    vocabulary = vocabulary_of(channel)
     counts = sums_by(word, alignment.chances[kind][item], len(vocabulary)).T
 
     def has_twins(slots: np.ndarray) -> np.ndarray:
@@ -207,9 +194,8 @@ def _topics(alignment: Alignment, kind: str) -> pl.DataFrame:
     rows = []
     for number, (seen, chances) in enumerate(zip(counts, row_shares(counts + prior), strict=True)):
         listed = np.argsort(-seen.round(6), kind="stable")[: np.clip((seen >= 0.5).sum(), 1, _LISTED_WORDS)]
-        rows += [
-            (number + 1, n, vocabulary[w], chances[w], recurrence[number]) for n, w in enumerate(listed, 1)
-        ]
+        for rank, at in enumerate(listed, 1):
+            rows.append((number + 1, rank, vocabulary[at], chances[at], recurrence[number]))
     return pl.DataFrame(rows, _TOPICS, orient="row").fill_nan(None)
 
 
@@ -225,29 +211,22 @@ def build_tables(
 ) -> FitTables:
     """Return the tables of the training trials, together with those that are `held` out as the `test`."""
     model, levels = alignment.chains.model, main_levels(alignment.chains.model)
-    parts = [
-        (~held, label_training(alignment)),
-        *([] if test is None else [(held, label_new(alignment, test))]),
-    ]
+    parts = [(~held, label_training(alignment))]
+    parts += [] if test is None else [(held, label_new(alignment, test))]
     steps, words, trials = tabulate(whole, parts, model, alignment.sizes)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))
     topics = {"words": pl.DataFrame(schema=_TOPICS)}
     topics |= {levels[kind].stream: _topics(alignment, kind) for kind in topic_kinds(model)}
 
-    measures: dict[str, Any] = {
-        k: whole.steps[k] for k in ("duration_ms", "saccade_x", "saccade_y") if k in whole.steps
-    }
-    if whole.areas is None and not isinstance(
-        getattr(model.streams.get("gaze"), "emissions", None), Categorical
-    ):
+    measures: dict[str, Any] = whole.steps.select("^(duration_ms|saccade_x|saccade_y)$").to_dict()
+    if whole.areas is None and not isinstance(gaze_family(model), Categorical):
         measures |= dict(zip(whole.features, whole.gaze.T, strict=True))
     components = {"gaze": _components(steps.select("state", "component"), measures)}
     for level in (levels[kind] for kind in pooled_kinds(model) if levels[kind].stream != "gaze"):
         own = model.streams[level.stream].levels()
         column = np.asarray(alignment.chains.train.column(level.stream), float)
-        names = alignment.chains.train.channels[level.stream].names or [
-            f"feature_{at + 1}" for at in range(column.shape[1])
-        ]
+        numbers = [f"feature_{at + 1}" for at in range(column.shape[1])]
+        names = alignment.chains.train.channels[level.stream].names or numbers
         labels = steps.select(**{one.noun: one.name for one in own})
         components[level.stream] = _components(labels, dict(zip(names, column.T, strict=True)))
     return FitTables(steps, words, trials, by_stream(topics, "words"), by_stream(components, "gaze"))

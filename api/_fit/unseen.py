@@ -5,10 +5,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
 from gazezoo._fit.clusters import with_chains
+from gazezoo._fit.draws import sums_by
 from gazezoo.inference import Draw
 from gazezoo.models import Parameters, SequenceModel, Sequences, States, Topics
 from gazezoo.models._model.scoring import Decoded, decode
@@ -22,15 +22,12 @@ def _with_new_documents(topics: Topics, words: Any, data: Sequences) -> Any:
     base = np.exp(unseen[:-1].astype(float)) * np.asarray(topics.context_topic_concentration)
     used, document = np.flatnonzero(base), np.asarray(topics.phrase_context(data))
     fits = softmax(np.asarray(topics.phrase_fits(words, data), float)[:, used], -1)
-    members = csr_array(
-        (np.ones(len(document)), (document, np.arange(len(document)))), (data.num_sequences, len(document))
-    )
-    shares = np.zeros_like(fits)
+    shares, size = np.zeros_like(fits), data.num_sequences
     for _ in range(_ROUNDS):
-        shares = fits * (base[used] + ((members @ shares)[document] - shares).clip(min=0))
+        shares = fits * (base[used] + (sums_by(document, shares, size)[document] - shares).clip(min=0))
         shares /= shares.sum(-1, keepdims=True)
-    weights = base[used] + members @ shares
-    table = np.tile(unseen, (data.num_sequences + 1, 1, 1))
+    weights = base[used] + sums_by(document, shares, size)
+    table = np.tile(unseen, (size + 1, 1, 1))
     table[:-1, 0, used] = np.log(weights / weights.sum(-1, keepdims=True))
     return replace(words, log_topic_weights=jnp.asarray(table))
 
@@ -51,9 +48,8 @@ def with_pooled_group(
             counts = stream.counts(labels.phase, labels.state, train, own.shape[-1] - 1)
             uses = np.asarray(counts).sum(-1, keepdims=True) + 1e-6
             pooled = logsumexp(own + np.log(uses / uses.sum(0)), 0, keepdims=True)
-            parts[name] = replace(
-                parts[name], log_transitions=jnp.asarray(np.concatenate([own, pooled]), own.dtype)
-            )
+            extended = jnp.asarray(np.concatenate([own, pooled]), own.dtype)
+            parts[name] = replace(parts[name], log_transitions=extended)
     data = replace(data, group=jnp.asarray(np.where(group < 0, size, group), group.dtype))
     return replace(parameters, parts=parts), data
 

@@ -23,4 +23,5 @@ def plural_of(fit: FitResult, kind: str) -> str:
 def measure_in_words(fit: FitResult, name: str) -> str:
     """Return "eye states' shares" for "state_shares". A parameter keeps its name."""
     kind, _, measure = name.rpartition("_")
-    return name if "." in name or not kind else f"{plural_of(fit, kind)}' {measure}"
+    is_of_labels = kind in ("phase", *fit.model.levels()) and measure in ("shares", "transitions", "means")
+    return f"{plural_of(fit, kind)}' {measure}" if is_of_labels else name

@@ -7,9 +7,10 @@ import polars as pl
 from jaxtyping import Float, Int, Real
 from scipy.special import digamma
 
+from gazezoo._fit.draws import sums_by
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances, how_many, transitions_by_draw, trial_of_steps
-from gazezoo._fit.tables import ratio, row_shares, sums_by
+from gazezoo._fit.tables import ratio, row_shares
 from gazezoo._phases.timing import phase_times
 from gazezoo.features._row_sources import means_by
 

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from gazezoo._console import as_table
+from gazezoo._fit.draws import sums_by
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances
-from gazezoo._fit.tables import ratio, row_shares, sums_by
+from gazezoo._fit.tables import ratio, row_shares
 
 _TOP_WORDS, _SHOWN = 5, 8
 

@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from gazezoo._fit.draws import sums_by
+from gazezoo._fit.kinds import gaze_family
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances, how_many
-from gazezoo._fit.tables import row_shares, sums_by
-from gazezoo._phases.streams import gaze_family
+from gazezoo._fit.tables import row_shares
 from gazezoo.models import Categorical
 
 _MOST_NAMED, _ENOUGH, _LEAST = 4, 0.8, 0.05
@@ -29,12 +30,8 @@ def state_areas(fit: FitResult) -> pl.DataFrame:
     area = fit._tables.gaze[rows, :1].ravel().astype(int)
     counts = sums_by(area, chances(fit, "state")[rows], len(names)).T if len(rows) else np.zeros((0, 0))
     state, number = np.nonzero(counts)
-    columns = {
-        "area": names[number],
-        "n_steps": counts[state, number],
-        "share": row_shares(counts)[state, number],
-    }
-    table = pl.DataFrame({"state": state + 1} | columns)
+    table = pl.DataFrame({"state": state + 1, "area": names[number], "n_steps": counts[state, number]})
+    table = table.with_columns(share=row_shares(counts)[state, number])
     return table.sort("state", -pl.col("n_steps"), maintain_order=True)
 
 
@@ -42,12 +39,8 @@ def main_areas(fit: FitResult) -> list[str]:
     """For each state, the few areas that hold most of its steps, as "eyes 60%, mouth 31%"."""
     table, before = state_areas(fit), pl.col("share").cum_sum() - pl.col("share")
     named = ((before < _ENOUGH) & (pl.col("share") >= _LEAST)) | (pl.int_range(pl.len()) == 0)
-    return [
-        ", ".join(
-            f"{area} {share:.0%}" for area, share in own.filter(named)[:_MOST_NAMED, ["area", "share"]].rows()
-        )
-        for own in (table.filter(state=number + 1) for number in range(how_many(fit, "state")))
-    ]
+    each = (table.filter(state=at + 1).filter(named)[:_MOST_NAMED] for at in range(how_many(fit, "state")))
+    return [", ".join(f"{area} {share:.0%}" for area, share in own["area", "share"].rows()) for own in each]
 
 
 def describe_outside(fit: FitResult) -> str | None:

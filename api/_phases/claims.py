@@ -21,12 +21,16 @@ def _shares(fit: FitResult, kind: str, of: str) -> str:
     return f"{labels} take {listed(f'{share:.0%}' for share in shares)} of the {of}"
 
 
+def _gain(fit: FitResult, name: str) -> str:
+    gain, low, high = (fit.summary[name + end] for end in ("", "_low", "_high"))
+    return f"{gain:z.3f} a step (95% interval {low:z.3f} to {high:z.3f})"
+
+
 def _of_phases(fit: FitResult) -> list[str]:
     summary, found = fit.summary, fit.summary.get("phases_found")
     if found is None:
         return [f"The {_shares(fit, 'phase', 'steps').removeprefix('The ')}."]
-    gain, low, high = (summary[f"gain_from_phases{end}"] for end in ("", "_low", "_high"))
-    size = f"{gain:z.3f} a step (95% interval {low:z.3f} to {high:z.3f})"
+    size = _gain(fit, "gain_from_phases")
     if not found:
         return [
             "There is no evidence of phases in these data.",
@@ -83,13 +87,12 @@ def of_topics(fit: FitResult) -> str:
 
 
 def of_order(fit: FitResult) -> str | None:
-    gain, low, high = (fit.summary.get(f"heldout_gain_from_order{end}") for end in ("", "_low", "_high"))
-    if gain is None:
+    if fit.summary.get("heldout_gain_from_order") is None:
         return None
     held = counted(fit.summary["n_heldout_trials"], "held-out trial")
-    if low is None:
+    if (low := fit.summary["heldout_gain_from_order_low"]) is None:
         return f"{held} is too little to tell whether the order of the steps matters."
-    size = f"{gain:z.3f} a step (95% interval {low:z.3f} to {high:z.3f})"
+    size = _gain(fit, "heldout_gain_from_order")
     if low > 0:
         return f"The order of the steps matters: {held} score better than their own shuffles, by {size}."
     return f"No gain from the order of the steps was shown: against their own shuffles, {held} gain {size}."

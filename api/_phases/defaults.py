@@ -18,8 +18,6 @@ def suited_settings(data: Sequences, sampler: str | None, given: Mapping[str, An
     settings = suited_family(data.channel("gaze"), settings)
     # Without splits and switches, a mixture of categories would not find its states.
     lacks_moves = sampler in ("beam", "blocked") or settings.get("num_states") is not None
-    return (
-        {"component_concentration": None}
-        if lacks_moves and settings.get("emissions") == "categorical"
-        else {}
-    ) | settings
+    if lacks_moves and settings.get("emissions") == "categorical":
+        return {"component_concentration": None} | settings
+    return settings

@@ -8,9 +8,8 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
-from scipy.stats import t
 
-from gazezoo._fit.scores import mean_and_error, of_draws, pool
+from gazezoo._fit.scores import mean_and_interval, of_draws, pool
 from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
 
@@ -18,10 +17,8 @@ SHUFFLES = 5
 
 
 def steps_with_data(data: Sequences) -> Int[np.ndarray, " sequences"]:
-    owner = np.asarray(data.timeline.sequence)[
-        np.unique(np.concatenate([one.step for one in data.channels.values()]))
-    ]
-    return np.bincount(owner, minlength=data.num_sequences)
+    steps = np.unique(np.concatenate([one.step for one in data.channels.values()]))
+    return np.bincount(np.asarray(data.timeline.sequence)[steps], minlength=data.num_sequences)
 
 
 def shuffled(data: Sequences, rng: np.random.Generator) -> Sequences:
@@ -46,13 +43,10 @@ def gain_from_order(
 ) -> dict[str, float | None]:
     """For a step, with the ends of a 95% interval across the trials."""
     rng = np.random.default_rng(seed)
-    steps = steps_with_data(test)
     real, *others = (
         pool(of_draws(model, draws, data)) for data in (test, *(shuffled(test, rng) for _ in range(SHUFFLES)))
     )
     # A model that ignores order scores every shuffle alike, but for rounding.
     gains = np.where(np.isclose(real, np.mean(others, 0), rtol=1e-5), 0, real - np.mean(others, 0))
-    gain, error = mean_and_error(gains, steps)
-    margin = error * t.ppf(0.975, max(np.count_nonzero(steps) - 1, 1))
-    values = {"": gain, "_low": gain - margin, "_high": gain + margin}
+    values = dict(zip(("", "_low", "_high"), mean_and_interval(gains, steps_with_data(test)), strict=True))
     return {f"heldout_gain_from_order{end}": None if np.isnan(x) else float(x) for end, x in values.items()}

@@ -57,11 +57,8 @@ def moves_and_scanpaths(
     A scanpath is a trial's first three visits, or all if it has fewer, and comes with its share of the
     trials. Fixations in one region in a row are one visit.
     """
-    is_first, moves, paths = (
-        np.diff(trial, prepend=-1) != 0,
-        np.zeros((size, size)),
-        Counter[tuple[int, ...]](),
-    )
+    is_first = np.diff(trial, prepend=-1) != 0
+    moves, paths = np.zeros((size, size)), Counter[tuple[int, ...]]()
     for state in states:
         enters = is_first | (state != np.roll(state, 1))
         visit, opens = state[enters], is_first[enters]

@@ -7,18 +7,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from gazezoo._fit.draws import tally
+from gazezoo._fit.kinds import gaze_family
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.scores import of_draws, pool
-from gazezoo._phases.streams import gaze_family, uses_stimulus
+from gazezoo._fit.tables import row_shares
+from gazezoo._phases.order import gain_from_order, steps_with_data
+from gazezoo._phases.streams import uses_stimulus
 from gazezoo.features._study import with_fields, word_steps
-from gazezoo.models import (
-    Categorical,
-    DiagonalGaussian,
-    Family,
-    Gaussian,
-    SequenceModel,
-    Sequences,
-)
+from gazezoo.models import Categorical, DiagonalGaussian, Family, Gaussian, SequenceModel, Sequences
 
 _PATIENCE = 5
 _MOST_GAUSSIANS = 40
@@ -52,9 +49,8 @@ def _unigrams(train: Sequences, test: Sequences, by_stimulus: bool) -> tuple[flo
     pair, own = stimulus * size + word, trial * size + word
     others = _seen(pair, pair) - _seen(own, own), _seen(stimulus, stimulus) - _seen(trial, trial)
     weight = max(np.logspace(7, -1, 33), key=lambda weight: score(*others, word, weight))
-    return plain, score(
-        _seen(pair, new_stimulus * size + new_word), _seen(stimulus, new_stimulus), new_word, weight
-    )
+    known = _seen(pair, new_stimulus * size + new_word), _seen(stimulus, new_stimulus)
+    return plain, score(*known, new_word, weight)
 
 
 def word_baseline(model: SequenceModel, summary: dict[str, Any]) -> str:
@@ -66,15 +62,12 @@ def word_baseline(model: SequenceModel, summary: dict[str, Any]) -> str:
 def _markov_chain(train: Sequences, test: Sequences, size: int) -> float:
     """Each category given the one before it, or given the start, with half a count added to every cell."""
 
-    def cells(data: Sequences) -> tuple[np.ndarray, np.ndarray]:
+    def counts(data: Sequences) -> np.ndarray:
         category = np.asarray(data.gaze)[:, 0].astype(int)
-        source = np.where(
-            np.asarray(data.channels["gaze"].timeline.position) == 0, size, np.roll(category, 1)
-        )
-        return source, source * size + category
+        is_first = np.asarray(data.channels["gaze"].timeline.position) == 0
+        return tally((size + 1, size), np.where(is_first, size, np.roll(category, 1)), category)
 
-    rows, pairs = map(_seen, cells(train), cells(test))
-    return float(np.log((pairs + 0.5) / (rows + 0.5 * size)).sum())
+    return float((counts(test) * np.log(row_shares(counts(train) + 0.5))).sum())
 
 
 def gaze_baseline(family: Family | None) -> str | None:
@@ -101,11 +94,9 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: 
     points = np.tile(points, (2, 1)) if len(points) == 1 else points
     fits: list[tuple[float, Any]] = []
     for size in range(1, min(_MOST_GAUSSIANS, len(points)) + 1):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            mixture = GaussianMixture(size, covariance_type=covariance, n_init=3, random_state=seed).fit(
-                points
-            )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            mixture = GaussianMixture(size, covariance_type=covariance, n_init=3, random_state=seed)
+            mixture.fit(points)
         fits.append((mixture.bic(points), mixture))
         best = min(fits, key=lambda fit: fit[0])[1]
         if size - best.n_components >= _PATIENCE:
@@ -114,7 +105,7 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: 
 
 
 def held_out(fit: FitResult, test: Sequences) -> dict[str, Any]:
-    """Return the summary's scores: of the pooled draws, of each chain's among them, and of the baselines.
+    """Return the summary's scores: of the pooled draws, of each chain's among them, of the baselines and shuffles.
 
     The score of a step counts only steps with gaze or words. The score of a word leaves gaze out.
     """
@@ -125,21 +116,17 @@ def held_out(fit: FitResult, test: Sequences) -> dict[str, Any]:
         return np.array([pool(own).sum() for own in (each, *np.split(each, len(fit.summary["chains_used"])))])
 
     whole, spoken = totals(test), test.channel("words")
-    of_words = (
-        totals(replace(test, channels={"words": spoken})) if test.num_words and test.has("gaze") else whole
-    )
-    by_stimulus = uses_stimulus(model)
-    overall, unigram = _unigrams(train, test, by_stimulus) if test.num_words else (0, 0)
+    has_both = test.num_words and test.has("gaze")
+    of_words = totals(replace(test, channels={"words": spoken})) if has_both else whole
+    overall, unigram = _unigrams(train, test, uses_stimulus(model)) if test.num_words else (0, 0)
     mixture = _plain_gaze(gaze_family(model), train, test, seed) if test.has("gaze") else 0
-    steps = len(np.union1d(test.channel("gaze").step, spoken.step))
+    steps = int(steps_with_data(test).sum())
     result: dict[str, Any] = {
         "n_heldout_trials": test.num_sequences,
         "unigram_log_likelihood_per_word": overall / test.num_words if test.num_words else None,
     }
-    for unit, size, ours, plain in (
-        ("step", steps, whole, unigram + mixture),
-        ("word", test.num_words, of_words, unigram),
-    ):
+    units = ("step", steps, whole, unigram + mixture), ("word", test.num_words, of_words, unigram)
+    for unit, size, ours, plain in units:
         result |= {
             f"heldout_log_likelihood_per_{unit}": float(ours[0] / size) if size else None,
             f"heldout_log_likelihood_per_{unit}_by_chain": (ours[1:] / size).tolist() if size else None,
@@ -149,4 +136,4 @@ def held_out(fit: FitResult, test: Sequences) -> dict[str, Any]:
         unknown = with_fields(test, "words", context=jnp.full_like(spoken.context, -1))
         blind = pool(of_draws(model, fit._pool, unknown)).sum()
         result["heldout_gain_from_gaze_in_model"] = float((whole[0] - blind) / test.num_words)
-    return result
+    return result | gain_from_order(model, fit._pool, test, seed)

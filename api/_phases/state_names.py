@@ -48,9 +48,7 @@ def gaze_steps(fit: FitResult) -> pl.DataFrame:
     """The steps with a state: their row, labels, `feature_<n>`, and `duration` and `amplitude` if known."""
     tables = fit._tables
     columns = {f"feature_{number}": column for number, column in enumerate(tables.gaze.T)}
-    steps = (
-        fit.steps.select("state", "component", "phase").with_row_index("row").hstack(pl.DataFrame(columns))
-    )
+    steps = fit.steps.select("state", "component", "phase", **columns).with_row_index("row")
     if "saccade_x" in tables.steps and not has_regions(fit):
         steps = steps.hstack(_saccade_measures(tables.steps))
     return steps.drop_nulls("state")
@@ -78,11 +76,8 @@ def _name_and_direction(state: dict[str, Any], small: float, large: float) -> tu
 
 def _describe(steps: pl.DataFrame, number: int, weights: Float[np.ndarray, " steps"]) -> dict[str, Any]:
     """Return a state's measures, with each step weighted by its probability of being in the state."""
-    found = {
-        "state": number,
-        "share": weights.mean(),
-        "components": steps.filter(state=number)["component"].n_unique(),
-    }
+    components = steps.filter(state=number)["component"].n_unique()
+    found = {"state": number, "share": weights.mean(), "components": components}
     for column in steps.drop("row", "state", "component", "phase"):
         values, names = column.to_numpy(), [column.name + end for end in ("_low", "", "_high")]
         if not (known := ~np.isnan(values) & (weights > 0)).any():

@@ -9,10 +9,11 @@ import polars as pl
 from gazezoo._console import as_table, wrap
 from gazezoo._fit import summaries
 from gazezoo._fit.archive import has_tables
-from gazezoo._fit.kinds import noun_of
+from gazezoo._fit.draws import sums_by
+from gazezoo._fit.kinds import gaze_family, noun_of
 from gazezoo._fit.result import FitResult, lacks_states
 from gazezoo._fit.summaries import how_many
-from gazezoo._fit.tables import ratio, row_shares, rows_of, sums_by
+from gazezoo._fit.tables import ratio, row_shares, rows_of
 from gazezoo._fit.trust import judge
 from gazezoo._fit.wording import listed
 from gazezoo._phases import claims
@@ -20,7 +21,6 @@ from gazezoo._phases.categories import category_names, describe_outside
 from gazezoo._phases.regions import has_regions
 from gazezoo._phases.scores import gaze_baseline, word_baseline
 from gazezoo._phases.state_names import describe_states
-from gazezoo._phases.streams import gaze_family
 from gazezoo.features._read.account import counted
 from gazezoo.models._part import Part
 

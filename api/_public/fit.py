@@ -83,17 +83,13 @@ def fit(
     sampler = make_kernel(made, kernel)
     first = pack_state(made, sampler.start) if isinstance(sampler.start, ChainState) else None
     added = extra_moves(sampler, made)
-    own = {
-        "model": made,
-        "extra_moves": [move for move in added if not move.is_built_in],
-        "first_state": first,
-    }
+    users_moves = [move for move in added if not move.is_built_in]
     identity: dict[str, Any] = {
         "sampler": sampler_name(sampler),
         DENSITIES: own_densities(made, data),
         BUILT_IN_MOVES: [describe_move(move) for move in added if move.is_built_in],
     }
-    for name, value in own.items():
+    for name, value in {"model": made, "extra_moves": users_moves, "first_state": first}.items():
         identity |= by_path(describe_object(value), name)
     recorded = {
         "model": type(made).__name__,

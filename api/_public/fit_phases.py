@@ -13,7 +13,6 @@ from gazezoo._fit.kernels import SAMPLERS
 from gazezoo._fit.schedule import Schedule
 from gazezoo._fit.starts import default_starts
 from gazezoo._phases import defaults, scores
-from gazezoo._phases.order import gain_from_order
 from gazezoo._public.result import Fit, require_storable
 from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
@@ -84,9 +83,7 @@ def fit_phases(
         progress: Whether to show a bar on standard error.
     """
     require_sequences(data)
-    named = {
-        name: x for name, x in (("ordered", ordered or None), ("num_states", num_states)) if x is not None
-    }
+    named = {k: x for k, x in (("ordered", ordered or None), ("num_states", num_states)) if x is not None}
     former = inherited_settings(checkpoint, "phases")
     sampler = sampler or former["phases"].get("sampler")
     model_settings = defaults.suited_settings(data, sampler, {**(model_settings or {}), **named})
@@ -105,9 +102,8 @@ def fit_phases(
     options = sampler_options(sampler)
     for name in sampler_settings or {}:
         require_choice(f"setting of the {sampler} sampler", name, sorted(options))
-    sampler_settings = {k: v for k, v in former["sampler"].items() if k in options} | dict(
-        sampler_settings or {}
-    )
+    inherited = {name: value for name, value in former["sampler"].items() if name in options}
+    sampler_settings = inherited | dict(sampler_settings or {})
     starts = default_starts(model) if num_starts is None else num_starts
     schedule = Schedule(num_chains, num_sweeps, num_warmup, num_draws, seed, starts)
     if checkpoint is not None:
@@ -135,5 +131,5 @@ def fit_phases(
         progress=progress,
     )
     if split is not None:
-        fit.summary.update(scores.held_out(fit, split[1]) | gain_from_order(model, fit._pool, split[1], seed))
+        fit.summary.update(scores.held_out(fit, split[1]))
     return fit

@@ -236,12 +236,8 @@ class Fit(FitResult):
             require_storable(model, "Write its tables, as in fit.steps.write_csv(path)")
         sections, summary = self._with(analyses), dict(self.summary)
         content = pack_fit(self, model.settings() if self.is_study else describe_object(model))
-        names = (
-            *FitTables._fields,
-            "estimates",
-            *(("phase_times", "participant_measures") if has_tables(self) else ()),
-        )
-        tables = {name: getattr(self, name) for name in names}
+        of_people = ("phase_times", "participant_measures") if has_tables(self) else ()
+        tables = {name: getattr(self, name) for name in (*FitTables._fields, "estimates", *of_people)}
         tables |= {name: table for name in _WHERE_THEY_APPLY if len(table := getattr(self, name))}
         for section in sections:
             content[section.key] = section.pack()

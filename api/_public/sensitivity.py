@@ -71,7 +71,5 @@ def topic_sensitivity(
             score = other.log_likelihood(test).sum() / max(1, steps_with_data(test).sum())
         agreement = adjusted_rand_score(*(one._alignment.reference["phase"] for one in (fit, other)))
         rows.append((topics, other.summary["n_topics"], agreement, score))
-    schema = dict.fromkeys(("starting_topics", "n_topics"), pl.Int64) | dict.fromkeys(
-        ("phase_agreement", "heldout_log_likelihood_per_step"), pl.Float64
-    )
-    return pl.DataFrame(rows, schema, orient="row")
+    schema = {"starting_topics": int, "n_topics": int, "phase_agreement": float}
+    return pl.DataFrame(rows, pl.Schema(schema | {"heldout_log_likelihood_per_step": float}), orient="row")

@@ -9,7 +9,6 @@ from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.diagnostics import STUCK
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed
-from gazezoo._phases.streams import fixed_states
 from gazezoo.features._read.account import counted
 from gazezoo.models import OrderedPhases
 
@@ -31,6 +30,10 @@ _SAMPLERS = {
     "beam": "the beam sampler (Van Gael et al. 2008)",
     "blocked": "a blocked Gibbs sampler of a finite approximation",
 }
+_TEST_OF_PHASES = (
+    "We tested the phases against one phase by five-fold cross-validation over trials, without their first "
+    "and last steps."
+)
 
 
 class Methods(NamedTuple):
@@ -55,7 +58,8 @@ def _sampling(fit: FitResult, sampler: str) -> str:
         "their consensus (Wade and Ghahramani 2018), and report means over those draws"
     )
     for kind in ("phase", "state"):
-        if (value := fit.summary.get(f"{kind}_reliability")) is not None:
+        value = fit.summary.get(f"{kind}_reliability")
+        if value is not None and fit.summary.get(f"{kind}s_found") is not False:
             said += f". The split-half reliability of the {kind}s (adjusted Rand index) was {value:.2f}"
     if worst is None:
         return f"{said}."
@@ -69,7 +73,7 @@ def _phase_model(fit: FitResult) -> str:
         order = " in a fixed order" if isinstance(fit.model.phases, OrderedPhases) else ""
         levels.append(f"{summary['n_phases']} phases{order}")
     if summary["n_states"]:
-        number = fixed_states(fit.model) or "an inferred number of"
+        number = getattr(fit.model.streams["gaze"], "num_states", None) or "an inferred number of"
         over = "areas of interest" if tables.areas else f"the features {listed(tables.features)}"
         own = f", with separate transitions for each {tables.group_by}" if fit.model.num_groups > 1 else ""
         levels.append(f"{number} hidden eye states over {over}{own}")
@@ -92,10 +96,7 @@ def of_fit(fit: FitResult, sections: Sequence[Section]) -> Methods:
     return Methods.of(
         _phase_model(fit) if fit.is_study else f"We fitted a {type(fit.model).__name__} to {data}.",
         _sampling(fit, fit.settings["sampler" if fit.is_study else "kernel"]),
-        None
-        if summary.get("phases_found") is None
-        else "We tested the phases against one phase by five-fold cross-validation over trials, without "
-        "their first and last steps.",
+        _TEST_OF_PHASES if summary.get("phases_found") is not None else None,
         share
         and f"We held out {share:.0%} of the data, by {fit.settings['holdout_by']}, to score the model.",
         *(section.methods() for section in sections),
