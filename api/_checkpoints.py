@@ -43,11 +43,8 @@ def edited_term(theirs: Plain, ours: Plain) -> str | None:
 
 def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
     # Only the weak limit's draws depend on the capacity, and it alone has no slices.
-    unchecked = {
-        DENSITIES,
-        *({BUILT_IN_MOVES} - theirs.keys()),
-        *(["capacity"] if ours.get("slice_cap") else []),
-    }
+    unchecked = {DENSITIES, "capacity"} if ours.get("slice_cap") else {DENSITIES}
+    unchecked |= {BUILT_IN_MOVES} - theirs.keys()
     for name in dict.fromkeys([*ours, *theirs]):
         if name not in unchecked and not same(theirs.get(name), ours.get(name)):
             difference = f"{name} = {theirs.get(name)}, and this one has {ours.get(name)}"
@@ -62,9 +59,9 @@ def _require_same(folder: Path, theirs: Plain, ours: Plain) -> None:
         )
 
 
-def _stored(folder: Path | None, kind: str) -> Plain | None:
+def _stored(folder: Path, kind: str) -> Plain | None:
     """The content of an unfinished run in the folder, or else of a finished one."""
-    if folder is not None and (folder / CHECKPOINT).exists():
+    if (folder / CHECKPOINT).exists():
         try:
             return read_archive(folder / CHECKPOINT, {kind: dict})
         except DamagedError:
@@ -74,11 +71,7 @@ def _stored(folder: Path | None, kind: str) -> Plain | None:
                 ) from None
             message = f"{folder / CHECKPOINT} is damaged, so the run goes on from its {MODEL}."
             warnings.warn(message, GazezooWarning, stacklevel=1)
-    return (
-        read_archive(folder / MODEL, {kind: dict})
-        if folder is not None and (folder / MODEL).exists()
-        else None
-    )
+    return read_archive(folder / MODEL, {kind: dict}) if (folder / MODEL).exists() else None
 
 
 def inherited_settings(folder: str | os.PathLike[str] | None, kind: str) -> dict[str, Plain]:
@@ -86,7 +79,7 @@ def inherited_settings(folder: str | os.PathLike[str] | None, kind: str) -> dict
 
     They come in the groups of `FORMER_SETTINGS`. A setting that the user names is not a default, and stands.
     """
-    return former_settings(kind, _stored(None if folder is None else Path(folder), kind) or {})
+    return former_settings(kind, {} if folder is None else _stored(Path(folder), kind) or {})
 
 
 @dataclass
@@ -128,16 +121,13 @@ class Checkpoints:
     def flush(self) -> None:
         progress, self._unsaved, began = self._unsaved, None, time.monotonic()
         if self.folder is not None and progress is not None:
-            content = {"identity": self.identity, "progress": progress()}
+            path, content = self.folder / CHECKPOINT, {"identity": self.identity, "progress": progress()}
             with self.team.together():
                 if self.team.is_first:
                     try:
-                        write_archive(self.folder / CHECKPOINT, self.kind, content)
+                        write_archive(path, self.kind, content)
                     except LockedError:
-                        message = (
-                            f"{self.folder / CHECKPOINT} is held by another program, so this save "
-                            "was skipped."
-                        )
+                        message = f"{path} is held by another program, so this save was skipped."
                         warnings.warn(message, GazezooWarning, stacklevel=1)
         self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
 

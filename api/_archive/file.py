@@ -57,9 +57,8 @@ def write_archive(path: Path, kind: str, content: Mapping[str, Any]) -> None:
             if isinstance(value, np.generic):
                 return pack(value.item())
             if hasattr(value, "__array__"):
-                return {
-                    "$array": member("npy", lambda to: np.save(to, np.asarray(value), allow_pickle=False))
-                }
+                array = np.asarray(value)
+                return {"$array": member("npy", lambda to: np.save(to, array, allow_pickle=False))}
             if isinstance(value, float) and not math.isfinite(value):
                 return {"$float": repr(value)}
             return str(value) if isinstance(value, Path) else value

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gazezoo._archive.description import by_path
+
 Plain = dict[str, Any]
 
 _WORDS = {
@@ -104,28 +106,16 @@ def _with_streams(model: Plain) -> Plain:
         return {"part": word, "fields": common | fields}
 
     if old["num_features"]:
-        own = (
-            dict.fromkeys(("state_concentration", "component_concentration", "num_states"))
-            | old["states"]["fields"]
-        )
-        own |= {
-            "mixtures": bool(own["component_concentration"]),
-            "dynamics": bool(own["state_concentration"]),
-        }
+        own = dict.fromkeys(("state_concentration", "component_concentration", "num_states"))
+        own |= old["states"]["fields"] | {name: old[name] for name in ("emissions", "num_features")}
+        own["mixtures"] = bool(own["component_concentration"])
+        own["dynamics"] = bool(own["state_concentration"])
         own["state_stickiness"] = own.pop("stickiness")[: None if own["dynamics"] else 1]
-        own |= {
-            "emissions": old["emissions"],
-            "num_features": old["num_features"],
-            "slots": {"tuple": list(slots[:2])},
-        }
-        streams["gaze"] = stream(
-            "states", "gaze", own | {"emission_settings": {"dict": {}}, "emission_defaults": {"dict": {}}}
-        )
+        own |= {name: {"dict": {}} for name in ("emission_settings", "emission_defaults")}
+        streams["gaze"] = stream("states", "gaze", own | {"slots": {"tuple": list(slots[:2])}})
     if old["has_words"]:
-        own = (
-            dict.fromkeys((*_OF_TOPICS, "known_words", "keywords", "keyword_strength"))
-            | old["topics"]["fields"]
-        )
+        own = dict.fromkeys((*_OF_TOPICS, "known_words", "keywords", "keyword_strength"))
+        own |= old["topics"]["fields"]
         own |= {"contexts": bool(own["context_topic_concentration"]), "documents": own.pop("by_sequence")}
         streams["words"] = stream("topics", "words", own | {"num_features": 0, "slots": slots[2]})
     head = {"part": "model"} if "class" in model else {"code": model["code"]}
@@ -143,19 +133,6 @@ def _nested(flat: Plain, path: str) -> Any:
     return {"class" if name in _WORDS or name in _SLOTS else "code": name, "fields": inner}
 
 
-def _flat(described: Any, path: str) -> Plain:
-    match described:
-        case {"part": name, "fields": inner}:
-            return {path: name} | _flat({"dict": inner | {"slots": None}}, path)
-        case {"code": name, "fields": inner}:
-            return {path: name} | _flat({"dict": inner}, path)
-        case {"dict": inner}:
-            return {at: x for key, item in inner.items() for at, x in _flat(item, f"{path}.{key}").items()}
-        case {"tuple": items}:
-            return _flat({"dict": dict(enumerate(items))}, path)
-    return {} if described is None else {path: described}
-
-
 def _keep_only_users_moves(identity: Plain) -> None:
     """Built-in moves have changed their form, so those that were added to a sweep are not compared."""
     old = {path: identity.pop(path) for path in list(identity) if path.startswith("extra_moves.")}
@@ -171,15 +148,10 @@ def same_part(a: str, b: str) -> bool:
 
 
 def _update_identity_of_a_fit(identity: Plain, has_gaze: bool) -> None:
-    model = _flat(_with_streams(_nested(identity, "model")), "model")
+    model = by_path(_with_streams(_nested(identity, "model")), "model")
     for path in list(identity):
         root, _, rest = path.partition(".")
-        if root == "model" or path in (
-            "first_state",
-            "first_state.labels",
-            "first_state.gaze",
-            "first_state.words",
-        ):
+        if root == "model" or (root == "first_state" and rest in ("", "labels", "gaze", "words")):
             del identity[path]
         elif root == "first_state" and rest in _OF_A_FIRST_STATE:
             value = identity.pop(path)
@@ -207,11 +179,8 @@ def _move_data(content: Plain) -> None:
         return
     content["sequences"] = {name: arrays[name] for name in ("lengths", "context", "group")}
     if arrays["gaze"].shape[1]:
-        channels["gaze"] = gaze | {
-            "values": arrays["gaze"],
-            "step": arrays["gaze_step"],
-            "categories": arrays["categories"],
-        }
+        own = {"values": arrays["gaze"], "step": arrays["gaze_step"], "categories": arrays["categories"]}
+        channels["gaze"] = gaze | own
     if arrays["vocabulary_size"]:
         own = {name: arrays[name] for name in ("words", "vocabulary_size", "topic_per")}
         channels["words"] = own | {"step": arrays["word_step"], "categories": arrays["vocabulary"]}

@@ -120,9 +120,8 @@ def with_best_lead(data: Study, leads: list[float], **options: Any) -> tuple[Stu
 
 def folder_of(out: Path, number: int, value: str | None) -> Path:
     """The number keeps apart values that differ only in case or in what a path cannot hold."""
-    return (
-        out if value is None else out / f"{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', value)[:40]}".rstrip("-")
-    )
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", value or "")[:40]
+    return out if value is None else out / f"{number}-{name}".rstrip("-")
 
 
 def write_overview(out: Path, name: str, table: pl.DataFrame | None, inputs: list[Any]) -> None:
@@ -136,11 +135,8 @@ def regions_by_stimulus(fits: dict[str | None, Fit]) -> pl.DataFrame | None:
     """One table of areas for all, if each stimulus belongs to one of the fits and they all have regions."""
     shown = {value: fit.trials.select("stimulus").unique(maintain_order=True) for value, fit in fits.items()}
     every = pl.concat(shown.values())["stimulus"]
-    if (
-        every.has_nulls()
-        or every.is_duplicated().any()
-        or any(fit.regions.is_empty() for fit in fits.values())
-    ):
+    is_shared = every.has_nulls() or every.is_duplicated().any()
+    if is_shared or any(fit.regions.is_empty() for fit in fits.values()):
         return None
     return pl.concat(
         shown[value]

@@ -19,7 +19,7 @@ _OWN = {
         "What is modelled": "features aois area_column gaze_lead by step topic_per keep_unmatched",
         "Comparing people": "labels compare adjust as_number strategies num_strategies group_by",
         "Predicting a label": "predict split classifier",
-        "The sampler": "chains sweeps warmup seed sampler topics sensitivity consensus preset config",
+        "The sampler": "chains sweeps warmup draws seed sampler topics sensitivity consensus preset config",
         "Several devices or machines": "mesh slurm coordinator processes process_id",
     },
     "expertise": {

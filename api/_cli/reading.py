@@ -12,8 +12,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -24,37 +23,12 @@ if TYPE_CHECKING:
     import polars as pl
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
-
-
-class Detect(StrEnum):
-    vendor = "vendor"
-    idt = "idt"
-    ivt = "ivt"
-
-
-class Eye(StrEnum):
-    left = "left"
-    right = "right"
-
-
-class TimeUnit(StrEnum):
-    s = "s"
-    ms = "ms"
-    us = "us"
-    ns = "ns"
-
-
-class Decimal(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-class FigureFormat(StrEnum):
-    pdf = "pdf"
-    svg = "svg"
-
-
+FigureFormat = Literal["pdf", "svg"]
 Figures = Annotated[FigureFormat | None, Option(help="Also write each figure of the report as a file.")]
+Detect = Literal["vendor", "idt", "ivt"]
+Eye = Literal["left", "right"]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+Decimal = Literal["point", "comma"]
 
 
 @dataclass(frozen=True)
@@ -93,12 +67,11 @@ class _Reading:
 
     def settings(self) -> dict[str, Any]:
         """The options that were given, as plain values that can be saved with a run."""
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: value.value if isinstance(value, StrEnum) else value
-            for name, value in given.items()
-            if value is not None and value is not False
-        }
+        return {name: value for name, value in vars(self).items() if value is not None and value is not False}
+
+    def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
+        table: pl.DataFrame = read_study({self: files}, report)[0]
+        return table
 
 
 @dataclass(frozen=True)
@@ -154,10 +127,6 @@ class GazeReading(_Reading):
         Option(metavar="SHARE", help="Leave out trials that lost more of their samples, as in 0.25."),
     ] = None
 
-    def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        table: pl.DataFrame = read_study({self: files}, report)[0]
-        return table
-
 
 @dataclass(frozen=True)
 class SpeechReading(_Reading):
@@ -187,10 +156,6 @@ class SpeechReading(_Reading):
     ] = None
     min_count: Annotated[int | None, Option(metavar="N", help="Leave out words said fewer times.")] = None
 
-    def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
-        table: pl.DataFrame = read_study({self: files}, report)[0]
-        return table
-
     def arguments(self) -> dict[str, Any]:
         settings = self.settings()
         settings["columns"], offset = settings.pop("word_columns", None), settings.pop("offset", None)
@@ -207,7 +172,8 @@ def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.p
     from gazezoo.features._read.speech import load_words
     from gazezoo.models import InputError
 
-    tables, done = dict.fromkeys(files), list[tuple[Options, Any]]()
+    tables: dict[Any, Any] = dict.fromkeys(files)
+    done: list[tuple[Options, Any]] = []
     for reading, given in files.items():
         if not given:
             continue
@@ -217,10 +183,8 @@ def read_study(files: dict[Any, Any], report: Callable[[str], object] = stderr.p
                 tables[reading] = account.reported(load_words(given, of_words, account), "word")
             else:
                 done.append((of_gaze := GazeOptions.among(reading.settings()), account))
-                tables[reading] = fixations = account.reported(
-                    load_fixations(given, of_gaze, account), "fixation"
-                )
-                if fixations.is_empty():
+                tables[reading] = account.reported(load_fixations(given, of_gaze, account), "fixation")
+                if tables[reading].is_empty():
                     raise InputError(
                         "No fixation is left to work with. Check the geometry, thresholds and exclusions."
                     )
@@ -243,16 +207,9 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
         for name, parameter in own.items()
         if isinstance(parameter.annotation, type) and issubclass(parameter.annotation, _Reading)
     }
-    options = {
-        field.name: inspect.Parameter(
-            field.name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=field.default,
-            annotation=_repeatable(field.type),
-        )
-        for reading in readings.values()
-        for field in fields(reading)
-    }
+    keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    every = (field for reading in readings.values() for field in fields(reading))
+    options = {x.name: keyword(x.name, default=x.default, annotation=_repeatable(x.type)) for x in every}
 
     @functools.wraps(command)
     def run(**given: Any) -> None:

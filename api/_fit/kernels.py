@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from gazezoo._fit.description import describe_object, first_difference
+from gazezoo._archive.description import describe_object, first_difference
 from gazezoo.inference import SMS, Beam, BlockedGibbs, Move, SplitMerge
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.inference._kernels.samplers import default_kernel

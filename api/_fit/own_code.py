@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array
 from numpyro.distributions.transforms import biject_to
 
-from gazezoo._fit.description import NeedsCodeError, describe_object, rebuild
+from gazezoo._archive.description import NeedsCodeError, describe_object, rebuild
 from gazezoo.models import Channel, Family, Observed, SequenceModel, Sequences, States
 from gazezoo.models._families.inputs import rows_of
 from gazezoo.models._model.sites import blank_state

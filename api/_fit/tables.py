@@ -107,7 +107,8 @@ def _columns(
 
 def _at_steps(stream: str | None, trial: np.ndarray, part: Part) -> tuple[np.ndarray, Any]:
     rows = np.flatnonzero(part[0][trial])
-    return rows if stream is None else rows[np.asarray(part[1].data.channels[stream].step)], slice(None)
+    rows = rows if stream is None else rows[np.asarray(part[1].data.channels[stream].step)]
+    return rows, np.arange(len(rows))
 
 
 def _at_words(stream: str, trial: np.ndarray, part: Part) -> tuple[np.ndarray, Any]:

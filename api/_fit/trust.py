@@ -48,7 +48,8 @@ def _advice(fit: FitResult, mixing: Mixing) -> str:
         return f"Ask for fewer phases, with {option(f'--phases {fewer}', f'phases={fewer}')}."
     for kind in (kind for kind in pooled_kinds(fit.model) if kind in doubted):
         number = max(2, min(4, summary[f"n_{kind}s"] - 1))
-        if fit.model.streams[fit.model.levels()[kind].stream].levels()[0].slots != 1:
+        stream = fit.model.streams[fit.model.levels()[kind].stream]
+        if stream.levels()[0].slots != 1 and getattr(stream, "num_states", None) != number:
             fixed = option(f"--states {number}", f"num_states={number}")
             return f"Ask for a few {plural_of(fit, kind)}, as with {fixed}."
     if set(doubted) & set(topic_kinds(fit.model)):

@@ -105,7 +105,7 @@ def _gaussian_mixture(train: Sequences, test: Sequences, seed: int, covariance: 
 
 
 def held_out(fit: FitResult, test: Sequences) -> dict[str, Any]:
-    """Return the summary's scores: of the pooled draws, of each chain's among them, of the baselines and shuffles.
+    """Return the summary's scores: of the pooled draws, of each chain's, of the baselines and of shuffles.
 
     The score of a step counts only steps with gaze or words. The score of a word leaves gaze out.
     """

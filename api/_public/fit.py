@@ -5,9 +5,9 @@ from typing import Any
 
 from jax.sharding import Mesh
 
+from gazezoo._archive.description import by_path, describe_object
 from gazezoo._checkpoints import BUILT_IN_MOVES, DENSITIES, inherited_settings
 from gazezoo._fit.arrays import as_sequences
-from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.fitting import fit_kernel
 from gazezoo._fit.kernels import describe_move, extra_moves, make_kernel, sampler_name
 from gazezoo._fit.own_code import own_densities

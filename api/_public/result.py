@@ -15,10 +15,10 @@ from gazezoo._analyses.checks.checks import predictive_checks
 from gazezoo._analyses.registry import SECTIONS
 from gazezoo._analyses.section import Section
 from gazezoo._analyses.sensitivity.starts import Sensitivity
+from gazezoo._archive.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit import estimates
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
-from gazezoo._fit.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._fit.forecast import forecast
 from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.quantities import Quantity, quantities

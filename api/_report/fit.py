@@ -41,10 +41,9 @@ def _numbered(section: Any, people: Numbering) -> Any:
 def _of_eye_states(fit: FitResult, stimuli: Stimuli) -> dict[str, Any]:
     """Return what the page says of a study's own states, which any other fit has only figures of."""
     tables, has_areas = fit._tables, bool(categories.category_names(fit))
-    has_gaze, has_places = (
-        how_many(fit, "state") > 0 and has_tables(fit),
-        "x" in tables.steps and not has_areas,
-    )
+    has_gaze = how_many(fit, "state") > 0 and has_tables(fit)
+    has_places = "x" in tables.steps and not has_areas
+    has_both = has_gaze and how_many(fit, "topic")
     missing = describe_missing(stimuli, fit.trials["stimulus"])
     if stimuli is not None and not has_places:
         cause = "The states are made of areas" if has_areas else "The fit has no fixations with x and y"
@@ -66,9 +65,7 @@ def _of_eye_states(fit: FitResult, stimuli: Stimuli) -> dict[str, Any]:
         "recurrence": summaries.recurrence(fit, "state").tolist() if has_gaze else None,
         "has_places": has_places,
         "has_durations": "duration_ms" in tables.steps,
-        "words_meet_gaze": has_gaze
-        and how_many(fit, "topic")
-        and summaries.together(fit, "state", "topic").any(),
+        "words_meet_gaze": has_both and summaries.together(fit, "state", "topic").any(),
         "lacks_states": lacks_states(fit.summary),
         "missing_images": missing,
     }

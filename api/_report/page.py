@@ -29,13 +29,7 @@ def cell(value: Any, layout: str = "") -> str:
     if isinstance(value, int | float):
         if layout or isinstance(value, int):
             return format(value, layout or ",")
-        return (
-            f"{value:,.0f}"
-            if abs(value) >= 1000
-            else f"{value:.2g}"
-            if 0 < abs(value) < 0.01
-            else f"{value:.3f}"
-        )
+        return format(value, ",.0f" if abs(value) >= 1000 else ".2g" if 0 < abs(value) < 0.01 else ".3f")
     if isinstance(value, Mapping):
         return "; ".join(f"{name}: {cell(inner, layout)}" for name, inner in value.items()) or cell(None)
     if isinstance(value, list | tuple):
@@ -71,10 +65,9 @@ def render(
     def conceal(value: Any) -> Any:
         return people.conceal(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
+    loaders = [jinja2.PackageLoader("gazezoo._report"), jinja2.PackageLoader("gazezoo", "")]
     environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [jinja2.PackageLoader("gazezoo._report"), jinja2.PackageLoader("gazezoo", "")]
-        ),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=None if named else conceal,

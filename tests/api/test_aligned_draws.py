@@ -21,8 +21,12 @@ from gazezoo._fit.alignment import match
 from gazezoo._fit.draws import lean, whole
 from gazezoo._fit.mixing import assess
 from gazezoo._fit.presence import find_phases
+from gazezoo._fit.sampling import Run
+from gazezoo._fit.schedule import Schedule
 from gazezoo._fit.trust import judge
+from gazezoo._fit.wording import measure_in_words
 from gazezoo._phases import claims
+from gazezoo._report import methods
 from gazezoo.models import Sequences
 from support import saved_runs
 from support.pages import report_text
@@ -229,6 +233,31 @@ def test_chains_in_two_modes_get_a_warning_and_no_longer_run(stored, kind, share
     assert trust.heading in report_text(fit)[0]
     rising = fit._run.traces | {"log_density": np.tile(np.arange(fit.settings["num_sweeps"]), (2, 1))}
     assert "Run for longer" in judge(replace(fit, _run=replace(fit._run, traces=rising))).advice
+
+
+def test_the_advice_is_not_the_number_of_states_that_was_given():
+    stored = gazezoo.load(FIXTURES / "fit-format-3/composed")
+    fit = planted(stored, state=lambda labels, chain: blurred(np.random.default_rng(0), labels, chain))
+    assert ("state" in assess(fit).apart, "num_states=2" in judge(fit).advice) == (True, False)
+
+
+def test_a_parameter_keeps_its_name_in_the_verdict(stored):
+    names = [measure_in_words(stored, name) for name in ("state_shares", "log_scale", "phase_length")]
+    assert names == ["eye states' shares", "log_scale", "phase_length"]
+
+
+@pytest.mark.parametrize("found", [True, False])
+def test_the_methods_give_no_reliability_for_phases_that_were_not_found(stored, found):
+    fit = replace(stored, summary=stored.summary | {"phases_found": found, "phase_reliability": 1.0})
+    assert ("reliability of the phases" in methods.of_fit(fit, []).text) == found
+
+
+def test_a_run_makes_up_the_draws_that_a_longer_warm_up_discards():
+    kept = {sweep: [] for sweep in range(316, 2001, 16)}
+    run = Run(300, 100, kept, {"log_density": np.zeros((4, 2000))}, (), None)
+    assert Schedule(4, None, None, None, 0, 1).apply(run, None)[1] == 2000
+    shorter, stop = Schedule(4, None, 1500, None, 0, 1).apply(run, None)
+    assert len(shorter.kept) + (stop - max(kept)) // 16 == 100
 
 
 def test_chains_that_differ_in_a_share_have_not_settled(stored):

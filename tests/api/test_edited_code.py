@@ -11,8 +11,8 @@ import pytest
 import gazezoo
 from gazezoo import InputError
 from gazezoo._archive import read_archive, write_archive
+from gazezoo._archive.description import describe_object
 from gazezoo._checkpoints import DENSITIES, Checkpoints
-from gazezoo._fit.description import describe_object
 from gazezoo._fit.own_code import own_densities
 from gazezoo.models import (
     NumPyroFamily,

@@ -21,10 +21,10 @@ from typer.testing import CliRunner
 
 import gazezoo
 from gazezoo import InputError
+from gazezoo._archive.description import describe_object, first_difference, rebuild
 from gazezoo._arviz import load_arviz
 from gazezoo._cli.main import app
 from gazezoo._fit.arrays import as_sequences
-from gazezoo._fit.description import describe_object, first_difference, rebuild
 from gazezoo._fit.forecast import _last_step
 from gazezoo._fit.kernels import make_kernel
 from gazezoo._fit.mixing import agreement_matrix
@@ -240,6 +240,7 @@ def test_a_mixtures_clusters_are_its_states_and_chains_are_compared_on_them():
     np.testing.assert_allclose(weights["estimate"], label_shares(fit, "state")[own - 1], atol=0.02)
     assert fit.decode(MEANS).steps["state"].to_list() == own.tolist()
     assert "clusters" in repr(fit)
+    assert "state_transitions" not in fit.summary["r_hat"]
     rng = np.random.default_rng(0)
     noise = saved_runs.with_draws(
         fit, lambda d: d._replace(labels=d.labels._replace(component=rng.permutation(d.labels.component)))

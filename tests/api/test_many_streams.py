@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -85,6 +86,10 @@ def test_the_name_gaze_needs_no_states():
     found = gazezoo.fit(model, data, **many_streams.SHORT | {"num_chains": 1})
     assert adjusted_rand_score(found.steps["phase"], TRUTH["left_state"]) > 0.97
     assert found.steps["state"].is_null().all()
+    with pytest.raises(InputError, match="this fit has none"):
+        gazezoo.find_strategies(found)
+    with pytest.raises(InputError, match="needs several phases, or labels"):
+        gazezoo.compare_groups(replace(found, summary=found.summary | {"n_phases": 1}), pl.DataFrame())
 
 
 def test_too_many_joint_states_are_refused_before_any_sampling():

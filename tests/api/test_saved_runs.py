@@ -20,10 +20,10 @@ from typer.testing import CliRunner
 import gazezoo
 from gazezoo import InputError
 from gazezoo._archive import migrations, read_archive, same, write_archive
+from gazezoo._archive.description import by_path, describe_object
 from gazezoo._checkpoints import inherited_settings
 from gazezoo._cli.main import app
 from gazezoo._expertise.settings import resolve_settings
-from gazezoo._fit.description import by_path, describe_object
 from gazezoo._fit.kernels import kernel_settings
 from gazezoo._run_folder import FORMAT_VERSION, is_archive
 from gazezoo.features import EventSource, align, read_labels

@@ -14,6 +14,7 @@ from gazezoo._analyses.section import Section
 from gazezoo._console import as_table, wrap
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._fit.result import FitResult
+from gazezoo._fit.summaries import label_kinds
 from gazezoo._fit.wording import listed as in_words
 from gazezoo._people.measures import Measured, measure
 from gazezoo.features._covariates import column_names
@@ -160,6 +161,8 @@ def compare_groups(
     """
     if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a Fit, not {type(fit).__name__}.")
+    if not {"phase", "state", "topic"} & set(label_kinds(fit)):
+        raise InputError("compare_groups needs several phases, or labels of a stream named gaze or words.")
     if (told := fit._tables.group_by) not in (None, "participant"):
         raise InputError(
             f"This fit was told the groups of {told!r}, so it cannot test them. "

@@ -181,6 +181,8 @@ def find_strategies(fit: FitResult, num_strategies: int | None = None) -> Strate
     if not isinstance(fit, FitResult):
         raise InputError(f"find_strategies takes a Fit, not {type(fit).__name__}.")
     check_strategies(fit._tables, num_strategies)
+    if not fit.summary["n_states"]:
+        raise InputError("Strategies are ways of moving among the states of the gaze, and this fit has none.")
     (people, everyone), rng = _counts(fit, fit._tables), np.random.default_rng(fit.seed)
     counts = everyone[has_gaze := everyone.sum((1, 2)) > 0]
     with threadpool_limits(1):

@@ -1,22 +1,15 @@
 """`gazezoo example`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from gazezoo._console import stdout
 
 
-class Study(StrEnum):
-    think_aloud = "think-aloud"
-    experts = "experts"
-    faces = "faces"
-
-
 def command(
-    study: Annotated[Study, Argument(help="Which one.")],
+    study: Annotated[Literal["think-aloud", "experts", "faces"], Argument(help="Which one.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for its files.")],
 ) -> None:
     """Write the files of a simulated study, for a tutorial."""
@@ -24,9 +17,9 @@ def command(
     from gazezoo._outputs import Outputs
     from gazezoo._phases.simulated import simulate_study
 
-    if study is Study.think_aloud:
+    if study == "think-aloud":
         files = _examples.think_aloud(*simulate_study(seed=0))
-    elif study is Study.experts:
+    elif study == "experts":
         files = _examples.experts(simulate_expertise)
     else:
         files = _examples.faces()

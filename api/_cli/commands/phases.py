@@ -10,13 +10,12 @@ from typer import Option
 
 from gazezoo._cli.reading import Figures, GazeReading, SpeechReading, read_study, reading_options
 from gazezoo._console import stdout, wrap
+from gazezoo.models import InputError
 
 _REFITS, _HOLDOUT = ".sensitivity", 0.2
 
 
 def _numbers(option: str, text: str) -> list[int]:
-    from gazezoo import InputError
-
     for part in text.split(","):
         if not part.strip().isdecimal() or not int(part):
             raise InputError(f"{option} takes whole numbers from 1 with commas between them, not {part!r}.")
@@ -24,8 +23,6 @@ def _numbers(option: str, text: str) -> list[int]:
 
 
 def _leads(text: str | None) -> list[float]:
-    from gazezoo import InputError
-
     try:
         return [] if text is None else [float(part) for part in text.split(",")]
     except ValueError:
@@ -160,8 +157,6 @@ def command(
 
     Give gaze, words or both. The same fit can compare groups, look for strategies and link looks to words.
     """
-    from gazezoo import InputError
-
     if not fixations and not words:
         raise InputError("Give --fixations FILE, --words FILE or both.")
     counts = _numbers("--phases", phases)
@@ -263,14 +258,12 @@ def command(
             )
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-            found = {"gaze_lead": lead, **analyses.of_fit(fit)}
+            found, refits = {"gaze_lead": lead, **analyses.of_fit(fit)}, folder / _REFITS
             if starts:
-                found["sensitivity"] = topic_sensitivity(
-                    fit, starts, checkpoint=folder / _REFITS, mesh=devices
-                )
+                found["sensitivity"] = topic_sensitivity(fit, starts, checkpoint=refits, mesh=devices)
             if team.is_first:
                 fit.save(folder, stimuli=stimuli, figures=figures, overwrite=True, **found)
-                shutil.rmtree(folder / _REFITS, ignore_errors=True)
+                shutil.rmtree(refits, ignore_errors=True)
             if len(counts) == 1:
                 _print(fit, folder, None if value is None else f"For {by} {value}:", **found)
             fits.append(fit)
@@ -298,8 +291,7 @@ def _print(fit: Any, folder: Path, heading: str | None, **found: Any) -> None:
     sections = {one.key: one for one in fit._with(found)}
     checks = sections.pop("checks")
     of_checks = wrap(f"{checks.verdict} {'' if judge(fit).advice else checks.advice}")
-    for part in filter(
-        None, (heading, fit, of_checks, describe_area_topics(fit.area_topics), *sections.values())
-    ):
+    of_areas = describe_area_topics(fit.area_topics)
+    for part in filter(None, (heading, fit, of_checks, of_areas, *sections.values())):
         stdout.print(f"{part}\n")
     stdout.print(f"Open {folder / 'report.html'}. The tables are beside it.")

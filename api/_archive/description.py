@@ -56,9 +56,8 @@ def describe_object(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str | np.generic):
         return value
     if isinstance(value, np.ndarray | jax.Array):
-        return np.asarray(
-            jax.random.key_data(value) if jnp.issubdtype(value.dtype, jax.dtypes.prng_key) else value
-        )
+        is_key = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+        return np.asarray(jax.random.key_data(value) if is_key else value)
     kind = type(value)
     if kind in (list, tuple):
         return {kind.__name__: list(map(describe_object, value))}
@@ -133,6 +132,5 @@ def by_path(described: Any, path: str) -> dict[str, Any]:
 def first_difference(one: Any, other: Any) -> str | None:
     """The path at which the descriptions of two models first differ."""
     ours, theirs = by_path(one, "model"), by_path(other, "model")
-    return next(
-        (path for path in ours | theirs if not np.array_equal(ours.get(path, ()), theirs.get(path, ()))), None
-    )
+    differing = (at for at in ours | theirs if not np.array_equal(ours.get(at, ()), theirs.get(at, ())))
+    return next(differing, None)
