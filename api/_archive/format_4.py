@@ -106,7 +106,7 @@ def _with_streams(model: Plain) -> Plain:
         return {"part": word, "fields": common | fields}
 
     if old["num_features"]:
-        own = dict.fromkeys(("state_concentration", "component_concentration", "num_states"))
+        own: Plain = dict.fromkeys(("state_concentration", "component_concentration", "num_states"))
         own |= old["states"]["fields"] | {name: old[name] for name in ("emissions", "num_features")}
         own["mixtures"] = bool(own["component_concentration"])
         own["dynamics"] = bool(own["state_concentration"])

@@ -136,7 +136,8 @@ def tabulate(whole: Tables, parts: list[Part], model: SequenceModel, sizes: dict
         *(phase.label, phase.probability, state.label, component.label, state.probability),
         *(_rounded(f"p_phase_{number}", column) for number, column in enumerate(chances.T, 1)),
     )
-    shares, of_areas = [*phase.shares, *state.shares], []
+    shares = [*phase.shares, *state.shares]
+    of_areas: list[pl.Series] = []
     said = {
         ("topic", "words"): whole.words.select("at", "word", source_row=pl.col("word_row").cast(pl.Int64))
     }

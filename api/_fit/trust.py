@@ -9,6 +9,7 @@ from gazezoo._fit.mixing import LARGEST_R_HAT, Mixing, assess
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.symmetry import unaligned_parts
 from gazezoo._fit.wording import listed, measure_in_words, plural_of
+from gazezoo.features._read.account import counted
 
 ENOUGH_DRAWS = 400
 _FEWEST_DRAWS = 4
@@ -84,7 +85,7 @@ def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
             "cannot be aligned. To use all chains, give that part `phase_axes`."
         )
     if (draws := len(alignment.estimated) * fit.settings["num_draws"]) < ENOUGH_DRAWS:
-        reasons.append(f"The intervals rest on {draws} draws, and their ends need {ENOUGH_DRAWS}.")
+        reasons.append(f"The intervals rest on {counted(draws, 'draw')}, and their ends need {ENOUGH_DRAWS}.")
     return reasons
 
 
