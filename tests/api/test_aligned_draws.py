@@ -229,7 +229,11 @@ def test_chains_in_two_modes_get_a_warning_and_no_longer_run(stored, kind, share
         stored, **{kind: lambda labels, chain: blurred(np.random.default_rng(0), labels, chain * share)}
     )
     trust = judge(fit)
-    assert (trust.level, said in trust.heading, advised in (trust.advice or trust.reasons[-2])) == (level, True, True), trust
+    assert (trust.level, said in trust.heading, advised in (trust.advice or trust.reasons[-2])) == (
+        level,
+        True,
+        True,
+    ), trust
     assert trust.heading in report_text(fit)[0]
     rising = fit._run.traces | {"log_density": np.tile(np.arange(fit.settings["num_sweeps"]), (2, 1))}
     assert "Run for longer" in judge(replace(fit, _run=replace(fit._run, traces=rising))).advice

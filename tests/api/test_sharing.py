@@ -61,7 +61,7 @@ def test_a_phase_study_keeps_names_and_transcripts_out_of_its_report_and_figures
     fit = named(saved("phases"))
     fit.settings["words"] = {"files": ["speech/Dulcinea.TextGrid"], "offset": "Dulcinea.csv", "tier": "mine"}
     notes = {"unlabelled_trials": fit.trials["participant", "trial"][:1].to_dicts(), "column": "label"}
-    verdict = prediction_text._notes(notes | {"n_unused_labels": 0, "n_unconverged_fits": 0})[0]
+    verdict = next(prediction_text._notes(notes | {"n_unused_labels": 0, "n_unconverged_fits": 0}))
     kind = gazezoo.LabelPrediction
     prediction = type("Predicted", (kind,), {"verdict": verdict, "__module__": kind.__module__})(
         summary=notes | {"n_folds": 5, "split": "stimulus", "classifier": "rvm"},
