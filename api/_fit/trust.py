@@ -9,6 +9,7 @@ from gazezoo._fit.mixing import LARGEST_R_HAT, Mixing, assess
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.symmetry import unaligned_parts
 from gazezoo._fit.wording import listed, measure_in_words, plural_of
+from gazezoo.features._read.account import counted
 
 ENOUGH_DRAWS = 400
 _FEWEST_DRAWS = 4
@@ -47,7 +48,8 @@ def _advice(fit: FitResult, mixing: Mixing) -> str:
         return f"Ask for fewer phases, with {option(f'--phases {fewer}', f'phases={fewer}')}."
     for kind in (kind for kind in pooled_kinds(fit.model) if kind in mixing.doubted):
         number = max(2, min(4, summary[f"n_{kind}s"] - 1))
-        if fit.model.streams[fit.model.levels()[kind].stream].levels()[0].slots != 1:
+        stream = fit.model.streams[fit.model.levels()[kind].stream]
+        if stream.levels()[0].slots != 1 and getattr(stream, "num_states", None) != number:
             fixed = option(f"--states {number}", f"num_states={number}")
             return f"Ask for a few {plural_of(fit, kind)}, as with {fixed}."
     return ""
@@ -82,7 +84,7 @@ def _reasons(fit: FitResult, mixing: Mixing) -> list[str]:
             "cannot be aligned. To use all chains, give that part `phase_axes`."
         )
     if (draws := len(alignment.estimated) * fit.settings["num_draws"]) < ENOUGH_DRAWS:
-        reasons.append(f"The intervals rest on {draws} draws, and their ends need {ENOUGH_DRAWS}.")
+        reasons.append(f"The intervals rest on {counted(draws, 'draw')}, and their ends need {ENOUGH_DRAWS}.")
     return reasons
 
 

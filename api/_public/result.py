@@ -15,10 +15,10 @@ from gazezoo._analyses.checks.checks import predictive_checks
 from gazezoo._analyses.registry import SECTIONS
 from gazezoo._analyses.section import Section
 from gazezoo._analyses.sensitivity.starts import Sensitivity
+from gazezoo._archive.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit import estimates
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
-from gazezoo._fit.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._fit.forecast import forecast
 from gazezoo._fit.own_code import own_densities
 from gazezoo._fit.quantities import Quantity, quantities
@@ -236,12 +236,8 @@ class Fit(FitResult):
             require_storable(model, "Write its tables, as in fit.steps.write_csv(path)")
         sections, summary = self._with(analyses), dict(self.summary)
         content = pack_fit(self, model.settings() if self.is_study else describe_object(model))
-        names = (
-            *FitTables._fields,
-            "estimates",
-            *(("phase_times", "participant_measures") if has_tables(self) else ()),
-        )
-        tables = {name: getattr(self, name) for name in names}
+        of_people = ("phase_times", "participant_measures") if has_tables(self) else ()
+        tables = {name: getattr(self, name) for name in (*FitTables._fields, "estimates", *of_people)}
         tables |= {name: table for name in _WHERE_THEY_APPLY if len(table := getattr(self, name))}
         for section in sections:
             content[section.key] = section.pack()
