@@ -3,6 +3,9 @@
 Anchors make phases out of anything, and chains then agree on them. So the trials are dealt into folds. A
 draw's labels in the other folds give each phase its own words and transitions, and a trial is scored with its
 phases and states summed out and no anchors. The first and last steps do not count.
+
+Those labels were drawn with the scored trial in the data, so chance patterns leak through them. Without
+phases, that is worth up to half a nat for each number that the phases add, and so much is taken off.
 """
 
 from typing import Any
@@ -12,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.sparse import csr_array
 
+from gazezoo._fit import summaries
 from gazezoo._fit.draws import spaced, sums_by, tally
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.scores import mean_and_interval
@@ -82,6 +86,16 @@ def _word_gains(
     return gains
 
 
+def _leak(fit: FitResult, stream: Any) -> float:
+    """Return half the number of free transitions or topic weights that the further phases have."""
+    if stream.observes_words:
+        free = summaries.how_many(fit, stream.label("topic")) - 1
+    else:
+        used = summaries.transitions(fit, stream.label("state")).sum(0)[1:] >= 1
+        free = int(used.sum() - used.any(1).sum())
+    return (fit.model.num_phases - 1) * free / 2
+
+
 def find_phases(fit: FitResult) -> dict[str, Any]:
     """Return the summary's entries. They are None where the test cannot be made.
 
@@ -118,7 +132,8 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
             subsets[names] = total + np.bincount(trial, np.where(is_inner, scores, 0)) / len(draws)
 
     def interval(names: tuple[str, ...]) -> tuple[float, float, float]:
-        gain, low, high = mean_and_interval(subsets[names] - subsets[()], steps)
+        leak = sum(_leak(fit, model.streams[name]) for name in names) * steps / steps.sum()
+        gain, low, high = mean_and_interval(subsets[names] - subsets[()] - leak, steps)
         return gain, low - 1e-4, high + 1e-4  # Rounding is no evidence.
 
     # A stream that ignores the phases loses by tables of their own, which must not hide another's gain.
