@@ -2,7 +2,7 @@
 
 Anchors make phases out of anything, and chains then agree on them. So the trials are dealt into folds. A
 draw's labels in the other folds give each phase its own words and transitions, and a trial is scored with its
-phases and states summed out and no anchors. The first and last steps do not count.
+phases and states summed out and no anchors. The first and last steps are neither counted nor scored.
 
 Those labels were drawn with the scored trial in the data, so chance patterns leak through them. Without
 phases, that is worth up to half a nat for each number that the phases add, and so much is taken off.
@@ -48,14 +48,15 @@ def _score(
 
 
 def _transitions(
-    stream: States, draw: Draw, data: Sequences, fold: np.ndarray
+    stream: States, draw: Draw, data: Sequences, fold: np.ndarray, is_inner: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each fold's log matrices under one phase, and under each of the phases."""
     channel, state = data.channels[stream.name], draw.labels[stream.label("state")]
     size, step = draw.parameters.parts[stream.name].shared.max_states, np.asarray(channel.step)
     source = np.where(np.asarray(channel.timeline.position) == 0, 0, np.roll(state, 1) + 1)
+    cells = fold[step], draw.labels.phase[step], source, state
     counts = tally(
-        (_FOLDS, stream.num_phases, size + 1, size), fold[step], draw.labels.phase[step], source, state
+        (_FOLDS, stream.num_phases, size + 1, size), *cells, weights=is_inner[step] | (source == 0)
     )
     others = counts.sum(0) - counts
     pooled = row_shares(others.sum(1, keepdims=True) + row_shares(tally((size,), state) + 1e-9))
@@ -63,7 +64,7 @@ def _transitions(
 
 
 def _word_gains(
-    stream: Any, draw: Draw, data: Sequences, fold: np.ndarray
+    stream: Any, draw: Draw, data: Sequences, fold: np.ndarray, is_inner: np.ndarray
 ) -> Float[np.ndarray, "steps phases"]:
     """Return the log of the factor by which each phase raises the probability of a step's words.
 
@@ -74,11 +75,14 @@ def _word_gains(
     context = np.zeros_like(word)
     if getattr(stream, "contexts", False):
         context = np.asarray(stream.phrase_context(data))[np.asarray(channel.word_item)]
+    step, word, context = (x[is_inner[step]] for x in (step, word, context))
     for out in fold[step] == np.arange(_FOLDS)[:, None]:
-        by_phase = tally((stream.num_phases, word.max() + 1), draw.labels.phase[step[~out]], word[~out])
+        by_phase = tally(
+            (stream.num_phases, word.max(initial=0) + 1), draw.labels.phase[step[~out]], word[~out]
+        )
         overall = row_shares(by_phase.sum(0) + 0.5)
         lift = row_shares(by_phase + ((by_phase > 0).sum(1, keepdims=True) + 1) * overall) / overall
-        shape = context.max() + 1, len(overall)
+        shape = context.max(initial=0) + 1, len(overall)
         seen = csr_array((np.ones((~out).sum()), (context[~out], word[~out])), shape)
         pull = np.diff(seen.indptr)[:, None] + 1
         total = (seen @ lift.T + pull) / (seen.sum(1)[:, None] + pull)
@@ -122,8 +126,8 @@ def find_phases(fit: FitResult) -> dict[str, Any]:
     )
     draws = spaced(fit._pool, _DRAWS)
     for draw in draws:
-        tables = {x.name: _transitions(x, draw, data, fold[trial]) for x in moving}
-        gains = {x.name: _word_gains(x, draw, data, fold[trial]) for x in spoken}
+        tables = {x.name: _transitions(x, draw, data, fold[trial], is_inner) for x in moving}
+        gains = {x.name: _word_gains(x, draw, data, fold[trial], is_inner) for x in spoken}
         for names, total in subsets.items():
             of_words = sum((gains[k] for k in gains if k in names), np.zeros((len(trial), model.num_phases)))
             own = {name: pair[name in names] for name, pair in tables.items()}

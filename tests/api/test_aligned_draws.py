@@ -6,6 +6,7 @@ The draws are planted in stored runs, so that nothing has to be sampled.
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ from polars.testing import assert_frame_equal
 import gazezoo
 from gazezoo import plots
 from gazezoo._analyses.checks.checks import Checks, Statistic
-from gazezoo._fit import scores
+from gazezoo._fit import presence, scores
 from gazezoo._fit.alignment import match
 from gazezoo._fit.draws import lean, whole
 from gazezoo._fit.mixing import assess
@@ -27,7 +28,8 @@ from gazezoo._fit.trust import judge
 from gazezoo._fit.wording import measure_in_words
 from gazezoo._phases import claims
 from gazezoo._report import methods
-from gazezoo.models import Sequences
+from gazezoo.inference import Draw
+from gazezoo.models import Labels, Sequences
 from support import saved_runs
 from support.pages import report_text
 from support.saved_runs import last_draw, refitted, with_labels
@@ -298,6 +300,20 @@ def test_phases_are_set_by_the_stream_that_follows_them(stored):
     found = find_phases(fit := replace(stored, data=data))
     assert (found["phases_found"], found["phases_set_by"]) == (True, ["gaze"])
     assert "They are set by the gaze alone." in claims.findings(replace(fit, summary=fit.summary | found))
+
+
+def test_first_and_last_words_earn_the_phases_nothing():
+    """If they were counted, the middle phase would gain log(10 / 8) = 0.22 a word by lacking them."""
+    words, place = np.random.default_rng(0).integers(2, 8, (200, 10)), np.tile(np.arange(10), 200)
+    words[:, 0], words[:, -1] = 0, 1
+    draw = Draw(None, Labels(phase=(place > 0) + (place == 9).astype(int)))
+    stream, fold = SimpleNamespace(name="words", num_phases=3), np.arange(2000) // 10 % 5
+
+    def gain(is_inner):
+        gains = presence._word_gains(stream, draw, Sequences.from_arrays(words=words), fold, is_inner)
+        return gains[draw.labels.phase == 1, 1].mean()
+
+    assert (gain(draw.labels.phase == 1), gain(place >= 0)) == pytest.approx((0, 0.22), abs=0.01)
 
 
 @pytest.mark.parametrize(
