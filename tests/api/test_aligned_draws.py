@@ -32,7 +32,7 @@ from gazezoo.inference import Draw
 from gazezoo.models import Labels, Sequences
 from support import saved_runs
 from support.pages import report_text
-from support.saved_runs import last_draw, refitted, with_labels
+from support.saved_runs import last_draw, refitted, with_draws, with_labels
 
 pytestmark = pytest.mark.xdist_group("reports")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -287,19 +287,27 @@ def test_a_phase_is_said_to_take_nearly_all_words_only_if_it_does(stored, share)
     fit = planted(stored)
     at, aligned = fit._tables.words["at"].to_numpy(), fit._aligned["phase"]
     aligned[..., at] = 1 + (np.arange(len(at)) >= share * len(at))
-    assert fit.summary["phases_set_by"] == ["gaze", "words"]
     assert ("Phase 1 takes 95% of the words." in claims.findings(fit)) == (share > 0.9)
 
 
-def test_phases_are_set_by_the_stream_that_follows_them(stored):
-    rng, words = np.random.default_rng(0), stored.data.channels["words"]
-    data = replace(
-        stored.data,
-        channels=stored.data.channels | {"words": replace(words, values=rng.permutation(words.values))},
-    )
-    found = find_phases(fit := replace(stored, data=data))
-    assert (found["phases_found"], found["phases_set_by"]) == (True, ["gaze"])
-    assert "They are set by the gaze alone." in claims.findings(replace(fit, summary=fit.summary | found))
+@pytest.mark.parametrize(
+    ("set_by", "said"),
+    [(["gaze"], "the gaze alone."), (["gaze", "words"], "the gaze and the words, each by itself.")],
+)
+def test_phases_are_set_by_the_streams_that_follow_them(stored, set_by, said):
+    """Half of the steps take the gaze of a step in their phase's own state."""
+    rng, labels, gaze = np.random.default_rng(0), last_draw(stored).labels, stored.data.channels["gaze"]
+    states, rows = np.argsort(-np.bincount(labels.state))[:3], np.arange(len(labels.state))
+    for row in np.flatnonzero(rng.random(len(rows)) < 0.5):
+        rows[row] = rng.choice(
+            np.flatnonzero(labels.state == states[labels.phase[np.asarray(gaze.step)[row]]])
+        )
+    words = stored.data.words if "words" in set_by else rng.permutation(stored.data.words)
+    data = stored.data.with_values(gaze=gaze.values[rows], words=words)
+    fit = with_draws(stored, lambda _: with_labels(last_draw(stored), state=labels.state[rows]))
+    found = find_phases(fit := replace(fit, data=data))
+    assert (found["phases_found"], found["phases_set_by"]) == (True, set_by)
+    assert f"They are set by {said}" in claims.findings(replace(fit, summary=fit.summary | found))
 
 
 def test_first_and_last_words_earn_the_phases_nothing():
