@@ -2,7 +2,6 @@
 
 import os
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,10 +12,11 @@ import numpy as np
 
 from gazezoo._archive import former_settings, read_archive, same, write_archive
 from gazezoo._archive.file import DamagedError
+from gazezoo._console import warn
 from gazezoo._run_folder import CHECKPOINT, MODEL, claim, refuse_a_finished_run
 from gazezoo.features._whole_file import LockedError
 from gazezoo.inference._drivers.process_group import ProcessGroup
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 SECONDS_BETWEEN = 20.0
 # However large the run, saving takes at most about a twentieth of its time.
@@ -69,8 +69,7 @@ def _stored(folder: Path, kind: str) -> Plain | None:
                 raise InputError(
                     f"{folder / CHECKPOINT} is damaged. Restore it from a copy, or delete it to start again."
                 ) from None
-            message = f"{folder / CHECKPOINT} is damaged, so the run goes on from its {MODEL}."
-            warnings.warn(message, GazezooWarning, stacklevel=1)
+            warn(f"{folder / CHECKPOINT} is damaged, so the run goes on from its {MODEL}.")
     return read_archive(folder / MODEL, {kind: dict}) if (folder / MODEL).exists() else None
 
 
@@ -127,8 +126,7 @@ class Checkpoints:
                     try:
                         write_archive(path, self.kind, content)
                     except LockedError:
-                        message = f"{path} is held by another program, so this save was skipped."
-                        warnings.warn(message, GazezooWarning, stacklevel=1)
+                        warn(f"{path} is held by another program, so this save was skipped.")
         self._due = time.monotonic() + max(SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - began))
 
 

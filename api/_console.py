@@ -1,15 +1,27 @@
 """Where gazezoo writes: results to standard output, progress and notes to standard error."""
 
+import inspect
 import textwrap
+import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from gazezoo.models import GazezooWarning
+
 # Users' words and identifiers are printed as typed, never read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def warn(message: str) -> None:
+    """Give a `GazezooWarning`, which points at the line that called gazezoo."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("gazezoo."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, GazezooWarning, stacklevel=level)
 
 
 def wrap(text: str) -> str:

@@ -8,15 +8,15 @@ digest of each one that we wrote.
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from gazezoo._console import warn
 from gazezoo.features._read.source import files_among
 from gazezoo.features._whole_file import move, whole_file
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 MAKE_ROOM = "Whatever was saved before is intact: make room, and run again, with --resume if it is a study."
 
@@ -41,7 +41,7 @@ def set_aside(paths: Iterable[Path], why: str) -> None:
         move(path, kept := next(name for name in names if not os.path.lexists(name)))
         moved.append(f"{path} is now {kept.name}")
     if moved:
-        warnings.warn(f"Set aside {why}: {'; '.join(moved)}.", GazezooWarning, stacklevel=2)
+        warn(f"Set aside {why}: {'; '.join(moved)}.")
 
 
 class Outputs:

@@ -1,14 +1,13 @@
 """Whether new rows are like enough to a study's own for its classifier to apply."""
 
-import warnings
-
 import numpy as np
 import polars as pl
 
+from gazezoo._console import warn
 from gazezoo._expertise.differences import plain_measures
 from gazezoo.features._groups import name_trials
 from gazezoo.features._row_sources import Scanpaths
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 _SCALES = {"amplitude": "x and y", "fixation duration": "durations"}
 _WRONG_UNIT, _SPANS_BEYOND = 4.0, 0.5
@@ -38,7 +37,7 @@ def cautions(known: Scanpaths, new: Scanpaths, rows: pl.DataFrame, uses_place: b
     for reason, has in reasons.items():
         if has.any():
             whose = name_trials(rows.filter(has).select(rows.columns[:2]))
-            warnings.warn(f"Do not trust the class of {whose}: {reason}.", GazezooWarning, stacklevel=3)
+            warn(f"Do not trust the class of {whose}: {reason}.")
     each = [
         "; ".join(reason for reason, has in reasons.items() if has[row]) or None for row in range(len(rows))
     ]

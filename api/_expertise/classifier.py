@@ -1,7 +1,6 @@
 """The relevance vector machine as a scikit-learn estimator."""
 
 import dataclasses
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -13,13 +12,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gazezoo._console import warn
 from gazezoo._evaluation.padding import by_blocks, fit_padded
 from gazezoo._expertise.column_groups import group_columns
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
 from gazezoo.inference._rvm.fit import RVMFit
 from gazezoo.inference._rvm.methods import Method, predict_rvm
 from gazezoo.inference._rvm.mrvm1 import default_slots
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 from gazezoo.models._rvm.model import ProbitRVM
 from gazezoo.models.toolkit.checks import require_count
 
@@ -185,22 +185,19 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _warn(self) -> None:
         if self.is_empty_:
-            message = (
+            warn(
                 "The model is empty: no row was worth keeping, so it predicts the classes' frequencies. "
                 "The features may not tell the classes apart, or the kernel's scale may not suit them."
             )
-        elif self.converged_:
-            return
-        elif self.method == "gibbs":
+        elif not self.converged_ and self.method == "gibbs":
             worst = max(np.nanmax(values) for values in self.r_hat_.values())
-            message = (
+            warn(
                 f"The chains have not mixed (R-hat is up to {worst:.2f}, above {_MAX_R_HAT}), so "
                 "probabilities will vary with random_state. Raise thinning and num_warmup: classes that "
                 "lie far apart can take tens of thousands of sweeps."
             )
-        else:
-            message = f"{self.method} had not converged after {self.n_iter_} steps. Raise max_iter."
-        warnings.warn(message, GazezooWarning, stacklevel=3)
+        elif not self.converged_:
+            warn(f"{self.method} had not converged after {self.n_iter_} steps. Raise max_iter.")
 
 
 def _rounded_up(count: int) -> int:

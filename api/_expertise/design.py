@@ -1,6 +1,5 @@
 """How a study splits its rows and shuffles their labels."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Int
 
+from gazezoo._console import warn
 from gazezoo._evaluation import folds as dealing
 from gazezoo._evaluation.folds import INNER, OUTER, SPLITS, Fold, Split, belongs_to, splits_of, stream
 from gazezoo._evaluation.plan import FoldPlan, Folds
@@ -18,7 +18,7 @@ from gazezoo._expertise.settings import Settings
 from gazezoo.features._covariates import KEYS
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read import read_labels
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 OwnFolds = list[tuple[pl.DataFrame, pl.DataFrame]]
 """For each fold, tables that name its training rows and its test rows."""
@@ -68,11 +68,10 @@ def _own_splits(
             raise InputError(f"Fold {number} both trains on and tests {name_trials(cohort.rows[both])}.")
         splits.append(Split(train, test))
     if any(np.isin(units[test], units[train]).any() for train, test in splits):
-        message = (
+        warn(
             f"Some of these folds train and test on the same {SPLITS[holdout_by]}, so the scores do not "
             "hold for new ones."
         )
-        warnings.warn(message, GazezooWarning, stacklevel=2)
     tested = np.concatenate([test for _, test in splits])
     if missing := [name for code, name in enumerate(cohort.classes) if code not in cohort.labels[tested]]:
         raise InputError(f"No fold tests the class {missing[0]!r}.")

@@ -1,10 +1,10 @@
 """From a study's tables to its cohort, and to one for each condition, with a warning of whatever is lost."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import polars as pl
 
+from gazezoo._console import warn
 from gazezoo._evaluation.folds import SPLITS, belongs_to, units_by_class, units_of
 from gazezoo._evaluation.labels import LabelledRows, describe_left_out, label_rows
 from gazezoo._expertise.cohort import FLAGS, Cohort, numbered, rows_in
@@ -14,7 +14,7 @@ from gazezoo._expertise.sources import Chosen, unavailable
 from gazezoo.features._covariates import KEYS, covariates
 from gazezoo.features._read.account import no_such_column
 from gazezoo.features._scanpath_events import TURN, events_of
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 _SMALL_CLASS = 5
 
@@ -76,7 +76,7 @@ class Enrolment:
         """Return each condition's cohort, and the reason for each condition that has none."""
         scanpaths = whole.numbered(whole.fixations)
         if blank := scanpaths[by].null_count():
-            _warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
+            warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
         parts, skipped = {}, {}
         for (value,), part in sorted(scanpaths.drop_nulls(by).partition_by(by, as_dict=True).items()):
             known = whole.rows if whole.trials is None else part
@@ -92,9 +92,9 @@ class Enrolment:
             )
         for name, cohort in parts.items():
             if cohort.left_out:
-                _warn(describe_left_out(cohort.left_out, where=f" where {by} is {name}"))
+                warn(describe_left_out(cohort.left_out, where=f" where {by} is {name}"))
         for name, reason in skipped.items():
-            _warn(f"No study where {by} is {name}. {reason}")
+            warn(f"No study where {by} is {name}. {reason}")
         return parts, skipped
 
 
@@ -125,23 +125,19 @@ def warn_of_limits(
     cohort: Cohort, scanpaths: pl.DataFrame, max_pause_ms: float, folds: int | None, holdout_by: str
 ) -> None:
     if cohort.left_out:
-        _warn(describe_left_out(cohort.left_out))
+        warn(describe_left_out(cohort.left_out))
     units = units_of(cohort.rows, holdout_by)
     counts = units_by_class(cohort.labels, units)
     members = "members" if cohort.trials is None else SPLITS[holdout_by]
     if counts.min() < _SMALL_CLASS:
         name = cohort.classes[counts.argmin()]
-        _warn(f"The class {name!r} has only {counts.min()} {members}, so every figure is very uncertain.")
+        warn(f"The class {name!r} has only {counts.min()} {members}, so every figure is very uncertain.")
     if folds is not None and folds > counts.min() and belongs_to(units, cohort.labels):
-        _warn(f"Every fold needs a member of each class, so there are {counts.min()} folds, not {folds}.")
+        warn(f"Every fold needs a member of each class, so there are {counts.min()} folds, not {folds}.")
     gaps = int(scanpaths["after_pause"].sum())
     if gaps > 0.1 * len(scanpaths):
-        _warn(
+        warn(
             f"{gaps} of {len(scanpaths)} fixations start over {max_pause_ms:g} ms after the last ended, "
             "or before it began, so no gaze shift leads to them. Check that onsets and durations are in "
             "milliseconds and that trials are marked, or allow longer pauses."
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GazezooWarning, stacklevel=4)

@@ -1,6 +1,5 @@
 """`ExpertiseResult`: a finished study, as the figures and the report read it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo._arviz import inference_data
+from gazezoo._console import warn
 from gazezoo._evaluation.folds import NEWCOMERS, Fold, Split, units_of
 from gazezoo._evaluation.threads import in_a_thread
 from gazezoo._evaluation.uncertainty import LEVEL, auc_interval
@@ -25,7 +25,7 @@ from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._read import read_fixations
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 _NEED_DURATIONS = {"duration", "joint", "by direction", "trial"}
 
@@ -119,7 +119,7 @@ class ExpertiseResult(Findings):
         for name, table in cohort.tables.items():  # A run that was stored by 0.2 may have learned from them.
             if columns := row_number_columns(cohort.rows.hstack(table)):
                 message = f"Do not trust these classes: {columns[0]!r} of {name} numbered the study's rows."
-                warnings.warn(f"{message} Run the study again without it.", GazezooWarning, stacklevel=2)
+                warn(f"{message} Run the study again without it.")
         return prediction_table(rows, cohort.classes, self._trained.probabilities(data)).with_columns(caution)
 
     def to_arviz(self) -> Any:

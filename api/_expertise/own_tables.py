@@ -1,17 +1,17 @@
 """Tables of features that a user brings, each as one more source."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
+from gazezoo._console import warn
 from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo.features._covariates import KEYS, as_numbers, for_rows
 from gazezoo.features._groups import name_trials
 from gazezoo.features._read import read_labels
 from gazezoo.features._read.account import listed
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 
 def read_features(given: Any, label: str) -> dict[str, pl.DataFrame]:
@@ -46,7 +46,7 @@ def without_row_numbers(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, p
         advice = "To keep a true measurement, add 0.5 to it, and do not sort the table by it."
         if not kept[name].drop(KEYS, strict=False).width:
             raise InputError(f"{found} The table has no other feature. {advice}")
-        warnings.warn(f"{found} It is left out. {advice}", GazezooWarning, stacklevel=3)
+        warn(f"{found} It is left out. {advice}")
     return kept, reasons
 
 
@@ -82,6 +82,5 @@ def features_of(rows: pl.DataFrame, tables: Mapping[str, pl.DataFrame]) -> dict[
                 "Add them, or leave their label blank. Identifiers are text, so 007 is not 7."
             )
         if gaps := [f"{column.null_count()} of {column.name!r}" for column in values if column.has_nulls()]:
-            message = f"Blanks in the table of {name} count as the training rows' mean: {listed(gaps)}."
-            warnings.warn(message, GazezooWarning, stacklevel=2)
+            warn(f"Blanks in the table of {name} count as the training rows' mean: {listed(gaps)}.")
     return found

@@ -1,25 +1,16 @@
 """R-hat, and the warnings about data and draws that make a fit's scores misleading."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Real
 from numpyro.diagnostics import split_gelman_rubin
 
+from gazezoo._console import warn
 from gazezoo.features._read.account import counted
 from gazezoo.features._study import tables_of
 from gazezoo.inference import Draw
-from gazezoo.models import (
-    Categorical,
-    DiagonalGaussian,
-    Gaussian,
-    GazezooWarning,
-    Labels,
-    SequenceModel,
-    Sequences,
-    States,
-)
+from gazezoo.models import Categorical, DiagonalGaussian, Gaussian, Labels, SequenceModel, Sequences, States
 from gazezoo.models._base.outliers import find_outliers, without_outliers
 
 _COLLAPSED_VARIANCE, _COLLAPSED_SIZE = 1e-4, 20
@@ -75,7 +66,7 @@ def warn_of_outliers(model: SequenceModel, data: Sequences) -> list[str]:
                     "priors take their scale from the others, but the model must still explain every value. "
                     "If it is an error or a code for a gap, remove it or mark it as missing."
                 )
-                warnings.warn(messages[-1], GazezooWarning, stacklevel=4)
+                warn(messages[-1])
     return messages
 
 
@@ -97,5 +88,5 @@ def warn_of_trouble(model: SequenceModel, draws: list[Draw], data: Sequences) ->
             "They are lower bounds. Raise the capacity to tighten them."
         )
     for message in messages:
-        warnings.warn(message, GazezooWarning, stacklevel=4)
+        warn(message)
     return messages

@@ -1,6 +1,5 @@
 """`FitResult`: a fit as plain data, which is all that figures and reports need of it."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float, Int, Integer
 
+from gazezoo._console import warn
 from gazezoo._fit import scores
 from gazezoo._fit.alignment import Alignment, Chains, SlotMap
 from gazezoo._fit.arrays import as_sequences
@@ -22,7 +22,7 @@ from gazezoo._fit.tables import Decoding, rows_of, tabulate
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_new_contexts, word_steps
 from gazezoo.features._tables import Tables
 from gazezoo.inference import Draw
-from gazezoo.models import GazezooWarning, InputError, SequenceModel, Sequences
+from gazezoo.models import InputError, SequenceModel, Sequences
 
 
 def lacks_states(summary: dict[str, Any], kind: str = "state") -> bool:
@@ -134,8 +134,7 @@ class FitResult:
         """
         data = self._prepared(data)
         if isinstance(data, Study) and data.num_unseen_words:
-            message = f"{data.num_unseen_words:,} words are new to the fit: they get no topic and no score."
-            warnings.warn(message, GazezooWarning, stacklevel=2)
+            warn(f"{data.num_unseen_words:,} words are new to the fit: they get no topic and no score.")
         return scores.pool(scores.of_draws(self.model, self._pool, data))
 
     def decode(self, data: Any) -> Decoding:

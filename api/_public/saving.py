@@ -5,7 +5,6 @@ import math
 import os
 import platform
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
@@ -15,6 +14,7 @@ import polars as pl
 
 from gazezoo._archive import write_archive
 from gazezoo._checkpoints import Checkpoints
+from gazezoo._console import warn
 from gazezoo._outputs import Outputs, refuse_inputs, set_aside
 from gazezoo._run_folder import (
     CHECKPOINT,
@@ -31,7 +31,7 @@ from gazezoo._run_folder import (
     refuse_a_finished_run,
 )
 from gazezoo.features._write import table_as_bytes
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 _OF_READING = "fixations", "words", "labels"
 _LEAVES_THE_FOLDER = re.compile(r"[/\\~]|([A-Za-z]:|\.\.)[/\\]")
@@ -98,11 +98,10 @@ def _spare_earlier_analyses(outputs: Outputs, stale: list[str]) -> None:
     tables = [outputs.folder / name for name in stale if name.endswith(".csv")]
     set_aside(tables, "what was not asked for again, and so is no part of this run")
     if len(stale) > len(tables):
-        message = (
+        warn(
             f"The earlier figures in {outputs.folder} were not asked for again, so they are cleared away. "
             "To draw the present ones, add --figures."
         )
-        warnings.warn(message, GazezooWarning, stacklevel=4)
 
 
 def _without_folders(value: Any) -> Any:

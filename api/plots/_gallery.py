@@ -1,6 +1,5 @@
 """Real stretches of scanpath that show each component of each eye state."""
 
-import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -9,10 +8,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 
+from gazezoo._console import warn
 from gazezoo._evaluation.wording import number
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.state_names import describe_states, gaze_steps
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, finish, panel
 from gazezoo.plots._colours import GREY, INK, PALE, readable, state_colour
@@ -106,8 +106,7 @@ def state_gallery(
     every = _exemplars(fit, images)
     cells = every.filter(pl.col("state") <= max_states, pl.col("component") <= max_components)
     if hidden := len(every) - len(cells):
-        message = f"{hidden} small components are left out. Raise max_states or max_components."
-        warnings.warn(message, GazezooWarning, stacklevel=2)
+        warn(f"{hidden} small components are left out. Raise max_states or max_components.")
 
     # States follow one another along a row while they have room, so that small ones waste none.
     sizes = cells.group_by("state", maintain_order=True).len()["len"].to_list()

@@ -1,7 +1,6 @@
 """Stimulus images: finding them, reading them, and placing them under gaze."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -10,8 +9,9 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image, ImageOps
 
+from gazezoo._console import warn
 from gazezoo.features._read.account import listed
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 Stimuli = str | os.PathLike[str] | Mapping[str, Any] | None
 """A folder of images named after the stimuli, or a mapping from stimulus to path or array."""
@@ -130,11 +130,9 @@ def backdrop(images: Mapping[str, Any], name: str | None, gaze: Float[np.ndarray
     in_shares = (np.abs(gaze - 0.5) <= 0.75).all(1).mean() > 0.9
     size = (1, 1) if in_shares else image.size
     if ((gaze >= 0) & (gaze <= size)).all(1).mean() < 0.5:
-        warnings.warn(
+        warn(
             f"Most fixations on {name!r} lie outside its image of {image.width} by {image.height} pixels. "
-            "Give images as the whole screen showed them, at the size in which x and y were recorded.",
-            GazezooWarning,
-            stacklevel=3,
+            "Give images as the whole screen showed them, at the size in which x and y were recorded."
         )
     return Backdrop(image, *size)
 
@@ -158,4 +156,4 @@ def check_stimuli(stimuli: Stimuli, names: Iterable[str | None]) -> None:
     for name, source in find_images(stimuli, names).items():
         read_image(name, source)
     if message := describe_missing(stimuli, names):
-        warnings.warn(message, GazezooWarning, stacklevel=2)
+        warn(message)

@@ -1,7 +1,6 @@
 """Users' words and identifiers, drawn as they were typed."""
 
 import unicodedata
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from functools import cache
@@ -11,7 +10,7 @@ from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-from gazezoo.models import GazezooWarning
+from gazezoo._console import warn
 
 _LAST_RESORT = "Last Resort"
 """Matplotlib's font of placeholder boxes, which claims every character."""
@@ -56,12 +55,10 @@ def show_as_typed(texts: Iterable[Text], find_fonts: bool) -> None:
             lacking |= missing
     if lacking:
         some = "".join(map(chr, sorted(lacking)[:10]))
-        warnings.warn(
+        warn(
             f"Matplotlib knows no font with the characters {some}, so it draws boxes. Install one, such as "
             "Noto Sans for that script, and delete the font list in matplotlib.get_cachedir(). The report "
-            "is not affected.",
-            GazezooWarning,
-            stacklevel=4,
+            "is not affected."
         )
 
 

@@ -1,12 +1,11 @@
 """Phases and eye states along time, and the transitions between them."""
 
-import warnings
-
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
+from gazezoo._console import warn
 from gazezoo._fit import summaries
 from gazezoo._fit.kinds import noun_of, pooled_kinds
 from gazezoo._fit.result import FitResult
@@ -14,7 +13,7 @@ from gazezoo._fit.summaries import Chains, how_many, trial_of_steps
 from gazezoo._fit.tables import row_shares, rows_of
 from gazezoo._phases.timing import Timing, runs_of, step_timing
 from gazezoo.features._read.account import listed
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, LETTER_INCHES, Panels, finish, label, panel, panels
 from gazezoo.plots._colours import PALE, ink_on, label_colour, phase_colour, readable, shades
@@ -138,8 +137,7 @@ def trial_timeline(
     widths = np.array([width(word) + 1 for word in words["word"]]) * letter
     lines = _lines_of(times, widths)
     if hidden := sum(line >= _MOST_LINES for line in lines):
-        message = f"{hidden:,} of this trial's {len(lines):,} words do not fit. Choose a window."
-        warnings.warn(message, GazezooWarning, stacklevel=2)
+        warn(f"{hidden:,} of this trial's {len(lines):,} words do not fit. Choose a window.")
 
     kinds = ["phase", "state"][: 1 + bool(fit.summary["n_states"])]
     top = 1.5 * len(kinds)

@@ -1,6 +1,5 @@
 """`predict_labels`: cross-validate the prediction of a label from a phase fit."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from gazezoo._analyses.predict.learners.rvm import WeightedBlocks
 from gazezoo._analyses.predict.result import LabelPrediction
 from gazezoo._analyses.predict.scores import WORD_COUNTS, score
 from gazezoo._analyses.predict.text import FLAGS, verdict
-from gazezoo._console import progress_bar
+from gazezoo._console import progress_bar, warn
 from gazezoo._evaluation.driver import cross_validate
 from gazezoo._evaluation.folds import SPLITS, Fold, deal, splits_of, units_of
 from gazezoo._evaluation.labels import LabelledRows, describe_unlabelled, label_rows
@@ -25,7 +24,7 @@ from gazezoo._evaluation.uncertainty import p_better
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.streams import uses_stimulus
 from gazezoo.features import read_labels
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice, require_count
 
 CLASSIFIERS: dict[str, type[BlockLearner]] = {"rvm": WeightedBlocks, "mrvm2": SparseRVM, "logistic": Logistic}
@@ -40,7 +39,7 @@ def check_request(
     require_choice("classifier", classifier, CLASSIFIERS)
     target = label_rows(trials, read_labels(labels), column, split, FLAGS)
     if len(target.unlabelled):
-        warnings.warn(describe_unlabelled(target.unlabelled, column), GazezooWarning, stacklevel=3)
+        warn(describe_unlabelled(target.unlabelled, column))
     return target
 
 
