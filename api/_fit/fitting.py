@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
@@ -20,9 +20,8 @@ from gazezoo._fit.kernels import kernel_settings
 from gazezoo._fit.kinds import topic_kinds
 from gazezoo._fit.presence import find_phases
 from gazezoo._fit.result import FitResult, withhold_certainty
-from gazezoo._fit.sampling import Run, sample
+from gazezoo._fit.sampling import Run, Sampler
 from gazezoo._fit.schedule import Schedule, longer
-from gazezoo._fit.starts import best_starts
 from gazezoo._fit.tables import build_tables, rows_of
 from gazezoo.features._study import tables_of
 from gazezoo.inference._drivers.process_group import ProcessGroup
@@ -138,7 +137,8 @@ def fit_kernel(
     bar = partial(progress_bar, show=progress and team.is_first)
     make = partial(kind, seed=schedule.seed, _identity=identity)
     stored_as = "phases" if "preset" in settings else "fit"
-    shared: dict[str, Any] = {"seed": schedule.seed, "num_chains": schedule.num_chains, "mesh": mesh}
+    key = jax.random.key(schedule.seed, impl="threefry2x32")
+    sampler = Sampler(model, kernel, train, key, schedule.num_chains, mesh)
     with checkpointing(checkpoint, stored_as, identity, team) as checkpoints:
         team.require_same("their settings", repr((schedule, checkpoint is None)))
         saved = checkpoints.earlier()
@@ -146,12 +146,11 @@ def fit_kernel(
         doing = f"Resuming after sweep {run.num_sweeps}" if saved else "Compiling, then sampling"
         if saved is None and schedule.num_starts > 1:
             with bar("Compiling, then choosing among starts") as update:
-                states = best_starts(model, kernel, train, schedule, run.num_warmup, mesh, update)
-                run = replace(run, states=states)
+                run = sampler.choose_starts(run, schedule.num_starts, update)
         while True:
             with bar(doing) as update:
                 update(run.num_sweeps, stop)
-                for run in sample(run, model, kernel, train, num_sweeps=stop, **shared):  # noqa: B020
+                for run in sampler.sample(run, stop):  # noqa: B020
                     checkpoints.offer(partial(storage.pack_run, run, model))
                     _require_scorable(model, run.capacity)
                     update(run.num_sweeps, stop)

@@ -1,19 +1,25 @@
 """Running the chains, and keeping only what the results need."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Shaped
+from jaxtyping import PRNGKeyArray, Shaped
 
 from gazezoo._fit.draws import lean, spaced
+from gazezoo._fit.scores import of_draws
 from gazezoo.inference import Draw
 from gazezoo.inference._drivers.chains import Progress, Sweep, run_chains
 from gazezoo.inference._kernels.kernel import PhaseKernel
 from gazezoo.models import Capacity, SequenceModel, Sequences
+
+_SWEEPS_OF_A_START, _SCORED = 90, 5
 
 
 @dataclass(frozen=True)
@@ -71,43 +77,57 @@ class _OnDemand(Sequence[Progress]):
         return self.sweep.progress[index]
 
 
-def sample(
-    run: Run,
-    model: SequenceModel,
-    kernel: PhaseKernel,
-    data: Sequences,
-    *,
-    seed: int,
-    num_chains: int,
-    num_sweeps: int,
-    mesh: Mesh | None = None,
-) -> Iterator[Run]:
-    """Yield the run after each further sweep. It holds fewer than twice `num_draws` draws of each chain."""
-    if (left := num_sweeps - run.num_sweeps) == 0:
-        return
-    traces = {name: np.pad(trace, [(0, 0), (0, left)]) for name, trace in run.traces.items()}
-    for sweep in run_chains(
-        jax.random.key(seed, impl="threefry2x32"),
-        kernel,
-        data,
-        num_chains=num_chains,
-        num_sweeps=num_sweeps,
-        num_warmup=run.num_warmup,
-        mesh=mesh,
-        resume=run.states,
-    ):
-        for name, values in sweep.sites.items():
-            if values.ndim > 1:  # A part's array may depend on the labels. The draws have it.
-                continue
-            if name not in traces:
-                traces[name] = np.zeros((num_chains, num_sweeps), values.dtype)
-            traces[name][:, sweep.number - 1] = values
-        kept = run.kept
-        if sweep.number >= max(kept, default=run.num_warmup) + run.gap:
-            kept = kept | {sweep.number: [lean(model, draw) for draw in sweep.draws]}
-        if len(kept) >= 2 * run.num_draws:
-            kept = {at: kept[at] for at in list(kept)[::-2][::-1]}
-        so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
-        states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep.progress
-        run = replace(run, kept=kept, traces=so_far, states=states, capacity=sweep.capacity)
-        yield run
+@dataclass(frozen=True)
+class Sampler:
+    """A kernel's chains on some data."""
+
+    model: SequenceModel
+    kernel: PhaseKernel
+    data: Sequences
+    key: PRNGKeyArray
+    num_chains: int
+    mesh: Mesh | None = None
+
+    def _sweeps(self, run: Run, key: PRNGKeyArray, num_sweeps: int) -> Iterator[Sweep]:
+        chains = partial(run_chains, key, self.kernel, self.data, num_chains=self.num_chains, mesh=self.mesh)
+        return chains(num_sweeps=num_sweeps, num_warmup=run.num_warmup, resume=run.states)
+
+    def choose_starts(self, run: Run, num_starts: int, update: Callable[[int, int], None]) -> Run:
+        """Return a new run in which each chain goes on from the best of several short ones.
+
+        They are judged by the training score of their last draws. The run's sweeps are counted from here.
+        """
+        tries, scores, room = [], [], self.kernel.capacity
+        for number in range(num_starts):
+            update(number, num_starts)
+            key = jax.random.fold_in(self.key, self.num_chains + number)
+            last = deque(self._sweeps(run, key, max(1, min(_SWEEPS_OF_A_START, run.num_warmup))), _SCORED)
+            each = (of_draws(self.model, sweep.draws, self.data) for sweep in last)
+            scores.append(sum(each, np.zeros(1)).sum(-1))
+            tries.append(last[-1].progress)
+            room = Capacity(**{axis: max(size, room[axis]) for axis, size in last[-1].capacity.items()})
+        chosen = (tries[number][chain] for chain, number in enumerate(np.argmax(scores, 0)))
+        states = [one._replace(chain=self.model.grow(one.chain, room), sweep=jnp.int32(0)) for one in chosen]
+        return replace(run, states=states)
+
+    def sample(self, run: Run, num_sweeps: int) -> Iterator[Run]:
+        """Yield the run after each further sweep. It holds fewer than twice `num_draws` draws a chain."""
+        if (left := num_sweeps - run.num_sweeps) == 0:
+            return
+        traces = {name: np.pad(trace, [(0, 0), (0, left)]) for name, trace in run.traces.items()}
+        for sweep in self._sweeps(run, self.key, num_sweeps):
+            for name, values in sweep.sites.items():
+                if values.ndim > 1:  # A part's array may depend on the labels. The draws have it.
+                    continue
+                if name not in traces:
+                    traces[name] = np.zeros((self.num_chains, num_sweeps), values.dtype)
+                traces[name][:, sweep.number - 1] = values
+            kept = run.kept
+            if sweep.number >= max(kept, default=run.num_warmup) + run.gap:
+                kept = kept | {sweep.number: [lean(self.model, draw) for draw in sweep.draws]}
+            if len(kept) >= 2 * run.num_draws:
+                kept = {at: kept[at] for at in list(kept)[::-2][::-1]}
+            so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
+            states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep.progress
+            run = replace(run, kept=kept, traces=so_far, states=states, capacity=sweep.capacity)
+            yield run

@@ -4,12 +4,19 @@ from dataclasses import dataclass, replace
 
 from gazezoo._fit.sampling import Run
 from gazezoo._fit.trust import ENOUGH_DRAWS
-from gazezoo.models import Capacity, InputError
+from gazezoo.models import Capacity, InputError, SequenceModel, States
 from gazezoo.models.toolkit.checks import require_count
 
 _WARMUP, _FEWEST_KEPT, _MOST_SWEEPS = 300, 200, 2000
 _PROGRESS = 0.8
 """A doubling has helped if it left at most this share of the trouble."""
+_STARTS_OF_FIXED_STATES = 8
+
+
+def default_starts(model: SequenceModel) -> int:
+    """A fixed number of states has no split or merge with which to leave a poor mode."""
+    is_fixed = any(isinstance(stream, States) and stream.num_states for stream in model.streams.values())
+    return _STARTS_OF_FIXED_STATES if is_fixed else 1
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from gazezoo._fit.arrays import as_sequences
 from gazezoo._fit.fitting import fit_kernel
 from gazezoo._fit.kernels import describe_move, extra_moves, make_kernel, sampler_name
 from gazezoo._fit.own_code import own_densities
-from gazezoo._fit.schedule import Schedule
-from gazezoo._fit.starts import default_starts
+from gazezoo._fit.schedule import Schedule, default_starts
 from gazezoo._fit.storage import pack_state
 from gazezoo._public.result import Fit
 from gazezoo.models import ChainState, InputError, SequenceModel

@@ -10,8 +10,7 @@ from jax.sharding import Mesh
 from gazezoo._checkpoints import inherited_settings
 from gazezoo._fit.fitting import fit_kernel
 from gazezoo._fit.kernels import SAMPLERS
-from gazezoo._fit.schedule import Schedule
-from gazezoo._fit.starts import default_starts
+from gazezoo._fit.schedule import Schedule, default_starts
 from gazezoo._phases import defaults, scores
 from gazezoo._public.result import Fit, require_storable
 from gazezoo.features._study import hold_out

@@ -18,7 +18,7 @@ from gazezoo._archive.migrations import FORMER_SETTINGS
 from gazezoo._cli.main import app
 from gazezoo._fit import diagnostics, schedule
 from gazezoo._fit.mixing import Mixing
-from gazezoo._fit.sampling import Run, sample
+from gazezoo._fit.sampling import Run, Sampler
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.inference import SMS, Start
@@ -243,7 +243,9 @@ def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
     def peak(sweeps):
         kernel = SMS(fit.model, start=START)
         none = Run(10, 5, {}, {}, (), kernel.capacity)
-        runs = sample(none, fit.model, kernel, fit.data, seed=0, num_chains=1, num_sweeps=sweeps)
+        runs = Sampler(fit.model, kernel, fit.data, jax.random.key(0, impl="threefry2x32"), 1).sample(
+            none, sweeps
+        )
         held = [sum(x.nbytes for x in [*jax.live_arrays(), *jax.tree.leaves(run.kept)]) for run in runs]
         return max(held) - held[0]
 
