@@ -5,7 +5,6 @@ from collections import Counter
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._expertise.text import describe_statistic, judge, notes_on_sources
 from gazezoo._report import methods
-from gazezoo._report.figures import FigureFiles
 from gazezoo._report.numbering import Numbering
 from gazezoo._report.page import render
 from gazezoo.plots._gaze import stimuli_to_show, stimulus_names
@@ -14,9 +13,7 @@ from gazezoo.plots._stimuli import Stimuli, describe_missing, find_images
 _MOST_STIMULI, _MOST_CONDITIONS = 2, 8
 
 
-def expertise_report(
-    study: ExpertiseResult, *, stimuli: Stimuli = None, files: FigureFiles | None = None
-) -> str:
+def expertise_report(study: ExpertiseResult, *, stimuli: Stimuli = None) -> str:
     names, left_out = stimulus_names(study), study.summary["left_out"]
     images = find_images(stimuli, names)
     settings = study._settings
@@ -24,7 +21,6 @@ def expertise_report(
     return render(
         "expertise.html",
         Numbering.of(study),
-        files,
         study=study,
         methods=methods.of_expertise(study),
         summary=study.summary,

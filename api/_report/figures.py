@@ -6,7 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,6 +57,10 @@ class FigureFiles:
         self.content[f"{FIGURES}/{name}{number}.{self._kind}"] = file.getvalue()
 
 
+FILES: ContextVar[FigureFiles | None] = ContextVar("files", default=None)
+"""While a run's pages are drawn, what keeps their figures as files."""
+
+
 def _figure_of(drawn: Any) -> Any:
     return (drawn[0] if isinstance(drawn, list) else drawn).figure
 
@@ -70,8 +74,8 @@ def _as_webp(found: re.Match[str]) -> str:
 class Drawer:
     """Draws one page's figures, whatever style the user has set, and leaves that style as it was."""
 
-    def __init__(self, files: FigureFiles | None = None) -> None:
-        self._count, self._files = 0, files
+    def __init__(self) -> None:
+        self._count = 0
 
     def __call__(self, plot: Callable[..., Any], *arguments: Any, file: str = "", **options: Any) -> Drawing:
         self._count += 1
@@ -84,8 +88,8 @@ class Drawer:
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
             figure = _figure_of(page.run(draw))
             figure.savefig(text, format="svg", dpi=130, metadata=_NO_METADATA)
-        if self._files is not None:
-            self._files.write(file or plot.__name__, draw, styles)
+        if (files := FILES.get()) is not None:
+            files.write(file or plot.__name__, draw, styles)
         notes = list(dict.fromkeys(str(one.message) for one in caught if one.category is GazezooWarning))
         for one in caught:
             if one.category is not GazezooWarning:

@@ -1,9 +1,10 @@
 """A run's pages and figures, as the content of their files."""
 
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
-from gazezoo._report.figures import FigureFiles
+from gazezoo._report.figures import FILES, FigureFiles
 from gazezoo._report.trials import trials_report
 from gazezoo._run_folder import REPORT, TRIALS
 
@@ -15,7 +16,9 @@ def pages(
     files = None if figures is None else FigureFiles(figures)
 
     def draw() -> dict[str, bytes]:
-        texts = {REPORT: report(result, files=files, **options), TRIALS: trials_report(result, files)}
+        context = copy_context()
+        context.run(FILES.set, files)
+        texts = {REPORT: context.run(report, result, **options), TRIALS: context.run(trials_report, result)}
         return {name: text.encode() for name, text in texts.items()} | (files.content if files else {})
 
     return draw

@@ -19,7 +19,6 @@ from gazezoo._fit.wording import measure_in_words, name_of
 from gazezoo._phases import categories, claims, state_names, text
 from gazezoo._phases.regions import has_regions
 from gazezoo._report import methods
-from gazezoo._report.figures import FigureFiles
 from gazezoo._report.numbering import Numbering
 from gazezoo._report.page import label_styles, render
 from gazezoo.plots._regions import MOST_PEOPLE
@@ -92,20 +91,13 @@ def _without_files(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def fit_report(
-    fit: FitResult,
-    *,
-    sections: Sequence[Section] = (),
-    stimuli: Stimuli = None,
-    files: FigureFiles | None = None,
-) -> str:
+def fit_report(fit: FitResult, *, sections: Sequence[Section] = (), stimuli: Stimuli = None) -> str:
     """Return the page of a `Fit`, with these analyses of it."""
     people, trust, (finding, *others) = Numbering.of(fit), judge(fit), claims.findings(fit)
     checks = next((one for one in sections if isinstance(one, Checks)), None)
     return render(
         "fit.html",
         people,
-        files,
         fit=fit,
         summary=fit.summary,
         subject=text.subject(fit),

@@ -14,7 +14,7 @@ from gazezoo._evaluation.wording import number
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.wording import listed
-from gazezoo._report.figures import Drawer, FigureFiles
+from gazezoo._report.figures import Drawer
 from gazezoo._report.numbering import Numbering
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._text import CONCEAL, NUMBERS
@@ -54,9 +54,7 @@ def label_styles(fit: FitResult) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def render(
-    template: str, people: Numbering, files: FigureFiles | None, *, named: bool = False, **values: Any
-) -> str:
+def render(template: str, people: Numbering, *, named: bool = False, **values: Any) -> str:
     """Return the page. A template draws its figures by calling `draw(plots.name, ...)`.
 
     The figures number the `people`, and so does the text unless it is `named`.
@@ -75,7 +73,7 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell, "listed": listed, "template": _template_of}
-    helpers = {"draw": Drawer(files), "plots": plots, "size": _size, "version": version("gazezoo")}
+    helpers = {"draw": Drawer(), "plots": plots, "size": _size, "version": version("gazezoo")}
     context = copy_context()
     context.run(NUMBERS.set, people.numbers)
     context.run(CONCEAL.set, people.conceal)

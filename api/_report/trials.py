@@ -9,7 +9,6 @@ import numpy as np
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.timing import runs_of, step_timing
-from gazezoo._report.figures import FigureFiles
 from gazezoo._report.numbering import Numbering
 from gazezoo._report.page import label_styles, render
 from gazezoo.models import PhaseHMM
@@ -70,10 +69,10 @@ def list_trials(fit: FitResult) -> tuple[dict[str, list[Trial]], int]:
     return found, count
 
 
-def trials_report(result: FitResult | ExpertiseResult, files: FigureFiles | None = None) -> str:
+def trials_report(result: FitResult | ExpertiseResult) -> str:
     """Return the page that has what `report.html` withholds."""
     values: dict[str, Any] = {"fit": None, "left_out": result.summary.get("left_out", {})}
     if isinstance(result, FitResult) and isinstance(result.model, PhaseHMM):
         trials, count = list_trials(result)
         values |= {"fit": result, "trials": trials, "num_listed": count, "colours": label_styles(result)}
-    return render("trials.html", Numbering.of(result), files, named=True, strip_width=_STRIP_WIDTH, **values)
+    return render("trials.html", Numbering.of(result), named=True, strip_width=_STRIP_WIDTH, **values)

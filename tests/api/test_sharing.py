@@ -87,7 +87,7 @@ def test_a_phase_study_keeps_names_and_transcripts_out_of_its_report_and_figures
 
 def test_those_whom_a_comparison_or_the_strategies_leave_out_are_numbered(monkeypatch):
     """Names of two letters are not sought in prose, so these must be replaced before it is written."""
-    monkeypatch.setattr("gazezoo._report.page.Drawer", lambda _: lambda *_, **__: no_figure)
+    monkeypatch.setattr("gazezoo._report.page.Drawer", lambda: lambda *_, **__: no_figure)
     no_figure = SimpleNamespace(svg="", function="", notes=[], width=0)
     fit = gazezoo.load(FIXTURES / "format-3/phases")
     comparison = gazezoo.compare_groups(
