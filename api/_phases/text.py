@@ -92,9 +92,10 @@ def _places(fit: FitResult, stream: Part, noun: str, estimates: pl.DataFrame) ->
 
 
 def overview(fit: Any) -> list[Overview]:
-    """Return one for each kind of label of a `Fit`, but for phases that the data were not found to have."""
+    """Return one for each kind of label of a `Fit`, but for phases and states that the data did not show."""
     found, streams = [], fit.model.streams
-    for kind in (k for k in summaries.label_kinds(fit) if fit.summary.get(f"{k}s_found") is not False):
+    absent = {"phase": fit.summary.get("phases_found") is False, "state": lacks_states(fit.summary)}
+    for kind in (kind for kind in summaries.label_kinds(fit) if not absent.get(kind)):
         if (level := fit.model.levels().get(kind)) is None:
             plain = (one for one in streams.values() if not one.levels())
             gists = _of_phases(fit) + [x for one in plain for x in _places(fit, one, kind, fit.estimates)]

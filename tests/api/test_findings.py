@@ -69,6 +69,7 @@ def test_unreliable_states_are_not_reported_as_found(reliability, is_said):
     fit = replace(fit, summary=fit.summary | {"state_reliability": reliability})
     for text in report_text(fit)[0], " ".join(repr(fit).split()):
         assert ("no reproducible eye states" in text, "3 eye states take" in text) == (is_said, not is_said)
+        assert ("State Share" in text) != is_said
     new = align(*simulate_study(seed=2, participants=1), like=fit.data)
     assert fit.decode(new).steps["state_certainty"].is_null().all() == is_said
 
