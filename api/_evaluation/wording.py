@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gazezoo._console import as_table
+
 
 def with_interval(scores: Mapping[str, Any], name: str, layout: str) -> str:
     """Return a score as text, with its 95% interval. The oldest stored runs have none."""
@@ -25,15 +27,11 @@ def plain_table(heads: Sequence[str], rows: Sequence[Sequence[Any]], layout: str
     """Return aligned columns of text. `layout` is the format of floats, and a missing value is a dash."""
 
     def cell(value: Any) -> str:
-        return (
-            "-"
-            if value is None or value != value
-            else format(value, layout if isinstance(value, float) else "")
-        )
+        if value is None or value != value:
+            return "-"
+        return format(value, layout if isinstance(value, float) else "")
 
-    lines = [list(heads), *(list(map(cell, row)) for row in rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
+    return as_table([heads, *(map(cell, row) for row in rows)], left=[0])
 
 
 def number(value: float) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo._console import as_table, wrap
+from gazezoo._evaluation.wording import number
 from gazezoo._fit import summaries
 from gazezoo._fit.archive import has_tables
 from gazezoo._fit.draws import sums_by
@@ -63,8 +64,6 @@ def _of_phases(fit: FitResult) -> list[Gists]:
 
 
 def _of_eye_states(fit: FitResult) -> list[Gists]:
-    def number(value: float | None) -> str:
-        return "" if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
     states, tables = describe_states(fit), fit._tables
     names = [name or "" for name in states["name"]]
@@ -75,7 +74,7 @@ def _of_eye_states(fit: FitResult) -> list[Gists]:
         if has_regions(fit) or not (measures.get("duration") and (is_saccade or name == "log_duration")):
             measures[f"feature_{at}"] = name
     shown = [name for name in measures if states[name].count()][:5]
-    medians: list[Gists] = [(measures[name], list(map(number, states[name]))) for name in shown]
+    medians: list[Gists] = [(measures[k], ["" if x is None else number(x) for x in states[k]]) for k in shown]
     return [*medians, ("Name", names)] if any(names) else medians
 
 
@@ -134,7 +133,7 @@ def held_out_lines(fit: FitResult) -> list[str]:
             lines.append(f"Held-out log-likelihood of a {unit}: {ours:.3f}{against} (higher is better).")
     if (gain := summary.get("heldout_gain_from_gaze_in_model")) is not None:
         lines.append(f"Under this model, knowing the area gains {gain:z.3f} a held-out word.")
-    return lines
+    return [*lines, *filter(None, [claims.of_order(fit)])]
 
 
 def subject(fit: FitResult) -> str:
@@ -160,7 +159,7 @@ def describe_fit(fit: Any) -> str:
         wrap(" ".join([f"{subject(fit)}.", *claims.findings(fit)])),
         *map(_table, overview(fit)),
         wrap(" ".join(filter(None, notes))),
-        "\n".join(map(wrap, filter(None, [*held_out_lines(fit), claims.of_order(fit)]))),
+        "\n".join(map(wrap, held_out_lines(fit))),
         wrap(" ".join([trust.heading, *trust.reasons, trust.advice])),
     ]
     return "\n\n".join(filter(None, sections))
