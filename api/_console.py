@@ -4,7 +4,8 @@ import inspect
 import textwrap
 import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -39,8 +40,13 @@ def as_table(rows: Iterable[Iterable[object]], left: Container[int] = ()) -> str
 
 @contextmanager
 def progress_bar(description: str, show: bool = True) -> Iterator[Callable[[int, int], None]]:
-    """Show a bar with the time remaining, and yield `update(done, total)`."""
+    """Yield `update(done, total)`, which shows a bar with the time remaining.
+
+    The bar opens with the first update, so that an error in the input is not shown under an idle one.
+    """
     columns = TextColumn(description), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=stderr, disable=not show) as bar:
-        task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    bar = Progress(*columns, console=stderr, disable=not show)
+    task = bar.add_task(description, total=None)
+    with ExitStack() as stack:
+        opened = cache(lambda: stack.enter_context(bar))
+        yield lambda done, total: opened().update(task, completed=done, total=total)

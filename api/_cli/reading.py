@@ -12,12 +12,13 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-from gazezoo._console import stderr
+from gazezoo._console import stderr, stdout
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
 FigureFormat = Literal["pdf", "svg"]
 Figures = Annotated[FigureFormat | None, Option(help="Also write each figure of the report as a file.")]
+Images = Annotated[Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")]
 Detect = Literal["vendor", "idt", "ivt"]
 Eye = Literal["left", "right"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -72,6 +74,15 @@ class _Reading:
     def read(self, files: Any, report: Callable[[str], object] = stderr.print) -> "pl.DataFrame":
         table: pl.DataFrame = read_study({self: files}, report)[0]
         return table
+
+    def convert(self, files: list[str], out: Path) -> None:
+        """Read the files, and write them as one table."""
+        from gazezoo._run_folder import check_named_output
+        from gazezoo.features._write import write_table
+
+        check_named_output(out, [*files, *self.inputs])
+        write_table(self.read(files, stdout.print), out)
+        stdout.print(f"Wrote {out}.")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gazezoo._cli.commands.expertise import run_study
-from gazezoo._console import stdout
+from gazezoo._console import progress_bar, stdout
 
 
 def _write_inputs(out: Path, **tables: Any) -> None:
@@ -40,10 +39,14 @@ def _phases(out: Path, seed: int) -> None:
 
 def _expertise(out: Path) -> None:
     from gazezoo import simulate_expertise
+    from gazezoo._public.study_expertise import study_expertise
 
     fixations, labels = simulate_expertise(21, 21)
     stdout.print(f"Another simulated study: {len(fixations):,} fixations by 21 experts and 21 novices.\n")
-    run_study(fixations, labels, out, notes={}, unit="px")
+    with progress_bar("Cross-validating") as update:
+        study = study_expertise(fixations, labels, unit="px", checkpoint=out, progress=update)
+    study.save(out, overwrite=True)
+    stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")
     _write_inputs(out, fixations=fixations, labels=labels)
 
 

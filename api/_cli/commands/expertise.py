@@ -1,12 +1,10 @@
-from contextlib import ExitStack
-from functools import cache
 from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Context, Option
 
-from gazezoo._cli.reading import Figures, Files, GazeReading, reading_options
+from gazezoo._cli.reading import Figures, Files, GazeReading, Images, reading_options
 from gazezoo._console import progress_bar, stdout
 
 
@@ -97,9 +95,7 @@ def command(
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in DIR, or extend it to more permutations.")
     ] = False,
-    stimuli: Annotated[
-        Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
-    ] = None,
+    stimuli: Images = None,
     figures: Figures = None,
     *,
     gaze: GazeReading,
@@ -125,37 +121,11 @@ def command(
     with claim_for_a_run(out, resume, [*files, *gaze.inputs, labels, features]):
         fixations = gaze.read(files)
         check_stimuli(stimuli, fixations["stimulus"].drop_nulls().unique() if "stimulus" in fixations else [])
-        run_study(
-            fixations,
-            groups,
-            out,
-            notes={"fixations": {"files": files, **gaze.settings()}, "labels": labels},
-            stimuli=stimuli,
-            figures=figures,
-            sources=None if sources is None else [name.strip() for name in sources.split(",")],
-            features=own,
-            max_pause_ms=max_pause,
-            **choices,
-        )
+        choices["sources"] = None if sources is None else [name.strip() for name in sources.split(",")]
+        choices |= {"features": own, "max_pause_ms": max_pause}
+        with progress_bar("Cross-validating") as update:
+            study = study_expertise(fixations, groups, checkpoint=out, progress=update, **choices)
+        study.settings.update(fixations={"files": files, **gaze.settings()}, labels=labels)
+        study.save(out, stimuli=stimuli, figures=figures, overwrite=True)
+        stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")
     stdout.print(WHAT_TO_SHARE)
-
-
-def run_study(
-    fixations: Any,
-    labels: Any,
-    out: Path,
-    notes: dict[str, Any],
-    stimuli: Path | None = None,
-    figures: str | None = None,
-    **options: Any,
-) -> None:
-    """Run, save and print a study, in a folder that is already claimed."""
-    from gazezoo._public.study_expertise import study_expertise
-
-    with ExitStack() as stack:
-        # It opens with the first progress, so that an error in the input is not shown under an idle bar.
-        bar = cache(lambda: stack.enter_context(progress_bar("Cross-validating")))
-        study = study_expertise(fixations, labels, checkpoint=out, progress=lambda *n: bar()(*n), **options)
-    study.settings.update(notes)
-    study.save(out, stimuli=stimuli, figures=figures, overwrite=True)
-    stdout.print(f"{study}\n\nOpen {out / 'report.html'}. The tables are beside it.")

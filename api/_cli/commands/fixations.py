@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from gazezoo._cli.reading import Files, GazeReading, reading_options
-from gazezoo._console import stdout
 
 
 @reading_options
@@ -19,9 +18,4 @@ def command(
     Reads EyeLink, Tobii, SMI, Pupil Labs, Gazepoint, jsPsych and BIDS files, and any CSV, JSON, workbook or
     Parquet table.
     """
-    from gazezoo._run_folder import check_named_output
-    from gazezoo.features._write import write_table
-
-    check_named_output(out, [*files, *gaze.inputs])
-    write_table(gaze.read(files, stdout.print), out)
-    stdout.print(f"Wrote {out}.")
+    gaze.convert(files, out)

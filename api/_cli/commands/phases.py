@@ -6,13 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
-from gazezoo._cli.reading import Figures, GazeReading, SpeechReading, read_study, reading_options
+from gazezoo._cli.reading import Figures, GazeReading, Images, SpeechReading, read_study, reading_options
 from gazezoo._console import stdout, wrap
 from gazezoo.models import InputError
 
 _REFITS, _HOLDOUT = ".sensitivity", 0.2
+# The arguments that take an option's value as it is.
+_OF_ALIGN = "step topic_per keep_unmatched seed aois area_column"
+_OF_THE_FIT = "ordered num_states consensus sampler num_chains num_sweeps num_warmup num_draws preset seed"
+
+
+def _passed_on(context: Context, arguments: str) -> dict[str, Any]:
+    """Return each argument's value from the option of its name, which may lack the "num_"."""
+    options = {f"num_{name}": value for name, value in context.params.items()} | context.params
+    return {name: options[name] for name in arguments.split()}
 
 
 def _numbers(option: str, text: str) -> list[int]:
@@ -33,6 +42,7 @@ def _leads(text: str | None) -> list[float]:
 
 @reading_options
 def command(
+    context: Context,
     *,
     fixations: Annotated[
         list[str] | None, Option(metavar="FILE", help="Gaze: a file, folder or pattern.")
@@ -91,9 +101,7 @@ def command(
     resume: Annotated[
         bool, Option("--resume", help="Go on with the run in DIR, or extend it to more sweeps.")
     ] = False,
-    stimuli: Annotated[
-        Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")
-    ] = None,
+    stimuli: Images = None,
     figures: Figures = None,
     sensitivity: Annotated[
         str | None, Option(metavar="N,N", help="Fit again from these numbers of topics, and compare.")
@@ -190,6 +198,7 @@ def command(
     settings = {} if config is None else read_config(config)
     if topics is not None:
         settings["start"] = replace(settings.get("start", Start()), topics=topics)
+    settings |= _passed_on(context, _OF_THE_FIT) | {"holdout": holdout, "holdout_by": holdout_by or "trial"}
     analyses = Analyses(
         labels=read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None,
         group_by=group_by,
@@ -212,17 +221,8 @@ def command(
     ):
         claimed.enter_context(team.first_holds(claim_for_a_run(out, resume, read)))
         tables = tables or read_study(inputs)
-        whole = align(
-            *tables,
-            features=None if features is None else [name.strip() for name in features.split(",")],
-            step=step,
-            topic_per=topic_per,
-            keep_unmatched=keep_unmatched,
-            seed=seed,
-            aois=aois,
-            area_column=gaze.area_column,
-            **groups,
-        )
+        columns = None if features is None else [name.strip() for name in features.split(",")]
+        whole = align(*tables, features=columns, **_passed_on(context, _OF_ALIGN), **groups)
         # Whatever can fail after the sampling is tried before it.
         check_stimuli(stimuli, tables_of(whole).trials["stimulus"].drop_nulls().unique().to_list())
         jobs = []
@@ -237,25 +237,7 @@ def command(
                 jobs.append((value, data, lead, count, folder))
         fits = []
         for value, data, lead, count, folder in jobs:
-            fit = fit_phases(
-                data,
-                count,
-                ordered=ordered,
-                num_states=states,
-                consensus=consensus,
-                sampler=sampler,
-                num_chains=chains,
-                num_sweeps=sweeps,
-                num_warmup=warmup,
-                num_draws=draws,
-                holdout=holdout,
-                holdout_by=holdout_by or "trial",
-                preset=preset,
-                seed=seed,
-                checkpoint=folder,
-                mesh=devices,
-                **settings,
-            )
+            fit = fit_phases(data, count, checkpoint=folder, mesh=devices, **settings)
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
             found, refits = {"gaze_lead": lead, **analyses.of_fit(fit)}, folder / _REFITS

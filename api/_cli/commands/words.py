@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from gazezoo._cli.reading import Files, SpeechReading, reading_options
-from gazezoo._console import stdout
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,4 @@ def command(
 
     Reads Praat, ELAN, CHAT, MFA, Whisper, SRT and VTT files, and any CSV, workbook or Parquet table.
     """
-    from gazezoo._run_folder import check_named_output
-    from gazezoo.features._write import write_table
-
-    check_named_output(out, [*files, *speech.inputs])
-    write_table(speech.read(files, stdout.print), out)
-    stdout.print(f"Wrote {out}.")
+    speech.convert(files, out)
