@@ -6,6 +6,7 @@ A change of layout takes a new format and a function in `UPGRADES`. A new settin
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,31 +43,24 @@ _PLACES: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def _add_areas_and_groups(kind: str, content: Plain) -> None:
-    if kind == "phases" and "data" in content:
-        content["data"] |= {"areas": None, "group_by": None}
-        content["encoding"] |= {"areas": [], "groups": []}
+def _add_entries(entries: dict[str, Plain], kind: str, content: Plain) -> None:
+    """Give each of these sections, where the run has it, the entries that its format lacked."""
+    for section in entries.keys() & content.keys():
+        content[section] |= deepcopy(entries[section])
 
 
-def _add_weighted_sources_and_leads(kind: str, content: Plain) -> None:
-    if "data" in content:
-        content["data"]["gaze_lead_ms"] = None
-    if kind == "expertise" and "cohort" in content:
-        content["cohort"] |= {
-            "trials": None,
-            "others": [],
-            "unavailable": {},
-            "tables": {},
-            "covariates": None,
-        }
-        for findings in (content["findings"], *content["conditions"].values()):
-            findings["sources"] = None
-
-
+_AREAS_AND_GROUPS: dict[str, Plain] = {
+    "data": {"areas": None, "group_by": None},
+    "encoding": {"areas": [], "groups": []},
+}
+_LEADS_AND_SOURCES: dict[str, Plain] = {
+    "data": {"gaze_lead_ms": None},
+    "cohort": {"trials": None, "others": [], "unavailable": {}, "tables": {}, "covariates": None},
+}
 # What turns content of each format into that of the next. A checkpoint has only identity and progress.
 UPGRADES: dict[int, Callable[[str, Plain], None]] = {
-    1: _add_areas_and_groups,
-    2: _add_weighted_sources_and_leads,
+    1: partial(_add_entries, _AREAS_AND_GROUPS),
+    2: partial(_add_entries, _LEADS_AND_SOURCES),
     3: replace_slots_by_streams,
 }
 

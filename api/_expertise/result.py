@@ -98,7 +98,6 @@ def collect(
         "predictive_value": dict(zip(classes, measures.predictive_values(confusion).tolist(), strict=True)),
         "left_out": cohort.left_out,
         "n_folds": plan.num_folds,
-        "n_candidates": 1,
     }
     subsets = pl.DataFrame(
         {"sources": sources, "family": family, **_mean_over_repeats(labels, classes, repeats, paper)}
@@ -200,7 +199,5 @@ def _beyond_covariates(
         "auc_gain": gain,
         "auc_gain_low": low,
         "auc_gain_high": high,
-        "log_loss_covariates": measures.log_loss(labels, plain),
-        "log_loss_both": measures.log_loss(labels, both),
         "p_scanpaths_add": p_better(logs[1] - logs[0], units, seed),
     }

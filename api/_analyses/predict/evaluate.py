@@ -125,7 +125,6 @@ def predict_labels(
         # Both must beat each of the two alone, so the larger p-value needs no adjustment.
         "p_both": max((p_better(gain, units, seed) for gain in gains), default=None),
         "shortcuts": shortcuts(target.rows, plan),
-        "fit_saw_test_trials": bool(not unseen.all()),
         "n_test_trials_seen_by_fit": int((~unseen).sum()),
         "accuracy_on_unseen_trials": float(correct[fullest][unseen].mean()) if unseen.any() else None,
         "n_unconverged_fits": sum(learner.converged.count(False) for learner in learners.values()),

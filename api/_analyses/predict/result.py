@@ -37,9 +37,6 @@ class LabelPrediction(Section):
     def tables(self) -> dict[str, pl.DataFrame]:
         return {"prediction_scores": self.scores, "predictions": self.predictions}
 
-    def results(self) -> dict[str, Any]:
-        return {self.key: self.summary}
-
     def methods(self) -> str:
         summary = self.summary
         return (

@@ -261,11 +261,9 @@ class HistogramSearch(Learner):
             ("+".join(names[at] for at in subset), family): repeats
             for (subset, family), repeats in zip(self.cells, stack[1:-2], strict=True)
         }
-        found = collect(
+        return collect(
             self.cohort, plan, headline, baselines, cells, finished.statistics, self.settings.paper
         )
-        found.summary["n_candidates"] = len(self.headline)
-        return found
 
 
 def _distinct(pools: Iterable[Iterable[Candidate]]) -> list[Candidate]:
