@@ -7,12 +7,15 @@ import polars as pl
 from jaxtyping import Float, Int, Real
 from scipy.special import digamma
 
-from gazezoo._fit.draws import sums_by
+from gazezoo._fit.draws import sums_by, tally
+from gazezoo._fit.labelling import label_new
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import chances, how_many, transitions_by_draw, trial_of_steps
 from gazezoo._fit.tables import ratio, row_shares
 from gazezoo._phases.timing import phase_times
 from gazezoo.features._row_sources import means_by
+from gazezoo.features._study import encode, encoding_of
+from gazezoo.features._tables import Tables
 
 Table = Float[np.ndarray, "units _columns"]
 
@@ -139,3 +142,17 @@ def measure(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Meas
         {name: x for part in parts for name, x in part.single.items()},
         {name: x for part in parts for name, x in part.families.items()},
     )
+
+
+def decoded_transitions(
+    fit: FitResult, tables: Tables, person: Int[np.ndarray, " trials"], size: int
+) -> Int[np.ndarray, "people rows states"]:
+    """Return each person's counts of transitions between eye states, with all decoded as newcomers.
+
+    Row 0 is the start of a trial. The states from `size` on count as one.
+    """
+    data = fit._prepared(encode(tables.ungrouped(), encoding_of(fit.data)))
+    line, state = data.channels["gaze"].timeline, label_new(fit._alignment, data).labels["state"]
+    state, owner = state.clip(max=size), person[np.asarray(line.sequence)]
+    source = np.where(np.asarray(line.position) == 0, 0, np.roll(state, 1))
+    return tally((person.max() + 1, size + 1, size), owner, source, state - 1)

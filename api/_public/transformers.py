@@ -13,15 +13,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gazezoo._analyses.predict.features import expected_shares, modalities
-from gazezoo._fit.draws import tally
-from gazezoo._fit.labelling import label_new
+from gazezoo._people.measures import decoded_transitions
 from gazezoo._public.fit_phases import fit_phases
 from gazezoo._public.result import Fit
 from gazezoo.features._groups import name_trials
-from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of, with_new_contexts
+from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of
 from gazezoo.features._tables import Tables
 from gazezoo.models import InputError, Sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
+
+Blocks = dict[str, Float[np.ndarray, "rows _columns"]]
+"""The features of each kind."""
 
 
 class _Decoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -35,15 +37,30 @@ class _Decoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     _features: Float[np.ndarray, "rows features"]
 
     @abstractmethod
-    def _describe(self, tables: Tables) -> Float[np.ndarray, "rows features"]:
+    def _describe(self, tables: Tables) -> Blocks:
         """Return the features of these trials, or of their people."""
+
+    def _learn(self, tables: Tables) -> Self:
+        blocks = self._describe(tables)
+        ends = accumulate((block.shape[1] for block in blocks.values()), initial=0)
+        self._features = np.hstack(list(blocks.values()))
+        self.sources_ = {kind: slice(*span) for kind, span in zip(blocks, pairwise(ends), strict=True)}
+        return self
 
     def transform(self, X: Any) -> Float[np.ndarray, "rows features"]:
         """Return a row for each row of `X`, or for each new trial or participant in order of appearance."""
         check_is_fitted(self, "sources_")
         if isinstance(X, Study):
-            return self._describe(tables_of(self.phase_fit_._prepared(X)))
+            return np.hstack(list(self._describe(tables_of(self.phase_fit_._prepared(X))).values()))
         return np.asarray(self._features[_rows(self._names, X)])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns, numbered as in the fit's tables, such as state_1 or state_1_to_2."""
+        check_is_fitted(self, "sources_")
+        numbers = {kind: range(1, at.stop - at.start + 1) for kind, at in self.sources_.items()}
+        names = [f"{kind}_{n}" for kind in numbers if kind != "transition" for n in numbers[kind]]
+        states = numbers["state"] if "transition" in numbers else ()
+        return np.array([*names, *(f"state_{a}_to_{b}" for a in states for b in states)], object)
 
 
 @dataclass(eq=False, repr=False)
@@ -93,22 +110,11 @@ class PhaseShares(_Decoder):
             train = tables.select(wanted)
             _require_modality(train, modalities(tables)[-1], "The training trials have")
             self.phase_fit_ = _fit_to(train, self.study, self.fit_settings or {})
-        shares = expected_shares(self.phase_fit_, tables, modality, bool(self.use_stimulus))
-        ends = accumulate((block.shape[1] for block in shares.values()), initial=0)
-        self._features = np.hstack(list(shares.values()))
-        self.sources_ = {kind: slice(*span) for kind, span in zip(shares, pairwise(ends), strict=True)}
-        return self
+        return self._learn(tables)
 
-    def _describe(self, tables: Tables) -> Float[np.ndarray, "trials shares"]:
+    def _describe(self, tables: Tables) -> Blocks:
         _require_modality(tables, self._modality, "The new trials have")
-        shares = expected_shares(self.phase_fit_, tables, self._modality, bool(self.use_stimulus))
-        return np.hstack(list(shares.values()))
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns, numbered as in `phase_fit_.trials`: phase_1, state_1, topic_1."""
-        check_is_fitted(self, "sources_")
-        sizes = {kind: at.stop - at.start for kind, at in self.sources_.items()}
-        return np.array([f"{kind}_{n + 1}" for kind, size in sizes.items() for n in range(size)], object)
+        return expected_shares(self.phase_fit_, tables, self._modality, bool(self.use_stimulus))
 
 
 @dataclass(eq=False, repr=False)
@@ -143,39 +149,25 @@ class ObserverStates(_Decoder):
         if not isinstance(self.study, Study) or not tables_of(self.study).features:
             raise InputError("study must be data from align, with fixations.")
         require_count("num_states", self.num_states)
-        tables, size = tables_of(self.study).ungrouped(), self.num_states
+        tables = tables_of(self.study).ungrouped()
         self._names = tables.trials.select("participant").unique(maintain_order=True)
         wanted = np.isin(_rows(self._names, tables.trials), _rows(self._names, X))
         settings = {"num_phases": 1, **(self.fit_settings or {})}
         self.phase_fit_ = _fit_to(tables.select(wanted), self.study, settings)
-        self._features = self._describe(tables)
-        self.sources_ = {"state": slice(0, size), "transition": slice(size, size + size**2)}
-        return self
+        return self._learn(tables)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns, numbered as in `phase_fit_.steps`: state_1, state_1_to_2."""
-        check_is_fitted(self, "sources_")
-        numbers = range(1, self.num_states + 1)
-        moves = [f"state_{a}_to_{b}" for a in numbers for b in numbers]
-        return np.array([*(f"state_{a}" for a in numbers), *moves], object)
-
-    def _describe(self, tables: Tables) -> Float[np.ndarray, "people features"]:
+    def _describe(self, tables: Tables) -> Blocks:
         """A row of transitions gets one more count, shared out as the person's states, so all are defined."""
         if not tables.has_gaze.any():
             raise InputError("The new trials have no gaze, and the states need it.")
         fit, size = self.phase_fit_, self.num_states
-        data = with_new_contexts(encode(tables, encoding_of(fit.data)), fit.data)
-        line = data.channels["gaze"].timeline
         people = tables.trials.select("participant").unique(maintain_order=True)
-        state = np.minimum(label_new(fit._alignment, data).labels["state"] - 1, size)
-        person = _rows(people, tables.trials)[np.asarray(line.sequence)]
-        later, shape = np.flatnonzero(np.asarray(line.position)), (len(people), size + 1, size + 1)
-        steps = tally(shape[:2], person, state)
+        counts = decoded_transitions(fit, tables, _rows(people, tables.trials), size + 1)
+        steps, moves = counts.sum(1), counts[:, 1:]
         shares = steps / np.maximum(steps.sum(1, keepdims=True), 1)
-        moves = tally(shape, person[later], state[later - 1], state[later])
         rows = (moves + shares[:, None]) / (moves.sum(2, keepdims=True) + 1)
         rows[:, fit.summary["n_states"] :] = 0
-        return np.hstack([shares[:, :size], rows[:, :size, :size].reshape(len(people), -1)])
+        return {"state": shares[:, :size], "transition": rows[:, :size, :size].reshape(len(people), -1)}
 
 
 def _require_modality(tables: Tables, modality: str, subject: str) -> None:

@@ -12,12 +12,11 @@ from gazezoo._analyses.section import Section
 from gazezoo._analyses.strategies import choice
 from gazezoo._analyses.strategies.population import Counts, Population, fit_continuum, fit_groups
 from gazezoo._console import wrap
-from gazezoo._fit.draws import tally
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed as in_words
-from gazezoo._people.measures import numbered
+from gazezoo._people.measures import decoded_transitions, numbered
 from gazezoo.features._read.account import counted, listed
-from gazezoo.features._study import encode, encoding_of, tables_of
+from gazezoo.features._study import tables_of
 from gazezoo.features._tables import Tables
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
@@ -27,12 +26,8 @@ _MOST_STATES = 15
 
 def _counts(fit: FitResult, tables: Tables) -> tuple[pl.DataFrame, Counts]:
     """Everyone is decoded as a newcomer, so that new people are placed exactly as the study's own were."""
-    data, size = encode(tables.ungrouped(), encoding_of(fit.data)), min(fit.summary["n_states"], _MOST_STATES)
     people, person = numbered(tables.trials.select("participant"))
-    state = fit.decode(data).steps["state"].drop_nulls().to_numpy().clip(max=size)
-    line = data.channels["gaze"].timeline
-    source = np.where(np.asarray(line.position) == 0, 0, np.roll(state, 1))
-    return people, tally((len(people), size + 1, size), person[np.asarray(line.sequence)], source, state - 1)
+    return people, decoded_transitions(fit, tables, person, min(fit.summary["n_states"], _MOST_STATES))
 
 
 def _placed(people: pl.DataFrame, counts: Counts, groups: Population, line: Population) -> pl.DataFrame:
