@@ -201,14 +201,10 @@ def command(
     settings |= _passed_on(context, _OF_THE_FIT) | {"holdout": holdout, "holdout_by": holdout_by or "trial"}
     analyses = Analyses(
         labels=read_labels(labels, decimal=gaze.settings().get("decimal")) if labels else None,
-        group_by=group_by,
-        by=by,
-        compare=compare,
         of_comparison={k: v for k, v in (("adjust", adjust), ("as_number", as_number)) if v is not None},
-        predict=predict,
         of_prediction=choices,
         strategies=strategies or num_strategies is not None,
-        num_strategies=num_strategies,
+        **_passed_on(context, "group_by by compare predict num_strategies"),
     )
     groups = analyses.grouping(bool(fixations), out if resume else None)
     read = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, config]
