@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gazezoo._archive import read_archive
-from gazezoo._public.expertise_study import ExpertiseStudy
 from gazezoo._public.result import Fit
+from gazezoo._public.study_expertise import ExpertiseStudy
 from gazezoo._run_folder import CHECKPOINT, MODEL
 from gazezoo.models import InputError, SequenceModel
 

@@ -5,22 +5,43 @@ import math
 
 import numpy as np
 import polars as pl
+from jaxtyping import Float, Real
 
 from gazezoo._fit import summaries
 from gazezoo._fit.kinds import markov_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.tables import by_stream, ratio, row_shares
-from gazezoo._people.mean_transitions import draw_mean_transitions
 from gazezoo._people.measures import measure, numbered
 from gazezoo._phases import timing
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.state_names import describe_states
 
+_FEWEST_PEOPLE = 2
 _SAMPLES, _ENDS = 2000, (0.025, 0.975)
 _TRANSITIONS = dict.fromkeys(("phase", "state", "to_state"), pl.Int64) | dict.fromkeys(
     ("probability", "low", "high", "n_transitions"), pl.Float64
 )
+
+
+def draw_mean_transitions(
+    rng: np.random.Generator, size: int, counts: Real[np.ndarray, "people rows states"]
+) -> Float[np.ndarray, "size rows states"]:
+    """Return draws of the population's transition matrix, with NaN in a row that fewer than two people used.
+
+    A probability is a ratio of two means over people. Linearised, it has the Student
+    t posterior of a normal mean under the prior 1 / variance. People who all lack a rare event do not prove
+    it impossible, so no probability is surer than a binomial one.
+    """
+    left = counts.sum(2, keepdims=True)
+    people = (left > 0).sum(0)
+    freedom, centre = np.maximum(people - 1, 1), ratio(counts.sum(0), left.sum(0))
+    variance = ratio(((counts - centre * left) ** 2).sum(0) * people / freedom, left.sum(0) ** 2)
+    trials = counts.sum((0, 2))[:, None] + 1
+    chance = (counts.sum(0) + 0.5) / trials
+    spread = np.sqrt(np.maximum(variance, chance * (1 - chance) / trials))
+    draws = centre + spread * rng.standard_t(freedom, (size, *centre.shape))
+    return np.asarray(np.where(people >= _FEWEST_PEOPLE, draws.clip(0, 1), np.nan))
 
 
 def _quantiles(draws: np.ndarray, at: tuple[float, ...]) -> np.ndarray:

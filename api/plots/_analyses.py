@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from gazezoo._analyses.compare.comparison import GroupComparison
-from gazezoo._analyses.compare.text import name_measure
+from gazezoo._analyses.compare.effects import name_measure
 from gazezoo._analyses.gaze_lead.lead import GazeLead
 from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._evaluation.uncertainty import LEVEL

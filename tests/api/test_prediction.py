@@ -21,7 +21,7 @@ from gazezoo import GazezooWarning, InputError, PhaseShares
 from gazezoo._analyses.predict.evaluate import CLASSIFIERS, check_request
 from gazezoo._analyses.predict.features import expected_shares, word_counts
 from gazezoo._analyses.predict.learners.logistic import _lasso
-from gazezoo._analyses.predict.text import verdict
+from gazezoo._analyses.predict.result import verdict
 from gazezoo._evaluation.folds import Fold, deal
 from gazezoo._evaluation.uncertainty import interval, p_better
 from gazezoo.features import align

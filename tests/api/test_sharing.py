@@ -17,7 +17,7 @@ from matplotlib.text import Text
 
 import gazezoo
 from gazezoo import plots
-from gazezoo._analyses.predict import text as prediction_text
+from gazezoo._analyses.predict import result as prediction_text
 from gazezoo._expertise.result import Findings
 from gazezoo._report import expertise_report, fit_report
 from gazezoo._report.numbering import Numbering

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gazezoo._analyses.compare import effects, text
+from gazezoo._analyses.compare import effects
 from gazezoo._analyses.compare.design import Design, plan
 from gazezoo._analyses.compare.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo._analyses.section import Section
@@ -64,7 +64,7 @@ class GroupComparison(Section):
         found = f"{claim[0].upper()}{claim[1:]} ({test})."
         if not clear:
             return f"{found} No single measure stands out once their number is allowed for."
-        return f"{found} Most clearly, {'; '.join(text.effect_in_words(row, column) for row in clear)}."
+        return f"{found} Most clearly, {'; '.join(effects.effect_in_words(row, column) for row in clear)}."
 
     @property
     def who(self) -> str:
@@ -75,7 +75,7 @@ class GroupComparison(Section):
 
     @property
     def rows(self) -> list[list[str]]:
-        return text.effect_rows(self.effects, self.summary["column"], not self.summary["people"])
+        return effects.effect_rows(self.effects, self.summary["column"], not self.summary["people"])
 
     @property
     def caveats(self) -> str:

@@ -11,9 +11,8 @@ from gazezoo._analyses.predict.learners.base import BlockLearner
 from gazezoo._analyses.predict.learners.logistic import Logistic
 from gazezoo._analyses.predict.learners.mrvm2 import SparseRVM
 from gazezoo._analyses.predict.learners.rvm import WeightedBlocks
-from gazezoo._analyses.predict.result import LabelPrediction
+from gazezoo._analyses.predict.result import FLAGS, LabelPrediction, verdict
 from gazezoo._analyses.predict.scores import WORD_COUNTS, score
-from gazezoo._analyses.predict.text import FLAGS, verdict
 from gazezoo._console import progress_bar, warn
 from gazezoo._evaluation.driver import cross_validate
 from gazezoo._evaluation.folds import SPLITS, Fold, deal, splits_of, units_of
