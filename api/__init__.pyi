@@ -16,7 +16,7 @@ from ._expertise.simulate import simulate_expertise as simulate_expertise
 from ._fit.tables import Decoding as Decoding
 from ._load import load as load
 from ._public.fit import fit as fit
-from ._public.fit_phases import fit_phases as fit_phases
+from ._public.fit import fit_phases as fit_phases
 from ._public.phase_counts import compare_phase_counts as compare_phase_counts
 from ._public.result import Fit as Fit
 from ._public.sensitivity import topic_sensitivity as topic_sensitivity

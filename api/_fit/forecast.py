@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo._fit.draws import spaced
+from gazezoo._fit.labelling import with_pooled_group
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.unseen import with_pooled_group
 from gazezoo.models import Channel, InputError, Labels, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._base.frames import matched_arrays

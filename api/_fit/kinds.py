@@ -52,3 +52,8 @@ def noun_of(model: SequenceModel, kind: str) -> str:
     stream = model.streams[level.stream]
     noun = "cluster" if is_mixture(stream) else level.noun
     return noun if kind == level.noun else f"{stream.name} {noun}"
+
+
+def uses_stimulus(model: SequenceModel) -> bool:
+    """Return whether the topics' weights vary by context."""
+    return bool(getattr(model.streams.get("words"), "contexts", False))

@@ -8,7 +8,7 @@ from gazezoo._console import as_table, wrap
 from gazezoo._fit.scores import mean_and_error
 from gazezoo._fit.storage import fingerprint
 from gazezoo._fit.summaries import transitions
-from gazezoo._phases.order import steps_with_data
+from gazezoo._phases.scores import steps_with_data
 from gazezoo._public.result import Fit
 from gazezoo.models import InputError
 

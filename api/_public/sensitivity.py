@@ -9,8 +9,8 @@ import polars as pl
 from jax.sharding import Mesh
 from sklearn.metrics import adjusted_rand_score
 
-from gazezoo._phases.order import steps_with_data
-from gazezoo._public.fit_phases import fit_phases, sampler_options
+from gazezoo._phases.scores import steps_with_data
+from gazezoo._public.fit import fit_phases, sampler_options
 from gazezoo._public.result import Fit
 from gazezoo.inference import Start
 from gazezoo.models import Capacity, InputError, PhaseHMM, Sequences

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gazezoo._analyses.predict.features import expected_shares, modalities
 from gazezoo._people.measures import decoded_transitions
-from gazezoo._public.fit_phases import fit_phases
+from gazezoo._public.fit import fit_phases
 from gazezoo._public.result import Fit
 from gazezoo.features._groups import name_trials
 from gazezoo.features._study import Encoding, Study, encode, encoding_of, tables_of

@@ -21,8 +21,7 @@ from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, 
 from gazezoo.plots._colours import GREY, INK, group_colour, readable
 from gazezoo.plots._inputs import only, require_study
 from gazezoo.plots._marks import Style
-from gazezoo.plots._scene import Scene
-from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
+from gazezoo.plots._stimuli import Scene, Stimuli, backdrop, find_images
 from gazezoo.plots._text import name_person, shorten
 
 _CELLS, _SMOOTHING = 160, 0.02

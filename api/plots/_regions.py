@@ -19,8 +19,7 @@ from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, 
 from gazezoo.plots._colours import INK, ink_on, state_colour
 from gazezoo.plots._inputs import only, require_fit
 from gazezoo.plots._marks import Style, write
-from gazezoo.plots._scene import Scene
-from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
+from gazezoo.plots._stimuli import Scene, Stimuli, backdrop, find_images
 from gazezoo.plots._text import name_person, shorten
 
 MOST_PEOPLE = 60

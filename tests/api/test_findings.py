@@ -17,7 +17,7 @@ from gazezoo._cli.main import app
 from gazezoo._fit import consensus
 from gazezoo._fit.result import lacks_states
 from gazezoo._fit.tables import _topics
-from gazezoo._phases import order, scores, state_names
+from gazezoo._phases import scores, state_names
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.models import Sequences
@@ -105,7 +105,7 @@ def test_a_shuffle_keeps_each_steps_gaze_and_words_within_its_trial():
     )
     for topic_per in "word", "step":
         data = Sequences.from_arrays(gaze, words, has_gaze=gaze[..., 0] % 6 > 0, topic_per=topic_per)
-        mixed = order.shuffled(data, np.random.default_rng(0))
+        mixed = scores.shuffled(data, np.random.default_rng(0))
         step_of = dict(
             zip(
                 mixed.words.tolist(),

@@ -13,7 +13,7 @@ from gazezoo import InputError, find_gaze_lead
 from gazezoo._analyses.gaze_lead import lead as scan
 from gazezoo._analyses.gaze_lead.count_tables import CountTables
 from gazezoo._cli.main import app
-from gazezoo._phases.order import shuffled
+from gazezoo._phases.scores import shuffled
 from gazezoo.features import align
 from gazezoo.features._looks import Looks
 from gazezoo.features._study import with_fields

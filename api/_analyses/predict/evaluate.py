@@ -20,8 +20,8 @@ from gazezoo._evaluation.labels import LabelledRows, describe_unlabelled, label_
 from gazezoo._evaluation.plan import FoldPlan, by_repeat
 from gazezoo._evaluation.shortcuts import shortcuts
 from gazezoo._evaluation.uncertainty import p_better
+from gazezoo._fit.kinds import uses_stimulus
 from gazezoo._fit.result import FitResult
-from gazezoo._phases.streams import uses_stimulus
 from gazezoo.features import read_labels
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice, require_count
