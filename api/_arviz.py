@@ -1,7 +1,6 @@
 """ArviZ 0.23 and 1.x behind one face."""
 
 import warnings
-from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -16,15 +15,9 @@ def load_arviz() -> ModuleType:
     return arviz  # type: ignore[no-any-return, unused-ignore]
 
 
-def inference_data(
-    posterior: Mapping[str, Shaped[np.ndarray, "chains draws ..."]],
-    log_likelihood: Mapping[str, Shaped[np.ndarray, "chains draws ..."]] | None = None,
-    **axes: Any,
-) -> Any:
-    """`axes` are ArviZ's `coords` and `dims`."""
-    arviz, groups = load_arviz(), {"posterior": dict(posterior)}
-    if log_likelihood is not None:
-        groups["log_likelihood"] = dict(log_likelihood)
+def inference_data(groups: dict[str, dict[str, Shaped[np.ndarray, "chains draws ..."]]], **axes: Any) -> Any:
+    """`groups` has the "posterior" and any "log_likelihood". `axes` are ArviZ's `coords` and `dims`."""
+    arviz = load_arviz()
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(**groups, **axes)
     return arviz.from_dict(groups, **axes)

@@ -1,12 +1,10 @@
 """The `gazezoo` program: finds its commands, and turns mendable errors into exit status 2."""
 
-import functools
 import io
 import os
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable
 from importlib import import_module, metadata
 from typing import Annotated, Any
 
@@ -48,30 +46,27 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     stderr.print(f"Warning: {message}")
 
 
-def _with_plain_messages(command: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
+class _Command(GroupedCommand):
+    def invoke(self, ctx: Any) -> None:
+        """Run the command, and show its warnings and mendable errors as plain messages."""
         from gazezoo.models import GazezooWarning, InputError
 
         with warnings.catch_warnings():
             warnings.simplefilter("always", GazezooWarning)
             warnings.showwarning = _show_warning
             try:
-                command(*args, **kwargs)
+                super().invoke(ctx)
             except (InputError, OSError) as error:
                 stderr.print(f"Error: {error}")
                 raise typer.Exit(2) from None
             except KeyboardInterrupt:
-                stderr.print("Stopped." + (" To go on, add --resume." if "resume" in kwargs else ""))
+                stderr.print("Stopped." + (" To go on, add --resume." if "resume" in ctx.params else ""))
                 raise typer.Exit(_INTERRUPTED) from None
-
-    return run
 
 
 for _module in pkgutil.iter_modules(commands.__path__):
-    app.command(_module.name, cls=GroupedCommand, epilog=EXAMPLES[_module.name])(
-        _with_plain_messages(import_module(f"{commands.__name__}.{_module.name}").command)
-    )
+    _function = import_module(f"{commands.__name__}.{_module.name}").command
+    app.command(_module.name, cls=_Command, epilog=EXAMPLES[_module.name])(_function)
 
 
 def main() -> None:

@@ -126,7 +126,7 @@ class ExpertiseResult(Findings):
         """The Gibbs draws of the model that `classify` uses. Their third axis is its candidate kernels."""
         if self._settings.method != "gibbs":
             raise InputError(f"{self._settings.method} finds one best fit, so it has no draws. Gibbs has.")
-        return inference_data(self._trained.draws())
+        return inference_data({"posterior": self._trained.draws()})
 
 
 def require_evidence(findings: Findings, settings: Mapping[str, Any]) -> None:

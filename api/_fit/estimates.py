@@ -86,4 +86,6 @@ def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
     coords |= {axis: np.array(own) for axis, own in entry_names.items() if own}
     draws = ((whole(fit.model, draw, fit.data, rng) for draw in run.draws[chain]) for chain in chains)
     each = np.array([scores.of_draws(fit.model, own, fit.data) for own in draws])
-    return inference_data(posterior, {"data": each}, coords=coords, dims=dims)
+    return inference_data(
+        {"posterior": posterior, "log_likelihood": {"data": each}}, coords=coords, dims=dims
+    )

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,12 +31,17 @@ class Run:
     """Every chain's `lean` draw, by the number of its sweep."""
     traces: dict[str, Shaped[np.ndarray, "chains sweeps"]]
     """Warm-up included."""
-    states: Sequence[Progress]
+    latest: Sweep | Sequence[Progress]
+    """The chains. As a `Sweep` they stay on their devices, unless a checkpoint reads their `states`."""
     capacity: Capacity
     planned: int | None = None
     """The sweep at which the chains are next judged, if the fit chooses its own length."""
     trouble: float = np.inf
     """How far they were from agreeing when they last went on."""
+
+    @property
+    def states(self) -> Sequence[Progress]:
+        return self.latest.progress if isinstance(self.latest, Sweep) else self.latest
 
     @property
     def num_sweeps(self) -> int:
@@ -62,19 +66,6 @@ class Run:
     def draws(self) -> list[list[Draw]]:
         """For each chain, its draws at those sweeps."""
         return [list(chain) for chain in zip(*(self.kept[at] for at in self.sweeps_drawn), strict=True)]
-
-
-@dataclass(frozen=True)
-class _OnDemand(Sequence[Progress]):
-    """The chains' progress, which stays on its devices unless a checkpoint reads it."""
-
-    sweep: Sweep
-
-    def __len__(self) -> int:
-        return len(self.sweep.sites["log_density"])
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.sweep.progress[index]
 
 
 @dataclass(frozen=True)
@@ -108,7 +99,7 @@ class Sampler:
             room = Capacity(**{axis: max(size, room[axis]) for axis, size in last[-1].capacity.items()})
         chosen = (tries[number][chain] for chain, number in enumerate(np.argmax(scores, 0)))
         states = [one._replace(chain=self.model.grow(one.chain, room), sweep=jnp.int32(0)) for one in chosen]
-        return replace(run, states=states)
+        return replace(run, latest=states)
 
     def sample(self, run: Run, num_sweeps: int) -> Iterator[Run]:
         """Yield the run after each further sweep. It holds fewer than twice `num_draws` draws a chain."""
@@ -128,6 +119,6 @@ class Sampler:
             if len(kept) >= 2 * run.num_draws:
                 kept = {at: kept[at] for at in list(kept)[::-2][::-1]}
             so_far = {name: trace[:, : sweep.number] for name, trace in traces.items()}
-            states = _OnDemand(sweep) if sweep.number < num_sweeps else sweep.progress
-            run = replace(run, kept=kept, traces=so_far, states=states, capacity=sweep.capacity)
+            latest = sweep if sweep.number < num_sweeps else sweep.progress
+            run = replace(run, kept=kept, traces=so_far, latest=latest, capacity=sweep.capacity)
             yield run
