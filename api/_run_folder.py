@@ -55,6 +55,25 @@ def files_of_run(out: Path) -> Outputs:
     return Outputs(out, "run", former if is_archive(out / MODEL) else ())
 
 
+def room_for_results(out: Path, tables: Collection[str], overwrite: bool) -> Outputs:
+    """Return the run's files, unless these tables or its pages would displace what must stay."""
+    if not overwrite and (out / SUMMARY).exists():
+        refuse_a_finished_run(out, "pass overwrite=True")
+    outputs, names = files_of_run(out), [*tables, REPORT, TRIALS, SUMMARY]
+    is_a_run = holds_a_run(out) or outputs.record.exists()
+    refuse_inputs([out / name for name in names], INPUTS.get())
+    if not (overwrite and is_a_run):
+        outputs.require_free(names if is_a_run else [*names, MODEL])
+    return outputs
+
+
+def drop_checkpoint(outputs: Outputs) -> None:
+    """Delete the checkpoint of a run that is saved, or set aside a file that only has its name."""
+    if is_archive(path := outputs.folder / CHECKPOINT):
+        path.unlink()
+    outputs.remove([CHECKPOINT])
+
+
 def check_named_output(out: Path, inputs: Collection[Any]) -> None:
     """Raise unless the file that the user named with --out may be written."""
     refuse_inputs([out], inputs)

@@ -10,26 +10,14 @@ from importlib import metadata
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import jax
 import polars as pl
 
 from gazezoo._archive import write_archive
 from gazezoo._checkpoints import Checkpoints
 from gazezoo._console import warn
-from gazezoo._outputs import Outputs, refuse_inputs, set_aside
-from gazezoo._run_folder import (
-    CHECKPOINT,
-    FORMAT_VERSION,
-    INPUTS,
-    MODEL,
-    REPORT,
-    SUMMARY,
-    TRIALS,
-    claim,
-    files_of_run,
-    holds_a_run,
-    is_archive,
-    refuse_a_finished_run,
-)
+from gazezoo._outputs import Outputs, set_aside
+from gazezoo._run_folder import FORMAT_VERSION, MODEL, SUMMARY, claim, drop_checkpoint, room_for_results
 from gazezoo.features._write import table_as_bytes
 from gazezoo.models import InputError
 
@@ -57,15 +45,13 @@ def save_run(
         pages: Returns the pages and figures by their files' names. It is called once the model is safe.
     """
     out, settings = Path(folder), content["settings"]
-    settings = settings | {name: _without_folders(settings[name]) for name in _OF_READING if name in settings}
+    settings = settings | jax.tree.map(
+        _without_folder, {k: settings[k] for k in _OF_READING if k in settings}
+    )
     files = {f"{name}.csv": table_as_bytes(table, f"{name}.csv") for name, table in tables.items()}
     with claim(out):
-        outputs = files_of_run(out)
-        is_a_run = holds_a_run(out) or outputs.record.exists()
+        outputs = room_for_results(out, files, overwrite)
         goes_on = _goes_on(out, kind, content, overwrite)
-        refuse_inputs([out / name for name in (*files, REPORT, TRIALS, SUMMARY)], INPUTS.get())
-        if not (overwrite and is_a_run):
-            outputs.require_free([*files, REPORT, TRIALS, SUMMARY, *(() if is_a_run else (MODEL,))])
         write_archive(out / MODEL, kind, content | {"settings": settings})
         # Without its summary, a folder whose tables are half replaced does not pass for whole.
         outputs.remove([SUMMARY])
@@ -73,15 +59,11 @@ def save_run(
         if goes_on:
             _spare_earlier_analyses(outputs, outputs.stale(files))
         outputs.write(files)
-        if is_archive(out / CHECKPOINT):
-            (out / CHECKPOINT).unlink()
-        outputs.remove([CHECKPOINT])
+        drop_checkpoint(outputs)
 
 
 def _goes_on(out: Path, kind: str, content: dict[str, Any], overwrite: bool) -> bool:
     """Return whether the folder holds this same run. Only with `overwrite` may it hold any other."""
-    if not overwrite and (out / SUMMARY).exists():
-        refuse_a_finished_run(out, "pass overwrite=True")
     try:
         earlier = Checkpoints(out, kind, content["identity"]).earlier()
     except InputError:
@@ -104,12 +86,8 @@ def _spare_earlier_analyses(outputs: Outputs, stale: list[str]) -> None:
         )
 
 
-def _without_folders(value: Any) -> Any:
-    """Return options of reading with only the last name of each path that leaves the working folder."""
-    if isinstance(value, Mapping):
-        return {key: _without_folders(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_without_folders, value))
+def _without_folder(value: Any) -> Any:
+    """Return an option of reading, but only the last name of a path that leaves the working folder."""
     if isinstance(value, str | Path) and _LEAVES_THE_FOLDER.match(str(value)):
         return PureWindowsPath(value).name  # It takes either slash.
     return value
