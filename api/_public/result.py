@@ -17,11 +17,10 @@ from gazezoo._analyses.section import Section
 from gazezoo._analyses.sensitivity.starts import Sensitivity
 from gazezoo._archive.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._checkpoints import DENSITIES, edited_term
-from gazezoo._fit import estimates
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
 from gazezoo._fit.forecast import forecast
 from gazezoo._fit.own_code import own_densities
-from gazezoo._fit.quantities import Quantity, quantities
+from gazezoo._fit.quantities import Quantity, estimate_table, quantities, to_arviz
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._people import paper_tables
@@ -108,7 +107,7 @@ class Fit(FitResult):
         of draws with a counterpart of that state or topic, and only those count. `r_hat` is null unless
         all do.
         """
-        return estimates.estimate_table(self, self._quantities)
+        return estimate_table(self, self._quantities)
 
     @property
     def means(self) -> Float[np.ndarray, "states features"]:
@@ -207,7 +206,7 @@ class Fit(FitResult):
 
         Of states and topics, it has those that every draw has. Components and words are left out.
         """
-        return estimates.to_arviz(self, self._quantities)
+        return to_arviz(self, self._quantities)
 
     def save(
         self,
