@@ -12,7 +12,7 @@ def test_no_imports_form_a_circle():
     graph = grimp.build_graph("gazezoo", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(TopologicalSorter(imports).static_order())
-    assert order.index("gazezoo._report.expertise") < order.index("gazezoo._public.expertise_study")
+    assert order.index("gazezoo._report.expertise") < order.index("gazezoo._public.study_expertise")
 
 
 def test_every_name_that_a_benchmark_imports_exists():
