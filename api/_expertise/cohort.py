@@ -55,15 +55,16 @@ class RowData:
 
     @cached_property
     def paths(self) -> Scanpaths:
-        return Scanpaths(self.numbered(self.fixations), len(self.rows), self.trials is not None)
+        return Scanpaths(self.numbered, len(self.rows), self.trials is not None)
 
     @cached_property
     def events(self) -> list[ObserverEvents]:
-        table = self.numbered(self.fixations)
-        return [ObserverEvents(source, table, len(self.rows)) for source in self.histograms]
+        return [ObserverEvents(source, self.numbered, len(self.rows)) for source in self.histograms]
 
-    def numbered(self, scanpaths: pl.DataFrame) -> pl.DataFrame:
-        return numbered(scanpaths, self.rows)
+    @cached_property
+    def numbered(self) -> pl.DataFrame:
+        """The rows' fixations, each with its row's number."""
+        return numbered(self.fixations, self.rows)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class Enrolment:
 
     def by_condition(self, by: str, whole: Cohort) -> tuple[dict[str, Cohort], dict[str, str]]:
         """Return each condition's cohort, and the reason for each condition that has none."""
-        scanpaths = whole.numbered(whole.fixations)
+        scanpaths = whole.numbered
         if blank := scanpaths[by].null_count():
             warn(f"{blank} fixations have no {by!r}. They count only in the overall result.")
         parts, skipped = {}, {}

@@ -48,11 +48,6 @@ class ExpertiseResult(Findings):
     def _settings(self) -> Settings:
         return Settings(**{field.name: self.settings[field.name] for field in fields(Settings)})
 
-    @property
-    def _scanpaths(self) -> pl.DataFrame:
-        """The fixations of everyone in the study, with their gaze shifts."""
-        return self._cohort.fixations
-
     @cached_property
     def _trained(self) -> Weighted | Ensemble:
         if isinstance(learner := self._model, Weighted | Ensemble):
@@ -107,7 +102,7 @@ class ExpertiseResult(Findings):
             require_evidence(self, self.settings)
         cohort = self._cohort
         new = with_gaze_shifts(read_fixations(fixations), self.settings["max_pause_ms"], self.settings["by"])
-        if "duration_ms" not in self._scanpaths:
+        if "duration_ms" not in cohort.fixations:
             new = new.drop("duration_ms", strict=False)
         elif "duration_ms" not in new and _NEED_DURATIONS.intersection(cohort.source_names):
             raise InputError("The study used the fixations' durations, and the new fixations have none.")

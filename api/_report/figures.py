@@ -74,8 +74,7 @@ def _as_webp(found: re.Match[str]) -> str:
 class Drawer:
     """Draws one page's figures, whatever style the user has set, and leaves that style as it was."""
 
-    def __init__(self) -> None:
-        self._count = 0
+    _count = 0
 
     def __call__(self, plot: Callable[..., Any], *arguments: Any, file: str = "", **options: Any) -> Drawing:
         self._count += 1

@@ -34,7 +34,7 @@ class Numbering:
     @classmethod
     def of(cls, result: FitResult | ExpertiseResult) -> Self:
         """Return the numbering that all the pages of this result share."""
-        table = result.trials if isinstance(result, FitResult) else result._scanpaths
+        table = result.trials if isinstance(result, FitResult) else result._cohort.fixations
         return cls(table["participant"].unique(), table["stimulus"].unique() if "stimulus" in table else ())
 
     def conceal(self, text: str) -> str:

@@ -29,12 +29,12 @@ _TEST_CELLS, _TEST_SMOOTHING, _SHUFFLES = 48, 1.5, 999
 
 
 def stimulus_names(study: ExpertiseResult) -> list[str]:
-    table = study._scanpaths
+    table = study._cohort.fixations
     return table["stimulus"].drop_nulls().unique().sort().to_list() if "stimulus" in table else []
 
 
 def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
-    table = study._cohort.numbered(study._scanpaths)
+    table = study._cohort.numbered
     kept = pl.selectors.matches("^(participant|trial|stimulus|x|y|duration_ms|shift_amplitude)$")
     # Without durations, every fixation is drawn and weighed alike.
     alike = {} if "duration_ms" in table else {"duration_ms": pl.lit(250.0)}

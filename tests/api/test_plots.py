@@ -256,7 +256,7 @@ def test_classification_figures_show_the_studys_numbers(study):
 
 
 def test_upward_gaze_shifts_point_up_on_the_polar_axes(study):
-    cohort, upward = study._cohort, study._scanpaths.with_columns(shift_direction=np.pi / 2)
+    cohort, upward = study._cohort, study._cohort.fixations.with_columns(shift_direction=np.pi / 2)
     axes = plots.feature_distributions(
         replace(study, _cohort=replace(cohort, fixations=upward)), ax=Figure().subplots(1, 3)
     )
@@ -267,7 +267,7 @@ def test_upward_gaze_shifts_point_up_on_the_polar_axes(study):
 
 def test_gaze_density_lies_where_each_group_looked_on_the_image(study):
     is_expert = pl.col("participant").is_in(study.predictions.filter(label="expert")["participant"].to_list())
-    moved = study._scanpaths.with_columns(x=pl.when(is_expert).then(50.0).otherwise(350.0), y=40.0)
+    moved = study._cohort.fixations.with_columns(x=pl.when(is_expert).then(50.0).otherwise(350.0), y=40.0)
     axes = plots.gaze_density(
         replace(study, _cohort=replace(study._cohort, fixations=moved)),
         stimuli={"match": np.zeros((200, 400))},

@@ -173,7 +173,7 @@ def test_a_study_without_permutations_or_stimuli_claims_nothing(study):
         summary=study.summary | {"p_permutation": None, "left_out": {"p99": "no label"}},
         null_scores=np.zeros(0),
         conditions={},
-        _cohort=replace(study._cohort, fixations=study._scanpaths.drop("stimulus", "trial")),
+        _cohort=replace(study._cohort, fixations=study._cohort.fixations.drop("stimulus", "trial")),
     )
     page = expertise_report(untested)
     assert "<h1>No permutation test was run" in page

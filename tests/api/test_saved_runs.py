@@ -87,7 +87,7 @@ def resume(folder, more, **options):
     settings = old.settings
     if isinstance(old, gazezoo.ExpertiseStudy):
         named = {name: settings[name] for name in ("method", "search", "folds") if not settings["weighted"]}
-        fixations = old._scanpaths.drop("shift_amplitude", "shift_direction", "after_pause")
+        fixations = old._cohort.fixations.drop("shift_amplitude", "shift_direction", "after_pause")
         labels = old.predictions.select("^(participant|trial|label)$")
         length = settings["permutations"] + more
         return old, gazezoo.study_expertise(

@@ -116,7 +116,7 @@ def test_an_expertise_report_numbers_people_in_its_tables_figures_classes_and_no
         conditions={"quixote03.asc": condition},
         skipped_conditions={"Quixote04": "One member (participant Quixote05). Left out: 1 (Quixano)."},
     )
-    report = expertise_report(study, stimuli={study._scanpaths["stimulus"][0]: np.zeros((4, 4))})
+    report = expertise_report(study, stimuli={study._cohort.fixations["stimulus"][0]: np.zeros((4, 4))})
     require_private(report)
     assert "Not analysed: #04. One member (participant #05)." in report
     assert re.findall(r"<tr><td>(#\d+)</td>", report) == [f"#{n:02}" for n in range(1, len(people) + 1)]

@@ -13,16 +13,10 @@ def command(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for its files.")],
 ) -> None:
     """Write the files of a simulated study, for a tutorial."""
-    from gazezoo import _examples, simulate_expertise
+    from gazezoo._cli import examples
     from gazezoo._outputs import Outputs
-    from gazezoo._phases.simulated import simulate_study
 
-    if study == "think-aloud":
-        files = _examples.think_aloud(*simulate_study(seed=0))
-    elif study == "experts":
-        files = _examples.experts(simulate_expertise)
-    else:
-        files = _examples.faces()
+    files = getattr(examples, study.replace("-", "_"))()
     outputs = Outputs(out, study)
     outputs.require_free(files)
     outputs.write(files)

@@ -1,11 +1,13 @@
 """Simulated studies for the tutorials, as the files that a lab would have: each one's content by name."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
+
+from gazezoo._expertise.simulate import simulate_expertise
+from gazezoo._phases.simulated import simulate_study
 
 _FACE = {"left eye": (140, 200), "right eye": (260, 200), "nose": (200, 285), "mouth": (200, 375)}
 # From the start of a trial and then from each part of the face: one habit stays with the eyes, and the other
@@ -49,8 +51,9 @@ def _as_csv(**tables: pl.DataFrame) -> dict[str, bytes]:
     return {f"{name}.csv": table.write_csv().encode() for name, table in tables.items()}
 
 
-def think_aloud(fixations: pl.DataFrame, words: pl.DataFrame) -> dict[str, bytes]:
+def think_aloud() -> dict[str, bytes]:
     """Return an EyeLink export for each participant, a Praat transcript for each trial, and their clocks."""
+    fixations, words = simulate_study(seed=0)
     # Gaze bounces off the edges of the screen.
     bounced = (size - (pl.col(axis) % (2 * size) - size).abs() for axis, size in (("x", 1919), ("y", 1079)))
     fixations = fixations.with_columns(
@@ -64,9 +67,11 @@ def think_aloud(fixations: pl.DataFrame, words: pl.DataFrame) -> dict[str, bytes
     return files
 
 
-def experts(simulate: Callable[..., tuple[pl.DataFrame, pl.DataFrame]]) -> dict[str, bytes]:
-    fixations, labels = simulate(21, 21)
-    newcomers = simulate(2, 2, seed=1)[0].with_columns(pl.col("participant").str.replace("p", "new"))
+def experts() -> dict[str, bytes]:
+    fixations, labels = simulate_expertise(21, 21)
+    newcomers = simulate_expertise(2, 2, seed=1)[0].with_columns(
+        pl.col("participant").str.replace("p", "new")
+    )
     return _as_csv(fixations=fixations, people=labels, newcomers=newcomers)
 
 
