@@ -18,12 +18,14 @@ class Section:
         title: That of its part of the report.
         leads: Whether its verdict belongs on the report's first screen.
         headlines: The keys of its `summary`, if it has one, that also stand at the top of `summary.json`.
+        stems: The attributes that are written as tables, by the stems of their files.
     """
 
     key: ClassVar[str]
     title: ClassVar[str]
     leads: ClassVar[bool] = True
     headlines: ClassVar[tuple[str, ...]] = ()
+    stems: ClassVar[dict[str, str]] = {}
 
     @property
     def verdict(self) -> str:
@@ -32,7 +34,7 @@ class Section:
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """Return its tables, by the stems of their files."""
-        return {}
+        return {stem: getattr(self, name) for stem, name in self.stems.items()}
 
     def results(self) -> dict[str, Any]:
         """Return its entries of `summary.json`."""

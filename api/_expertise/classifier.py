@@ -23,7 +23,7 @@ from gazezoo.inference._rvm.mrvm1 import default_slots
 from gazezoo.models import InputError
 from gazezoo.models._rvm.kernels import column_scales
 from gazezoo.models._rvm.model import ProbitRVM
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.checks import require_choice, require_count
 
 _ROWS_PER_CALL = 64
 _MAX_R_HAT = 1.1
@@ -152,8 +152,7 @@ class RVMClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[best]
 
     def _method(self, num_rows: int) -> Method:
-        if self.variant not in ("contrast", "published"):
-            raise InputError(f"There is no variant {self.variant!r}. Choose contrast or published.")
+        require_choice("variant", self.variant, ("contrast", "published"))
         if not (isinstance(self.tol, Real) and self.tol > 0):
             raise InputError(f"tol must be a positive number, not {self.tol!r}.")
         return Method(
@@ -252,8 +251,7 @@ def group_columns(
     columns = _source_columns(sources, rows.shape[1], names)
     kernels, scales = _for_each(kernel, "kernel", len(columns)), _for_each(scale, "scale", len(columns))
     for one in kernels:
-        if one not in KERNELS:
-            raise InputError(f"There is no kernel {one!r}. Choose from {', '.join(KERNELS)}.")
+        require_choice("kernel", one, KERNELS)
     for one in scales:
         if one != "auto" and not (isinstance(one, Real) and 0 < float(one) < np.inf):
             raise InputError(f"A scale must be a positive number or 'auto', not {one!r}.")

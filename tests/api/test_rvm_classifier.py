@@ -155,8 +155,8 @@ def test_an_unfinished_fit_warns():
     ("settings", "message"),
     [
         ({"method": "svm"}, "no method 'svm'"),
-        ({"kernel": "rbf"}, "no kernel 'rbf'"),
-        ({"variant": "old"}, "no variant"),
+        ({"kernel": "rbf"}, "Unknown kernel 'rbf'"),
+        ({"variant": "old"}, "Unknown variant 'old'"),
         ({"scale": -1}, "positive number"),
         ({"scale": [1, 2]}, "2 entries for 1 sources"),
         ({"sources": [[0, 1]]}, r"columns \[2\] belong to no source"),

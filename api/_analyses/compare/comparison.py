@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,7 @@ class GroupComparison(Section):
     """
 
     key, title, headlines = "comparison", "Groups", ("p_groups_differ",)
+    stems: ClassVar = {"group_effects": "effects", "group_measures": "measures"}
 
     summary: dict[str, Any]
     effects: pl.DataFrame
@@ -95,9 +96,6 @@ class GroupComparison(Section):
         if trials := summary["n_other_trials_left_out"]:
             said += f" Of those who count, it leaves out {counted(trials, 'held-out or unlabelled trial')}."
         return said
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {"group_effects": self.effects, "group_measures": self.measures}
 
     def methods(self) -> str:
         summary = self.summary

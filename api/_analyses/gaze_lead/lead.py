@@ -5,7 +5,7 @@ Each word is predicted from smoothed counts of the words in its context, with it
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -74,6 +74,7 @@ class GazeLead(Section):
 
     key, title = "gaze_lead", "Gaze and words"
     headlines = "gaze_lead_ms", "heldout_gain_from_gaze"
+    stems: ClassVar = {"gaze_leads": "gains"}
 
     gains: pl.DataFrame
     summary: dict[str, Any]
@@ -108,9 +109,6 @@ class GazeLead(Section):
         said = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
         peak = "95% of resamples peak " + (f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there")
         return f"{said}. {figures} This lead is the best of {len(leads)} leads; {peak}."
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {"gaze_leads": self.gains}
 
     def methods(self) -> str:
         return (

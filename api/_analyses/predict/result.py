@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -38,6 +38,7 @@ class LabelPrediction(Section):
     """
 
     key, title = "prediction", "Prediction"
+    stems: ClassVar = {"prediction_scores": "scores", "predictions": "predictions"}
 
     scores: pl.DataFrame
     predictions: pl.DataFrame
@@ -47,9 +48,6 @@ class LabelPrediction(Section):
     def verdict(self) -> str:
         """The findings and their limits, in plain sentences."""
         return verdict(self.summary)
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {"prediction_scores": self.scores, "predictions": self.predictions}
 
     def methods(self) -> str:
         summary = self.summary

@@ -1,6 +1,7 @@
 """The table of `topic_sensitivity` as a section."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ _NEAR = 0.1
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity(Section):
     key, title, leads = "sensitivity", "The starting number of topics", False
+    stems: ClassVar = {"sensitivity": "table"}
 
     table: pl.DataFrame
 
@@ -25,9 +27,6 @@ class Sensitivity(Section):
         if (gaps <= np.round(_NEAR * ends[starts > ends])).any():
             return "Fits from fewer and from more topics end alike."
         return "Fits from fewer and from more topics were not seen to end alike."
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {"sensitivity": self.table}
 
     def __repr__(self) -> str:
         rows = [["Starting topics", "Topics found", "Agreement on phases", "Held-out score of a step"]]

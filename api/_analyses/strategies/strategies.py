@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -56,6 +56,11 @@ class Strategies(Section):
     """
 
     key, title, headlines = "strategies", "Strategies", ("n_strategies",)
+    stems: ClassVar = {
+        "strategies": "people",
+        "strategy_scores": "scores",
+        "strategy_transitions": "transitions",
+    }
 
     people: pl.DataFrame
     scores: pl.DataFrame
@@ -109,13 +114,6 @@ class Strategies(Section):
 
     def __repr__(self) -> str:
         return wrap(self.verdict)
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {
-            "strategies": self.people,
-            "strategy_scores": self.scores,
-            "strategy_transitions": self.transitions,
-        }
 
     def methods(self) -> str:
         return (
