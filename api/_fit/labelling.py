@@ -81,10 +81,6 @@ class Labelled(NamedTuple):
     """What each item adds to a share. Trials that were decoded have no draws, so their labels count."""
 
 
-def label_training(alignment: Alignment) -> Labelled:
-    return Labelled(alignment.chains.train, alignment.reference, alignment.chances, alignment.chances)
-
-
 def _in_use(model: SequenceModel, draw: Draw) -> Parameters:
     """Return the parameters without the slots that no training item has, since those have no label."""
     parts = dict(draw.parameters.parts)

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Integer
 from gazezoo._fit.alignment import Alignment
 from gazezoo._fit.draws import sums_by, tally
 from gazezoo._fit.kinds import gaze_family, main_levels, pooled_kinds, topic_kinds
-from gazezoo._fit.labelling import Labelled, label_new, label_training
+from gazezoo._fit.labelling import Labelled, label_new
 from gazezoo.features._looks import NO_FIXATION, word_contexts
 from gazezoo.features._study import encoding_of, tables_of, word_steps
 from gazezoo.features._tables import Tables
@@ -213,7 +213,8 @@ def build_tables(
 ) -> FitTables:
     """Return the tables of the training trials, together with those that are `held` out as the `test`."""
     model, levels = alignment.chains.model, main_levels(alignment.chains.model)
-    parts = [(~held, label_training(alignment))]
+    chances = alignment.chances
+    parts = [(~held, Labelled(alignment.chains.train, alignment.reference, chances, chances))]
     parts += [] if test is None else [(held, label_new(alignment, test))]
     steps, words, trials = tabulate(whole, parts, model, alignment.sizes)
     trials = trials.insert_column(len(whole.trials.columns), pl.Series("held_out", held))

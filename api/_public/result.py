@@ -20,7 +20,7 @@ from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
 from gazezoo._fit.forecast import forecast
 from gazezoo._fit.own_code import own_densities
-from gazezoo._fit.quantities import Quantity, estimate_table, quantities, to_arviz
+from gazezoo._fit.quantities import estimate_table, quantities, to_arviz
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._people import paper_tables
@@ -92,9 +92,7 @@ class Fit(FitResult):
         data: The data that it was fitted to, as `Sequences`, without any held-out trials.
     """
 
-    @cached_property
-    def _quantities(self) -> list[Quantity]:
-        return quantities(self)
+    _quantities = cached_property(quantities)
 
     @cached_property
     def estimates(self) -> pl.DataFrame:

@@ -58,27 +58,24 @@ class LabelPrediction(Section):
         )
 
     def __repr__(self) -> str:
-        return describe_prediction(self.summary)
+        summary = self.summary
+        repeats = f", dealt {summary['n_repeats']} times" if summary["n_repeats"] > 1 else ""
+        heading = (
+            f"Predicting {summary['column']!r} ({len(summary['classes'])} classes, "
+            f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, "
+            f"in {summary['n_folds']} folds of {SPLITS[summary['split']]}{repeats}."
+        )
+        rows = [
+            [name, row["accuracy"], _INTERVAL.format(**row), row["balanced_accuracy"]]
+            for name, row in summary["scores"].items()
+        ]
+        table = plain_table(["", "accuracy", "95% interval", "balanced"], rows)
+        return "\n\n".join([wrap(heading), table, wrap(verdict(summary))])
 
 
 def verdict(summary: Summary) -> str:
     """Return the finding, its rivals and its limits."""
     return " ".join([_finding(summary), *_rivals(summary), *_exposure(summary), *_notes(summary)])
-
-
-def describe_prediction(summary: Summary) -> str:
-    repeats = f", dealt {summary['n_repeats']} times" if summary["n_repeats"] > 1 else ""
-    heading = (
-        f"Predicting {summary['column']!r} ({len(summary['classes'])} classes, "
-        f"{summary['n_trials']:,} trials) by {_CLASSIFIERS[summary['classifier']]}, "
-        f"in {summary['n_folds']} folds of {SPLITS[summary['split']]}{repeats}."
-    )
-    rows = [
-        [name, row["accuracy"], _INTERVAL.format(**row), row["balanced_accuracy"]]
-        for name, row in summary["scores"].items()
-    ]
-    table = plain_table(["", "accuracy", "95% interval", "balanced"], rows)
-    return "\n\n".join([wrap(heading), table, wrap(verdict(summary))])
 
 
 def _finding(summary: Summary) -> str:
