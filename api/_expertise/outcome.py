@@ -1,6 +1,5 @@
 """`ExpertiseResult`: a finished study, as the figures and the report read it."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from gazezoo._arviz import inference_data
+from gazezoo._console import warn
 from gazezoo._evaluation.folds import NEWCOMERS, Fold, Split, units_of
 from gazezoo._evaluation.threads import in_a_thread
 from gazezoo._evaluation.uncertainty import LEVEL, auc_interval
@@ -25,7 +25,7 @@ from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
 from gazezoo.features._read import read_fixations
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
-from gazezoo.models import GazezooWarning, InputError
+from gazezoo.models import InputError
 
 _NEED_DURATIONS = {"duration", "joint", "by direction", "trial"}
 
@@ -47,11 +47,6 @@ class ExpertiseResult(Findings):
     @property
     def _settings(self) -> Settings:
         return Settings(**{field.name: self.settings[field.name] for field in fields(Settings)})
-
-    @property
-    def _scanpaths(self) -> pl.DataFrame:
-        """The fixations of everyone in the study, with their gaze shifts."""
-        return self._cohort.fixations
 
     @cached_property
     def _trained(self) -> Weighted | Ensemble:
@@ -107,7 +102,7 @@ class ExpertiseResult(Findings):
             require_evidence(self, self.settings)
         cohort = self._cohort
         new = with_gaze_shifts(read_fixations(fixations), self.settings["max_pause_ms"], self.settings["by"])
-        if "duration_ms" not in self._scanpaths:
+        if "duration_ms" not in cohort.fixations:
             new = new.drop("duration_ms", strict=False)
         elif "duration_ms" not in new and _NEED_DURATIONS.intersection(cohort.source_names):
             raise InputError("The study used the fixations' durations, and the new fixations have none.")
@@ -119,14 +114,14 @@ class ExpertiseResult(Findings):
         for name, table in cohort.tables.items():  # A run that was stored by 0.2 may have learned from them.
             if columns := row_number_columns(cohort.rows.hstack(table)):
                 message = f"Do not trust these classes: {columns[0]!r} of {name} numbered the study's rows."
-                warnings.warn(f"{message} Run the study again without it.", GazezooWarning, stacklevel=2)
+                warn(f"{message} Run the study again without it.")
         return prediction_table(rows, cohort.classes, self._trained.probabilities(data)).with_columns(caution)
 
     def to_arviz(self) -> Any:
         """The Gibbs draws of the model that `classify` uses. Their third axis is its candidate kernels."""
         if self._settings.method != "gibbs":
             raise InputError(f"{self._settings.method} finds one best fit, so it has no draws. Gibbs has.")
-        return inference_data(self._trained.draws())
+        return inference_data({"posterior": self._trained.draws()})
 
 
 def require_evidence(findings: Findings, settings: Mapping[str, Any]) -> None:

@@ -17,16 +17,14 @@ from gazezoo._analyses.section import Section
 from gazezoo._analyses.sensitivity.starts import Sensitivity
 from gazezoo._archive.description import NeedsCodeError, describe_object, first_difference, rebuild
 from gazezoo._checkpoints import DENSITIES, edited_term
-from gazezoo._fit import estimates
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
 from gazezoo._fit.forecast import forecast
 from gazezoo._fit.own_code import own_densities
-from gazezoo._fit.quantities import Quantity, quantities
+from gazezoo._fit.quantities import estimate_table, quantities, to_arviz
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._people import paper_tables
-from gazezoo._phases.area_topics import area_topics
-from gazezoo._phases.categories import state_areas
+from gazezoo._phases.categories import area_topics, state_areas
 from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
 from gazezoo._public.saving import save_run
@@ -94,9 +92,7 @@ class Fit(FitResult):
         data: The data that it was fitted to, as `Sequences`, without any held-out trials.
     """
 
-    @cached_property
-    def _quantities(self) -> list[Quantity]:
-        return quantities(self)
+    _quantities = cached_property(quantities)
 
     @cached_property
     def estimates(self) -> pl.DataFrame:
@@ -108,7 +104,7 @@ class Fit(FitResult):
         of draws with a counterpart of that state or topic, and only those count. `r_hat` is null unless
         all do.
         """
-        return estimates.estimate_table(self, self._quantities)
+        return estimate_table(self, self._quantities)
 
     @property
     def means(self) -> Float[np.ndarray, "states features"]:
@@ -207,7 +203,7 @@ class Fit(FitResult):
 
         Of states and topics, it has those that every draw has. Components and words are left out.
         """
-        return estimates.to_arviz(self, self._quantities)
+        return to_arviz(self, self._quantities)
 
     def save(
         self,

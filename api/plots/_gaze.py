@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from scipy.ndimage import gaussian_filter
 
 from gazezoo._evaluation.folds import owners_of
-from gazezoo._evaluation.shuffles import Shuffler
+from gazezoo._evaluation.plan import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._expertise.differences import DATA_UNIT
 from gazezoo._expertise.outcome import ExpertiseResult
@@ -21,8 +21,7 @@ from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, 
 from gazezoo.plots._colours import GREY, INK, group_colour, readable
 from gazezoo.plots._inputs import only, require_study
 from gazezoo.plots._marks import Style
-from gazezoo.plots._scene import Scene
-from gazezoo.plots._stimuli import Stimuli, backdrop, find_images
+from gazezoo.plots._stimuli import Scene, Stimuli, backdrop, find_images
 from gazezoo.plots._text import name_person, shorten
 
 _CELLS, _SMOOTHING = 160, 0.02
@@ -30,12 +29,12 @@ _TEST_CELLS, _TEST_SMOOTHING, _SHUFFLES = 48, 1.5, 999
 
 
 def stimulus_names(study: ExpertiseResult) -> list[str]:
-    table = study._scanpaths
+    table = study._cohort.fixations
     return table["stimulus"].drop_nulls().unique().sort().to_list() if "stimulus" in table else []
 
 
 def _with_codes(study: ExpertiseResult) -> pl.DataFrame:
-    table = study._cohort.numbered(study._scanpaths)
+    table = study._cohort.numbered
     kept = pl.selectors.matches("^(participant|trial|stimulus|x|y|duration_ms|shift_amplitude)$")
     # Without durations, every fixation is drawn and weighed alike.
     alike = {} if "duration_ms" in table else {"duration_ms": pl.lit(250.0)}

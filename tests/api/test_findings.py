@@ -17,7 +17,7 @@ from gazezoo._cli.main import app
 from gazezoo._fit import consensus
 from gazezoo._fit.result import lacks_states
 from gazezoo._fit.tables import _topics
-from gazezoo._phases import order, scores, state_names
+from gazezoo._phases import scores, state_names
 from gazezoo._phases.simulated import simulate_study
 from gazezoo.features import align
 from gazezoo.models import Sequences
@@ -69,6 +69,7 @@ def test_unreliable_states_are_not_reported_as_found(reliability, is_said):
     fit = replace(fit, summary=fit.summary | {"state_reliability": reliability})
     for text in report_text(fit)[0], " ".join(repr(fit).split()):
         assert ("no reproducible eye states" in text, "3 eye states take" in text) == (is_said, not is_said)
+        assert ("State Share" in text) != is_said
     new = align(*simulate_study(seed=2, participants=1), like=fit.data)
     assert fit.decode(new).steps["state_certainty"].is_null().all() == is_said
 
@@ -104,7 +105,7 @@ def test_a_shuffle_keeps_each_steps_gaze_and_words_within_its_trial():
     )
     for topic_per in "word", "step":
         data = Sequences.from_arrays(gaze, words, has_gaze=gaze[..., 0] % 6 > 0, topic_per=topic_per)
-        mixed = order.shuffled(data, np.random.default_rng(0))
+        mixed = scores.shuffled(data, np.random.default_rng(0))
         step_of = dict(
             zip(
                 mixed.words.tolist(),

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 
 import gazezoo
 from gazezoo import plots
-from gazezoo._analyses.predict import text as prediction_text
+from gazezoo._analyses.predict import result as prediction_text
 from gazezoo._expertise.result import Findings
 from gazezoo._report import expertise_report, fit_report
 from gazezoo._report.numbering import Numbering
@@ -87,7 +87,7 @@ def test_a_phase_study_keeps_names_and_transcripts_out_of_its_report_and_figures
 
 def test_those_whom_a_comparison_or_the_strategies_leave_out_are_numbered(monkeypatch):
     """Names of two letters are not sought in prose, so these must be replaced before it is written."""
-    monkeypatch.setattr("gazezoo._report.page.Drawer", lambda _: lambda *_, **__: no_figure)
+    monkeypatch.setattr("gazezoo._report.page.Drawer", lambda: lambda *_, **__: no_figure)
     no_figure = SimpleNamespace(svg="", function="", notes=[], width=0)
     fit = gazezoo.load(FIXTURES / "format-3/phases")
     comparison = gazezoo.compare_groups(
@@ -116,7 +116,7 @@ def test_an_expertise_report_numbers_people_in_its_tables_figures_classes_and_no
         conditions={"quixote03.asc": condition},
         skipped_conditions={"Quixote04": "One member (participant Quixote05). Left out: 1 (Quixano)."},
     )
-    report = expertise_report(study, stimuli={study._scanpaths["stimulus"][0]: np.zeros((4, 4))})
+    report = expertise_report(study, stimuli={study._cohort.fixations["stimulus"][0]: np.zeros((4, 4))})
     require_private(report)
     assert "Not analysed: #04. One member (participant #05)." in report
     assert re.findall(r"<tr><td>(#\d+)</td>", report) == [f"#{n:02}" for n in range(1, len(people) + 1)]

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
-from gazezoo._analyses.compare import effects, text
+from gazezoo._analyses.compare import effects
 from gazezoo._analyses.compare.design import Design, plan
 from gazezoo._analyses.compare.permutation import NUM_PERMUTATIONS, Tested, permutation_test
 from gazezoo._analyses.section import Section
@@ -36,6 +36,7 @@ class GroupComparison(Section):
     """
 
     key, title, headlines = "comparison", "Groups", ("p_groups_differ",)
+    stems: ClassVar = {"group_effects": "effects", "group_measures": "measures"}
 
     summary: dict[str, Any]
     effects: pl.DataFrame
@@ -64,7 +65,7 @@ class GroupComparison(Section):
         found = f"{claim[0].upper()}{claim[1:]} ({test})."
         if not clear:
             return f"{found} No single measure stands out once their number is allowed for."
-        return f"{found} Most clearly, {'; '.join(text.effect_in_words(row, column) for row in clear)}."
+        return f"{found} Most clearly, {'; '.join(effects.effect_in_words(row, column) for row in clear)}."
 
     @property
     def who(self) -> str:
@@ -75,7 +76,7 @@ class GroupComparison(Section):
 
     @property
     def rows(self) -> list[list[str]]:
-        return text.effect_rows(self.effects, self.summary["column"], not self.summary["people"])
+        return effects.effect_rows(self.effects, self.summary["column"], not self.summary["people"])
 
     @property
     def caveats(self) -> str:
@@ -95,9 +96,6 @@ class GroupComparison(Section):
         if trials := summary["n_other_trials_left_out"]:
             said += f" Of those who count, it leaves out {counted(trials, 'held-out or unlabelled trial')}."
         return said
-
-    def tables(self) -> dict[str, pl.DataFrame]:
-        return {"group_effects": self.effects, "group_measures": self.measures}
 
     def methods(self) -> str:
         summary = self.summary
