@@ -1,7 +1,4 @@
-"""Plain arrays, documents and count matrices as `Sequences`.
-
-Features are measured from a point near them, where float32 could not hold them as they are.
-"""
+"""Plain arrays, documents and count matrices as `Sequences`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +6,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
 from scipy import sparse
 
+from gazezoo._fit.origin import choose_origin
 from gazezoo.features._read.account import accounting
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.source import find_sources
@@ -19,36 +16,8 @@ from gazezoo.features._read.table import Field
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
 from gazezoo.models import HDPTopics, InputError, SequenceModel, Sequences
 from gazezoo.models._base.frames import as_array, matched_arrays, names_of, places_of
-from gazezoo.models._base.outliers import middle_and_spread
-from gazezoo.models.toolkit.families import part_of_product
 
-# So many standard deviations from 0, float32 still tells apart two thousandths of one.
-_FARTHEST = 1e4
-_OF_LOCATIONS = "gaussian", "diagonal", "student-t", "autoregressive"
-_IN_THE_USERS_UNITS = {"loc_mean", "centre_mean", "point_mean", "input_mean", "intercept"}
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
-
-
-def _may_shift(emissions: Any, size: int) -> Bool[np.ndarray, " size"]:
-    """For each feature, whether its family and its prior follow the data wherever they lie."""
-    own = {"family": emissions} if isinstance(emissions, str) else emissions
-    if not isinstance(own, Mapping):
-        return np.zeros(size, bool)
-    if isinstance(own.get("family"), str):
-        return np.full(size, own["family"] in _OF_LOCATIONS and not _IN_THE_USERS_UNITS & own.keys())
-    found = np.zeros(size, bool)
-    for name, part in own.items():
-        family, numbers = part_of_product(name, part, size)
-        found[list(numbers)] = _may_shift(family, len(numbers))
-    return found
-
-
-def choose_origin(points: Float[np.ndarray, "n features"], settings: Mapping[str, Any]) -> tuple[float, ...]:
-    """A value to subtract from each feature before `for_data` gets these settings, or none if none is far."""
-    middle, spread = middle_and_spread(points)
-    is_far = np.abs(middle) > _FARTHEST * np.where(spread > 0, spread, 1)
-    is_far &= _may_shift(settings.get("emissions", "gaussian"), len(middle)) & ("centre_mean" not in settings)
-    return tuple(np.where(is_far, middle, 0).tolist()) if is_far.any() else ()
 
 
 def _is_list(value: Any) -> bool:

@@ -24,7 +24,8 @@ from gazezoo._fit.quantities import estimate_table, quantities, to_arviz
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
 from gazezoo._people import paper_tables
-from gazezoo._phases.categories import area_topics, state_areas
+from gazezoo._phases.area_topics import area_topics
+from gazezoo._phases.categories import state_areas
 from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
 from gazezoo._public.saving import save_run

@@ -9,7 +9,7 @@ from gazezoo._fit import summaries
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import Chains, how_many
 from gazezoo._fit.tables import row_shares, rows_of
-from gazezoo._phases import categories
+from gazezoo._phases import area_topics as pairs
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
@@ -115,7 +115,7 @@ def area_topics(fit: FitResult, *, ax: Axes | None = None) -> Axes:
     either seen or expected.
     """
     require_fit(fit, words=True)
-    if (table := categories.area_topics(fit)).is_empty():
+    if (table := pairs.area_topics(fit)).is_empty():
         raise InputError("This figure needs a fit with a gaze lead, from align(..., gaze_lead_ms=...).")
     areas, topics = (table[name].unique(maintain_order=True).to_list() for name in ("area", "topic"))
     counts = np.zeros((len(topics), len(areas)))

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import gazezoo
 from gazezoo import InputError, find_gaze_lead
 from gazezoo._analyses.gaze_lead import lead as scan
-from gazezoo._analyses.gaze_lead.lead import CountTables
+from gazezoo._analyses.gaze_lead.count_tables import CountTables
 from gazezoo._cli.main import app
 from gazezoo._phases.scores import shuffled
 from gazezoo.features import align
@@ -65,7 +65,7 @@ def test_words_keep_their_contexts_when_steps_are_shuffled_or_spread():
 
 
 def test_count_tables_leave_out_a_words_own_unit(monkeypatch):
-    monkeypatch.setattr("gazezoo._analyses.gaze_lead.lead._WEIGHTS", [2.0])
+    monkeypatch.setattr("gazezoo._analyses.gaze_lead.count_tables._WEIGHTS", [2.0])
     word, unit, context = np.random.default_rng(0).integers(4, size=(3, 60))
     tables = CountTables(word, unit)
     others, same = unit[:, None] != unit, word[:, None] == word

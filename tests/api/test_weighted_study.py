@@ -23,7 +23,7 @@ from gazezoo._evaluation import kernels, machine, threads
 from gazezoo._evaluation.folds import Fold, Split
 from gazezoo._evaluation.learner import Task
 from gazezoo._evaluation.measures import ordered_pairs
-from gazezoo._evaluation.plan import Shuffler
+from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._expertise import own_tables
 from gazezoo._expertise.design import plan_folds
 from gazezoo._expertise.learners.weighted import WeightedSources

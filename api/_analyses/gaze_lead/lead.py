@@ -1,7 +1,4 @@
-"""`find_gaze_lead`: how long before a word the area looked at predicts it best.
-
-Each word is predicted from smoothed counts of the words in its context, with its own unit left out.
-"""
+"""`find_gaze_lead`: how long before a word the area looked at predicts it best."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,10 +9,11 @@ import polars as pl
 from jaxtyping import Float, Int
 from scipy import special
 
+from gazezoo._analyses.gaze_lead.count_tables import Codes, CountTables, joined
 from gazezoo._analyses.section import Section
 from gazezoo._console import as_table, progress_bar, wrap
 from gazezoo._evaluation.folds import units_of
-from gazezoo._evaluation.plan import Shuffler
+from gazezoo._evaluation.shuffles import Shuffler
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._fit.scores import mean_and_interval
 from gazezoo.features._looks import Looks, require_lead, require_looks
@@ -25,38 +23,9 @@ from gazezoo.models import InputError, Sequences
 from gazezoo.models._sequences import require_sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
 
-Codes = Int[np.ndarray, " words"]
-Chances = Float[np.ndarray, " words"]
-_WEIGHTS = np.append(np.inf, np.logspace(5.5, -0.5, 13)).astype(np.float32)
 LEADS_MS = (-1000, -500, 0, 250, 500, 750, 1000, 1500, 2000, 3000)
 _MOST_LEADS, _ENOUGH_STIMULI, _RESAMPLES = 50, 10, 1000
 _FEWEST_SWAPS, _MOST_SWAPS, _WORDS_SWAPPED = 99, 999, 1_000_000
-
-
-def joined(first: Codes, second: Codes) -> Codes:
-    """A number for each pair that occurs."""
-    return np.asarray(np.unique(first.astype(np.int64) * (second.max() + 1) + second, return_inverse=True)[1])
-
-
-class CountTables:
-    """A unit is whatever is held out whole: a trial, a participant or a stimulus."""
-
-    def __init__(self, word: Codes, unit: Codes) -> None:
-        self._word, self._unit = word, unit
-
-    def _in_other_units(self, code: Codes) -> Chances:
-        own = joined(code, self._unit)
-        return np.asarray(np.bincount(code)[code] - np.bincount(own)[own], np.float32)
-
-    def unigram(self) -> Chances:
-        total = self._in_other_units(np.zeros_like(self._word))
-        return np.asarray((self._in_other_units(self._word) + 1) / (total + self._word.max() + 1), np.float32)
-
-    def given(self, context: Codes, base: Chances) -> Chances:
-        """The context's own counts, with `base` worth as many words as scores best."""
-        same, total = self._in_other_units(joined(context, self._word)), self._in_other_units(context)
-        each = (base + (same - base * total) / (total + weight) for weight in _WEIGHTS)
-        return np.asarray(max(each, key=lambda chances: np.log(chances).sum(dtype=float)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

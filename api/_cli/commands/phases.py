@@ -264,7 +264,7 @@ def command(
 
 def _print(fit: Any, folder: Path, heading: str | None, **found: Any) -> None:
     from gazezoo._fit.trust import judge
-    from gazezoo._phases.categories import describe_area_topics
+    from gazezoo._phases.area_topics import describe_area_topics
 
     sections = {one.key: one for one in fit._with(found)}
     checks = sections.pop("checks")
