@@ -63,6 +63,7 @@ def phases(tmp_path, monkeypatch):
     return lambda arguments: CliRunner().invoke(app, [*common, *arguments.split()])
 
 
+@pytest.mark.slow
 def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     options = f"--aois areas.csv --labels labels.csv --compare label {HOLDOUT} --warmup 110 --out run"
     result = phases(f"{options} --sweeps 130")

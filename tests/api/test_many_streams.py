@@ -32,6 +32,7 @@ def agreement(table, truth, kind):
     return adjusted_rand_score(table[kind].drop_nulls(), truth[kind][table[kind].is_not_null().to_numpy()])
 
 
+@pytest.mark.slow
 def test_every_stream_recovers_its_truth(fit):
     assert (fit.steps["phase"].to_numpy() == TRUTH["phase"] + 1).mean() > 0.97
     for kind in ("left_state", "right_state"):
@@ -48,6 +49,7 @@ def test_every_stream_recovers_its_truth(fit):
         np.testing.assert_allclose(found, np.sort(expected.ravel()), atol=0.17)
 
 
+@pytest.mark.slow
 def test_new_data_are_decoded_and_each_stream_is_forecast(fit):
     new, truth = many_streams.simulate(1)
     steps = fit.decode(new).steps
@@ -58,6 +60,7 @@ def test_new_data_are_decoded_and_each_stream_is_forecast(fit):
     np.testing.assert_allclose([(abs(paths) < 2).mean(), (paths > 2).mean()], [0.8, 0.2], atol=0.12)
 
 
+@pytest.mark.slow
 def test_the_printout_and_the_report_show_each_stream_and_the_saved_run_opens(fit, tmp_path):
     fit.save(tmp_path)
     for text in repr(fit), (tmp_path / "report.html").read_text():
@@ -71,6 +74,7 @@ def test_the_printout_and_the_report_show_each_stream_and_the_saved_run_opens(fi
     assert {"left.mean", "right.transition", "said.topic_weight"} <= set(loaded.to_arviz().posterior)
 
 
+@pytest.mark.slow
 def test_figures_and_forecasts_do_not_guess_which_stream_is_meant(fit):
     assert plots.timelines(fit, of="right_state", ax=Figure().add_subplot()).images
     assert plots.trial_timeline(fit, ax=Figure().add_subplot()).collections

@@ -218,7 +218,7 @@ def command(
         claimed.enter_context(team.first_holds(claim_for_a_run(out, resume, read)))
         tables = tables or read_study(inputs)
         columns = None if features is None else [name.strip() for name in features.split(",")]
-        whole = align(*tables, features=columns, **_passed_on(context, _OF_ALIGN), **groups)
+        whole = align(tables[0], tables[1], features=columns, **_passed_on(context, _OF_ALIGN), **groups)
         # Whatever can fail after the sampling is tried before it.
         check_stimuli(stimuli, tables_of(whole).trials["stimulus"].drop_nulls().unique().to_list())
         jobs = []
