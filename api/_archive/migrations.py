@@ -20,7 +20,7 @@ Plain = dict[str, Any]
 FORMER_SETTINGS: dict[str, Plain] = {
     "phases": {"consensus": False, "num_starts": 1, "sampler": "sms"},  # arguments of `fit_phases` and `fit`
     "model": {},
-    "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1},
+    "sampler": {"state_moves": 0, "topic_moves": 0, "concentration_steps": 1, "period": None},
     "start": {"topics_by": "random"},
     "capacity": {},
     "expertise": {
@@ -93,6 +93,8 @@ def migrate(kind: str, version: int, content: Plain) -> None:
         for place in places:
             for name, value in FORMER_SETTINGS[group].items():
                 _settings_at(content, place).setdefault(name, deepcopy(value))
+    for chain in _settings_at(content, "progress").get("chains", ()):
+        chain.setdefault("period", np.int32(1))
     for name in ("num_warmup", "num_draws") if kind != "expertise" else ():  # A resumed run may raise them.
         content.get("identity", {}).pop(name, None)
     if kind == "expertise" and "findings" in content and content["settings"]["protocol"] != "paper":

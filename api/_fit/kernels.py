@@ -51,6 +51,7 @@ def kernel_settings(kernel: PhaseKernel, model: SequenceModel) -> dict[str, Any]
         **{f"{level}_moves": attempts.get(f"split_merge_{level}s", 0) for level in ("state", "topic")},
         **({"sweep": list(map(describe_move, kernel.sweep))} if kernel.is_edited else {}),
         "held_sweeps": kernel.held_sweeps,
+        "period": kernel.period,
         "start": asdict(kernel.start_for(model)),
         "capacity": dict(kernel.capacity),
     }

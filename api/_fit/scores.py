@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.special import logsumexp
-from scipy.stats import t
+from scipy.special import logsumexp, stdtrit
 
 from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
@@ -35,5 +34,5 @@ def mean_and_error(
 def mean_and_interval(totals: Float[np.ndarray, " trials"], steps: Int[np.ndarray, " trials"]) -> list[float]:
     """Return that mean, and the ends of its 95% interval across the trials."""
     mean, error = mean_and_error(totals, steps)
-    margin = error * float(t.ppf(0.975, max(np.count_nonzero(steps) - 1, 1)))
+    margin = error * float(stdtrit(max(np.count_nonzero(steps) - 1, 1), 0.975))
     return [mean, mean - margin, mean + margin]

@@ -20,7 +20,7 @@ from gazezoo.inference._drivers.chains import Progress
 from gazezoo.models import Capacity, ChainState, Channel, Labels, Parameters, SequenceModel, Sequences
 
 Plain = dict[str, Any]
-_COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "lenient_sweeps", "key_data"
+_COUNTERS = "proposed", "accepted", "sweep", "held_sweeps", "lenient_sweeps", "period", "key_data"
 
 
 def _named(source: object, names: tuple[str, ...]) -> Plain:

@@ -120,7 +120,10 @@ def fit(
 
 
 def sampler_options(sampler: str) -> set[str]:
-    return set(inspect.signature(SAMPLERS[sampler]).parameters) - {"model", "shared"} | {"held_sweeps"}
+    return set(inspect.signature(SAMPLERS[sampler]).parameters) - {"model", "shared"} | {
+        "held_sweeps",
+        "period",
+    }
 
 
 def fit_phases(

@@ -53,7 +53,9 @@ def measure(card, num_sequences, length):
         jax.eval_shape(lambda *given: given, kernel.sequence_model, state, data),
     )
     with use_abstract_mesh(AbstractMesh((), (), abstract_device=AbstractDevice("NVIDIA H100", None, "gpu"))):
-        text = jax.jit(advance, static_argnums=3).lower(*shapes, kernel.sweep).compile(options()).as_text()
+        text = (
+            jax.jit(advance, static_argnums=3).lower(*shapes, kernel.sweep).compile(options("gpu")).as_text()
+        )
     bodies = dict(re.findall(r"^(?:ENTRY )?%([\w.-]+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
     return tally(bodies, re.search(r"^ENTRY %([\w.-]+)", text, re.M)[1])
 

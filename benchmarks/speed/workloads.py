@@ -72,4 +72,4 @@ class Chain:
         return self._placement.collect(self._held)[0]
 
     def __call__(self):
-        ((self._held, _, _),) = self._placement.advance(self._held)
+        ((self._held, _, _),) = self._placement.advance(self._held, 1)

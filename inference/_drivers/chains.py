@@ -39,12 +39,13 @@ class Progress(NamedTuple):
     sweep: Int[Array, ""]
     held_sweeps: Int[Array, ""]
     lenient_sweeps: Int[Array, ""]
+    period: Int[Array, ""]
     key_data: UInt32[Array, "2"]
 
     @classmethod
     def of(cls, state: KernelState) -> "Progress":
         counters = state.proposed, state.accepted, state.sweep, state.held_sweeps, state.lenient_sweeps
-        return cls(state.chain, *counters, jax.random.key_data(state.rng_key))
+        return cls(state.chain, *counters, state.period, jax.random.key_data(state.rng_key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +155,8 @@ def _sweeps(
     ahead: list[Any] = []
     with closing(placement):
         while num_sweeps is None or done < num_sweeps:
-            (new, draws, table), *ahead = ahead or placement.advance(states)
+            left = None if num_sweeps is None else num_sweeps - done
+            (new, draws, table), *ahead = ahead or placement.advance(states, left)
             sites, overflow, failure = like.unpack(table)
             if full := {axis for axis in growing if overflow[axis].any()}:
                 capacity = _enlarged(capacity, full)
@@ -194,7 +196,7 @@ def run_chains(
     A sweep that raises an overflow flag is discarded and run again from the same states, with the
     same keys and more slots. Draws are keyed by slot, so the result is that of a run which had the
     room from the start. Chains advance in step and share a capacity, and so one compilation.
-    An accelerator makes up to 16 sweeps between visits to the host, which changes no draw.
+    Up to 16 sweeps are made ahead of the one that is yielded, which changes no draw.
 
     Args:
         key: One for the run, or an array with one for each chain.

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -18,25 +17,36 @@ from gazezoo.inference._drivers.shards import Shards
 from gazezoo.inference._kernels.state import KernelState, SweepReadout, advance
 from gazezoo.inference._kernels.sweep import Moves
 from gazezoo.models import Capacity, Draw, SequenceModel, Sequences
-from gazezoo.models._base.compile import compile_ahead, in_this_scope
+from gazezoo.models._base.compile import in_this_scope, outermost
 
 _Tree = TypeVar("_Tree", KernelState, Draw)
 
 
-@jax.jit
-def _table(readings: list[SweepReadout]) -> Float[Array, "chains readings"]:
-    return jnp.stack([one.packed() for one in readings])
-
-
 # Beyond so many steps or words, compiling is a small part of a fit, and padding would cost more.
 _LARGEST = 2**15
+# A chain of small data makes several sweeps before it waits for the others.
+_MOST_SWEEPS, _ITEMS_A_TURN = 16, 2**17
+
+
+def _swept(
+    model: SequenceModel, state: KernelState, data: Sequences, moves: Moves
+) -> tuple[KernelState, Draw, Float[Array, " readings"]]:
+    new, draw = advance(model, state, data, moves)
+    return new, draw, SweepReadout.of(new).packed()
+
+
+_sweep = outermost(_swept, "moves")
+
+
+def _num_items(data: Sequences) -> int:
+    return max(data.num_steps, *(len(x.values) for x in data.channels.values()))
 
 
 def _may_round(model: SequenceModel, data: Sequences, moves: Moves) -> bool:
     """Return whether the model has only our states and topics. A user's code gets the data as they are."""
     is_safe = all(part.takes_padding for part in model.parts.values()) and all(x.is_built_in for x in moves)
     is_safe &= all(stream.levels() for stream in model.streams.values())
-    return is_safe and max(data.num_steps, *(len(x.values) for x in data.channels.values())) <= _LARGEST
+    return is_safe and _num_items(data) <= _LARGEST
 
 
 class Rounded:
@@ -73,32 +83,33 @@ class OnCores:
     """The chains' states are a list."""
 
     def __init__(self, model: SequenceModel, data: Sequences, moves: Moves) -> None:
-        self._given, self._moves, self._is_compiled = Rounded(model, data, moves), moves, False
+        self._given, self._moves = Rounded(model, data, moves), moves
+        self._sweeps_a_turn = max(1, min(_MOST_SWEEPS, _ITEMS_A_TURN // _num_items(data)))
+        self._is_compiled = False
         # It starts threads only as there is work for them.
         self._pool = ThreadPoolExecutor(num_cores())
 
     def place(self, states: list[KernelState]) -> list[KernelState]:
         return list(map(self._given.pad, states))
 
-    def _sweep(self, state: KernelState) -> tuple[KernelState, Draw]:
-        return advance(self._given.model, state, self._given.data, self._moves)
-
     def advance(
-        self, states: list[KernelState]
+        self, states: list[KernelState], wanted: int | None = None
     ) -> list[tuple[list[KernelState], list[Draw], Float[np.ndarray, "chains readings"]]]:
-        """The next sweep, as a list of one."""
-        if not self._is_compiled:
-            compile_ahead(lambda: self._sweep(states[0]))
-            self._is_compiled = True
+        """Return the next few sweeps, and no more than are `wanted`."""
+        number = min(wanted or _MOST_SWEEPS, self._sweeps_a_turn) if self._is_compiled else 1
 
-        def one(state: KernelState) -> tuple[KernelState, Draw]:
-            new, draw = self._sweep(state)
-            new.sweep.block_until_ready()
-            return new, draw
+        def run(state: KernelState) -> list[tuple[KernelState, Draw, np.ndarray]]:
+            made = []
+            for _ in range(number):
+                state, draw, readings = _sweep(self._given.model, state, self._given.data, self._moves)
+                made.append((state, draw, np.asarray(readings)))
+            return made
 
-        results = self._pool.map(in_this_scope(one), states) if len(states) > 1 else map(one, states)
-        states, draws = map(list, zip(*results, strict=True))
-        return [(states, draws, np.asarray(_table(list(map(SweepReadout.of, states)))))]
+        # Threads that met a new program together would each compile it.
+        is_shared, self._is_compiled = self._is_compiled and len(states) > 1, True
+        chains = self._pool.map(in_this_scope(run), states) if is_shared else map(run, states)
+        sweeps = (zip(*each, strict=True) for each in zip(*chains, strict=True))
+        return [(list(new), list(draws), np.stack(readings)) for new, draws, readings in sweeps]
 
     def grow(self, states: list[KernelState], capacity: Capacity) -> list[KernelState]:
         self._is_compiled = False

@@ -195,9 +195,9 @@ class OnMesh:
         return _unstack(*chains, self._mesh) if isinstance(chains, _InStack) else chains
 
     def advance(
-        self, states: KernelState | _InStack
+        self, states: KernelState | _InStack, wanted: int | None = None
     ) -> list[tuple[_InStack, _InStack, Float[np.ndarray, "chains readings"]]]:
-        """The next few sweeps."""
+        """Return the next few sweeps. Their number is compiled in, so there may be more than are `wanted`."""
         given = self._model, self._at_hand(states), self._data
         new, draws, tables = jax.block_until_ready(
             advance_all(*given, self._moves, self._mesh, self._sweeps_a_call, self._batched)

@@ -22,7 +22,7 @@ from gazezoo.models._model.sites import site_owners, variables
 from gazezoo.models.toolkit.checks import require_count
 from gazezoo.models.toolkit.random import ChainKeys
 
-_HELD_SWEEPS = 100
+_HELD_SWEEPS, _PERIOD = 100, 5
 
 
 class PhaseKernel(MCMCKernel):  # type: ignore[misc]
@@ -34,6 +34,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         options: How often it makes each built-in move.
         start: How the labels begin, or the state to begin from, if one was given.
         held_sweeps: As it was given.
+        period: As it was given.
         keep_state: Whether the labels and all that a chain keeps are collected as sites.
     """
 
@@ -49,6 +50,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         held_sweeps: int | None = None,
         extra_moves: Sequence[MoveFunction] = (),
         keep_state: bool = False,
+        period: int | None = None,
     ) -> None:
         if not callable(model) or isinstance(model, type):
             raise InputError(
@@ -59,6 +61,7 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
             raise InputError(f"start must be a Start or a ChainState, not {start!r}.")
         if held_sweeps is not None:
             require_count("held_sweeps", held_sweeps, 0)
+        self.period = None if period is None else require_count("period", period)
         if not isinstance(extra_moves, list | tuple):
             raise InputError("extra_moves must be a list of moves.")
         self.options, self.start, self.held_sweeps, self.keep_state = options, start, held_sweeps, keep_state
@@ -189,7 +192,9 @@ class PhaseKernel(MCMCKernel):  # type: ignore[misc]
         def one(key: PRNGKeyArray, chain: ChainState | None) -> KernelState:
             if (chain := first if chain is None else chain) is not None:
                 chain = adopt(chain, model, data, capacity, self.finite)
-            state = begin(key, model, data, chain, held, num_warmup, start, capacity, moves)
+            state = begin(
+                key, model, data, chain, held, self.period or _PERIOD, num_warmup, start, capacity, moves
+            )
             return self._with_sites(state, target)
 
         return (one if is_prng_key(rng_key) else jax.vmap(one))(rng_key, init_params)

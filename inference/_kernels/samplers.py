@@ -17,6 +17,7 @@ class Shared(TypedDict, total=False):
     held_sweeps: int | None
     extra_moves: Sequence[MoveFunction]
     keep_state: bool
+    period: int | None
 
 
 class SMS(PhaseKernel):
@@ -41,6 +42,8 @@ class SMS(PhaseKernel):
         held_sweeps: For how much of the warm-up the phases stay at their start, while topics and
             states take shape. By default 100, or half of a shorter warm-up. For twice as long, within two
             thirds of the warm-up, merges of states are judged leniently. None of these sweeps is exact.
+        period: After the first 200 sweeps, each move that splits, merges or switches is made in one sweep
+            of so many. By default 5.
         slice_cap: 1 is the classical beam sampler. A small cap mixes better and is as exact.
         allocators: Those of `split_merge`. Each round makes one attempt with each, in every state.
         split_merge_rounds: Rounds in a sweep.

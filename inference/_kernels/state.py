@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.inference._kernels.start import first_state
-from gazezoo.inference._kernels.sweep import Moves, is_finite, make_move, stages_of, sweep
+from gazezoo.inference._kernels.sweep import Moves, is_finite, stages_of, sweep
 from gazezoo.inference._moves.gibbs import GIBBS_STAGES
 from gazezoo.models import (
     Capacity,
@@ -26,11 +26,13 @@ from gazezoo.models import (
 )
 from gazezoo.models._base.compile import compiled
 from gazezoo.models._model.sites import kept_variables
-from gazezoo.models.toolkit.metropolis import MoveInfo, WarmUp, choose
+from gazezoo.models.toolkit.metropolis import WarmUp, choose
 from gazezoo.models.toolkit.random import keys_at
 
 # NumPyro shows a kernel's `postprocess_fn` the sample field alone, so the flags travel in it.
 _TROUBLE = "_trouble"
+FULL_SWEEPS = 200
+"""So many sweeps make every move. By then splits and merges are seldom accepted, and they take turns."""
 
 
 class Failure(NamedTuple):
@@ -61,6 +63,8 @@ class KernelState(NamedTuple):
     held_sweeps: Int[Array, ""]
     lenient_sweeps: Int[Array, ""]
     """Over so many, the leniency towards merges of states falls from 1 to 0."""
+    period: Int[Array, ""]
+    """After the `FULL_SWEEPS`, each move that splits, merges or switches is made once in so many."""
     num_warmup: Int[Array, ""]
     rng_key: PRNGKeyArray
     """Not yet used."""
@@ -82,6 +86,7 @@ def begin(
     data: Sequences,
     chain: ChainState | None,
     held_sweeps: int,
+    period: int,
     num_warmup: int,
     start: Start,
     capacity: Capacity,
@@ -95,37 +100,25 @@ def begin(
     sites = _sites(model, chain, data, overflow, failure) | {"log_density": jnp.zeros(())}
     totals = {name: jnp.int32(0) for name in stages_of(moves) if name not in GIBBS_STAGES}
     lenient_sweeps = jnp.int32(jnp.minimum(2 * held_sweeps, 2 * num_warmup // 3))
-    counters = jnp.int32(0), jnp.int32(held_sweeps), lenient_sweeps, jnp.int32(num_warmup)
+    counters = jnp.int32(0), jnp.int32(held_sweeps), lenient_sweeps, jnp.int32(period), jnp.int32(num_warmup)
     return KernelState(sites, chain, overflow, failure, totals, totals, *counters, key)
 
 
-@compiled()
-def _opening(
-    key: PRNGKeyArray, done: Int[Array, ""], held_sweeps: Int[Array, ""], lenient_sweeps: Int[Array, ""]
-) -> tuple[PRNGKeyArray, PRNGKeyArray, WarmUp]:
-    now, later = keys_at(key, jnp.zeros(2, int), jnp.arange(2))
-    leniency = jnp.where(done < lenient_sweeps, 1 - done / lenient_sweeps, 0)
-    return now, later, WarmUp(done < held_sweeps, leniency)
-
-
-_make_move = compiled("move")(make_move)
-
-
+@compiled("moves")
 def advance(
     model: SequenceModel, state: KernelState, data: Sequences, moves: Moves
 ) -> tuple[KernelState, Draw]:
-    """Make one sweep. Each move is a program of its own, so that they can compile side by side."""
-    key, next_key, warm_up = _opening(state.rng_key, state.sweep, state.held_sweeps, state.lenient_sweeps)
-    chain, stages, draw = sweep(key, model, state.chain, data, moves, warm_up, _make_move)
-    after = state._replace(z={}, chain=chain, rng_key=next_key)
-    return _closing(model, after, data, dict(stages), moves), draw
+    """Return the state after one more sweep, and the draw that the sweep made."""
+    key, next_key = keys_at(state.rng_key, jnp.zeros(2, int), jnp.arange(2))
+    leniency = jnp.where(state.sweep < state.lenient_sweeps, 1 - state.sweep / state.lenient_sweeps, 0)
+    warm_up, done = WarmUp(state.sweep < state.held_sweeps, leniency), state.sweep + 1
 
+    def is_due(place: int) -> Bool[Array, ""]:
+        """The number of the sweep alone decides, which keeps the chain exact."""
+        is_early = state.sweep < jnp.maximum(FULL_SWEEPS, state.lenient_sweeps)
+        return is_early | ((state.sweep + place) % state.period == 0)
 
-@compiled("moves")
-def _closing(
-    model: SequenceModel, state: KernelState, data: Sequences, stages: dict[str, MoveInfo], moves: Moves
-) -> KernelState:
-    chain, done = state.chain, state.sweep + 1
+    chain, stages, draw = sweep(key, model, state.chain, data, moves, warm_up, is_due)
     # An overflow in warm-up only changes where the sampling starts.
     earlier = jax.tree.map(lambda raised: raised & (state.sweep > state.num_warmup), state.overflow)
     overflow = reduce(Overflow.union, (info.overflow for info in stages.values()), earlier)
@@ -134,14 +127,17 @@ def _closing(
     failure = choose((state.failure.block < 0) & failed.any(), first, state.failure)
     counted = [name for name in state.proposed if name in stages]
     log_density = model.log_joint(replace(chain, finite=False), data, weights=False)
-    return state._replace(
+    new = state._replace(
         z=_sites(model, chain, data, overflow, failure) | {"log_density": log_density},
+        chain=chain,
         overflow=overflow,
         failure=failure,
         proposed=state.proposed | {name: state.proposed[name] + stages[name].proposed for name in counted},
         accepted=state.accepted | {name: state.accepted[name] + stages[name].accepted for name in counted},
         sweep=done,
+        rng_key=next_key,
     )
+    return new, draw
 
 
 def public_sites(sites: dict[str, Any]) -> dict[str, Any]:

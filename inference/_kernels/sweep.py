@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from gazezoo.inference._moves.gibbs import GIBBS_STAGES, gibbs, update_concentrations
 from gazezoo.inference._moves.move import Move, MoveFunction, require_suitable
@@ -13,11 +13,12 @@ from gazezoo.inference._moves.switch import regroup
 from gazezoo.inference._moves.topic_split_merge import split_merge_topics
 from gazezoo.models import AbstractStream, ChainState, Draw, InputError, SequenceModel, Sequences, States
 from gazezoo.models.toolkit.checks import require_choice, require_count
-from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp
+from gazezoo.models.toolkit.metropolis import EXACT, MoveInfo, WarmUp, repeat
 from gazezoo.models.toolkit.random import subkey
 
 STATE_MOVES, TOPIC_MOVES = 2, 10
 Moves = tuple[Move, ...]
+_COSTLY = split_merge, split_merge_states, regroup, split_merge_topics
 
 
 class Options(NamedTuple):
@@ -118,12 +119,6 @@ def is_finite(moves: Moves) -> bool:
     return any(move.function is gibbs and not dict(move.options)["slice_cap"] for move in moves)
 
 
-def make_move(
-    key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences, warm_up: WarmUp, move: Move
-) -> tuple[ChainState, MoveInfo]:
-    return move(key if move.function is gibbs else subkey(key, move.name), model, state, data, warm_up)
-
-
 def sweep(
     key: PRNGKeyArray,
     model: SequenceModel,
@@ -131,13 +126,24 @@ def sweep(
     data: Sequences,
     moves: Moves,
     warm_up: WarmUp = EXACT,
-    make: Callable[..., tuple[ChainState, MoveInfo]] = make_move,
+    is_due: Callable[[int], Bool[Array, ""]] | None = None,
 ) -> tuple[ChainState, Mapping[str, MoveInfo], Draw]:
-    """Return the next state, what each stage reported, and the Gibbs move's draw."""
+    """Return the next state, what each stage reported, and the Gibbs move's draw.
+
+    `is_due` says, from its place in the sweep, whether a split, merge or switch is made. By default all are.
+    """
     stages: dict[str, MoveInfo] = {}
     draws = []
-    for move in moves:
-        state, info = make(key, model, state, data, warm_up, move)
+    for place, move in enumerate(moves):
+
+        def make(key: PRNGKeyArray, state: ChainState, move: Move = move) -> tuple[ChainState, MoveInfo]:
+            return move(key, model, state, data, warm_up)
+
+        own = key if move.function is gibbs else subkey(key, move.name)
+        if is_due is None or move.function not in _COSTLY:
+            state, info = make(own, state)
+        else:  # A loop and not a branch, which `vmap` would always take.
+            state, info = repeat(own, make, state, is_due(place).astype("int32"))
         stages.update(zip(move.counted_as, info.stages if move.stages else [info], strict=True))
         draws += [info.draw] if move.function is gibbs and info.draw else []
     return state, stages, draws[0]

@@ -1,9 +1,7 @@
-"""`jax.jit`, with the options under which a CPU compiles our large programs fastest."""
+"""`jax.jit`, with the options under which our large programs compile fastest and repeat their draws."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -11,18 +9,18 @@ import jax
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-# A sweep has about a thousand small kernels, and XLA's newer emitters take twice as long over each.
+# A sweep has about a thousand small kernels. Where XLA still has its older emitters, they take half as long.
 _WANTED = {"xla_cpu_use_fusion_emitters": False}
-# Autotuning picks kernels by their timing, so that two processes could round differently.
-_WANTED_ON_A_GPU = {"xla_gpu_autotune_level": 0}
-_ahead: ContextVar[Callable[[jax.stages.Lowered], None] | None] = ContextVar("ahead", default=None)
+# Left alone, a GPU adds scattered floats in any order, and picks kernels by their timing. Two runs of one
+# seed would then round differently.
+_WANTED_ON_A_GPU = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
 
 
 @cache
-def options() -> dict[str, Any]:
-    """Those that this version of XLA knows."""
+def options(platform: str) -> dict[str, Any]:
+    """Return those for this platform that this version of XLA knows."""
     known = {}
-    for name, value in (_WANTED | (_WANTED_ON_A_GPU if jax.default_backend() == "gpu" else {})).items():
+    for name, value in (_WANTED_ON_A_GPU if platform == "gpu" else _WANTED).items():
         try:
             jax.jit(lambda: 0, compiler_options={name: value}).lower().compile()
         except jax.errors.JaxRuntimeError:
@@ -37,25 +35,23 @@ def _is_outermost(arguments: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probed, arguments)))
 
 
+def outermost(function: Callable[_P, _R], *static: str) -> Callable[_P, _R]:
+    """Return the function under a `jit` with our options. No other transformation may wrap it."""
+    jitted = cache(
+        lambda: jax.jit(function, static_argnames=static, compiler_options=options(jax.default_backend()))
+    )
+    return lambda *args, **kwargs: cast(_R, jitted()(*args, **kwargs))
+
+
 def compiled(*static: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """A decorator. The function's `inner` is the plain `jit`, for lowering and inspection."""
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        inner = jax.jit(function, static_argnames=static)
-        outer = cache(lambda: jax.jit(function, static_argnames=static, compiler_options=options()))
+        inner, outer = jax.jit(function, static_argnames=static), outermost(function, *static)
 
         @wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            result: _R
-            if not _is_outermost((args, kwargs)):
-                result = inner(*args, **kwargs)
-            elif (submit := _ahead.get()) is None:
-                result = outer()(*args, **kwargs)
-            else:
-                traced = outer().trace(*args, **kwargs)
-                submit(traced.lower())
-                result = traced.out_info
-            return result
+            return cast(_R, (outer if _is_outermost((args, kwargs)) else inner)(*args, **kwargs))
 
         call.inner = inner  # type: ignore[attr-defined]
         return call
@@ -77,19 +73,6 @@ def in_this_scope(function: Callable[_P, _R]) -> Callable[_P, _R]:
             return function(*args, **kwargs)
 
     return call
-
-
-def compile_ahead(work: Callable[[], Any]) -> None:
-    """Compile side by side, and do not run, every `compiled` function that `work` calls.
-
-    They return shapes in place of arrays. Most stages of one compilation can use only one core.
-    """
-    with ThreadPoolExecutor() as pool:
-        jobs, context = [], copy_context()
-        context.run(_ahead.set, lambda lowered: jobs.append(pool.submit(in_this_scope(lowered.compile))))
-        context.run(work)
-        for job in jobs:
-            job.result()
 
 
 @contextmanager

@@ -96,7 +96,7 @@ def repeat(
     key: PRNGKeyArray,
     attempt: Callable[[PRNGKeyArray, _Tree], tuple[_Tree, MoveInfo]],
     start: _Tree,
-    attempts: int,
+    attempts: int | Int[Array, ""],
 ) -> tuple[_Tree, MoveInfo]:
     """Return the result of so many attempts, each under a key of its own, and their total."""
 
@@ -110,7 +110,7 @@ def repeat(
         return moved, jax.tree.map(jnp.add, carry[1], info)
 
     none = jax.tree.map(jnp.zeros_like, once.eval_shape(jnp.int32(0), start)[1])
-    end = jnp.int32(require_count("attempts", attempts, 0))
+    end = attempts if isinstance(attempts, jax.Array) else jnp.int32(require_count("attempts", attempts, 0))
     result: tuple[_Tree, MoveInfo] = lax.fori_loop(jnp.int32(0), end, add, (start, none))
     return result
 

@@ -81,13 +81,12 @@ def test_a_study_of_about_the_same_size_compiles_no_move(compilations):
     def moves_compiled(data):
         compilations.clear()
         sweeps(words_kernel(data), data, 2)
-        return sum(name in ("jit(make_move)", "jit(_closing)") for name in compilations)
+        return compilations.count("jit(_swept)")
 
     with jax.enable_x64():
         moves_compiled(study(gaze=False))
         assert moves_compiled(study((3, 5, 22, 11, 8, 2), 8, gaze=False)) == 0
-        # Each is lowered once: nothing that was compiled ahead is compiled again when it runs.
-        assert moves_compiled(study((30, 40), gaze=False)) == 3
+        assert moves_compiled(study((30, 40), gaze=False)) == 1
 
 
 @pytest.mark.parametrize(
