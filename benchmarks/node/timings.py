@@ -12,10 +12,10 @@ from pathlib import Path
 import jax
 from timing import seconds
 from turns import alone, in_new_processes
-from workloads import NUM_STATES, VOCABULARY, simulate
+from workloads import NUM_STATES, simulate, whole_model
 
-from gazezoo.inference import SMS, Beam, Start, run_chains
-from gazezoo.models import PhaseHMM, Sequences, StickyHMM
+from gazezoo.inference import Beam, Start, run_chains
+from gazezoo.models import Sequences, StickyHMM
 
 
 def machine():
@@ -38,12 +38,6 @@ def _kernels(work):
         trace = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
     lines = [line for plane in trace.planes if plane.name.startswith("/device") for line in plane.lines]
     return sum(1 for line in lines if line.name.startswith("Stream") for _ in line.events)
-
-
-def _whole_model(num_sequences):
-    """The default SMS kernel on three phases, nested mixtures and words, from a start near the truth."""
-    data = Sequences.from_arrays(*simulate(num_sequences)[:2], vocabulary_size=VOCABULARY)
-    return SMS(PhaseHMM.for_data(data), start=Start(states=NUM_STATES)), data
 
 
 def _sweep(kernel, data, num_chains=1):
@@ -70,15 +64,15 @@ def _sweep(kernel, data, num_chains=1):
 
 
 def sweep():
-    _sweep(*_whole_model(200))
+    _sweep(*whole_model(200))
 
 
 def million():
-    _sweep(*_whole_model(2000))
+    _sweep(*whole_model(2000))
 
 
 def chains():
-    _sweep(*_whole_model(200), num_chains=64)
+    _sweep(*whole_model(200), num_chains=64)
 
 
 def long():

@@ -1,26 +1,33 @@
-"""From a new process to the labels of 1,000 steps, with an empty cache, a full one, and then other data."""
+"""From a new process to the labels of 1,000 steps, beside hmmlearn with ten restarts."""
 
-import os
-import subprocess
-import sys
+import statistics
 import tempfile
 
-from timing import seconds
+from timing import new_process
 
-FIT = """
-import sys, numpy as np, gazezoo
-from gazezoo.models import StickyHMM
-gazezoo.keep_compilations()
+DATA = """
+import sys, numpy as np
 rng = np.random.default_rng(0)
 X = rng.normal(4.0 * np.repeat(rng.integers(3, size=int(sys.argv[1]) // 20), 20))
-assert gazezoo.fit(StickyHMM, X, progress=False).summary["n_states"] >= 3
+"""
+PEER = """
+from hmmlearn.hmm import GaussianHMM
+fits = (GaussianHMM(3, "full", n_iter=100, random_state=seed).fit(X[:, None]) for seed in range(10))
+max(fits, key=lambda fit: fit.score(X[:, None])).predict(X[:, None])
+"""
+OURS = """
+import gazezoo
+from gazezoo.models import HMM, StickyHMM
+gazezoo.keep_compilations()
+assert gazezoo.fit({}, progress=False).summary["n_states"] == 3
 """
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        settings = os.environ | {"XDG_CACHE_HOME": folder}
-        for cache, steps in ("empty", 1000), ("full", 1000), ("full", 900):
-            command = [sys.executable, "-c", FIT, str(steps)]
-            taken = seconds(lambda command=command: subprocess.run(command, env=settings, check=True).args)
-            print(f"{steps:,} steps, with the cache {cache}: {taken:.0f} s", flush=True)
+    print("| Fit | Cache | CPU | Wall clock | CPU over hmmlearn's |\n|---|---|---|---|---|")
+    for call in "HMM, X, num_states=3", "StickyHMM, X":
+        with tempfile.TemporaryDirectory() as cache:
+            for state, steps in ("empty", 1000), ("from other data", 900):
+                theirs = statistics.median(new_process(DATA + PEER, steps, cache=cache)[0] for _ in range(3))
+                cpu, wall = new_process(DATA + OURS.format(call), steps, cache=cache)
+                print(f"| `{call}` | {state} | {cpu:.1f} s | {wall:.1f} s | {cpu / theirs:.1f} |", flush=True)

@@ -9,8 +9,9 @@ from jax.experimental import topologies
 from jax.sharding import AbstractDevice, AbstractMesh, SingleDeviceSharding, use_abstract_mesh
 from workloads import whole_model
 
-from gazezoo.inference._kernels.state import advance
+from gazezoo.inference._kernels.sweep import sweep
 from gazezoo.models._base.compile import options
+from gazezoo.models._chains import lane_scan
 
 H100 = """
 platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3"
@@ -53,9 +54,10 @@ def measure(card, num_sequences, length):
         jax.eval_shape(lambda *given: given, kernel.sequence_model, state, data),
     )
     with use_abstract_mesh(AbstractMesh((), (), abstract_device=AbstractDevice("NVIDIA H100", None, "gpu"))):
-        text = (
-            jax.jit(advance, static_argnums=3).lower(*shapes, kernel.sweep).compile(options("gpu")).as_text()
+        every_move = jax.jit(
+            lambda model, state, data: sweep(state.rng_key, model, state.chain, data, kernel.sweep)
         )
+        text = every_move.lower(*shapes).compile(options("gpu")).as_text()
     bodies = dict(re.findall(r"^(?:ENTRY )?%([\w.-]+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
     return tally(bodies, re.search(r"^ENTRY %([\w.-]+)", text, re.M)[1])
 
@@ -64,6 +66,7 @@ def main():
     if not find_spec("jax_plugins"):
         return print("No count of launches: it needs `make bench EXTRA=cuda`.")
     jax.config.update("jax_platforms", "cpu")
+    lane_scan.has_accelerator = lambda: True
     (card,) = topologies.get_topology_desc("", "cuda", target_config=H100, topology="1x1x1").devices
     print("| Sequences | Loop trips | Kernels | Open loops |\n|---|---|---|---|")
     for case in CASES:

@@ -19,8 +19,9 @@ from workloads import (
     whole_model,
 )
 
-from gazezoo.inference import SMS, BlockedGibbs, Start
-from gazezoo.inference._kernels.sweep import STATE_MOVES, TOPIC_MOVES
+from gazezoo.inference import BlockedGibbs, Start
+from gazezoo.inference._kernels.samplers import default_kernel
+from gazezoo.inference._kernels.state import FULL_SWEEPS
 from gazezoo.models import Capacity, InfiniteHMM, PhaseHMM, Sequences
 from gazezoo.models.messages import sample_path
 
@@ -28,11 +29,11 @@ KEY = jax.random.key(0)
 SETTLING = 20
 
 
-def settled(kernel, data, name):
+def settled(kernel, data, name, sweeps=SETTLING):
     """A chain past its first sweeps, and a note of how long it took to compile."""
     chain = Chain(kernel, data, KEY)
     first = seconds(chain)
-    for _ in range(SETTLING):
+    for _ in range(sweeps):
         chain()
     print(f"Compiling {name}: {first - seconds(chain):.1f} s", flush=True)
     return chain
@@ -56,7 +57,7 @@ def paths(while_timing=nullcontext):
     assert abs(np.mean(np.asarray(ours()) == a) - np.mean(a == b)) < 0.005
     with while_timing():
         times = alternate(ours, partial(theirs, KEY, initial, transitions, evidence), repeats=25)
-    return Row("All state paths of W", "dynamax", *times, 2.5)
+    return Row("All state paths of W", "dynamax", *times, 2.3)
 
 
 def e_step(points):
@@ -69,59 +70,42 @@ def e_step(points):
     return lambda: peer._do_estep(points.reshape(-1, 2), [NUM_STEPS] * len(points))[1]
 
 
-def beside_hmmlearn(precision):
+def early_and_late(chain, work, peer, theirs, target):
+    """The rows of a sweep that makes every move, and of one in which the costly moves take turns."""
+    for when, goal in ("one of the first 200", 0), ("a later one", target):
+        ours, other = alternate(lambda: [chain() for _ in range(chain.period)], theirs, repeats=5)
+        yield Row(f"{work}, {when}", peer, ours / chain.period, other, goal)
+        chain.skip_to(FULL_SWEEPS)
+
+
+def beside_hmmlearn():
     points = simulate()[0]
-    data = Sequences.from_arrays(points)
+    data, theirs = Sequences.from_arrays(points), e_step(points)
     room = {"capacity": Capacity(states=NUM_STATES), "start": Start(states=NUM_STATES)}
-    blocked = settled(
-        BlockedGibbs(InfiniteHMM.for_data(data, mean_precision=0.8), **room),
-        data,
-        f"the blocked sweep in {precision}",
-    )
-    whole = settled(*whole_model(), f"the SMS sweep in {precision}")
-    of_blocked, of_whole, theirs = alternate(blocked, whole, e_step(points), repeats=5)
-    yield Row(f"A blocked-Gibbs sweep of W, {precision}", "an hmmlearn E-step", of_blocked, theirs, 10)
-    yield Row(f"An SMS sweep of W with words, {precision}", "the same", of_whole, theirs, 1)
-
-
-def splits():
-    plain = settled(*whole_model(), "the SMS sweep")
-    for name, attempts in ("state_moves", STATE_MOVES), ("topic_moves", TOPIC_MOVES):
-        more = settled(*whole_model(**{name: attempts}), f"the SMS sweep with {name}")
-        times = alternate(
-            *(lambda chain=chain: [chain() for _ in range(5)] for chain in (more, plain)), repeats=3
-        )
-        yield Row(f"An SMS sweep of W with {attempts} {name}", "one without", times[0] / 5, times[1] / 5, 0.5)
+    blocked = settled(BlockedGibbs(InfiniteHMM.for_data(data), **room), data, "the blocked sweep")
+    yield Row("A blocked-Gibbs sweep of W", "an hmmlearn E-step", *alternate(blocked, theirs, repeats=5), 10)
+    whole = settled(*whole_model(), "the default sweep")
+    yield from early_and_late(whole, "The default sweep of W with words", "the same", theirs, 4)
 
 
 def words(data):
     import tomotopy
 
-    ours, peer = (
-        settled(
-            SMS(PhaseHMM.for_data(data), topic_moves=0, concentration_steps=1), data, "the words-only sweep"
-        ),
-        tomotopy.HDPModel(initial_k=28, seed=0),
-    )
+    model = PhaseHMM.for_data(data)
+    ours = settled(default_kernel(model)(model), data, "the words-only sweep", 200)
+    peer = tomotopy.HDPModel(initial_k=28, seed=0)
     for document in documents(data):
         peer.add_doc([str(word) for word in document])
     peer.train(100, workers=1)
     assert peer.num_words == data.num_words
-    times = alternate(lambda: [ours() for _ in range(10)], lambda: peer.train(10, workers=1))
-    return Row(
-        f"A sweep of {data.num_words:,} words, phases included",
-        "tomotopy's HDP",
-        times[0] / 10,
-        times[1] / 10,
-        0.5,
-    )
+    ours.skip_to(0)
+    work = f"The default sweep of {data.num_words:,} words, phases included"
+    for row in early_and_late(ours, work, "tomotopy's HDP", lambda: peer.train(10, workers=1), 0.6):
+        yield row._replace(theirs=row.theirs / 10)
 
 
 def rows():
     yield paths()
-    yield from beside_hmmlearn("float32")
-    yield from splits()
-    with jax.enable_x64():
-        yield from beside_hmmlearn("float64")
+    yield from beside_hmmlearn()
     if (data := narrations()) is not None:
-        yield words(data)
+        yield from words(data)

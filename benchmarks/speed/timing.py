@@ -1,6 +1,10 @@
 """How the speed benchmarks measure, and how they print."""
 
+import os
+import resource
 import statistics
+import subprocess
+import sys
 import time
 from typing import NamedTuple
 
@@ -20,7 +24,8 @@ class Row(NamedTuple):
         ratio = self.theirs / self.ours
         verdict = "met" if ratio >= self.target else "missed"
         times = f"{1e3 * self.ours:,.3g} ms | {1e3 * self.theirs:,.3g} ms"
-        return f"| {self.work} | {self.peer} | {times} | {ratio:.3g}x | {self.target:g}x, {verdict} |"
+        target = f"{self.target:g}x, {verdict}" if self.target else ""
+        return f"| {self.work} | {self.peer} | {times} | {ratio:.3g}x | {target} |"
 
 
 HEADER = "| Work | Beside | gazezoo | Peer | Ratio | Target |\n|---|---|---|---|---|---|"
@@ -39,3 +44,14 @@ def alternate(*works, repeats=9):
         seconds(work)
     rounds = [[seconds(work) for work in works] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def new_process(code, *arguments, cache, path=None):
+    """Return the CPU and the wall-clock seconds of this Python, whose compilation cache is under `cache`."""
+    settings = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
+    settings |= {"HOME": cache, "XDG_CACHE_HOME": cache} | ({"PYTHONPATH": path} if path else {})
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    subprocess.run(command, cwd=cache, env=settings, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return sum(after[:2]) - sum(before[:2]), time.perf_counter() - start

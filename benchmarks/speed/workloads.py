@@ -1,11 +1,13 @@
 """The data of the speed benchmarks."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
 
-from gazezoo.inference import SMS, Start
+from gazezoo.inference import SMS
 from gazezoo.inference._drivers.on_cores import OnCores
 from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import PhaseHMM, Sequences
@@ -25,15 +27,12 @@ def simulate(num_sequences=200, length=NUM_STEPS):
     return MEANS[states] + rng.normal(size=(*shape, 2)), words, states
 
 
-def whole_model(num_sequences=200, length=NUM_STEPS, state_moves=0, topic_moves=0):
-    """The SMS kernel on three phases, nested mixtures and words. By default it splits no state or topic."""
+def whole_model(num_sequences=200, length=NUM_STEPS):
+    """The default model and kernel for gaze and words, begun from as many states as there are."""
     points, words, _ = simulate(num_sequences, length)
     data = Sequences.from_arrays(points, words, vocabulary_size=VOCABULARY)
-    model, moves = (
-        PhaseHMM.for_data(data, mean_precision=0.8),
-        {"state_moves": state_moves, "topic_moves": topic_moves},
-    )
-    return SMS(model, start=Start(states=NUM_STATES), concentration_steps=1, **moves), data
+    model = PhaseHMM.for_data(data)
+    return SMS(model, start=replace(SMS(model).start_for(model), states=NUM_STATES)), data
 
 
 def narrations():
@@ -70,6 +69,14 @@ class Chain:
     @property
     def state(self):
         return self._placement.collect(self._held)[0]
+
+    @property
+    def period(self):
+        return int(self._held[0].period)
+
+    def skip_to(self, sweep):
+        """Count the next sweep as this one, which decides the moves that are due."""
+        self._held = [state._replace(sweep=jnp.int32(sweep)) for state in self._held]
 
     def __call__(self):
         ((self._held, _, _),) = self._placement.advance(self._held, 1)

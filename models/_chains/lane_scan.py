@@ -13,8 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-SPAN = 128
-_FEW_LANES, _FEWEST_SPANS = 64, 2
+_SHORTEST_SPAN, _FEWEST_SPANS = 16, 4
 
 
 class Steps(Protocol):
@@ -92,28 +91,38 @@ def _following(steps: Steps, size: int, lanes: int, inputs: Any) -> Int[Array, "
     return jnp.roll(joined[:, 0], -1, 0).ravel()
 
 
+def _span(size: int) -> int:
+    """Return the steps of a span. With k or more, its k x k matrix takes no more memory than its messages."""
+    return max(_SHORTEST_SPAN, size)
+
+
 def _in_spans(steps: Steps, size: int, forward: Any, backward: Any) -> Int[Array, "time lanes"]:
-    time, *_, lanes = jax.tree.leaves(forward)[0].shape
+    (time, *_, lanes), span = jax.tree.leaves(forward)[0].shape, _span(size)
 
     def as_lanes(values: Array) -> Array:
         # What follows a lane's last sequence is never read.
-        whole = jnp.pad(values, [(0, -time % SPAN), *[(0, 0)] * (values.ndim - 1)], mode="edge")
-        cut = jnp.moveaxis(whole.reshape(-1, SPAN, *values.shape[1:]), 0, -2)
+        whole = jnp.pad(values, [(0, -time % span), *[(0, 0)] * (values.ndim - 1)], mode="edge")
+        cut = jnp.moveaxis(whole.reshape(-1, span, *values.shape[1:]), 0, -2)
         return cut.reshape(*cut.shape[:-2], -1)
 
     forward, backward = jax.tree.map(as_lanes, (forward, backward))
     backward = _forward(steps, _entering(steps, size, lanes, forward), forward), *backward
     labels = _backward(steps, _following(steps, size, lanes, backward), backward)
-    return labels.reshape(SPAN, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
+    return labels.reshape(span, -1, lanes).swapaxes(0, 1).reshape(-1, lanes)[:time]
+
+
+def has_accelerator() -> bool:
+    """Return whether there is one. Without it the spans are not even traced."""
+    return jax.default_backend() != "cpu"
 
 
 def scan_lanes(
     steps: Steps, size: int, forward: Any, backward: Any, in_spans: bool | None = None
 ) -> Int[Array, "time lanes"]:
     """Filter over the `forward` inputs, then draw labels over the messages and the `backward` ones."""
-    time, *_, lanes = jax.tree.leaves(forward)[0].shape
+    time = len(jax.tree.leaves(forward)[0])
     in_turn, at_once = (partial(way, steps, size, forward, backward) for way in (_step_by_step, _in_spans))
-    if in_spans is None and lanes < _FEW_LANES and time >= _FEWEST_SPANS * SPAN:
+    if in_spans is None and has_accelerator() and time >= _FEWEST_SPANS * _span(size):
         labels: Array = lax.platform_dependent(cpu=in_turn, default=at_once)
         return labels
     return at_once() if in_spans else in_turn()

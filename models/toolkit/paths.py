@@ -111,7 +111,7 @@ def sample_paths(
 
     Row 0 of a transition matrix is the start. A step's regime chooses the matrix that leads into
     it, and its slice applies to that matrix. `in_spans` scans over time in parallel, which by
-    default is done for a few long sequences on an accelerator. A step whose greatest evidence is not
+    default is done on an accelerator. A step whose greatest evidence is not
     finite gets the label -1. A chain `is_dense` if every transition is far above the floor, and then
     needs no test.
     """

@@ -85,8 +85,9 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
         (HDPTopics, Beam),
     ]
 )
-def test_lowering_for_accelerators(kind, sampler):
-    """On one sequence long enough for the scan in blocks, which a CPU leaves out."""
+def test_lowering_for_accelerators(kind, sampler, monkeypatch):
+    """On a sequence long enough for the scan in spans, which a CPU leaves out."""
+    monkeypatch.setattr("gazezoo.models._chains.lane_scan.has_accelerator", lambda: True)
     data = small_study(**modalities(kind), lengths=[1100])
     _, kernel = build(kind, sampler, data)
 
