@@ -23,9 +23,7 @@ def main():
         first, wall = new_process(STUDY, 0, cache=cache)
         print(f"The demo's phase study: {first:.0f} CPU seconds, in {wall:.0f} s", flush=True)
         second, wall = new_process(STUDY, 1, cache=cache)
-        print(
-            f"A second study: {second:.0f} CPU seconds, in {wall:.0f} s, or {second / first:.2f} of the first"
-        )
+        print(f"Another: {second:.0f} CPU seconds, in {wall:.0f} s, or {second / first:.2f} of the first")
     if earlier := os.environ.get("GAZEZOO_EARLIER"):
         with tempfile.TemporaryDirectory() as cache:
             before = new_process(STUDY, 0, cache=cache, path=earlier)[0]

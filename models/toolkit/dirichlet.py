@@ -13,7 +13,14 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models.toolkit.numerics import count, log_rise, log_rise_change, logsumexp
+from gazezoo.models.toolkit.numerics import (
+    count,
+    log_rise,
+    log_rise_change,
+    logsumexp,
+    places_of,
+    running_sum,
+)
 from gazezoo.models.toolkit.random import SMALLEST_SHAPE, log_gamma, subkey, uniform
 
 
@@ -22,7 +29,7 @@ def _append(slots: Array, rest: Array) -> Array:
 
 
 def _cumulative_before(values: Float[Array, "*batch k"]) -> Float[Array, "*batch k+1"]:
-    return jnp.concatenate([jnp.zeros_like(values[..., :1]), jnp.cumsum(values, -1)], -1)
+    return jnp.concatenate([jnp.zeros_like(values[..., :1]), running_sum(values)], -1)
 
 
 def draw_dirichlet(key: PRNGKeyArray, shapes: Float[Array, "*batch k"]) -> Float[Array, "*batch k"]:
@@ -56,7 +63,7 @@ def draw_weights(
 
 def stick_shapes(shapes: Float[Array, "*batch k+1"]) -> Float[Array, "2 *batch k"]:
     """The Beta shapes of each stick of a Dirichlet distribution: its own, and that of all later ones."""
-    return jnp.stack([shapes[..., :-1], jnp.flip(jnp.cumsum(jnp.flip(shapes[..., 1:], -1), -1), -1)])
+    return jnp.stack([shapes[..., :-1], jnp.flip(running_sum(jnp.flip(shapes[..., 1:], -1)), -1)])
 
 
 def join_sticks(logits: Float[Array, "*batch k"]) -> Float[Array, "*batch k+1"]:
@@ -98,9 +105,9 @@ def draw_tables(
     """
     flat = counts.ravel()
     weight, bias = (jnp.broadcast_to(x, counts.shape).ravel() for x in (weight, bias))
-    ends = jnp.cumsum(flat)
+    ends = running_sum(flat)
     customer = jnp.arange(max_total)
-    cell = jnp.cumsum(jnp.zeros(max_total, jnp.int32).at[ends].add(1, mode="drop"))
+    cell = running_sum(jnp.zeros(max_total, jnp.int32).at[ends].add(1, mode="drop"))
     others = bias[cell] + (customer - (ends - flat)[cell])
     opens = (others == 0) | (uniform(key, (max_total,)) * (weight[cell] + others) < weight[cell])
     tables = count(flat.shape, jnp.where(opens, cell, len(flat)))
@@ -182,7 +189,7 @@ class EvenUrns(NamedTuple):
         An urn has so many `cells`. Any further columns are empty.
         """
         repeats = count((most + 1,), counts.ravel())
-        (distinct,) = jnp.nonzero(repeats, size=math.isqrt(2 * most) + 1)
+        distinct = places_of(repeats > 0, math.isqrt(2 * most) + 1)
         log_total = log_shape + jnp.log(jnp.asarray(cells, float))
         return cls(distinct, repeats[distinct], counts.sum(-1), log_shape, log_total)
 

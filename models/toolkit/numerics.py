@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real, Shaped
 
 from gazezoo.models._base.compile import traced_once
 
-_BUCKET, _PIECE = 4096, 1024
+_BUCKET, _PIECE, _ONE_WINDOW = 4096, 1024, 16
+_Tree = TypeVar("_Tree")
 
 
 def logsumexp(x: Float[Array, "..."], axis: int | None = -1) -> Float[Array, "..."]:
@@ -29,6 +30,35 @@ def any_of(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
         (flags, ~flags), (False, False), lambda a, b: (a[0] | b[0], a[1] | b[1]), range(flags.ndim)
     )
     return jnp.asarray(pair[0])
+
+
+def computed_once(values: _Tree) -> _Tree:
+    """Return them behind a barrier. XLA would else work them out again in every kernel that reads them."""
+    held: _Tree = lax.optimization_barrier(values)
+    return held
+
+
+@traced_once
+def running_sum(values: Shaped[Array, "*batch n"]) -> Shaped[Array, "*batch n"]:
+    """Return `cumsum` over the last axis. On a CPU that compiles to a tree of kernels, and a loop to one."""
+    values = values.astype(jnp.int32 if values.dtype == bool else values.dtype)
+
+    def in_turn() -> Array:
+        start, terms = jnp.zeros_like(values[..., 0]), jnp.moveaxis(values, -1, 0)
+        return jnp.moveaxis(lax.scan(lambda total, term: (total + term,) * 2, start, terms)[1], 0, -1)
+
+    at_once = partial(jnp.cumsum, values, -1, values.dtype)
+    return (
+        at_once() if values.shape[-1] <= _ONE_WINDOW else lax.platform_dependent(cpu=in_turn, default=at_once)
+    )
+
+
+def places_of(flags: Bool[Array, " n"], size: int, padding: int = 0) -> Int[Array, " size"]:
+    """Return the indices of the true flags, followed by `padding`."""
+    rank = jnp.where(flags, running_sum(flags) - 1, size)
+    return (
+        jnp.full(size, padding, jnp.int32).at[rank].set(jnp.arange(len(flags), dtype=jnp.int32), mode="drop")
+    )
 
 
 def gather(values: Shaped[Array, "n ..."], index: Int[Array, "..."]) -> Shaped[Array, "..."]:

@@ -18,7 +18,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray, UInt32
 
 from gazezoo.models._base.compile import traced_once
-from gazezoo.models.toolkit.numerics import any_of
+from gazezoo.models.toolkit.numerics import any_of, computed_once
 
 _Words = tuple[UInt32[Array, "..."], UInt32[Array, "..."]]
 ChainKeys = Key[Array, "*chains"] | UInt32[Array, "*chains 2"]
@@ -36,8 +36,11 @@ def threefry(key: _Words, counter: _Words) -> _Words:
     low, high = jnp.broadcast_arrays(counter[0] + key[0], counter[1] + key[1])
     for block in range(5):
         for bits in _ROTATIONS[block % 2]:
-            low = low + high
-            high = ((high << bits) | (high >> (32 - bits))) ^ low
+            # Operators would take three times as long to trace.
+            low, up = lax.add(low, high), lax.shift_left(high, np.uint32(bits))
+            high = lax.bitwise_xor(
+                lax.bitwise_or(up, lax.shift_right_logical(high, np.uint32(32 - bits))), low
+            )
         low = low + schedule[(block + 1) % 3]
         high = high + schedule[(block + 2) % 3] + np.uint32(block + 1)
     return low, high
@@ -103,26 +106,21 @@ def _to_normal(bits: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 2**0.5 * lax.erf_inv(jnp.maximum(signed, np.finfo(signed.dtype).epsneg - 1))
 
 
-def _once(draws: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Return them behind a barrier. XLA would else compile the hash into every kernel that reads them."""
-    return jnp.asarray(lax.optimization_barrier(draws))
-
-
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
     """Uniform draws strictly between 0 and 1."""
-    return _once(_to_uniform(_bits(key, shape)[0]))
+    return computed_once(_to_uniform(_bits(key, shape)[0]))
 
 
 def uniform_at(
     key: PRNGKeyArray, sequence: Int[Array, "*shape"], position: Int[Array, "*shape"]
 ) -> Float[Array, "*shape"]:
     """One uniform draw for each (sequence, position)."""
-    return _once(_to_uniform(_bits_at(key, sequence, position)[0]))
+    return computed_once(_to_uniform(_bits_at(key, sequence, position)[0]))
 
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Float[Array, "..."]:
     """Standard normal draws."""
-    return _once(_to_normal(_bits(key, shape)[0]))
+    return computed_once(_to_normal(_bits(key, shape)[0]))
 
 
 @traced_once

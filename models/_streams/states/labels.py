@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from gazezoo.models import Labels, LabelStep, Sequences
 from gazezoo.models._streams.states.prior import StateParameters, StatePrior
 from gazezoo.models.toolkit.metropolis import MoveInfo, take
+from gazezoo.models.toolkit.numerics import computed_once, places_of
 from gazezoo.models.toolkit.paths import sample_paths
 from gazezoo.models.toolkit.random import subkey
 from gazezoo.models.toolkit.slices import Evidence, Slice, overflows, slice_under, weigh
@@ -32,14 +33,16 @@ def _fold_components(
     """
     log_weights = parameters.log_component_weights[:, :-1]
     passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
-    states, components = (index.astype(jnp.int32) for index in jnp.nonzero(passes, size=passes.size))
+    places = places_of(passes.ravel(), passes.size)
 
     def one(rank: Array, carry: Any) -> Any:
-        at = states[rank], components[rank]
-        log_density = jax.vmap(stream.emissions.log_density, (None, 0))(
-            take(parameters.components, at), stream.rows(data)
+        at = jnp.divmod(places[rank], passes.shape[1])
+        # A loop over the points that has these lookups fused into it is not vectorised.
+        at, log_weight, component = computed_once((at, log_weights[at], take(parameters.components, at)))
+        log_density = jax.vmap(stream.emissions.log_density, (None, 0))(component, stream.rows(data))
+        return visit(
+            carry, *at, computed_once(weigh(cut, jnp.full_like(log_density, log_weight)) + log_density)
         )
-        return visit(carry, *at, weigh(cut, jnp.full_like(log_density, log_weights[at])) + log_density)
 
     return lax.fori_loop(0, passes.sum(), one, start)
 
@@ -121,7 +124,7 @@ def draw_labels(
         regime = stream.regime(phase, data)
         current = table[regime, timeline.source_row(labels.state), labels.state]
         cut = slice_under(points, current, timeline.uniform(subkey(key, "state slice")), slice_cap)
-        overflow["state"] = overflows(points, cut, table[..., -1].max(-1)[regime])
+        overflow["state"] = overflows(points, cut, computed_once(table[..., -1].max(-1))[regime])
         state = sample_paths(subkey(key, "state"), timeline, evidence, table[..., :-1], regime, cut)
         labels, failed = labels._replace(state=jnp.maximum(state, 0)), points.any(state < 0)
     else:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from gazezoo.models import Labels, LabelStep, Sequences
 from gazezoo.models._streams.topics.prior import TopicParameters, TopicPrior
 from gazezoo.models.toolkit.metropolis import MoveInfo
-from gazezoo.models.toolkit.numerics import logsumexp, map_in_pieces
+from gazezoo.models.toolkit.numerics import computed_once, logsumexp, map_in_pieces
 from gazezoo.models.toolkit.random import invert_cdf, subkey
 from gazezoo.models.toolkit.slices import Slice, overflows, slice_under, weigh
 
@@ -87,7 +87,7 @@ def draw_labels(
     channel, cut = stream.channel(data), _slice(stream, step, data)
     uniform_draw = channel.timeline.uniform(subkey(subkey(step.key, "phases"), "topic"))
     topic = _Topics.of(stream, step, cut, data).draw(uniform_draw, phase[channel.step])
-    log_rest = step.parameters.log_topic_weights[..., -1].max(-1)[stream.phrase_context(data)]
+    log_rest = computed_once(step.parameters.log_topic_weights[..., -1].max(-1))[stream.phrase_context(data)]
     return step.labels._replace(topic=topic), stream.info(topic=overflows(channel.items, cut, log_rest))
 
 
