@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from gazezoo.models.toolkit.numerics import any_of, count, running_sum, segment_sum
+from gazezoo.models.toolkit.numerics import any_of, computed_once, count, running_sum, segment_sum
 
 _Tree = TypeVar("_Tree")
 
@@ -68,7 +68,7 @@ class Items(eqx.Module):
     def choose(self, uniform_draw: Float[Array, ""], among: Bool[Array, " n"]) -> Bool[Array, " n"]:
         """Marks one of these items at random, the same however they are spread."""
         among = self.only_real(among, False)
-        rank = running_sum(among)
+        rank = running_sum(computed_once(among))  # Or XLA would sum constant flags while it compiles.
         total = self.total(rank[-1])
         if self.axis is not None:
             sizes = lax.all_gather(rank[-1], self.axis)

@@ -222,3 +222,19 @@ def test_a_sweep_never_calls_the_host_nor_holds_steps_by_states_by_states():
 
     warning = jax.make_jaxpr(kernel.postprocess_fn((), {}))(state.z).jaxpr
     assert [equation for equation in equations(warning) if "callback" in equation.primitive.name]
+
+
+@pytest.mark.parametrize(("period", "later"), [(None, 2), (1, 10), (2, 5)])
+def test_costly_moves_take_turns_after_200_sweeps_and_a_resumed_run_keeps_its_period(period, later):
+    data = small_study(gaze=False)
+    model = HDPTopics.for_data(data)
+    (first,) = run_chains(KEY, Beam(model, period=period), data, num_sweeps=1)
+    jumped = [one._replace(sweep=jnp.int32(194)) for one in first.progress]
+    sweeps = list(run_chains(KEY, Beam(model, period=7), data, num_sweeps=210, resume=jumped))
+
+    def made(name):
+        return np.diff([sweep.progress[0].proposed[name] for sweep in sweeps]) > 0
+
+    assert made("split_merge_topics")[:5].all()
+    assert made("split_merge_topics")[5:].sum() == later
+    assert made("concentrations").all()

@@ -11,7 +11,7 @@ from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models._base import linalg
 from gazezoo.models._families.gaussian import Moments
 from gazezoo.models.toolkit.dirichlet import EvenUrns
-from gazezoo.models.toolkit.numerics import log_gamma_ratio, log_rise, log_rise_change
+from gazezoo.models.toolkit.numerics import log_gamma_ratio, log_rise, log_rise_change, places_of, running_sum
 from gazezoo.models.toolkit.random import invert_cdf
 
 
@@ -163,3 +163,12 @@ def test_inverting_a_cdf_never_chooses_a_weight_of_zero(size):
     chance = np.float32([1e-10, 0.249, 0.251, 1 - 2**-24])
     drawn = invert_cdf(jnp.asarray(chance), jnp.tile(weights[:, None], 4))
     np.testing.assert_array_equal(drawn, [1, 1, size - 2, size - 2])
+
+
+@pytest.mark.parametrize("size", [5, 300])
+def test_running_sums_and_places_are_numpys(size):
+    flags = np.random.default_rng(0).random((2, size)) < 0.4
+    np.testing.assert_array_equal(running_sum(jnp.asarray(flags)), flags.cumsum(-1))
+    places = np.flatnonzero(flags[0])
+    np.testing.assert_array_equal(places_of(jnp.asarray(flags[0]), len(places) + 2, -1), [*places, -1, -1])
+    np.testing.assert_array_equal(places_of(jnp.asarray(flags[0]), 1), places[:1])
