@@ -11,8 +11,9 @@ import polars as pl
 
 from gazezoo.features._areas import Areas
 from gazezoo.features._gaze import default_features, duration_grid, measure
-from gazezoo.features._groups import group_trials, require_groups
+from gazezoo.features._groups import group_trials, require_groups, with_trial_columns
 from gazezoo.features._looks import require_lead, require_looks
+from gazezoo.features._quality import screen
 from gazezoo.features._read import read_fixations, read_words
 from gazezoo.features._read.areas import read_areas
 from gazezoo.features._read.speakers import several_speakers
@@ -94,14 +95,16 @@ def align(
     gaze_lead_ms: float | None = None,
     group_by: str | None = None,
     labels: Any = None,
+    exclude: str | Sequence[str] | None = None,
     keep_unmatched: bool = False,
     like: Sequences | None = None,
     seed: int = 0,
 ) -> Study:
     """Turn fixations, words or both into the `Sequences` of the phase model, one for each trial.
 
-    Each fixation and each word appears exactly once. The result remembers its tables, so a fit can
-    report in their terms.
+    Each fixation and each word appears exactly once, apart from fixations at a tracker's code for a lost
+    position. A participant whose recording is unlike the others' is warned of. The result remembers its
+    tables, so a fit can report in their terms.
 
     Examples:
         >>> import polars as pl
@@ -132,6 +135,7 @@ def align(
         group_by: "participant", or a column of the labels or the fixations. Each of its values gets
             its own transitions between the shared eye states.
         labels: A table, or anything that `read_labels` takes, that has the column `group_by`.
+        exclude: Participants to leave out, as a list or as text with commas.
         keep_unmatched: Keep trials that have only gaze or only words, instead of refusing them.
         like: Earlier data whose settings, scaling, vocabulary and stimuli to use, so that a fit to
             them can score these. Words that it lacks are left out and counted in `num_unseen_words`.
@@ -176,6 +180,7 @@ def align(
         "words": (read_words, words),
     }
     given = {kind: _table(read, source) for kind, (read, source) in readers.items() if source is not None}
+    given, quality = screen(given, exclude, judge=like is None)
     trials, given = match_trials(given, keep_unmatched)
     if "words" in given and (mixed := several_speakers(given["words"])):
         advice = "The study takes them all for the participant's. Give --speaker (speaker= to read_words)."
@@ -221,6 +226,8 @@ def align(
     tables = Tables(
         trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid, areas, group_by
     )
+    conditions = with_trial_columns(trials.select("participant", "trial", "stimulus"), [*given.values()])
+    tables = replace(tables, conditions=conditions, quality=quality)
     if gaze_lead_ms is not None:
         if like is None:
             require_looks(tables)
@@ -239,4 +246,4 @@ def _table(read: Any, source: Any) -> pl.DataFrame:
     table: pl.DataFrame = read(source)
     if table.is_empty():
         raise InputError("A table to align has no rows.")
-    return table
+    return table.with_row_index("_row", 1)

@@ -10,6 +10,8 @@ from gazezoo.features._read.account import counted, listed, named
 from gazezoo.features._trials import KEYS
 from gazezoo.models import InputError
 
+_OF_A_ROW = "onset_ms", "offset_ms", "duration_ms", "x", "y", "word"
+
 
 def name_trials(keys: pl.DataFrame, most: int = 6) -> str:
     return named(keys, most, str)
@@ -31,6 +33,28 @@ def one_label_each(table: pl.DataFrame, keys: list[str], column: str, refusal: s
     return given
 
 
+def _keys(trials: pl.DataFrame, table: pl.DataFrame) -> list[str]:
+    return [
+        "participant",
+        *[key for key in ("trial", "stimulus") if key in table and trials[key].count()][:1],
+    ]
+
+
+def with_trial_columns(trials: pl.DataFrame, tables: Sequence[pl.DataFrame | None]) -> pl.DataFrame:
+    """Return the trials with each column of these tables that has one value in a trial. The first wins."""
+    for table in (table for table in tables if table is not None):
+        plain = (c.name for c in table if not c.dtype.is_nested() and c.dtype != pl.Object and c.count())
+        keys, names = (
+            _keys(trials, table),
+            [x for x in plain if x[:1] != "_" and x not in (*trials.columns, *_OF_A_ROW)],
+        )
+        groups = table.group_by(keys)
+        sizes = groups.agg(pl.selectors.by_name(names).drop_nulls().n_unique())
+        steady = pl.selectors.by_name([name for name in names if (sizes[name] <= 1).all()])
+        trials = trials.join(groups.agg(steady.drop_nulls().first()), keys, "left", maintain_order="left")
+    return trials
+
+
 def group_trials(
     trials: pl.DataFrame, column: str, labels: Any, tables: Sequence[pl.DataFrame] = ()
 ) -> pl.Series:
@@ -45,8 +69,7 @@ def group_trials(
             ("data", " Give it in a table of labels (--labels).") if labels is None else ("labels", "")
         )
         raise InputError(f"The {where} have no column {column!r}, only {listed(map(repr, names), 12)}.{hint}")
-    finer = [key for key in ("trial", "stimulus") if key in source and trials[key].count()]
-    keys = ["participant", *finer[:1]]
+    keys = _keys(trials, source)
     refusal = "There is more than one {column!r} for {whose}. A trial belongs to one group."
     given = one_label_each(source, keys, column, refusal)
     return trials.select(keys).join(given, on=keys, how="left", maintain_order="left")["label"].alias("group")

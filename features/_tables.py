@@ -31,6 +31,10 @@ class Tables:
     group_by: str | None = None
     gaze_lead_ms: float | None = None
     """With it, a word's context is the area that was looked at so long before."""
+    conditions: pl.DataFrame | None = None
+    """The trials, with the columns of the fixations and words that have one value in each."""
+    quality: pl.DataFrame | None = None
+    """A row for each participant who was read, whether or not they are in the study."""
 
     @property
     def has_gaze(self) -> Bool[np.ndarray, " steps"]:

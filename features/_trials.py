@@ -117,9 +117,9 @@ def match_trials(
 ) -> tuple[pl.DataFrame, dict[str, pl.DataFrame]]:
     """The trials in order of appearance, and the tables in time order within each trial.
 
-    The tables gain `_sequence`, their trial's place in the list, and `_row`, their own from 1.
+    The tables have `_row`, their own from 1. They gain `_sequence`, their trial's place in the list.
     """
-    tables = _with_trials({kind: table.with_row_index("_row", 1) for kind, table in tables.items()})
+    tables = _with_trials(tables)
     for kind, table in tables.items():
         if len(nameless := table.filter(pl.col("trial").is_null())):
             raise InputError(

@@ -38,8 +38,6 @@ class Analyses:
     def grouping(self, has_gaze: bool, resumed: Path | None) -> dict[str, Any]:
         """The arguments for `align`. A column of the labels wins over one of the fixations."""
         labels, group_by = self.labels, self.group_by
-        if self.compare and labels is None:
-            raise InputError("--compare COLUMN needs --labels CSV, with each participant's group.")
         if self.of_comparison and not self.compare:
             raise InputError("--adjust and --as-number need --compare COLUMN.")
         if (self.compare or self.strategies) and group_by not in (None, "participant"):

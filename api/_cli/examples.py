@@ -75,6 +75,34 @@ def experts() -> dict[str, bytes]:
     return _as_csv(fixations=fixations, people=labels, newcomers=newcomers)
 
 
+def charts(people: int = 24, stimuli: int = 16, length: int = 24) -> dict[str, bytes]:
+    """Return a two-by-two study of charts. Only novices read the legend more when the chart is cluttered.
+
+    One person's tracker lost half their fixations, and another's was badly calibrated.
+    """
+    rng, shape = np.random.default_rng(0), (people, stimuli, length)
+    who, chart, step = np.indices(shape).reshape(3, -1)
+    novice, cluttered = who % 2, chart % 2
+    liking = rng.normal(0, 0.3, people)[who] + rng.normal(0, 0.3, stimuli)[chart] + 1.2 * novice * cluttered
+    on_legend = rng.logistic(liking - 1.2)[::3].repeat(3) > 0  # A look lasts for three fixations.
+    x = rng.normal(np.where(on_legend, 1600, 700), np.where(on_legend, 60, 180))
+    duration = rng.lognormal(5.4 + 0.15 * novice + rng.normal(0, 0.06, people)[who], 0.3)
+    x, y = np.array([x, rng.normal(450, 110, who.size) + 400 * (who == 11)]) * ((who != 6) | (step % 2 == 0))
+    onset = (duration + 30).reshape(shape).cumsum(2).ravel() - duration
+    table = pl.DataFrame({"who": who, "trial": chart + 1, "onset_ms": onset, "duration_ms": duration})
+    table = table.with_columns(stimulus=pl.format("chart{}", "trial"), offset_ms=20_000 * chart, x=x, y=y)
+    files = {
+        f"gaze/p{at:02}.asc": _eyelink(own).encode() for at, own in enumerate(table.partition_by("who"), 1)
+    }
+    labels = {"participant": [f"p{at + 1:02}" for at in who], "trial": chart + 1}
+    labels |= {
+        "group": np.where(novice, "novice", "expert"),
+        "chart": np.where(cluttered, "cluttered", "plain"),
+    }
+    files["areas.csv"] = b"area,left,top,right,bottom\nplot,0,0,1399,1079\nlegend,1400,0,1919,1079\n"
+    return files | _as_csv(trials=pl.DataFrame(labels).unique(maintain_order=True))
+
+
 def faces(people: int = 30, trials: int = 15, length: int = 7) -> dict[str, bytes]:
     """Return a study in which each person follows one of two habits, and the first habit scores better."""
     rng, places, rows = np.random.default_rng(0), np.array(list(_FACE.values())), []

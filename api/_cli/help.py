@@ -9,7 +9,7 @@ _OF_READING = {
     "frame_rate insist",
     "Detecting fixations": "detect px_per_deg screen_px screen_cm distance_cm velocity_deg_s merge_deg "
     "dispersion_deg sum_ranges max_gap_ms",
-    "Leaving fixations out": "min_duration_ms max_duration_ms drop_offscreen max_lost",
+    "Leaving data out": "exclude min_duration_ms max_duration_ms drop_offscreen max_lost",
     "Words": "tier speaker offset keep_case keep_punctuation stop_words min_count",
 }
 _OWN = {
@@ -44,6 +44,7 @@ _EXAMPLES = {
         "phases --fixations gaze/ --words speech/ --ordered --out run",
         "phases --fixations gaze/ --features x,y --phases 1 --strategies --out run",
         "phases --fixations gaze/ --labels people.csv --compare label --out run",
+        'phases --fixations gaze/ --labels people.csv --compare "group*task" --exclude p07 --out run',
     ],
     "predict": ["predict run --fixations newcomers/ --out classes.csv"],
     "words": ["words speech/ --out words.csv"],

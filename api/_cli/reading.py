@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
-from gazezoo._console import stderr, stdout
+from gazezoo._console import stderr, stdout, wrap
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,10 +78,13 @@ class _Reading:
     def convert(self, files: list[str], out: Path) -> None:
         """Read the files, and write them as one table."""
         from gazezoo._run_folder import check_named_output
+        from gazezoo.features._quality import describe_doubts, judge_recordings
         from gazezoo.features._write import write_table
 
         check_named_output(out, [*files, *self.inputs])
-        write_table(self.read(files, stdout.print), out)
+        write_table(table := self.read(files, stdout.print), out)
+        if isinstance(self, GazeReading) and (doubts := describe_doubts(judge_recordings(table))):
+            stdout.print(wrap(doubts))
         stdout.print(f"Wrote {out}.")
 
 

@@ -6,11 +6,12 @@ import polars as pl
 from gazezoo._console import warn
 from gazezoo._expertise.differences import plain_measures
 from gazezoo.features._groups import name_trials
+from gazezoo.features._quality import far_outside
 from gazezoo.features._row_sources import Scanpaths
 from gazezoo.models import InputError
 
 _SCALES = {"amplitude": "x and y", "fixation duration": "durations"}
-_WRONG_UNIT, _SPANS_BEYOND = 4.0, 0.5
+_WRONG_UNIT = 4.0
 
 
 def cautions(known: Scanpaths, new: Scanpaths, rows: pl.DataFrame, uses_place: bool) -> pl.Series:
@@ -28,9 +29,7 @@ def cautions(known: Scanpaths, new: Scanpaths, rows: pl.DataFrame, uses_place: b
                 f"The new data have a typical {name} of {typical:.3g}, and the study's lie between {low:.3g} "
                 f"and {high:.3g}. Give {_SCALES[name]} in the units that the study had."
             )
-        margin = _SPANS_BEYOND * (before.max() - before.min())
-        least = max(before.min() - margin, before.min() / 2) if name in _SCALES else before.min() - margin
-        reasons[f"{name} far outside the study's"] = (now < least) | (now > before.max() + margin)
+        reasons[f"{name} far outside the study's"] = far_outside(before, now, name in _SCALES)
     if uses_place:
         unseen = ~np.isin(np.array(new.stimulus, str), np.array(known.stimulus, str))
         reasons["no stimulus that the study had"] = np.bincount(new.viewer, ~unseen) == 0

@@ -23,6 +23,7 @@ from gazezoo._expertise.own_tables import features_of, like_the_studys, read_fea
 from gazezoo._expertise.result import Findings, held_out, prediction_table
 from gazezoo._expertise.row_numbers import row_number_columns
 from gazezoo._expertise.settings import Settings
+from gazezoo.features._quality import without_lost
 from gazezoo.features._read import read_fixations
 from gazezoo.features._scanpath_events import EventSource, with_gaze_shifts
 from gazezoo.models import InputError
@@ -43,6 +44,7 @@ class ExpertiseResult(Findings):
     _progress: dict[str, Any]
     _model: Weighted | Ensemble | WeightedSources | HistogramSearch
     """The stored predictor, or the learner that is fitted to the whole study once one is needed."""
+    quality: pl.DataFrame | None = None
 
     @property
     def _settings(self) -> Settings:
@@ -100,8 +102,8 @@ class ExpertiseResult(Findings):
         """
         if not without_evidence:
             require_evidence(self, self.settings)
-        cohort = self._cohort
-        new = with_gaze_shifts(read_fixations(fixations), self.settings["max_pause_ms"], self.settings["by"])
+        cohort, table = self._cohort, without_lost(read_fixations(fixations))
+        new = with_gaze_shifts(table, self.settings["max_pause_ms"], self.settings["by"])
         if "duration_ms" not in cohort.fixations:
             new = new.drop("duration_ms", strict=False)
         elif "duration_ms" not in new and _NEED_DURATIONS.intersection(cohort.source_names):

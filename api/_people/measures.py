@@ -1,6 +1,6 @@
-"""The measures of each unit: a person, or a person in one condition."""
+"""The measures of each trial, and of the people whose trials they are."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,16 +8,18 @@ from jaxtyping import Float, Int, Real
 from scipy.special import digamma
 
 from gazezoo._fit.draws import sums_by, tally
+from gazezoo._fit.kinds import pooled_kinds, topic_kinds
 from gazezoo._fit.labelling import label_new
 from gazezoo._fit.result import FitResult
-from gazezoo._fit.summaries import chances, how_many, transitions_by_draw, trial_of_steps
+from gazezoo._fit.summaries import drawn, how_many, transitions_by_draw, trial_of_steps
 from gazezoo._fit.tables import ratio, row_shares
+from gazezoo._people.fixations import fixation_measures
+from gazezoo._people.names import Measure
 from gazezoo._phases.timing import phase_times
-from gazezoo.features._row_sources import means_by
 from gazezoo.features._study import encode, encoding_of
 from gazezoo.features._tables import Tables
 
-Table = Float[np.ndarray, "units _columns"]
+Column = Float[np.ndarray, " rows"]
 
 
 def numbered(keys: pl.DataFrame) -> tuple[pl.DataFrame, Int[np.ndarray, " rows"]]:
@@ -40,108 +42,113 @@ def entropy_in_bits(moves: Real[np.ndarray, "people rows states"]) -> Float[np.n
     return ratio(nats / np.log(2), moves.sum((1, 2)))
 
 
-class Measure(NamedTuple):
-    measure: str
-    state: int | None = None
-    to_state: int | None = None
-    phase: int | None = None
-    topic: int | None = None
-
-    @classmethod
-    def of(cls, row: dict[str, Any]) -> "Measure":
-        return cls(*map(row.get, cls._fields))  # type: ignore[arg-type]
-
-    @property
-    def column(self) -> str:
-        return _NAMES[self.measure][0].format(**self._asdict())
-
-    @property
-    def name(self) -> str:
-        return _NAMES[self.measure][1].format(**self._asdict())
-
-    def show(self, value: float, sign: str = "") -> str:
-        return format(value, sign + _NAMES[self.measure][2])
-
-
-_NAMES = {
-    "stay": ("stay", "stay probability", "z.1%"),
-    "entropy": ("entropy", "transition entropy in bits", "z.2f"),
-    "share_entropy": ("share_entropy", "entropy of the shares in bits", "z.2f"),
-    "share": ("state_{state}", "share of state {state}", "z.1%"),
-    "transition": ("state_{state}_to_{to_state}", "chance of state {to_state} after {state}", "z.1%"),
-    "phase_share": ("phase_{phase}", "share of phase {phase}", "z.1%"),
-    "onset_s": ("phase_{phase}_onset_s", "onset of phase {phase} in s", "z.2f"),
-    "length_s": ("phase_{phase}_length_s", "length of phase {phase} in s", "z.2f"),
-    "onset_steps": ("phase_{phase}_onset_steps", "onset of phase {phase} in steps", "z.1f"),
-    "length_steps": ("phase_{phase}_length_steps", "length of phase {phase} in steps", "z.1f"),
-    "topic_share": ("topic_{topic}", "share of topic {topic}", "z.1%"),
-}
-
-
 class Measured(NamedTuple):
-    """NaN where a unit gives no evidence."""
+    """The measures of trials, or of sets of them. NaN where one gives no evidence."""
 
-    single: dict[Measure, Float[np.ndarray, " units"]]
-    families: dict[str, Table]
-    """Measures that are tested together, scaled so that their squares can be added."""
+    single: dict[Measure, Column]
+    counts: dict[Measure, Column]
+    """For a ratio, the number of events that it is taken over."""
+
+    def weights(self, one: Measure, unit: Int[np.ndarray, " rows"]) -> Column:
+        """Return each row's part in its `unit`'s mean, which is 0 in the unit -1.
+
+        A unit that has less than one event has none, since it says nothing but the noise of the draws.
+        """
+        counts = np.where(np.isfinite(self.single[one]) & (unit >= 0), self.counts.get(one, 1.0), 0)
+        total = np.bincount(unit + 1, counts)[unit + 1]
+        return np.asarray(np.where(total > 1 - 1e-9, counts / total.clip(min=1e-9), 0))
+
+    def pooled(self, unit: Int[np.ndarray, " rows"], size: int) -> "Measured":
+        """Return the measures of each row's `unit`."""
+        found = {}
+        for one, values in self.single.items():
+            parts = (weights := self.weights(one, unit)) * np.nan_to_num(values), weights
+            found[one] = ratio(*(np.bincount(unit + 1, part, size + 1)[1:] for part in parts))
+        return Measured(found, {})
 
     def columns(self) -> list[pl.Series]:
         return [pl.Series(one.column, x.round(5), nan_to_null=True) for one, x in self.single.items()]
 
 
-def _as_for_chi_square(shares: Table) -> Table:
-    typical = means_by(np.zeros(len(shares), int), shares, 1)
-    return ratio(shares, np.sqrt(typical))
+Ratios = dict[Measure, tuple[Column, Column]]
+"""Each measure's values, and the counts that they are taken over."""
 
 
-def _of_states(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    states, draws = how_many(fit, "state"), 0
-    counts, bits = np.zeros((size, states + 1, states)), np.zeros((2, size))
-    for by_phase in transitions_by_draw(fit, "state", unit):  # An entropy's correction needs whole counts.
-        counts, draws = counts + (own := by_phase.sum(1)), draws + 1
+def _stream(fit: FitResult, kind: str) -> str | None:
+    level = fit.model.levels()[kind]
+    return None if kind == level.noun else level.stream
+
+
+def _entropies(counts: np.ndarray, unit: Int[np.ndarray, " trials"], of_units: np.ndarray) -> Column:
+    """Return each trial's mean surprise under its unit's probabilities, shifted to the unit's entropy.
+
+    A trial's own entropy would depend on its length, and so would differ wherever the lengths do.
+    """
+    whole = sums_by(unit + 1, counts.reshape(len(counts), -1), unit.max() + 2).reshape(-1, *counts.shape[1:])
+    surprise = -np.log2(np.where(whole > 0, row_shares(whole), 1))
+    mean = ratio((whole * surprise).sum((1, 2)), whole.sum((1, 2)))
+    own = ratio((counts * surprise[unit + 1]).sum((1, 2)), counts.sum((1, 2)))
+    return np.asarray(own - mean[unit + 1] + of_units[unit])
+
+
+def _of_states(fit: FitResult, kind: str, unit: Int[np.ndarray, " trials"]) -> Ratios:
+    draws, bits, name = len(drawn(fit, kind)), np.zeros((2, unit.max() + 1)), _stream(fit, kind)
+    for by_phase in transitions_by_draw(fit, kind, unit):  # An entropy's correction needs whole counts.
+        own = by_phase.sum(1)
         bits += entropy_in_bits(own[:, 1:]), entropy_in_bits(own.sum(1, keepdims=True))
-    moves, shares, (entropy, spread) = counts[:, 1:], row_shares(counts.sum(1)), bits.clip(min=0) / draws
-    single = {
-        Measure("stay"): ratio(np.trace(moves, axis1=1, axis2=2), moves.sum((1, 2))),
-        Measure("entropy"): entropy,
-        Measure("share_entropy"): spread,
-        **{Measure("share", number): column for number, column in enumerate(shares.T, 1)},
+    counts = np.asarray(sum(transitions_by_draw(fit, kind, np.arange(len(unit))))).sum(1) / draws
+    moves, steps, (entropy, spread) = counts[:, 1:], counts.sum(1), bits.clip(min=0) / draws
+    shares, rows, left = row_shares(steps), row_shares(moves), moves.sum(2)
+    return {
+        Measure("stay", stream=name): (ratio(np.trace(moves, axis1=1, axis2=2), left.sum(1)), left.sum(1)),
+        Measure("entropy", stream=name): (_entropies(moves, unit, entropy), left.sum(1)),
+        Measure("share_entropy", stream=name): (_entropies(steps[:, None], unit, spread), steps.sum(1)),
+        **{Measure("share", at, stream=name): (x, steps.sum(1)) for at, x in enumerate(shares.T, 1)},
+        **{
+            Measure("transition", a + 1, b + 1, stream=name): (rows[:, a, b], left[:, a])
+            for a, b in np.ndindex(moves.shape[1:])
+        },
     }
-    # A row that is left less than once says nothing but the noise of the draws.
-    rows = row_shares(np.where(moves.sum(-1, keepdims=True) >= draws, moves, 0))
-    single |= {Measure("transition", a + 1, b + 1): rows[:, a, b] for a, b in np.ndindex(states, states)}
-    together = {"shares": shares, "transitions": row_shares(counts.reshape(size, -1))}
-    return Measured(single, {name: _as_for_chi_square(x) for name, x in together.items()})
 
 
-def _of_phases(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    times, single = phase_times(fit), dict[Measure, np.ndarray]()
-    kind, used = "s" if times.in_seconds else "steps", unit >= 0
+def _of_topics(fit: FitResult, kind: str) -> Ratios:
+    at, name, draws = fit._column(kind)[1], _stream(fit, kind), drawn(fit, kind)
+    shape, trial = (len(fit.trials), how_many(fit, "phase"), how_many(fit, kind) + 1), trial_of_steps(fit)[at]
+    each = (tally(shape, trial, a[at] - 1, b) for a, b in zip(drawn(fit, "phase"), draws, strict=True))
+    counts = np.asarray(sum(each))[..., 1:].swapaxes(0, 1) / len(draws)
+    tables = {Measure("topic_share"): counts.sum(0)}
+    tables |= {Measure("phase_topic", phase=at): x for at, x in enumerate(counts, 1) if len(counts) > 1}
+    return {
+        one._replace(topic=topic, stream=name): (shares, table.sum(1))
+        for one, table in tables.items()
+        for topic, shares in enumerate(row_shares(table).T, 1)
+    }
+
+
+def _of_phases(fit: FitResult) -> dict[Measure, Column]:
+    times = phase_times(fit)
+    kind, length = "s" if times.in_seconds else "steps", times.length.mean(0)
     onset = ratio(np.nansum(times.onset, 0), np.isfinite(times.onset).sum(0))
-    each = {"phase_share": row_shares(times.length.mean(0)), f"onset_{kind}": onset}
-    for name, values in (each | {f"length_{kind}": times.length.mean(0)}).items():
-        means = means_by(unit[used], values[used], size)
-        single |= {Measure(name, phase=number): column for number, column in enumerate(means.T, 1)}
-    table, everyone = np.column_stack(list(single.values())), np.zeros(size, int)
-    deviation = np.sqrt(means_by(everyone, (table - means_by(everyone, table, 1)) ** 2, 1))
-    return Measured(single, {"phases": ratio(table, deviation.round(9))})
+    each = {"phase_share": row_shares(length), f"onset_{kind}": onset, f"length_{kind}": length}
+    return {Measure(name, phase=at): x for name, table in each.items() for at, x in enumerate(table.T, 1)}
 
 
-def _of_topics(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    owner = unit[trial_of_steps(fit)[fit._tables.words["at"].to_numpy()]]
-    shares = row_shares(sums_by(owner + 1, chances(fit, "topic"), size + 1)[1:])
-    single = {Measure("topic_share", topic=number): column for number, column in enumerate(shares.T, 1)}
-    return Measured(single, {"topics": _as_for_chi_square(shares)})
+def measure_trials(fit: FitResult, unit: Int[np.ndarray, " trials"] | None = None) -> Measured:
+    """Return each trial's measures, as means over the draws.
+
+    Entropies are taken within each trial's `unit`, which by default is its participant.
+    """
+    unit, ratios = numbered(fit.trials.select("participant"))[1] if unit is None else unit, Ratios()
+    for kind in (kind for kind in (*pooled_kinds(fit.model), *topic_kinds(fit.model)) if how_many(fit, kind)):
+        ratios |= _of_topics(fit, kind) if kind in topic_kinds(fit.model) else _of_states(fit, kind, unit)
+    values, counts = ({one: pair[side] for one, pair in ratios.items()} for side in (0, 1))
+    phases = _of_phases(fit) if how_many(fit, "phase") > 1 else {}
+    return Measured(values | phases | fixation_measures(fit), counts)
 
 
 def measure(fit: FitResult, unit: Int[np.ndarray, " trials"], size: int) -> Measured:
-    """`unit` is each trial's, or -1. Means are over the draws."""
-    kinds = ("state", 0, _of_states), ("phase", 1, _of_phases), ("topic", 0, _of_topics)
-    parts = [of(fit, unit, size) for kind, least, of in kinds if how_many(fit, kind) > least]
-    return Measured(
-        {name: x for part in parts for name, x in part.single.items()},
-        {name: x for part in parts for name, x in part.families.items()},
-    )
+    """Return the measures of each trial's `unit`, of which -1 counts for none."""
+    return measure_trials(fit, unit).pooled(unit, size)
 
 
 def decoded_transitions(

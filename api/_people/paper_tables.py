@@ -12,10 +12,11 @@ from gazezoo._fit.kinds import markov_kinds
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.summaries import how_many
 from gazezoo._fit.tables import by_stream, ratio, row_shares
-from gazezoo._people.measures import measure, numbered
+from gazezoo._people.measures import Measured, measure, measure_trials, numbered
 from gazezoo._phases import timing
 from gazezoo._phases.categories import category_names
 from gazezoo._phases.state_names import describe_states
+from gazezoo.features._groups import with_trial_columns
 
 _FEWEST_PEOPLE = 2
 _SAMPLES, _ENDS = 2000, (0.025, 0.975)
@@ -127,3 +128,19 @@ def participant_measures(fit: FitResult) -> pl.DataFrame:
     }
     sizes = {name: np.bincount(owner, minlength=len(people)) for name, owner in owners.items()}
     return people.with_columns(**sizes).with_columns(measure(fit, person, len(people)).columns())
+
+
+def apart_from(labels: pl.DataFrame, measures: list[pl.Series]) -> pl.DataFrame:
+    """Return both in one table. A label that has a measure's name gets "_label" after it."""
+    taken = {column.name for column in measures}
+    return labels.rename(lambda name: f"{name}_label" if name in taken else name).hstack(measures)
+
+
+def trial_measures(
+    fit: FitResult, labels: pl.DataFrame | None = None, measured: Measured | None = None
+) -> pl.DataFrame:
+    measured = measured or measure_trials(fit)
+    rows = fit.trials.select("participant", "trial", "stimulus", "held_out")
+    counts = {one._replace(measure="share").column: x for one, x in measured.counts.items() if one.to_state}
+    left = [pl.Series(f"n_from_{name}", x.round(3)) for name, x in counts.items()]
+    return apart_from(with_trial_columns(rows, [labels, fit._tables.conditions]), measured.columns() + left)

@@ -29,12 +29,13 @@ from gazezoo._expertise.settings import Settings, resolve_settings
 from gazezoo._expertise.sources import choose, needing_weights
 from gazezoo._public.saving import save_run
 from gazezoo.features._covariates import column_names
+from gazezoo.features._quality import screen
 from gazezoo.features._read import read_fixations, read_labels
 from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_gaze_shifts
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 
-_PLAIN = "skipped_conditions", "settings", "seed"
+_PLAIN = "skipped_conditions", "settings", "seed", "quality"
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,6 +52,7 @@ class ExpertiseStudy(ExpertiseResult):
         null_scores: The test statistic under each shuffle of the labels.
         conditions: With `by`, those same attributes for each condition.
         skipped_conditions: The reason, for each condition that could not be analysed.
+        quality: Each participant's amount of data, bad positions and offset, with any `caution`.
         settings: What the study was asked to do.
         seed: Its seed.
     """
@@ -81,6 +83,7 @@ class ExpertiseStudy(ExpertiseResult):
             each = ((name, _tables_of(findings)[stem]) for name, findings in self.conditions.items())
             parts = [own.select(pl.lit(name).alias("condition"), pl.all()) for name, own in each]
             tables[f"{stem}_by_condition"] = pl.concat(parts, how="diagonal_relaxed")
+        tables |= {} if self.quality is None else {"quality": self.quality}
         return tables | {"features": self.features, "differences": self.differences}
 
     def _summary(self) -> dict[str, Any]:
@@ -107,7 +110,7 @@ class ExpertiseStudy(ExpertiseResult):
     def _unpack(cls, plain: dict[str, Any]) -> Self:
         return cls(
             **plain["findings"],
-            **{name: plain[name] for name in _PLAIN},
+            **{name: plain.get(name) for name in _PLAIN},
             conditions={name: Findings(**one) for name, one in plain["conditions"].items()},
             _cohort=storage.unpack_cohort(plain["cohort"]),
             _model=(Weighted if plain["settings"]["weighted"] else Ensemble)(**plain["model"]),
@@ -136,6 +139,7 @@ def study_expertise(
     rows: str | None = None,
     holdout_by: str | None = None,
     adjust: str | Sequence[str] | None = None,
+    exclude: str | Sequence[str] | None = None,
     protocol: str = "nested",
     method: str | None = None,
     search: str | None = None,
@@ -169,6 +173,7 @@ def study_expertise(
         holdout_by: What a fold holds out whole: "participant" (the default) or "stimulus".
         adjust: Columns of the labels or the fixations, such as age. The study then says what the scanpaths
             add to them.
+        exclude: Participants to leave out, as a list or as text with commas.
         protocol: "nested", or "paper" for the histogram study as Boccignone et al. (2014) ran it.
         method: "ridge" (the default for weighted sources), "gibbs" (for histograms), "mrvm1" (in the paper
             protocol) or "mrvm2".
@@ -197,7 +202,9 @@ def study_expertise(
     own_folds = None if folds is None or isinstance(folds, Real) else read_folds(folds)
     if own_folds and repeats is not None:
         raise InputError("Folds of your own are used once. Leave out repeats.")
-    table, label_table = read_fixations(fixations), read_labels(labels)
+    kept, quality = screen({"fixations": read_fixations(fixations)}, exclude)
+    table, gone = kept["fixations"], quality.filter("excluded")["participant"].to_list()
+    label_table = read_labels(labels).filter(~pl.col("participant").is_in(gone))
     tables, dropped = without_row_numbers(read_features(features, label))
     adjust = column_names(adjust)
     if rows is None and (varies_within_people(label_table, label) or names_trials(own_folds)):
@@ -248,6 +255,7 @@ def study_expertise(
         _progress=record(finished),
         _cohort=cohort,
         _model=evaluations[0][0],
+        quality=quality,
     )
 
 

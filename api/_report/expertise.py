@@ -20,7 +20,8 @@ def expertise_report(study: ExpertiseResult, *, stimuli: Stimuli = None) -> str:
     verdict = judge(study, settings)
     return render(
         "expertise.html",
-        Numbering.of(study),
+        people := Numbering.of(study),
+        quality=people.of_quality(study.quality),
         study=study,
         methods=methods.of_expertise(study),
         summary=study.summary,

@@ -105,6 +105,7 @@ def fit_report(fit: FitResult, *, sections: Sequence[Section] = (), stimuli: Sti
         other_findings=others,
         trust=trust._replace(advice=trust.advice or (checks.advice if checks else "")),
         checks=checks,
+        quality=people.of_quality(fit._tables.quality),
         overview=text.overview(fit),
         sections=[_numbered(one, people) for one in sections],
         in_time={kind: name_of(fit, kind) for kind in markov_kinds(fit.model)},

@@ -1,8 +1,10 @@
 """The paragraph of methods that ends a report, for a researcher to adapt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
+
+import polars as pl
 
 from gazezoo._analyses.section import Section
 from gazezoo._expertise.outcome import ExpertiseResult
@@ -44,6 +46,13 @@ class Methods(NamedTuple):
     def of(cls, *sentences: str | None) -> "Methods":
         text = " ".join([*filter(None, sentences), f"The software was gazezoo {version('gazezoo')}."])
         return cls(text, [paper for short, paper in PAPERS.items() if short in text])
+
+
+def _exclusions(quality: pl.DataFrame | None) -> Iterator[str]:
+    if quality is not None and (size := int(quality["excluded"].sum())):
+        yield f"We excluded {size} of {counted(len(quality), 'participant')}."
+    if quality is not None and "share_lost" in quality and quality.filter(excluded=False)["share_lost"].sum():
+        yield "We left out fixations at the tracker's code for a lost position."
 
 
 def _sampling(fit: FitResult, sampler: str) -> str:
@@ -94,6 +103,7 @@ def of_fit(fit: FitResult, sections: Sequence[Section]) -> Methods:
     share, summary = fit.settings.get("holdout"), fit.summary
     data = f"{counted(summary['n_steps'], 'step')} in {counted(summary['n_trials'], 'sequence')}"
     return Methods.of(
+        *_exclusions(fit._tables.quality),
         _phase_model(fit) if fit.is_study else f"We fitted a {type(fit.model).__name__} to {data}.",
         _sampling(fit, fit.settings["sampler" if fit.is_study else "kernel"]),
         _TEST_OF_PHASES if summary.get("phases_found") is not None else None,
@@ -121,6 +131,7 @@ def of_expertise(study: ExpertiseResult) -> Methods:
     )
     shuffled = summary.get("shuffled", "between participants")
     return Methods.of(
+        *_exclusions(study.quality),
         f"We classified {rows} as {' or '.join(cohort.classes)} from their scanpaths "
         f"(after Boccignone et al. 2014), with {machine}.",
         f"The sources were {listed(cohort.source_names)}.",

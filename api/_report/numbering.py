@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Self
 
+import polars as pl
+
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.result import FitResult
 
@@ -36,6 +38,13 @@ class Numbering:
         """Return the numbering that all the pages of this result share."""
         table = result.trials if isinstance(result, FitResult) else result._cohort.fixations
         return cls(table["participant"].unique(), table["stimulus"].unique() if "stimulus" in table else ())
+
+    def of_quality(self, quality: pl.DataFrame | None) -> pl.DataFrame | None:
+        """Return the rows of those who have a number, under that number, if their gaze was judged."""
+        if quality is None or "caution" not in quality:
+            return None
+        numbers = pl.col("participant").replace_strict(self.numbers, default=None)
+        return quality.with_columns(numbers).drop_nulls("participant").sort("participant")
 
     def conceal(self, text: str) -> str:
         """Return the text with numbers for people's names, and without the folders of the stimuli.

@@ -16,6 +16,7 @@ from gazezoo._fit.summaries import how_many
 from gazezoo._fit.wording import listed
 from gazezoo._report.figures import Drawer
 from gazezoo._report.numbering import Numbering
+from gazezoo.features._quality import describe_doubts
 from gazezoo.plots._colours import label_colour, mix, readable
 from gazezoo.plots._text import CONCEAL, NUMBERS
 
@@ -74,6 +75,7 @@ def render(template: str, people: Numbering, *, named: bool = False, **values: A
     )
     environment.filters |= {"cell": cell, "listed": listed, "template": _template_of}
     helpers = {"draw": Drawer(), "plots": plots, "size": _size, "version": version("gazezoo")}
+    environment.filters["doubts"] = describe_doubts
     context = copy_context()
     context.run(NUMBERS.set, people.numbers)
     context.run(CONCEAL.set, people.conceal)

@@ -1,17 +1,19 @@
 """The results of the analyses of a fit: comparisons, strategies, gaze leads and other starts."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from gazezoo._analyses.compare.comparison import GroupComparison
-from gazezoo._analyses.compare.effects import name_measure
+from gazezoo._analyses.compare.comparison import GroupComparison, as_groups
+from gazezoo._analyses.compare.effects import groups_first, name_measure
 from gazezoo._analyses.gaze_lead.lead import GazeLead
 from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._evaluation.uncertainty import LEVEL
-from gazezoo._people.measures import Measure
+from gazezoo._people.names import Measure
 from gazezoo.models import InputError
-from gazezoo.models.toolkit.checks import require_count
+from gazezoo.models.toolkit.checks import require_choice, require_count
 from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
 from gazezoo.plots._colours import ALERT, GREY, INK, PALE, group_colour, marker_of, phase_colour
 from gazezoo.plots._inputs import require
@@ -26,44 +28,68 @@ _MEASURES = {
 }
 
 
-def _by_group(ax: Axes, people: pl.DataFrame, groups: list[str], within: bool) -> None:
-    names, person = np.unique(people["participant"].to_numpy(), return_inverse=True)
-    place, values = np.array([groups.index(name) for name in people["value"]]), people["y"].to_numpy()
-    across = place + np.random.default_rng(0).uniform(-0.2, 0.2, len(names))[person]
-    if within:
-        gaps = np.flatnonzero(np.diff(person)) + 1
-        ax.plot(*(np.insert(x, gaps, np.nan) for x in (across, values)), color=PALE, linewidth=0.7, zorder=1)
-    for number in np.unique(place).tolist():
-        own = place == number
-        ax.scatter(across[own], values[own], 14, group_colour(number), alpha=0.8, linewidths=0)
-        ax.hlines(values[own].mean(), number - 0.32, number + 0.32, color=INK, linewidth=1.6)
+def _by_group(ax: Axes, dots: pl.DataFrame, groups: list[str], at: int, count: int) -> None:
+    """Draw one of `count` series, which stand side by side at each group."""
+    names, person = np.unique(dots["participant"].to_numpy(), return_inverse=True)
+    place, values = dots["x"].cast(pl.Enum(groups)).to_physical().to_numpy(), dots["y"].to_numpy()
+    shift, width, order = 0.8 * ((at + 0.5) / count - 0.5), 0.32 / count, np.lexsort((place, person))
+    across = place + shift + 0.6 * width * np.random.default_rng(0).uniform(-1, 1, len(names))[person]
+    gaps = np.flatnonzero(np.diff(person[order])) + 1
+    ax.plot(*(np.insert(x[order], gaps, np.nan) for x in (across, values)), color=PALE, lw=0.7, zorder=1)
+    ax.scatter(across, values, 14, [group_colour(at if count > 1 else x) for x in place], alpha=0.8, lw=0)
+    shown = np.unique(place)
+    means = [values[place == number].mean() for number in shown]
+    ax.hlines(means, shown + shift - width, shown + shift + width, color=INK, linewidth=1.6)
+    if count > 1:
+        ax.plot(shown + shift, means, color=group_colour(at), linewidth=1.8)
     ax.set_xticks(range(len(groups)), [shorten(name, 12) for name in groups], rotation=90 * (len(groups) > 3))
     ax.set_xlim(-0.6, len(groups) - 0.4)
 
 
-def group_effects(comparison: GroupComparison, *, count: int = 6, ax: Panels = None) -> list[Axes]:
-    """A panel for each of the clearest effects, with a dot for each person and a bar for a group's mean.
+def _draw_effect(ax: Axes, comparison: GroupComparison, row: dict[str, Any]) -> list[str]:
+    """Return the names of the series: the combinations of all the term's variables but the one across."""
+    levels, table = comparison.summary["levels"], comparison.measures
+    *others, last = groups_first(comparison.summary["terms"][row["term"]]["variables"], levels)
+    values = {name: table.to_series(at).alias(name) for at, name in enumerate(levels, 1)}
+    series = pl.concat_str([as_groups(values[name]) for name in others] or pl.lit(""), separator=" / ")
+    dots = table.select("participant", series=series, x=values[last], y=Measure.of(row).column).drop_nulls()
+    parts = dots.group_by("series", "participant", "x").mean().sort(pl.all()).partition_by("series")
+    for at, own in enumerate(parts):
+        if levels[last]:
+            _by_group(ax, own, levels[last], at, len(parts))
+            continue
+        (x, y), colour = own.select("x", "y").to_numpy().T, group_colour(at if others else 3)
+        ax.scatter(x, y, 14, colour, alpha=0.8, linewidths=0, rasterized=len(x) > 500)
+        ends, centred = np.array([x.min(), x.max()]), x - x.mean()
+        slope = centred @ y / (centred @ centred or 1) if others else row["effect"]
+        ax.plot(ends, y.mean() + slope * (ends - x.mean()), color=colour if others else INK, linewidth=1.6)
+    label(ax, shorten(last, 30) if len(levels) > 1 or not levels[last] else "")
+    return [own["series"][0] for own in parts]
 
-    Within people, a line joins a person's conditions. The line through a number has the effect's slope.
+
+def group_effects(
+    comparison: GroupComparison, *, term: str | None = None, count: int = 6, ax: Panels = None
+) -> list[Axes]:
+    """A panel for each of the clearest effects, with a dot for each person and a bar for the dots' mean.
+
+    Within people, a line joins a person's conditions. The line through a number has the effect's slope. An
+    interaction has a colour for each group. `term`, such as "group:task", keeps to that one.
     """
     require(comparison, GroupComparison, "a result of compare_groups")
-    clearest = comparison.effects.unique(Measure._fields, keep="first", maintain_order=True)
+    clearest = comparison.effects.unique(["term", *Measure._fields], keep="first", maintain_order=True)
+    if term is not None:
+        require_choice("term", term, comparison.summary["terms"])
+        clearest = clearest.filter(term=term)
     if not (rows := clearest.head(require_count("count", count)).to_dicts()):
-        raise InputError("This figure needs measures that vary between people.")
-    axes, summary = panels(ax, len(rows), (FULL_WIDTH / 3, 2.5)), comparison.summary
+        raise InputError("This figure needs measures that could be tested.")
+    axes = panels(ax, len(rows), (FULL_WIDTH / 3, 2.7))
     for one, row in zip(axes, rows, strict=True):
-        people = comparison.measures.select("participant", "value", y=Measure.of(row).column).drop_nulls()
-        if summary["people"]:
-            _by_group(one, people, list(summary["people"]), summary["within_people"])
-        else:
-            x, y = people.select("value", "y").to_numpy().T
-            one.scatter(x, y, 14, group_colour(3), alpha=0.8, linewidths=0, rasterized=len(x) > 500)
-            ends = np.array([x.min(), x.max()])
-            one.plot(ends, y.mean() + row["effect"] * (ends - x.mean()), color=INK, linewidth=1.6)
-            label(one, shorten(summary["column"], 30))
+        if len(names := _draw_effect(one, comparison, row)) > 1:
+            entries = [(shorten(name, 20), group_colour(at)) for at, name in enumerate(names)]
+            legend(one, entries, loc="upper center", bbox_to_anchor=(0.5, -0.24), ncols=2)
         (percent if Measure.of(row).show(0).endswith("%") else round_ticks)(one.yaxis)
         colour = ALERT if row["p_adjusted"] <= LEVEL else INK
-        title = f"{name_measure(row)}\nadjusted p = {row['p_adjusted']:.2g}"
+        title = f"{shorten(name_measure(row), 44)}\nadjusted p = {row['p_adjusted']:.2g}"
         one.set_title(title, loc="left", fontsize=FONT_SIZE, color=colour)
     return finish(axes)
 

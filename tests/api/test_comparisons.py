@@ -1,21 +1,19 @@
-"""The one test between people, its designs, and the tables for a paper."""
+"""The comparison of a fit's trials, and the tables for a paper."""
 
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
+from polars.testing import assert_frame_equal
 from scipy import stats
 
-from gazezoo import InputError, compare_groups
-from gazezoo._analyses.compare import permutation
-from gazezoo._analyses.compare.design import Design, plan
-from gazezoo._analyses.compare.effects import effect_table
-from gazezoo._people.measures import Measure
+from gazezoo import InputError, compare_groups, plots
 from gazezoo._phases.timing import step_timing
-from gazezoo.features._row_sources import means_by
-from support.areas import simulate
-from support.pages import fit_page
+from gazezoo.features import align
+from support.areas import AREAS, simulate
+from support.pages import fit_page, report_text
 from support.saved_runs import saved, saved_areas, with_shuffled_slots, without_gaze
 
 pytestmark = pytest.mark.xdist_group("areas")
@@ -26,108 +24,6 @@ TRIALS = LABELS.join(pl.DataFrame({"trial": ["1", "2"]}), how="cross").sort("par
 @pytest.fixture(scope="module")
 def fit():
     return saved_areas()
-
-
-def design_of(people, each=1, adjust=None, **columns):
-    trials = pl.DataFrame(
-        {
-            "participant": [f"{n:03}" for n in np.repeat(range(people), each)],
-            "trial": list("abcdefgh"[:each]) * people,
-        }
-    )
-    fitted = trials.with_columns(stimulus=pl.lit(None, pl.String), held_out=False)
-    return plan(fitted, trials.with_columns(**{k: pl.Series(x) for k, x in columns.items()}), "label", adjust)
-
-
-@cache
-def fixed_design(people, each, labels):
-    return design_of(people, each, label=list(labels))
-
-
-def judged(design, table, count=199, seed=0):
-    """`table` has a row for each trial."""
-    means = means_by(design.unit, table, len(design.units))
-    found = permutation.permutation_test(design, {"a": means[:, :5], "b": means[:, 5:]}, means, seed, count)
-    return (
-        found if design.by_trial is None else found.together_with(judged(design.by_trial, table, count, seed))
-    )
-
-
-def between(rng):
-    table = rng.lognormal(size=(18, 12))
-    return fixed_design(18, 1, "aaaabbbbbbbbbbcccc"), np.where(rng.random(table.shape) < 0.1, np.nan, table)
-
-
-def confounded(rng):
-    age = rng.normal(size=24)
-    design = design_of(24, adjust="age", label=age + rng.normal(size=24), age=age)
-    return design, rng.normal(size=(24, 12)) + 2 * age[:, None]
-
-
-def with_own_slopes(rng):
-    """People differ in their means, and in their slopes, whose mean is 0."""
-    value, (means, slopes) = rng.normal(size=(80, 1)), np.repeat(rng.normal(size=(2, 10, 12)), 8, 1)
-    return design_of(10, 8, label=value[:, 0]), 3 * means + slopes * value + rng.normal(size=(80, 12))
-
-
-def with_a_rare_condition(rng):
-    """A sparse measure is nearly always 0 in a condition of one trial."""
-    return fixed_design(20, 8, "abbbbbbb" * 20), 1.0 * (rng.random((160, 12)) < 0.1)
-
-
-def rejections(simulate, studies=200):
-    rng = np.random.default_rng(0)
-    found = [judged(*simulate(rng), seed=seed) for seed in range(studies)]
-    assert all(one.p <= one.p_of_effects.min() for one in found)
-    return np.mean([one.p <= 0.05 for one in found])
-
-
-@pytest.mark.parametrize("simulate", [between, confounded, with_own_slopes, with_a_rare_condition])
-def test_a_null_is_rejected_one_time_in_twenty(simulate):
-    """The standard error is 0.015."""
-    assert 0.005 <= rejections(simulate) < 0.09
-
-
-def test_those_nulls_fail_without_the_covariate_or_the_grouping(monkeypatch):
-    def by_trials_alone(rng):
-        design, table = with_own_slopes(rng)
-        return design.by_trial, table
-
-    assert rejections(by_trials_alone, 50) > 0.2
-    monkeypatch.setattr(permutation.Tested, "together_with", lambda self, _: self)
-    assert rejections(with_a_rare_condition, 50) > 0.2
-    monkeypatch.setattr(Design, "nuisance", lambda self, rows=slice(None): self.regressors[rows, :0])
-    assert rejections(confounded, 50) > 0.5
-
-
-@pytest.mark.parametrize("simulate", [between, confounded, with_own_slopes])
-def test_a_planted_effect_is_the_one_that_stands_out(simulate):
-    design, table = simulate(np.random.default_rng(1))
-    table[:, 7] += 8 * design.regressors[design.unit, -1]
-    found = judged(design, table, 999)
-    assert found.p <= 0.02
-    assert np.flatnonzero(found.p_of_effects.min(0) <= 0.05).tolist() == [7]
-
-
-def test_effects_are_those_of_the_t_tests_and_of_regression():
-    rng = np.random.default_rng(0)
-    y, x, z = rng.normal(size=(3, 20))
-
-    def effect(design):
-        tested = judged(design, np.tile(y[:, None], 6), 19)
-        return effect_table(design, {Measure("stay"): y[np.argsort(design.unit)]}, tested).row(0, named=True)
-
-    paired, interval = effect(design_of(10, 2, label=["a", "b"] * 10)), stats.ttest_rel(y[::2], y[1::2])
-    assert (paired["low"], paired["high"]) == pytest.approx(interval.confidence_interval())
-    apart, welch = (
-        effect(design_of(20, label=["a", "b"] * 10)),
-        stats.ttest_ind(y[::2], y[1::2], equal_var=False),
-    )
-    assert apart["effect"] / (apart["high"] - apart["effect"]) * stats.t.isf(0.025, 19) == pytest.approx(
-        welch.statistic
-    )
-    slope = np.linalg.lstsq(np.column_stack([x, z, np.ones(20)]), y)[0][0]
-    assert effect(design_of(20, adjust="z", label=x, z=z))["effect"] == pytest.approx(slope)
 
 
 def test_codes_stay_groups_and_measurements_are_numbers(fit):
@@ -154,8 +50,66 @@ def test_conditions_are_compared_within_people_and_too_few_people_are_named(fit)
     found = compare_groups(fit, labels)
     assert found.verdict.startswith("No evidence that the conditions differ within people")
     assert "Each dot is a person in one condition" in fit_page(fit, comparison=found)
-    few = labels.filter(pl.col("participant").is_in(found.measures["participant"][:8].to_list()))
-    assert compare_groups(fit, few).verdict.startswith("Too few people")
+    lone = LABELS.with_columns(age=(pl.int_range(pl.len()) == 0) * 40.0)  # One person decides the slope.
+    assert compare_groups(fit, lone, "age", as_number=True).verdict.startswith("Too few people")
+
+
+def test_a_formula_takes_columns_from_the_labels_and_the_fixations_and_draws_the_interaction(fit):
+    conditions = align(FIXATIONS.with_columns(task="task " + pl.col("trial")), aois=AREAS)._tables.conditions
+    fit = replace(fit, _tables=replace(fit._tables, conditions=conditions))
+    found = compare_groups(fit, LABELS, "label*task")
+    p = found.results()["p_by_term"]
+    assert list(p) == ["label", "task", "label:task"]
+    assert found.summary["p_groups_differ"] == p["label"] < 0.01 < 0.05 < min(p["task"], p["label:task"])
+    assert "extends to new people on these stimuli" in found.verdict
+    assert "No evidence that the effect of task depends on label" in found.verdict
+    assert {"label", "task", "stay_label", "stay"} <= set(found.tables()["trial_measures"].columns)
+    (ax,) = plots.group_effects(found, term="label:task", count=1, ax=Figure().add_subplot())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["expert", "novice"]
+    assert sum(len(dots.get_offsets()) for dots in ax.collections[::2]) == 2 * found.summary["n_people"]
+    assert compare_groups(fit, None, "task").summary["within_people"]
+
+
+def test_a_condition_that_is_a_property_of_two_stimuli_is_not_claimed(fit):
+    trials = fit.trials.with_columns(stimulus="trial")
+    fit = replace(fit, trials=trials, _tables=replace(fit._tables, trials=trials))
+    found = compare_groups(fit, TRIALS.with_columns(kind="trial"), "label+kind")
+    assert "An effect of kind cannot be told apart from differences between the stimuli" in found.verdict
+    assert (found.summary["p_by_term"]["kind"], set(found.effects["term"])) == (1, {"label"})
+    assert "cannot be told" not in compare_groups(fit, None, "stimulus").verdict
+
+
+def test_each_trial_has_its_plain_measures(fit):
+    area, is_eyes = pl.col("true_area"), pl.col("true_area") == "eyes"
+    truth = FIXATIONS.group_by("participant", "trial", maintain_order=True).agg(
+        n_fixations=pl.len(),
+        mean_duration_ms=pl.mean("duration_ms"),
+        mean_amplitude=(pl.col("x").diff() ** 2 + pl.col("y").diff() ** 2).sqrt().mean(),
+        eyes_dwell_ms=pl.col("duration_ms").filter(is_eyes).sum(),
+        eyes_first_steps=is_eyes.arg_true().first(),
+        eyes_visits=(is_eyes & area.ne_missing(area.shift())).sum(),
+    )
+    assert_frame_equal(fit.trial_measures[truth.columns], truth, check_dtypes=False, abs_tol=1e-4)
+    moves = fit.trial_measures.select((pl.col("state_1_to_2") * pl.col("n_from_state_1")).sum()).item()
+    assert moves == pytest.approx(fit.transitions.filter(state=1, to_state=2)["n_transitions"].item(), 1e-3)
+
+
+def test_a_comparison_that_was_stored_with_the_permutation_test_still_opens(fit):
+    now = compare_groups(fit, LABELS)
+    dropped = "levels", "terms", "p_by_term", "test"
+    columns = (
+        "measure state to_state phase topic group other group_mean other_mean effect low high p_adjusted"
+    )
+    plain = {
+        "summary": {key: value for key, value in now.summary.items() if key not in dropped},
+        "effects": now.effects.filter(pl.col("area").is_null()).select(*columns.split(), "n_people"),
+        "measures": now.measures,
+        "_of_trials": now._of_trials,
+    }
+    old = replace(fit, _sections={"comparison": plain})
+    assert old.comparison.verdict.startswith("The groups differ")
+    assert "trial_measures" not in old.comparison.tables()
+    assert "in one permutation test" in report_text(old)[1]
 
 
 @pytest.mark.parametrize(
@@ -172,6 +126,13 @@ def test_conditions_are_compared_within_people_and_too_few_people_are_named(fit)
             ),
             {},
             "spelled alike",
+        ),
+        (LABELS, {"column": "label*tsak"}, "no column 'tsak'"),
+        (LABELS, {"column": ["label"]}, "as text"),
+        (
+            LABELS.with_columns(site=pl.Series([1, 2] * 4 + [2] * 8)),
+            {"column": "label*site"},
+            "has no trials",
         ),
         (LABELS, {"adjust": 3}, "names of columns"),
         (LABELS, {"adjust": "age"}, "'age'"),
@@ -194,6 +155,7 @@ def test_phases_and_topics_are_compared_in_a_study_of_words_alone():
         by_predicate=(pl.col("measure") == "onset_steps") & (pl.col("phase") == 2), named=True
     )
     assert slope["effect"] == pytest.approx(1, abs=0.3)
+    assert set(found.effects.filter(measure="phase_topic")["phase"]) == {1, 2, 3}
 
 
 def test_each_persons_measures_and_the_transitions_are_the_simulated_ones(fit):

@@ -1,126 +1,104 @@
-"""What is compared: groups or a number, between people or within them, and with which covariates."""
+"""What is compared: a formula's terms on the trials, and how each stands to the people and the stimuli."""
 
 import itertools
+import re
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 
+from gazezoo._analyses.compare.jackknife import Factor, Regression, Table
 from gazezoo._people.measures import numbered
 from gazezoo.features._covariates import as_numbers, column_names, covariates
 from gazezoo.features._groups import group_trials
-from gazezoo.features._read import read_labels
-from gazezoo.features._read.account import listed
-from gazezoo.features._row_sources import means_by
+from gazezoo.features._read.account import listed, no_such_column
 from gazezoo.models import InputError
 
-_MOST_GROUPS = 12
-_SPARE_PEOPLE = 2
-Table = Float[np.ndarray, "_units _columns"]
+_MOST_GROUPS, _MOST_COLUMNS = 12, 100
+FEWEST_STIMULI = 6
+"""With fewer, they are not taken for a sample."""
+
+
+class Term(NamedTuple):
+    """A main effect or an interaction."""
+
+    variables: tuple[str, ...]
+    people: Factor
+    stimuli: Factor
+    is_confounded: bool
+    """Whether it cannot be told from the stimuli."""
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.variables)
 
 
 @dataclass(frozen=True)
 class Design:
-    """A unit is a participant's trials that have one value."""
-
-    column: str
-    units: pl.DataFrame
-    """participant and value."""
-    unit: Int[np.ndarray, " trials"]
-    """-1 for a trial that takes no part."""
-    groups: list[str]
-    """Empty for a number."""
-    within: bool
-    covariates: pl.DataFrame
-    by_trial: "Design | None" = None
-    """Within people, the same with each trial as a unit."""
-
-    @cached_property
-    def person(self) -> Int[np.ndarray, " units"]:
-        return numbered(self.units.select("participant"))[1]
-
-    @cached_property
-    def regressors(self) -> Table:
-        value = self.units["value"].to_numpy()
-        if self.groups:
-            return np.asarray(value[:, None] == np.array(self.groups), float)
-        return np.asarray(value[:, None] - value.mean(), float)
-
-    @cached_property
-    def contrasts(self) -> dict[tuple[str | None, str | None], Float[np.ndarray, " regressors"]]:
-        """Each group less each later one, or the slope."""
-        each = dict(zip(self.groups, np.eye(len(self.groups)), strict=True))
-        pairs = itertools.combinations(self.groups, 2)
-        return {(a, b): each[a] - each[b] for a, b in pairs} if self.groups else {(None, None): np.ones(1)}
-
-    def _centred(self, values: Table, rows: Bool[np.ndarray, " units"] | slice) -> Table:
-        owner = self.person[rows] * self.within
-        return np.asarray(values - means_by(owner, values, owner.max(initial=0) + 1)[owner])
-
-    def nuisance(self, rows: Bool[np.ndarray, " units"] | slice = slice(None)) -> Table:
-        """An orthonormal basis of the covariates, apart from the mean or each person's mean."""
-        values = self.covariates.to_numpy()[rows] if self.covariates.width else self.regressors[rows, :0]
-        size = np.linalg.norm(values - values.mean(0), axis=0)
-        return basis(self._centred(values / np.where(size > 0, size, 1), rows))
-
-    def residuals(self, values: Table, rows: Bool[np.ndarray, " units"] | slice = slice(None)) -> Table:
-        """Of these rows, less what the means and the covariates explain."""
-        centred, nuisance = self._centred(values[rows], rows), self.nuisance(rows)
-        return np.asarray(centred - nuisance @ (nuisance.T @ centred))
+    used: Bool[np.ndarray, " all_trials"]
+    values: pl.DataFrame
+    """Each used trial's value of each variable: text for groups, and floats for numbers."""
+    levels: dict[str, list[str]]
+    """Each variable's groups. A number has none."""
+    x: Table
+    """The centred codes of the terms, and then the covariates."""
+    picks: dict[tuple[str, ...], Table]
+    """The contrasts that pick out each term's coefficients, by its variables. The intercept has none."""
+    terms: list[Term]
+    numeric_covariates: list[str]
 
 
-def basis(columns: Table) -> Table:
-    """Columns should have a size near 1."""
-    vectors, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return np.asarray(vectors[:, sizes > 1e-7])
+def codes_of(levels: list[str]) -> Table:
+    """Return each group's row of the design. They sum to 0, so a main effect averages the others."""
+    return np.eye(len(levels))[:, :-1] - 1 / len(levels)
 
 
-def _is_measurement(given: pl.DataFrame) -> bool:
-    """Codes are groups, unless they are too many for that, or most belong to one person alone."""
-    sizes = given.drop_nulls().unique()["value"].unique_counts().to_numpy()
-    return len(sizes) > _MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).mean() > 0.5)
-
-
-def _values(given: pl.DataFrame, column: str, as_number: bool | None) -> pl.Series:
-    text = given["value"].alias(column)
-    numbers = as_numbers(text) if as_number or (as_number is None and _is_measurement(given)) else None
-    if as_number and numbers is None:
-        raise InputError(
-            f"{column!r} cannot be a number: it has {listed(text.drop_nulls().unique().sort())}."
+def _terms(formula: str, columns: list[str]) -> list[tuple[str, ...]]:
+    """Return the terms, the simplest first. An interaction always brings its parts."""
+    if not isinstance(formula, str):
+        raise InputError(f'Give what to compare as text, such as "group*task", not {formula!r}.')
+    if formula in columns:
+        return [(formula,)]
+    parts = [[name.strip() for name in re.split("[*:]", part)] for part in formula.split("+")]
+    names = list(dict.fromkeys(itertools.chain(*parts)))
+    for name in (name for name in names if name not in columns):
+        raise no_such_column(
+            "--compare", name, "--labels, nor one in the data that holds for a trial", columns
         )
-    return text if numbers is None else numbers
+    if max(map(len, parts)) > 4:
+        raise InputError(f"An interaction may have up to 4 columns, and {formula!r} has more.")
+    ordered = [sorted(set(part), key=names.index) for part in parts]
+    return list(
+        dict.fromkeys(x for size in range(1, 5) for y in ordered for x in itertools.combinations(y, size))
+    )
 
 
-def _covariates(rows: pl.DataFrame, names: list[str], labels: pl.DataFrame) -> pl.DataFrame:
-    """Codes, and the names of participants and stimuli, are categories whatever they look like."""
-
-    def is_code(name: str) -> bool:
-        given = labels.select("participant", value=pl.col(name))
-        return name in ("participant", "stimulus") or not _is_measurement(given)
-
-    return covariates(rows, names, [labels], [name for name in names if name in labels and is_code(name)])
+def _is_measurement(people: pl.Series, values: pl.Series) -> bool:
+    """Codes are groups, unless they are too many for that, or most belong to one person alone."""
+    sizes = pl.DataFrame({"of": people, "value": values}).drop_nulls().unique()["value"].unique_counts()
+    return len(sizes) > _MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).sum() > len(sizes) / 2)
 
 
-def _varying(given: pl.DataFrame, column: str) -> pl.Series | None:
-    """The values of those who have several, if any do."""
+def _of_those_who_vary(people: pl.Series, values: pl.Series) -> pl.Series:
+    """Return the values. If some people have several, those who have only one are blanked."""
+    given = pl.DataFrame({"participant": people, "value": values})
     varies = pl.col("value").drop_nulls().n_unique().over("participant") > 1
-    some = given.filter(varies)["participant"].unique().sort()
-    everyone = given.drop_nulls()["participant"].unique()
+    some, everyone = (x["participant"].unique().sort() for x in (given.filter(varies), given.drop_nulls()))
     if 0 < len(some) < max(2, len(everyone) / 2):
         raise InputError(
-            f"Only participant {listed(some)} of {len(everyone)} has more than one {column!r}. To compare "
-            "between people, give each one value, spelled alike. To compare within people, leave the others' "
-            "blank."
+            f"Only participant {listed(some)} of {len(everyone)} has more than one {values.name!r}. To "
+            "compare between people, give each one value, spelled alike. To compare within people, leave the "
+            "others' blank."
         )
-    return given.select(pl.when(varies).then("value")).to_series() if len(some) else None
+    return given.select(pl.when(varies).then("value").alias(values.name)).to_series() if len(some) else values
 
 
-def _groups(units: pl.DataFrame, column: str) -> list[str]:
-    if units["value"].dtype.is_float():
-        if units["value"].n_unique() < 2:
+def _groups(people: pl.Series, values: pl.Series) -> list[str]:
+    column, units = values.name, pl.DataFrame({"of": people, "value": values}).unique()
+    if values.dtype.is_float():
+        if values.n_unique() < 2:
             raise InputError(f"Comparing by {column!r} needs participants with different values of it.")
         return []
     in_order = pl.col("value").cast(pl.Float64, strict=False), "value"
@@ -139,49 +117,96 @@ def _groups(units: pl.DataFrame, column: str) -> list[str]:
     return list(sizes)
 
 
+def _values(people: pl.Series, text: pl.Series, as_number: bool | None) -> pl.Series:
+    is_number = _is_measurement(people, text) if as_number is None else as_number
+    return _of_those_who_vary(people, x if is_number and (x := as_numbers(text)) is not None else text)
+
+
+def _standardised(table: np.ndarray) -> Table:
+    return np.asarray((table - table.mean(0)) / np.where(np.ptp(table, 0) > 0, table.std(0), 1))
+
+
+def _coded(values: pl.DataFrame, levels: dict[str, list[str]], term: tuple[str, ...]) -> Table:
+    """Return a term's columns: every product of one code of each of its variables."""
+    found = np.ones((len(values), 1))
+    for name in term:
+        if own := levels[name]:
+            codes = codes_of(own)[values[name].cast(pl.Enum(own)).to_physical().to_numpy()]
+        else:
+            codes = _standardised(values[name].to_numpy()[:, None])
+        found = (found[:, :, None] * codes[:, None]).reshape(len(values), -1)
+    return found
+
+
 def plan(
-    trials: pl.DataFrame, labels: Any, column: str, adjust: Any = None, as_number: bool | None = None
+    trials: pl.DataFrame, tables: list[pl.DataFrame], formula: str, adjust: Any, as_number: bool | None
 ) -> Design:
-    """`trials` are the fit's, with `held_out`. Whatever cannot be compared is refused."""
-    labels, names = read_labels(labels), column_names(adjust)
-    if column in names:
-        raise InputError(f"{column!r} is what is compared, so it cannot be adjusted for.")
-    given = trials.select("participant", value=group_trials(trials, column, labels))
-    given = given.with_columns(value=pl.when(~trials["held_out"]).then("value"))
-    given = given.with_columns(value=_values(given, column, as_number))
-    if within := (varying := _varying(given, column)) is not None:
-        given = given.with_columns(value=varying)
-    units, unit = numbered(given)
-    groups, rows = _groups(units, column), trials.select("participant", "trial", "stimulus")
-    known = _covariates(rows.filter(unit >= 0), names, labels)
+    """Return the design of a fit's `trials`, which have `held_out`. Whatever cannot be compared is refused.
 
-    def design(units: pl.DataFrame, unit: Int[np.ndarray, " trials"], finer: Design | None) -> Design:
-        owner = pl.Series(" unit", unit[unit >= 0])
-        means = known.group_by(owner).mean().sort(" unit").drop(" unit") if names else known
-        return Design(column, units, unit, groups, within, means, finer)
+    Each column is taken from the first of the `tables` that has it.
+    """
+    sources = {name: table for table in tables[::-1] for name in table.columns}
+    terms, adjust = _terms(formula, list(sources)), column_names(adjust)
+    names = [name for name, *others in terms if not others]
+    for name in (name for name in names if name in adjust):
+        raise InputError(f"{name!r} is what is compared, so it cannot be adjusted for.")
+    texts = [group_trials(trials, x, None, tables).alias(x).set(trials["held_out"], None) for x in names]
+    values = pl.DataFrame([_values(trials["participant"], text, as_number) for text in texts])
+    if as_number and pl.Float64 not in values.dtypes:
+        raise InputError(f"{names[0]!r} cannot be a number: it has {listed(texts[0].drop_nulls().unique())}.")
+    used = np.all([column.is_not_null().to_numpy() for column in values], 0)
+    values, rows = values.filter(used), trials.select("participant", "trial", "stimulus").filter(used)
+    levels = {column.name: _groups(rows["participant"], column) for column in values}
 
-    by_trial = design(*numbered(given.with_columns(rows["trial"])), None) if within else None
-    whole = design(units, unit, by_trial)
-    _require_room(whole, names)
-    return whole
+    others = [name for name in adjust if name != "stimulus"]
+    codes = [k for k, x in sources.items() if k in others and not _is_measurement(x["participant"], x[k])]
+    known = covariates(rows, others, tables, [*codes, "participant"])
+    sizes = [_coded(values[:1], levels, term).shape[1] for term in ((), *terms)]
+    if (width := sum(sizes) + known.width) > _MOST_COLUMNS:
+        raise InputError(f"This design has {width:,} coefficients, and the limit is {_MOST_COLUMNS}.")
+    blocks = [_coded(values, levels, term) for term in ((), *terms)]
+    x = np.hstack(blocks + ([_standardised(known.to_numpy())] if others else []))
+    picks = dict(zip(((), *terms), np.split(np.eye(width), np.cumsum(sizes)), strict=False))
+    design = Design(used, values, levels, x, picks, [], [name for name in others if name in known])
+    design.terms.extend(_placed(design, term, rows, adjust) for term in terms)
+    return design
 
 
-def _require_room(design: Design, names: list[str]) -> None:
-    size = np.linalg.norm(design.regressors, axis=0)
-    rank = basis(design.residuals(design.regressors / size)).shape[1]
-    means = design.person.max() + 1 if design.within else 1
-    if names and rank < max(1, len(design.groups) - 1):
+def _placed(design: Design, variables: tuple[str, ...], rows: pl.DataFrame, adjust: list[str]) -> Term:
+    """Return a term, with the means taken out of whichever factors it varies within."""
+    person, stimulus = (numbered(rows.select(name))[1] for name in ("participant", "stimulus"))
+    if (stimulus < 0).all() or "stimulus" in design.levels:
+        stimulus = np.zeros_like(stimulus)
+    stimulus = np.where(stimulus < 0, stimulus.max() + (stimulus < 0).cumsum(), stimulus)
+    is_sample, name = int(stimulus.max()) + 1 >= FEWEST_STIMULI, repr(":".join(variables))
+
+    def fit(people: bool, stimuli: bool) -> Regression:
+        factors = Factor(person, True, people), Factor(stimulus, is_sample, stimuli)
+        return Regression(design.x, design.x[:, :1], np.ones(len(person)), factors)
+
+    def cost(people: bool, stimuli: bool) -> float:
+        return fit(people, stimuli).inflation(design.picks[variables])
+
+    def belonging_to(level: np.ndarray) -> list[pl.DataFrame]:
+        pairs = (pl.DataFrame({"of": level, "value": design.values[one]}).unique() for one in variables)
+        return [own for own in pairs if len(own) == level.max() + 1]
+
+    within = len(belonging_to(person)) < len(variables)
+    if cost(False, False) == np.inf:
         raise InputError(
-            f"{design.column!r} follows from {listed(map(repr, names))}, so nothing is left to compare "
-            "after the adjustment."
+            f"{name} follows from the other terms or covariates, or some combination of groups has no "
+            "trials. So nothing is left to compare."
         )
-    if rank < len(design.groups) - 1:
+    if (plain := cost(within, False)) == np.inf:
         raise InputError(
-            f"Some values of {design.column!r} vary within people, and others only between them. Put the "
-            "condition and the group into columns of their own, and compare one at a time."
+            f"Some values of {name} vary within people, and others only between them. Put the condition and "
+            "the group into columns of their own, as in group*condition."
         )
-    if len(design.units) < means + design.nuisance().shape[1] + rank + _SPARE_PEOPLE - design.within:
-        raise InputError(
-            f"There are too few participants to compare by {design.column!r}"
-            + (f" and adjust for {listed(map(repr, names))}." if names else ".")
-        )
+    if fit(within, False).freedom < 2 - within:
+        raise InputError(f"There are too few participants to test {name} in this design.")
+    # Where few stimuli are shared between the conditions, taking their means out would waste the others.
+    absorbs = cost(within, True) < (2 * plain if is_sample and "stimulus" not in adjust else np.inf)
+    # A group that has only one stimulus says nothing of others.
+    sizes = [x["value"].unique_counts() for x in belonging_to(stimulus) if x["value"].dtype == pl.String]
+    is_confounded = any(1 in x for x in sizes) if is_sample else not absorbs or bool(belonging_to(stimulus))
+    return Term(variables, Factor(person, True, within), Factor(stimulus, is_sample, absorbs), is_confounded)

@@ -9,7 +9,7 @@ from gazezoo._console import stdout
 
 
 def command(
-    study: Annotated[Literal["think-aloud", "experts", "faces"], Argument(help="Which one.")],
+    study: Annotated[Literal["think-aloud", "experts", "faces", "charts"], Argument(help="Which one.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for its files.")],
 ) -> None:
     """Write the files of a simulated study, for a tutorial."""

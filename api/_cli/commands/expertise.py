@@ -29,6 +29,7 @@ def command(
         str | None,
         Option(metavar="COL,COL", help="Say what the scanpaths add to these columns, such as age."),
     ] = None,
+    exclude: Annotated[str | None, Option(metavar="ID,ID", help="Leave these participants out.")] = None,
     features: Annotated[
         str | None,
         Option(metavar="CSV", help="Numbers of your own for each participant or trial, as one more source."),

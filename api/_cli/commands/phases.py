@@ -14,7 +14,7 @@ from gazezoo.models import InputError
 
 _REFITS, _HOLDOUT = ".sensitivity", 0.2
 # The arguments that take an option's value as it is.
-_OF_ALIGN = "step topic_per keep_unmatched seed aois area_column"
+_OF_ALIGN = "step topic_per keep_unmatched seed aois area_column exclude"
 _OF_THE_FIT = "ordered num_states consensus sampler num_chains num_sweeps num_warmup num_draws preset seed"
 
 
@@ -64,6 +64,7 @@ def command(
     keep_unmatched: Annotated[
         bool, Option("--keep-unmatched", help="Keep trials with only gaze or only words.")
     ] = False,
+    exclude: Annotated[str | None, Option(metavar="ID,ID", help="Leave these participants out.")] = None,
     phases: Annotated[
         str, Option(metavar="N[,N]", help="How many phases there are. Several are compared.")
     ] = "3",
@@ -109,14 +110,16 @@ def command(
     labels: Annotated[str | None, Option(metavar="CSV", help="Labels of trials or participants.")] = None,
     compare: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Test this label: groups, a number, or a condition within people."),
+        Option(
+            metavar="COLUMN|A*B", help='Test a column of the labels or the data, or several: "group*task".'
+        ),
     ] = None,
     adjust: Annotated[str | None, Option(metavar="COL,COL", help="Covariates of that comparison.")] = None,
     as_number: Annotated[
         bool | None,
         Option(
             "--as-number/--as-groups",
-            help="How to read that label. Codes such as 1 and 2 are groups.",
+            help="How to read those columns. Codes such as 1 and 2 are groups.",
             show_default=False,
         ),
     ] = None,

@@ -23,7 +23,7 @@ from gazezoo.models import InputError
 _TIDY = ("duration_ms", "x", "y")
 _GAZE_AND_FIXATIONS = {"gazex", "fixationx", "fixationy", "fixationduration"}
 _MAY_BE_TIME = re.compile(r"(?i)dur|time|len|dwell|msec|(?<![a-z])(m?s|t|dt)$")
-_USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
+USUAL_MARKS = [0.0, -1.0, -99.0, -999.0, -9999.0, -32768.0, 9999.0, 99999.0]
 # How far apart fixations begin, at the median.
 _FIXATION_STEP_MS = (100, 2500)
 
@@ -198,7 +198,7 @@ def _read_samples(source: InputFile, fields: dict[str, Field]) -> pl.DataFrame:
 
 def _note_likely_marks(rows: pl.DataFrame, source: InputFile) -> None:
     """Positions that trackers give to lost samples, in a recording that is not made of round numbers."""
-    is_marked = ((rows["x"] == rows["y"]) & rows["x"].is_in(_USUAL_MARKS)).fill_null(False)
+    is_marked = ((rows["x"] == rows["y"]) & rows["x"].is_in(USUAL_MARKS)).fill_null(False)
     others = rows["x"].filter(~is_marked).head(1000)
     if others.n_unique() > len(others) / 10 > 1:
         for mark, count in rows["x"].filter(is_marked).value_counts().iter_rows():
