@@ -55,14 +55,14 @@ def without_lost(fixations: pl.DataFrame) -> pl.DataFrame:
 def _of_places(rows: pl.DataFrame) -> pl.DataFrame:
     """Return each person's stuck and off-screen shares, offsets and spreads.
 
-    The screen is taken to reach a quarter beyond where a typical person looks. An offset is the median, over
+    The screen is taken to reach a quarter beyond where most people look. An offset is the median, over
     stimuli, of how far a person's mean position lies from the typical one on that stimulus.
     """
     rows, shown = rows.drop_nulls(["x", "y"]), pl.col("stimulus") if "stimulus" in rows else pl.lit(0)
     beyond, offsets = [], {}
     for axis in "xy":
         ends = rows.group_by(_PERSON).agg(low=pl.quantile(axis, 0.01), high=pl.quantile(axis, 0.99))
-        low, high = ends.select("low", "high").median().fill_null(0).row(0)
+        low, high = ends.select(pl.quantile("low", 0.25), pl.quantile("high", 0.75)).fill_null(0).row(0)
         beyond.append(~pl.col(axis).is_between(low - (high - low) / 4, high + (high - low) / 4))
         offsets[f"offset_{axis}"] = pl.col(axis) - pl.median(axis).over("on")
     means = rows.with_columns(on=shown).group_by(_PERSON, "on").agg(pl.mean("x", "y"))
@@ -74,7 +74,9 @@ def _of_places(rows: pl.DataFrame) -> pl.DataFrame:
         median_amplitude=(steps[0] + steps[1]).sqrt().median(),
         **{f"spread_{axis}": pl.std(axis) for axis in "xy"},
     )
-    return own.join(means.select(_PERSON, **offsets).group_by(_PERSON).median(), _PERSON)
+    each = means.select(_PERSON, **offsets).group_by(_PERSON)
+    scatter = pl.all().std().fill_null(0) / pl.len().sqrt()
+    return own.join(each.agg(pl.all().median(), scatter.name.suffix("_se")), _PERSON)
 
 
 def _usual(values: Values) -> Values:
@@ -94,9 +96,12 @@ def _reasons(table: pl.DataFrame) -> Iterator[tuple[str, Bool[np.ndarray, " _peo
             yield f"{what} positions", is_common & (values > _MOST_BAD + 3 * typical)
         elif what == "fixations":
             yield "too few fixations", values < min(np.exp(_usual(np.log1p(values)).min()) / 2, typical / 4)
-        elif kind in ("median", "offset"):
-            least = typical if kind == "median" else np.nanmedian(known.get(f"spread_{what}", np.inf)) / 2
-            yield f"{what} far outside the others'", far_outside(usual, values, kind == "median", least)
+        elif kind == "median":
+            yield f"{what} far outside the others'", far_outside(usual, values, True, typical)
+        elif name in ("offset_x", "offset_y"):
+            # A fault of calibration is large beside the spread of looking, and is there on every stimulus.
+            is_far = far_outside(usual, values, False, np.nanmedian(known.get(f"spread_{what}", np.inf)) / 2)
+            yield f"{what} far outside the others'", is_far & (np.abs(values) > 4 * known[f"{name}_se"])
 
 
 def judge_recordings(fixations: pl.DataFrame) -> pl.DataFrame:

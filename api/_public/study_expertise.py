@@ -35,7 +35,7 @@ from gazezoo.features._scanpath_events import MAX_PAUSE_MS, EventSource, with_ga
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_count
 
-_PLAIN = "skipped_conditions", "settings", "seed", "quality"
+_PLAIN = "skipped_conditions", "settings", "seed"
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,6 +103,7 @@ class ExpertiseStudy(ExpertiseResult):
             "conditions": {name: storage.pack_findings(one) for name, one in self.conditions.items()},
             "cohort": storage.pack_cohort(self._cohort, self.settings["by"]),
             "model": self._trained._asdict(),
+            "quality": self.quality,
             **{name: getattr(self, name) for name in _PLAIN},
         }
 
@@ -110,7 +111,8 @@ class ExpertiseStudy(ExpertiseResult):
     def _unpack(cls, plain: dict[str, Any]) -> Self:
         return cls(
             **plain["findings"],
-            **{name: plain.get(name) for name in _PLAIN},
+            **{name: plain[name] for name in _PLAIN},
+            quality=plain.get("quality"),
             conditions={name: Findings(**one) for name, one in plain["conditions"].items()},
             _cohort=storage.unpack_cohort(plain["cohort"]),
             _model=(Weighted if plain["settings"]["weighted"] else Ensemble)(**plain["model"]),

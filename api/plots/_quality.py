@@ -31,7 +31,7 @@ def quality(table: pl.DataFrame, *, ax: Panels = None) -> list[Axes]:
     for one, (columns, titles) in zip(axes, _PANELS.items(), strict=False):
         own = table.drop_nulls(columns)
         colours = np.where(own["caution"].is_null(), GREY, ALERT).tolist()
-        one.scatter(*own.select(columns).to_numpy().T, 16, colours, alpha=0.8, linewidths=0)
+        one.scatter(own[columns[0]], own[columns[1]], 16, colours, alpha=0.8, linewidths=0)
         for name, x, y in own.drop_nulls("caution").select("participant", *columns).head(12).rows():
             one.annotate(
                 name_person(name, 12), (x, y), (4, 3), textcoords="offset points", size=FONT_SIZE, c=ALERT

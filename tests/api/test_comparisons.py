@@ -1,6 +1,7 @@
 """The comparison of a fit's trials, and the tables for a paper."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,8 @@ from matplotlib.figure import Figure
 from polars.testing import assert_frame_equal
 from scipy import stats
 
-from gazezoo import InputError, compare_groups, plots
+from gazezoo import InputError, compare_groups, load, plots
+from gazezoo._fit.summaries import chances
 from gazezoo._phases.timing import step_timing
 from gazezoo.features import align
 from support.areas import AREAS, simulate
@@ -79,6 +81,14 @@ def test_a_condition_that_is_a_property_of_two_stimuli_is_not_claimed(fit):
     assert "cannot be told" not in compare_groups(fit, None, "stimulus").verdict
 
 
+def test_streams_of_any_name_are_compared():
+    fit = load(Path(__file__).parents[1] / "fixtures/fit-format-4/streams")
+    found = compare_groups(fit, fit.trials.select("participant", label=pl.int_range(pl.len()) % 2))
+    assert set(found.effects["stream"]) == {None, "left", "right", "said"}
+    shares = chances(fit, "left_state")[:, 0].reshape(len(fit.trials), -1).mean(1)
+    np.testing.assert_allclose(found.trials["left_state_1"], shares, atol=1e-4)
+
+
 def test_each_trial_has_its_plain_measures(fit):
     area, is_eyes = pl.col("true_area"), pl.col("true_area") == "eyes"
     truth = FIXATIONS.group_by("participant", "trial", maintain_order=True).agg(
@@ -92,6 +102,20 @@ def test_each_trial_has_its_plain_measures(fit):
     assert_frame_equal(fit.trial_measures[truth.columns], truth, check_dtypes=False, abs_tol=1e-4)
     moves = fit.trial_measures.select((pl.col("state_1_to_2") * pl.col("n_from_state_1")).sum()).item()
     assert moves == pytest.approx(fit.transitions.filter(state=1, to_state=2)["n_transitions"].item(), 1e-3)
+
+
+def test_learned_regions_and_areas_of_one_stimulus_have_their_measures(fit):
+    steps = fit._tables.steps.with_columns(onset_ms=500.0 * pl.int_range(pl.len()))
+    places = {"areas": None, "features": ("x", "y"), "gaze": steps.select("x", "y").to_numpy()}
+    found = replace(fit, _tables=replace(fit._tables, steps=steps, **places)).trial_measures
+    total = found.select("^region_._dwell_ms$").sum_horizontal()
+    np.testing.assert_allclose(total, found["n_fixations"] * found["mean_duration_ms"], rtol=1e-5)
+    assert found.select("^region_._first_ms$").min_horizontal().median() == 0
+    assert found.select("^region_._first_ms$").max_horizontal().median() >= 500
+    shapes = fit._tables.areas.shapes.with_columns(stimulus=pl.Series(["1", None, None, None]))
+    tables = replace(fit._tables, areas=replace(fit._tables.areas, shapes=shapes))
+    found = replace(fit, trials=fit.trials.with_columns(stimulus="trial"), _tables=tables).trial_measures
+    assert found["eyes_visits"].is_null().to_list() == (found["trial"] == "2").to_list()
 
 
 def test_a_comparison_that_was_stored_with_the_permutation_test_still_opens(fit):
@@ -148,14 +172,22 @@ def test_a_design_that_cannot_work_is_refused(fit, labels, options, message):
 
 def test_phases_and_topics_are_compared_in_a_study_of_words_alone():
     fit = without_gaze(saved("phases"))
-    labels = fit.participant_measures.select("participant", label="phase_2_onset_steps")
+    trials = fit._tables.trials.with_columns(stimulus=pl.lit("one"))
+    fit = replace(fit, _tables=replace(fit._tables, trials=trials))
+    labels = (
+        fit.trial_measures.filter(held_out=False)
+        .group_by("participant")
+        .agg(label=pl.mean("phase_2_onset_steps"))
+    )
     found = compare_groups(fit, labels)
     assert found.summary["p_by_family"].keys() == {"phases", "topics"}
     slope = found.effects.row(
         by_predicate=(pl.col("measure") == "onset_steps") & (pl.col("phase") == 2), named=True
     )
-    assert slope["effect"] == pytest.approx(1, abs=0.3)
-    assert set(found.effects.filter(measure="phase_topic")["phase"]) == {1, 2, 3}
+    assert slope["effect"] == pytest.approx(1, abs=1e-4)
+    assert found.effects.filter(measure="phase_topic")["phase"].n_unique() > 1
+    for phase, topic in fit.words.group_by("phase").agg(pl.col("topic").mode().min()).rows():
+        assert found.trials[f"phase_{phase}_topic_{topic}"].mean() > 0.7
 
 
 def test_each_persons_measures_and_the_transitions_are_the_simulated_ones(fit):

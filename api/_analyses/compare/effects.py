@@ -88,7 +88,7 @@ def effect_table(design: Design, measured: Measured) -> pl.DataFrame:
     The level is shared equally among the terms, then among the families, and then among a family's measures.
     A pair of groups stands only if its term does, and shares that term's level with the other pairs.
     """
-    person, alike, rows = np.full(len(design.used), -1), defaultdict(list), []
+    person, alike, rows = np.full(len(design.used), -1), defaultdict(list), list[Any]()
     person[design.used] = design.terms[0].people.level
     for at, one in enumerate(measured.single):
         if (weights := measured.weights(one, person)[design.used]).any():
@@ -140,5 +140,5 @@ def effect_rows(effects: pl.DataFrame, terms: list[str]) -> list[list[str]]:
         means = ", ".join(f"{row[x]}: {shown[x + '_mean']}" for x in ("group", "other") if row[x] is not None)
         term = (row["term"] + (f" ({row['of']})" if row["of"] else "")) * (len(terms) > 1)
         numbers = shown["effect"], shown["interval"], shown["test"], f"{row['p_adjusted']:.2g}"
-        rows.append([term, name_measure(row), means, *numbers])
+        rows.append([term, name_measure(row), means or "(a slope, for +1)", *numbers])
     return [list(row) for row in zip(*(x for x in zip(*rows, strict=True) if any(x[1:])), strict=True)]

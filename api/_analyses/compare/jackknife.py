@@ -86,11 +86,8 @@ class Regression:
         size, both = self._basis.shape[1], np.hstack([self._basis, self._left])
         people, stimuli = (one.level for one in self._factors)
         self._cells = cells = _members(people * (stimuli.max() + 1) + stimuli)
-        first, sums, weight = (
-            cells.indices[cells.indptr[:-1]],
-            cells @ (self._root * both),
-            self._root[:, 0] ** 2,
-        )
+        first, weight = cells.indices[cells.indptr[:-1]], self._root[:, 0] ** 2
+        sums = cells @ (self._root * both)
         for one, other in zip(self._factors, self._factors[::-1], strict=True):
             if not one.is_random:
                 continue
