@@ -35,6 +35,7 @@ nav:
       - tutorials/think-aloud.md
       - tutorials/experts.md
       - tutorials/regions.md
+      - tutorials/two-by-two.md
       - tutorials/compose.md
   - How to, for a lab:
       - how-to/phases.md

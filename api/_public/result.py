@@ -32,7 +32,7 @@ from gazezoo._public.saving import save_run
 from gazezoo.models import Family, InputError, PhaseHMM, SequenceModel, Sequences
 from gazezoo.models.toolkit.checks import require_choice
 
-_WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
+_WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics", "quality"
 
 
 def require_storable(model: PhaseHMM, remedy: str) -> None:
@@ -148,8 +148,18 @@ class Fit(FitResult):
 
     @cached_property
     def participant_measures(self) -> pl.DataFrame:
-        """Each participant's entropies in bits, shares, transitions, and phases' onsets and lengths."""
+        """Each participant's entropies in bits, shares, transitions, phases' times and plain measures."""
         return paper_tables.participant_measures(self)
+
+    @cached_property
+    def trial_measures(self) -> pl.DataFrame:
+        """The same for each trial, with the data's columns that hold for all of it, such as its task."""
+        return paper_tables.trial_measures(self)
+
+    @property
+    def quality(self) -> pl.DataFrame:
+        """Each participant's amount of data, bad positions, offset and any `caution`. Empty for arrays."""
+        return pl.DataFrame() if (table := self._tables.quality) is None else table
 
     @cached_property
     def regions(self) -> pl.DataFrame:
@@ -233,7 +243,7 @@ class Fit(FitResult):
             require_storable(model, "Write its tables, as in fit.steps.write_csv(path)")
         sections, summary = self._with(analyses), dict(self.summary)
         content = pack_fit(self, model.settings() if self.is_study else describe_object(model))
-        of_people = ("phase_times", "participant_measures") if has_tables(self) else ()
+        of_people = ("phase_times", "participant_measures", "trial_measures") if has_tables(self) else ()
         tables = {name: getattr(self, name) for name in (*FitTables._fields, "estimates", *of_people)}
         tables |= {name: table for name in _WHERE_THEY_APPLY if len(table := getattr(self, name))}
         for section in sections:

@@ -21,6 +21,7 @@ from ._gallery import state_gallery as state_gallery
 from ._gaze import gaze_density as gaze_density
 from ._gaze import gaze_difference as gaze_difference
 from ._gaze import scanpaths as scanpaths
+from ._quality import quality as quality
 from ._regions import regions as regions
 from ._states import state_areas as state_areas
 from ._states import state_profiles as state_profiles

@@ -104,7 +104,7 @@ def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
             "the beam or the blocked sampler",
         ),
         ("--aois areas.csv", "num_categories = 9", "there are 5 areas"),
-        ("--compare label", "", "needs --labels"),
+        ("--compare label", "", "no column 'label' in --labels"),
         ("--labels labels.csv", "", "--labels needs"),
         ("--labels labels.csv --compare stay --as-groups", "", "16 values"),
         ("--labels labels.csv --compare label --group-by label", "", "Choose one"),

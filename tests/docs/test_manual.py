@@ -24,7 +24,7 @@ PAGES = {
 # These run in empty folders, commands included.
 FROM_NOTHING = ["README", *(page for page in PAGES if page.startswith("tutorials"))]
 # Each is a whole phase study, as is the first of the next.
-SLOWEST = "tutorials/think-aloud", "tutorials/regions"
+SLOWEST = "tutorials/think-aloud", "tutorials/regions", "tutorials/two-by-two"
 # These go on from the run that the first of them saves.
 IN_ONE_FOLDER = tuple(f"how-to/{name}" for name in ("phases", "saved-runs", "predict-a-label", "compare"))
 COMMANDS = get_command(app).commands
