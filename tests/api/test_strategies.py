@@ -1,6 +1,7 @@
 """Strategies without labels, and regions on the stimulus."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,15 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 import gazezoo
-from gazezoo._analyses.strategies import choice, population
+from gazezoo._analyses.strategies import choice, population, reliability
 from gazezoo._cli.analyses import Analyses
 from gazezoo._cli.main import app
 from gazezoo._phases.regions import ellipse, moves_and_scanpaths
 from gazezoo.features import align
+from gazezoo.features._study import tables_of
 from support.areas import simulate
 from support.saved_runs import saved_areas
-from support.strategies import paths_of, simulate_counts
+from support.strategies import counts_of, paths_of, simulate_counts, simulate_layouts
 
 pytestmark = pytest.mark.xdist_group("areas")
 
@@ -89,6 +91,131 @@ def test_people_are_sorted_and_placed_and_a_saved_run_places_newcomers(tmp_path)
     assert ((placed["strategy"] == expert) == (truth["label"] == "expert")).sum() >= 5
 
 
+@pytest.mark.parametrize("studies", [1, pytest.param(10, marks=pytest.mark.long)])
+def test_strategies_are_shared_by_layouts_only_where_people_keep_them(studies):
+    def study(kind, seed):
+        counts, exists, truth = simulate_layouts(kind, seed, sizes=(2, 3, 3), length=150, seen=2)
+        with threadpool_limits(1):
+            found = choice.choose(rng := np.random.default_rng(seed), counts, exists)
+            groups = population.fit_groups(rng, counts, 2, exists)
+        np.testing.assert_allclose((groups.rows * exists).sum(-1), 1)
+        return found, adjusted_rand_score(truth.astype(str), groups.membership(counts).argmax(1))
+
+    found, agreement = zip(*(study("two", seed) for seed in range(studies)), strict=True)
+    assert claims(found) >= 0.8 * studies
+    assert np.mean(agreement) > 0.8
+    assert np.mean([one.n_carried for one in found]) >= 1
+    assert claims([study("one", seed)[0] for seed in range(studies)]) <= 0.1 * studies
+    # Here each layout has two groups, but other ones.
+    assert sum(study("two, shuffled", seed)[0].n_carried for seed in range(studies)) <= 0.1 * 3 * studies
+
+
+def repeats(seed, spread=0.0, stimuli_differ=0.0, people=24, trials=6, states=4):
+    """Two lists of stimuli that are shown twice each, and some people with ten times the fixations of others."""
+    rng = np.random.default_rng(seed)
+    person, trial = np.indices((people, trials)).reshape(2, -1)
+    stimulus = trial // 2 + trials * (person % 2)
+    of_people, of_stimuli = rng.normal(size=(2, people + 2 * trials, states + 1, states))
+    logits = rng.normal(size=states) + spread * of_people[person] + stimuli_differ * of_stimuli[stimulus]
+    paths = paths_of(rng, logits, 50)
+    counts = np.where(person[:, None, None] % 3, counts_of(paths, states), counts_of(paths[:, :5], states))
+    keys = pl.DataFrame({"participant": person, "stimulus": stimulus}).cast(pl.String)
+    return keys, counts
+
+
+def assessed(keys, counts):
+    return reliability.assess(reliability.halves("", keys, counts))
+
+
+@pytest.mark.parametrize("studies", [8, pytest.param(100, marks=pytest.mark.long)])
+def test_differences_are_called_reliable_only_if_they_belong_to_people(studies):
+    def share(change=lambda keys: keys, **truth):
+        each = (repeats(seed, **truth) for seed in range(studies))
+        return np.mean([assessed(change(keys), counts)[1]["differences_reliable"] for keys, counts in each])
+
+    assert share(spread=1.0, stimuli_differ=0.5) >= 0.8
+    assert share() <= 0.05
+    assert share(stimuli_differ=2.0) <= 0.05
+    # If the stimuli are not allowed for, the lists pass for people.
+    assert share(lambda keys: keys.with_columns(stimulus=pl.lit("one")), stimuli_differ=2.0) >= 0.25
+
+
+def test_a_reliability_is_that_of_spearman_and_brown_and_needs_two_trials():
+    keys, counts = repeats(0, spread=1.0)
+    table, summary = assessed(keys.with_columns(stimulus=pl.lit(None, pl.String)), counts)
+    visits = counts.sum(1).reshape(24, 3, 2, 4).sum(1)
+    r = np.corrcoef((visits[..., 0] / visits.sum(-1)).T)[0, 1]
+    assert table.filter(measure="state_1")["reliability"].item() == pytest.approx(2 * r / (1 + r))
+    assert f"reliability of {summary['clearest']['reliability']:.2f}" in reliability.in_words(summary)
+    table, summary = assessed(keys[::6], counts[::6])
+    assert (len(table), summary["differences_reliable"]) == (0, None)
+    assert reliability.in_words(summary).startswith("Too few people")
+
+
+def as_layout(fit, fixations):
+    """The saved fit's states, as though they had been fitted to these fixations."""
+    data = align(fixations, like=fit.data)
+    layout = replace(fit, _tables=tables_of(data), steps=fit.decode(data).steps)
+    vars(layout)["_alignment"] = fit._alignment
+    return layout
+
+
+def test_people_who_differ_reliably_are_not_called_one_population():
+    found = gazezoo.find_strategies(saved_areas())
+    line = found.scores.row(by_predicate=pl.col("model") == choice.LINE)
+    assert f"defines position gains {line[1]:+.2f}" in found.verdict
+    assert set(found.reliability["measure"]) <= set(saved_areas().participant_measures.columns)
+    for is_reliable in (True, False):
+        summary = found.summary | {"finding": choice.ONE, "differences_reliable": is_reliable}
+        said = replace(found, summary=summary).verdict
+        assert ("differ reliably" in said, "look like one population" in said) == (
+            is_reliable,
+            not is_reliable,
+        )
+
+
+def test_layouts_share_their_people_and_each_saved_fit_knows_its_own():
+    first, (fixations, labels) = saved_areas(), simulate(2)
+    # The first person saw only one layout, and the last only the other.
+    fixations = fixations.with_columns(pl.col("participant").replace("p15", "q")).filter(
+        pl.col("participant") != "p00"
+    )
+    fits = {"a": first, "b": as_layout(first, fixations)}
+    found = gazezoo.find_strategies(fits, 2)
+    assert adjusted_rand_score(found.people["strategy"], [*labels["label"], "novice"]) > 0.7
+    assert "of the 2 layouts" in found.verdict
+    sums = found.transitions.group_by("layout", "strategy", "state").agg(pl.sum("probability"))
+    np.testing.assert_allclose(sums["probability"], np.ones(4 * (first.summary["n_states"] + 1)), atol=1e-3)
+
+    data = {"b": align(fixations, like=first.data), "a": align(simulate(0)[0], like=first.data)}
+    assert_frame_equal(found.place(data), found.people)
+    loaded = gazezoo.Strategies.unpack(found.pack(), fits["b"])
+    assert_frame_equal(loaded.place(data["b"]), found.place({"b": data["b"]}))
+    assert_frame_equal(loaded.place(data["b"])[-1], found.people[-1])
+    for result, given in ((loaded, data), (found, data["a"]), (found, {})):
+        with pytest.raises(gazezoo.InputError, match="mapping by layout"):
+            result.place(given)
+
+    tables = first._tables
+    others = replace(
+        first, _tables=replace(tables, trials=tables.trials.with_columns(pl.col("participant") + "x"))
+    )
+    for second, message in ((first, "same fit"), (others, "share no participant"), (None, "not NoneType")):
+        with pytest.raises(gazezoo.InputError, match=message):
+            gazezoo.find_strategies({"a": first, "b": second})
+
+
+def test_layouts_of_different_people_are_analysed_apart():
+    analyses = Analyses(None, None, "list", None, {}, None, {}, strategies=True, num_strategies=None)
+
+    def parts(*prefixes, people=4):
+        return {n: align(simulate(0, people=people, prefix=name)[0]) for n, name in enumerate(prefixes)}
+
+    assert (analyses.jointly(parts("p", "p")), analyses.jointly(parts("p", "p", "q"))) == (True, False)
+    with pytest.raises(gazezoo.InputError, match="at least 8 participants, not 4"):
+        analyses.jointly(parts("p", "q", people=2))
+
+
 def test_an_ellipse_reaches_two_deviations():
     points = np.random.default_rng(0).multivariate_normal([3, 5], [[4, -3], [-3, 9]], 500)
     edge = ellipse(points) - points.mean(0)
@@ -139,6 +266,11 @@ def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     assert not any(word in page + result.output for word in ("clutter", "Duration", "duration_ms"))
     assert json.loads((folder / "summary.json").read_text())["n_strategies"] == 1
     assert (folder / "figures/regions_by_strategy.svg").read_text().startswith("<?xml")
+    assert "of the 2 layouts" in page
+    loaded = gazezoo.load(folder)
+    assert (tmp_path / "run/strategies.csv").read_text() == (folder / "strategies.csv").read_text()
+    assert set(loaded.strategies.transitions["layout"]) == set(layouts)
+    assert len(loaded.strategies.place(align(parts[1], like=loaded.data))) == 8
 
 
 def test_a_finished_run_without_groups_is_not_regrouped_by_a_later_analysis(saved_runs, tmp_path):

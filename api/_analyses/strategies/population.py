@@ -8,15 +8,18 @@ Groups have a node each and free weights. A continuum has a fixed grid of nodes 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import optimize, sparse, special
 from sklearn.cluster import KMeans
 
 Counts = Int[np.ndarray, "people rows states"]
+"""Each layout in turn has a row for a trial's start and one for each state. An unseen layout has zeros."""
+Cells = Bool[np.ndarray, "rows states"] | bool
+"""Which cells exist. The others pad a layout that has fewer states than another."""
 Coordinates = Float[np.ndarray, "nodes axes"]
 # The prior's deviations: of the common logits, a direction's, the log concentration and a line's skew.
 _COMMON, _DIRECTION, _CONCENTRATION, _SKEW = 3.0, 0.7, 2.0, 0.3
-_TYPICAL_CONCENTRATION, _MOST_SKEW, _STARTS = 20.0, 0.6, 3
+_TYPICAL_CONCENTRATION, _MOST_SKEW, _STARTS, NEVER = 20.0, 0.6, 3, 1e-30
 _LINE = np.linspace(-3, 3, 41)[:, None]
 _PLANE = np.array([xy for xy in np.indices((15, 15)).reshape(2, -1).T * 0.4 - 2.8 if xy @ xy < 9])
 
@@ -65,9 +68,9 @@ class Posterior:
     The extras are the groups' log weights, or for each axis of a continuum, its skew.
     """
 
-    def __init__(self, counts: Counts, grid: Coordinates, are_groups: bool) -> None:
+    def __init__(self, counts: Counts, grid: Coordinates, are_groups: bool, exists: Cells = True) -> None:
         self._tallied, self._grid, self._are_groups = Tallied(counts), grid, are_groups
-        self._shape, self._axes = counts.shape[1:], grid.shape[1]
+        self._shape, self._axes, self._exists = counts.shape[1:], grid.shape[1], exists
         cells = int(np.prod(self._shape))
         deviations = [_CONCENTRATION, 1.5 if are_groups else _SKEW, _COMMON, _DIRECTION]
         self.precision = np.repeat(deviations, [1, self._axes, cells, self._axes * cells]) ** -2.0
@@ -83,10 +86,11 @@ class Posterior:
     def population(self, vector: Float[np.ndarray, " parameters"]) -> Population:
         extras, logits = vector[1 : 1 + self._axes], vector[1 + self._axes :].reshape(1 + self._axes, -1)
         places = self._grid if self._are_groups else self._skewed(extras)[0]
-        rows = special.softmax((logits[0] + places @ logits[1:]).reshape(-1, *self._shape), -1)
+        of_nodes = (logits[0] + places @ logits[1:]).reshape(-1, *self._shape)
+        rows = special.softmax(np.where(self._exists, of_nodes, -np.inf), -1)
         weights = special.log_softmax(extras if self._are_groups else -(self._grid**2).sum(1) / 2)
         concentration = float(_TYPICAL_CONCENTRATION * np.exp(vector[0]))
-        return Population(places, weights, rows.clip(min=1e-30), concentration)
+        return Population(places, weights, rows.clip(min=NEVER), concentration)
 
     def loss(
         self, vector: Float[np.ndarray, " parameters"]
@@ -150,9 +154,9 @@ def _components(counts: Counts, number: int) -> Float[np.ndarray, "people _numbe
     return np.asarray(scores[:, :number] * sizes[:number])
 
 
-def fit_groups(rng: np.random.Generator, counts: Counts, number: int) -> Population:
+def fit_groups(rng: np.random.Generator, counts: Counts, number: int, exists: Cells = True) -> Population:
     """The best of a few starts, by k-means on ever more of the people's principal components."""
-    posterior, starts = Posterior(counts, np.eye(number), True), {}
+    posterior, starts = Posterior(counts, np.eye(number), True, exists), {}
     for extra in range(_STARTS if number > 1 else 1):
         points = _components(counts, max(1, number - 1) + extra)
         points = points + 1e-6 * rng.normal(size=points.shape)
@@ -161,7 +165,7 @@ def fit_groups(rng: np.random.Generator, counts: Counts, number: int) -> Populat
     return min((posterior.mode(counts, start) for start in starts.values()), key=lambda found: found[0])[1]
 
 
-def fit_continuum(counts: Counts, dimensions: int) -> Population:
+def fit_continuum(counts: Counts, dimensions: int, exists: Cells = True) -> Population:
     start = _components(counts, dimensions)
-    posterior = Posterior(counts, (_LINE, _PLANE)[dimensions - 1], False)
+    posterior = Posterior(counts, (_LINE, _PLANE)[dimensions - 1], False, exists)
     return posterior.mode(counts, start / (start.std(0) + 1e-9))[1]
