@@ -152,7 +152,7 @@ class Strategies(Section):
             said += f" The strategies have {sizes} people."
         if len(self._layouts) > 1:
             carried = f"{summary['n_layouts_predicted'] or 'none'} of the {len(self._layouts)} layouts"
-            said += f" A person's other layouts were shown to predict their transitions in {carried}."
+            said += f" What a person did in the other layouts helped to predict {carried}."
         if "differences_reliable" in summary:  # A run of format 3 did not test it.
             said += f" {reliability.in_words(summary)}"
         if left := summary["left_out"]:
@@ -182,7 +182,7 @@ class Strategies(Section):
     @classmethod
     def unpack(cls, plain: dict[str, Any], fit: FitResult) -> Self:
         own, models = _checksum(fit), {name: Population(**plain[name]) for name in ("_groups", "_line")}
-        plain = {"_layouts": {"": own}, "reliability": pl.DataFrame()} | plain | models  # As in format 3.
+        plain = {"_layouts": {"": own}, "reliability": pl.DataFrame(), **plain, **models}  # As in format 3.
         return cls(**plain, _fits={name: fit for name, known in plain["_layouts"].items() if known == own})
 
 
@@ -234,7 +234,7 @@ def find_strategies(fit: FitResult | dict[Any, Any], num_strategies: int | None 
             layout's name to its own fit. A person then has one strategy throughout, and need not be in all.
         num_strategies: Split the people into so many, whatever the verdict.
     """
-    fits = {str(name): one for name, one in fit.items()} if isinstance(fit, dict) and fit else {"": fit}
+    fits: dict[str, Any] = {str(k): x for k, x in fit.items()} if isinstance(fit, dict) and fit else {"": fit}
     if wrong := [one for one in fits.values() if not isinstance(one, FitResult)]:
         raise InputError(f"find_strategies takes a Fit, or a dict of them, not {type(wrong[0]).__name__}.")
     check_strategies([one._tables for one in fits.values()], num_strategies)
