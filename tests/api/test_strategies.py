@@ -111,7 +111,7 @@ def test_strategies_are_shared_by_layouts_only_where_people_keep_them(studies):
 
 
 def repeats(seed, spread=0.0, stimuli_differ=0.0, people=24, trials=6, states=4):
-    """Two lists of stimuli that are shown twice each, and some people with ten times the fixations of others."""
+    """Two lists of stimuli, each shown twice, and some people with ten times the fixations of others."""
     rng = np.random.default_rng(seed)
     person, trial = np.indices((people, trials)).reshape(2, -1)
     stimulus = trial // 2 + trials * (person % 2)
