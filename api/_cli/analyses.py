@@ -10,7 +10,7 @@ import polars as pl
 from gazezoo._analyses.compare.comparison import check_comparison, compare_groups
 from gazezoo._analyses.gaze_lead.lead import GazeLead, find_gaze_lead
 from gazezoo._analyses.predict.evaluate import check_request, predict_labels
-from gazezoo._analyses.strategies.strategies import check_strategies, find_strategies
+from gazezoo._analyses.strategies.strategies import are_linked, check_strategies, find_strategies
 from gazezoo._archive import read_archive
 from gazezoo._outputs import refuse_inputs
 from gazezoo._public.result import Fit
@@ -84,16 +84,22 @@ class Analyses:
             check_request(tables_of(data).trials, self.labels, self.predict, **self.of_prediction)
         if self.compare:
             check_comparison(data, self.labels, self.compare, holdout, holdout_by, seed, **self.of_comparison)
-        if self.strategies:
-            check_strategies(tables_of(data), self.num_strategies)
 
-    def of_fit(self, fit: Fit) -> dict[str, Any]:
-        """Arguments of `Fit.save`."""
+    def jointly(self, parts: dict[str | None, Study]) -> bool:
+        """Return whether the parts share their strategies, and raise whatever seeking those would."""
+        each = list(map(tables_of, parts.values())) if self.strategies else []
+        is_joint = len(each) > 1 and are_linked(each)
+        for layouts in [each] if is_joint else zip(each):
+            check_strategies(layouts, self.num_strategies)
+        return is_joint
+
+    def of_fit(self, fit: Fit, shared: Any = None) -> dict[str, Any]:
+        """Arguments of `Fit.save`. `shared` are the strategies of several fits."""
         found: dict[str, Any] = {}
         if self.compare:
             found["comparison"] = compare_groups(fit, self.labels, self.compare, **self.of_comparison)
         if self.strategies:
-            found["strategies"] = find_strategies(fit, self.num_strategies)
+            found["strategies"] = shared or find_strategies(fit, self.num_strategies)
         if self.predict:
             found["prediction"] = predict_labels(
                 fit, self.labels, self.predict, seed=fit.seed, **self.of_prediction
@@ -122,9 +128,9 @@ def folder_of(out: Path, number: int, value: str | None) -> Path:
     return out if value is None else out / f"{number}-{name}".rstrip("-")
 
 
-def write_overview(out: Path, name: str, table: pl.DataFrame | None, inputs: list[Any]) -> None:
-    """Write the table, if there is one, that stands beside the folders of several fits."""
-    files = {} if table is None else {name: table_as_bytes(table, name)}
+def write_overview(out: Path, tables: dict[str, Any], inputs: list[Any]) -> None:
+    """Write those of the tables that are not None beside the folders of several fits."""
+    files = {name: table_as_bytes(table, name) for name, table in tables.items() if table is not None}
     refuse_inputs([out / name for name in files], inputs)
     files_of_run(out).write(files)
 

@@ -186,7 +186,7 @@ def command(
     inputs = {gaze: fixations, speech: words}
     tables = None if slurm or coordinator else read_study(inputs)
 
-    from gazezoo import compare_phase_counts, fit_phases, topic_sensitivity
+    from gazezoo import compare_phase_counts, find_strategies, fit_phases, topic_sensitivity
     from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead, write_overview
     from gazezoo._cli.devices import spread
     from gazezoo._phases.config import read_config
@@ -224,8 +224,8 @@ def command(
         whole = align(tables[0], tables[1], features=columns, **_passed_on(context, _OF_ALIGN), **groups)
         # Whatever can fail after the sampling is tried before it.
         check_stimuli(stimuli, tables_of(whole).trials["stimulus"].drop_nulls().unique().to_list())
-        jobs = []
-        for number, (value, data) in enumerate(analyses.parts(whole, tables).items(), 1):
+        jobs, jointly = [], analyses.jointly(parts := analyses.parts(whole, tables))
+        for number, (value, data) in enumerate(parts.items(), 1):
             analyses.check(data, holdout, holdout_by or "trial", seed)
             if starts:
                 check_starts(data, starts)
@@ -234,12 +234,12 @@ def command(
                 folder = out / f"phases-{count}" if len(counts) > 1 else folder_of(out, number, value)
                 claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume, read)))
                 jobs.append((value, data, lead, count, folder))
-        fits = []
-        for value, data, lead, count, folder in jobs:
-            fit = fit_phases(data, count, checkpoint=folder, mesh=devices, **settings)
+        fits = [fit_phases(data, n, checkpoint=at, mesh=devices, **settings) for _, data, _, n, at in jobs]
+        shared = find_strategies(dict(zip(parts, fits, strict=True)), num_strategies) if jointly else None
+        for (value, _, lead, _, folder), fit in zip(jobs, fits, strict=True):
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-            found, refits = {"gaze_lead": lead, **analyses.of_fit(fit)}, folder / _REFITS
+            found, refits = {"gaze_lead": lead, **analyses.of_fit(fit, shared)}, folder / _REFITS
             if starts:
                 found["sensitivity"] = topic_sensitivity(fit, starts, checkpoint=refits, mesh=devices)
             if team.is_first:
@@ -247,11 +247,10 @@ def command(
                 shutil.rmtree(refits, ignore_errors=True)
             if len(counts) == 1:
                 _print(fit, folder, None if value is None else f"For {by} {value}:", **found)
-            fits.append(fit)
         if len(counts) > 1:
             table = compare_phase_counts(fits)
             if team.is_first:
-                write_overview(out, PHASE_COUNTS, table, read)
+                write_overview(out, {PHASE_COUNTS: table}, read)
             stdout.print(f"{holdout:.0%} of the data were held out.\n\n{describe_phase_counts(table)}\n")
             stdout.print(
                 f"The table is {out / PHASE_COUNTS}. Each fit has a folder beside it, with its report."
@@ -259,7 +258,9 @@ def command(
         elif by:
             regions = regions_by_stimulus({job[0]: fit for job, fit in zip(jobs, fits, strict=True)})
             if team.is_first:
-                write_overview(out, "regions.csv", regions, read)
+                write_overview(
+                    out, {"regions.csv": regions, "strategies.csv": shared and shared.people}, read
+                )
             if regions is not None:
                 stdout.print(f"The regions of every stimulus are in {out / 'regions.csv'}.")
         stdout.print(WHAT_TO_SHARE)
