@@ -272,6 +272,17 @@ def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     assert set(loaded.strategies.transitions["layout"]) == set(layouts)
     assert len(loaded.strategies.place(align(parts[1], like=loaded.data))) == 8
 
+    def predict(new):
+        new.write_csv(tmp_path / "new.csv")
+        paths = tmp_path / "run", "--fixations", tmp_path / "new.csv", "--out", tmp_path / "out.csv"
+        return CliRunner().invoke(app, ["predict", *map(str, paths)])
+
+    assert predict(fixations).exit_code == 0
+    assert (tmp_path / "out_strategies.csv").read_text() == (folder / "strategies.csv").read_text()
+    assert set(pl.read_csv(tmp_path / "out.csv")["layout"]) == set(layouts)
+    refused = predict(parts[0].with_columns(stimulus=pl.lit("other")))
+    assert "no fit for the stimulus" in refused.output + str(refused.exception)
+
 
 def test_a_finished_run_without_groups_is_not_regrouped_by_a_later_analysis(saved_runs, tmp_path):
     analyses = Analyses(None, None, None, None, {}, None, {}, strategies=True, num_strategies=None)

@@ -238,6 +238,7 @@ def command(
         shared = find_strategies(dict(zip(parts, fits, strict=True)), num_strategies) if jointly else None
         for (value, _, lead, _, folder), fit in zip(jobs, fits, strict=True):
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
+            fit.settings.update({"by": [by, value]} if by else {})
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
             found, refits = {"gaze_lead": lead, **analyses.of_fit(fit, shared)}, folder / _REFITS
             if starts:

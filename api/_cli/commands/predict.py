@@ -66,7 +66,7 @@ def command(
         str | None, Option(metavar="CSV", help="Where the run's areas of interest lie on new stimuli.")
     ] = None,
     labels: Annotated[
-        str | None, Option(metavar="CSV", help="The new trials' groups, for a run with --group-by COLUMN.")
+        str | None, Option(metavar="CSV", help="The new trials' groups, for a run with --group-by or --by.")
     ] = None,
     features: Annotated[
         str | None, Option(metavar="CSV", help="The new rows' own, for a study with --features.")
@@ -85,11 +85,12 @@ def command(
     normalised, as they were for the run.
     """
     from gazezoo import Fit, InputError, load
+    from gazezoo._cli.layouts import decode_layouts, load_layouts
     from gazezoo._expertise.outcome import require_evidence
     from gazezoo._fit.arrays import of_table
     from gazezoo._outputs import Outputs, refuse_inputs
     from gazezoo._run_folder import check_named_output
-    from gazezoo.features import align
+    from gazezoo.features import align, read_labels
     from gazezoo.features._write import table_as_bytes, write_table
 
     if bool(fixations or words) == bool(data):
@@ -98,7 +99,7 @@ def command(
         )
     inputs = [*(fixations or ()), *(words or ()), *gaze.inputs, *speech.inputs, aois, labels, features, data]
     check_named_output(out, [*inputs, run] if run.is_file() else inputs)
-    fit = load(run)
+    fit = next(iter(layouts.values())) if (layouts := load_layouts(run)) else load(run)
     is_phases = isinstance(fit, Fit)
     if words and not (is_phases and "words" in fit.model.streams):
         raise InputError(f"The run in {run} had no words. Leave out --words.")
@@ -123,10 +124,10 @@ def command(
         tables = _decode(fit, fit._prepared(of_table(data, fit.data)))
     elif is_phases:
         areas: dict[str, Any] = {"aois": aois, "area_column": gaze.area_column if fixations else None}
-        new = align(
-            looked, said, like=fit.data, seed=fit.seed, keep_unmatched=keep_unmatched, labels=labels, **areas
-        )
-        tables = _decode(fit, new)
+        areas["labels"] = None if layouts and fit.settings["group_by"] in (None, "participant") else labels
+        new = align(looked, said, like=fit.data, seed=fit.seed, keep_unmatched=keep_unmatched, **areas)
+        sources = [read_labels(labels) if labels else None, looked, said]
+        tables = decode_layouts(layouts, new, sources, _decode) if layouts else _decode(fit, new)
     else:
         tables = {"": fit.classify(looked, features=features, without_evidence=without_evidence)}
         counts = tables[""]["predicted"].fill_null("undecided").value_counts().sort("predicted")
