@@ -12,6 +12,7 @@ _WORDS = (
 )
 # Dwelling, scanning, and jumping between regions: median duration in ms, and saccade spread in pixels.
 _DURATION, _SPREAD = np.array([520, 230, 120]), np.array([15, 70, 300])
+_MIDDLE = np.array([960.0, 540.0])
 _STATE_SHARES = np.array([[0.15, 0.7, 0.15], [0.15, 0.15, 0.7], [0.8, 0.1, 0.1]])
 
 
@@ -21,10 +22,12 @@ def simulate_study(seed: int, participants: int = 10, stimuli: int = 4) -> tuple
     fixations, words = [], []
     for person, image in itertools.product(range(1, participants + 1), range(1, stimuli + 1)):
         trial = {"participant": f"p{person:02}", "trial": str(image), "stimulus": f"image{image}"}
-        time, position, state = 0.0, np.array([960.0, 540.0]), 1
+        time, position, state = 0.0, _MIDDLE, 1
         for phase in np.repeat([0, 1, 2], rng.integers([12, 10, 5], [35, 25, 14])):
             state = state if rng.random() < 0.4 else rng.choice(3, p=_STATE_SHARES[phase])
-            position = position + _SPREAD[state] * rng.normal(size=2)
+            saccade = _SPREAD[state] * rng.normal(size=2)
+            # A saccade that would leave the screen goes the other way.
+            position = position + np.where(np.abs(position + saccade - _MIDDLE) < _MIDDLE, saccade, -saccade)
             duration = round(_DURATION[state] * rng.lognormal(0, 0.15), 1)
             fixation = {"onset_ms": time, "duration_ms": duration, "x": position[0], "y": position[1]}
             fixations.append(trial | fixation | {"true_phase": phase + 1, "true_state": state + 1})

@@ -13,7 +13,11 @@ _R = TypeVar("_R")
 _WANTED = {"xla_cpu_use_fusion_emitters": False}
 # Left alone, a GPU adds scattered floats in any order, and picks kernels by their timing. Two runs of one
 # seed would then round differently.
-_WANTED_ON_A_GPU = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+_WANTED_ON_A_GPU = {
+    "xla_gpu_deterministic_ops": True,
+    "xla_gpu_autotune_level": 0,
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # It searches for minutes through a sweep's sums.
+}
 
 
 @cache

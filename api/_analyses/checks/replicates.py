@@ -82,7 +82,7 @@ def replicate(fit: FitResult) -> Replicates:
     return Replicates(
         np.array(phases, int),
         np.array(values["gaze"], float),
-        np.array(values["words"], int).reshape(len(values["words"]), data.num_words),
+        np.array(values["words"], int).reshape(len(phases), data.num_words),
         np.asarray(data.channel("gaze").step),
         word_steps(data.channel("words")),
         trial,

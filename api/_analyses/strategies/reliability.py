@@ -14,7 +14,8 @@ from scipy.stats import ttest_1samp
 
 from gazezoo._fit.draws import sums_by
 from gazezoo._fit.tables import ratio, row_shares
-from gazezoo._people.measures import Measure, entropy_in_bits, numbered
+from gazezoo._people.measures import entropy_in_bits, numbered
+from gazezoo._people.names import Measure
 
 _RELIABLE, _LEVEL, _FEWEST_PEOPLE, _FEWEST_VIEWERS = 0.7, 0.01, 8, 4
 
