@@ -26,8 +26,9 @@ def simulate_study(seed: int, participants: int = 10, stimuli: int = 4) -> tuple
         for phase in np.repeat([0, 1, 2], rng.integers([12, 10, 5], [35, 25, 14])):
             state = state if rng.random() < 0.4 else rng.choice(3, p=_STATE_SHARES[phase])
             saccade = _SPREAD[state] * rng.normal(size=2)
-            # A saccade that would leave the screen goes the other way.
-            position = position + np.where(np.abs(position + saccade - _MIDDLE) < _MIDDLE, saccade, -saccade)
+            # A saccade that would leave the screen goes towards its middle.
+            stays = np.abs(position + saccade - _MIDDLE) < _MIDDLE
+            position = position + np.where(stays, saccade, np.copysign(saccade, _MIDDLE - position))
             duration = round(_DURATION[state] * rng.lognormal(0, 0.15), 1)
             fixation = {"onset_ms": time, "duration_ms": duration, "x": position[0], "y": position[1]}
             fixations.append(trial | fixation | {"true_phase": phase + 1, "true_state": state + 1})
