@@ -37,44 +37,51 @@ class Looks:
     """Fixations and words on one clock, on which the trials lie far apart.
 
     Areas are numbered as in the tables, and the next number, `none`, stands for no fixation.
+
+    Attributes:
+        trial: That of each word.
+        owner: The trial of each fixation.
+        area: The area of each fixation.
+        sizes: How many fixations each trial has.
     """
 
     def __init__(self, tables: Tables) -> None:
         assert tables.areas is not None
         self.none, steps = len(tables.areas.names), tables.steps.filter(tables.has_gaze)
         self.trial = tables.steps["sequence"].gather(tables.words["at"]).to_numpy().astype(int)
-        self._area, owner = tables.gaze[tables.has_gaze, 0].astype(int), steps["sequence"].to_numpy()
+        self.area = tables.gaze[tables.has_gaze, 0].astype(int)
+        self.owner = steps["sequence"].to_numpy().astype(int)
         until_next = pl.col("onset_ms").diff().shift(-1).over("sequence").fill_null(0)
         lasts = steps.select("duration_ms" if "duration_ms" in steps else until_next).to_series().to_numpy()
         onset, said = (table["onset_ms"].to_numpy().astype(float) for table in (steps, tables.words))
         apart = np.ptp(np.concatenate([onset, onset + lasts, said])) + 4 * _LONGEST_LEAD_MS
-        self._onset, self._said = onset + np.ceil(apart) * owner, said + np.ceil(apart) * self.trial
+        self._onset, self._said = onset + np.ceil(apart) * self.owner, said + np.ceil(apart) * self.trial
         self._end = self._onset + lasts + _SACCADE_MS
-        bounds = np.searchsorted(owner, np.arange(len(tables.trials) + 1))
-        self.has_gaze = np.diff(bounds) > 0
-        self._first = self._onset[bounds[:-1].clip(max=len(owner) - 1)]
-        self._span = np.where(self.has_gaze, self._end[bounds[1:] - 1] - self._first, 1)
-
-    def _latest(self, times: np.ndarray) -> Int[np.ndarray, " words"]:
-        return np.searchsorted(self._onset, times, "right") - 1
+        self.sizes = np.bincount(self.owner, minlength=len(tables.trials))
+        self.has_gaze, self._first = self.sizes > 0, self.sizes.cumsum() - self.sizes
 
     def before(self, lead_ms: float) -> Int[np.ndarray, " words"]:
-        at = self._latest(times := self._said - lead_ms)
-        return np.asarray(np.where((at >= 0) & (times < self._end[at]), self._area[at], self.none))
+        """Return the area that was looked at so long before each word, or `none` in a gap."""
+        at = np.searchsorted(self._onset, times := self._said - lead_ms, "right") - 1
+        return np.asarray(np.where((at >= 0) & (times < self._end[at]), self.area[at], self.none))
 
-    def borrowed(
-        self, lead_ms: float, lender: Int[np.ndarray, " trials"], turn: Float[np.ndarray, " trials"]
-    ) -> Int[np.ndarray, " words"]:
-        """As if each trial had another's gaze, stretched to its own length and with its own gaps.
+    def fixations_at(self, lags: Float[np.ndarray, " lags"]) -> Int[np.ndarray, "words lags"]:
+        """Return the fixation at each lag before each word. It is arbitrary in a trial without gaze.
 
-        So whether there is a fixation, which may tell how far the speech has got, stays as it was.
-        The gaze is also rotated in time, by a `turn` from 0 to 1.
+        One lasts until the next, and a trial's first and last have no end. A gap must not show, because it
+        may tell how far the speech has got.
         """
-        own, other = self.before(lead_ms), lender[self.trial]
-        share = (self._said - lead_ms - self._first[self.trial]) / self._span[self.trial]
-        share = (share + turn[self.trial]) % 1
-        theirs = self._area[self._latest(self._first[other] + share * self._span[other])]
-        return np.where((own == self.none) | ((other == self.trial) & (turn[other] == 0)), own, theirs)
+        at = np.searchsorted(self._onset, self._said[:, None] - lags, "right") - 1
+        return np.asarray(np.maximum(at, self._first[self.trial, None]).clip(max=len(self.area) - 1))
+
+    def borrowed(self, lender: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " fixations"]:
+        """Return for each fixation the one that is as far through the lender's trial, by rank.
+
+        A trial that is its own lender gets its own fixations, half a trial out of step.
+        """
+        own, other = self.owner, lender[self.owner]
+        share = (np.arange(len(own)) - self._first[own] + 0.5) / self.sizes[own] + (own == other) / 2
+        return np.asarray(self._first[other] + (share % 1 * self.sizes[other]).astype(int))
 
 
 def word_contexts(tables: Tables) -> Int[np.ndarray, " words"] | None:

@@ -2,10 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gazezoo._analyses.gaze_lead.lead import GazeLead
+from gazezoo._analyses.section import Section
 from gazezoo._expertise.outcome import ExpertiseResult
 from gazezoo._fit.result import FitResult
 from gazezoo._phases.timing import runs_of, step_timing
@@ -69,9 +72,10 @@ def list_trials(fit: FitResult) -> tuple[dict[str, list[Trial]], int]:
     return found, count
 
 
-def trials_report(result: FitResult | ExpertiseResult) -> str:
+def trials_report(result: FitResult | ExpertiseResult, sections: Sequence[Section] = ()) -> str:
     """Return the page that has what `report.html` withholds."""
     values: dict[str, Any] = {"fit": None, "left_out": result.summary.get("left_out", {})}
+    values["lead"] = next((one for one in sections if isinstance(one, GazeLead) and len(one.looks)), None)
     if isinstance(result, FitResult) and isinstance(result.model, PhaseHMM):
         trials, count = list_trials(result)
         values |= {"fit": result, "trials": trials, "num_listed": count, "colours": label_styles(result)}

@@ -23,8 +23,8 @@ from gazezoo.plots._text import name_person, shorten, width
 from gazezoo.plots._ticks import numbered, percent, round_ticks
 
 _COLUMNS = 900
-_MOST_LINES = 24
-_LINE_INCHES = 0.2
+MOST_LINES = 24
+LINE_INCHES = 0.2
 _FEWEST_TRANSITIONS = 5
 
 
@@ -84,10 +84,9 @@ def typical_trial(fit: FitResult) -> int:
     return int(best[np.argsort(timing.lengths[best], kind="stable")[len(best) // 2]])
 
 
-def _find_trial(fit: FitResult, participant: str | None, trial: str | None) -> int:
-    if participant is None and trial is None:
-        return typical_trial(fit)
-    trials = only(only(fit.trials.with_row_index(), "participant", participant), "trial", trial)
+def find_trial(trials: pl.DataFrame, participant: str | None, trial: str | None) -> int:
+    """Return the row of the one trial that these names leave."""
+    trials = only(only(trials.with_row_index(), "participant", participant), "trial", trial)
     if len(trials) > 1:
         other = "trial" if trial is None else "participant"
         choices = listed(trials[other], 10)
@@ -95,14 +94,14 @@ def _find_trial(fit: FitResult, participant: str | None, trial: str | None) -> i
     return int(trials["index"][0])
 
 
-def _lines_of(starts: np.ndarray, widths: np.ndarray) -> list[int]:
+def lines_of(starts: np.ndarray, widths: np.ndarray) -> list[int]:
     """Words cascade downwards, in the order of speech, until the top line has room again."""
     ends: list[float] = []
     lines: list[int] = []
     for start, size in zip(starts, widths, strict=True):
         free = [line for line, end in enumerate(ends) if end <= start] + [len(ends)]
         below = next((line for line in free if not line or line > lines[-1]), len(ends))
-        line = below if below < _MOST_LINES else free[0]
+        line = below if below < MOST_LINES else free[0]
         ends[line : line + 1] = [start + size]
         lines.append(line)
     return lines
@@ -123,7 +122,8 @@ def trial_timeline(
         window: The stretch to show, in the units of the time axis.
     """
     require_fit(fit)
-    timing, index = step_timing(fit), _find_trial(fit, participant, trial)
+    timing, is_named = step_timing(fit), (participant, trial) != (None, None)
+    index = find_trial(fit.trials, participant, trial) if is_named else typical_trial(fit)
     rows, length = timing.rows(index), timing.lengths[index]
     if window is not None and not (np.shape(window) == (2,) and 0 <= window[0] < min(window[1], length)):
         raise InputError(f"window must be (from, to) in a trial that ends at {length:g}, not {window}.")
@@ -135,14 +135,14 @@ def trial_timeline(
     inches = FULL_WIDTH - 1 if not isinstance(ax, Axes) else ax.bbox.width / ax.figure.dpi
     letter = LETTER_INCHES / inches * (right - left)
     widths = np.array([width(word) + 1 for word in words["word"]]) * letter
-    lines = _lines_of(times, widths)
-    if hidden := sum(line >= _MOST_LINES for line in lines):
+    lines = lines_of(times, widths)
+    if hidden := sum(line >= MOST_LINES for line in lines):
         warn(f"{hidden:,} of this trial's {len(lines):,} words do not fit. Choose a window.")
 
     kinds = ["phase", "state"][: 1 + bool(fit.summary["n_states"])]
     top = 1.5 * len(kinds)
-    bottom = top + min(max(lines, default=-1) + 1.4, _MOST_LINES + 0.4)
-    ax = panel(ax, (FULL_WIDTH, 0.9 + _LINE_INCHES * bottom))
+    bottom = top + min(max(lines, default=-1) + 1.4, MOST_LINES + 0.4)
+    ax = panel(ax, (FULL_WIDTH, 0.9 + LINE_INCHES * bottom))
     for row, kind in enumerate(kinds):
         runs = [run for run in runs_of(fit.steps[kind][rows].fill_null(0).to_numpy()) if run[0]]
         spans = [(start[first], end[last] - start[first]) for _, first, last in runs]
@@ -155,7 +155,7 @@ def trial_timeline(
             if high - low > (len(str(number)) + 0.5) * letter:
                 write(ax, (low + high) / 2, 1.5 * row + 0.8, number, ink_on(colour))
     for word, phase, time, line in zip(words["word"], words["phase"], times, lines, strict=True):
-        if line < _MOST_LINES:
+        if line < MOST_LINES:
             write(ax, time, top + line + 0.7, word, readable(phase_colour(phase)), ha="left")
     names = {1.5 * row + 0.75: kind.title() for row, kind in enumerate(kinds)}
     names |= {top + 0.7: "Words"} if lines else {}

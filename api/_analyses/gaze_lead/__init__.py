@@ -1,1 +1,1 @@
-"""How long before a word the area looked at predicts it."""
+"""Which look a word refers to, and how long the voice lags behind the eye."""

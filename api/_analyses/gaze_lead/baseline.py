@@ -1,0 +1,78 @@
+"""The chance of each word without gaze, from the counts of other trials."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import sparse
+
+Codes = Int[np.ndarray, " words"]
+Rows = Float[np.ndarray, "words columns"]
+_DISCOUNT = 0.75
+_STRENGTHS = np.logspace(-1, 5, 13, dtype=np.float32)
+
+
+def joined(first: Codes, second: Codes) -> Codes:
+    """Return a number for each pair that occurs."""
+    return np.asarray(np.unique(first.astype(np.int64) * (second.max() + 1) + second, return_inverse=True)[1])
+
+
+class Speech(NamedTuple):
+    """The spoken words in order, and the word in each column of each stimulus."""
+
+    word: Codes
+    column: Codes
+    trial: Codes
+    stimulus: Codes
+    vocabulary: Int[np.ndarray, "stimuli columns"]
+
+
+def baseline(
+    speech: Speech,
+    allowed: Bool[np.ndarray, "stimuli columns"],
+    training: Bool[np.ndarray, " words"],
+    *,
+    by_stimulus: bool,
+    by_previous: bool,
+) -> Rows:
+    """Return the chances of the allowed columns, from discounted counts that back off to coarser ones.
+
+    Each word is predicted as a held-out one is: the tables of its stimulus leave out its trial, and those of
+    the whole study leave out its stimulus. All know how far into the trial the word comes.
+    """
+    word, column, trial, stimulus, vocabulary = speech
+    rows = np.flatnonzero(training & allowed[stimulus, column])
+
+    def count(context: Codes) -> Rows:
+        table = sparse.csr_array(
+            (training.astype(np.float32), (context, word)), (len(word) + 1, word.max() + 1)
+        )
+        _, first, inverse = np.unique(joined(stimulus, context), return_index=True, return_inverse=True)
+        found = table[context[first, None], vocabulary[stimulus[first]]].toarray()
+        return np.asarray(found * allowed[stimulus[first]])[inverse]
+
+    def back_off(counts: Rows, base: Rows) -> Rows:
+        """The coarser table is worth as many words as predicts the training words best."""
+        kept, total = np.maximum(counts - _DISCOUNT, 0), counts.sum(1, keepdims=True)
+        freed, said = total - kept.sum(1, keepdims=True), (rows[:, None], column[rows, None])
+        tried = (kept[said] + (freed[rows] + _STRENGTHS) * base[said]) / (total[rows] + _STRENGTHS)
+        strength = _STRENGTHS[np.log(tried).sum(0, dtype=float).argmax()]
+        return np.asarray((kept + (freed + strength) * base) / (total + strength))
+
+    def both_scopes(context: Codes) -> tuple[Rows, Rows]:
+        own = count(joined(stimulus, context))
+        return count(context) - own, own - count(joined(trial, context))
+
+    place = np.arange(len(word)) - np.searchsorted(trial, trial)
+    contexts = [np.log2(place + 1).astype(int), joined(place > 0, np.roll(word, 1) * (place > 0))]
+    (of_study, of_stimulus), *finer = map(both_scopes, [0 * word, *contexts[: 1 + by_previous]])
+    even = (allowed + np.float32(1e-20)) / np.maximum(allowed.sum(1, keepdims=True, dtype=np.float32), 1)
+    chances = plain = back_off(of_study, even[stimulus])
+    for counts, _ in finer:
+        chances = back_off(counts, chances)
+    if by_stimulus:
+        chances = chances / plain * back_off(of_stimulus, plain)
+        chances /= chances.sum(1, keepdims=True)
+        for _, counts in finer:
+            chances = back_off(counts, chances)
+    return chances
