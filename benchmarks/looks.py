@@ -58,7 +58,7 @@ def swapped(data):
 
 
 def on_lines(fixations, boxes):
-    """Move each fixation to a line by warping the scanpath onto the text (Carr et al. 2022), without speech."""
+    """Move each fixation to a line by warping the scanpath onto the text, without the speech."""
     boxes = boxes.filter(stimulus=fixations["stimulus"][0])
     centres = (boxes["left", "top"].to_numpy() + boxes["right", "bottom"].to_numpy()) / 2
     distance = np.linalg.norm(fixations["x", "y"].to_numpy()[:, None] - centres, axis=-1)
@@ -88,13 +88,13 @@ def reading(data):
     )
 
     def right(times):
-        found = times.sort("onset_ms").join_asof(looked.sort("onset_ms"), on="onset_ms", by=TRIAL, check_sortedness=False)
+        found = times.sort("onset_ms").join_asof(
+            looked.sort("onset_ms"), on="onset_ms", by=TRIAL, check_sortedness=False
+        )
         return found["seen"].eq_missing(found["text_index"]).mean()
 
     fixed = {lead: right(words.with_columns(pl.col("onset_ms") - lead)) for lead in range(0, 1500, 50)}
-    print(
-        f"The best fixed lead, {max(fixed, key=fixed.get)} ms, has the right look for {max(fixed.values()):.2f}."
-    )
+    print(f"The best fixed lead, {max(fixed, key=fixed.get)} ms, is right for {max(fixed.values()):.2f}.")
     for name, area in (("named areas", pl.col("text")), ("numbered areas", pl.format("w{}", "text_index"))):
         areas = boxes.select("stimulus", "left", "top", "right", "bottom", area=area)
         lead = analyse(f"Reading aloud, {name}", align(fixations, words, aois=areas))
@@ -126,7 +126,7 @@ def simulations(_, count=40):
     print(f"The 95% interval holds the span in {held} of {count} simulated studies.\n")
 
 
-def unlinked(_, count=40):
+def unlinked(_, count=20):
     """The words of one simulated study, with the gaze of another."""
     claims = spans = 0
     for seed in range(count):

@@ -45,7 +45,7 @@ def baseline(
 
     def count(context: Codes) -> Rows:
         table = sparse.csr_array(
-            (training.astype(np.float32), (context, word)), (len(word) + 1, word.max() + 1)
+            (training.astype(np.float32), (context, word)), (context.max() + 1, word.max() + 1)
         )
         _, first, inverse = np.unique(joined(stimulus, context), return_index=True, return_inverse=True)
         found = table[context[first, None], vocabulary[stimulus[first]]].toarray()
@@ -59,20 +59,13 @@ def baseline(
         strength = _STRENGTHS[np.log(tried).sum(0, dtype=float).argmax()]
         return np.asarray((kept + (freed + strength) * base) / (total + strength))
 
-    def both_scopes(context: Codes) -> tuple[Rows, Rows]:
-        own = count(joined(stimulus, context))
-        return count(context) - own, own - count(joined(trial, context))
-
     place = np.arange(len(word)) - np.searchsorted(trial, trial)
-    contexts = [np.log2(place + 1).astype(int), joined(place > 0, np.roll(word, 1) * (place > 0))]
-    (of_study, of_stimulus), *finer = map(both_scopes, [0 * word, *contexts[: 1 + by_previous]])
-    even = (allowed + np.float32(1e-20)) / np.maximum(allowed.sum(1, keepdims=True, dtype=np.float32), 1)
-    chances = plain = back_off(of_study, even[stimulus])
-    for counts, _ in finer:
-        chances = back_off(counts, chances)
-    if by_stimulus:
-        chances = chances / plain * back_off(of_stimulus, plain)
-        chances /= chances.sum(1, keepdims=True)
-        for _, counts in finer:
-            chances = back_off(counts, chances)
+    stage, previous = np.log2(place + 1).astype(int), (np.roll(word, 1) + 1) * (place > 0)
+    # From coarse to fine: each table's context, and whether it is the stimulus's own.
+    tables = [(0 * word, False), (stage, False), (0 * word, True), (stage, True)]
+    tables += [(previous, False), (previous, True)] * by_previous
+    chances = ((allowed + np.float32(1e-20)) / allowed.sum(1, keepdims=True, dtype="f").clip(1))[stimulus]
+    for context, is_own in (table for table in tables if by_stimulus or not table[1]):
+        here = count(joined(stimulus, context))
+        chances = back_off(here - count(joined(trial, context)) if is_own else count(context) - here, chances)
     return chances

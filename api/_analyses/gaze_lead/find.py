@@ -26,9 +26,9 @@ from gazezoo.models._sequences import require_sequences
 from gazezoo.models.toolkit.checks import require_choice, require_count
 
 _REACH_MS, _MOST_LAGS, _ENOUGH_PEOPLE = 2000, 2_000_000, 8
-_FOLDS, _CHAINS = 4, 2
+_FOLDS, _CHAINS = 5, 2
 # The sweeps of the warm-up and those after it.
-_TO_SCORE, _TO_ESTIMATE = (25, 25), (80, 240)
+_TO_SCORE, _TO_ESTIMATE = (20, 30), (60, 200)
 _ONE_ORDER, _NAMED = 0.6, 0.05
 Sample = Callable[[LookData, bool, tuple[int, int], int], Iterator[Any]]
 
@@ -46,7 +46,7 @@ def _lags(given: float | Iterable[float], words: int) -> Float[np.ndarray, " lag
 
 def _test(design: Design, unit: Codes, by_stimulus: bool, sample: Sample, seed: int) -> dict[str, Any]:
     """Return what held-out words gain from their speaker's gaze, beyond what they gain from another's."""
-    rng, sizes = np.random.default_rng(seed), np.bincount(unit, design.has_gaze)
+    rng, sizes = np.random.default_rng(seed), np.bincount(unit, design.has_gaze).astype(int)
     fold, gains = (rng.permutation(len(sizes)) % _FOLDS)[unit], np.zeros((2, len(unit)))
     for number in np.unique(fold).tolist():
         own, active = design.data(fold != number, by_stimulus=by_stimulus, by_previous=True)

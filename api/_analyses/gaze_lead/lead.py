@@ -24,7 +24,8 @@ class GazeLead(Section):
             there, and `p_no_look`.
         lags: The `share` of the words' looks at each `lag_ms`.
         people: Each participant's `span_ms`, with its 95% interval. Empty if the span is withheld.
-        trials: Each trial's `span_ms`, which is noisy but not shrunk, for comparisons. Empty then too.
+        trials: Each trial's `n_words` and `span_ms`, which is noisy but not shrunk, for comparisons.
+            Empty then too.
         words: The words that name each `area`, best first, on each `stimulus` and with a blank for all. Each
             has its expected count, and its `lift` over its share of all words there.
         fixations: Each one's time, place and area, for the figures.
@@ -45,32 +46,32 @@ class GazeLead(Section):
     @property
     def verdict(self) -> str:
         own, lags = self.summary, self.lags["lag_ms"]
+        gain, low, high = (f"{own[x]:z.3f}" for x in ("heldout_gain_from_gaze", "gain_low", "gain_high"))
         gain = (
-            f"On a held-out {own['holdout_by']}, the speaker's own gaze gains {own['heldout_gain_from_gaze']:z.3f} "
-            f"a word over another speaker's (95% interval {own['gain_low']:z.3f} to {own['gain_high']:z.3f}, "
-            f"from {own['n_held_out']:,} held out)."
-        )
+            f"On a held-out {own['holdout_by']}, the speaker's own gaze gains {gain} a word over another "
+            f"speaker's (95% interval {low} to {high}, from {own['n_held_out']:,} held out)."
+        ) + " It predicts no better than no gaze at all." * (own["gain_own"] <= 0)
         match own["withheld"]:
             case "one order":
                 return (
-                    "No span is given, because everyone looks at the areas in much the same order, and a later "
-                    "word would then fit an area as well as its own. Name each area by the word that it stands "
-                    "for. Until then, each word's look is a guess."
+                    "No span is given, because everyone looks at the areas in much the same order, so that a "
+                    "later word would fit an area as well as its own. Name each area by the word that it "
+                    "stands for. Until then, each word's look is a guess."
                 )
             case "no evidence":
-                return f"No evidence that words follow gaze, so no span is given, and each word's look is a guess. {gain}"
+                return f"No evidence that words follow gaze. No span is given, and looks are guesses. {gain}"
             case "edge":
                 return (
-                    f"Gaze predicts the words, but no span is given: the lags have no clear peak between "
-                    f"{lags[0]:,.0f} and {lags[-1]:,.0f} ms. Widen them, and check the clocks. It may also be "
-                    f"that the timing does not matter. {gain}"
+                    "Gaze predicts the words, but no span is given: the lags have no clear peak between "
+                    f"{lags[0]:,.0f} and {lags[-1]:,.0f} ms. Widen them, and check the clocks. It may also "
+                    f"be that the timing does not matter. {gain}"
                 )
-        span, low, high = (own[name] for name in self.headlines[:3])
-        said = "Words follow gaze" if low > 0 else "Gaze follows words" if high < 0 else "Words go with gaze"
+        span, start, end = (own[name] for name in self.headlines[:3])
+        said = "Words follow gaze" if start > 0 else "Gaze follows words" if end < 0 else "Words go with gaze"
         doubt = f" The chains differ on the span (R-hat {own['r_hat']:.2f}), so its interval is rough."
         return (
-            f"{said}. The span from eye to voice is {span:z,.0f} ms (95% interval {low:z,.0f} to {high:z,.0f}), "
-            f"and single words vary about it by {own['spread_ms']:,.0f} ms. {gain}"
+            f"{said}. The span from eye to voice is {span:z,.0f} ms (95% interval {start:z,.0f} to "
+            f"{end:z,.0f}), and single words vary about it by {own['spread_ms']:,.0f} ms. {gain}"
         ) + doubt * (own["r_hat"] > _UNSETTLED)
 
     def top_words(self) -> list[tuple[str, str]]:
@@ -89,11 +90,12 @@ class GazeLead(Section):
         return areas.join(places, on=["stimulus", "area"], nulls_equal=True, maintain_order="left")
 
     def methods(self) -> str:
+        lags = self.lags["lag_ms"]
         return (
-            "We let the areas looked at before each word multiply its odds under count tables of words, through "
-            f"a normal distribution of lags from {self.lags['lag_ms'][0]:,.0f} to {self.lags['lag_ms'][-1]:,.0f} "
-            "ms with a mean for each speaker, and sampled this model by Gibbs sampling. We tested it on held-out "
-            f"words, by {self.summary['holdout_by']}, against the same model with another speaker's gaze."
+            "We let the areas looked at before each word multiply its odds under count tables of words, "
+            f"through a normal distribution of lags from {lags[0]:,.0f} to {lags[-1]:,.0f} ms with a mean "
+            "for each speaker, and fitted this by Gibbs sampling. We tested it on held-out words, by "
+            f"{self.summary['holdout_by']}, against the same model with another speaker's gaze."
         )
 
     @classmethod
@@ -121,16 +123,17 @@ class ScannedLeads(GazeLead):
         _, gain, low, high, swapped, _ = self.gains.row(by_predicate=pl.col("lead_ms") == lead)
         others = "other trials" + " of the same stimulus" * own["swapped_within_stimuli"]
         figures = (
-            f"Knowing the area looked at {abs(lead):,.0f} ms {'after' if lead < 0 else 'before'} a word gains "
-            f"{gain:z.3f} a word on a held-out {own['holdout_by']} (95% interval {low:z.3f} to {high:z.3f}), "
-            f"against {swapped:z.3f} with the gaze of {others} (p = {own['p_gaze_lead']:.2g}, from "
-            f"{own['n_swaps']} swaps). It also beats the same gaze at other times (p = {own['p_timing']:.2g})."
+            f"Knowing the area looked at {abs(lead):,.0f} ms {'after' if lead < 0 else 'before'} a word "
+            f"gains {gain:z.3f} a word on a held-out {own['holdout_by']} (95% interval {low:z.3f} to "
+            f"{high:z.3f}), against {swapped:z.3f} with the gaze of {others} (p = {own['p_gaze_lead']:.2g}, "
+            f"from {own['n_swaps']} swaps). It also beats the same gaze at other times "
+            f"(p = {own['p_timing']:.2g})."
         )
         low, high = own["best_lead_ms_low"], own["best_lead_ms_high"]
         if low <= 0 or lead in (leads[0], leads[-1]):
             return f"Gaze predicts the words. {figures}"
-        peak = f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there"
-        return f"Words follow gaze. {figures} This lead is the best of {len(leads)} leads; 95% of resamples peak {peak}."
+        peak = "95% of resamples peak " + (f"from {low:,.0f} to {high:,.0f} ms" if low < high else "there")
+        return f"Words follow gaze. {figures} This lead is the best of {len(leads)} leads; {peak}."
 
     def methods(self) -> str:
         return "We chose the gaze lead by the held-out likelihood of words under smoothed count tables."

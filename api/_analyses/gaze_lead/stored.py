@@ -15,10 +15,11 @@ def with_stored_lead(
 
     An unfinished run does not record its lead, but that was one of the command's, and shows in its data.
     """
-    stored = _stored(folder, "phases") if leads else None
-    for lead in [None, *leads] if stored else ():
+    if not leads or (stored := _stored(folder, "phases")) is None:
+        return data
+    for lead in (None, *leads):
         tried = encode(replace(tables_of(data), gaze_lead_ms=lead))
         train = tried if holdout is None else hold_out(tried, holdout, holdout_by, seed)[0]
-        if stored and fingerprint(train) == stored["identity"]["data"]:
+        if fingerprint(train) == stored["identity"]["data"]:
             return tried
     return data

@@ -10,9 +10,9 @@ from gazezoo.features._looks import NO_FIXATION
 from gazezoo.features._tables import Tables
 
 _TRIAL, _TOP_WORDS = ("participant", "trial", "stimulus"), 8
-# A word names an area if it is said of it about twice or more, and half as often again as its share. The
-# excess must also be a standard deviation or two of a Poisson count.
-_FEWEST, _LEAST_LIFT, _LEAST_EVIDENCE = 1.5, 1.5, 1.0
+# A word names an area if it is said of it about twice or more, and half as often again as its share. The log
+# likelihood ratio of that count must pass a bound, which is higher where the area has a far clearer word.
+_FEWEST, _LEAST_LIFT, _BOUNDS, _OF_THE_CLEAREST = 1.5, 1.5, (1, 4), 1 / 8
 
 
 def interval(draws: Float[np.ndarray, "draws *shape"]) -> Float[np.ndarray, "3 *shape"]:
@@ -28,7 +28,9 @@ def _area_words(pairs: pl.DataFrame) -> pl.DataFrame:
     of_area, of_word, of_all = (n.sum().over("stimulus", *more) for more in (["area"], ["word"], []))
     table = both.group_by("stimulus", "area", "word", maintain_order=True).sum()
     table = table.with_columns(lift=n * of_all / (of_area * of_word))
-    table = table.filter(n >= _FEWEST, lift > _LEAST_LIFT, n * (lift.log() - 1 + 1 / lift) > _LEAST_EVIDENCE)
+    evidence = n * (lift.log() - 1 + 1 / lift)
+    bound = (_OF_THE_CLEAREST * evidence.max().over("stimulus", "area")).clip(*_BOUNDS)
+    table = table.filter(n >= _FEWEST, lift > _LEAST_LIFT).filter(evidence > bound)
     best = table.sort("stimulus", -n * lift.log(), "area", "word")
     return best.filter(pl.int_range(pl.len()).over("stimulus", "area") < _TOP_WORDS)
 
@@ -73,7 +75,9 @@ def tables_of_looks(
     # One step of Fisher scoring from the speaker's span. A posterior mean would shrink a condition's effect.
     own = spans.mean(0)[design.person[looks.trial]] + slopes / max((slopes**2)[design.has_gaze].mean(), 1e-12)
     of_trials = words.with_columns(span_ms=own).filter(design.has_gaze)
-    of_trials = of_trials.group_by(_TRIAL, maintain_order=True).agg(pl.mean("span_ms").round(1))
+    of_trials = of_trials.group_by(_TRIAL, maintain_order=True).agg(
+        pl.mean("span_ms").round(1), n_words=pl.len()
+    )
     people = trials.select(pl.col("participant").unique().sort()).hstack(
         pl.DataFrame(interval(spans).T, ["span_ms", "low", "high"], orient="row")
     )
