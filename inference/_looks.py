@@ -174,14 +174,12 @@ class LookGibbs(MCMCKernel):  # type: ignore[misc]
     def init(
         self, rng_key: ChainKeys, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
     ) -> LookState:
-        def one_chain(key: PRNGKeyArray) -> LookState:
-            return _start(self.model, *model_args, **model_kwargs, key=key, num_warmup=num_warmup)
-
-        state = (one_chain if is_prng_key(rng_key) else jax.vmap(one_chain))(rng_key)
+        (data,) = *model_args, *model_kwargs.values()
+        start = partial(_start, self.model, data, num_warmup=num_warmup)
+        state: LookState = (start if is_prng_key(rng_key) else jax.vmap(start))(rng_key)
         return state._replace(z=state.z | dict(init_params or {}))
 
     def sample(self, state: LookState, model_args: Any, model_kwargs: Any) -> LookState:
-        def one_chain(state: LookState) -> LookState:
-            return sweep(self.model, *model_args, **model_kwargs, state=state)
-
-        return (one_chain if is_prng_key(state.rng_key) else jax.vmap(one_chain))(state)
+        (data,) = *model_args, *model_kwargs.values()
+        step = partial(sweep, self.model, data)
+        return (step if is_prng_key(state.rng_key) else jax.vmap(step))(state)

@@ -177,7 +177,7 @@ def test_no_span_is_given_where_it_runs_to_the_edge_of_the_lags(few_sweeps):
 
 
 @pytest.mark.parametrize("visits", [3, 12], ids=["once", "repeated"])
-def test_one_order_of_looks_needs_areas_with_names(visits, few_sweeps):
+def test_one_order_of_looks_needs_areas_with_names(visits, few_sweeps, monkeypatch):
     fixations, words = simulate(0)
     moves = np.diff(np.sort(np.random.default_rng(0).integers(visits, size=(24, 25)))) > 0
     order = moves.cumsum(1) % 3
@@ -186,6 +186,7 @@ def test_one_order_of_looks_needs_areas_with_names(visits, few_sweeps):
     looked = earlier.join_asof(fixations, on="onset_ms", by=["participant", "trial"], check_sortedness=False)
     words = words.with_columns(word=np.where(np.arange(len(words)) % 4, looked["aoi"], words["word"]))
     assert_no_span(lead_of(fixations.with_columns(pl.col("aoi") + "1"), words), "one order")
+    monkeypatch.undo()  # Two moves a trial say little, so this takes the shipped numbers of sweeps.
     named = lead_of(fixations.with_columns(pl.col("aoi").str.to_titlecase() + "."), words)
     assert named.summary["gaze_lead_ms"] == pytest.approx(800, abs=150)
 

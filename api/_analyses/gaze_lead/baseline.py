@@ -68,4 +68,4 @@ def baseline(
     for context, is_own in (table for table in tables if by_stimulus or not table[1]):
         here = count(joined(stimulus, context))
         chances = back_off(here - count(joined(trial, context)) if is_own else count(context) - here, chances)
-    return chances
+    return np.asarray(chances)

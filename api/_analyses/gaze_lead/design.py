@@ -108,15 +108,11 @@ class Design:
         speech, blocks = self._speech, self._in_blocks
         allowed = np.take_along_axis(self._allowed(self._trials_with(training)), speech.vocabulary, 1)
         active = allowed[speech.stimulus, speech.column] & self.has_gaze
-        data = LookData(
-            *(self.lags, self._label, self._name, speech.vocabulary, self._of_block),
-            person=blocks(self.person[speech.trial]),
-            word=blocks(speech.column),
-            look=blocks(self._area[self.fixations]),
-            baseline=blocks(baseline(speech, allowed, training, **knows), 1 / allowed.shape[1]),
-            fitted=blocks(active & training),
-        )
-        return jax.device_put(data), active
+        chances = blocks(baseline(speech, allowed, training, **knows), 1 / allowed.shape[1])
+        of_stimuli = self.lags, self._label, self._name, speech.vocabulary, self._of_block
+        of_words = map(blocks, (self.person[speech.trial], speech.column, self._area[self.fixations]))
+        arrays = [*of_stimuli, *of_words, chances, blocks(active & training)]
+        return LookData(*jax.device_put(arrays)), active
 
     def swapped(self, data: LookData, rng: np.random.Generator) -> LookData:
         """Return the data with the areas that another speaker of the same stimulus looked at."""

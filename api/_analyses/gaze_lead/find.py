@@ -12,7 +12,7 @@ from scipy import stats
 
 from gazezoo._analyses.gaze_lead.baseline import Codes
 from gazezoo._analyses.gaze_lead.design import Design
-from gazezoo._analyses.gaze_lead.lead import GazeLead
+from gazezoo._analyses.gaze_lead.lead import SPAN, GazeLead
 from gazezoo._analyses.gaze_lead.tables import interval, tables_of_looks
 from gazezoo._console import progress_bar
 from gazezoo._evaluation.folds import units_of
@@ -44,15 +44,19 @@ def _lags(given: float | Iterable[float], words: int) -> Float[np.ndarray, " lag
     return np.linspace(min(leads) - reach, max(leads) + reach, gaps + 1)
 
 
-def _test(design: Design, unit: Codes, by_stimulus: bool, sample: Sample, seed: int) -> dict[str, Any]:
+def _test(design: Design, unit: Codes, by: str, sample: Sample, seed: int) -> dict[str, Any]:
     """Return what held-out words gain from their speaker's gaze, beyond what they gain from another's."""
     rng, sizes = np.random.default_rng(seed), np.bincount(unit, design.has_gaze).astype(int)
-    fold, gains = (rng.permutation(len(sizes)) % _FOLDS)[unit], np.zeros((2, len(unit)))
+    # A stimulus's trials go to different folds, so that each is scored with as many of the others as can be.
+    shown, by_stimulus = np.zeros(len(sizes), int), by != "stimulus"
+    shown[unit] = design.stimulus[design.looks.trial] * (by == "trial")
+    turn = np.lexsort((rng.permutation(len(sizes)), shown)).argsort()
+    fold, gains = turn[unit] % _FOLDS, np.zeros((2, len(unit)))
     for number in np.unique(fold).tolist():
         own, active = design.data(fold != number, by_stimulus=by_stimulus, by_previous=True)
-        for gain, data in zip(gains, (own, design.swapped(own, rng)), strict=True):
+        for scores, data in zip(gains, (own, design.swapped(own, rng)), strict=True):
             ratios = np.mean([state.ratios for state in sample(data, by_stimulus, _TO_SCORE, number)], 0)
-            gain += np.log(design.in_order(ratios)) * (active & (fold == number))
+            scores += np.log(design.in_order(ratios)) * (active & (fold == number))
     gain, error = mean_and_error(np.bincount(unit, gains[0] - gains[1]), sizes)
     # Each unit also trains the fits that score the others, which can double the variance.
     error, law = max(2**0.5 * error, 1e-6), stats.t(np.count_nonzero(sizes) - 1)
@@ -131,7 +135,7 @@ def find_gaze_lead(
                 yield state
 
     with progress_bar("Linking words to looks", progress) as update:
-        test = _test(design, unit, holdout_by != "stimulus", sample, seed)
+        test = _test(design, unit, holdout_by, sample, seed)
         draws, (sources, slopes) = _estimate(design, sample)
 
     theirs, order = draws["spans"][:, speakers].mean(1), design.orderliness()
@@ -144,9 +148,7 @@ def find_gaze_lead(
     }
     withheld = next((reason for reason, holds in reasons.items() if holds), None)
     found = tables_of_looks(tables, design, sources, slopes, draws["spans"], withheld)
-    estimates = dict(
-        zip(("gaze_lead_ms", "gaze_lead_low_ms", "gaze_lead_high_ms"), interval(span), strict=True)
-    )
+    estimates = dict(zip(SPAN, interval(span), strict=True))
     estimates |= {f"{name}_ms": interval(draws[name])[0] for name in ("spread", "between")}
     estimates["best_lead_ms"] = lags[found["lags"]["share"].arg_max()]
     summary = {name: None if withheld else float(value) for name, value in estimates.items()}

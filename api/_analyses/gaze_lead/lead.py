@@ -9,6 +9,7 @@ from gazezoo._analyses.section import Section
 from gazezoo._console import as_table, wrap
 from gazezoo._fit.result import FitResult
 
+SPAN = "gaze_lead_ms", "gaze_lead_low_ms", "gaze_lead_high_ms"
 _SHOWN_AREAS, _SHOWN_WORDS, _UNSETTLED = 8, 5, 1.2
 
 
@@ -32,7 +33,7 @@ class GazeLead(Section):
     """
 
     key, title = "gaze_lead", "Words and looks"
-    headlines: ClassVar = "gaze_lead_ms", "gaze_lead_low_ms", "gaze_lead_high_ms", "heldout_gain_from_gaze"
+    headlines: ClassVar[tuple[str, ...]] = *SPAN, "heldout_gain_from_gaze"
     stems: ClassVar = {"looks": "looks", "lags": "lags", "spans": "people", "area_words": "words"}
 
     summary: dict[str, Any]
@@ -66,13 +67,13 @@ class GazeLead(Section):
                     f"{lags[0]:,.0f} and {lags[-1]:,.0f} ms. Widen them, and check the clocks. It may also "
                     f"be that the timing does not matter. {gain}"
                 )
-        span, start, end = (own[name] for name in self.headlines[:3])
+        span, start, end = (own[name] for name in SPAN)
         said = "Words follow gaze" if start > 0 else "Gaze follows words" if end < 0 else "Words go with gaze"
         doubt = f" The chains differ on the span (R-hat {own['r_hat']:.2f}), so its interval is rough."
         return (
             f"{said}. The span from eye to voice is {span:z,.0f} ms (95% interval {start:z,.0f} to "
             f"{end:z,.0f}), and single words vary about it by {own['spread_ms']:,.0f} ms. {gain}"
-        ) + doubt * (own["r_hat"] > _UNSETTLED)
+        ) + (doubt if own["r_hat"] > _UNSETTLED else "")
 
     def top_words(self) -> list[tuple[str, str]]:
         """Return the areas that are most clearly named, each with its words."""
