@@ -174,12 +174,12 @@ class LookGibbs(MCMCKernel):  # type: ignore[misc]
     def init(
         self, rng_key: ChainKeys, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
     ) -> LookState:
-        (data,) = *model_args, *model_kwargs.values()
+        data = model_args[0] if model_args else model_kwargs["data"]
         start = partial(_start, self.model, data, num_warmup=num_warmup)
         state: LookState = (start if is_prng_key(rng_key) else jax.vmap(start))(rng_key)
         return state._replace(z=state.z | dict(init_params or {}))
 
     def sample(self, state: LookState, model_args: Any, model_kwargs: Any) -> LookState:
-        (data,) = *model_args, *model_kwargs.values()
+        data = model_args[0] if model_args else model_kwargs["data"]
         step = partial(sweep, self.model, data)
         return (step if is_prng_key(state.rng_key) else jax.vmap(step))(state)
