@@ -52,5 +52,5 @@ command("expertise", "--help")
 fit = gazezoo.load(stored.with_name("format-3") / "phases")
 labels = fit.trials.select("participant", "trial", label="stimulus")
 assert 0 < gazezoo.compare_groups(fit, labels).summary["p_groups_differ"] <= 1
-assert gazezoo.find_gaze_lead(fit.data, [800], progress=False).summary["gaze_lead_ms"] == 800
+assert 700 < gazezoo.find_gaze_lead(fit.data, [800], progress=False).summary["gaze_lead_ms"] < 900
 print("The installed wheel works.")

@@ -4,8 +4,8 @@ from . import models as models
 from . import plots as plots
 from ._analyses.compare.comparison import GroupComparison as GroupComparison
 from ._analyses.compare.comparison import compare_groups as compare_groups
+from ._analyses.gaze_lead.find import find_gaze_lead as find_gaze_lead
 from ._analyses.gaze_lead.lead import GazeLead as GazeLead
-from ._analyses.gaze_lead.lead import find_gaze_lead as find_gaze_lead
 from ._analyses.predict.evaluate import predict_labels as predict_labels
 from ._analyses.predict.result import LabelPrediction as LabelPrediction
 from ._analyses.strategies.strategies import Strategies as Strategies

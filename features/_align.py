@@ -131,7 +131,7 @@ def align(
         area_column: A column of the fixations that names each one's area, in place of `aois`. The
             fixations then need no positions, and a blank is "outside".
         gaze_lead_ms: Let a word's topic depend on the area that was looked at so long before its onset,
-            in place of the stimulus. `gazezoo.find_gaze_lead` compares leads.
+            in place of the stimulus, as stored runs may. To link words to looks, use `find_gaze_lead`.
         group_by: "participant", or a column of the labels or the fixations. Each of its values gets
             its own transitions between the shared eye states.
         labels: A table, or anything that `read_labels` takes, that has the column `group_by`.

@@ -2,6 +2,7 @@
 
 from gazezoo.inference._drivers.chains import Sweep, run_chains
 from gazezoo.inference._kernels.samplers import SMS, Beam, BlockedGibbs, SplitMerge
+from gazezoo.inference._looks import LookGibbs
 from gazezoo.inference._moves.gibbs import draw_parameters, update_concentrations
 from gazezoo.inference._moves.move import Move
 from gazezoo.inference._moves.relocate import relocate
@@ -18,6 +19,7 @@ __all__ = [
     "Beam",
     "BlockedGibbs",
     "Draw",
+    "LookGibbs",
     "Move",
     "MoveInfo",
     "RVMGibbs",

@@ -14,6 +14,8 @@ from ._families.poisson import Poisson as Poisson
 from ._families.product import Product as Product
 from ._families.student_t import StudentT as StudentT
 from ._families.von_mises import VonMises as VonMises
+from ._looks import LookData as LookData
+from ._looks import LookModel as LookModel
 from ._model.compose import compose as compose
 from ._model.model import SequenceModel as SequenceModel
 from ._model.simulation import Simulation as Simulation

@@ -1,14 +1,13 @@
 """What `gazezoo phases` does with a fit: its options, what they ask of one another, and their results."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from gazezoo._analyses.compare.comparison import check_comparison, compare_groups
-from gazezoo._analyses.gaze_lead.lead import GazeLead, find_gaze_lead
 from gazezoo._analyses.predict.evaluate import check_request, predict_labels
 from gazezoo._analyses.strategies.strategies import are_linked, check_strategies, find_strategies
 from gazezoo._archive import read_archive
@@ -93,11 +92,13 @@ class Analyses:
             check_strategies(layouts, self.num_strategies)
         return is_joint
 
-    def of_fit(self, fit: Fit, shared: Any = None) -> dict[str, Any]:
+    def of_fit(self, fit: Fit, shared: Any = None, lead: Any = None) -> dict[str, Any]:
         """Arguments of `Fit.save`. `shared` are the strategies of several fits."""
         found: dict[str, Any] = {}
         if self.compare:
-            found["comparison"] = compare_groups(fit, self.labels, self.compare, **self.of_comparison)
+            found["comparison"] = compare_groups(
+                fit, self.labels, self.compare, gaze_lead=lead, **self.of_comparison
+            )
         if self.strategies:
             found["strategies"] = shared or find_strategies(fit, self.num_strategies)
         if self.predict:
@@ -113,13 +114,6 @@ def _finished_without_groups(run: Path) -> bool:
         return read_archive(run / MODEL, {"phases": dict})["settings"].get("group_by") is None
     except InputError:
         return False
-
-
-def with_best_lead(data: Study, leads: list[float], **options: Any) -> tuple[Study, GazeLead | None]:
-    if not leads:
-        return data, None
-    lead = find_gaze_lead(data, leads, **options)
-    return encode(replace(tables_of(data), gaze_lead_ms=lead.summary["best_lead_ms"])), lead
 
 
 def folder_of(out: Path, number: int, value: str | None) -> Path:

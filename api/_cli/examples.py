@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from PIL import Image, ImageDraw
 
+from gazezoo._analyses.gaze_lead.simulated import simulate_naming
 from gazezoo._expertise.simulate import simulate_expertise
 from gazezoo._phases.simulated import simulate_study
 
@@ -52,7 +53,10 @@ def _as_csv(**tables: pl.DataFrame) -> dict[str, bytes]:
 
 
 def think_aloud() -> dict[str, bytes]:
-    """Return an EyeLink export for each participant, a Praat transcript for each trial, and their clocks."""
+    """Return an EyeLink export for each participant, a Praat transcript for each trial, and their clocks.
+
+    The folder `scene` has a second task, in which the same people name what they look at.
+    """
     fixations, words = simulate_study(seed=0)
     # Gaze bounces off the edges of the screen.
     bounced = (size - (pl.col(axis) % (2 * size) - size).abs() for axis, size in (("x", 1919), ("y", 1079)))
@@ -64,7 +68,7 @@ def think_aloud() -> dict[str, bytes]:
         files[f"gaze/{person}.asc"] = _eyelink(own).encode()
     for (person, trial), own in words.partition_by("participant", "trial", as_dict=True).items():
         files[f"speech/{person}_{trial}.TextGrid"] = _textgrid(own).encode()
-    return files
+    return files | {f"scene/{name}": table for name, table in _as_csv(**simulate_naming(seed=0)).items()}
 
 
 def experts() -> dict[str, bytes]:

@@ -25,6 +25,7 @@ _NAMES = {
     "first_ms": ("{area}_first_ms", "time to first fixation on {area} in ms", _COARSE, "areas"),
     "first_steps": ("{area}_first_steps", "number of fixations before {area}", _FINE, "areas"),
     "visits": ("{area}_visits", "number of visits to {area}", _FINE, "areas"),
+    "span_ms": ("span_ms", "span from eye to voice in ms", _COARSE, "span"),
 }
 
 

@@ -18,7 +18,8 @@ def pages(
     def draw() -> dict[str, bytes]:
         context = copy_context()
         context.run(FILES.set, files)
-        texts = {REPORT: context.run(report, result, **options), TRIALS: context.run(trials_report, result)}
+        texts = {REPORT: context.run(report, result, **options)}
+        texts[TRIALS] = context.run(trials_report, result, options.get("sections", ()))
         return {name: text.encode() for name, text in texts.items()} | (files.content if files else {})
 
     return draw

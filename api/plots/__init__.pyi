@@ -1,4 +1,3 @@
-from ._analyses import gaze_lead as gaze_lead
 from ._analyses import group_effects as group_effects
 from ._analyses import strategy_positions as strategy_positions
 from ._analyses import topic_sensitivity as topic_sensitivity
@@ -21,6 +20,9 @@ from ._gallery import state_gallery as state_gallery
 from ._gaze import gaze_density as gaze_density
 from ._gaze import gaze_difference as gaze_difference
 from ._gaze import scanpaths as scanpaths
+from ._looks import area_words as area_words
+from ._looks import gaze_lead as gaze_lead
+from ._looks import trial_looks as trial_looks
 from ._quality import quality as quality
 from ._regions import regions as regions
 from ._states import state_areas as state_areas

@@ -1,4 +1,4 @@
-"""The results of the analyses of a fit: comparisons, strategies, gaze leads and other starts."""
+"""The results of the analyses of a fit: comparisons, strategies and other starts."""
 
 from typing import Any
 
@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 
 from gazezoo._analyses.compare.comparison import GroupComparison, as_groups
 from gazezoo._analyses.compare.effects import groups_first, name_measure
-from gazezoo._analyses.gaze_lead.lead import GazeLead
 from gazezoo._analyses.strategies.strategies import Strategies
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._people.names import Measure
 from gazezoo.models import InputError
 from gazezoo.models.toolkit.checks import require_choice, require_count
-from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panel, panels
-from gazezoo.plots._colours import ALERT, GREY, INK, PALE, group_colour, marker_of, phase_colour
+from gazezoo.plots._canvas import FONT_SIZE, FULL_WIDTH, Panels, finish, label, panels
+from gazezoo.plots._colours import ALERT, GREY, INK, PALE, group_colour, marker_of
 from gazezoo.plots._inputs import require
 from gazezoo.plots._marks import Style, legend
 from gazezoo.plots._text import shorten
@@ -114,20 +113,6 @@ def strategy_positions(strategies: Strategies, *, ax: Panels = None) -> list[Axe
     name_ticks(right.yaxis, scores["model"].to_list())
     label(right, "Gain for a held-out person, with its standard error")
     return finish(axes)
-
-
-def gaze_lead(lead: GazeLead, *, ax: Axes | None = None) -> Axes:
-    """What the area looked at adds to the prediction of a held-out word, at each lead, with 95% intervals."""
-    require(lead, GazeLead, "a result of find_gaze_lead")
-    ax, (leads, gain, low, high, swapped, _) = panel(ax, (5.6, 3.4)), lead.gains.to_numpy().T
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    own: Style = {"color": phase_colour(1), "marker": "o", "ms": 4.5}
-    other: Style = {"color": GREY, "marker": "s", "ms": 3.5, "ls": "--"}
-    ax.errorbar(leads, gain, [gain - low, high - gain], elinewidth=0.9, **own)
-    ax.plot(leads, swapped, **other)
-    legend(ax, [("The speaker's own gaze", own), ("Another trial's gaze", other)], ncols=2)
-    label(ax, "Lead of the look before the word (ms)", "Gain in log-likelihood a word")
-    return finish(ax)
 
 
 def topic_sensitivity(table: pl.DataFrame, *, ax: Panels = None) -> list[Axes]:

@@ -85,7 +85,7 @@ def opening(page):
 def test_the_figures_of_the_reports_are_the_public_ones(pages):
     # The tests of groups, strategies, gaze leads and weighted studies find these in their reports.
     elsewhere = {"state_areas", "group_effects", "regions", "strategy_positions"}
-    elsewhere |= {"gaze_lead", "area_topics", "source_weights", "quality"}
+    elsewhere |= {"gaze_lead", "area_words", "trial_looks", "area_topics", "source_weights", "quality"}
     assert elsewhere.union(*map(figures, pages.values())) == set(plots.__all__)
 
 

@@ -9,12 +9,14 @@ import polars as pl
 
 from gazezoo._analyses.compare import effects
 from gazezoo._analyses.compare.design import FEWEST_STIMULI, Design, plan
+from gazezoo._analyses.gaze_lead.lead import GazeLead
 from gazezoo._analyses.section import Section
 from gazezoo._console import as_table, warn, wrap
 from gazezoo._evaluation.uncertainty import LEVEL
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.wording import listed as in_words
 from gazezoo._people.measures import measure_trials, numbered
+from gazezoo._people.names import Measure
 from gazezoo._people.paper_tables import apart_from, trial_measures
 from gazezoo.features._covariates import column_names
 from gazezoo.features._read import read_labels
@@ -209,6 +211,7 @@ def compare_groups(
     *,
     adjust: str | Sequence[str] | None = None,
     as_number: bool | None = None,
+    gaze_lead: GazeLead | None = None,
 ) -> GroupComparison:
     """Test whether the states, phases, topics and plain measures of the trials differ with their labels.
 
@@ -224,6 +227,7 @@ def compare_groups(
         adjust: Further columns, as covariates.
         as_number: Whether a column of numbers is a scale. By default it is if it has over 12 values, or if
             most of them belong to one person alone. So codes such as 1 and 2 stay groups, in covariates too.
+        gaze_lead: From `find_gaze_lead`. If it claims a span from eye to voice, that is one more measure.
     """
     if not isinstance(fit, FitResult):
         raise InputError(f"compare_groups takes a Fit, not {type(fit).__name__}.")
@@ -234,6 +238,11 @@ def compare_groups(
         )
     if not (measured := measure_trials(fit)).single:
         raise InputError("compare_groups needs several phases, or labels such as states or topics.")
+    if gaze_lead is not None and len(gaze_lead.trials):
+        keys = ["participant", "trial"]
+        spans = fit.trials[keys].join(gaze_lead.trials, keys, "left", maintain_order="left")
+        measured.single[Measure("span_ms")] = spans["span_ms"].to_numpy()
+        measured.counts[Measure("span_ms")] = spans["n_words"].fill_null(0).to_numpy().astype(float)
     labels = None if labels is None else read_labels(labels)
     design = _plan(fit._tables, fit.trials["held_out"], labels, column, adjust, as_number)
     table, people, values = effects.effect_table(design, measured), fit.trials["participant"], design.values

@@ -134,7 +134,7 @@ def command(
         str | None,
         Option(
             metavar="MS[,MS]",
-            help="Let words depend on the area looked at so long before. The best lead is fitted.",
+            help="Link each word to a look. The least and greatest lead bound the lags, as in -1000,3000.",
         ),
     ] = None,
     by: Annotated[
@@ -186,8 +186,9 @@ def command(
     inputs = {gaze: fixations, speech: words}
     tables = None if slurm or coordinator else read_study(inputs)
 
-    from gazezoo import compare_phase_counts, find_strategies, fit_phases, topic_sensitivity
-    from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, with_best_lead, write_overview
+    from gazezoo import compare_phase_counts, find_gaze_lead, find_strategies, fit_phases, topic_sensitivity
+    from gazezoo._analyses.gaze_lead.stored import with_stored_lead
+    from gazezoo._cli.analyses import Analyses, folder_of, regions_by_stimulus, write_overview
     from gazezoo._cli.devices import spread
     from gazezoo._phases.config import read_config
     from gazezoo._public.phase_counts import describe_phase_counts
@@ -229,18 +230,20 @@ def command(
             analyses.check(data, holdout, holdout_by or "trial", seed)
             if starts:
                 check_starts(data, starts)
-            data, lead = with_best_lead(data, leads, holdout_by=holdout_by, seed=seed, progress=team.is_first)
+            of_lead: dict[str, Any] = {"holdout_by": holdout_by, "seed": seed, "progress": team.is_first}
+            lead = find_gaze_lead(data, leads, **of_lead) if leads else None
             for count in counts:
                 folder = out / f"phases-{count}" if len(counts) > 1 else folder_of(out, number, value)
                 claimed.enter_context(team.first_holds(claim_for_a_run(folder, resume, read)))
-                jobs.append((value, data, lead, count, folder))
+                own = with_stored_lead(data, leads, folder, holdout, holdout_by or "trial", seed)
+                jobs.append((value, own, lead, count, folder))
         fits = [fit_phases(data, n, checkpoint=at, mesh=devices, **settings) for _, data, _, n, at in jobs]
         shared = find_strategies(dict(zip(parts, fits, strict=True)), num_strategies) if jointly else None
         for (value, _, lead, _, folder), fit in zip(jobs, fits, strict=True):
             fit.settings["fixations"] = {"files": fixations, **gaze.settings()} if fixations else None
             fit.settings.update({"by": [by, value]} if by else {})
             fit.settings["words"] = {"files": words, **speech.settings()} if words else None
-            found, refits = {"gaze_lead": lead, **analyses.of_fit(fit, shared)}, folder / _REFITS
+            found, refits = {"gaze_lead": lead, **analyses.of_fit(fit, shared, lead)}, folder / _REFITS
             if starts:
                 found["sensitivity"] = topic_sensitivity(fit, starts, checkpoint=refits, mesh=devices)
             if team.is_first:
