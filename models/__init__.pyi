@@ -30,6 +30,7 @@ from ._sequences import Sequences as Sequences
 from ._streams.base import AbstractStream as AbstractStream
 from ._streams.base import HiddenChain as HiddenChain
 from ._streams.base import LabelStep as LabelStep
+from ._streams.finite import FiniteStates as FiniteStates
 from ._streams.observed import Observed as Observed
 from ._streams.simple import Stream as Stream
 from ._streams.states.prior import SharedStates as SharedStates
@@ -44,6 +45,7 @@ from ._variables import Overflow as Overflow
 from ._variables import Parameters as Parameters
 from ._variables import PartState as PartState
 from ._variables import Start as Start
+from ._zoo import HMM as HMM
 from ._zoo import DPMixture as DPMixture
 from ._zoo import HDPTopics as HDPTopics
 from ._zoo import InfiniteHMM as InfiniteHMM

@@ -131,6 +131,11 @@ class Part(eqx.Module):
     def estimates(self, parameters: Any, labels: Labels, data: Sequences) -> Iterator[Estimate]:
         """Yield what `fit.estimates` shows of one draw. It runs on the host."""
 
+    @property
+    def num_groups(self) -> int:
+        """How many groups of sequences it tells apart."""
+        return 1
+
     def levels(self, start: Start | None = None) -> tuple[Level, ...]:
         """Return its kinds of label, with the capacities that suit this start."""
         return ()

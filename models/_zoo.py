@@ -5,7 +5,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gazezoo.models import InputError, MarkovPhases, OrderedPhases, SequenceModel, Sequences, States, Topics
+from gazezoo.models import (
+    FiniteStates,
+    InputError,
+    MarkovPhases,
+    OrderedPhases,
+    SequenceModel,
+    Sequences,
+    States,
+    Topics,
+)
 from gazezoo.models._model.compose import compose, learning
 from gazezoo.models._sequences import require_sequences
 from gazezoo.models._streams.topics.stream import CONCENTRATIONS
@@ -156,6 +165,17 @@ class _OneStream(SequenceModel):
         return learning(
             cls(model.phases, model.streams), [*model.hyperpriors, *cls._learns] if learn is None else learn
         )
+
+
+class HMM(SequenceModel):
+    """The hidden Markov model, with a fixed number of states."""
+
+    @classmethod
+    def for_data(cls, data: Sequences, num_states: int | None = None, *, emissions: Any = None) -> Self:
+        """Return the model of these data's channel `gaze`."""
+        process = MarkovPhases(require_count("num_states", num_states))
+        model = compose(data, phases=1, gaze=FiniteStates(process, emissions))
+        return cls(model.phases, model.streams)
 
 
 class DPMixture(_OneStream):

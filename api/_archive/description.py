@@ -24,6 +24,7 @@ _WORDS = {
     "markov-phases": "MarkovPhases",
     "ordered-phases": "OrderedPhases",
     "states": "States",
+    "finite-states": "FiniteStates",
     "topics": "Topics",
     "observed": "Observed",
     "gaussian": "Gaussian",

@@ -44,7 +44,7 @@ class Assembly(eqx.Module):
     @property
     def num_groups(self) -> int:
         """How many groups of sequences the model tells apart."""
-        return max(stream.num_groups for stream in self.streams.values())
+        return max(part.num_groups for part in self.parts.values())
 
     @property
     def parts(self) -> dict[str, Part]:

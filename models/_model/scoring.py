@@ -60,27 +60,24 @@ def log_predictive(
     others = tuple(range(1, len(tables) + 1))
 
     def advance(message: Array, here: Any) -> Array:
-        of_node, regime, group, of_chains = here
+        of_node, regime, of_chains = here
         into = jnp.expand_dims(nodes.into(regime), [axis + 1 for axis in others])
         message = jnp.expand_dims(of_node, others) + logsumexp(message[:, None] + into, 0)
-        for axis, table, (of_state, is_present) in zip(others, tables, of_chains, strict=True):
-            waiting, own = jnp.moveaxis(message, axis, -1), table[group if len(table) > 1 else 0]
+        for axis, table, (of_state, is_present, which) in zip(others, tables, of_chains, strict=True):
+            waiting, own = jnp.moveaxis(message, axis, -1), table[which if len(table) > 1 else 0]
             moved = of_state + logsumexp(waiting[..., None] + jnp.expand_dims(own, others[:-1]), -2)
             message = jnp.moveaxis(jnp.where(is_present, with_start(moved.T).T, waiting), -1, axis)
         return with_start(message)
 
-    def by_step(chain: HiddenChain) -> tuple[Array, Array]:
+    def by_step(chain: HiddenChain) -> tuple[Array, Array, Array]:
         evidence = (
             jnp.zeros((data.num_steps, chain.log_evidence.shape[1])).at[chain.step].set(chain.log_evidence)
         )
-        return evidence, jnp.zeros(data.num_steps, bool).at[chain.step].set(True)
+        which = jnp.asarray(group)[data.timeline.sequence]
+        which = which if chain.regime is None else which.at[chain.step].set(chain.regime)
+        return evidence, jnp.zeros(data.num_steps, bool).at[chain.step].set(True), which
 
-    inputs = (
-        nodes.by_node(of_phases),
-        nodes.regime,
-        group[data.timeline.sequence],
-        list(map(by_step, chains.values())),
-    )
+    inputs = nodes.by_node(of_phases), nodes.regime, list(map(by_step, chains.values()))
     start = at_start(nodes.log_transitions.shape[1], *(table.shape[-2] for table in tables))
     # Without the checkpoint, decoding would store a states x states array for every step.
     return filter_forward(data.timeline, start, jax.checkpoint(advance), inputs)[1]
@@ -111,7 +108,8 @@ def log_evidence(
         steps = log_predictive(model.phases.node_chain(values, data), of_phases, chains, data, group)
         return segment_sum(steps, data.timeline.sequence, data.num_sequences)
 
-    if model.num_groups == 1 or anchored:
+    # A process has transitions for the unknown group. Any other chain's are those of each known one.
+    if anchored or all(x.regime is not None or len(x.log_transitions) == 1 for x in chains.values()):
         return in_group(data.group)
 
     def averaged() -> Array:

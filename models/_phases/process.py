@@ -21,6 +21,9 @@ from gazezoo.models.toolkit.numerics import count, round_up
 from gazezoo.models.toolkit.paths import NodeChain
 from gazezoo.models.toolkit.random import subkey
 
+_LOG_STRAYING = -10.0
+"""The price of each step at which a first path leaves the phases that were asked for."""
+
 
 class PhaseProcess(Parametric):
     """The law of the phases. Subclass it, and write `priors` and `transition_logits`.
@@ -160,6 +163,13 @@ class PhaseProcess(Parametric):
             return jnp.zeros(data.num_steps, jnp.int32)
         anchors = self.log_anchors(data, keywords=False)
         return self.node_chain(values, data).draw_in_logs(key, data.timeline, anchors)
+
+    def draw_near(
+        self, key: PRNGKeyArray, values: Values, phase: Int[Array, " steps"], data: Sequences
+    ) -> Int[Array, " steps"]:
+        """Return a path near these phases that the process and the anchors allow, for a chain's start."""
+        evidence = self.log_anchors(data) + jnp.maximum(self.only(phase), _LOG_STRAYING)
+        return self.node_chain(values, data).draw_in_logs(key, data.timeline, evidence)
 
     def log_probability(self, kept: Values, phase: Int[Array, " steps"], data: Sequences) -> Float[Array, ""]:
         """Return that of the phases, with the nodes summed out and without the anchors."""

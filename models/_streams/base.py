@@ -24,11 +24,13 @@ class HiddenChain(NamedTuple):
         log_transitions: From the start (row 0) or a state (row k + 1), under the phase of the later item.
         log_evidence: The log density of each item in each state.
         step: That of each item. A step has at most one, and the chain passes over steps with none.
+        regime: Which of the matrices lead into each item. By default they go by the sequence's group.
     """
 
-    log_transitions: Float[Array, "groups phases states+1 states"]
+    log_transitions: Float[Array, "regimes phases states+1 states"]
     log_evidence: Float[Array, "items states"]
     step: Int[Array, " items"]
+    regime: Int[Array, " items"] | None = None
 
 
 class LabelStep(NamedTuple):
@@ -107,11 +109,6 @@ class AbstractStream(Part):
     def guide_phases(self, name: str, phases: PhaseProcess, data: Sequences) -> PhaseProcess:
         """Return the process with any anchors that this stream brings. It is called before `bind`."""
         return phases
-
-    @property
-    def num_groups(self) -> int:
-        """How many groups of sequences it tells apart."""
-        return 1
 
     # With concentrations that can be learned.
 

@@ -1,6 +1,7 @@
 """A stream that has one component of an emission family in each phase."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import jax
@@ -67,7 +68,7 @@ class Observed(AbstractStream):
 
     def _components(self, values: _Values) -> Any:
         """Return the family's own form of them, with the phases as the first axis."""
-        like = emissions.component_structure(self.family, self.num_features)
+        like = _blank_component.eval_shape(self.family, self.num_features)
         return jax.tree.map_with_path(lambda path, _: values[_name_of(path)], like)
 
     def log_terms(self, state: PartState, data: Sequences, weights: bool = True) -> dict[str, Any]:
@@ -133,3 +134,9 @@ class Observed(AbstractStream):
 
 def _name_of(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".") or "component"
+
+
+@partial(jax.jit, static_argnums=1)
+def _blank_component(family: Any, num_features: int) -> Any:
+    """Under `jit`, so that its shapes are worked out once for all the draws of a fit."""
+    return jax.tree.map(jnp.zeros_like, emissions.component_structure(family, num_features))
