@@ -15,8 +15,8 @@ def load_arviz() -> ModuleType:
     return arviz  # type: ignore[no-any-return, unused-ignore]
 
 
-def inference_data(groups: dict[str, dict[str, Shaped[np.ndarray, "chains draws ..."]]], **axes: Any) -> Any:
-    """`groups` has the "posterior" and any "log_likelihood". `axes` are ArviZ's `coords` and `dims`."""
+def inference_data(groups: dict[str, dict[str, Shaped[np.ndarray, "..."]]], **axes: Any) -> Any:
+    """`groups` has the "posterior" and any others, by name. `axes` are ArviZ's `coords` and `dims`."""
     arviz = load_arviz()
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(**groups, **axes)

@@ -53,6 +53,7 @@ class Estimate(NamedTuple):
         values: In the order of the draw's slots.
         features: The names of the entries along its other axes, if they have any.
         prior: Its NumPyro prior, if that may show it to be an angle.
+        inputs: The names of the entries along its last axis, if they are covariates.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Estimate(NamedTuple):
     values: Any
     features: tuple[str, ...] = ()
     prior: Any = None
+    inputs: tuple[str, ...] = ()
 
 
 class Part(eqx.Module):

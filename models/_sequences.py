@@ -39,6 +39,8 @@ class Sequences:
         timeline: The `sequence` of each step, and its `position` there.
         steps: For sums over the steps, which leave out padding and reach all devices.
         channels: By name. Streams explain some, and others are covariates.
+        naming: If `gazezoo.fit` made them from a frame, its columns `sequence` and `group`, with the names of
+            the `groups`, and for each sequence those of the `trials` and the `people`.
     """
 
     lengths: Int[Array, " sequences"]
@@ -49,6 +51,7 @@ class Sequences:
     channels: dict[str, Channel]
     num_contexts: int = field(metadata=STATIC)
     num_groups: int = field(metadata=STATIC)
+    naming: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def from_arrays(

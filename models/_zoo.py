@@ -1,25 +1,35 @@
-"""The phase model and its special cases, by name. Each is a call of `compose`."""
+"""The classic models, and the phase model with its special cases, by name. Each is a call of `compose`."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from gazezoo.models import (
     FiniteStates,
+    GazezooWarning,
     InputError,
+    LogisticPhases,
     MarkovPhases,
     OrderedPhases,
+    PhaseProcess,
+    SemiMarkovPhases,
     SequenceModel,
     Sequences,
     States,
     Topics,
 )
+from gazezoo.models._base.frames import by_number
+from gazezoo.models._base.outliers import without_outliers
+from gazezoo.models._families.inputs import as_names
+from gazezoo.models._families.scales import mean_and_variance
 from gazezoo.models._model.compose import compose, learning
 from gazezoo.models._sequences import require_sequences
 from gazezoo.models._streams.topics.stream import CONCENTRATIONS
 from gazezoo.models.toolkit.checks import as_numbers, require_choice, require_count
-from gazezoo.models.toolkit.families import PRIOR_SETTINGS, describe_family
+from gazezoo.models.toolkit.families import PRIOR_SETTINGS, describe_family, part_of_product
 
 _OF_MARKOV = "phase_concentration", "phase_stickiness", "anchor_ends"
 _DYNAMICS = ("state_concentration", "transition_concentration", "state_stickiness")
@@ -167,15 +177,103 @@ class _OneStream(SequenceModel):
         )
 
 
-class HMM(SequenceModel):
-    """The hidden Markov model, with a fixed number of states."""
+def _suited_emissions(data: Sequences, emissions: Any) -> Any:
+    """Return the emissions of a classic model, as `build_family` takes them."""
+    channel = data.channels["gaze"]
+    points = np.asarray(channel.values, float)
+    kind = by_number(emissions or ("categorical" if channel.categories else "gaussian"), channel.names)
+    if isinstance(kind, str) and (np.isnan(points).any(1) > np.isnan(points).all(1)).any():
+        if kind in ("gaussian", "autoregressive", "student-t"):
+            warnings.warn(
+                "Some steps lack only some of their features, so each feature has a family of its own, and "
+                "they are independent within a state. Give emissions by column to choose this yourself.",
+                GazezooWarning,
+                stacklevel=5,
+            )
+        names = channel.names or [f"feature_{at + 1}" for at in range(points.shape[1])]
+        kind = {name: (kind, [at]) for at, name in enumerate(names)}
+    if not isinstance(kind, Mapping) or isinstance(kind.get("family"), str):
+        return _within_states(kind, points)
+    parts = {name: part_of_product(name, part, points.shape[1]) for name, part in kind.items()}
+    return {name: (_within_states(own, points[:, at]), at) for name, (own, at) in parts.items()}
+
+
+def _within_states(kind: Any, points: np.ndarray) -> Any:
+    """Return a Gaussian family with a prior on its variances that states far apart do not inflate.
+
+    Most steps stay in their state, so the median change from one to the next measures the spread within.
+    """
+    if not isinstance(kind, str) or kind not in ("gaussian", "diagonal"):
+        return kind
+    if len(points := without_outliers(points[~np.isnan(points).any(1)])) < 2:
+        return kind
+    within, most = np.median(np.diff(points, axis=0) ** 2, 0), 0.1 * mean_and_variance(points)[1]
+    return {"family": kind, "component_scale": np.where(within > 0, np.minimum(within, most), most)}
+
+
+class _Classic(SequenceModel):
+    @classmethod
+    def _of(cls, data: Sequences, process: PhaseProcess, emissions: Any, unknown: Mapping[str, Any]) -> Self:
+        for name in unknown:
+            require_choice(
+                f"setting of {cls.__name__}:", name, list(signature(cls.for_data).parameters)[1:-1]
+            )  # type: ignore[attr-defined]
+        if not data.has("gaze") or data.has("words"):
+            raise InputError(
+                f"{cls.__name__} is a model of the channel gaze alone. Use compose for these data."
+            )
+        model = compose(data, phases=1, gaze=FiniteStates(process, _suited_emissions(data, emissions)))
+        return cls(model.phases, model.streams)
+
+
+class HMM(_Classic):
+    """The hidden Markov model, with a fixed number of states. With a `Regression`, it is the GLM-HMM."""
 
     @classmethod
-    def for_data(cls, data: Sequences, num_states: int | None = None, *, emissions: Any = None) -> Self:
-        """Return the model of these data's channel `gaze`."""
-        process = MarkovPhases(require_count("num_states", num_states))
-        model = compose(data, phases=1, gaze=FiniteStates(process, emissions))
-        return cls(model.phases, model.streams)
+    def for_data(
+        cls,
+        data: Sequences,
+        num_states: int | None = None,
+        *,
+        emissions: Any = None,
+        transition_covariates: Sequence[str] = (),
+        **unknown: Any,
+    ) -> Self:
+        """Return the model. If the data have groups, each has its own transitions around a shared mean.
+
+        Args:
+            num_states: How many states there are.
+            emissions: A family or its name, or a dict with one for each column. By default Gaussian.
+            transition_covariates: Columns on which the log odds of the transitions depend.
+        """
+        require_sequences(data)
+        process: PhaseProcess = MarkovPhases(size := require_count("num_states", num_states))
+        if as_names(transition_covariates) or data.num_groups > 1:
+            process = LogisticPhases(size, covariates=transition_covariates)
+        return cls._of(data, process, emissions, unknown)
+
+
+class HSMM(_Classic):
+    """The hidden semi-Markov model, in which a visit to a state has a negative-binomial length."""
+
+    @classmethod
+    def for_data(
+        cls,
+        data: Sequences,
+        num_states: int | None = None,
+        *,
+        emissions: Any = None,
+        length_shape: int | None = None,
+        **unknown: Any,
+    ) -> Self:
+        """Return the model. The other arguments are those of `HMM.for_data`.
+
+        Args:
+            length_shape: 1 gives the geometric lengths of an HMM. By default each state learns its own.
+        """
+        require_sequences(data)
+        process = SemiMarkovPhases(require_count("num_states", num_states, 2), length_shape)
+        return cls._of(data, process, emissions, unknown)
 
 
 class DPMixture(_OneStream):

@@ -23,6 +23,8 @@ class NeedsCodeError(Exception):
 _WORDS = {
     "markov-phases": "MarkovPhases",
     "ordered-phases": "OrderedPhases",
+    "semi-markov-phases": "SemiMarkovPhases",
+    "logistic-phases": "LogisticPhases",
     "states": "States",
     "finite-states": "FiniteStates",
     "topics": "Topics",
@@ -31,6 +33,9 @@ _WORDS = {
     "diagonal": "DiagonalGaussian",
     "categorical": "Categorical",
     "autoregressive": "Autoregressive",
+    "bernoulli": "Bernoulli",
+    "gamma": "Gamma",
+    "regression": "Regression",
     "poisson": "Poisson",
     "student-t": "StudentT",
     "von-mises": "VonMises",

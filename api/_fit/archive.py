@@ -29,7 +29,9 @@ def pack_fit(fit: FitResult, model: Any) -> storage.Plain:
         data["gaze"] = {name: getattr(fit.data.channel("gaze"), name) for name in ("names", "origin")}
         channels = {name: one for name, one in channels.items() if name not in ("gaze", "words")}
     else:
-        data["sequences"] = {name: getattr(fit.data, name) for name in ("lengths", "context", "group")}
+        data["sequences"] = {
+            name: getattr(fit.data, name) for name in ("lengths", "context", "group", "naming")
+        }
     return {
         "identity": fit._identity,
         "progress": storage.pack_run(fit._run, fit.model),

@@ -8,16 +8,27 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from gazezoo._fit.frames import covariates_in, of_frames
 from gazezoo._fit.origin import choose_origin
 from gazezoo.features._read.account import accounting
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.source import find_sources
 from gazezoo.features._read.table import Field
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
-from gazezoo.models import HDPTopics, InputError, SequenceModel, Sequences
-from gazezoo.models._base.frames import as_array, matched_arrays, names_of, places_of
+from gazezoo.models import HMM, HSMM, Channel, FiniteStates, HDPTopics, InputError, SequenceModel, Sequences
+from gazezoo.models._base.frames import (
+    Names,
+    as_array,
+    by_number,
+    matched_arrays,
+    named_parts,
+    names_of,
+    places_of,
+)
+from gazezoo.models._families.inputs import as_names
 
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
+_ON_THE_HOST = "names", "categories", "origin"
 
 
 def _is_list(value: Any) -> bool:
@@ -29,7 +40,7 @@ def _is_text(value: Any) -> bool:
     return listed and any(isinstance(item, str) for item in value)
 
 
-def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | None) -> Sequences:
+def _as_arrays(data: Any, like: Sequences | None) -> tuple[list[np.ndarray], Names]:
     """Nested lists of one shape count as that array. In any other list, each item is a sequence."""
     is_nested = _is_list(data) and all(map(_is_list, data)) and len(set(map(len, data))) == 1
     is_several = _is_list(data) and not is_nested and not any(_is_scalar(item) for item in data)
@@ -46,8 +57,39 @@ def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | 
         raise InputError(f"The data have too many axes. {_FORMS}")
     if not arrays or not all(array.size and array.ndim for array in arrays):
         raise InputError(f"Expected numbers, and the data or one of their sequences are empty. {_FORMS}")
-    arrays = [array.reshape(len(array), -1).astype(float) for array in arrays]
-    for number, array in enumerate(arrays):
+    return [array.reshape(len(array), -1).astype(float) for array in arrays], names
+
+
+def _roles(model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> tuple[Any, ...] | None:
+    """Return the arguments of `of_frames`, if anything names a column."""
+    if like is not None:
+        others = tuple(name for name in like.channels if name != "gaze")
+        return (like.channel("gaze").names, others, like.naming) if like.naming else None
+    features = tuple(name for _, own in named_parts(settings.get("emissions")).values() for name in own)
+    read = [*as_names(settings.get("transition_covariates", ())), *covariates_in(settings.get("emissions"))]
+    read += [] if isinstance(model, type) else [x for part in model.parts.values() for x in part.covariates]
+    naming = {role: list(as_names(settings.get(role, ()))) for role in ("sequence", "group")}
+    if len(naming["group"]) > 1:
+        raise InputError(f"group takes the name of one column, not {settings['group']!r}.")
+    return (
+        (features, tuple(dict.fromkeys(read)), naming) if features or read or any(naming.values()) else None
+    )
+
+
+def _keeping_gaps(model: Any) -> list[str]:
+    """Return the streams whose states go on through steps without values."""
+    if isinstance(model, type):
+        return ["gaze"] if issubclass(model, HMM | HSMM) else []
+    return [name for name, stream in model.streams.items() if isinstance(stream, FiniteStates)]
+
+
+def _of_points(data: Any, model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> Sequences:
+    roles, others = _roles(model, like, settings), {}
+    if roles and (like is None or roles[1] or names_of(data[0] if _is_list(data) and data else data)):
+        arrays, names, others = of_frames(data, *roles)
+    else:
+        arrays, names = _as_arrays(data, like)
+    for number, array in enumerate([] if _keeping_gaps(model) else arrays):
         for step, feature in np.argwhere(np.isnan(array))[:1]:
             place = f" in {names[feature]!r}" if len(names) == array.shape[1] else ""
             raise InputError(
@@ -55,9 +97,14 @@ def _of_points(data: Any, like: Sequences | None, settings: Mapping[str, Any] | 
                 "Sequences.from_arrays(list_of_arrays, allow_missing=True)."
             )
     origin = () if like is None else like.channel("gaze").origin
-    if settings is not None and len({array.shape[1] for array in arrays}) == 1:
-        origin = choose_origin(np.concatenate(arrays), settings)
-    found = Sequences.from_arrays([x - origin if x.shape[1] == len(origin) else x for x in arrays])
+    if isinstance(model, type) and len({array.shape[1] for array in arrays}) == 1 and len(arrays[0]):
+        emissions = by_number(settings.get("emissions", "gaussian"), names)
+        origin = choose_origin(np.concatenate(arrays), {**settings, "emissions": emissions})
+    arrays, naming = (
+        [x - origin if x.shape[1] == len(origin) else x for x in arrays],
+        others.pop("naming", {}),
+    )
+    found = replace(Sequences.from_arrays(arrays, allow_missing=True, **others), naming=naming)
     return with_fields(found, "gaze", names=names, origin=origin)
 
 
@@ -135,7 +182,7 @@ def _of_any(
         raise InputError("A sparse matrix is taken as counts of words, for HDPTopics. Give a dense array.")
     if isinstance(like, Study) and (scaler := encoding_of(like).scaler) and not _is_unscaled(scaler):
         raise InputError("The fit scaled its features. Prepare new tables with align(..., like=fit.data).")
-    return _of_points(data, like, settings if isinstance(model, type) else None)
+    return _of_points(data, model, like, settings)
 
 
 def _on_the_terms_of(like: Sequences, data: Sequences) -> Sequences:
@@ -163,26 +210,40 @@ def as_sequences(
     """The data as `Sequences`. The model says whether a matrix holds points or counts.
 
     Words take the numbers of those in `like`, and features its order and origin. Plain data belong to none
-    of its several groups or contexts. `settings` are those that a model's class will be given.
+    of its several groups or contexts. `settings` are those that a model's class will be given, with
+    the columns `sequence` and `group`.
     """
     if isinstance(data, Sequences):
-        return data if like is None else _on_the_terms_of(like, data)
-    return _of_no_group(_of_any(data, model, like, settings or {}), like)
+        found = data if like is None else _on_the_terms_of(like, data)
+    else:
+        found = _of_no_group(_of_any(data, model, like, settings or {}), like)
+    if not found.naming and {"sequence", "group"} & set(settings or ()):
+        raise InputError("sequence and group name columns, so give them only with a data frame of numbers.")
+    for name in () if isinstance(found, Study) else filter(found.has, _keeping_gaps(model)):
+        if not found.channels[name].is_complete and found.channels[name].phrase is None:
+            every = Channel.of(
+                np.asarray(found.column(name)), np.arange(found.num_steps), np.asarray(found.lengths)
+            )
+            found = with_fields(
+                found, name, **{k: x for k, x in vars(every).items() if k not in _ON_THE_HOST}
+            )
+    return found
 
 
 def _of_no_group(found: Sequences, like: Sequences | None) -> Sequences:
-    if like is not None and like.num_groups > 1:
+    if like is not None and like.num_groups > 1 and not found.naming:
         found = replace(found, group=jnp.full_like(found.group, -1))
     if like is not None and like.num_contexts > 1:
         found = replace(found, context=jnp.full_like(found.context, -1))
     return found
 
 
-def of_table(path: str, like: Sequences) -> Sequences:
+def of_table(path: str, like: Sequences) -> Any:
     """Return a file's rows as the steps of data like these. A column `sequence` may say whose each is.
 
     A channel is found by the names of its features. Without any, one feature has the channel's name, and
-    several are numbered, as in left_1. The gaze alone may also be all the columns, in their order.
+    several are numbered, as in left_1. The gaze alone may also be all the columns, in their order. A fit to a
+    frame with columns for its sequences, groups or covariates gets a frame with those.
     """
     with accounting(None) as account:
         source, *others = find_sources(path, Options(), account)
@@ -202,6 +263,9 @@ def of_table(path: str, like: Sequences) -> Sequences:
                 f"{source} lacks the fit's {', '.join(missing)}. Its columns are {', '.join(given)}."
             )
     wanted = {column: Field(column, "number") for own in fields.values() for column in own}
+    if like.naming:
+        keys = (x for x in (*like.naming["sequence"], *like.naming["group"]) if x in source.table.columns)
+        return source.table.read(wanted | {name: Field(name, "text") for name in keys})
     rows = source.table.read(wanted | {"sequence": Field(source.table.find("sequence"), "text")})
     rows = rows if "sequence" in rows else rows.with_columns(sequence=1)
     if rows.is_empty() or rows["sequence"].rle_id().n_unique() != rows["sequence"].n_unique():

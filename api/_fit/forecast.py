@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from gazezoo._fit.draws import spaced
 from gazezoo._fit.labelling import with_pooled_group
+from gazezoo._fit.predictive import as_given, key_of, stream_to
 from gazezoo._fit.result import FitResult
 from gazezoo.models import Channel, InputError, Labels, Parameters, SequenceModel, Sequences
 from gazezoo.models._base.compile import compiled
@@ -72,8 +73,12 @@ def _paths(
         node, state = jnp.divmod(jax.random.categorical(first, joint.ravel()), joint.shape[1])
         phase = chain.phases_of(lax.scan(advance, node, (jax.random.split(later, steps), regimes))[1])
         # Of the past, only the last state matters.
-        known = {level.noun: jnp.where(is_past, state, -1).astype(jnp.int32) for level in stream.levels()[:1]}
-        given = Labels(known, phase=jnp.pad(phase, (history.num_steps, 0)))
+        past = jnp.where(is_past, state, -1).astype(jnp.int32)
+        given = Labels(
+            {x.noun: past for x in stream.levels()[:1]},
+            node=past,
+            phase=jnp.pad(phase, (history.num_steps, 0)),
+        )
         labels = stream.simulate_labels(of_labels, own, given, whole)
         return stream.simulate_channel(points, own, labels, whole, len(is_past) - steps).values[-steps:]
 
@@ -122,15 +127,9 @@ def forecast(
     covariates: Mapping[str, Any],
     seed: int,
 ) -> Float[np.ndarray, "draws steps features"]:
-    model, key = fit.model, jax.random.key(require_count("seed", seed, 0), impl="threefry2x32")
+    model, key = fit.model, key_of(seed)
     steps, num_draws = require_count("steps", steps), require_count("num_draws", num_draws)
-    offered = [name for name, stream in model.streams.items() if not stream.observes_words]
-    if not offered:
-        raise InputError("A forecast is of a stream of numbers, and this model has only words.")
-    if of is None and len(offered) > 1 and "gaze" not in offered:
-        raise InputError(f"Say which stream to forecast, with of= one of {', '.join(offered)}.")
-    require_choice("thing to forecast:", of := of or ("gaze" if "gaze" in offered else offered[0]), offered)
-    history = fit._prepared(given)
+    of, history = stream_to("forecast", model, of), fit._prepared(given)
     if history.num_sequences > 1 or (model.streams[of].levels() and not history.has(of)):
         raise InputError(
             "A forecast continues one sequence with at least one point, such as an array of "
@@ -142,5 +141,4 @@ def forecast(
         parameters, past = with_pooled_group(model, draw.parameters, history, draw, fit.data)
         whole = _extended(past, future, steps)
         paths.append(_paths(jax.random.fold_in(key, number), model, parameters, past, whole, of, each))
-    drawn = np.stack(paths, 1).reshape(-1, *paths[0].shape[1:])[:num_draws]
-    return drawn + np.array(origin) if (origin := fit.data.channels[of].origin) else drawn
+    return as_given(fit, of, np.stack(paths, 1).reshape(-1, *paths[0].shape[1:])[:num_draws])

@@ -18,7 +18,7 @@ from gazezoo._fit.kinds import markov_kinds, pooled_kinds, topic_kinds
 from gazezoo._fit.quantities import of_part
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import ratio
-from gazezoo.models import MarkovPhases
+from gazezoo.models import FiniteStates, MarkovPhases
 
 LARGEST_R_HAT = 1.1
 _DRAWS_COMPARED, _MOST_ROWS = 6, 20_000
@@ -150,9 +150,11 @@ def assess(fit: FitResult) -> Mixing:
         for name, kind, values, tolerance in _reported(fit, kinds, by_phase)
     }
     for name, part in fit.model.parts.items():
+        # The labels show all there is to Markov transitions, and to states that read no covariate.
+        says_more = not isinstance(getattr(part, "process", part), MarkovPhases) or part.covariates
         if (
-            not part.levels()
-            and not isinstance(part, MarkovPhases)
+            says_more
+            and (isinstance(part, FiniteStates) or not part.levels())
             and (name != "phases" or "phase" in kinds)
         ):
             for one in of_part(fit, part):

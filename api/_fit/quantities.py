@@ -15,6 +15,7 @@ from gazezoo._fit.alignment import Alignment, unequal_weights
 from gazezoo._fit.diagnostics import split_r_hat
 from gazezoo._fit.draws import tally, whole
 from gazezoo._fit.kinds import main_levels, nested_levels
+from gazezoo._fit.predictive import as_given, replicas, streams_of_numbers
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.symmetry import unaligned_parts
 from gazezoo._fit.tables import rows_of, vocabulary_of
@@ -27,7 +28,20 @@ from gazezoo.models._part import Part
 _TOP_WORDS = 10
 Slots = Int[np.ndarray, "..."]
 """For each number of the tables, a draw's slot, or -1 where the draw has no counterpart."""
-_LABELS = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word", "entry", "feature"
+_LABELS = (
+    "group",
+    "phase",
+    "to_phase",
+    "state",
+    "to_state",
+    "component",
+    "topic",
+    "word",
+    "entry",
+    "feature",
+    "covariate",
+)
+_FEWEST_SEQUENCES, _BLOCKS, _MOST_REPLICATED = 5, 50, 25_000_000
 _NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
 
 
@@ -43,6 +57,8 @@ class Quantity(NamedTuple):
     """The names of its family's features, if the data had any."""
     part: Part | None = None
     """Whose levels its axes are."""
+    inputs: Names = ()
+    """The covariates along its last axis."""
 
     def entry_names(self, axis: int) -> Names:
         """Return those of one of the axes after the draws, if it runs over named features."""
@@ -117,12 +133,14 @@ def of_part(fit: FitResult, part: Part) -> Iterator[Quantity]:
             with np.errstate(all="ignore"):  # Free slots may hold anything.
                 own = list(part.estimates(parameters, labels, fit.data))
             each.append([np.where(is_lost[chain, at], np.nan, _aligned(one, slots)) for one in own])
-    for (name, axes, _, features, prior), draws in zip(own, zip(*each, strict=True), strict=True):
+    for (name, axes, _, features, prior, inputs), draws in zip(own, zip(*each, strict=True), strict=True):
         values = _unwrapped(np.asarray(draws, float), prior)
         lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
         kept = tuple(axis for at, axis in enumerate(axes, 1) if at not in lone and axis != "word")
         by_chain = np.stack(np.split(values.squeeze(tuple(lone)), len(alignment.estimated)))
-        yield Quantity(part.qualify(name), kept, by_chain, words if "word" in axes else None, features, part)
+        yield Quantity(
+            part.qualify(name), kept, by_chain, words if "word" in axes else None, features, part, inputs
+        )
 
 
 def quantities(fit: FitResult) -> list[Quantity]:
@@ -151,6 +169,8 @@ def _rows(quantity: Quantity, groups: tuple[str, ...]) -> pl.DataFrame:
     elif None in axes:
         entries = places[[axis is None for axis in axes]].T + 1
         columns["entry"] = [",".join(map(str, entry)) for entry in entries]
+        if quantity.inputs:
+            columns["covariate"] = np.array(quantity.inputs)[places[-1]]
         named = [np.array(own)[at] for axis, at in enumerate(places) if (own := quantity.entry_names(axis))]
         if named:
             columns["feature"] = list(map(",".join, zip(*named, strict=True)))
@@ -179,16 +199,16 @@ def _dimension(quantity: Quantity, axis: str | None) -> str:
     return own.get(axis or "", axis or "")
 
 
-def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
+def to_arviz(fit: FitResult, quantities: list[Quantity], block_length: int | None) -> Any:
     """ArviZ's diagnostics cannot take NaN, so it gets only the states and topics that every draw has."""
-    run, coords = fit._run, {"sequence": np.arange(fit.data.num_sequences) + 1}
+    run, coords, data = fit._run, dict[str, np.ndarray](), fit.data
     for one in (one for one in quantities if one.axes and one.values.ndim == 2 + len(one.axes)):
         if (kind := _dimension(one, one.axes[-1])) in main_levels(fit.model):
             is_whole = ~np.isnan(one.values).any(tuple(range(one.values.ndim - 1)))
             coords[kind] = coords[f"to_{kind}"] = np.flatnonzero(is_whole) + 1
     chains, rng = fit._alignment.estimated, np.random.default_rng(fit.seed)
     kept = np.ix_(chains, np.array(run.sweeps_drawn) - 1)
-    posterior, dims = {name: trace[kept] for name, trace in run.traces.items()}, {"data": ["sequence"]}
+    posterior, dims = {name: trace[kept] for name, trace in run.traces.items()}, {}
     entry_names = {}
     for one in quantities:
         name, axes, values, words, *_ = one
@@ -196,14 +216,27 @@ def to_arviz(fit: FitResult, quantities: list[Quantity]) -> Any:
         own = [_dimension(one, axis) or f"{name}_entry_{at}" for at, axis in enumerate(names, 1)]
         for at, axis in enumerate(own, 2):
             values = np.take(values, coords.setdefault(axis, np.arange(values.shape[at]) + 1) - 1, at)
-            entry_names[axis] = one.entry_names(at - 2)
+            entry_names[axis] = (at == values.ndim - 1 and one.inputs) or one.entry_names(at - 2)
         if words is None and values.size and np.isfinite(values).all() and "component" not in axes:
             # A variable cannot share its name with an axis.
             name = f"{name}_value" if name in _LABELS else name
             posterior[name], dims[name] = values, own
     coords |= {axis: np.array(own) for axis, own in entry_names.items() if own}
-    draws = ((whole(fit.model, draw, fit.data, rng) for draw in run.draws[chain]) for chain in chains)
-    each = np.array([scores.of_draws(fit.model, own, fit.data) for own in draws])
-    return inference_data(
-        {"posterior": posterior, "log_likelihood": {"data": each}}, coords=coords, dims=dims
-    )
+    if block_length is None and data.num_sequences < _FEWEST_SEQUENCES:
+        block_length = -(-data.num_steps // _BLOCKS)
+    draws = [run.draws[chain] for chain in chains]
+    wholes = ((whole(fit.model, draw, data, rng) for draw in own) for own in draws)
+    each = np.array([scores.of_draws(fit.model, own, data, block_length) for own in wholes])
+    dims["data"] = ["sequence" if block_length is None else "block"]
+    coords |= {dims["data"][0]: np.arange(each.shape[-1]) + 1}
+    observed, replicated = {}, {}
+    for name in streams_of_numbers(fit.model):
+        if each[..., 0].size * (column := np.asarray(data.column(name))).size <= _MOST_REPLICATED:
+            drawn = replicas(fit, [draw for own in draws for draw in own], name, fit.seed)
+            key, names = f"{name}_values", data.channels[name].names
+            observed[key], dims[key] = as_given(fit, name, column), ["step", f"{name}_feature"]
+            replicated[key] = drawn.reshape(*each.shape[:2], *column.shape)
+            coords[dims[key][1]] = np.array(names or range(1, column.shape[1] + 1))
+    checks = {"observed_data": observed, "posterior_predictive": replicated} if observed else {}
+    groups = {"posterior": posterior, "log_likelihood": {"data": each}, **checks}
+    return inference_data(groups, coords=coords, dims=dims)

@@ -126,16 +126,18 @@ class FitResult:
         self.model.check_data(prepared, unknown_groups=True)
         return prepared
 
-    def log_likelihood(self, data: Any) -> Float[np.ndarray, " trials"]:
+    def log_likelihood(self, data: Any, block_length: int | None = None) -> Float[np.ndarray, " pieces"]:
         """Each sequence's log predictive, averaged over 40 draws or more.
 
         Give the data in the form that was fitted, and prepare new tables with `align(..., like=fit.data)`.
         Words that the fit never saw add nothing, which flatters their trials, so a warning counts them.
+        With a `block_length`, each sequence is cut into blocks of so many steps, and a block's score is that
+        of predicting each of its steps from all before. So one long series gives many scores.
         """
         data = self._prepared(data)
         if isinstance(data, Study) and data.num_unseen_words:
             warn(f"{data.num_unseen_words:,} words are new to the fit: they get no topic and no score.")
-        return scores.pool(scores.of_draws(self.model, self._pool, data))
+        return scores.pool(scores.of_draws(self.model, self._pool, data, block_length))
 
     def decode(self, data: Any) -> Decoding:
         """Label new sequences with this fit's phases, states and topics: `steps`, `words` and `trials`.

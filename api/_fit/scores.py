@@ -9,12 +9,19 @@ from scipy.stats import t
 
 from gazezoo.inference import Draw
 from gazezoo.models import SequenceModel, Sequences
+from gazezoo.models._model.scoring import log_likelihood
+from gazezoo.models.toolkit.checks import require_count
 
 
 def of_draws(
-    model: SequenceModel, draws: Iterable[Draw], data: Sequences
-) -> Float[np.ndarray, "draws sequences"]:
-    return np.array([model.log_likelihood(draw.parameters, data) for draw in draws], float)
+    model: SequenceModel, draws: Iterable[Draw], data: Sequences, block_length: int | None = None
+) -> Float[np.ndarray, "draws pieces"]:
+    """Return the log probability of each sequence, or of each of its blocks given the earlier ones."""
+    size = data.num_sequences
+    if block_length is not None:
+        size = int(np.ceil(np.asarray(data.lengths) / require_count("block_length", block_length)).sum())
+    model.check_data(data, unknown_groups=True)
+    return np.array([log_likelihood(model, x.parameters, data, block_length) for x in draws], float)[:, :size]
 
 
 def pool(scores: Float[np.ndarray, "draws sequences"]) -> Float[np.ndarray, " sequences"]:

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jax.sharding import Mesh
@@ -21,6 +21,7 @@ from gazezoo.features._study import hold_out
 from gazezoo.inference import Start
 from gazezoo.inference._kernels.samplers import default_kernel
 from gazezoo.models import Capacity, ChainState, InputError, PhaseHMM, SequenceModel, Sequences
+from gazezoo.models._base.frames import by_number
 from gazezoo.models._sequences import require_sequences
 from gazezoo.models.toolkit.checks import require_choice
 
@@ -29,6 +30,8 @@ def fit(
     model: SequenceModel | type[SequenceModel],
     data: Any,
     *,
+    sequence: str | Sequence[str] | None = None,
+    group: str | None = None,
     kernel: Any = None,
     num_chains: int = 4,
     num_sweeps: int | None = None,
@@ -42,7 +45,7 @@ def fit(
     progress: bool = True,
     **settings: Any,
 ) -> Fit:
-    """Fit any model of sequences, such as `gazezoo.fit(StickyHMM, X)`.
+    """Fit any model of sequences, such as `gazezoo.fit(HMM, X, num_states=3)`.
 
     Arrays grow as the chains need, so nothing is truncated.
 
@@ -52,6 +55,9 @@ def fit(
             array, or documents as lists of strings. For `HDPTopics`, a dense or sparse matrix is taken
             as counts, of (documents, words). A data frame serves as an array, and its columns are matched by
             name, here and in the fit's methods.
+        sequence: In a frame, the column or columns that name each row's sequence. Its rows must be together,
+            in the order of time.
+        group: In a frame, the column that names each row's person. Each then has their own transitions.
         kernel: A kernel on this model, a kernel's class or another function that makes one from the model,
             or "sms", "split-merge", "beam" or "blocked". By default, the first of these that suits the model.
         num_chains: They run side by side, on as many cores as there are.
@@ -82,7 +88,10 @@ def fit(
             f"fit has no argument {next(iter(settings))!r}. Settings go with a model's class, and this model "
             "is already made: use model.with_settings."
         )
-    data = as_sequences(data, model, settings=settings)
+    columns = {role: name for role, name in (("sequence", sequence), ("group", group)) if name is not None}
+    data = as_sequences(data, model, settings=settings | columns)
+    if "emissions" in settings:
+        settings["emissions"] = by_number(settings["emissions"], data.channel("gaze").names)
     made: SequenceModel = model.for_data(data, **settings) if is_class else model  # type: ignore[union-attr, assignment]
     made.check_data(data, whole=True)
     starts = default_starts(made) if num_starts is None else num_starts

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from gazezoo import models
 from gazezoo._analyses.checks.checks import predictive_checks
@@ -19,7 +19,10 @@ from gazezoo._archive.description import NeedsCodeError, describe_object, first_
 from gazezoo._checkpoints import DENSITIES, edited_term
 from gazezoo._fit.archive import has_tables, pack_fit, unpack_fit
 from gazezoo._fit.forecast import forecast
+from gazezoo._fit.kinds import gaze_family
 from gazezoo._fit.own_code import own_densities
+from gazezoo._fit.paths import most_likely_path
+from gazezoo._fit.predictive import pseudo_residuals, replicas, stream_to
 from gazezoo._fit.quantities import estimate_table, quantities, to_arviz
 from gazezoo._fit.result import FitResult
 from gazezoo._fit.tables import FitTables
@@ -29,10 +32,11 @@ from gazezoo._phases.categories import state_areas
 from gazezoo._phases.regions import as_areas
 from gazezoo._phases.text import describe_fit
 from gazezoo._public.saving import save_run
-from gazezoo.models import Family, InputError, PhaseHMM, SequenceModel, Sequences
-from gazezoo.models.toolkit.checks import require_choice
+from gazezoo.models import Family, InputError, PhaseHMM, Product, SequenceModel, Sequences
+from gazezoo.models.toolkit.checks import require_choice, require_count
 
 _WHERE_THEY_APPLY = "state_areas", "states", "transitions", "regions", "area_topics"
+_PLACES = "probability", "loc", "rate", "mean"
 
 
 def require_storable(model: PhaseHMM, remedy: str) -> None:
@@ -111,15 +115,22 @@ class Fit(FitResult):
     def means(self) -> Float[np.ndarray, "states features"]:
         """The posterior mean of each state's mean, on the scale of the data given. State 1 is row 0.
 
+        A rate, the probability of a 1, and the `loc` of an angle or of Student's t count as means.
         The `centres` of a chain's state are not these: they are a parameter of the means' prior.
         """
-        for one in self._quantities:
-            if one.name == "mean":
-                return np.asarray(np.nanmean(one.values, (0, 1)))
-        names = ", ".join(one.name for one in self._quantities)
-        raise InputError(
-            f"This model has no states with a mean among their parameters. fit.estimates has {names}."
-        )
+        family, found = gaze_family(self.model), {one.name: one.values for one in self._quantities}
+        parts = family.features if isinstance(family, Product) else [("", range(self.data.num_features))]
+        columns = {}
+        for part, numbers in parts:
+            for name in (f"{part}.{place}".lstrip(".") for place in _PLACES):
+                if name in found and found[name].shape[3:] == (len(numbers),):
+                    columns |= dict(zip(numbers, np.nanmean(found[name], (0, 1)).T, strict=True))
+        if not 0 < len(columns) == self.data.num_features:
+            raise InputError(
+                "This model has no states with a mean among their parameters. "
+                f"fit.estimates has {', '.join(found)}."
+            )
+        return np.column_stack([columns[number] for number in sorted(columns)])
 
     @cached_property
     def phase_times(self) -> pl.DataFrame:
@@ -199,12 +210,56 @@ class Fit(FitResult):
         """
         return forecast(self, history, steps, of, num_draws, covariates or {}, seed)
 
-    def to_arviz(self) -> Any:
-        """The kept draws, aligned, and the `log_likelihood` of each sequence, for `arviz.loo`.
+    def most_likely_path(self, data: Any = None, *, of: str | None = None) -> Int[np.ndarray, " steps"]:
+        """Return each step's state on the likeliest path of its sequence, from 1, in the order of the data.
 
-        Of states and topics, it has those that every draw has. Components and words are left out.
+        It is Viterbi's path, under the transitions and the log densities averaged over the draws. `steps`
+        has each step's likeliest state, which need not make a likely path. The model must have states under
+        one phase, or else phases alone. A step that the states pass over gets 0.
+
+        Args:
+            data: In the form that was fitted. By default, the training data.
+            of: A stream's name, where several have states.
         """
-        return to_arviz(self, self._quantities)
+        return most_likely_path(self, self.data if data is None else self._prepared(data), of)
+
+    def replicate(
+        self, num_draws: int = 200, *, of: str | None = None, seed: int = 0
+    ) -> Float[np.ndarray, "draws steps features"]:
+        """Return data sets like the training data, each simulated under another draw, with new hidden labels.
+
+        They keep the lengths, the covariates and the people, and have NaN where a value was missing.
+        `of` and `seed` are as for `forecast`.
+        """
+        every = [draw for chain in self._alignment.chains.used for draw in self._run.draws[chain]]
+        places = np.arange(require_count("num_draws", num_draws)) * len(every) // num_draws
+        return replicas(self, [every[at] for at in places], stream_to("replicate", self.model, of), seed)
+
+    def pseudo_residuals(
+        self, data: Any = None, *, of: str | None = None, num_draws: int = 400, seed: int = 0
+    ) -> Float[np.ndarray, "steps features"]:
+        """Return how far each value lies from its forecast given the steps before it, as a normal score.
+
+        Under the model, a feature's are independent and standard normal (Zucchini and MacDonald 2009). Each
+        comes from the value's rank among `num_draws` draws from that forecast, so any family has them, and
+        a score beyond 2.8 says only that the value lay outside all 400. A missing value has NaN.
+        `data` are as for `most_likely_path`, and `of` and `seed` as for `forecast`.
+        """
+        data = self.data if data is None else self._prepared(data)
+        return pseudo_residuals(self, data, stream_to("check", self.model, of), num_draws, seed)
+
+    def to_arviz(self, block_length: int | None = None) -> Any:
+        """Return the kept draws, aligned, with a `log_likelihood` for `arviz.loo`, and a replica from each.
+
+        Of states and topics, it has those that every draw has. Components and words are left out. The
+        `posterior_predictive` and the `observed_data` have each stream of numbers, as in `gaze_values`,
+        unless its replicas would exceed 25 million numbers.
+
+        Args:
+            block_length: Score blocks of so many steps, as `log_likelihood` does. By default each sequence
+                is scored whole, or if there are fewer than five, in about 50 blocks.
+        """
+        return to_arviz(self, self._quantities, block_length)
 
     def save(
         self,

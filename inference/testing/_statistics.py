@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from gazezoo.inference.testing._harness import Measured, named_leaves
-from gazezoo.models import ChainState, SequenceModel, Sequences
+from gazezoo.models import ChainState, FiniteStates, SequenceModel, Sequences
 from gazezoo.models.toolkit.clustering import pairs, same
 
 
@@ -33,18 +33,25 @@ def standard_statistics(
 
 
 def arrays_of_parts(model: SequenceModel, states: Any) -> dict[str, np.ndarray]:
-    """Return each parameter of the parts without labels, also as the phases pick from it, and their path."""
-    phase, found = states.labels.phase, {}
-    each, previous = np.arange(len(phase))[:, None], np.roll(phase, 1, 1)
+    """Return each parameter of the parts whose slots are fixed, also as labels pick from it, and those."""
     plain = {name: kept for name, kept in states.parts.items() if not model.parts[name].levels()}
-    for name, values in named_leaves(plain).items():
+    found = (
+        _picked(plain, states.labels.phase, model.num_phases, "phase") if plain or not model.levels() else {}
+    )
+    for name, x in ((name, x) for name, x in model.streams.items() if isinstance(x, FiniteStates)):
+        kept, noun = {name: states.parts.get(name, {})}, x.label("state")
+        found |= _picked(kept, states.labels[noun], x.num_states, noun)
+    return found
+
+
+def _picked(parts: dict[str, Any], labels: np.ndarray, size: int, noun: str) -> dict[str, np.ndarray]:
+    each, previous, found = np.arange(len(labels))[:, None], np.roll(labels, 1, 1), {}
+    for name, values in named_leaves(parts).items():
         found[name] = values
         # Every function of a state is a valid statistic, so an axis of that size by chance does no harm.
-        axes = [axis for axis in range(1, values.ndim) if values.shape[axis] == model.num_phases][:2]
+        axes = [axis for axis in range(1, values.ndim) if values.shape[axis] == size][:2]
         if axes:
-            found[f"{name} in each step's phase"] = np.moveaxis(values, axes[0], 1)[each, phase]
+            found[f"{name} in each step's {noun}"] = np.moveaxis(values, axes[0], 1)[each, labels]
         if len(axes) == 2:
-            found[f"{name} in each step's move"] = np.moveaxis(values, axes, (1, 2))[each, previous, phase]
-    if found or not model.levels():
-        found |= {"each step's phase": phase, "each step's change of phase": phase != previous}
-    return found
+            found[f"{name} in each step's move"] = np.moveaxis(values, axes, (1, 2))[each, previous, labels]
+    return found | {f"each step's {noun}": labels, f"each step's change of {noun}": labels != previous}

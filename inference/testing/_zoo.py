@@ -192,7 +192,8 @@ class ZooHarness(Harness):
         states, data = pairs
         found = standard_statistics(self._model, self._like, states, data)
         if parts := arrays_of_parts(self._model, states):
-            columns = {name: x for name, x in data.items() if not self._model.streams[name].levels()}
+            levels = {x.stream for x in self._model.levels().values() if x.is_open or x.within}
+            columns = {name: x for name, x in data.items() if name not in levels}
             found |= self._of_arrays(parts, columns)
             found |= self._of_arrays({"log density": self._log_joint(*pairs)}, {})
         return found

@@ -1,7 +1,7 @@
 """Data frames as arrays, with their columns matched by name. No table library is imported."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Number
 from typing import Any
 
@@ -23,6 +23,31 @@ def names_of(item: Any) -> Names:
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"Two columns have the same name, {min(twice)!r}. Rename one of them.")
     return names
+
+
+def columns_of(item: Any) -> dict[str, Any]:
+    """Return a frame's columns by their names. An array has none."""
+    return {name: item[label] for name, label in zip(names_of(item), _labels(item), strict=True)}
+
+
+def named_parts(emissions: Any) -> dict[str, tuple[Any, Names]]:
+    """Return each part's family and columns, if the emissions are a dict that names columns, or else nothing.
+
+    A part is one column's name with a family, or any name with a family and a list of columns.
+    """
+    if not isinstance(emissions, Mapping) or isinstance(emissions.get("family"), str):
+        return {}
+    pairs = {k: x if isinstance(x, tuple | list) and len(x) == 2 else (x, k) for k, x in emissions.items()}
+    parts = {str(k): (family, tuple(np.ravel(np.array(x, object)))) for k, (family, x) in pairs.items()}
+    return parts if all(isinstance(x, str) for _, names in parts.values() for x in names) else {}
+
+
+def by_number(emissions: Any, names: Names) -> Any:
+    """Return the emissions with the numbers of these columns in place of their names."""
+    if not (names and (parts := named_parts(emissions))):
+        return emissions
+    places_of(tuple(name for _, own in parts.values() for name in own), names, "the table", "the emissions")
+    return {part: (family, list(map(names.index, own))) for part, (family, own) in parts.items()}
 
 
 def places_of(wanted: Names, names: Names, whose: str, other: str) -> list[int]:
@@ -49,10 +74,10 @@ def _numbers(values: Any, what: str) -> Shaped[np.ndarray, "..."]:
     return array
 
 
-def as_array(item: Any) -> Shaped[np.ndarray, "..."]:
+def as_array(item: Any, what: str = "") -> Shaped[np.ndarray, "..."]:
     """An array, series or frame as an array of numbers, with NaN where a value is null or masked."""
-    if not names_of(item):
-        return _numbers(item, f"this {type(item).__name__}")
+    if what or not names_of(item):
+        return _numbers(item, what or f"this {type(item).__name__}")
     return np.column_stack([_numbers(item[label], f"the column {label!r}") for label in _labels(item)])
 
 

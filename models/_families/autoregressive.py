@@ -19,7 +19,7 @@ from gazezoo.models._base.linalg import Matrix, apply, product
 from gazezoo.models._base.outliers import without_outliers
 from gazezoo.models._families import wishart
 from gazezoo.models._families.family import Family, Point, Scalar, require_features
-from gazezoo.models._families.inputs import Inputs, rows_of
+from gazezoo.models._families.inputs import Inputs, as_names, rows_of
 from gazezoo.models._families.scales import mean_and_variance, require_shape, typical_points, with_given
 from gazezoo.models.toolkit.checks import is_traced, require_count, require_covariance, require_positive
 from gazezoo.models.toolkit.random import normal, subkey
@@ -111,9 +111,10 @@ class Autoregressive(Family):
                 to have half the variance that the one fit leaves.
         """
         points = typical_points(data, channel)
-        names = [covariates] if isinstance(covariates, str) else covariates
-        widths = {name: data.columns[name].shape[-1] if name in data.columns else 1 for name in names}
-        inputs, size = Inputs(lags=require_count("order", order, 0), columns=widths), points.shape[1]
+        inputs, size = (
+            Inputs.of(data, as_names(covariates), require_count("order", order, 0)),
+            points.shape[1],
+        )
         rows = np.asarray(rows_of(inputs, data.channel(channel), data), float)
         whole = without_outliers(rows[~np.isnan(rows).any(1)])
         mean, variance = mean_and_variance(whole if len(whole) else np.zeros((1, rows.shape[1])))
@@ -138,7 +139,7 @@ class Autoregressive(Family):
             "degrees_of_freedom": size + 2.0,
         }
         values = with_given(cls.__name__, defaults, prior)
-        return cls(**values, order=inputs.lags, intercept=intercept, columns=tuple(widths.items()))
+        return cls(**values, order=inputs.lags, intercept=intercept, columns=tuple(inputs.columns.items()))
 
     def __check_init__(self) -> None:
         size, freedom = require_shape("point_mean", self.point_mean), self.degrees_of_freedom

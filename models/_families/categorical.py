@@ -8,7 +8,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from gazezoo.models import InputError
-from gazezoo.models._families.family import Family, Point, Scalar
+from gazezoo.models._families.family import Family, Point, Scalar, require_values
 from gazezoo.models.toolkit.checks import require_count, require_positive
 from gazezoo.models.toolkit.dirichlet import draw_dirichlet
 from gazezoo.models.toolkit.distributions import dirichlet_site
@@ -52,12 +52,8 @@ class Categorical(Family):
         if points.shape[1] != 1:
             raise InputError(f"Categorical emissions have one feature, and the data have {points.shape[1]}.")
         super().check(points)
-        wrong = points[(points != np.floor(points)) | (points < 0) | (points >= self.num_categories)]
-        if len(wrong):
-            raise InputError(
-                f"Categories are whole numbers from 0 to {self.num_categories - 1}, "
-                f"and the data have {wrong[0]:g}."
-            )
+        is_valid = (points == np.abs(np.floor(points))) & (points < self.num_categories)
+        require_values(f"Categories are whole numbers from 0 to {self.num_categories - 1}", points, is_valid)
 
     def numpyro_prior(self, shape: tuple[int, int]) -> Float[Array, "states components categories"]:
         shapes = jnp.full((*shape, self.num_categories), self.category_concentration)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from gazezoo.models import InputError, Inputs
+from gazezoo.models import InputError, Inputs, Sequences
 from gazezoo.models._base.blocks import Blocks
 from gazezoo.models.toolkit.numerics import segment_sum
 from gazezoo.models.toolkit.random import numbered_keys, subkey, uniform
@@ -47,13 +47,18 @@ class Members(NamedTuple):
 
     rows: Float[Array, "n row"]
     state: Int[Array, " n"]
-    total: Callable[[Float[Array, " n"]], Float[Array, " states"]]
+    total: Callable[[Float[Array, "n ..."]], Float[Array, "states ..."]]
     """Sums by state, on all devices together."""
 
 
 def require_features(points: Float[np.ndarray, "n features"], size: int) -> None:
     if points.shape[1] != size:
         raise InputError(f"The family has {size} features, and the data {points.shape[1]}.")
+
+
+def require_values(wanted: str, points: Float[np.ndarray, "n features"], is_valid: Any) -> None:
+    if len(wrong := points[~is_valid]):
+        raise InputError(f"{wanted}, and the data have {wrong[0]:g}.")
 
 
 class Family(eqx.Module):
@@ -118,6 +123,10 @@ class Family(eqx.Module):
     def inputs(self) -> Inputs:
         """Optional: what a point depends on, beside its component. By default, nothing."""
         return Inputs()
+
+    def for_channel(self, data: Sequences, channel: str) -> "Family":
+        """Optional: return the family that a model is to hold, with any priors that follow these data."""
+        return self
 
     def summarise(self, points: Float[Array, "n features"]) -> Any:
         """The statistics of these points together. To change how they are pooled, write `combine`."""

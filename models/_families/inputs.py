@@ -1,13 +1,22 @@
 """What a family may read beside a point, and the row in which it gets both."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from gazezoo.models import Channel, InputError, Sequences
 from gazezoo.models.toolkit.checks import require_count
+
+
+def as_names(given: Any) -> tuple[str, ...]:
+    """Return one column's name, or a list of them, as a tuple."""
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError(f"Expected the name of a column, or a list of different ones, not {given!r}.")
+    return names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +40,17 @@ class Inputs:
             raise InputError(f"columns must map each name to its number of features, not {self.columns!r}.")
         for name, width in self.columns.items():
             require_count(f"The number of features of the column {name}", width)
+
+    @classmethod
+    def of(cls, data: Sequences, names: Iterable[str], lags: int = 0) -> Self:
+        """Return the inputs with these columns of the data. One that they lack is refused when it is read."""
+        widths = {name: data.columns[name].shape[-1] if name in data.columns else 1 for name in names}
+        return cls(lags=lags, columns=widths)
+
+    def names(self, num_features: int) -> tuple[str, ...]:
+        """Return a name for each input. Those of a lag or a column with several features are numbered."""
+        widths = {f"lag_{lag + 1}": num_features for lag in range(self.lags)} | dict(self.columns)
+        return tuple(f"{k}_{at + 1}" if size > 1 else k for k, size in widths.items() for at in range(size))
 
     def __bool__(self) -> bool:
         return bool(self.lags or self.columns)

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import Gamma
 from numpyro.primitives import sample
 
-from gazezoo.models import InputError, Sequences
-from gazezoo.models._families.family import Family, Point, Scalar, require_features
+from gazezoo.models import Sequences
+from gazezoo.models._families.family import Family, Point, Scalar, require_features, require_values
 from gazezoo.models._families.scales import require_shape, typical_points, with_given
 from gazezoo.models.toolkit.checks import require_positive
 from gazezoo.models.toolkit.numerics import stirling_remainder
@@ -41,9 +41,15 @@ def _deviance(count: Array, expected: Array) -> Array:
     return jnp.where(count > 0, count * (excess - log_ratio), expected)
 
 
-def _slow(x: Array) -> Array:
+def slow_log_gamma(x: Array) -> Array:
     """lgamma(x) - x log x + x."""
     return jnp.log(2 * jnp.pi / x) / 2 + stirling_remainder(x)
+
+
+def log_poisson(count: Array, rate: Array) -> Array:
+    """Return the log probability of each count, which stays accurate in float32 however large it is."""
+    positive = jnp.maximum(count, 1)
+    return -_deviance(count, rate) - jnp.where(count > 0, slow_log_gamma(positive) + jnp.log(positive), 0)
 
 
 class Poisson(Family):
@@ -73,8 +79,9 @@ class Poisson(Family):
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         require_features(points, len(self.prior_shape))
         super().check(points)
-        if len(wrong := points[(points != np.floor(points)) | (points < 0)]):
-            raise InputError(f"Poisson emissions need whole numbers from 0, and the data have {wrong[0]:g}.")
+        require_values(
+            "Poisson emissions need whole numbers from 0", points, points == np.abs(np.floor(points))
+        )
 
     def statistics(self, point: Point) -> Totals:
         return Totals(jnp.ones(()), point, self.log_density(Rates(self.prior_shape / self.prior_rate), point))
@@ -86,7 +93,10 @@ class Poisson(Family):
         """The log of the prior's density at a rate, over the posterior's."""
         (shape, rate), prior = self._posterior(statistics), self.prior_shape
         return (
-            _deviance(shape, rate * at) + _slow(shape) - _deviance(prior, self.prior_rate * at) - _slow(prior)
+            _deviance(shape, rate * at)
+            + slow_log_gamma(shape)
+            - _deviance(prior, self.prior_rate * at)
+            - slow_log_gamma(prior)
         )
 
     def log_marginal(self, statistics: Totals) -> Scalar:
@@ -104,10 +114,7 @@ class Poisson(Family):
         return Rates(jnp.maximum(drawn, np.finfo(drawn.dtype).tiny))
 
     def log_density(self, component: Rates, point: Point) -> Scalar:
-        positive = jnp.maximum(point, 1)
-        return -(
-            _deviance(point, component.rate) + jnp.where(point > 0, _slow(positive) + jnp.log(positive), 0)
-        ).sum()
+        return log_poisson(point, component.rate).sum()
 
     def simulate(self, key: PRNGKeyArray, component: Rates) -> Point:
         return jax.random.poisson(key, component.rate).astype(float)

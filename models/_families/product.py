@@ -277,7 +277,7 @@ class Product(CentredFamily):
 
     def move_centres(self, key: PRNGKeyArray, centres: Array, members: Members) -> Array:
         def of_part(part: Family, key: PRNGKeyArray, own: Array, rows: Array, present: Array) -> Array:
-            seen = Members(rows, members.state, lambda x: members.total(jnp.where(present, x, 0)))
+            seen = Members(rows, members.state, lambda x: members.total(jnp.where(present, x.T, 0).T))
             return part.move_centres(key, own, seen)
 
         moved = self._each(of_part, self._keys(key), self._centres(centres), *self.part_rows(members.rows))

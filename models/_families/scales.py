@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from gazezoo.models import InputError
 from gazezoo.models._base.outliers import without_outliers
+from gazezoo.models._part import require_channel
 from gazezoo.models._sequences import Sequences, require_sequences
 from gazezoo.models.toolkit.checks import as_numbers, is_traced, require_choice
 
@@ -25,6 +26,15 @@ def mean_and_variance(points: Float[np.ndarray, "n features"]) -> tuple[np.ndarr
     """A constant feature is given a variance of 1."""
     mean, variance = points.mean(0), points.var(0)
     return mean, np.where(variance > 1e-12 * mean**2, variance, 1)
+
+
+def covariate_scales(data: Sequences, names: tuple[str, ...]) -> tuple[Array, Array]:
+    """Return the mean and the standard deviation of each feature of these columns, end to end."""
+    for name in names:
+        require_channel(name, data, f"The model has the covariate {name!r}")
+    each = (mean_and_variance(typical_points(data, name)) for name in names)
+    mean, variance = np.column_stack([np.zeros((2, 0)), *map(np.array, each)])
+    return jnp.asarray(mean, float), jnp.asarray(variance**0.5, float)
 
 
 def with_given(family: str, defaults: Mapping[str, ArrayLike], given: Mapping[str, Any]) -> dict[str, Any]:

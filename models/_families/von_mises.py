@@ -53,3 +53,6 @@ class VonMises(NumPyroFamily):
 
     def distribution(self, **parameters: Any) -> Distribution:
         return distributions.VonMises(**parameters)
+
+    def proposal_coordinates(self, points: Float[Array, "n features"]) -> Float[Array, "n coordinates"]:
+        return jnp.concatenate([jnp.cos(points), jnp.sin(points)], -1)

@@ -81,7 +81,8 @@ def _validate(model: SequenceModel, data: Sequences) -> None:
     if data.num_groups > model.num_groups:
         warnings.warn(
             f"The data have {data.num_groups} groups, which play no part in this model: only the transitions "
-            "of States differ by group. Leave out group=, or give the groups as context= to let Topics vary.",
+            "of States, an HMM or LogisticPhases differ by group. Leave out group=, or give the groups as "
+            "context= to let Topics vary.",
             GazezooWarning,
             stacklevel=3,
         )

@@ -94,9 +94,16 @@ def evidence_of(
 
 
 def log_evidence(
-    model: Assembly, parameters: Parameters, data: Sequences, anchored: bool
-) -> Float[Array, " sequences"]:
-    """Return each sequence's log probability: `anchored` as it is fitted, or else as a new sequence's."""
+    model: Assembly, parameters: Parameters, data: Sequences, anchored: bool, block_length: int | None = None
+) -> Float[Array, " pieces"]:
+    """Return each sequence's log probability: `anchored` as it is fitted, or else as a new sequence's.
+
+    With a `block_length`, it is each block's given the earlier ones of its sequence, and then some zeros.
+    """
+    piece, size = data.timeline.sequence, data.num_sequences
+    if block_length is not None:
+        piece = jnp.cumsum(data.timeline.position % block_length == 0) - 1
+        size += data.num_steps // block_length
     (of_phases, chains) = evidence_of(model, parameters, data, not anchored)
     values = parameters.parts["phases"]
     if anchored:
@@ -106,7 +113,7 @@ def log_evidence(
 
     def in_group(group: Int[Array, " sequences"]) -> Array:
         steps = log_predictive(model.phases.node_chain(values, data), of_phases, chains, data, group)
-        return segment_sum(steps, data.timeline.sequence, data.num_sequences)
+        return segment_sum(steps, piece, size)
 
     # A process has transitions for the unknown group. Any other chain's are those of each known one.
     if anchored or all(x.regime is not None or len(x.log_transitions) == 1 for x in chains.values()):
@@ -121,9 +128,11 @@ def log_evidence(
     return scores
 
 
-@compiled()
-def log_likelihood(model: Assembly, parameters: Parameters, data: Sequences) -> Float[Array, " sequences"]:
-    return log_evidence(model.at(parameters.concentrations), parameters, data, anchored=False)
+@compiled("block_length")
+def log_likelihood(
+    model: Assembly, parameters: Parameters, data: Sequences, block_length: int | None = None
+) -> Float[Array, " pieces"]:
+    return log_evidence(model.at(parameters.concentrations), parameters, data, False, block_length)
 
 
 @compiled()

@@ -1,6 +1,6 @@
 """A stream with a fixed number of states, which follow a process as the phases do."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -11,25 +11,14 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro import handlers
 
-from gazezoo.models import (
-    AbstractStream,
-    Channel,
-    Estimate,
-    HiddenChain,
-    InputError,
-    Labels,
-    LabelStep,
-    Level,
-    MarkovPhases,
-    Observed,
-    PartState,
-    PhaseProcess,
-    Sequences,
-    Start,
-)
+from gazezoo import models
+from gazezoo.models import Channel, Estimate, InputError, Labels, Level, PartState, Sequences, Start
 from gazezoo.models._model.validation import validate_process
 from gazezoo.models._parametric import Values
 from gazezoo.models._part import Terms
+from gazezoo.models._phases.process import PhaseProcess
+from gazezoo.models._streams.base import AbstractStream, HiddenChain, LabelStep
+from gazezoo.models._streams.observed import Observed
 from gazezoo.models.toolkit import clustering, emissions
 from gazezoo.models.toolkit.checks import is_traced
 from gazezoo.models.toolkit.families import build_family
@@ -39,18 +28,26 @@ from gazezoo.models.toolkit.random import categorical, subkey, uniform
 
 _OF_PROCESS = "process."
 _LONGEST_WINDOW = 32.0
-
-
-def _prefixed(values: Values) -> Values:
-    return {_OF_PROCESS + name: value for name, value in values.items()}
+_BUILT_IN = models.MarkovPhases, models.SemiMarkovPhases, models.LogisticPhases
+"""These need no trial run, and allow any path."""
 
 
 def _of_process(values: Values) -> Values:
     return {k.removeprefix(_OF_PROCESS): x for k, x in values.items() if k.startswith(_OF_PROCESS)}
 
 
-def _stacked(each: list[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *each)
+def _joined(by_phase: Iterable[Values]) -> Values:
+    """Return the process's values in each phase as the stream's."""
+    each = list(by_phase)
+    return {_OF_PROCESS + name: jnp.stack([own[name] for own in each]) for name in each[0]}
+
+
+def _running_sums(points: Float[Array, "n coordinates"], width: Array) -> Float[Array, "n coordinates"]:
+    """Return the standardised points summed over a window around each. NaN counts as the mean."""
+    units = jnp.nan_to_num((points - jnp.nanmean(points, 0)) / jnp.nanstd(points, 0), posinf=0, neginf=0)
+    sums, whole = jnp.pad(jnp.cumsum(units, 0), [(1, 0), (0, 0)]), width.astype(jnp.int32)
+    ends = jnp.arange(len(points)) + whole // 2 + 1
+    return sums[ends.clip(max=len(points))] - sums[(ends - whole).clip(min=0)]
 
 
 class FiniteStates(AbstractStream):
@@ -104,7 +101,7 @@ class FiniteStates(AbstractStream):
                 f"The states of {name} can follow a {type(process).__name__} only with phases=1. Under "
                 "several, a process needs one node a state, and takes_padding if it has its own update."
             )
-        if not isinstance(process, MarkovPhases):
+        if type(process) not in _BUILT_IN:
             validate_process(process, data)
         given = {} if self.emissions is None else {"emissions": self.emissions}
         return bound.updated(process=process, emissions=build_family(bound._present(data), name, given, {}))
@@ -126,9 +123,8 @@ class FiniteStates(AbstractStream):
 
     @property
     def _observed(self) -> Observed:
-        return Observed(
-            self.emissions, name=self.name, num_phases=self.num_states, num_features=self.num_features
-        )
+        sizes: dict[str, Any] = {"num_phases": self.num_states, "num_features": self.num_features}
+        return Observed(self.emissions, name=self.name, **sizes)
 
     def _present(self, data: Sequences) -> Sequences:
         """Return the data without the channel's rows of NaN. It runs on the host."""
@@ -156,90 +152,82 @@ class FiniteStates(AbstractStream):
         seen = replace(channel, values=values, items=replace(channel.items, real=real))
         return data.with_channels(**{self.name: seen})
 
-    def _in_each_phase(
-        self, call: Callable[[int, PartState, Sequences], Any], state: PartState, data: Sequences
-    ) -> Any:
-        """Return the stacked results for each phase. The process sees the other phases' items as padding."""
-        own, each = self._by_item(data), []
+    def process_values(self, parameters: Values, phase: int = 0) -> Values:
+        """Return those of the stream's parameters that its process has in one phase, by their own names."""
+        return take(_of_process(parameters), phase)
+
+    def _by_phase(self, key: Any, state: PartState, data: Sequences) -> Iterator[tuple[Any, Any, Sequences]]:
+        """Yield the process's key, state and data in each phase. The other phases' items are its padding."""
+        own, labels = self._by_item(data), Labels(phase=state.labels.get("state"))
         for number in range(self.num_phases):
-            seen = own
+            steps = own.steps
             if self.num_phases > 1 and "phase" in state.labels:
                 inside = state.labels.phase[data.channels[self.name].step] == number
-                seen = replace(own, steps=replace(own.steps, real=own.steps.only_real(inside, False)))
-            kept = take(_of_process(state.kept), number)
-            each.append(call(number, PartState(Labels(phase=state.labels.get("state")), kept), seen))
-        return _stacked(each)
+                steps = replace(steps, real=steps.only_real(inside, False))
+            kept, own_key = self.process_values(state.kept, number), subkey(key, f"process {number}")
+            yield own_key, PartState(labels, kept), replace(own, steps=steps)
 
-    def _for_observed(self, state: PartState) -> PartState:
-        return PartState(Labels(phase=state.labels.get("state")), state.kept)
+    def _for_observed(self, state: PartState, data: Sequences) -> tuple[PartState, Sequences]:
+        return PartState(Labels(phase=state.labels.get("state")), state.kept), self._seen(data)
 
     def log_terms(self, state: PartState, data: Sequences, weights: bool = True) -> Terms:
-        def of_states(_: int, own: PartState, seen: Sequences) -> Array:
-            return self.process.log_probability(own.kept, own.labels.phase, seen)
-
         def of_prior(name: str, law: Any) -> Array:
-            return jnp.sum(law.log_prob(state.kept[name]))
+            return jnp.sum(law.log_prob(state.kept[_OF_PROCESS + name]))
 
-        priors = _prefixed(self.process.free_priors())
-        terms: Terms = {self.qualify(name): partial(of_prior, name, law) for name, law in priors.items()}
-        terms[self.label("state")] = lambda: self._in_each_phase(of_states, state, data).sum()
-        *of_centres, of_points = self._observed.log_terms(
-            self._for_observed(state), self._seen(data)
-        ).values()
-        return terms | {self.qualify("centres"): term for term in of_centres} | {self.name: of_points}
+        def of_states() -> Any:
+            each = self._by_phase(jax.random.key(0), state, data)
+            return sum(self.process.log_probability(x.kept, x.labels.phase, seen) for _, x, seen in each)
+
+        priors = self.process.free_priors().items()
+        terms: Terms = {self.qualify(_OF_PROCESS + k): partial(of_prior, k, law) for k, law in priors}
+        *of_centres, of_points = self._observed.log_terms(*self._for_observed(state, data)).values()
+        terms |= {self.qualify("centres"): term for term in of_centres}
+        return terms | {self.label("state"): of_states, self.name: of_points}
 
     def draw_kept(
         self, key: PRNGKeyArray, sizes: Mapping[str, int], finite: bool, given: Mapping[str, Array]
     ) -> Values:
-        keys = (subkey(subkey(key, "process"), number) for number in range(self.num_phases))
-        own = _stacked([self.process.draw_kept(one, {}, finite, {}) for one in keys])
-        return _prefixed(own) | self._observed.draw_kept(subkey(key, "centres"), {}, finite, {})
+        each = (self.process.draw_kept(subkey(key, n), {}, finite, {}) for n in range(self.num_phases))
+        return _joined(each) | self._observed.draw_kept(subkey(key, "centres"), {}, finite, {})
 
     def placeholder(self, sizes: Mapping[str, int]) -> Values:
-        own = _stacked([self.process.placeholder({})] * self.num_phases)
-        return _prefixed(own) | self._observed.placeholder({})
+        return _joined([self.process.placeholder({})] * self.num_phases) | self._observed.placeholder({})
 
     def kept(self, parameters: Values) -> Values:
-        return _prefixed(self.process.kept(_of_process(parameters))) | self._observed.kept(parameters)
+        own = self.process.kept(_of_process(parameters))
+        return {_OF_PROCESS + k: x for k, x in own.items()} | self._observed.kept(parameters)
 
     def complete(
         self, key: PRNGKeyArray, state: PartState, data: Sequences, posterior: bool = False
     ) -> Values:
-        def of_process(number: int, own: PartState, seen: Sequences) -> Values:
-            return self.process.complete(subkey(subkey(key, "process"), number), own, seen, posterior)
-
-        given = subkey(key, "emissions"), self._for_observed(state), self._seen(data), posterior
-        return _prefixed(self._in_each_phase(of_process, state, data)) | self._observed.complete(*given)
+        each = (self.process.complete(*own, posterior) for own in self._by_phase(key, state, data))
+        return _joined(each) | self._observed.complete(key, *self._for_observed(state, data), posterior)
 
     def draw_parameters(
         self, key: PRNGKeyArray, state: PartState, data: Sequences, steps: int = 1
     ) -> tuple[Values, Values]:
-        def of_process(number: int, own: PartState, seen: Sequences) -> Values:
-            return self.process.draw_parameters(subkey(subkey(key, "process"), number), own, seen)[0]
-
-        of_family, _ = self._observed.draw_parameters(key, self._for_observed(state), self._seen(data))
-        return _prefixed(self._in_each_phase(of_process, state, data)) | of_family, {}
+        each = (self.process.draw_parameters(*own)[0] for own in self._by_phase(key, state, data))
+        return _joined(each) | self._observed.draw_parameters(key, *self._for_observed(state, data))[0], {}
 
     def summed_out(self, data: Sequences, sizes: Mapping[str, int]) -> Values:
         scopes = (f"{self.name}.phase_{number + 1}" for number in range(self.num_phases))
-        each = [handlers.scope(self.process.summed_out, prefix, ".")(data, {}) for prefix in scopes]
-        return _prefixed(_stacked(each)) | self._observed.summed_out(data, {})
+        each = (handlers.scope(self.process.summed_out, prefix, ".")(data, {}) for prefix in scopes)
+        return _joined(each) | self._observed.summed_out(data, {})
 
     # The labels.
 
     def _chains(self, parameters: Values, data: Sequences) -> NodeChain:
         """Return the process, with the phases as the second axis of its matrices."""
-        values, own = _of_process(parameters), self._by_item(data)
-        each = [self.process.node_chain(take(values, number), own) for number in range(self.num_phases)]
+        own, phases = self._by_item(data), range(self.num_phases)
+        each = [self.process.node_chain(self.process_values(parameters, number), own) for number in phases]
         return each[0]._replace(log_transitions=jnp.stack([one.log_transitions for one in each], 1))
 
     def _chain(self, parameters: Values, phase: Int[Array, " steps"], data: Sequences) -> NodeChain:
         """Return the process under these phases."""
         table, regime, nodes = self._chains(parameters, data)
         if self.num_phases > 1:
-            regime = phase[data.channels[self.name].step] + (
-                0 if regime is None else self.num_phases * regime
-            )
+            first = 0 if regime is None else self.num_phases * regime
+            regime = first + phase[data.channels[self.name].step]
         return NodeChain(table.reshape(-1, *table.shape[2:]), regime, nodes)
 
     def _fits(self, parameters: Values, data: Sequences) -> Float[Array, "items states"]:
@@ -248,16 +236,13 @@ class FiniteStates(AbstractStream):
 
     def log_evidence(self, parameters: Values, data: Sequences, new: bool = False) -> HiddenChain:
         chains, step = self._chains(parameters, data), data.channels[self.name].step
-        return HiddenChain(
-            chains.log_transitions, chains.by_node(self._fits(parameters, data)), step, chains.regime
-        )
+        evidence = chains.by_node(self._fits(parameters, data))
+        return HiddenChain(chains.log_transitions, evidence, step, chains.regime)
 
     def phase_evidence(self, step: LabelStep, data: Sequences) -> Float[Array, "steps phases"]:
         (table, regime, _), state = self._chains(step.parameters, data), step.labels.state
         source = data.channels[self.name].timeline.source_row(state)
-        return self.by_step(
-            table[jnp.zeros_like(state) if regime is None else regime, :, source, state], data
-        )
+        return self.by_step(table[0 * state if regime is None else regime, :, source, state], data)
 
     def draw_labels(self, step: LabelStep, phase: Array, data: Sequences) -> tuple[Labels, MoveInfo]:
         channel, chain = data.channels[self.name], self._chain(step.parameters, phase, data)
@@ -269,27 +254,16 @@ class FiniteStates(AbstractStream):
         self, key: PRNGKeyArray, start: Start, sizes: Mapping[str, int], finite: bool, data: Sequences
     ) -> tuple[Values, Values]:
         """Half of all starts cluster the points, and half their running means, which show faint states."""
-        channel = (seen := self._seen(data)).channels[self.name]
-        state = clustering.at_random(channel.timeline.uniform(subkey(key, "state")), self.num_states)
+        channel, size = (seen := self._seen(data)).channels[self.name], self.num_states
+        state = clustering.at_random(channel.timeline.uniform(subkey(key, "state")), size)
         if start.states_by == "kmeans":
             points = self.emissions.proposal_coordinates(emissions.rows(self.emissions, channel, seen))
-            sums = jnp.cumsum(jnp.nan_to_num((points - jnp.nanmean(points, 0)) / jnp.nanstd(points, 0)), 0)
-            width = (_LONGEST_WINDOW ** (uniform(subkey(key, "window")) ** 2)).astype(jnp.int32)
-            ends = jnp.arange(channel.size) + width // 2 + 1
-            upper, lower = (
-                jnp.pad(sums, [(1, 0), (0, 0)])[x.clip(0, len(sums))] for x in (ends, ends - width)
-            )
-            state = clustering.kmeans(subkey(key, "state"), upper - lower, self.num_states)
-        if not isinstance(self.process, MarkovPhases):
+            width = _LONGEST_WINDOW ** (uniform(subkey(key, "window")) ** 2)
+            state = clustering.kmeans(subkey(key, "state"), _running_sums(points, width), size)
+        if type(self.process) not in _BUILT_IN:
             values = self.process.complete(key, PartState(Labels(), self.process.placeholder({})), seen)
             state = self.process.draw_near(subkey(key, "allowed"), values, state, seen)
-        given = (
-            self.emissions,
-            channel,
-            seen,
-            channel.items.only_real(state, self.num_states),
-            self.num_states,
-        )
+        given = self.emissions, channel, seen, channel.items.only_real(state, size), size
         centres = emissions.starting_centres(subkey(key, "centres"), *given)
         return {"state": state}, self.placeholder(sizes) | ({"centres": centres} if centres.size else {})
 
@@ -304,13 +278,8 @@ class FiniteStates(AbstractStream):
             drawn = categorical(uniform_draw, chain.into(regime)[jnp.where(is_first, 0, node + 1)])
             return (jnp.where(known < 0, drawn, known),) * 2
 
-        unknown = jnp.full(timeline.size, -1, jnp.int32)
-        each = (
-            timeline.is_first,
-            chain.regime,
-            timeline.uniform(subkey(key, "state")),
-            given.get("node", unknown),
-        )
+        unknown, drawn = jnp.full(timeline.size, -1, jnp.int32), timeline.uniform(subkey(key, "state"))
+        each = timeline.is_first, chain.regime, drawn, given.get("node", unknown)
         drawn, known = chain.phases_of(timeline.scan(step, jnp.int32(0), each)), given.get("state", unknown)
         return given._replace(state=drawn if "node" in given else jnp.where(known < 0, drawn, known))
 
@@ -331,11 +300,10 @@ class FiniteStates(AbstractStream):
     def estimates(self, parameters: Values, labels: Labels, data: Sequences) -> Iterator[Estimate]:
         for one in self._observed.estimates(parameters, labels, data):
             yield one._replace(axes=("state",))
-        values = _of_process(parameters)
-        each = (self.process.estimates(take(values, n), labels, data) for n in range(self.num_phases))
+        values = (self.process_values(parameters, number) for number in range(self.num_phases))
+        each = (self.process.estimates(own, labels, data) for own in values)
         for same in zip(*each, strict=True):
             name = same[0].name.removeprefix("phase_").replace("_phase", "_state")
             axes = (axis and axis.replace("phase", "state") for axis in same[0].axes)
-            yield same[0]._replace(
-                name=name, axes=("phase", *axes), values=np.array([x.values for x in same])
-            )
+            stacked = np.array([one.values for one in same])
+            yield same[0]._replace(name=name, axes=("phase", *axes), values=stacked)
