@@ -9,6 +9,7 @@ elk of moveHMM's vignette, with the columns animal, step_km, angle and water).
 import argparse
 import os
 import time
+from itertools import islice
 from pathlib import Path
 
 import jax
@@ -21,8 +22,10 @@ from scipy.special import expit, softmax
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
-from gazezoo.inference import Beam, run_chains
-from gazezoo.models import HMM, HSMM, Capacity, Regression
+from gazezoo.inference import Beam, Start, run_chains
+from gazezoo.inference._kernels.start import first_state
+from gazezoo.inference._kernels.sweep import sweep
+from gazezoo.models import HMM, HSMM, Capacity, Regression, Sequences
 
 FOLDER = Path(os.environ.get("GAZEZOO_DATA", "")) / "classic"
 RATES = {2: [15.47, 26.02], 3: [13.13, 19.71, 29.71]}
@@ -120,20 +123,38 @@ def lengths(options):
         )
 
 
+@jax.jit
+def chain(key, model, data):
+    """The draws that a fit keeps of one chain, from the same kernel in a single program."""
+    moves = Beam(model).sweep
+
+    def once(state, key):
+        state, _, draw = sweep(key, model, state, data, moves)
+        return state, draw.parameters.gaze
+
+    state = first_state(key, model, data, Start(), Capacity(states=2), False)
+    return jax.tree.map(lambda x: x[301::2], jax.lax.scan(once, state, jax.random.split(key, 500))[1])
+
+
 def coverage(options):
-    """Two states over 300 steps. The truth is not drawn from the prior, and every study has its own scale."""
-    covered = {"mean": [], "covariance": [], "transition": []}
+    """Two states over 300 steps. The truth is not drawn from the prior, and every study has its own scale.
+
+    Each study has four chains of the default length, whose states are put in the order of their means.
+    """
+    covered = {"mean": [], "variance": [], "stay": []}
     for seed in range(options.seed, options.seed + options.studies):
         rng = np.random.default_rng(seed)
         stay, spread = rng.uniform(0.8, 0.97, 2), 10 ** rng.uniform(-2, 2) * rng.uniform(0.7, 1.4, 2)
         mean = spread.mean() * (rng.normal(0, 10) + np.array([0, rng.uniform(2, 8)]))
         state = markov_path(rng, np.array([[stay[0], 1 - stay[0]], [1 - stay[1], stay[1]]]), 300)
-        fit = gazezoo.fit(HMM, rng.normal(mean[state], spread[state]), num_states=2, **options.fit)
-        draws, order = fit.to_arviz().posterior, fit.means[:, 0].argsort()
-        for name, truth in {"mean": mean, "covariance": spread**2, "transition": stay}.items():
-            values = draws[name].to_numpy()
-            values = np.diagonal(values, axis1=2, axis2=3) if name == "transition" else values
-            low, high = np.quantile(values.reshape(-1, 2)[:, order], [0.05, 0.95], 0)
+        data = Sequences.from_arrays(rng.normal(mean[state], spread[state])[None, :, None])
+        model = HMM.for_data(data, 2)
+        each = [chain(key, model, data) for key in jax.random.split(jax.random.key(seed), 4)]
+        draws = jax.tree.map(lambda *x: np.concatenate(x).squeeze(), *each)
+        table, order = np.exp(draws["process.log_transitions"][:, 1:]), draws["mean"].argsort(1)
+        found = draws["mean"], draws["precision_root"] ** -2, np.diagonal(table, axis1=1, axis2=2)
+        for name, values, truth in zip(covered, found, (mean, spread**2, stay), strict=True):
+            low, high = np.quantile(np.take_along_axis(values, order, 1), [0.05, 0.95], 0)
             covered[name] += [*(low <= truth) & (truth <= high)]
     print("90% intervals cover", {name: round(float(np.mean(x)), 3) for name, x in covered.items()})
 
@@ -141,18 +162,17 @@ def coverage(options):
 def nuts(options):
     """One chain of each on the GLM-HMM, timed after compilation and warm-up, by its worst weight."""
     frame = choices(np.random.default_rng(options.seed), 0.0)[0]
-    given = {"num_states": 3, "emissions": CHOICE, "num_chains": 1, **options.fit}
+    given = {"num_states": 3, "emissions": CHOICE, "num_chains": 1, "num_starts": 1, **options.fit}
     fit, key = gazezoo.fit(HMM, frame, sequence=["person", "session"], **given), jax.random.key(options.seed)
 
     def report(name, draws, seconds):
         size = effective_sample_size(np.reshape(draws, (1, len(draws), -1))).min()
         print(f"{name}: {size:.0f} effective draws in {seconds:.1f} s, or {size / seconds:.2f} a second")
 
-    chains, draws = run_chains(key, Beam(fit.model), fit.data, num_sweeps=3300), []
-    for sweep in chains:
-        started = time.process_time() if sweep.number <= 300 else started
-        draws.append(np.asarray(sweep.draws[0].parameters.gaze["centres"]))
-    report("Gibbs", draws[300:], time.process_time() - started)
+    chains = run_chains(key, Beam(fit.model), fit.data, num_sweeps=1800)
+    list(islice(chains, 300))
+    started = time.process_time()
+    report("Gibbs", [x.draws[0].parameters.gaze["centres"] for x in chains], time.process_time() - started)
     mcmc = MCMC(NUTS(fit.model.summed_out), num_warmup=150, num_samples=200, progress_bar=False)
     mcmc.warmup(key, fit.data, Capacity())
     for _ in range(2):  # The first run compiles.
@@ -166,11 +186,10 @@ def main():
     parts = {one.__name__: one for one in (earthquakes, elk, glm, lengths, coverage, nuts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Of {', '.join(parts)}. By default all.")
-    for name, default in {"seed": 0, "repeats": 3, "studies": 200}.items():
+    for name, default in {"seed": 0, "repeats": 2, "studies": 200}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--starts", type=int, help="Each chain's short runs, in place of the default.")
     options = parser.parse_args()
-    options.fit = {"seed": options.seed, "num_starts": options.starts, "progress": False}
+    options.fit = {"seed": options.seed, "progress": False}
     for name in options.parts or parts:
         parts[name](options)
 

@@ -2,25 +2,12 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gazezoo.models import (
-    FiniteStates,
-    GazezooWarning,
-    InputError,
-    LogisticPhases,
-    MarkovPhases,
-    OrderedPhases,
-    PhaseProcess,
-    SemiMarkovPhases,
-    SequenceModel,
-    Sequences,
-    States,
-    Topics,
-)
+from gazezoo import models
+from gazezoo.models import InputError, MarkovPhases, OrderedPhases, SequenceModel, Sequences, States, Topics
 from gazezoo.models._base.frames import by_number
 from gazezoo.models._base.outliers import without_outliers
 from gazezoo.models._families.inputs import as_names
@@ -187,7 +174,7 @@ def _suited_emissions(data: Sequences, emissions: Any) -> Any:
             warnings.warn(
                 "Some steps lack only some of their features, so each feature has a family of its own, and "
                 "they are independent within a state. Give emissions by column to choose this yourself.",
-                GazezooWarning,
+                models.GazezooWarning,
                 stacklevel=5,
             )
         names = channel.names or [f"feature_{at + 1}" for at in range(points.shape[1])]
@@ -212,22 +199,28 @@ def _within_states(kind: Any, points: np.ndarray) -> Any:
 
 
 class _Classic(SequenceModel):
+    """One phase, and a stream of `FiniteStates`. `_offers` is its own setting."""
+
+    _offers: ClassVar[str]
+
     @classmethod
-    def _of(cls, data: Sequences, process: PhaseProcess, emissions: Any, unknown: Mapping[str, Any]) -> Self:
+    def _of(
+        cls, data: Sequences, process: models.PhaseProcess, emissions: Any, unknown: Mapping[str, Any]
+    ) -> Self:
         for name in unknown:
-            require_choice(
-                f"setting of {cls.__name__}:", name, list(signature(cls.for_data).parameters)[1:-1]
-            )  # type: ignore[attr-defined]
+            require_choice(f"setting of {cls.__name__}:", name, ("num_states", "emissions", cls._offers))
         if not data.has("gaze") or data.has("words"):
             raise InputError(
                 f"{cls.__name__} is a model of the channel gaze alone. Use compose for these data."
             )
-        model = compose(data, phases=1, gaze=FiniteStates(process, _suited_emissions(data, emissions)))
+        model = compose(data, phases=1, gaze=models.FiniteStates(process, _suited_emissions(data, emissions)))
         return cls(model.phases, model.streams)
 
 
 class HMM(_Classic):
     """The hidden Markov model, with a fixed number of states. With a `Regression`, it is the GLM-HMM."""
+
+    _offers = "transition_covariates"
 
     @classmethod
     def for_data(
@@ -247,14 +240,16 @@ class HMM(_Classic):
             transition_covariates: Columns on which the log odds of the transitions depend.
         """
         require_sequences(data)
-        process: PhaseProcess = MarkovPhases(size := require_count("num_states", num_states))
+        process: models.PhaseProcess = MarkovPhases(size := require_count("num_states", num_states))
         if as_names(transition_covariates) or data.num_groups > 1:
-            process = LogisticPhases(size, covariates=transition_covariates)
+            process = models.LogisticPhases(size, covariates=transition_covariates)
         return cls._of(data, process, emissions, unknown)
 
 
 class HSMM(_Classic):
     """The hidden semi-Markov model, in which a visit to a state has a negative-binomial length."""
+
+    _offers = "length_shape"
 
     @classmethod
     def for_data(
@@ -272,7 +267,7 @@ class HSMM(_Classic):
             length_shape: 1 gives the geometric lengths of an HMM. By default each state learns its own.
         """
         require_sequences(data)
-        process = SemiMarkovPhases(require_count("num_states", num_states, 2), length_shape)
+        process = models.SemiMarkovPhases(require_count("num_states", num_states, 2), length_shape)
         return cls._of(data, process, emissions, unknown)
 
 

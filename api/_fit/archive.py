@@ -14,6 +14,7 @@ from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_
 from gazezoo.models import SequenceModel, Sequences
 
 _PLAIN = "summary", "settings", "seed"
+_OF_SEQUENCES = "lengths", "context", "group", "naming"
 
 
 def has_tables(fit: FitResult) -> bool:
@@ -29,9 +30,7 @@ def pack_fit(fit: FitResult, model: Any) -> storage.Plain:
         data["gaze"] = {name: getattr(fit.data.channel("gaze"), name) for name in ("names", "origin")}
         channels = {name: one for name, one in channels.items() if name not in ("gaze", "words")}
     else:
-        data["sequences"] = {
-            name: getattr(fit.data, name) for name in ("lengths", "context", "group", "naming")
-        }
+        data["sequences"] = {name: getattr(fit.data, name) for name in _OF_SEQUENCES}
     return {
         "identity": fit._identity,
         "progress": storage.pack_run(fit._run, fit.model),

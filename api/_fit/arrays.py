@@ -8,27 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from gazezoo._fit.frames import covariates_in, of_frames
+from gazezoo._fit.frames import of_frames, roles_of
 from gazezoo._fit.origin import choose_origin
 from gazezoo.features._read.account import accounting
 from gazezoo.features._read.options import Options
 from gazezoo.features._read.source import find_sources
 from gazezoo.features._read.table import Field
 from gazezoo.features._study import Study, encode, encoding_of, tables_of, with_fields
-from gazezoo.models import HMM, HSMM, Channel, FiniteStates, HDPTopics, InputError, SequenceModel, Sequences
-from gazezoo.models._base.frames import (
-    Names,
-    as_array,
-    by_number,
-    matched_arrays,
-    named_parts,
-    names_of,
-    places_of,
-)
-from gazezoo.models._families.inputs import as_names
+from gazezoo.models import HMM, HSMM, FiniteStates, HDPTopics, InputError, SequenceModel, Sequences
+from gazezoo.models._base.frames import Names, as_array, by_number, matched_arrays, names_of, places_of
 
 _FORMS = "Give an array of (steps, features), a list of such arrays, or Sequences."
-_ON_THE_HOST = "names", "categories", "origin"
 
 
 def _is_list(value: Any) -> bool:
@@ -60,22 +50,6 @@ def _as_arrays(data: Any, like: Sequences | None) -> tuple[list[np.ndarray], Nam
     return [array.reshape(len(array), -1).astype(float) for array in arrays], names
 
 
-def _roles(model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> tuple[Any, ...] | None:
-    """Return the arguments of `of_frames`, if anything names a column."""
-    if like is not None:
-        others = tuple(name for name in like.channels if name != "gaze")
-        return (like.channel("gaze").names, others, like.naming) if like.naming else None
-    features = tuple(name for _, own in named_parts(settings.get("emissions")).values() for name in own)
-    read = [*as_names(settings.get("transition_covariates", ())), *covariates_in(settings.get("emissions"))]
-    read += [] if isinstance(model, type) else [x for part in model.parts.values() for x in part.covariates]
-    naming = {role: list(as_names(settings.get(role, ()))) for role in ("sequence", "group")}
-    if len(naming["group"]) > 1:
-        raise InputError(f"group takes the name of one column, not {settings['group']!r}.")
-    return (
-        (features, tuple(dict.fromkeys(read)), naming) if features or read or any(naming.values()) else None
-    )
-
-
 def _keeping_gaps(model: Any) -> list[str]:
     """Return the streams whose states go on through steps without values."""
     if isinstance(model, type):
@@ -84,7 +58,7 @@ def _keeping_gaps(model: Any) -> list[str]:
 
 
 def _of_points(data: Any, model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> Sequences:
-    roles, others = _roles(model, like, settings), {}
+    roles, others = roles_of(model, like, settings), {}
     if roles and (like is None or roles[1] or names_of(data[0] if _is_list(data) and data else data)):
         arrays, names, others = of_frames(data, *roles)
     else:
@@ -100,10 +74,8 @@ def _of_points(data: Any, model: Any, like: Sequences | None, settings: Mapping[
     if isinstance(model, type) and len({array.shape[1] for array in arrays}) == 1 and len(arrays[0]):
         emissions = by_number(settings.get("emissions", "gaussian"), names)
         origin = choose_origin(np.concatenate(arrays), {**settings, "emissions": emissions})
-    arrays, naming = (
-        [x - origin if x.shape[1] == len(origin) else x for x in arrays],
-        others.pop("naming", {}),
-    )
+    arrays = [x - origin if x.shape[1] == len(origin) else x for x in arrays]
+    naming = others.pop("naming", {})
     found = replace(Sequences.from_arrays(arrays, allow_missing=True, **others), naming=naming)
     return with_fields(found, "gaze", names=names, origin=origin)
 
@@ -221,12 +193,9 @@ def as_sequences(
         raise InputError("sequence and group name columns, so give them only with a data frame of numbers.")
     for name in () if isinstance(found, Study) else filter(found.has, _keeping_gaps(model)):
         if not found.channels[name].is_complete and found.channels[name].phrase is None:
-            every = Channel.of(
-                np.asarray(found.column(name)), np.arange(found.num_steps), np.asarray(found.lengths)
-            )
-            found = with_fields(
-                found, name, **{k: x for k, x in vars(every).items() if k not in _ON_THE_HOST}
-            )
+            every = {"step": jnp.arange(found.num_steps, dtype=jnp.int32), "timeline": found.timeline}
+            every |= {"values": found.column(name), "items": found.steps, "is_complete": True}
+            found = with_fields(found, name, **every)
     return found
 
 

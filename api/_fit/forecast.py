@@ -74,11 +74,8 @@ def _paths(
         phase = chain.phases_of(lax.scan(advance, node, (jax.random.split(later, steps), regimes))[1])
         # Of the past, only the last state matters.
         past = jnp.where(is_past, state, -1).astype(jnp.int32)
-        given = Labels(
-            {x.noun: past for x in stream.levels()[:1]},
-            node=past,
-            phase=jnp.pad(phase, (history.num_steps, 0)),
-        )
+        known = {level.noun: past for level in stream.levels()[:1]}
+        given = Labels(known, node=past, phase=jnp.pad(phase, (history.num_steps, 0)))
         labels = stream.simulate_labels(of_labels, own, given, whole)
         return stream.simulate_channel(points, own, labels, whole, len(is_past) - steps).values[-steps:]
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from gazezoo.models import Family, InputError
-from gazezoo.models._base.frames import Names, as_array, columns_of
+from gazezoo.models import Family, InputError, Sequences
+from gazezoo.models._base.frames import Names, as_array, columns_of, named_parts
 from gazezoo.models._families.inputs import as_names
 from gazezoo.models.toolkit.checks import require_choice
 
 
-def covariates_in(emissions: Any) -> Iterator[str]:
+def _covariates_in(emissions: Any) -> Iterator[str]:
     """Yield the columns that emissions read, in whichever form they are given."""
     if isinstance(emissions, Family):
         yield from emissions.inputs().columns
@@ -20,7 +20,22 @@ def covariates_in(emissions: Any) -> Iterator[str]:
         yield from as_names(emissions.get("covariates", ()))
     elif isinstance(emissions, Mapping):
         for part in emissions.values():
-            yield from covariates_in(part[0] if isinstance(part, tuple | list) and part else part)
+            yield from _covariates_in(part[0] if isinstance(part, tuple | list) and part else part)
+
+
+def roles_of(model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> tuple[Any, ...] | None:
+    """Return the arguments of `of_frames`, if anything names a column."""
+    if like is not None:
+        others = tuple(name for name in like.channels if name != "gaze")
+        return (like.channel("gaze").names, others, like.naming) if like.naming else None
+    features = tuple(name for _, own in named_parts(settings.get("emissions")).values() for name in own)
+    read = [*as_names(settings.get("transition_covariates", ())), *_covariates_in(settings.get("emissions"))]
+    read += [] if isinstance(model, type) else [x for part in model.parts.values() for x in part.covariates]
+    naming = {role: list(as_names(settings.get(role, ()))) for role in ("sequence", "group")}
+    if len(naming["group"]) > 1:
+        raise InputError(f"group takes the name of one column, not {settings['group']!r}.")
+    is_named = features or read or any(naming.values())
+    return (features, tuple(dict.fromkeys(read)), naming) if is_named else None
 
 
 def _text(frames: list[dict[str, Any]], name: str) -> pl.Series:
@@ -55,16 +70,10 @@ def of_frames(
         raise InputError(
             "The columns to model must be others than the covariates, the sequence and the group."
         )
-    values = {
-        name: np.concatenate([as_array(frame[name], f"the column {name!r}") for frame in frames]).astype(
-            float
-        )
-        for name in (*features, *covariates)
-    }
+    cells = {k: [as_array(x[k], f"the column {k!r}") for x in frames] for k in (*features, *covariates)}
+    values = {name: np.concatenate(own).astype(float) for name, own in cells.items()}
     place = pl.Series("", np.repeat(range(len(frames)), [len(frame[features[0]]) for frame in frames]))
-    runs = (
-        pl.DataFrame([place, *(_text(frames, name) for name in keys)]).to_struct("key").rle().struct.unnest()
-    )
+    runs = pl.DataFrame([place, *(_text(frames, name) for name in keys)]).to_struct().rle().struct.unnest()
     owners, cuts = runs["value"].struct.unnest(), runs["len"].cum_sum().to_numpy()[:-1]
     for owner in owners.filter(owners.is_duplicated()).head(1).rows():
         raise InputError(

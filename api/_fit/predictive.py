@@ -43,11 +43,8 @@ def key_of(seed: int) -> PRNGKeyArray:
 
 def as_given(fit: FitResult, of: str, values: Array | np.ndarray) -> np.ndarray:
     """Return a stream's values on the scale of the data that were given."""
-    return (
-        np.asarray(values) + np.array(origin)
-        if (origin := fit.data.channels[of].origin)
-        else np.asarray(values)
-    )
+    origin = fit.data.channels[of].origin
+    return np.asarray(values) + np.array(origin) if origin else np.asarray(values)
 
 
 @compiled("of")

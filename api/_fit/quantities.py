@@ -28,19 +28,8 @@ from gazezoo.models._part import Part
 _TOP_WORDS = 10
 Slots = Int[np.ndarray, "..."]
 """For each number of the tables, a draw's slot, or -1 where the draw has no counterpart."""
-_LABELS = (
-    "group",
-    "phase",
-    "to_phase",
-    "state",
-    "to_state",
-    "component",
-    "topic",
-    "word",
-    "entry",
-    "feature",
-    "covariate",
-)
+_AXES = "group", "phase", "to_phase", "state", "to_state", "component", "topic", "word"
+_LABELS = *_AXES, "entry", "feature", "covariate"
 _FEWEST_SEQUENCES, _BLOCKS, _MOST_REPLICATED = 5, 50, 25_000_000
 _NUMBERS = "estimate", "low", "high", "r_hat", "found_in"
 
@@ -138,9 +127,8 @@ def of_part(fit: FitResult, part: Part) -> Iterator[Quantity]:
         lone = [at for at, axis in enumerate(axes, 1) if axis in ("group", "phase") and values.shape[at] == 1]
         kept = tuple(axis for at, axis in enumerate(axes, 1) if at not in lone and axis != "word")
         by_chain = np.stack(np.split(values.squeeze(tuple(lone)), len(alignment.estimated)))
-        yield Quantity(
-            part.qualify(name), kept, by_chain, words if "word" in axes else None, features, part, inputs
-        )
+        own_words = words if "word" in axes else None
+        yield Quantity(part.qualify(name), kept, by_chain, own_words, features, part, inputs)
 
 
 def quantities(fit: FitResult) -> list[Quantity]:

@@ -35,9 +35,8 @@ def standard_statistics(
 def arrays_of_parts(model: SequenceModel, states: Any) -> dict[str, np.ndarray]:
     """Return each parameter of the parts whose slots are fixed, also as labels pick from it, and those."""
     plain = {name: kept for name, kept in states.parts.items() if not model.parts[name].levels()}
-    found = (
-        _picked(plain, states.labels.phase, model.num_phases, "phase") if plain or not model.levels() else {}
-    )
+    is_shown = plain or not model.levels()
+    found = _picked(plain, states.labels.phase, model.num_phases, "phase") if is_shown else {}
     for name, x in ((name, x) for name, x in model.streams.items() if isinstance(x, FiniteStates)):
         kept, noun = {name: states.parts.get(name, {})}, x.label("state")
         found |= _picked(kept, states.labels[noun], x.num_states, noun)

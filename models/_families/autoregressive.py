@@ -110,11 +110,8 @@ class Autoregressive(Family):
             **prior: Values for any of the class's other fields. By default the noise is expected
                 to have half the variance that the one fit leaves.
         """
-        points = typical_points(data, channel)
-        inputs, size = (
-            Inputs.of(data, as_names(covariates), require_count("order", order, 0)),
-            points.shape[1],
-        )
+        points, order = typical_points(data, channel), require_count("order", order, 0)
+        inputs, size = Inputs.of(data, as_names(covariates), order), points.shape[1]
         rows = np.asarray(rows_of(inputs, data.channel(channel), data), float)
         whole = without_outliers(rows[~np.isnan(rows).any(1)])
         mean, variance = mean_and_variance(whole if len(whole) else np.zeros((1, rows.shape[1])))

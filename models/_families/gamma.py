@@ -55,9 +55,8 @@ class Gamma(CentredFamily):
 
     def __check_init__(self) -> None:
         require_shape("typical_shape", self.typical_shape, (require_shape("least_mean", self.least_mean),))
-        require_positive(
-            "Each of least_mean and typical_shape", jnp.append(self.least_mean, self.typical_shape)
-        )
+        require_positive("least_mean", self.least_mean)
+        require_positive("typical_shape", self.typical_shape)
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         require_features(points, len(self.least_mean))

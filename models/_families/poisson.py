@@ -79,9 +79,7 @@ class Poisson(Family):
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
         require_features(points, len(self.prior_shape))
         super().check(points)
-        require_values(
-            "Poisson emissions need whole numbers from 0", points, points == np.abs(np.floor(points))
-        )
+        require_values("Poisson emissions need whole numbers from 0", points, points == abs(points.round()))
 
     def statistics(self, point: Point) -> Totals:
         return Totals(jnp.ones(()), point, self.log_density(Rates(self.prior_shape / self.prior_rate), point))
@@ -92,12 +90,8 @@ class Poisson(Family):
     def _log_gain(self, statistics: Totals, at: PerFeature) -> PerFeature:
         """The log of the prior's density at a rate, over the posterior's."""
         (shape, rate), prior = self._posterior(statistics), self.prior_shape
-        return (
-            _deviance(shape, rate * at)
-            + slow_log_gamma(shape)
-            - _deviance(prior, self.prior_rate * at)
-            - slow_log_gamma(prior)
-        )
+        of_posterior = _deviance(shape, rate * at) + slow_log_gamma(shape)
+        return of_posterior - _deviance(prior, self.prior_rate * at) - slow_log_gamma(prior)
 
     def log_marginal(self, statistics: Totals) -> Scalar:
         return statistics.log_base + self._log_gain(statistics, self.prior_shape / self.prior_rate).sum()

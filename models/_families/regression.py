@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import equinox as eqx
@@ -57,6 +58,10 @@ class Regression(NumPyroFamily):
     def __check_init__(self) -> None:
         require_choice("response", self.response, ("bernoulli", "categorical", "poisson", "gaussian"))
         require_number("prior_scale", self.prior_scale)
+        if self.num_categories is not None and self.response != "categorical":
+            raise InputError(f"num_categories is not a setting of a {self.response} Regression.")
+        if self.response == "gaussian" and self.prior_scale != Regression.prior_scale:
+            raise InputError("A Gaussian Regression has no prior_scale. Use Autoregressive, with order=0.")
         if not self.covariates:
             raise InputError(f"A Regression needs covariates. Without them, use emissions={self.response!r}.")
 
@@ -73,9 +78,7 @@ class Regression(NumPyroFamily):
         return replace(self, intercept_mean=level, input_mean=mean, input_scale=scale, **own)
 
     def inputs(self) -> Inputs:
-        return Inputs(
-            columns=dict.fromkeys(self.covariates, 1) | dict(zip(self.covariates, self.widths, strict=False))
-        )
+        return Inputs(columns=dict(zip_longest(self.covariates, self.widths, fillvalue=1)))  # type: ignore[arg-type]
 
     def priors(self) -> Mapping[str, distributions.Distribution]:
         """The weights are in units of their prior. Each row has an intercept, and then the coefficients."""
@@ -121,11 +124,9 @@ class Regression(NumPyroFamily):
         return jax.nn.log_sigmoid((2 * point - 1) * predictor).sum()
 
     def check(self, points: Float[np.ndarray, "n features"]) -> None:
-        limit = {"poisson": np.inf}.get(self.response, self.num_categories or 2)
-        wanted = f"A {self.response} Regression needs whole numbers from 0 to {limit - 1}".removesuffix(
-            " to inf"
-        )
-        require_values(wanted, points, (points == np.floor(points)) & (points >= 0) & (points < limit))
+        limit = np.inf if self.response == "poisson" else self.num_categories or 2
+        wanted = f"A {self.response} Regression needs whole numbers from 0 to {limit - 1}"
+        require_values(wanted, points, (points == abs(points.round())) & (points < limit))
         super().check(points)
 
     def starting_centre(self, key: PRNGKeyArray, statistics: Any) -> Array:

@@ -57,9 +57,8 @@ class LogisticPhases(PhaseProcess):
         table = self.num_phases, self.num_phases
         own = {"spread": Normal(), "effects": Normal().expand((self.num_groups + 1, *table))}
         weights = Normal().expand((*table, 1 + len(self.input_mean)))
-        return {"first": Dirichlet(jnp.ones(table[0])), "weights": weights} | (
-            own if self.num_groups > 1 else {}
-        )
+        shared = {"first": Dirichlet(jnp.ones(self.num_phases)), "weights": weights}
+        return shared | own if self.num_groups > 1 else shared
 
     def placeholder(self, sizes: object) -> Values:
         means = {name: jnp.asarray(prior.mean, float) for name, prior in self.free_priors().items()}
@@ -102,16 +101,13 @@ class LogisticPhases(PhaseProcess):
             def log_fit(own: Array, point: tuple[Array, ...]) -> Array:
                 return _log_move(odds(own, *point[2:]), *point[:2])
 
-            total = partial(
-                data.steps.segment_sum, segment=jnp.where(is_first, len(now), block), size=len(now)
-            )
+            counted = jnp.where(is_first, len(now), block)
+            total = partial(data.steps.segment_sum, segment=counted, size=len(now))
             return newton_steps(subkey(key, name), now, log_fit, (source, labels, *given), block, total)
 
         firsts = data.steps.count((size,), jnp.where(is_first, labels, size))
-        offset = self._offsets(values)[group, source]
-        weights = moved(
-            "weights", values["weights"], source, lambda w, x, b: b + (w * x).sum(1), design, offset
-        )
+        given = design, self._offsets(values)[group, source]
+        weights = moved("weights", values["weights"], source, lambda w, x, b: b + (w * x).sum(1), *given)
         new = {"first": jnp.exp(draw_dirichlet(key, firsts + 1.0)), "weights": weights}
         if self.num_groups == 1:
             return new

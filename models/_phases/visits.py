@@ -56,9 +56,8 @@ class Visits(PhaseProcess):
         ways = jnp.log(np.array([[comb(n, k) for k in places] for n in places], float))[most, left]
         enter = self.log_next(values)[:, phase] + ways + left * stay + (most - left) * leave
         onward = jnp.where(left[:, None] > 0, np.where(np.eye(len(phase), k=1), 0, -np.inf), enter[phase + 1])
-        return jnp.vstack(
-            [enter[0], jnp.where(np.eye(len(phase), dtype=bool), stay, leave[:, None] + onward)]
-        )
+        rows = jnp.where(np.eye(len(phase), dtype=bool), stay, leave[:, None] + onward)
+        return jnp.vstack([enter[0], rows])
 
     def _log_ways(self, stays: Float[Array, "*batch"]) -> Float[Array, "*batch width"]:
         """Return the log of the number of ways to mix so many stays with 0, 1, 2, ... moves."""
