@@ -2,6 +2,8 @@
 
 GAZEZOO_DATA=FOLDER python benchmarks/mocap6.py [--sweeps N] [--chains N] [--folds N] [--start-states N]
 
+With --fixed N, it fits an autoregressive HMM and HSMM of so many states instead, at the defaults of `fit`.
+
 The folder holds mocap6/, as github.com/bnpy/bnpy has it under bnpy/datasets.
 """
 
@@ -16,8 +18,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 from sklearn.metrics.cluster import contingency_matrix
 
+import gazezoo
 from gazezoo.inference import Beam, Start, run_chains
-from gazezoo.models import Sequences, StickyHMM
+from gazezoo.models import HMM, HSMM, Sequences, StickyHMM
 
 DRAWS, APART = 10, 10
 
@@ -61,13 +64,18 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--emissions", nargs="+", default=["gaussian", "autoregressive"])
+    parser.add_argument("--fixed", type=int)
     options = parser.parse_args()
     folder = Path(os.environ.get("GAZEZOO_DATA", "")) / "mocap6"
     if not folder.is_dir():
         parser.error("Set GAZEZOO_DATA to the folder that holds mocap6.")
     recordings, exercises = read(folder)
 
-    for emissions in options.emissions:
+    for kind in (HMM, HSMM) if options.fixed else ():
+        given = {"num_states": options.fixed, "num_chains": options.chains, "seed": options.seed}
+        states = gazezoo.fit(kind, recordings, emissions="autoregressive", **given).steps["state"]
+        print(f"{kind.__name__}: Hamming distance {hamming(states, exercises):.3f}", flush=True)
+    for emissions in () if options.fixed else options.emissions:
         for training, draws in fit(recordings, emissions, options)[1]:
             states = np.asarray(draws[-1].labels.state)
             print(

@@ -131,8 +131,8 @@ class Sequences:
                     f"{name} needs one whole number from 0 for each of {len(lengths)} sequences."
                 )
         own = [np.asarray(channel.context) for channel in channels.values() if channel.context is not None]
+        others |= {name: jnp.asarray(x, jnp.int32) for name, x in (each | {"lengths": lengths}).items()}
         return cls(
-            **{name: jnp.asarray(x, jnp.int32) for name, x in (each | {"lengths": lengths}).items()},
             timeline=Timeline.of(lengths),
             steps=Items(int(lengths.sum())),
             channels=dict(channels),

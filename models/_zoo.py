@@ -242,7 +242,7 @@ class HMM(_Classic):
         require_sequences(data)
         process: models.PhaseProcess = MarkovPhases(size := require_count("num_states", num_states))
         if as_names(transition_covariates) or data.num_groups > 1:
-            process = models.LogisticPhases(size, covariates=transition_covariates)
+            process = models.LogisticPhases(size, covariates=as_names(transition_covariates))
         return cls._of(data, process, emissions, unknown)
 
 

@@ -58,7 +58,7 @@ def _keeping_gaps(model: Any) -> list[str]:
 
 
 def _of_points(data: Any, model: Any, like: Sequences | None, settings: Mapping[str, Any]) -> Sequences:
-    roles, others = roles_of(model, like, settings), {}
+    roles, others = roles_of(model, like, settings), dict[str, Any]()
     if roles and (like is None or roles[1] or names_of(data[0] if _is_list(data) and data else data)):
         arrays, names, others = of_frames(data, *roles)
     else:

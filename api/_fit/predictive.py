@@ -90,7 +90,7 @@ def _ranks(
         drawn = stream.simulate_channel(subkey(key, "values"), own, labels, data, ONE_AHEAD).values
         return jnp.stack([drawn < channel.values, drawn == channel.values])
 
-    return jax.lax.map(compared, numbered_keys(key, size)).sum(0)
+    return jnp.sum(jax.lax.map(compared, numbered_keys(key, size)), 0)
 
 
 def pseudo_residuals(

@@ -221,10 +221,10 @@ def to_arviz(fit: FitResult, quantities: list[Quantity], block_length: int | Non
     for name in streams_of_numbers(fit.model):
         if each[..., 0].size * (column := np.asarray(data.column(name))).size <= _MOST_REPLICATED:
             drawn = replicas(fit, [draw for own in draws for draw in own], name, fit.seed)
-            key, names = f"{name}_values", data.channels[name].names
+            key, features = f"{name}_values", data.channels[name].names
             observed[key], dims[key] = as_given(fit, name, column), ["step", f"{name}_feature"]
             replicated[key] = drawn.reshape(*each.shape[:2], *column.shape)
-            coords[dims[key][1]] = np.array(names or range(1, column.shape[1] + 1))
+            coords[dims[key][1]] = np.array(features or range(1, column.shape[1] + 1))
     checks = {"observed_data": observed, "posterior_predictive": replicated} if observed else {}
     groups = {"posterior": posterior, "log_likelihood": {"data": each}, **checks}
     return inference_data(groups, coords=coords, dims=dims)

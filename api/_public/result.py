@@ -120,7 +120,7 @@ class Fit(FitResult):
         """
         family, found = gaze_family(self.model), {one.name: one.values for one in self._quantities}
         parts = family.features if isinstance(family, Product) else [("", range(self.data.num_features))]
-        columns = {}
+        columns: dict[int, np.ndarray] = {}
         for part, numbers in parts:
             for name in (f"{part}.{place}".lstrip(".") for place in _PLACES):
                 if name in found and found[name].shape[3:] == (len(numbers),):

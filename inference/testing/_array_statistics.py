@@ -13,9 +13,12 @@ _Units = Float[np.ndarray, "chains _rows _columns"]
 
 
 def _matched(a: _Units, b: _Units) -> tuple[np.ndarray, np.ndarray]:
-    """Averaged along the axes on which their sizes differ."""
+    """Averaged along the axes on which their sizes differ.
+
+    Two probabilities that sum to 1 average to mere rounding, in which a prior and a sampler differ.
+    """
     axes = tuple(axis for axis in (1, 2) if a.shape[axis] != b.shape[axis])
-    return a.mean(axes, keepdims=True), b.mean(axes, keepdims=True)
+    return a.mean(axes, keepdims=True).round(5), b.mean(axes, keepdims=True).round(5)
 
 
 class ArrayStatistics:
@@ -47,7 +50,7 @@ class ArrayStatistics:
         found: Measured = {}
         for name, units in moving.items():
             flat, shape = units.reshape(len(units), -1), latent[name].shape[1:]
-            found |= {name: flat.mean(1), f"{name} squared": (flat**2).mean(1)}
+            found |= {name: flat.mean(1).round(5), f"{name} squared": (flat**2).mean(1)}
             if (size := flat.shape[1]) > 1:
                 found[f"{name} by its neighbour"] = (flat[:, 1:] * flat[:, :-1]).mean(1)
                 for at in np.linspace(0, size - 1, min(size, _MOST_ENTRIES), dtype=int):

@@ -51,7 +51,8 @@ class Gamma(CentredFamily):
     def for_data(cls, data: Sequences, *, channel: str = "gaze", **prior: Any) -> Self:
         """Return it with a `typical_shape` of 2, and the positive values' 5% quantile as `least_mean`."""
         low = [np.quantile(x[x > 0], 0.05) if (x > 0).any() else 1 for x in typical_points(data, channel).T]
-        return cls(**with_given(cls.__name__, {"least_mean": low, "typical_shape": [2] * len(low)}, prior))
+        defaults = {"least_mean": np.array(low), "typical_shape": np.full(len(low), 2)}
+        return cls(**with_given(cls.__name__, defaults, prior))
 
     def __check_init__(self) -> None:
         require_shape("typical_shape", self.typical_shape, (require_shape("least_mean", self.least_mean),))

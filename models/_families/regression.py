@@ -74,7 +74,8 @@ class Regression(NumPyroFamily):
             largest = np.nanmax(np.asarray(data.channels[channel].values), initial=1)
             size, level = self.num_categories or min(int(largest) + 1, _MOST_CATEGORIES), np.zeros(())
         level = jnp.asarray(level * (self.response == "poisson"), float)
-        own = {"widths": tuple(Inputs.of(data, self.covariates).columns.values()), "num_categories": size}
+        widths = tuple(Inputs.of(data, self.covariates).columns.values())
+        own: dict[str, Any] = {"widths": widths, "num_categories": size}
         return replace(self, intercept_mean=level, input_mean=mean, input_scale=scale, **own)
 
     def inputs(self) -> Inputs:

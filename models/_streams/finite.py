@@ -129,7 +129,7 @@ class FiniteStates(AbstractStream):
     def _present(self, data: Sequences) -> Sequences:
         """Return the data without the channel's rows of NaN. It runs on the host."""
         channel = data.channels[self.name]
-        if (kept := ~np.isnan(channel.values).all(1)).all():
+        if (kept := ~np.isnan(np.asarray(channel.values)).all(1)).all():
             return data
         given = np.asarray(channel.values)[kept], np.asarray(channel.step)[kept], np.asarray(data.lengths)
         return data.with_channels(**{self.name: Channel.of(*given, categories=channel.categories)})
