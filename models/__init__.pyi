@@ -3,15 +3,18 @@ from ._base.errors import InputError as InputError
 from ._base.items import Items as Items
 from ._channel import Channel as Channel
 from ._families.autoregressive import Autoregressive as Autoregressive
+from ._families.bernoulli import Bernoulli as Bernoulli
 from ._families.categorical import Categorical as Categorical
 from ._families.diagonal import DiagonalGaussian as DiagonalGaussian
 from ._families.family import CentredFamily as CentredFamily
 from ._families.family import Family as Family
+from ._families.gamma import Gamma as Gamma
 from ._families.gaussian import Gaussian as Gaussian
 from ._families.inputs import Inputs as Inputs
 from ._families.numpyro_family import NumPyroFamily as NumPyroFamily
 from ._families.poisson import Poisson as Poisson
 from ._families.product import Product as Product
+from ._families.regression import Regression as Regression
 from ._families.student_t import StudentT as StudentT
 from ._families.von_mises import VonMises as VonMises
 from ._looks import LookData as LookData
@@ -21,9 +24,11 @@ from ._model.model import SequenceModel as SequenceModel
 from ._model.simulation import Simulation as Simulation
 from ._part import Estimate as Estimate
 from ._part import Level as Level
+from ._phases.logistic import LogisticPhases as LogisticPhases
 from ._phases.markov import MarkovPhases as MarkovPhases
 from ._phases.ordered import OrderedPhases as OrderedPhases
 from ._phases.process import PhaseProcess as PhaseProcess
+from ._phases.semi_markov import SemiMarkovPhases as SemiMarkovPhases
 from ._rvm.kernels import gaussian_kernel as gaussian_kernel
 from ._rvm.kernels import linear_kernel as linear_kernel
 from ._rvm.model import ProbitRVM as ProbitRVM
@@ -32,6 +37,7 @@ from ._sequences import Sequences as Sequences
 from ._streams.base import AbstractStream as AbstractStream
 from ._streams.base import HiddenChain as HiddenChain
 from ._streams.base import LabelStep as LabelStep
+from ._streams.finite import FiniteStates as FiniteStates
 from ._streams.observed import Observed as Observed
 from ._streams.simple import Stream as Stream
 from ._streams.states.prior import SharedStates as SharedStates
@@ -46,6 +52,8 @@ from ._variables import Overflow as Overflow
 from ._variables import Parameters as Parameters
 from ._variables import PartState as PartState
 from ._variables import Start as Start
+from ._zoo import HMM as HMM
+from ._zoo import HSMM as HSMM
 from ._zoo import DPMixture as DPMixture
 from ._zoo import HDPTopics as HDPTopics
 from ._zoo import InfiniteHMM as InfiniteHMM

@@ -53,6 +53,7 @@ class Estimate(NamedTuple):
         values: In the order of the draw's slots.
         features: The names of the entries along its other axes, if they have any.
         prior: Its NumPyro prior, if that may show it to be an angle.
+        inputs: The names of the entries along its last axis, if they are covariates.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Estimate(NamedTuple):
     values: Any
     features: tuple[str, ...] = ()
     prior: Any = None
+    inputs: tuple[str, ...] = ()
 
 
 class Part(eqx.Module):
@@ -130,6 +132,11 @@ class Part(eqx.Module):
     @abc.abstractmethod
     def estimates(self, parameters: Any, labels: Labels, data: Sequences) -> Iterator[Estimate]:
         """Yield what `fit.estimates` shows of one draw. It runs on the host."""
+
+    @property
+    def num_groups(self) -> int:
+        """How many groups of sequences it tells apart."""
+        return 1
 
     def levels(self, start: Start | None = None) -> tuple[Level, ...]:
         """Return its kinds of label, with the capacities that suit this start."""

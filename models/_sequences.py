@@ -39,6 +39,8 @@ class Sequences:
         timeline: The `sequence` of each step, and its `position` there.
         steps: For sums over the steps, which leave out padding and reach all devices.
         channels: By name. Streams explain some, and others are covariates.
+        naming: If `gazezoo.fit` made them from a frame, its columns `sequence` and `group`, with the names of
+            the `groups`, and for each sequence those of the `trials` and the `people`.
     """
 
     lengths: Int[Array, " sequences"]
@@ -49,6 +51,7 @@ class Sequences:
     channels: dict[str, Channel]
     num_contexts: int = field(metadata=STATIC)
     num_groups: int = field(metadata=STATIC)
+    naming: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def from_arrays(
@@ -128,8 +131,8 @@ class Sequences:
                     f"{name} needs one whole number from 0 for each of {len(lengths)} sequences."
                 )
         own = [np.asarray(channel.context) for channel in channels.values() if channel.context is not None]
+        others |= {name: jnp.asarray(x, jnp.int32) for name, x in (each | {"lengths": lengths}).items()}
         return cls(
-            **{name: jnp.asarray(x, jnp.int32) for name, x in (each | {"lengths": lengths}).items()},
             timeline=Timeline.of(lengths),
             steps=Items(int(lengths.sum())),
             channels=dict(channels),

@@ -78,7 +78,8 @@ def whole(model: SequenceModel, draw: Draw, train: Sequences, rng: np.random.Gen
     """Return a kept draw with all its parameters. The missing ones are means, or with `rng` new draws."""
     labels = Labels({kind: np.asarray(own, np.int32) for kind, own in draw.labels.items()})
     parts = dict(draw.parameters.parts)
-    for name, topics in jax.device_get(_of_topics(model.at(draw.parameters.concentrations))).items():
+    for name, topics in _of_topics(model).items():
         if rng is None or not isinstance(parts[name], TopicParameters):
-            parts[name] = _with_words(topics, parts[name], topics.own_labels(labels), train, rng)
+            now = jax.device_get(model.at(draw.parameters.concentrations).streams[name])
+            parts[name] = _with_words(now, parts[name], topics.own_labels(labels), train, rng)
     return Draw(replace(draw.parameters, parts=parts), labels)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -214,6 +215,21 @@ def test_the_model_gives_each_area_the_topic_of_its_own_words(fit):
     blind = with_fields(new, "words", context=new.channel("words").context * 0 - 1)
     assert (fit.log_likelihood(new) - fit.log_likelihood(blind)).sum() > 0.3 * new.num_words
     assert fit.log_likelihood(wrong).sum() < fit.log_likelihood(blind).sum()
+
+
+def test_a_comparison_tests_the_span_only_where_one_is_claimed(fit, found):
+    trials = fit.trials.select("participant", "trial", late=pl.col("participant").rank("dense") % 2 == 1)
+    noise = np.random.default_rng(0).normal(0, 20, len(trials))
+    spans = trials.with_columns(span_ms=700 + 300 * pl.col("late") + noise, n_words=10).reverse()
+    labels = trials.with_columns(late=pl.col("late").replace_strict({False: "no", True: "yes"}))
+
+    def of_span(spans):
+        lead = replace(found, trials=spans.drop("late"))
+        return gazezoo.compare_groups(fit, labels, "late", gaze_lead=lead).effects.filter(measure="span_ms")
+
+    (effect,) = of_span(spans).to_dicts()
+    assert abs(effect["estimate"]) == pytest.approx(300, abs=30)
+    assert of_span(spans.clear()).is_empty()
 
 
 def test_the_looks_are_saved_drawn_and_opened(fit, found, tmp_path):
