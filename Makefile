@@ -51,6 +51,7 @@ docs: setup
 
 tutorials: setup
 	$(BIN)/python docs/run_tutorial.py --write docs/tutorials/*.md
+	$(BIN)/python docs/draw_zoo.py docs/zoo/*.md
 
 # The peers are large, so they get an environment of their own.
 bench: .bench/bin/python | $(UV)

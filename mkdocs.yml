@@ -36,6 +36,7 @@ nav:
       - tutorials/experts.md
       - tutorials/regions.md
       - tutorials/two-by-two.md
+      - tutorials/hmm.md
       - tutorials/compose.md
   - How to, for a lab:
       - how-to/phases.md
@@ -76,6 +77,16 @@ nav:
       - reference/histogram-study.md
       - reference/departures.md
       - reference/storage.md
+  - The zoo:
+      - zoo/hmm.md
+      - zoo/hsmm.md
+      - zoo/glm-hmm.md
+      - zoo/sticky-hmm.md
+      - zoo/infinite-hmm.md
+      - zoo/nested-hmm.md
+      - zoo/dp-mixture.md
+      - zoo/hdp-topics.md
+      - zoo/phase-hmm.md
   - Python reference:
       - gazezoo: reference/api/gazezoo.md
       - gazezoo.features: reference/api/features.md

@@ -123,7 +123,9 @@ def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
         return data._tables, data._encoding
     vocabulary = data.vocabulary or tuple(map(str, range(data.vocabulary_size)))
     numbers, context = np.arange(1, data.num_sequences + 1).astype(str), np.asarray(data.context)
-    trials = pl.DataFrame({"participant": numbers, "trial": numbers, "stimulus": context.astype(str)})
+    named = data.naming.get("trials") or numbers
+    people = data.naming.get("people", named)
+    trials = pl.DataFrame({"participant": people, "trial": named, "stimulus": context.astype(str)})
     nothing = pl.lit(None, pl.UInt32)
     steps = pl.DataFrame({"sequence": np.asarray(data.timeline.sequence)}).with_columns(
         onset_ms=pl.lit(None, pl.Float64), fixation_row=nothing, word_row=nothing
@@ -146,6 +148,9 @@ def tables_and_encoding(data: Sequences) -> tuple[Tables, Encoding]:
         trials, steps, words, gaze, names, is_saccade, "fixation", topic_per(data.channel("words")), None
     )
     group = np.asarray(data.group)
+    if len(groups := tuple(data.naming.get("groups", ()))) > 1:
+        tables = replace(tables, trials=trials.with_columns(group="participant"), group_by="participant")
+        return tables, Encoding(scaler, vocabulary, contexts, groups=groups)
     if not group.any():
         return tables, Encoding(scaler, vocabulary, contexts)
     trials = trials.with_columns(pl.Series("group", group).replace(-1, None).cast(pl.String))

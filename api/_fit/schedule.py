@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gazezoo._fit.sampling import Run
 from gazezoo._fit.trust import ENOUGH_DRAWS
-from gazezoo.models import Capacity, InputError, SequenceModel, States
+from gazezoo.models import Capacity, InputError, SequenceModel
 from gazezoo.models.toolkit.checks import require_count
 
 _WARMUP, _FEWEST_KEPT, _MOST_SWEEPS = 300, 200, 2000
@@ -15,7 +15,7 @@ _STARTS_OF_FIXED_STATES = 8
 
 def default_starts(model: SequenceModel) -> int:
     """A fixed number of states has no split or merge with which to leave a poor mode."""
-    is_fixed = any(isinstance(stream, States) and stream.num_states for stream in model.streams.values())
+    is_fixed = any(getattr(stream, "num_states", None) for stream in model.streams.values())
     return _STARTS_OF_FIXED_STATES if is_fixed else 1
 
 

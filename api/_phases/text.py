@@ -25,7 +25,7 @@ from gazezoo._phases.state_names import describe_states
 from gazezoo.features._read.account import counted
 from gazezoo.models._part import Part
 
-_SHOWN = 8
+_SHOWN, _PLACES = 8, ("mean", "loc", "rate")
 Gists = tuple[str, Sequence[str]]
 """A heading, and a few words on each label."""
 
@@ -79,15 +79,18 @@ def _of_eye_states(fit: FitResult) -> list[Gists]:
 
 
 def _places(fit: FitResult, stream: Part, noun: str, estimates: pl.DataFrame) -> list[Gists]:
-    """Return the parameter that best says where each of a stream's states, or each phase, lies."""
-    place = next((x for x in ("mean", "loc", "rate") if stream.qualify(x) in estimates["parameter"]), None)
-    if place is None or noun not in estimates:
-        return []
-    channel, rows = fit.data.channels[stream.name], estimates.filter(parameter=stream.qualify(place))
+    """Return the parameters that best say where each of a stream's states, or each phase, lies."""
+    channel, found = fit.data.channels[stream.name], list[Gists]()
     names, digits = channel.names or ([stream.name] if noun == "phase" else []), 12 if channel.origin else 4
     numbers = range(1, how_many(fit, noun if noun == "phase" else stream.label(noun)) + 1)
-    each = ([f"{x:z.{digits}g}" for x in rows.filter(pl.col(noun) == n)["estimate"]] for n in numbers)
-    return [(place.title() + (f" of {_first_few(names)}" if names else ""), list(map(_first_few, each)))]
+    parts = getattr(getattr(stream, "emissions", None), "parts", ())
+    heads = {x: x.title() + (f" of {_first_few(names)}" if names else "") for x in _PLACES}
+    heads |= {f"{part}.{x}": f"{part}.{x}" for part in parts for x in (*_PLACES, "intercept", "coefficients")}
+    for place, head in heads.items() if noun in estimates else ():
+        rows = estimates.filter(parameter=stream.qualify(place))
+        each = ([f"{x:z.{digits}g}" for x in rows.filter(pl.col(noun) == n)["estimate"]] for n in numbers)
+        found += [(head, list(map(_first_few, each)))] if len(rows) else []
+    return found[:4]
 
 
 def overview(fit: Any) -> list[Overview]:

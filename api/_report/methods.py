@@ -57,6 +57,8 @@ def _exclusions(quality: pl.DataFrame | None) -> Iterator[str]:
 
 def _sampling(fit: FitResult, sampler: str) -> str:
     settings, worst = fit.settings, fit.summary["max_r_hat"]
+    if not any(level.is_open for level in fit.model.levels().values()):
+        sampler = "a blocked Gibbs sampler"
     said = (
         f"We ran {counted(settings['num_chains'], 'chain')} of {settings['num_sweeps']:,} sweeps of "
         f"{_SAMPLERS.get(sampler, sampler)}, with seed {fit.seed}, and discarded the first "

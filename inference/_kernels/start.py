@@ -26,8 +26,6 @@ from gazezoo.models.toolkit.metropolis import take
 from gazezoo.models.toolkit.random import subkey, uniform_at
 
 _RESTARTS, _ROUNDS = 20, 60
-# The price of each step at which the first path leaves the phases that the start asked for.
-_LOG_STRAYING = -10.0
 _SWEEPS, _HELD_SWEEPS = 30, 5
 # A stream that says nothing of the phases gains far less than this by choosing them.
 _LEAST_LOG_GAIN = 20.0
@@ -70,9 +68,7 @@ def _allowed(
 ) -> Array:
     """Return a path near these phases that the process and the anchors allow."""
     process = model.phases
-    evidence = process.log_anchors(data) + jnp.maximum(process.only(phase), _LOG_STRAYING)
-    chain = process.node_chain(process.complete(key, state.of(process), data), data)
-    return chain.draw_in_logs(key, data.timeline, evidence)
+    return process.draw_near(key, process.complete(key, state.of(process), data), phase, data)
 
 
 def _from_streams(key: PRNGKeyArray, model: SequenceModel, state: ChainState, data: Sequences) -> ChainState:

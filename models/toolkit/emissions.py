@@ -18,6 +18,8 @@ from gazezoo.models.toolkit.checks import is_traced
 from gazezoo.models.toolkit.random import keys_at, numbered_keys, subkey
 
 _SETTLING_STEPS = 20
+ONE_AHEAD = -1
+"""As `known`, it has every point drawn given the data's own earlier points, and not the new ones."""
 
 
 class _WithMembers(NamedTuple):
@@ -155,7 +157,7 @@ def draw_points(
 
     The first `known` stay as they are, and features that are missing from the data stay missing.
     """
-    lags, timeline = family.inputs().lags, channel.timeline
+    lags, timeline = 0 if known == ONE_AHEAD else family.inputs().lags, channel.timeline
     points, inputs = family.inputs().split(rows(family, channel, data).astype(float))
     keys, size = keys_at(key, timeline.sequence, timeline.position), lags * points.shape[-1]
     stays = (jnp.arange(channel.size) < known)[:, None] | (jnp.isnan(points) & family.allows_missing)

@@ -39,6 +39,8 @@ _NAMED: dict[str, Any] = {
     "diagonal": DiagonalGaussian,
     "categorical": Categorical,
     "autoregressive": models.Autoregressive,
+    "bernoulli": models.Bernoulli,
+    "gamma": models.Gamma,
     "poisson": models.Poisson,
     "student-t": models.StudentT,
     "von-mises": models.VonMises,
@@ -105,7 +107,7 @@ def _build(data: Sequences, channel: str, kind: Any, settings: Mapping[str, Any]
     if isinstance(kind, type):
         raise InputError(f"emissions needs an instance, such as {kind.__name__}(...), not the class.")
     if isinstance(kind, Family):
-        return kind
+        return kind.for_channel(data, channel)
     points = data.channels[channel].values
     if isinstance(kind, Mapping) and not isinstance(kind.get("family"), str):
         parts = {}
@@ -240,6 +242,8 @@ def family_estimates(
             its = replace(channel, names=names, origin=origin)  # type: ignore[arg-type]
         prior = family.priors().get(key) if isinstance(family, models.NumPyroFamily) else None
         for one in family_estimates(own, child, its, f"{name}.{key}".lstrip(".")):
+            if key == "coefficients" and family is not None and family.inputs().columns:
+                one = one._replace(inputs=family.inputs().names(np.shape(child)[-2]))
             yield one if prior is None else one._replace(prior=prior)
 
 

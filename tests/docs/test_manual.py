@@ -23,8 +23,8 @@ PAGES = {
 }
 # These run in empty folders, commands included.
 FROM_NOTHING = ["README", *(page for page in PAGES if page.startswith("tutorials"))]
-# Each is a whole phase study, as is the first of the next.
-SLOWEST = "tutorials/think-aloud", "tutorials/regions", "tutorials/two-by-two"
+# Each is a whole phase study, or two fits at the defaults.
+SLOWEST = "tutorials/think-aloud", "tutorials/regions", "tutorials/two-by-two", "tutorials/hmm"
 # These go on from the run that the first of them saves.
 IN_ONE_FOLDER = tuple(f"how-to/{name}" for name in ("phases", "saved-runs", "predict-a-label", "compare"))
 COMMANDS = get_command(app).commands
@@ -67,8 +67,14 @@ def test_the_tutorials_run_from_the_package_alone(page, run_python):
     run_python(ROOT / "docs" / "run_tutorial.py", PAGES[page])
 
 
-@pytest.mark.examples
-@pytest.mark.parametrize("pages", [IN_ONE_FOLDER, *ALONE], ids="+".join)
+@pytest.mark.parametrize(
+    "pages",
+    [
+        pytest.param(x, marks=pytest.mark.long if x[0].startswith("zoo/") else pytest.mark.examples)
+        for x in (IN_ONE_FOLDER, *ALONE)
+    ],
+    ids="+".join,
+)
 def test_the_examples_run(pages, tmp_path, saved_runs, run_python):
     write_study(tmp_path, saved_runs)
     for page in pages:
