@@ -1,8 +1,8 @@
 """Measures of out-of-fold predictions. A tie among k classes counts 1/k for each of them."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int, Real
-from scipy import stats
 
 from gazezoo._evaluation.shapes import Codes, Scores
 
@@ -41,7 +41,7 @@ def ordered_pairs(
     """
     member = labels[:, None] == np.arange(scores.shape[1])[:, None]
     size = member.sum(-1)
-    right = (stats.rankdata(scores.round(digits), axis=-1) * member).sum(-1) - size * (size + 1) / 2
+    right = (scipy.stats.rankdata(scores.round(digits), axis=-1) * member).sum(-1) - size * (size + 1) / 2
     return np.stack([right, size * (scores.shape[-1] - size)])
 
 
@@ -64,12 +64,12 @@ def d_prime(confusion: Real[np.ndarray, "true predicted"], paper: bool = False) 
         return float("nan")
     called, totals = confusion[:, 0], confusion.sum(1)
     rates = called.clip(0.5, totals - 0.5) / totals if paper else (called + 0.5) / (totals + 1)
-    return float(stats.norm.ppf(rates[0]) - stats.norm.ppf(rates[1]))
+    return float(scipy.stats.norm.ppf(rates[0]) - scipy.stats.norm.ppf(rates[1]))
 
 
 def binomial_p(correct: float, num_observers: int, chance: float) -> float:
     """P(at least `correct` right by guessing). Approximate: folds share their training observers."""
-    return float(stats.binom.sf(np.floor(correct + 1e-9) - 1, num_observers, chance))
+    return float(scipy.stats.binom.sf(np.floor(correct + 1e-9) - 1, num_observers, chance))
 
 
 def permutation_p(observed: float, permuted: Float[np.ndarray, " permutations"]) -> float:

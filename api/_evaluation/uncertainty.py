@@ -4,8 +4,8 @@ All measures take the fitted classifiers as given, and so ignore that folds shar
 """
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import stats
 
 from gazezoo._evaluation.folds import units_by_class
 from gazezoo._evaluation.shapes import Codes, Scores
@@ -13,7 +13,7 @@ from gazezoo._evaluation.shapes import Codes, Scores
 LEVEL = 0.05
 _MOST_EXACT_UNITS = 13
 _FLIPS = 9999
-_NORMAL_QUANTILE = stats.norm.isf(LEVEL / 2)
+_NORMAL_QUANTILE = scipy.stats.norm.isf(LEVEL / 2)
 
 
 def interval(correct: Float[np.ndarray, " rows"], units: Codes) -> tuple[float, float]:
@@ -26,7 +26,7 @@ def interval(correct: Float[np.ndarray, " rows"], units: Codes) -> tuple[float, 
     variance, effective = count / (count - 1) * _scatter(correct, units), float(count)
     if variance > 1e-15:
         # The variance is itself an estimate from few units.
-        doubt = (stats.t.ppf(LEVEL / 2, size - 1) / stats.t.ppf(LEVEL / 2, count - 1)) ** 2
+        doubt = (scipy.stats.t.ppf(LEVEL / 2, size - 1) / scipy.stats.t.ppf(LEVEL / 2, count - 1)) ** 2
         effective = min(accuracy * (1 - accuracy) / variance, size) * doubt
     return clopper_pearson(accuracy, effective)
 
@@ -34,8 +34,8 @@ def interval(correct: Float[np.ndarray, " rows"], units: Codes) -> tuple[float, 
 def clopper_pearson(share: float, size: float) -> tuple[float, float]:
     """Return the exact 95% interval of a binomial share, for a `size` that need not be whole."""
     right, wrong = size * share, size * (1 - share)
-    low = stats.beta.ppf(LEVEL / 2, right, wrong + 1) if right > 0 else 0
-    high = stats.beta.isf(LEVEL / 2, right + 1, wrong) if wrong > 0 else 1
+    low = scipy.stats.beta.ppf(LEVEL / 2, right, wrong + 1) if right > 0 else 0
+    high = scipy.stats.beta.isf(LEVEL / 2, right + 1, wrong) if wrong > 0 else 1
     return float(low), float(high)
 
 
@@ -107,7 +107,7 @@ def _widened_variance(labels: Codes, terms: Float[np.ndarray, " rows"], units: C
     Its degrees of freedom are those of the class that the fewest units have.
     """
     freedom = max(units_by_class(labels, units).min() - 1, 1)
-    doubt = (stats.t.isf(LEVEL / 2, freedom) / _NORMAL_QUANTILE) ** 2 * (freedom + 1) / freedom
+    doubt = (scipy.stats.t.isf(LEVEL / 2, freedom) / _NORMAL_QUANTILE) ** 2 * (freedom + 1) / freedom
     return float(doubt * _scatter(terms, units))
 
 

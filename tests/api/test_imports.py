@@ -1,6 +1,8 @@
 """import-linter orders the packages. Within one, too, no module may lead back to itself."""
 
 import ast
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -23,3 +25,10 @@ def test_every_name_that_a_benchmark_imports_exists():
     assert len(ours) > len(paths)
     for node in ours:
         exec(ast.unparse(node), {})
+
+
+def test_a_fit_does_not_load_what_only_its_analyses_need():
+    code = (
+        "import sys, gazezoo; gazezoo.fit; print({'sklearn', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

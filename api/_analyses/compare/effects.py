@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import stats
+import scipy
 
 from gazezoo._analyses.compare.design import Design, Term, codes_of
 from gazezoo._analyses.compare.jackknife import Regression, Table
@@ -66,7 +66,7 @@ def _rows(design: Design, term: Term, some: list[Measure], y: Table, weights: Co
     unit = np.prod([design.values[x].to_numpy().std() for x in term.variables if not design.levels[x]])
     for names, contrast, sides, middle in _contrasts(design, term):
         _, df, p, error = fit.test(contrast) if len(picks) > 1 else joint
-        effect, reach = (contrast @ fit.coefficients)[0], error * stats.t.isf(0.025, df)
+        effect, reach = (contrast @ fit.coefficients)[0], error * scipy.stats.t.isf(0.025, df)
         means = middle @ plain.coefficients + sides @ fit.coefficients
         sizes = np.array([*means, effect, effect - reach, effect + reach]) / unit
         tests = (

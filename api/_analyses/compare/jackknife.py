@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.sparse.linalg import splu
 
 Table = Float[np.ndarray, "_rows _columns"]
@@ -133,4 +134,4 @@ class Regression:
         can_tell = np.isfinite(self.spread) & (min(*freedom, self.freedom) > size - 0.9)
         df = np.where(can_tell, whole - size + 1, np.nan)
         f = wald * df / (whole * size)
-        return Test(f, df, stats.f.sf(f, size, df), np.sqrt(totals.max(0)) * root[0, 0])
+        return Test(f, df, scipy.stats.f.sf(f, size, df), np.sqrt(totals.max(0)) * root[0, 0])

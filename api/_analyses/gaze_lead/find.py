@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Float
 from numpyro.diagnostics import split_gelman_rubin
-from scipy import stats
 
 from gazezoo._analyses.gaze_lead.baseline import Codes
 from gazezoo._analyses.gaze_lead.design import Design
@@ -59,7 +59,7 @@ def _test(design: Design, unit: Codes, by: str, sample: Sample, seed: int) -> di
             scores += np.log(design.in_order(ratios)) * (active & (fold == number))
     gain, error = mean_and_error(np.bincount(unit, gains[0] - gains[1]), sizes)
     # Each unit also trains the fits that score the others, which can double the variance.
-    error, law = max(2**0.5 * error, 1e-6), stats.t(np.count_nonzero(sizes) - 1)
+    error, law = max(2**0.5 * error, 1e-6), scipy.stats.t(np.count_nonzero(sizes) - 1)
     return {
         "heldout_gain_from_gaze": gain,
         "gain_low": float(gain - error * law.isf(LEVEL / 2)),

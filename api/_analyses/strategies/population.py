@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import optimize, sparse, special
-from sklearn.cluster import KMeans
 
 Counts = Int[np.ndarray, "people rows states"]
 """Each layout in turn has a row for a trial's start and one for each state. An unseen layout has zeros."""
@@ -156,6 +155,8 @@ def _components(counts: Counts, number: int) -> Float[np.ndarray, "people _numbe
 
 def fit_groups(rng: np.random.Generator, counts: Counts, number: int, exists: Cells = True) -> Population:
     """The best of a few starts, by k-means on ever more of the people's principal components."""
+    from sklearn.cluster import KMeans  # Every fit imports this module, and few need scikit-learn.
+
     posterior, starts = Posterior(counts, np.eye(number), True, exists), {}
     for extra in range(_STARTS if number > 1 else 1):
         points = _components(counts, max(1, number - 1) + extra)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy
 from jaxtyping import Float, Int
-from scipy.stats import ttest_1samp
 
 from gazezoo._fit.draws import sums_by
 from gazezoo._fit.tables import ratio, row_shares
@@ -65,7 +65,7 @@ def assess(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, Any]]:
     agreement = table.filter(tested).group_by("participant", maintain_order=True).agg(product.sum())["odd"]
     if agreement.is_empty():
         return found.drop("t"), {"differences_reliable": None}
-    p = float(ttest_1samp(agreement, 0, alternative="greater").pvalue)
+    p = float(scipy.stats.ttest_1samp(agreement, 0, alternative="greater").pvalue)
     best = found.filter(tested).top_k(1, by="t").drop("t").row(0, named=True)
     is_reliable = p <= _LEVEL and best["reliability"] >= _RELIABLE
     return found.drop("t"), {"differences_reliable": is_reliable, "p_halves_agree": p, "clearest": best}

@@ -39,7 +39,7 @@ def _decode(fit: "Fit", data: Any) -> dict[str, "pl.DataFrame"]:
         stdout.print(f"{(steps['area'] == OUTSIDE).sum():,} fixations lie in no area.")
     if fit.data.num_groups > 1 and (unknown := int((data.group < 0).sum())):
         stdout.print(
-            f"{unknown:,} trials are of new people or groups, and are decoded with the average transitions."
+            f"{unknown:,} trials are of new people or groups, so no person's own transitions decode them."
         )
     trials = trials.with_columns(log_likelihood=fit.log_likelihood(data))
     placed = {"strategies": fit.strategies.place(data)} if fit.strategies and data.has("gaze") else {}
