@@ -226,7 +226,9 @@ def align(
     tables = Tables(
         trials, steps.drop("fixation"), spoken, raw, names, is_saccade, step, topic_per, grid, areas, group_by
     )
-    conditions = with_trial_columns(trials.select("participant", "trial", "stimulus"), [*given.values()])
+    conditions = with_trial_columns(
+        trials.select("participant", "trial", "stimulus"), [*given.values()], of_rows=True
+    )
     tables = replace(tables, conditions=conditions, quality=quality)
     if gaze_lead_ms is not None:
         if like is None:

@@ -11,6 +11,7 @@ from gazezoo.features._trials import KEYS
 from gazezoo.models import InputError
 
 _OF_A_ROW = "onset_ms", "offset_ms", "duration_ms", "x", "y", "word"
+_NOT_IN_CSV = pl.Object, pl.Binary, pl.Duration
 
 
 def name_trials(keys: pl.DataFrame, most: int = 6) -> str:
@@ -40,13 +41,20 @@ def _keys(trials: pl.DataFrame, table: pl.DataFrame) -> list[str]:
     ]
 
 
-def with_trial_columns(trials: pl.DataFrame, tables: Sequence[pl.DataFrame | None]) -> pl.DataFrame:
-    """Return the trials with each column of these tables that has one value in a trial. The first wins."""
+def with_trial_columns(
+    trials: pl.DataFrame, tables: Sequence[pl.DataFrame | None], of_rows: bool = False
+) -> pl.DataFrame:
+    """Return the trials with each column of these tables that has one value in a trial. The first wins.
+
+    In tables `of_rows`, which are fixations or words, the times, positions and words are passed over.
+    """
     for table in (table for table in tables if table is not None):
-        plain = (c.name for c in table if not c.dtype.is_nested() and c.dtype != pl.Object and c.count())
+        plain = (
+            c.name for c in table if not c.dtype.is_nested() and c.dtype not in _NOT_IN_CSV and c.count()
+        )
         keys, names = (
             _keys(trials, table),
-            [x for x in plain if x[:1] != "_" and x not in (*trials.columns, *_OF_A_ROW)],
+            [x for x in plain if x[:1] != "_" and x not in (*trials.columns, *_OF_A_ROW * of_rows)],
         )
         groups = table.group_by(keys)
         sizes = groups.agg(pl.selectors.by_name(names).drop_nulls().n_unique())

@@ -38,7 +38,9 @@ def is_lost(fixations: pl.DataFrame) -> pl.Series:
     if not marked.any():
         return marked
     others = fixations.filter(~marked).drop_nulls(["x", "y"]).group_by(_PERSON)
-    repeats = others.agg(share=(_PLACE.unique_counts().max() - 1) / pl.len(), size=pl.len())
+    # The commonest place may be where every trial begins.
+    second = _PLACE.unique_counts().sort(descending=True).slice(1, 1).max().fill_null(1)
+    repeats = others.agg(share=(second - 1) / pl.len(), size=pl.len())
     return marked & bool(repeats["size"].sum() >= 20 and np.median(repeats["share"].to_numpy()) < 0.03)
 
 

@@ -13,7 +13,7 @@ from gazezoo._evaluation.shapes import Codes, Scores
 LEVEL = 0.05
 _MOST_EXACT_UNITS = 13
 _FLIPS = 9999
-_NORMAL_QUANTILE = scipy.stats.norm.isf(LEVEL / 2)
+_NORMAL_QUANTILE = -scipy.special.ndtri(LEVEL / 2)
 
 
 def interval(correct: Float[np.ndarray, " rows"], units: Codes) -> tuple[float, float]:

@@ -25,8 +25,8 @@ Column = Float[np.ndarray, " rows"]
 def numbered(keys: pl.DataFrame) -> tuple[pl.DataFrame, Int[np.ndarray, " rows"]]:
     """The different rows in order, and each row's place among them, or -1 if it has a blank."""
     distinct = keys.drop_nulls().unique().sort(pl.all())
-    found = keys.join(distinct.with_row_index("place"), on=keys.columns, how="left", maintain_order="left")
-    return distinct, found["place"].cast(pl.Int64).fill_null(-1).to_numpy()
+    found = keys.join(distinct.with_row_index("_place"), on=keys.columns, how="left", maintain_order="left")
+    return distinct, found["_place"].cast(pl.Int64).fill_null(-1).to_numpy()
 
 
 def _n_log_n(n: np.ndarray) -> np.ndarray:
@@ -65,6 +65,11 @@ class Measured(NamedTuple):
             parts = (weights := self.weights(one, unit)) * np.nan_to_num(values), weights
             found[one] = ratio(*(np.bincount(unit + 1, part, size + 1)[1:] for part in parts))
         return Measured(found, {})
+
+    def without_entropies(self) -> "Measured":
+        """Return the others. An entropy is a person's, and means nothing over only some of their trials."""
+        kept = {one: x for one, x in self.single.items() if not one.measure.endswith("entropy")}
+        return Measured(kept, self.counts)
 
     def columns(self) -> list[pl.Series]:
         return [pl.Series(one.column, x.round(5), nan_to_null=True) for one, x in self.single.items()]

@@ -143,4 +143,7 @@ def trial_measures(
     rows = fit.trials.select("participant", "trial", "stimulus", "held_out")
     counts = {one._replace(measure="share").column: x for one, x in measured.counts.items() if one.to_state}
     left = [pl.Series(f"n_from_{name}", x.round(3)) for name, x in counts.items()]
-    return apart_from(with_trial_columns(rows, [labels, fit._tables.conditions]), measured.columns() + left)
+    return apart_from(
+        with_trial_columns(rows, [labels, fit._tables.conditions]),
+        measured.without_entropies().columns() + left,
+    )

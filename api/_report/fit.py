@@ -93,7 +93,8 @@ def _without_files(settings: dict[str, Any]) -> dict[str, Any]:
 
 def fit_report(fit: FitResult, *, sections: Sequence[Section] = (), stimuli: Stimuli = None) -> str:
     """Return the page of a `Fit`, with these analyses of it."""
-    people, trust, (finding, *others) = Numbering.of(fit), judge(fit), claims.findings(fit)
+    people = Numbering.of(fit, [name for one in sections for name in getattr(one, "layouts", ())])
+    trust, (finding, *others) = judge(fit), claims.findings(fit)
     checks = next((one for one in sections if isinstance(one, Checks)), None)
     return render(
         "fit.html",

@@ -34,10 +34,11 @@ class Numbering:
         self._private = re.compile(rf"{_any_of(folders)}|(?<=participant ){_any_of(names)}(?!\w)|{anywhere}")
 
     @classmethod
-    def of(cls, result: FitResult | ExpertiseResult) -> Self:
-        """Return the numbering that all the pages of this result share."""
+    def of(cls, result: FitResult | ExpertiseResult, elsewhere: Iterable[str] = ()) -> Self:
+        """Return the numbering that all the pages of this result share. It may name stimuli `elsewhere`."""
         table = result.trials if isinstance(result, FitResult) else result._cohort.fixations
-        return cls(table["participant"].unique(), table["stimulus"].unique() if "stimulus" in table else ())
+        shown = table["stimulus"].unique() if "stimulus" in table else ()
+        return cls(table["participant"].unique(), [*shown, *elsewhere])
 
     def of_quality(self, quality: pl.DataFrame | None) -> pl.DataFrame | None:
         """Return the rows of those who have a number, under that number, if their gaze was judged."""

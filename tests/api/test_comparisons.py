@@ -52,6 +52,9 @@ def test_conditions_are_compared_within_people_and_too_few_people_are_named(fit)
     found = compare_groups(fit, labels)
     assert found.verdict.startswith("No evidence that the conditions differ within people")
     assert "Each dot is a person in one condition" in fit_page(fit, comparison=found)
+    # Over some of a person's trials, an entropy could even differ in the wrong direction.
+    assert "entropy" not in {*found.effects["measure"], *found.measures.columns, *found.trials.columns}
+    assert "entropy" in compare_groups(fit, LABELS).effects["measure"]
     lone = LABELS.with_columns(age=(pl.int_range(pl.len()) == 0) * 40.0)  # One person decides the slope.
     assert compare_groups(fit, lone, "age", as_number=True).verdict.startswith("Too few people")
 

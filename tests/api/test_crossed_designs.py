@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from gazezoo import InputError
 from gazezoo._analyses.compare import design as designs
 from gazezoo._analyses.compare.design import plan
 from gazezoo._analyses.compare.effects import effect_table
@@ -138,3 +139,21 @@ def test_three_conditions_within_people_get_hotellings_test_or_a_stricter_one():
     ratio = found["term_f"].to_numpy() / expected
     assert ratio.max() == pytest.approx(1)
     assert np.isclose(ratio, 1).mean() > 0.25
+
+
+def test_the_means_of_a_measure_that_only_some_stimuli_have_are_those_of_its_trials():
+    trials = crossed(12, 16)
+    y = 500 + 1000 * trials["group"].to_numpy() + np.random.default_rng(0).normal(size=len(trials))
+    y = np.where(trials["kind"].to_numpy() == 1, y, np.nan)[:, None]
+    for formula, adjust in ("group+kind", None), ("group", "kind"):
+        means = compared(trials, formula, y, adjust).filter(term="group").select("group_mean", "other_mean")
+        assert sorted(means.row(0)) == pytest.approx([500, 1500], abs=1)
+
+
+def test_a_number_that_each_stimulus_has_is_a_scale_and_its_name_is_not():
+    trials = crossed(8, 10).with_columns(score=pl.col("stimulus").cast(int) / 10, held_out=False)
+    assert plan(trials, [trials], "score", None, None).levels == {"score": []}
+    assert plan(trials, [trials], "kind", "score", None).numeric_covariates == ["score"]
+    many = crossed(8, 14).with_columns(held_out=False)
+    with pytest.raises(InputError, match="at most 12 groups"):
+        plan(many, [many], "stimulus", None, None)

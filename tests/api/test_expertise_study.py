@@ -278,6 +278,9 @@ def test_the_command_writes_the_run_and_lists_who_was_left_out(tmp_path):
     assert "already holds a run" in invoke(tmp_path, fixations, labels).stderr
 
 
+@pytest.mark.filterwarnings(
+    "ignore:Check the recording"
+)  # So large an effect takes one person off the screen.
 def test_a_condition_uses_only_its_own_fixations_and_progress_adds_up():
     (different, labels), (alike, _) = simulated(effect=5), simulated(effect=0, seed=1)
     fixations = pl.concat([different.filter(pl.col("trial") == "1"), alike.filter(pl.col("trial") != "1")])

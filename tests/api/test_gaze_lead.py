@@ -47,7 +47,8 @@ def found():
     """With the shipped settings. Each area has a place."""
     fixations, words = simulate(0)
     place = pl.col("aoi").rank("dense") * 200.0 + pl.col("onset_ms") % 50
-    return lead_of(fixations.with_columns(x=place, y=place % 130), words)
+    with pytest.warns(gazezoo.GazezooWarning, match="amplitude"):  # These places are 200 apart, or far more.
+        return lead_of(fixations.with_columns(x=place, y=place % 130), words)
 
 
 def lead_of(fixations, words, *leads, **options):
@@ -228,7 +229,7 @@ def test_a_comparison_tests_the_span_only_where_one_is_claimed(fit, found):
         return gazezoo.compare_groups(fit, labels, "late", gaze_lead=lead).effects.filter(measure="span_ms")
 
     (effect,) = of_span(spans).to_dicts()
-    assert abs(effect["estimate"]) == pytest.approx(300, abs=30)
+    assert abs(effect["effect"]) == pytest.approx(300, abs=30)
     assert of_span(spans.clear()).is_empty()
 
 

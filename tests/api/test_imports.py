@@ -28,7 +28,6 @@ def test_every_name_that_a_benchmark_imports_exists():
 
 
 def test_a_fit_does_not_load_what_only_its_analyses_need():
-    code = (
-        "import sys, gazezoo; gazezoo.fit; print({'sklearn', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
-    )
+    heavy = {"sklearn", "scipy.stats", "matplotlib"}
+    code = f"import sys, gazezoo; gazezoo.fit; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

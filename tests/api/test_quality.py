@@ -113,3 +113,9 @@ def test_the_commands_name_a_doubtful_person_and_exclude_another(tmp_path, monke
     assert 'data-plot="quality"' in page
     assert "We excluded 1 of 16 participants" in page
     assert not re.search(r"\bp0[35]\b", page)
+
+
+def test_a_code_is_found_although_every_trial_begins_at_one_place():
+    first = pl.int_range(pl.len()).over("participant", "trial") % 10 == 0
+    crossed = FIXATIONS.with_columns(pl.when(first).then(500).otherwise(name).alias(name) for name in "xy")
+    assert is_lost(changed(crossed, "p01", _HALF, x=0, y=0)).sum() == 90

@@ -77,7 +77,8 @@ def test_a_stored_run_opens_whole_and_predicts_as_it_did(run, tmp_path):
     if run.name == "phases" and not then["n_words"]:  # A stream that the run lacks has no capacity.
         then["settings"]["capacity"].pop("topics", None)
     for name in then.keys() - {"format_version", "versions", "verdict"}:
-        assert now[name] == then[name], name
+        worded = {"verdict": None} if isinstance(then[name], dict) else None
+        assert (now[name] | worded == then[name] | worded) if worded else now[name] == then[name], name
     assert repr(gazezoo.load(tmp_path / "again")) == repr(loaded)
 
 

@@ -174,3 +174,8 @@ def test_names_are_found_in_text_and_words_are_left_alone(text, shown):
     people = "Will", "AB", "Al", "a", "7", "12", "p1", "p10", "张三"
     numbering = Numbering(people, ["/home/a lab/x.png", "D:\\study\\y.png", "a/z.png", None])
     assert numbering.conceal(text) == (shown or text)
+
+
+def test_the_folder_of_another_layout_is_left_out_too(saved_runs):
+    numbering = Numbering.of(gazezoo.load(saved_runs / "phases"), ["/home/a lab/houses/b.png"])
+    assert numbering.conceal("in the layout /home/a lab/houses/b.png") == "in the layout b.png"

@@ -369,6 +369,7 @@ def test_new_rows_are_classified_each_on_its_own_and_strange_ones_are_flagged(
     assert caution[1:].drop_nulls().to_list() == ["fixation duration far outside the study's"]
 
 
+@pytest.mark.filterwarnings("ignore:Check the recording")  # One person has few fixations.
 def test_data_without_durations_stimuli_or_whole_trials_still_make_a_study():
     fixations, labels = trials()
     brief = (pl.col("participant") == "p0") & (pl.int_range(pl.len()) % 30 > 0)

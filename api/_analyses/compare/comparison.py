@@ -179,7 +179,9 @@ def _described(variables: Sequence[str], within: bool, on_new_stimuli: bool | No
 def _summary(design: Design, people: pl.Series, table: pl.DataFrame) -> dict[str, Any]:
     """Return who took part, of each trial's `people`, and the smallest p-values in the `table` of effects."""
     used, groups = people.filter(design.used), [name for name, levels in design.levels.items() if levels]
-    cells = design.values.select(*groups, used).unique().group_by(groups or pl.lit(0)).len().sort(pl.all())
+    cells = (
+        design.values.select(*groups, used).unique().group_by(groups or pl.lit(0)).len("_size").sort(pl.all())
+    )
     is_left_out, is_sample = ~people.is_in(used.implode()), design.terms[0].stimuli.is_random
     by_term, by_family = (
         dict(table.group_by(by, maintain_order=True).agg(pl.min("term_p_adjusted")).rows())
@@ -236,15 +238,18 @@ def compare_groups(
             f"This fit was told the groups of {told!r}, so it cannot test them. "
             'Fit align(..., group_by="participant"), and give the labels here.'
         )
-    if not (measured := measure_trials(fit)).single:
+    labels = None if labels is None else read_labels(labels)
+    design = _plan(fit._tables, fit.trials["held_out"], labels, column, adjust, as_number)
+    person = np.where(design.used, numbered(fit.trials.select("participant"))[1], -1)
+    if not (measured := measure_trials(fit, person)).single:
         raise InputError("compare_groups needs several phases, or labels such as states or topics.")
     if gaze_lead is not None and len(gaze_lead.trials):
         keys = ["participant", "trial"]
         spans = fit.trials[keys].join(gaze_lead.trials, keys, "left", maintain_order="left")
         measured.single[Measure("span_ms")] = spans["span_ms"].to_numpy()
         measured.counts[Measure("span_ms")] = spans["n_words"].fill_null(0).to_numpy().astype(float)
-    labels = None if labels is None else read_labels(labels)
-    design = _plan(fit._tables, fit.trials["held_out"], labels, column, adjust, as_number)
+    if any(term.people.is_absorbed for term in design.terms):
+        measured = measured.without_entropies()
     table, people, values = effects.effect_table(design, measured), fit.trials["participant"], design.values
     summary = {"column": column, "adjusted_for": column_names(adjust), **_summary(design, people, table)}
 

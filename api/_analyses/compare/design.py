@@ -75,9 +75,16 @@ def _terms(formula: str, columns: list[str]) -> list[tuple[str, ...]]:
     )
 
 
-def _is_measurement(people: pl.Series, values: pl.Series) -> bool:
-    """Codes are groups, unless they are too many for that, or most belong to one person alone."""
-    sizes = pl.DataFrame({"of": people, "value": values}).drop_nulls().unique()["value"].unique_counts()
+def _is_measurement(table: pl.DataFrame, values: pl.Series) -> bool:
+    """Codes are groups, unless they are too many for that, or most belong to one person or stimulus alone."""
+
+    def pairs_with(owner: str) -> pl.DataFrame:
+        return pl.DataFrame({"of": table[owner], "value": values}).drop_nulls().unique()
+
+    pairs = pairs_with("participant")
+    if "stimulus" in table and (shown := pairs_with("stimulus"))["of"].is_unique().all():
+        pairs = shown if len(shown) >= FEWEST_STIMULI else pairs
+    sizes = pairs["value"].unique_counts()
     return len(sizes) > _MOST_GROUPS or (len(sizes) > 2 and (sizes < 2).sum() > len(sizes) / 2)
 
 
@@ -117,9 +124,12 @@ def _groups(people: pl.Series, values: pl.Series) -> list[str]:
     return list(sizes)
 
 
-def _values(people: pl.Series, text: pl.Series, as_number: bool | None) -> pl.Series:
-    is_number = _is_measurement(people, text) if as_number is None else as_number
-    return _of_those_who_vary(people, x if is_number and (x := as_numbers(text)) is not None else text)
+def _values(trials: pl.DataFrame, text: pl.Series, as_number: bool | None) -> pl.Series:
+    is_number = (
+        (text.name != "stimulus" and _is_measurement(trials, text)) if as_number is None else as_number
+    )
+    numbers = as_numbers(text) if is_number else None
+    return _of_those_who_vary(trials["participant"], text if numbers is None else numbers)
 
 
 def _standardised(table: np.ndarray) -> Table:
@@ -151,7 +161,7 @@ def plan(
     for name in (name for name in names if name in adjust):
         raise InputError(f"{name!r} is what is compared, so it cannot be adjusted for.")
     texts = [group_trials(trials, x, None, tables).alias(x).set(trials["held_out"], None) for x in names]
-    values = pl.DataFrame([_values(trials["participant"], text, as_number) for text in texts])
+    values = pl.DataFrame([_values(trials, text, as_number) for text in texts])
     if as_number and pl.Float64 not in values.dtypes:
         raise InputError(f"{names[0]!r} cannot be a number: it has {listed(texts[0].drop_nulls().unique())}.")
     used = np.all([column.is_not_null().to_numpy() for column in values], 0)
@@ -159,7 +169,7 @@ def plan(
     levels = {column.name: _groups(rows["participant"], column) for column in values}
 
     others = [name for name in adjust if name != "stimulus"]
-    codes = [k for k, x in sources.items() if k in others and not _is_measurement(x["participant"], x[k])]
+    codes = [k for k, x in sources.items() if k in others and not _is_measurement(x, x[k])]
     known = covariates(rows, others, tables, [*codes, "participant"])
     sizes = [_coded(values[:1], levels, term).shape[1] for term in ((), *terms)]
     if (width := sum(sizes) + known.width) > _MOST_COLUMNS:

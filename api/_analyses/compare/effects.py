@@ -67,6 +67,8 @@ def _rows(design: Design, term: Term, some: list[Measure], y: Table, weights: Co
     for names, contrast, sides, middle in _contrasts(design, term):
         _, df, p, error = fit.test(contrast) if len(picks) > 1 else joint
         effect, reach = (contrast @ fit.coefficients)[0], error * scipy.stats.t.isf(0.025, df)
+        if plain.inflation(middle) == np.inf:  # The measure exists in only some cells of the design.
+            middle = np.average(design.x[rows], 0, weights[rows])[None] * (1 - picks.sum(0))
         means = middle @ plain.coefficients + sides @ fit.coefficients
         sizes = np.array([*means, effect, effect - reach, effect + reach]) / unit
         tests = (

@@ -124,6 +124,11 @@ class Strategies(Section):
         return _placed(*_stacked(decoded, [*self._layouts], size), self._groups, self._line)
 
     @property
+    def layouts(self) -> list[str]:
+        """The names of the fits that share these strategies."""
+        return [str(name) for name in self._layouts]
+
+    @property
     def verdict(self) -> str:
         summary, groups = self.summary, choice.name_groups(self.summary["n_best_groups"])
         by = "{:+z.2f} (standard error {:.2f})".format
