@@ -22,10 +22,9 @@ from scipy.special import expit, softmax
 from sklearn.metrics import adjusted_rand_score
 
 import gazezoo
-from gazezoo.inference import Beam, Start, run_chains
-from gazezoo.inference._kernels.start import first_state
-from gazezoo.inference._kernels.sweep import sweep
-from gazezoo.models import HMM, HSMM, Capacity, Regression, Sequences
+from gazezoo._fit.quantities import quantities
+from gazezoo.inference import Beam, run_chains
+from gazezoo.models import HMM, HSMM, Capacity, Regression
 
 FOLDER = Path(os.environ.get("GAZEZOO_DATA", "")) / "classic"
 RATES = {2: [15.47, 26.02], 3: [13.13, 19.71, 29.71]}
@@ -123,40 +122,22 @@ def lengths(options):
         )
 
 
-@jax.jit
-def chain(key, model, data):
-    """The draws that a fit keeps of one chain, from the same kernel in a single program."""
-    moves = Beam(model).sweep
-
-    def once(state, key):
-        state, _, draw = sweep(key, model, state, data, moves)
-        return state, draw.parameters.gaze
-
-    state = first_state(key, model, data, Start(), Capacity(states=2), False)
-    return jax.tree.map(lambda x: x[301::2], jax.lax.scan(once, state, jax.random.split(key, 500))[1])
-
-
 def coverage(options):
-    """Two states over 300 steps. The truth is not drawn from the prior, and every study has its own scale.
-
-    Each study has four chains of the default length, whose states are put in the order of their means.
-    """
+    """Two states over 300 steps. The truth is not drawn from the prior, and every study has its own scale."""
     covered = {"mean": [], "variance": [], "stay": []}
     for seed in range(options.seed, options.seed + options.studies):
         rng = np.random.default_rng(seed)
         stay, spread = rng.uniform(0.8, 0.97, 2), 10 ** rng.uniform(-2, 2) * rng.uniform(0.7, 1.4, 2)
         mean = spread.mean() * (rng.normal(0, 10) + np.array([0, rng.uniform(2, 8)]))
         state = markov_path(rng, np.array([[stay[0], 1 - stay[0]], [1 - stay[1], stay[1]]]), 300)
-        data = Sequences.from_arrays(rng.normal(mean[state], spread[state])[None, :, None])
-        model = HMM.for_data(data, 2)
-        each = [chain(key, model, data) for key in jax.random.split(jax.random.key(seed), 4)]
-        draws = jax.tree.map(lambda *x: np.concatenate(x).squeeze(), *each)
-        table, order = np.exp(draws["process.log_transitions"][:, 1:]), draws["mean"].argsort(1)
-        found = draws["mean"], draws["precision_root"] ** -2, np.diagonal(table, axis1=1, axis2=2)
+        fit = gazezoo.fit(HMM, rng.normal(mean[state], spread[state]), num_states=2, seed=seed, **options.fit)
+        draws = {one.name: np.concatenate(one.values).squeeze() for one in quantities(fit)}
+        found = draws["mean"], draws["covariance"], np.diagonal(draws["transition"], axis1=1, axis2=2)
         for name, values, truth in zip(covered, found, (mean, spread**2, stay), strict=True):
-            low, high = np.quantile(np.take_along_axis(values, order, 1), [0.05, 0.95], 0)
+            low, high = np.quantile(values[:, draws["mean"].mean(0).argsort()], [0.05, 0.95], 0)
             covered[name] += [*(low <= truth) & (truth <= high)]
-    print("90% intervals cover", {name: round(float(np.mean(x)), 3) for name, x in covered.items()})
+        shares = {name: round(float(np.mean(x)), 3) for name, x in covered.items()}
+        print(f"After {seed - options.seed + 1} studies, 90% intervals cover {shares}", flush=True)
 
 
 def nuts(options):

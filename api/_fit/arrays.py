@@ -186,7 +186,7 @@ def as_sequences(
     the columns `sequence` and `group`.
     """
     if isinstance(data, Sequences):
-        found = data if like is None else _on_the_terms_of(like, data)
+        found = data if like is None else _in_the_groups_of(like, _on_the_terms_of(like, data))
     else:
         found = _of_no_group(_of_any(data, model, like, settings or {}), like)
     if not found.naming and {"sequence", "group"} & set(settings or ()):
@@ -197,6 +197,16 @@ def as_sequences(
             every |= {"values": found.column(name), "items": found.steps, "is_complete": True}
             found = with_fields(found, name, **every)
     return found
+
+
+def _in_the_groups_of(like: Sequences, data: Sequences) -> Sequences:
+    """Return the data with the numbers that a frame's fit gave its people. Unnamed people are new."""
+    known = list(like.naming.get("groups", ()))
+    if len(known) < 2 or (data.num_groups > 1 and "people" not in data.naming):
+        return data
+    people = data.naming.get("people", [None] * data.num_sequences)
+    group = jnp.array([known.index(one) if one in known else -1 for one in people], jnp.int32)
+    return replace(data, group=group, num_groups=len(known), naming=data.naming | {"groups": known})
 
 
 def _of_no_group(found: Sequences, like: Sequences | None) -> Sequences:

@@ -73,6 +73,8 @@ def of_frames(
     cells = {k: [as_array(x[k], f"the column {k!r}") for x in frames] for k in (*features, *covariates)}
     values = {name: np.concatenate(own).astype(float) for name, own in cells.items()}
     place = pl.Series("", np.repeat(range(len(frames)), [len(frame[features[0]]) for frame in frames]))
+    if place.is_empty():
+        raise InputError("The frame has no rows.")
     runs = pl.DataFrame([place, *(_text(frames, name) for name in keys)]).to_struct().rle().struct.unnest()
     owners, cuts = runs["value"].struct.unnest(), runs["len"].cum_sum().to_numpy()[:-1]
     for owner in owners.filter(owners.is_duplicated()).head(1).rows():
@@ -80,7 +82,9 @@ def of_frames(
             f"The rows of the sequence {', '.join(owner[1:])} are not together. Sort the frame by "
             f"{' and '.join(keys)}, and then by time."
         )
-    found, group = dict(naming, trials=[", ".join(row[1:]) for row in owners.rows()] if keys else []), None
+    is_repeated = bool(keys) and owners[list(keys)].is_duplicated().any()  # Then the frame's number leads.
+    names = [", ".join([str(frame + 1)] * is_repeated + own) for frame, *own in owners.rows()]
+    found, group = dict(naming, trials=names if keys else []), None
     for name in naming["group"]:
         known = found.setdefault("groups", sorted(owners[name].unique()))
         group = owners[name].replace_strict(known, range(len(known)), default=-1).to_numpy()

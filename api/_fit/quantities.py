@@ -209,6 +209,7 @@ def to_arviz(fit: FitResult, quantities: list[Quantity], block_length: int | Non
             # A variable cannot share its name with an axis.
             name = f"{name}_value" if name in _LABELS else name
             posterior[name], dims[name] = values, own
+    entry_names["group"] = tuple(data.naming.get("groups", ())) if "group" in coords else ()
     coords |= {axis: np.array(own) for axis, own in entry_names.items() if own}
     if block_length is None and data.num_sequences < _FEWEST_SEQUENCES:
         block_length = -(-data.num_steps // _BLOCKS)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -11,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpyro.handlers import scope
 
-from gazezoo.models import InputError, Inputs
+from gazezoo.models import InputError, Inputs, Sequences
 from gazezoo.models._base.blocks import Blocks
 from gazezoo.models._families.family import (
     CentredFamily,
@@ -89,6 +90,16 @@ class Product(CentredFamily):
     @property
     def _num_features(self) -> int:
         return sum(len(numbers) for _, numbers in self.features)
+
+    def for_channel(self, data: Sequences, channel: str) -> Family:
+        whole, parts = data.channels[channel], {}
+        require_features(np.asarray(whole.values), self._num_features)
+        for name, numbers in self.features:
+            own = replace(whole, values=whole.values[:, np.array(numbers)], names=(), origin=None)
+            alone = replace(data, channels=data.channels | {channel: own})
+            parts[name] = self.parts[name].for_channel(alone, channel)
+        bound: Family = eqx.tree_at(lambda x: x.parts, self, parts)
+        return bound
 
     def inputs(self) -> Inputs:
         each = [part.inputs() for part in self.parts.values()]

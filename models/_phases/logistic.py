@@ -95,7 +95,7 @@ class LogisticPhases(PhaseProcess):
         size, is_first, source = self.num_phases, data.timeline.is_first, jnp.roll(labels, 1)
         design, group = jax.vmap(self._design, axis_size=len(labels))(self.inputs(data)), self._group(data)
 
-        def moved(name: str, now: Array, block: Array, odds: Any, *given: Array) -> Array:
+        def moved(name: str | Array, now: Array, block: Array, odds: Any, *given: Array) -> Array:
             """Return these weights after Newton steps. `odds` takes a block of them, and a step's `given`."""
 
             def log_fit(own: Array, point: tuple[Array, ...]) -> Array:
@@ -106,8 +106,18 @@ class LogisticPhases(PhaseProcess):
             return newton_steps(subkey(key, name), now, log_fit, (source, labels, *given), block, total)
 
         firsts = data.steps.count((size,), jnp.where(is_first, labels, size))
-        given = design, self._offsets(values)[group, source]
-        weights = moved("weights", values["weights"], source, lambda w, x, b: b + (w * x).sum(1), *given)
+        offsets = self._offsets(values)[group, source]
+
+        def toward(target: Array, weights: Array) -> Array:
+            """A proposal for all of a row's weights at once would seldom be accepted."""
+            is_own, others = jnp.arange(size) == target, (weights[source] * design[:, None]).sum(-1)
+            given = design, offsets + jnp.where(is_own, 0, others)
+            own = moved(
+                target, weights[:, target], source, lambda w, x, b: b + is_own * (w * x).sum(), *given
+            )
+            return weights.at[:, target].set(own)
+
+        weights = jax.lax.fori_loop(0, size, toward, jnp.asarray(values["weights"]))
         new = {"first": jnp.exp(draw_dirichlet(key, firsts + 1.0)), "weights": weights}
         if self.num_groups == 1:
             return new

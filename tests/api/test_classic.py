@@ -16,7 +16,7 @@ from gazezoo import GazezooWarning, InputError
 from gazezoo._arviz import load_arviz
 from gazezoo._cli.main import app
 from gazezoo._fit.arrays import as_sequences
-from gazezoo.models import HMM, HSMM, Autoregressive, Regression, Sequences, StickyHMM
+from gazezoo.models import HMM, HSMM, Autoregressive, Product, Regression, Sequences, StickyHMM
 
 SHORT = {
     "num_chains": 2,
@@ -93,6 +93,29 @@ def test_a_new_person_gets_a_new_draw_and_nobodys_effect(fit):
     assert (score(fit._prepared(known), 0) != score(fit._prepared(known), slice(0))).all()
     draws = [draw.parameters.gaze["process.effects"][0, 3] for chain in fit._run.draws for draw in chain]
     assert np.std(draws) == pytest.approx(1, abs=0.25)  # Of 160 numbers, so four standard errors.
+
+
+@shares_a_fit
+def test_people_keep_their_names_in_sequences_and_in_arviz(fit):
+    others = as_sequences(
+        FRAME.filter(pl.col("who") != "Amir"), HMM, settings={"emissions": EMISSIONS, **ROLES}
+    )
+    assert (others.group.tolist(), fit._prepared(others).group.tolist()) == ([1, 1, 0, 0], [2, 2, 1, 1])
+    unnamed = replace(others, naming={}, group=0 * others.group, num_groups=1)
+    assert fit._prepared(unnamed).group.tolist() == [-1] * 4
+    own = fit.estimates.filter(parameter="group_transition", group="Zelda", state=1, to_state=2)["estimate"]
+    draws = fit.to_arviz().posterior["group_transition"].sel(group="Zelda", state=1, to_state=2)
+    assert float(draws.mean()) == pytest.approx(own.item())
+    with pytest.raises(InputError, match="no rows"):
+        fit.log_likelihood(FRAME[:0])
+    assert len(set(fit._prepared([FRAME, FRAME]).naming["trials"])) == 12
+
+
+def test_a_regression_is_scaled_inside_a_product_too():
+    data = as_sequences(FRAME, HMM, settings={"emissions": {"choice": "bernoulli"}, **ROLES})
+    family = Product(choice=(Regression("bernoulli", ["heat"]), 0))
+    scaled = HMM.for_data(data, 2, emissions=family).streams["gaze"].emissions.parts["choice"]
+    np.testing.assert_allclose(scaled.input_mean, FRAME["heat"].mean(), atol=0.5)
 
 
 @shares_a_fit

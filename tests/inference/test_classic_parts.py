@@ -192,3 +192,18 @@ def test_processes_serve_as_the_phases_above_states_that_have_their_own(phases):
     like = tiny_layout(1, columns={"x": 1, "speed": 1}, groups=True)
     gaze = FiniteStates(LogisticPhases(2), "gamma")
     verdict(compose(like, phases=phases, gaze=gaze, speed=Observed()), like).check("sum of phases", "states")
+
+
+def test_transition_weights_keep_moving_with_several_states_and_covariates():
+    """One proposal for a whole row was accepted in under a tenth of the sweeps."""
+    rng, names = np.random.default_rng(0), list("abcde")
+    labels = jnp.asarray(((rng.random(600) < 0.03) * rng.integers(1, 4, 600)).cumsum() % 4, jnp.int32)
+    data = Sequences.from_arrays(columns={name: rng.normal(size=(1, 600)) for name in names})
+    process = LogisticPhases(4, covariates=names).bind(data)
+
+    def once(values, key):
+        values = process.update(key, values, labels, data)
+        return values, values["weights"][..., 0]
+
+    drawn = jax.lax.scan(once, process.placeholder({}), jax.random.split(jax.random.key(0), 100))[1]
+    assert (np.diff(drawn[20:], axis=0) != 0).mean(0).min() > 0.2
