@@ -268,7 +268,8 @@ def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, 
     table = pl.read_csv("run/sensitivity.csv")
     assert table["starting_topics"].to_list() == [2, 5]
     assert table["n_topics"][0] <= table["n_topics"][1] == fit.summary["n_topics"]
-    assert 0.3 < table["phase_agreement"][0] < table["phase_agreement"][1] == 1
+    assert 0.3 < table["phase_agreement"][0] <= table["phase_agreement"][1] == 1
+    assert table.drop("starting_topics").is_unique().all()  # The first row is another fit.
     loaded = gazezoo.load("run")
     assert_frame_equal(loaded.sensitivity, table.cast(loaded.sensitivity.schema))
     assert repr(loaded.prediction) in result.stdout
