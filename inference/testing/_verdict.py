@@ -97,7 +97,9 @@ class Verdict:
 
         The name of a move asks that over 5% of its proposals were accepted.
         """
-        shares = self.acceptance | self.moved
+        # The mean of probabilities that sum to 1 never moves, and that of their squares does.
+        moved = {name: max(x, self.moved.get(f"{name} squared", 0)) for name, x in self.moved.items()}
+        shares = self.acceptance | moved
         for name in must_move:
             require_choice("statistic", name, shares)
         still = [f"{name!r} hardly moved." for name in must_move if shares[name] <= _LEAST_MOVEMENT]
