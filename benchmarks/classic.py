@@ -130,7 +130,9 @@ def coverage(options):
         stay, spread = rng.uniform(0.8, 0.97, 2), 10 ** rng.uniform(-2, 2) * rng.uniform(0.7, 1.4, 2)
         mean = spread.mean() * (rng.normal(0, 10) + np.array([0, rng.uniform(2, 8)]))
         state = markov_path(rng, np.array([[stay[0], 1 - stay[0]], [1 - stay[1], stay[1]]]), 300)
-        fit = gazezoo.fit(HMM, rng.normal(mean[state], spread[state]), num_states=2, seed=seed, **options.fit)
+        fit = gazezoo.fit(
+            HMM, rng.normal(mean[state], spread[state]), num_states=2, **options.fit | {"seed": seed}
+        )
         draws = {one.name: np.concatenate(one.values).squeeze() for one in quantities(fit)}
         found = draws["mean"], draws["covariance"], np.diagonal(draws["transition"], axis1=1, axis2=2)
         for name, values, truth in zip(covered, found, (mean, spread**2, stay), strict=True):
