@@ -95,7 +95,7 @@ class Product(CentredFamily):
         whole, parts = data.channels[channel], {}
         require_features(np.asarray(whole.values), self._num_features)
         for name, numbers in self.features:
-            own = replace(whole, values=whole.values[:, np.array(numbers)], names=(), origin=None)
+            own = replace(whole, values=whole.values[:, np.array(numbers)], names=(), origin=())
             alone = replace(data, channels=data.channels | {channel: own})
             parts[name] = self.parts[name].for_channel(alone, channel)
         bound: Family = eqx.tree_at(lambda x: x.parts, self, parts)
