@@ -253,7 +253,14 @@ def test_ten_times_the_sweeps_hold_no_more_arrays(fit):
 
 
 @shares_a_fit
-def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, inputs):
+def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, inputs, monkeypatch):
+    refits = []
+
+    def refit(*arguments, **options):
+        refits.append(gazezoo.fit_phases(*arguments, **options))
+        return refits[-1]
+
+    monkeypatch.setattr("gazezoo._public.sensitivity.fit_phases", refit)
     fit.save("run")
     fit.trials.select("participant", "trial", long=pl.col("phase_1") > 0.47).write_csv("labels.csv")
     result = phases(
@@ -269,7 +276,8 @@ def test_the_command_adds_a_sensitivity_and_a_prediction_to_a_finished_run(fit, 
     assert table["starting_topics"].to_list() == [2, 5]
     assert table["n_topics"][0] <= table["n_topics"][1] == fit.summary["n_topics"]
     assert 0.3 < table["phase_agreement"][0] <= table["phase_agreement"][1] == 1
-    assert table.drop("starting_topics").is_unique().all()  # The first row is another fit.
+    assert [one.settings["start"]["topics"] for one in refits] == [2]
+    assert (refits[0]._run.traces["log_density"] != fit._run.traces["log_density"]).any()
     loaded = gazezoo.load("run")
     assert_frame_equal(loaded.sensitivity, table.cast(loaded.sensitivity.schema))
     assert repr(loaded.prediction) in result.stdout

@@ -238,11 +238,13 @@ def compare_groups(
             f"This fit was told the groups of {told!r}, so it cannot test them. "
             'Fit align(..., group_by="participant"), and give the labels here.'
         )
+    if not (measured := measure_trials(fit)).single:
+        raise InputError("compare_groups needs several phases, or labels such as states or topics.")
     labels = None if labels is None else read_labels(labels)
     design = _plan(fit._tables, fit.trials["held_out"], labels, column, adjust, as_number)
-    person = np.where(design.used, numbered(fit.trials.select("participant"))[1], -1)
-    if not (measured := measure_trials(fit, person)).single:
-        raise InputError("compare_groups needs several phases, or labels such as states or topics.")
+    if not design.used.all():  # A person's entropy is that of the trials that are compared.
+        person = numbered(fit.trials.select("participant"))[1]
+        measured = measure_trials(fit, np.where(design.used, person, -1))
     if gaze_lead is not None and len(gaze_lead.trials):
         keys = ["participant", "trial"]
         spans = fit.trials[keys].join(gaze_lead.trials, keys, "left", maintain_order="left")
