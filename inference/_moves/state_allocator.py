@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from gazezoo.models import Channel, Sequences, States
 from gazezoo.models.toolkit.emissions import segment_statistics
 from gazezoo.models.toolkit.metropolis import choose
-from gazezoo.models.toolkit.numerics import log_beta, places_of, running_sum
+from gazezoo.models.toolkit.numerics import log_beta, running_sum, true_indices
 from gazezoo.models.toolkit.paths import NodeChain, sample_paths
 from gazezoo.models.toolkit.random import subkey, uniform
 
@@ -40,7 +40,7 @@ def _first_guess(
     by_entry: Bool[Array, ""], task: StateDivision, opens: Bool[Array, " items"], channel: Channel
 ) -> Bool[Array, " items"]:
     """Return the side of the nearer anchor, or of the one whose run was entered from the same state."""
-    run = places_of(opens, len(opens))[running_sum(opens) - 1]
+    run = true_indices(opens, len(opens))[running_sum(opens) - 1]
     entry = channel.timeline.source_row(task.state)[run]
     of_a, of_b = (channel.items.sum(jnp.where(marked, entry, 0)) for marked in task.is_anchor)
     in_b = jnp.where(by_entry & (of_a != of_b), entry == of_b, task.is_nearer_b)

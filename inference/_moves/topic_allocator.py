@@ -16,7 +16,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gazezoo.models import Channel, Topics
-from gazezoo.models.toolkit.numerics import logsumexp, places_of
+from gazezoo.models.toolkit.numerics import logsumexp, true_indices
 from gazezoo.models.toolkit.random import categorical, subkey, uniform
 
 _SHARES = np.r_[1e-4, 1 / (1 + np.exp(-np.linspace(-4.5, 4.5, 7))), 1 - 1e-4]
@@ -53,7 +53,7 @@ def _summing(task: TopicDivision, channel: Channel) -> Callable[..., Array]:
     """Return a function that sums over the members but the anchors, and visits no other phrase."""
     free = task.member & ~task.is_anchor.any(0)
     size, piece = free.sum(), min(_PIECE, len(free))
-    order = places_of(free, -(-len(free) // piece) * piece)
+    order = true_indices(free, -(-len(free) // piece) * piece)
 
     def sum_by(
         segment: Int[Array, " phrases"], shape: tuple[int, ...], of: Callable[[Array], Array]

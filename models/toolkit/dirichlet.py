@@ -18,8 +18,8 @@ from gazezoo.models.toolkit.numerics import (
     log_rise,
     log_rise_change,
     logsumexp,
-    places_of,
     running_sum,
+    true_indices,
 )
 from gazezoo.models.toolkit.random import SMALLEST_SHAPE, log_gamma, subkey, uniform
 
@@ -189,7 +189,7 @@ class EvenUrns(NamedTuple):
         An urn has so many `cells`. Any further columns are empty.
         """
         repeats = count((most + 1,), counts.ravel())
-        distinct = places_of(repeats > 0, math.isqrt(2 * most) + 1)
+        distinct = true_indices(repeats > 0, math.isqrt(2 * most) + 1)
         log_total = log_shape + jnp.log(jnp.asarray(cells, float))
         return cls(distinct, repeats[distinct], counts.sum(-1), log_shape, log_total)
 

@@ -53,7 +53,7 @@ def running_sum(values: Shaped[Array, "*batch n"]) -> Shaped[Array, "*batch n"]:
     )
 
 
-def places_of(flags: Bool[Array, " n"], size: int, padding: int = 0) -> Int[Array, " size"]:
+def true_indices(flags: Bool[Array, " n"], size: int, padding: int = 0) -> Int[Array, " size"]:
     """Return the indices of the true flags, followed by `padding`."""
     rank = jnp.where(flags, running_sum(flags) - 1, size)
     return (

@@ -19,7 +19,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from gazezoo.models._chains.lane_scan import scan_lanes
 from gazezoo.models._chains.messages import at_start, filter_forward, sample_in_logs, with_start
 from gazezoo.models._chains.timeline import Timeline
-from gazezoo.models.toolkit.numerics import any_of, computed_once, gather, logsumexp, places_of
+from gazezoo.models.toolkit.numerics import any_of, computed_once, gather, logsumexp, true_indices
 from gazezoo.models.toolkit.random import invert_cdf, subkey
 from gazezoo.models.toolkit.slices import Evidence, Slice
 
@@ -69,7 +69,7 @@ class _Proposal(NamedTuple):
         if size <= _WRITTEN_OUT:
             return reduce(jnp.add, (message[j] * self._row(j + 1, into) for j in range(size)))
         reachable = jnp.ones(size, bool) if self.reachable is None else self.reachable
-        sources = places_of(reachable, size + _CHUNK, size)
+        sources = true_indices(reachable, size + _CHUNK, size)
 
         def add_chunk(chunk: Array, total: Array) -> Array:
             for offset in range(_CHUNK):

@@ -36,7 +36,7 @@ def threefry(key: _Words, counter: _Words) -> _Words:
     low, high = jnp.broadcast_arrays(counter[0] + key[0], counter[1] + key[1])
     for block in range(5):
         for bits in _ROTATIONS[block % 2]:
-            # Operators would take three times as long to trace.
+            # Operators would take longer to trace.
             low, up = lax.add(low, high), lax.shift_left(high, np.uint32(bits))
             high = lax.bitwise_xor(
                 lax.bitwise_or(up, lax.shift_right_logical(high, np.uint32(32 - bits))), low

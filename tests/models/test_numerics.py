@@ -11,7 +11,13 @@ from gazezoo.models import PhaseHMM, Sequences
 from gazezoo.models._base import linalg
 from gazezoo.models._families.gaussian import Moments
 from gazezoo.models.toolkit.dirichlet import EvenUrns
-from gazezoo.models.toolkit.numerics import log_gamma_ratio, log_rise, log_rise_change, places_of, running_sum
+from gazezoo.models.toolkit.numerics import (
+    log_gamma_ratio,
+    log_rise,
+    log_rise_change,
+    running_sum,
+    true_indices,
+)
 from gazezoo.models.toolkit.random import invert_cdf
 
 
@@ -170,5 +176,5 @@ def test_running_sums_and_places_are_numpys(size):
     flags = np.random.default_rng(0).random((2, size)) < 0.4
     np.testing.assert_array_equal(running_sum(jnp.asarray(flags)), flags.cumsum(-1))
     places = np.flatnonzero(flags[0])
-    np.testing.assert_array_equal(places_of(jnp.asarray(flags[0]), len(places) + 2, -1), [*places, -1, -1])
-    np.testing.assert_array_equal(places_of(jnp.asarray(flags[0]), 1), places[:1])
+    np.testing.assert_array_equal(true_indices(jnp.asarray(flags[0]), len(places) + 2, -1), [*places, -1, -1])
+    np.testing.assert_array_equal(true_indices(jnp.asarray(flags[0]), 1), places[:1])

@@ -228,7 +228,8 @@ def compare_groups(
             stimuli.
         adjust: Further columns, as covariates.
         as_number: Whether a column of numbers is a scale. By default it is if it has over 12 values, or if
-            most of them belong to one person alone. So codes such as 1 and 2 stay groups, in covariates too.
+            most of them belong to one person or stimulus alone. So codes such as 1 and 2 stay groups, in
+            covariates too.
         gaze_lead: From `find_gaze_lead`. If it claims a span from eye to voice, that is one more measure.
     """
     if not isinstance(fit, FitResult):

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from gazezoo.models import Labels, LabelStep, Sequences
 from gazezoo.models._streams.states.prior import StateParameters, StatePrior
 from gazezoo.models.toolkit.metropolis import MoveInfo, take
-from gazezoo.models.toolkit.numerics import computed_once, places_of
+from gazezoo.models.toolkit.numerics import computed_once, true_indices
 from gazezoo.models.toolkit.paths import sample_paths
 from gazezoo.models.toolkit.random import subkey
 from gazezoo.models.toolkit.slices import Evidence, Slice, overflows, slice_under, weigh
@@ -33,11 +33,11 @@ def _fold_components(
     """
     log_weights = parameters.log_component_weights[:, :-1]
     passes = log_weights >= (-jnp.inf if cut is None else cut.log_height.min())
-    places = places_of(passes.ravel(), passes.size)
+    places = true_indices(passes.ravel(), passes.size)
 
     def one(rank: Array, carry: Any) -> Any:
         at = jnp.divmod(places[rank], passes.shape[1])
-        # A loop over the points that has these lookups fused into it is not vectorised.
+        # The barrier keeps these lookups out of the loop over the points.
         at, log_weight, component = computed_once((at, log_weights[at], take(parameters.components, at)))
         log_density = jax.vmap(stream.emissions.log_density, (None, 0))(component, stream.rows(data))
         return visit(
