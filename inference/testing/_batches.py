@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray, UInt32
 
 from gazezoo.inference._drivers.code_memory import make_room_to_compile
 from gazezoo.models._base.compile import compiled
+from gazezoo.models._chains.lane_scan import has_accelerator
 
 _BATCH = 200
 
@@ -51,9 +52,11 @@ def in_batches(function: Callable[..., Any], *shared: Any, in_turn: bool = False
     """Map over a leading axis of any length, with one compilation. The results are on the host.
 
     The function gets the `shared` arguments first. They are traced, so JAX's cache serves other values too.
-    With `in_turn` the compiled code takes one chain at a time, so that no `vmap` is needed.
+    With `in_turn` the compiled code takes one chain at a time, so that no `vmap` is needed. A CPU always does
+    so: under `vmap` a sweep takes twice as long to compile, and every chain waits for the longest loop.
     """
     make_room_to_compile()
+    in_turn |= not has_accelerator()
 
     @compiled()
     def mapped(shared: tuple[Any, ...], *arguments: Any) -> Any:
