@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, nargs="+", default=[1000, 30_000, 200_000])
     parser.add_argument("--models", nargs="+", default=["StickyHMM", "InfiniteHMM", "NestedHMM"])
-    for name, default in {"chains": 4, "sweeps": 500, "warmup": 300, "seed": 0}.items():
+    for name, default in {"chains": 4, "sweeps": None, "warmup": None, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     schedule = {"num_chains": options.chains, "num_sweeps": options.sweeps, "num_warmup": options.warmup}
@@ -41,7 +41,7 @@ def main():
                 f"{name}, {steps:,} steps: {fit.summary['n_states']} states of {sizes} steps, "
                 f"ARI {adjusted_rand_score(truth, fit.steps['state']):.3f}, "
                 f"each chain's share of draws with 3 states {(found == 3).mean(1).round(2).tolist()}, "
-                f"{time.process_time() - began:.0f} CPU seconds",
+                f"{fit.settings['num_sweeps']} sweeps in {time.process_time() - began:.0f} CPU seconds",
                 flush=True,
             )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from gazezoo.inference._kernels.state import advance
 from gazezoo.inference._rvm.methods import Method
 from gazezoo.inference.testing import invariance_test
 from gazezoo.models import Capacity, Gaussian, PhaseHMM, ProbitRVM, Sequences
+from gazezoo.models._base.compile import outermost
 from gazezoo.models.toolkit.numerics import count, segment_sum
 
 WEAK_LIMIT = Capacity(states=3, components=3, topics=3)
@@ -97,6 +99,8 @@ def float32():
 
 
 def float64():
+    if jax.default_backend() == "tpu":
+        return print("A TPU has no float64.")
     with jax.enable_x64():
         assert not _labels_that_differ(9).any()
 
@@ -118,24 +122,25 @@ def resume():
     assert whole == resumed
 
 
+def _scattered(values, segment, size):
+    return jax.numpy.zeros((size, 3)).at[segment].add(values)
+
+
 def sums():
+    """Under the options with which a sweep is compiled, since a GPU's sums do not repeat without them."""
     rng, number = np.random.default_rng(0), 1_000_003
     values = (500 + rng.normal(size=(number, 3))).astype(np.float32)
-    for size in (26, 416, 50_000):
+    for size, add in (26, segment_sum), (416, segment_sum), (50_000, _scattered):
         segment = rng.integers(size + 1, size=number, dtype=np.int32)
         exact = np.stack([np.bincount(segment, column)[:size] for column in values.T], -1)
-        np.testing.assert_array_equal(
-            jax.jit(count, static_argnums=0)((size,), segment), np.bincount(segment)[:size]
-        )
-        ways = [jax.jit(lambda *given, size=size: segment_sum(*given, size))]
-        if size > 1000:
-            ways = [jax.jit(lambda x, at, size=size: jax.numpy.zeros((size, 3)).at[at].add(x))]
-        for way in ways:
-            first, *again = (np.asarray(way(values, segment)) for _ in range(5))
-            error = np.abs(first / exact - 1).max()
-            print(f"A million float32 values into {size} segments: relative error {error:.1e}.")
-            assert error < 2e-6
-            np.testing.assert_array_equal(again, [first] * 4)
+        counts = outermost(partial(count, (size,)))(segment)
+        np.testing.assert_array_equal(counts, np.bincount(segment)[:size])
+        way = outermost(lambda *given, add=add, size=size: add(*given, size))
+        first, *again = (np.asarray(way(values, segment)) for _ in range(5))
+        error = np.abs(first / exact - 1).max()
+        print(f"A million float32 values into {size} segments: relative error {error:.1e}.")
+        assert error < 2e-6
+        np.testing.assert_array_equal(again, [first] * 4)
 
 
 def rvm():

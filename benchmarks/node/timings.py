@@ -41,7 +41,7 @@ def _kernels(work):
 
 
 def _sweep(kernel, data, num_chains=1):
-    """Through `run_chains`, so with its visits to the host. The chain has settled for 30 sweeps."""
+    """Through `run_chains`, so with its visits to the host. These early sweeps make every move."""
     on_cpu = jax.default_backend() == "cpu"
     settling, size = (1, 1) if on_cpu else (30, 16)
     chains = run_chains(jax.random.key(0), kernel, data, num_chains=num_chains)
@@ -55,7 +55,9 @@ def _sweep(kernel, data, num_chains=1):
     with alone():
         times = [1e3 * seconds(lambda: advance(size)) / size for _ in range(5)]
         kernels = "" if on_cpu else f", {_kernels(lambda: advance(size)) / size:,.0f} kernels"
-    print(f"{num_chains} x {data.num_steps:,} steps: {statistics.median(times):,.1f} ms a sweep", end=" ")
+    print(
+        f"{num_chains} x {data.num_steps:,} steps: {statistics.median(times):,.1f} ms an early sweep", end=" "
+    )
     print(f"({min(times):,.1f} to {max(times):,.1f}){kernels}, in {advance(1)}.")
     peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     print(

@@ -7,18 +7,18 @@ import sys
 
 import jax
 from timing import seconds
-from workloads import NUM_STEPS, Chain, whole_model
+from workloads import BATCH, NUM_STEPS, Chain, whole_model
 
 
 def measure(steps):
     chain = Chain(*whole_model(steps // NUM_STEPS), jax.random.key(0))
-    first, *later = (seconds(chain) for _ in range(8))
-    sweep, on_device = statistics.median(later[2:]), jax.devices()[0].memory_stats()
+    first, *later = (seconds(lambda: chain(BATCH)) for _ in range(8))
+    sweep, on_device = statistics.median(later[2:]) / BATCH, jax.devices()[0].memory_stats()
     on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak = on_device["peak_bytes_in_use"] if on_device else on_host
     assert chain.state.failure.block == -1
     times = f"{1e3 * sweep:,.0f} ms | {1e6 * sweep / steps:.2f} µs"
-    print(f"| {steps:,} | {times} | {peak / 1e9:.2f} GB | {first - sweep:.0f} s |")
+    print(f"| {steps:,} | {times} | {peak / 1e9:.2f} GB | {first - BATCH * sweep:.0f} s |")
 
 
 def main():

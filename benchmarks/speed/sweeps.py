@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from timing import Row, alternate, seconds
 from workloads import (
+    BATCH,
     MEANS,
     NUM_STATES,
     NUM_STEPS,
@@ -72,9 +73,10 @@ def e_step(points):
 
 def early_and_late(chain, work, peer, theirs, target):
     """The rows of a sweep that makes every move, and of one in which the costly moves take turns."""
+    count = max(2 * chain.period, BATCH)
     for when, goal in ("one of the first 200", 0), ("a later one", target):
-        ours, other = alternate(partial(chain, 2 * chain.period), theirs, repeats=5)
-        yield Row(f"{work}, {when}", peer, ours / (2 * chain.period), other, goal)
+        ours, other = alternate(partial(chain, count), theirs, repeats=5)
+        yield Row(f"{work}, {when}", peer, ours / count, other, goal)
         chain.skip_to(FULL_SWEEPS)
 
 
@@ -83,7 +85,8 @@ def beside_hmmlearn():
     data, theirs = Sequences.from_arrays(points), e_step(points)
     room = {"capacity": Capacity(states=NUM_STATES), "start": Start(states=NUM_STATES)}
     blocked = settled(BlockedGibbs(InfiniteHMM.for_data(data), **room), data, "the blocked sweep")
-    yield Row("A blocked-Gibbs sweep of W", "an hmmlearn E-step", *alternate(blocked, theirs, repeats=5), 10)
+    ours, other = alternate(partial(blocked, BATCH), theirs, repeats=5)
+    yield Row("A blocked-Gibbs sweep of W", "an hmmlearn E-step", ours / BATCH, other, 10)
     whole = settled(*whole_model(), "the default sweep")
     yield from early_and_late(whole, "The default sweep of W with words", "the same", theirs, 4)
 

@@ -4,15 +4,17 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gazezoo.inference import SMS
-from gazezoo.inference._drivers.on_cores import OnCores
+from gazezoo.inference._drivers.chains import _placement
 from gazezoo.inference.testing import tiny_layout
 from gazezoo.models import PhaseHMM, Sequences
 
 NUM_STATES, NUM_STEPS, VOCABULARY = 20, 500, 1000
+BATCH = 1 if jax.default_backend() == "cpu" else 16
 MEANS = 4.0 * np.stack(np.unravel_index(np.arange(NUM_STATES), (5, 4)), -1)
 TRANSITIONS = 0.7 * np.eye(NUM_STATES) + 0.3 / NUM_STATES
 
@@ -63,8 +65,9 @@ class Chain:
     """Each call makes more sweeps, as `run_chains` makes them, at a capacity that stays."""
 
     def __init__(self, kernel, data, key):
-        self._placement = OnCores(kernel.sequence_model, data, kernel.sweep)
+        self._placement = _placement(kernel.sequence_model, data, kernel.sweep, None, 1)
         self._held = self._placement.place([kernel.init(key, 0, None, (data,), {})])
+        self._ahead = []
 
     @property
     def state(self):
@@ -77,8 +80,9 @@ class Chain:
     def skip_to(self, sweep):
         """Count the next sweep as this one, which decides the moves that are due."""
         self._held = self._placement.place([self.state.with_key()._replace(sweep=jnp.int32(sweep))])
+        self._ahead = []
 
     def __call__(self, sweeps=1):
-        while sweeps:
-            made = self._placement.advance(self._held, sweeps)
-            self._held, sweeps = made[-1][0], sweeps - len(made)
+        """An accelerator makes 16 sweeps however few are wanted, so time a multiple of `BATCH`."""
+        for left in range(sweeps, 0, -1):
+            (self._held, *_), *self._ahead = self._ahead or self._placement.advance(self._held, left)

@@ -36,8 +36,7 @@ def _swept(model: SequenceModel, state: KernelState, data: Sequences, wanted: in
     @jax.jit
     def once(state: KernelState) -> tuple[KernelState, Packed]:
         new, draw = advance(model, state.with_key(), data, moves)
-        # A user's move may return labels of a wider type.
-        new = jax.tree.map(lambda x, old: x.astype(old.dtype), new.with_key_data(), state)
+        new = new.with_key_data()
         return new, Packed.of((new, draw))
 
     def record(sweep: Array, carry: tuple[KernelState, Packed]) -> tuple[KernelState, Packed]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from gazezoo.models import ChainState, InputError, SequenceModel, Sequences, States
@@ -87,7 +89,11 @@ class Move:
             )
             if not (isinstance(result, tuple) and [type(part) for part in result] == [ChainState, MoveInfo]):
                 raise InputError(f"The move {self.name} must return (state, MoveInfo), as metropolis does.")
-            return result if self.is_built_in else (model.forget_empty_slots(result[0], data), result[1])
+            if self.is_built_in:
+                return result
+            # It may have returned labels or weights of a wider type, which no loop could carry.
+            new = jax.tree.map(lambda x, old: jnp.asarray(x, jnp.result_type(old)), result[0], state)
+            return model.forget_empty_slots(new, data), result[1]
 
         return once(key, state) if self.repeats == 1 else repeat(key, once, state, self.repeats)
 

@@ -208,7 +208,9 @@ class NodeChain(NamedTuple):
     def draw_in_logs(
         self, key: PRNGKeyArray, timeline: Timeline, evidence: Float[Array, "steps phases"]
     ) -> Int[Array, " steps"]:
-        """Return the same law as `draw`. It is slower to run and faster to compile."""
+        """Return the same law as `draw`. On a CPU it is slower to run and faster to compile."""
+        if lane_scan.has_accelerator():
+            return self.draw(key, timeline, evidence)
         regime = jnp.zeros(timeline.size, jnp.int32) if self.regime is None else self.regime
         given = timeline, self.by_node(evidence), self.log_transitions, regime
         return self.phases_of(sample_in_logs(timeline.uniform(key), *given))

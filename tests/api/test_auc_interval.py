@@ -43,7 +43,7 @@ def between(first, second, trials=1):
 )
 def test_neither_end_is_beyond_the_truth_in_over_one_study_of_25(design, truth, spread):
     """The bound is the count that a rate of 4% exceeds once in a hundred times."""
-    low, high = intervals(*design, truth, spread)
+    low, high = intervals(*design, truth, spread, 2000)
     assert max((low > truth).sum(), (high < truth).sum()) <= stats.binom.isf(0.01, len(low), 0.04)
 
 

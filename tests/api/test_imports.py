@@ -36,3 +36,17 @@ def test_a_fit_does_not_load_what_only_its_analyses_need():
 def test_the_report_of_a_fit_does_not_load_the_classifiers():
     code = "import sys, gazezoo._report, gazezoo.plots._diagnostics; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_nodes_checks_and_timings_load_without_what_a_bare_node_lacks():
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    lacking = "polars", "pandas", "sklearn", "matplotlib", "rich", "typer", "arviz", "numpyro.infer.gibbs"
+    code = f"""
+import sys, numpyro
+sys.path[:0] = {[str(benchmarks / name) for name in ("node", "speed")]}
+sys.modules |= dict.fromkeys({lacking})
+import checks, timings, lazy_loader
+print(lazy_loader.__file__)
+"""
+    found = subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+    assert Path(found) == benchmarks / "node" / "lazy_loader.py"

@@ -127,6 +127,9 @@ def test_labels_of_any_width_may_start_a_chain_or_come_from_a_move_and_a_kept_sw
         kernel = words_kernel(data)
         first = kernel.init(KEY, 0, None, (data,), {}).chain
         narrow = replace(first, labels=jax.tree.map(np.int8, first.labels))
-        last = sweeps(kernel.with_sweep([kernel.sweep[0], widen]).changed(start=narrow), data, 3)[-1]
-    assert last.states[0].labels.topic.dtype == np.int32
+        kernel = kernel.with_sweep([kernel.sweep[0], widen]).changed(start=narrow)
+        last = sweeps(kernel, data, 3)[-1]
+        # Every driver, a mesh's too, carries what this returns.
+        moved, _ = kernel.sweep[1](KEY, kernel.sequence_model, first, data)
+    assert last.states[0].labels.topic.dtype == moved.labels.topic.dtype == np.int32
     assert all(leaf.base is None for leaf in jax.tree.leaves(last.numpy_draws))

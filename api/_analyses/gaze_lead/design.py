@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -58,8 +58,8 @@ def baseline(
             (training.astype(np.float32), (context, word)), (context.max() + 1, word.max() + 1)
         )
         _, first, inverse = np.unique(joined(stimulus, context), return_index=True, return_inverse=True)
-        found = table[context[first, None], vocabulary[stimulus[first]]].toarray()
-        return np.asarray(found * allowed[stimulus[first]])[inverse]
+        found: Any = table[context[first, None], vocabulary[stimulus[first]]].toarray()
+        return np.asarray((found * allowed[stimulus[first]])[inverse])
 
     def back_off(counts: Rows, base: Rows) -> Rows:
         """The coarser table is worth as many words as predicts the training words best."""
