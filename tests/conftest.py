@@ -21,7 +21,7 @@ from gazezoo.inference._drivers.code_memory import make_room_to_compile  # noqa:
 
 # Four devices, so that parallel chains really run in parallel.
 jax.config.update("jax_num_cpu_devices", 4)
-# Unoptimised code compiles in less than half the time, and most tests hardly run it.
+# Unoptimised code compiles in about two thirds of the time, and most tests hardly run it.
 jax.config.update("jax_disable_most_optimizations", True)
 # Tracing makes millions of objects that live long, and the collector would visit them again and again.
 gc.set_threshold(100_000)

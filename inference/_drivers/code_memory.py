@@ -7,8 +7,8 @@ maps. At `vm.max_map_count`, usually 65,530, the compiler ends the process with 
 import gc
 import math
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 
@@ -16,14 +16,7 @@ _MAPS, _LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 # Counting takes up to 20 ms, and few maps are made in less time than this.
 _SECONDS_BETWEEN_COUNTS = 1.0
 
-
-@dataclass
-class _Last:
-    counted_at: float = -math.inf
-    left_by_clearing: int = 0
-
-
-_last = _Last()
+_last = SimpleNamespace(counted_at=-math.inf, left_by_clearing=0)
 
 
 def count_maps() -> int:

@@ -15,9 +15,7 @@ def num_cores() -> int:
 
 def float64_devices() -> list[Any]:
     """This process's devices. A TPU has no float64 arithmetic, so its host's processor stands in."""
-    if jax.default_backend() == "tpu":
-        return list(jax.local_devices(backend="cpu"))
-    return list(jax.local_devices())
+    return list(jax.local_devices(backend="cpu" if jax.default_backend() == "tpu" else None))
 
 
 @contextmanager

@@ -64,6 +64,7 @@ def phases(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_the_command_finds_states_of_areas_compares_groups_and_resumes(phases):
     options = f"--aois areas.csv --labels labels.csv --compare label {HOLDOUT} --warmup 110 --out run"
     result = phases(f"{options} --sweeps 130")

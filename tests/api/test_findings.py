@@ -190,6 +190,7 @@ def phases(*arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_ordered_phases_and_fixed_states_on_gaze_and_words_together(tmp_path):
     fixations, words = simulate_study(seed=3, participants=5)
     fixations.write_csv(tmp_path / "fixations.csv")

@@ -233,6 +233,7 @@ def test_scanpaths_are_shares_of_the_trials_and_may_stay_in_one_region():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_each_layout_gets_its_own_regions_which_then_serve_as_areas(tmp_path):
     rng, parts = np.random.default_rng(0), []
     layouts = {"row": [(100, 300), (400, 300), (700, 300)], "column/2": [(250, 100), (250, 400), (550, 700)]}

@@ -20,6 +20,7 @@ def numbers_of_states(text, start, **options):
 @pytest.mark.parametrize(
     "start", [pytest.param(1, marks=pytest.mark.slow), pytest.param(30, marks=pytest.mark.long)]
 )
+@pytest.mark.optimised
 def test_up_and_down_needs_ten_states(start):
     """Six would fit the letters alone."""
     assert (abs(numbers_of_states("ABCDEFEDCB" * 30, start) - 10) <= 1).sum() >= 3

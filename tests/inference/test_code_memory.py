@@ -1,5 +1,7 @@
 """A process that fits many shapes of data gives back its compiled code before Linux refuses it more."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ def limit(tmp_path, monkeypatch):
     path = tmp_path / "max_map_count"
     monkeypatch.setattr(code_memory, "_LIMIT", path)
     monkeypatch.setattr(code_memory, "_SECONDS_BETWEEN_COUNTS", 0)
-    monkeypatch.setattr(code_memory, "_last", code_memory._Last())
+    monkeypatch.setattr(code_memory, "_last", SimpleNamespace(counted_at=-1e9, left_by_clearing=0))
     return lambda maps: path.write_text(str(maps))
 
 

@@ -86,7 +86,7 @@ def test_chain_methods_resuming_arviz_and_recompilation(kind, sampler, compilati
     ]
 )
 def test_lowering_for_accelerators(kind, sampler, monkeypatch):
-    """On a sequence long enough for the scan in spans, which a CPU leaves out."""
+    """On a sequence long enough for the scan in spans, which a CPU leaves out, and in a batch of chains."""
     monkeypatch.setattr("gazezoo.models._chains.lane_scan.has_accelerator", lambda: True)
     data = small_study(**modalities(kind), lengths=[1100])
     _, kernel = build(kind, sampler, data)
@@ -94,10 +94,12 @@ def test_lowering_for_accelerators(kind, sampler, monkeypatch):
     def first_sweep(key, data):
         return kernel.sample(kernel.init(key, 0, None, (data,), {}), (data,), {}).z["log_density"]
 
-    traced = jax.jit(
-        lambda key, *leaves: first_sweep(key, jax.tree.unflatten(jax.tree.structure(data), leaves))
-    )
-    text = jax.export.export(traced, platforms=["cuda", "tpu"])(KEY, *jax.tree.leaves(data)).mlir_module()
+    @jax.jit
+    def batch(keys, *leaves):
+        return jax.vmap(first_sweep, (0, None))(keys, jax.tree.unflatten(jax.tree.structure(data), leaves))
+
+    lower = jax.export.export(batch, platforms=["cuda", "tpu"])
+    text = lower(jax.random.split(KEY), *jax.tree.leaves(data)).mlir_module()
     assert "callback" not in text
     assert "f64" not in text
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]

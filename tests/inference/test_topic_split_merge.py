@@ -33,6 +33,7 @@ def verdict(data=None, *, size=20_000, own_prior=True, **changes):
     return invariance_test(move, model, data, num_chains=size, num_steps=2, **prior)
 
 
+@pytest.mark.optimised
 def test_invariance(monkeypatch):
     monkeypatch.setattr(topic_allocator, "_PIECE", 4)  # So that a topic has several pieces.
     verdict().check("topics", "topic weights", "phases' topic weights")
