@@ -5,6 +5,7 @@ import platform
 import statistics
 import tempfile
 import time
+from collections import deque
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
@@ -41,9 +42,12 @@ def _kernels(work):
 
 
 def _sweep(kernel, data, num_chains=1):
-    """Through `run_chains`, so with its visits to the host. These early sweeps make every move."""
-    on_cpu = jax.default_backend() == "cpu"
-    settling, size = (1, 1) if on_cpu else (30, 16)
+    """Through `run_chains`, so with its visits to the host. These early sweeps make every move.
+
+    A call makes up to 16 sweeps, so 16 are timed together. A CPU only rehearses, and times them once.
+    """
+    on_cpu, size = jax.default_backend() == "cpu", 16
+    settling, repeats = (0, 1) if on_cpu else (30, 5)
     chains = run_chains(jax.random.key(0), kernel, data, num_chains=num_chains)
 
     def advance(number):
@@ -51,9 +55,9 @@ def _sweep(kernel, data, num_chains=1):
         return last.capacity
 
     first = seconds(lambda: advance(1))
-    advance(settling)
+    deque(islice(chains, settling), 0)
     with alone():
-        times = [1e3 * seconds(lambda: advance(size)) / size for _ in range(5)]
+        times = [1e3 * seconds(lambda: advance(size)) / size for _ in range(repeats)]
         kernels = "" if on_cpu else f", {_kernels(lambda: advance(size)) / size:,.0f} kernels"
     print(
         f"{num_chains} x {data.num_steps:,} steps: {statistics.median(times):,.1f} ms an early sweep", end=" "
