@@ -21,7 +21,8 @@ _WANTED = {
 _WANTED_ON_A_GPU = {
     "xla_gpu_deterministic_ops": True,
     "xla_gpu_autotune_level": 0,
-    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # It searches for minutes through a sweep's sums.
+    # The first searches for minutes through a sweep's sums, and the second fails on some sizes of data.
+    "xla_disable_hlo_passes": "triton-softmax-rewriter,scan-rewriter-triton",
 }
 
 
