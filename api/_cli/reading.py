@@ -24,7 +24,7 @@ from gazezoo._console import stderr, stdout, wrap
 if TYPE_CHECKING:
     import polars as pl
 
-Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or patterns.")]
+Files = Annotated[list[str], typer.Argument(metavar="FILES", help="Files, folders or patterns.")]
 FigureFormat = Literal["pdf", "svg"]
 Figures = Annotated[FigureFormat | None, Option(help="Also write each figure of the report as a file.")]
 Images = Annotated[Path | None, Option(metavar="DIR", help="Images named after the stimuli, for the report.")]
