@@ -61,6 +61,18 @@ def right_shapes():
         pytest.fail("\n".join(["Arrays did not fit their annotations.", *new]), pytrace=False)
 
 
+@pytest.fixture
+def plant(monkeypatch):
+    """`setattr` for a planted error. What JAX has traced would otherwise lack it, or keep it later."""
+
+    def setattr_anew(*arguments):
+        monkeypatch.setattr(*arguments)
+        jax.clear_caches()
+
+    yield setattr_anew
+    jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of published data sets, which are not part of the project."""

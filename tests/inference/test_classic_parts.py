@@ -161,8 +161,8 @@ def test_transitions_by_covariate_and_person_are_invariant():
 
 
 @slow
-def test_a_spread_that_forgets_its_prior_is_caught(monkeypatch):
-    monkeypatch.setattr(logistic, "accepts", lambda key, log_ratio: True)
+def test_a_spread_that_forgets_its_prior_is_caught(plant):
+    plant(logistic, "accepts", lambda key, log_ratio: True)
     assert people().worst > LIMIT
 
 
@@ -172,9 +172,9 @@ def test_semi_markov_states_are_invariant():
 
 
 @slow
-def test_visits_that_are_taken_to_end_with_their_sequence_are_caught(monkeypatch):
+def test_visits_that_are_taken_to_end_with_their_sequence_are_caught(plant):
     right = Visits._visits
-    monkeypatch.setattr(Visits, "_visits", lambda *given: (*right(*given)[:2], right(*given)[0] < 0))
+    plant(Visits, "_visits", lambda *given: (*right(*given)[:2], right(*given)[0] < 0))
     assert visits().worst > LIMIT
 
 

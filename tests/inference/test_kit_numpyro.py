@@ -115,9 +115,9 @@ def test_rvm_gibbs():
 
 
 @slow
-def test_rvm_gibbs_that_stretches_too_far_is_caught(monkeypatch):
+def test_rvm_gibbs_that_stretches_too_far_is_caught(plant):
     right = rvm_sweep.draw_stretch
-    monkeypatch.setattr(rvm_sweep, "draw_stretch", lambda *given: 1.1 * right(*given))
+    plant(rvm_sweep, "draw_stretch", lambda *given: 1.1 * right(*given))
     assert invariance_test(RVMGibbs(ProbitRVM(3)), like=rvm_data()).worst > LIMIT
 
 

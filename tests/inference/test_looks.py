@@ -54,10 +54,8 @@ def without_the_normaliser(update):
 @pytest.mark.parametrize(
     ("step", "error"), [("_update_odds", counting_held_out_words), ("_update_lags", without_the_normaliser)]
 )
-def test_a_planted_error_is_caught(monkeypatch, step, error):
-    monkeypatch.setattr(_looks, step, error(getattr(_looks, step)))
-    sweep = _looks.sweep.__wrapped__  # A compiled one would keep the error, or lack it.
-    monkeypatch.setattr(_looks, "sweep", sweep)
+def test_a_planted_error_is_caught(plant, step, error):
+    plant(_looks, step, error(getattr(_looks, step)))
     found = verdict()
     assert any("standard errors" in problem for problem in found.problems)
 

@@ -50,30 +50,28 @@ def test_switch(stickiness):
     verdict(partial(switch, attempts=4), state_stickiness=stickiness).check("states", "centres")
 
 
-def test_switch_without_the_jacobian_is_caught(monkeypatch):
+def test_switch_without_the_jacobian_is_caught(plant):
     right = switching.log_weight_ratio
-    monkeypatch.setattr(
-        switching, "log_weight_ratio", lambda model, weights: right(model, weights) - weights[2]
-    )
+    plant(switching, "log_weight_ratio", lambda model, weights: right(model, weights) - weights[2])
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
 @pytest.mark.slow
-def test_switch_with_the_published_equation_43_is_caught(monkeypatch):
+def test_switch_with_the_published_equation_43_is_caught(plant):
     right = switching.log_partition_ratio
-    monkeypatch.setattr(switching, "log_partition_ratio", lambda *arguments: -right(*arguments))
+    plant(switching, "log_partition_ratio", lambda *arguments: -right(*arguments))
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
 @pytest.mark.slow
-def test_switch_without_the_centres_proposal_density_is_caught(monkeypatch):
+def test_switch_without_the_centres_proposal_density_is_caught(plant):
     right = Gaussian.offer_centre
 
     def careless(self, *arguments):
         centre, _ = right(self, *arguments)
         return centre, self.log_centre_prior(centre)
 
-    monkeypatch.setattr(Gaussian, "offer_centre", careless)
+    plant(Gaussian, "offer_centre", careless)
     assert verdict(partial(switch, attempts=4), size=6000).worst > LIMIT
 
 
@@ -82,10 +80,8 @@ def test_relocate():
 
 
 @pytest.mark.slow
-def test_relocate_taken_as_symmetric_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source]
-    )
+def test_relocate_taken_as_symmetric_is_caught(plant):
+    plant(relocating, "_log_fit_ratio", lambda fits, source, target: fits[target] - fits[source])
     assert verdict(partial(relocate, attempts=5), size=40_000).worst > LIMIT
 
 

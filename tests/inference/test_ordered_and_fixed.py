@@ -55,7 +55,7 @@ def test_ordered_phases_are_invariant(sampler):
 
 
 @slow
-def test_an_update_that_forgets_the_end_is_caught(monkeypatch):
+def test_an_update_that_forgets_the_end_is_caught(plant, monkeypatch):
     right = OrderedPhases.update
 
     def careless(self, key, values, labels, data):
@@ -63,7 +63,7 @@ def test_an_update_that_forgets_the_end_is_caught(monkeypatch):
             patch.setattr(OrderedPhases, "is_ending", lambda self, data: False)
             return right(self, key, values, labels, data)
 
-    monkeypatch.setattr(OrderedPhases, "update", careless)
+    plant(OrderedPhases, "update", careless)
     assert ordered_verdict().worst > LIMIT
 
 

@@ -80,11 +80,11 @@ def errors_beside_nuts(num_samples=12_000):
 
 
 @long
-def test_beside_nuts_the_posterior_of_a_scale_and_a_hyperparameter_is_the_known_one(monkeypatch):
+def test_beside_nuts_the_posterior_of_a_scale_and_a_hyperparameter_is_the_known_one(plant):
     """Six means within 4 standard errors. The planted error is a sweep that ignores the sampled rate."""
     assert errors_beside_nuts().max() < 4
     sweep = mcmc_kernel.sweep
-    monkeypatch.setattr(mcmc_kernel, "sweep", lambda _, *rest: sweep(ProbitRVM(2, 3.0, np.e), *rest))
+    plant(mcmc_kernel, "sweep", lambda _, *rest: sweep(ProbitRVM(2, 3.0, np.e), *rest))
     assert errors_beside_nuts().max() > 5
 
 
@@ -121,8 +121,8 @@ def test_a_sweep_keeps_the_larger_model_whatever_the_other_blocks_did():
 
 
 @long
-def test_a_sweep_that_trusts_its_old_auxiliaries_is_caught(monkeypatch):
-    monkeypatch.setattr(mcmc_kernel, "with_fresh_auxiliaries", lambda key, target, state: state)
+def test_a_sweep_that_trusts_its_old_auxiliaries_is_caught(plant):
+    plant(mcmc_kernel, "with_fresh_auxiliaries", lambda key, target, state: state)
     assert changes_in_one_sweep().max() > 5
 
 

@@ -57,8 +57,8 @@ def without_q_in_a_merge(right):
         pytest.param(state_allocator, "log_beta", lambda right: lambda a, b: right(a, b) + 1, marks=long),
     ],
 )
-def test_an_error_is_caught(module, name, error, monkeypatch):
-    monkeypatch.setattr(module, name, error(getattr(module, name)))
+def test_an_error_is_caught(module, name, error, plant):
+    plant(module, name, error(getattr(module, name)))
     assert verdict(6000).worst > LIMIT
 
 
@@ -86,8 +86,8 @@ def test_learning_the_precision_and_the_stickiness_is_invariant(emissions):
 
 
 @slow
-def test_a_precision_without_its_jacobian_is_caught(monkeypatch):
-    monkeypatch.setattr(concentrations, "_log_jacobian", lambda *_: 0.0)
+def test_a_precision_without_its_jacobian_is_caught(plant):
+    plant(concentrations, "_log_jacobian", lambda *_: 0.0)
     assert of_hyperparameters().worst > LIMIT
 
 

@@ -76,7 +76,7 @@ def test_a_sweep_with_every_concentration_learned(sampler, moves):
 
 
 @pytest.mark.slow
-def test_sms_with_a_context_for_each_word(monkeypatch):
+def test_sms_with_a_context_for_each_word(plant):
     """As with a gaze lead. A sweep that takes the sequence's context instead must fail."""
     plain = tiny_layout(0, 3)
     data = with_fields(plain, "words", context=jnp.arange(plain.num_words, dtype=jnp.int32) % 2)
@@ -84,12 +84,8 @@ def test_sms_with_a_context_for_each_word(monkeypatch):
     found = verdict(kernel, data)
     found.check("topics", "pairs in a topic, phase and context", *found.acceptance)
     right = TopicPrior.phrase_context
-    monkeypatch.setattr(
-        TopicPrior, "phrase_context", lambda self, x: right(self, with_fields(x, "words", context=None))
-    )
-    jax.clear_caches()
+    plant(TopicPrior, "phrase_context", lambda self, x: right(self, with_fields(x, "words", context=None)))
     assert verdict(Beam(small_model(data), topic_moves=0), data).worst > LIMIT
-    jax.clear_caches()
 
 
 @pytest.mark.slow
@@ -124,22 +120,20 @@ def test_the_published_equation_25_is_caught():
 
 @pytest.mark.slow
 @pytest.mark.optimised
-def test_a_slice_that_keeps_the_weights_is_caught(monkeypatch):
+def test_a_slice_that_keeps_the_weights_is_caught(plant):
     right = Slice.weigh
-    monkeypatch.setattr(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
+    plant(Slice, "weigh", lambda self, weights: right(self._replace(log_cap=-jnp.inf), weights))
     plain = _Proposal.weigh
-    monkeypatch.setattr(_Proposal, "weigh", lambda self, *given: plain(self._replace(cap=0.0), *given))
+    plant(_Proposal, "weigh", lambda self, *given: plain(self._replace(cap=0.0), *given))
     data = tiny_layout(2, 3)
     assert verdict(Beam(small_model(data), slice_cap=0.2, topic_moves=0), data).worst > LIMIT
 
 
 @pytest.mark.slow
 @pytest.mark.optimised
-def test_tables_that_ignore_stickiness_are_caught(monkeypatch):
+def test_tables_that_ignore_stickiness_are_caught(plant):
     right = dirichlet.draw_tables
-    monkeypatch.setattr(
-        dirichlet, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total)
-    )
+    plant(dirichlet, "draw_tables", lambda key, n, weight, _, total: right(key, n, weight, 0, total))
     data = tiny_layout()
     assert verdict(BlockedGibbs(small_model(data)), data, size=30_000).worst > LIMIT
 

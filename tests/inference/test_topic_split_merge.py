@@ -34,8 +34,8 @@ def verdict(data=None, *, size=20_000, own_prior=True, **changes):
 
 
 @pytest.mark.optimised
-def test_invariance(monkeypatch):
-    monkeypatch.setattr(topic_allocator, "_PIECE", 4)  # So that a topic has several pieces.
+def test_invariance(plant):
+    plant(topic_allocator, "_PIECE", 4)  # So that a topic has several pieces.
     verdict().check("topics", "topic weights", "phases' topic weights")
 
 
@@ -89,8 +89,8 @@ def without_q_in_a_merge(right):
         pytest.param("allocate", without_q_in_a_merge, marks=pytest.mark.long),
     ],
 )
-def test_an_error_is_caught(name, error, monkeypatch):
-    monkeypatch.setattr(topic_split_merge, name, error(getattr(topic_split_merge, name)))
+def test_an_error_is_caught(name, error, plant):
+    plant(topic_split_merge, name, error(getattr(topic_split_merge, name)))
     assert verdict(size=6000).worst > LIMIT
 
 
