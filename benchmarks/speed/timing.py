@@ -50,6 +50,7 @@ def new_process(code, *arguments, cache, path=None):
     """Return the CPU and the wall-clock seconds of this Python, whose compilation cache is under `cache`."""
     settings = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
     settings |= {"HOME": cache, "XDG_CACHE_HOME": cache} | ({"PYTHONPATH": path} if path else {})
+    settings.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode, as the peers do.
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     command = [sys.executable, "-c", code, *map(str, arguments)]
     subprocess.run(command, cwd=cache, env=settings, check=True, capture_output=True)
