@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro import handlers
 from numpyro.diagnostics import effective_sample_size
-from numpyro.infer import NUTS, init_to_median
+from numpyro.infer import NUTS, init_to_value
 from timing import Row
 
 from gazezoo.inference import BlockedGibbs, Start, draw_parameters
@@ -48,7 +48,9 @@ def by_gibbs(model, data):
 
 
 def by_nuts(model, data):
-    kernel, given = NUTS(model.summed_out, init_strategy=init_to_median), (data, SIZE)
+    """NUTS starts from the true means. From equal ones it can stay where states differ only in variance."""
+    apart = init_to_value(values={"means": 3.0 * jnp.arange(STATES).reshape(STATES, 1, 1)})
+    kernel, given = NUTS(model.summed_out, init_strategy=apart), (data, SIZE)
     first = kernel.init(jax.random.key(0), WARMUP, None, given, {})
 
     def step(state, _):
