@@ -36,6 +36,14 @@ def time_to_the_states(name, seed, limit):
     return np.inf
 
 
+def effective_rate(chain):
+    """The mean seconds of the next sweeps, and their effective draws of the log density a second."""
+    spent, trace = zip(
+        *((seconds(chain), float(chain.state.z["log_density"])) for _ in range(DRAWS)), strict=True
+    )
+    return np.mean(spent), effective_sample_size(np.array([trace])) / sum(spent)
+
+
 def main():
     times = [time_to_the_states("SMS", seed, MOST_SECONDS) for seed in range(CHAINS)]
     print(f"SMS finds the states in {', '.join(f'{time:.2f}' for time in times)} s.")
@@ -59,8 +67,6 @@ def main():
         ("Beam, slice_cap=1", Beam, {"slice_cap": 1.0}),
     ):
         chain, _ = chain_of(0, sampler, capacity=ROOM, start=settled.state.chain, **settings)
-        spent, trace = zip(
-            *((seconds(chain), float(chain.state.z["log_density"])) for _ in range(DRAWS)), strict=True
-        )
-        rate = effective_sample_size(np.array([trace])) / sum(spent)
-        print(f"| {name} | {1e3 * np.median(spent):.1f} ms | {rate:.0f} |", flush=True)
+        # One rare excursion can cut a run's effective size tenfold, so this is a median of several.
+        sweep, rate = np.median([effective_rate(chain) for _ in range(CHAINS)], 0)
+        print(f"| {name} | {1e3 * sweep:.1f} ms | {rate:.0f} |", flush=True)
